@@ -1,0 +1,38 @@
+"""Replays Kubernetes incidents as Chaos Toolkit activities.
+
+The public surface is each family's `actions` and `probes`, `actions`, `control` and the `chaoskube-faults` command.
+Every module whose name starts with an underscore is private.
+"""
+
+from typing import Any
+
+__all__ = ["discover"]
+
+_ACTIVITY_MODULES = (
+    "registry.actions",
+    "registry.probes",
+    "webhook.actions",
+    "webhook.probes",
+    "storage.actions",
+    "storage.probes",
+    "termination.actions",
+    "termination.probes",
+    "workload.actions",
+    "workload.probes",
+    "node.probes",
+    "actions",
+)
+
+
+def discover(discover_system: bool = True) -> dict[str, Any]:
+    """List every activity, for `chaos discover`."""
+    # Imported here so that `chaoskube-faults --help` does not pay for them.
+    from importlib.metadata import version
+
+    from chaoslib.discovery.discover import discover_actions, discover_probes, initialize_discovery_result
+
+    result: dict[str, Any] = initialize_discovery_result("chaoskube-faults", version("chaoskube-faults"), "kubernetes")
+    for module in _ACTIVITY_MODULES:
+        find = discover_probes if module.endswith("probes") else discover_actions
+        result["activities"] += find(f"{__name__}.{module}")
+    return result

@@ -1,0 +1,52 @@
+"""The API over a urllib3 connection pool."""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
+
+import urllib3
+
+from chaoskube_faults._proxies.faultproxy.kube import Api, Reply
+
+# The Date header has whole seconds, so a smaller difference says nothing about the clocks.
+_NOTICEABLE_SKEW = 3
+
+
+class PooledApi(Api):
+    transport_errors = (OSError, urllib3.exceptions.HTTPError)
+
+    def __init__(self, address: str, pool: urllib3.PoolManager, credentials: Callable[[], dict[str, str]]) -> None:
+        self.address = address
+        self._pool = pool
+        self._credentials = credentials
+        self.clock_skew = 0.0
+
+    def now(self) -> float:
+        """The time by the API server's clock, which stamps the objects."""
+        return time.time() + self.clock_skew
+
+    def send(self, method: str, target: str, body: bytes | None, headers: dict[str, str], timeout: float) -> Reply:
+        response = self._pool.request(
+            method,
+            self.address.rstrip("/") + target,
+            body=body,
+            headers=headers | self._credentials(),
+            timeout=urllib3.Timeout(connect=min(timeout, 5), read=timeout),
+            # A pooled connection may have died while idle. Only a read is safe to send twice.
+            retries=urllib3.Retry(1, allowed_methods=["GET"], redirect=False, respect_retry_after_header=False),
+            preload_content=False,
+        )
+        if target == "/version" and (date := response.headers.get("Date")):
+            skew = parsedate_to_datetime(date).timestamp() + 0.5 - time.time()
+            self.clock_skew = skew if abs(skew) > _NOTICEABLE_SKEW else 0
+
+        def abort() -> None:
+            with suppress(OSError, RuntimeError, ValueError):  # it has ended by itself
+                response.shutdown()
+
+        def close() -> None:
+            response.close()
+            response.release_conn()
+
+        return Reply(response.status, response.read, lambda: iter(response), abort, close)

@@ -1,0 +1,158 @@
+"""Brings a sandbox up, in order, and takes it down."""
+
+import json
+import os
+import secrets
+import socket
+import ssl
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import urllib3
+
+from chaoskube_faults._certificates import Identity
+from chaoskube_faults._cluster import ApiError, Json, Query, View, kube, objects
+from chaoskube_faults._cluster.pooled import PooledApi
+from chaoskube_faults._inputs.images import STOCK_PROXY_IMAGE, Image
+
+from . import SandboxError, control_plane
+from .images import builtin_images
+from .machine import Machine, check_id_mapping, isolated_machine
+from .node import Node
+from .options import Options
+from .programs import Programs, cache_folder, fetch_programs
+from .provisioner import provisioning
+from .registry import Registry
+from .sockets import relay, serving
+
+_START_SECONDS = 120
+
+
+@dataclass(frozen=True)
+class Sandbox:
+    folder: Path
+    programs: Programs
+    api: PooledApi
+    hub: Machine
+    nodes: list[Node]
+    registry: Registry
+
+
+def environment_for(folder: Path) -> dict[str, str]:
+    """What points a command at the sandbox kept in `folder`."""
+    return {
+        "KUBECONFIG": str(folder / "kubeconfig"),
+        "KUBERNETES_CONTEXT": "sandbox",
+        "CHAOSKUBE_SANDBOX": str(folder),
+        "PATH": f"{folder / 'bin'}{os.pathsep}{os.environ.get('PATH', os.defpath)}",
+        "NO_PROXY": ",".join(filter(None, ["127.0.0.1", os.environ.get("NO_PROXY")])),
+    }
+
+
+@contextmanager
+def boot(options: Options, folder: Path) -> Iterator[Sandbox]:
+    """Run a sandbox. Its kubeconfig and a link to kubectl go into `folder`, which the caller makes and removes."""
+    check_id_mapping()
+    programs = fetch_programs(options.kubernetes)
+    blobs, tags = builtin_images(programs)
+    authority, token = Identity.authority("sandbox"), secrets.token_hex()
+    with ExitStack() as stack:
+        hub = stack.enter_context(isolated_machine(cache_folder(), programs.environment))
+        try:
+            control_plane.prepare(hub, authority, token)
+            control_plane.start_storage(hub)
+            _await_port(hub, 2379)
+            control_plane.start_api_server(hub)
+
+            registry = Registry(hub, authority)
+            stack.enter_context(registry.running())
+            _fill(registry, blobs, tags)
+            nodes = [Node(hub, number, options.nodes) for number in range(1, options.nodes + 1)]
+            for node in nodes:
+                node.start_runtime(programs)
+
+            api = _expose_api(stack, hub, authority, token)
+            _poll("the API server", hub, partial(_is_ready, api))
+            control_plane.start_controllers(hub)
+            for node in nodes:
+                node.start_kubernetes(options.kubelet_settings()[node.name])
+            stack.enter_context(provisioning(api, hub))
+            _await_nodes(api, hub, nodes)
+            api.create(kube.SECRETS, registry.pull_secret)
+        except (OSError, ApiError) as error:
+            raise SandboxError(f"The sandbox did not start: {error}") from error
+
+        (folder / "bin").mkdir()
+        (folder / "bin/kubectl").symlink_to(programs.kubectl)
+        (folder / "kubeconfig").touch(0o600)
+        (folder / "kubeconfig").write_text(json.dumps(control_plane.kubeconfig(api.address, authority, token)))
+        yield Sandbox(folder, programs, api, hub, nodes, registry)
+
+
+def _fill(registry: Registry, blobs: Path, tags: dict[str, str]) -> None:
+    for blob in blobs.glob("sha256:*"):
+        registry.add_cached_blob(blob)
+    for name, digest in tags.items():
+        repository, tag = name.split(":")
+        served_tag = Image.parse(STOCK_PROXY_IMAGE).tag if tag == "stock" else tag
+        registry.add_manifest(repository, digest, json.loads((blobs / digest).read_bytes()), served_tag)
+
+
+def _expose_api(stack: ExitStack, hub: Machine, authority: Identity, token: str) -> PooledApi:
+    listener = socket.socket()
+    forward = partial(relay, new_socket=hub.socket, address=("127.0.0.1", control_plane.API_PORT))
+    stack.enter_context(serving(listener, ("127.0.0.1", 0), forward))
+    pool = urllib3.PoolManager(maxsize=16, ssl_context=ssl.create_default_context(cadata=authority.certificate_pem))
+    address = f"https://127.0.0.1:{listener.getsockname()[1]}"
+    return PooledApi(address, stack.enter_context(pool), lambda: {"Authorization": f"Bearer {token}"})
+
+
+def _is_ready(api: PooledApi) -> bool:
+    with suppress(ApiError), api.open("GET", "/readyz"):
+        return True
+    return False
+
+
+def _await_port(machine: Machine, port: int) -> None:
+    def accepts() -> bool:
+        with machine.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", port)) == 0
+
+    _poll(f"port {port}", machine, accepts)
+
+
+def _poll(what: str, machine: Machine, ready: Callable[[], bool]) -> None:
+    """Before the API server answers, there is nothing to watch."""
+    deadline = time.monotonic() + _START_SECONDS
+    while not ready():
+        machine.check_programs()
+        if time.monotonic() > deadline:
+            raise SandboxError(f"In the sandbox, {what} did not come up within {_START_SECONDS} s.")
+        time.sleep(0.05)
+
+
+def _await_nodes(api: PooledApi, hub: Machine, nodes: list[Node]) -> None:
+    def usable(registered: list[Json], accounts: list[Json], authorities: list[Json]) -> bool:
+        for machine in [hub, *(node.machine for node in nodes)]:
+            machine.check_programs()
+        ready = [
+            node
+            for node in registered
+            if objects.is_true(node, "Ready")
+            and not any(taint["key"].startswith("node.kubernetes.io/") for taint in node["spec"].get("taints", ()))
+        ]
+        return len(ready) == len(nodes) and bool(accounts and authorities)
+
+    queries = Query(kube.NODES), Query(kube.SERVICE_ACCOUNTS, "default"), Query(kube.CONFIG_MAPS, "default")
+    with View(api, *queries) as view:
+        if not view.until(usable, _START_SECONDS):
+            log = nodes[0].machine.run("busybox", "tail", "-n5", "/var/log/kubelet.log")
+            raise SandboxError(f"The sandbox's nodes were not ready within {_START_SECONDS} s:\n{log}")
+    for node in nodes:
+        if "unknown field" in (log := node.machine.run("busybox", "head", "-n20", "/var/log/kubelet.log")):
+            setting = log.split("unknown field")[1].split()[0].strip('\\"')
+            raise SandboxError(f"The kubelet has no setting called {setting}.")

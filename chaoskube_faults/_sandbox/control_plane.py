@@ -1,0 +1,99 @@
+"""etcd, the API server, the controller manager and the scheduler, on the machine that joins the nodes' networks."""
+
+import base64
+import json
+from pathlib import Path
+
+from chaoskube_faults._certificates import Identity
+from chaoskube_faults._cluster import Json
+
+from . import registry
+from .machine import Machine
+
+ADDRESS = "10.200.0.1"
+API_PORT = 6443
+SERVICE_NETWORK = "10.96.0.0/20"
+AUTHORITY = "/etc/sandbox/ca.crt"
+KUBECONFIG = "/etc/sandbox/kubeconfig"
+_API_PEM = "/etc/sandbox/api.pem"
+
+
+def kubeconfig(server: str, authority: Identity, token: str) -> Json:
+    trusted = base64.b64encode(authority.certificate_pem.encode()).decode()
+    return {
+        "apiVersion": "v1",
+        "kind": "Config",
+        "current-context": "sandbox",
+        "clusters": [{"name": "sandbox", "cluster": {"server": server, "certificate-authority-data": trusted}}],
+        "users": [{"name": "sandbox", "user": {"token": token}}],
+        "contexts": [{"name": "sandbox", "context": {"cluster": "sandbox", "user": "sandbox"}}],
+    }
+
+
+def prepare(machine: Machine, authority: Identity, token: str) -> None:
+    """Write the /etc that the nodes share, and make the network that they join. It has no route out."""
+    identity = authority.issue("127.0.0.1", ADDRESS, "10.96.0.1", "kubernetes.default.svc")
+    files = {
+        "/etc/hosts": f"127.0.0.1 localhost\n{ADDRESS} {registry.HOST} {registry.TOKEN_HOST}\n",
+        "/etc/resolv.conf": "",
+        "/etc/nsswitch.conf": "hosts: files\n",
+        "/etc/passwd": "root:x:0:0::/run:/bin/sh\n",
+        "/etc/group": "root:x:0:\n",
+        "/etc/protocols": "icmp 1\ntcp 6\nudp 17\nsctp 132\n",
+        "/etc/os-release": Path("/etc/os-release").read_text(),
+        "/etc/ssl/certs/ca-certificates.crt": "",
+        "/etc/sandbox/tokens": f"{token},admin,admin,system:masters\n",
+        AUTHORITY: authority.certificate_pem,
+        _API_PEM: identity.pem,
+        KUBECONFIG: json.dumps(kubeconfig(f"https://{ADDRESS}:{API_PORT}", authority, token)),
+    }
+    for path, text in files.items():
+        machine.write(path, text)
+    # A bridge without a fixed hardware address takes a port's, and its peers lose it when that port goes.
+    machine.script(f"""
+        busybox hostname control-plane
+        ip link set lo up
+        ip link add lan address 02:00:00:00:00:01 type bridge
+        ip address add {ADDRESS}/24 dev lan
+        ip link set lan up
+    """)
+
+
+def start_storage(machine: Machine) -> None:
+    machine.start("etcd", data_dir="/var/lib/etcd", heartbeat_interval=10, election_timeout=50)
+
+
+def start_api_server(machine: Machine) -> int:
+    return machine.start(
+        "kube-apiserver",
+        etcd_servers="http://127.0.0.1:2379",
+        advertise_address=ADDRESS,
+        secure_port=API_PORT,
+        tls_cert_file=_API_PEM,
+        tls_private_key_file=_API_PEM,
+        token_auth_file="/etc/sandbox/tokens",
+        authorization_mode="RBAC",
+        service_account_key_file=_API_PEM,
+        service_account_signing_key_file=_API_PEM,
+        service_account_issuer="https://sandbox",
+        service_cluster_ip_range=SERVICE_NETWORK,
+        kubelet_client_certificate=_API_PEM,
+        kubelet_client_key=_API_PEM,
+        kubelet_preferred_address_types="InternalIP",
+        enable_aggregator_routing="true",  # no kube-proxy runs beside it
+        allow_privileged="true",
+    )
+
+
+def start_controllers(machine: Machine) -> None:
+    shared = {"kubeconfig": KUBECONFIG, "leader_elect": "false", "secure_port": 0}
+    machine.start(
+        "kube-controller-manager",
+        service_account_private_key_file=_API_PEM,
+        root_ca_file=AUTHORITY,
+        flex_volume_plugin_dir="/run/volume-plugins",
+        kube_api_qps=200,
+        kube_api_burst=400,
+        **shared,
+    )
+    machine.start("kube-scheduler", **shared)

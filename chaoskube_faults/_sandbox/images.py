@@ -1,0 +1,150 @@
+"""Builds the sandbox's images from local files, as OCI blobs in the cache."""
+
+import gzip
+import hashlib
+import io
+import json
+import platform
+import random
+import re
+import subprocess
+import sys
+import sysconfig
+import tarfile
+from collections.abc import Iterator, Mapping
+from importlib import metadata
+from pathlib import Path
+
+from packaging.requirements import Requirement
+from rich.console import Console
+
+from chaoskube_faults._cluster import Json
+
+from .programs import Programs, cached
+
+OCI = "application/vnd.oci.image"
+_RECIPE = 1  # raise it when an image's content changes
+_TOO_BIG_TO_GZIP = 32 << 20  # unpacking it on every node would cost more than the copy
+_ARCHITECTURE = {"x86_64": "amd64", "aarch64": "arm64"}.get(platform.machine(), platform.machine())
+_UNTIL_SIGTERM = "trap 'exit 0' TERM; {} & wait"
+_UNUSED_STANDARD_LIBRARY = {"site-packages", "dist-packages", "test", "idlelib", "tkinter", "ensurepip", "lib2to3"}
+
+# A file to copy, a file's content, a symbolic link's target, or None for a folder that anyone may write to.
+type Files = Mapping[str, Path | bytes | str | None]
+
+
+def digest_of(content: bytes) -> str:
+    return f"sha256:{hashlib.sha256(content).hexdigest()}"
+
+
+def manifest_of(config: Json, layers: list[Json]) -> bytes:
+    manifest = {"schemaVersion": 2, "mediaType": f"{OCI}.manifest.v1+json", "config": config, "layers": layers}
+    return json.dumps(manifest).encode()
+
+
+def build_image(folder: Path, command: list[str], layers: list[Files], environment: tuple[str, ...] = ()) -> str:
+    """Write an image's blobs into `folder`, each named by its digest, and return its manifest's."""
+
+    def store(kind: str, content: bytes) -> Json:
+        digest = digest_of(content)
+        (folder / digest).write_bytes(content)
+        return {"mediaType": f"{OCI}.{kind}", "digest": digest, "size": len(content)}
+
+    tars = [_tar(files) for files in layers]
+    stored = [
+        store("layer.v1.tar+gzip", gzip.compress(tar, mtime=0)) if len(tar) < _TOO_BIG_TO_GZIP else store("layer.v1.tar", tar)
+        for tar in tars
+    ]
+    config = {
+        "architecture": _ARCHITECTURE,
+        "os": "linux",
+        "rootfs": {"type": "layers", "diff_ids": [digest_of(tar) for tar in tars]},
+        "config": {"Env": ["PATH=/usr/local/bin:/bin", *environment], "Cmd": command},
+    }
+    manifest = manifest_of(store("config.v1+json", json.dumps(config).encode()), stored)
+    return str(store("manifest.v1+json", manifest)["digest"])
+
+
+def _tar(files: Files) -> bytes:
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w") as archive:
+        for name, source in files.items():
+            entry, content = tarfile.TarInfo(name.lstrip("/")), b""
+            entry.mode = 0o755
+            if source is None:
+                entry.type, entry.mode = tarfile.DIRTYPE, 0o1777
+            elif isinstance(source, str):
+                entry.type, entry.linkname = tarfile.SYMTYPE, source
+            elif isinstance(source, Path):
+                content = source.read_bytes()
+                entry.mtime = int(source.stat().st_mtime)  # compiled modules stay valid
+            else:
+                content = source
+            entry.size = len(content)
+            archive.addfile(entry, io.BytesIO(content))
+    return buffer.getvalue()
+
+
+def busybox_layer(programs: Programs, name: str) -> Files:
+    """`name` makes the layer the image's own, so that one image on a node does not warm another's pull."""
+    applets = subprocess.check_output([programs.busybox, "--list"], text=True).split()
+    links = {f"bin/{applet}": "busybox" for applet in applets if applet != "busybox"}
+    return {"bin/busybox": programs.busybox, **links, "tmp": None, "www/index.html": f"{name}\n".encode()}
+
+
+def builtin_images(programs: Programs) -> tuple[Path, dict[str, str]]:
+    """The folder with the blobs, and each `repository:tag`'s manifest digest."""
+    mitmproxy = metadata.version("mitmproxy")
+
+    def build(folder: Path) -> None:
+        Console(stderr=True).print("Building the sandbox's images (once)")
+        serve = ["sh", "-c", _UNTIL_SIGTERM.format("httpd -f -p 8080 -h /www")]
+        pause = ["sh", "-c", _UNTIL_SIGTERM.format("sleep 2147483647")]
+        ballast = {"ballast": random.Random(0).randbytes(4 << 20)}
+        python = ("PYTHONHOME=/usr/local", "PYTHONPATH=/opt/site", "LD_LIBRARY_PATH=/usr/local/lib")
+        tags = {
+            "pause:1": build_image(folder, pause, [busybox_layer(programs, "pause")]),
+            "web:1": build_image(folder, serve, [busybox_layer(programs, "web")]),
+            "private/web:1": build_image(folder, serve, [busybox_layer(programs, "private")]),
+            "large:1": build_image(folder, serve, [busybox_layer(programs, "large"), ballast]),
+            "mitmproxy/mitmproxy:stock": build_image(
+                folder, ["mitmdump"], [busybox_layer(programs, "pause"), _mitmproxy_layer()], python
+            ),
+        }
+        (folder / "tags.json").write_text(json.dumps(tags))
+
+    folder = cached(f"images-{_RECIPE}-python{platform.python_version()}-mitmproxy{mitmproxy}", build)
+    return folder, json.loads((folder / "tags.json").read_text())
+
+
+def _mitmproxy_layer() -> Files:
+    """This Python and its mitmproxy, standing in for the stock image."""
+    library = Path(sysconfig.get_path("stdlib"))
+    copies = {"usr/local/bin/python3": Path(sys.executable).resolve()}
+    for path in library.glob("*"):
+        if path.name not in _UNUSED_STANDARD_LIBRARY and not path.name.startswith("config-"):
+            for file in [path, *path.rglob("*")]:
+                if file.is_file() and ".opt-" not in file.name:
+                    copies[f"usr/local/lib/{library.name}/{file.relative_to(library)}"] = file
+    for distribution in _with_requirements("mitmproxy", set()):
+        for entry in distribution.files or ():
+            source = Path(str(entry.locate()))
+            for file in [source, *source.parent.glob(f"__pycache__/{source.stem}.{sys.implementation.cache_tag}.pyc")]:
+                if ".." not in entry.parts and file.is_file():
+                    copies[f"opt/site/{entry.parent}/{file.relative_to(source.parent)}"] = file
+    binaries = [file for name, file in copies.items() if name.endswith((".so", "bin/python3"))]
+    linked = subprocess.run(["ldd", *binaries], capture_output=True, text=True, check=False).stdout
+    copies |= {f"usr/local/lib/{name}": Path(path) for name, path in re.findall(r"\t([^/\s]+) => (/\S+)", linked)}
+    copies |= {loader: Path(loader) for loader in re.findall(r"\t(/\S+)", linked)}
+    mitmdump = b"#!/usr/local/bin/python3\nfrom mitmproxy.tools.main import mitmdump\nmitmdump()\n"
+    return {**copies, "usr/local/bin/mitmdump": mitmdump}
+
+
+def _with_requirements(name: str, seen: set[str]) -> Iterator[metadata.Distribution]:
+    distribution = metadata.distribution(name)
+    if distribution.name not in seen:
+        seen.add(distribution.name)
+        yield distribution
+        for requirement in map(Requirement, distribution.requires or ()):
+            if not requirement.marker or requirement.marker.evaluate({"extra": ""}):
+                yield from _with_requirements(requirement.name, seen)

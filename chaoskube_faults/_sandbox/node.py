@@ -1,0 +1,113 @@
+"""One node: its own network and mounts, containerd, a kubelet and kube-proxy."""
+
+import json
+import uuid
+
+from chaoskube_faults._cluster import Json
+
+from . import control_plane, registry
+from .machine import Machine
+from .programs import Programs, inside
+
+_POD_NETWORK = "10.244.0.0/16"
+_CONFIG_PATH = "/etc/containerd/certs.d"
+_KUBELET = {
+    "apiVersion": "kubelet.config.k8s.io/v1beta1",
+    "kind": "KubeletConfiguration",
+    "featureGates": {"KubeletInUserNamespace": True},
+    "containerRuntimeEndpoint": "unix:///run/containerd/containerd.sock",
+    "authentication": {"x509": {"clientCAFile": control_plane.AUTHORITY}, "webhook": {"enabled": False}},
+    "authorization": {"mode": "AlwaysAllow"},
+    "clusterDNS": ["127.0.0.1"],  # there is no DNS server, and this makes a look-up fail at once
+    "cgroupsPerQOS": False,
+    "enforceNodeAllocatable": [],
+    "failSwapOn": False,
+    "makeIPTablesUtilChains": False,
+    "localStorageCapacityIsolation": False,
+    "evictionHard": {"memory.available": "1Mi"},
+    "imageGCHighThresholdPercent": 100,
+    "volumePluginDir": "/run/volume-plugins",
+}
+
+
+class Node:
+    def __init__(self, hub: Machine, number: int, count: int) -> None:
+        self.name = f"node-{number}"
+        self.address = _address(number)
+        self.machine = hub.nest()
+        self._pods = _pod_network(number)
+        self.machine.script(f"""
+            busybox hostname {self.name}
+            for folder in /var/lib /var/log /etc/containerd /etc/cni /etc/node /run/containerd /run/netns; do
+                mkdir -p $folder; mount -t tmpfs -o mode=755 tmpfs $folder
+            done
+            echo {uuid.uuid4().hex} > /etc/node/machine-id; ln -sf node/machine-id /etc/machine-id
+        """)
+        hub.script(f"""
+            ip link add {self.name} type veth peer name eth0 netns {self.machine.pid}
+            ip link set {self.name} master lan up
+            ip route add {self._pods} via {self.address}
+        """)
+        routes = (f"ip route add {_pod_network(n)} via {_address(n)}" for n in range(1, count + 1) if n != number)
+        self.machine.script(f"""
+            ip link set lo up
+            ip address add {self.address}/24 dev eth0
+            ip link set eth0 up
+            ip link add cni0 address 02:00:00:00:01:{number:02x} type bridge
+            ip route add default via {control_plane.ADDRESS}
+            {"; ".join(routes)}
+        """)
+
+    def start_runtime(self, programs: Programs) -> None:
+        addresses = {"type": "host-local", "ranges": [[{"subnet": self._pods}]], "routes": [{"dst": "0.0.0.0/0"}]}
+        bridge = {"type": "bridge", "bridge": "cni0", "isGateway": True, "hairpinMode": True, "ipam": addresses}
+        self.machine.write(
+            "/etc/cni/net.d/10-pods.conflist", json.dumps({"cniVersion": "1.0.0", "name": "pods", "plugins": [bridge]})
+        )
+        # `_default` sends every other registry's pulls here too, so loaded images keep their names.
+        # containerd 1.6 rejects a file without a [host] table.
+        hosts = f'server = "https://{registry.HOST}"\nca = "ca.crt"\n[host]\n'
+        for folder in (registry.HOST, "_default"):
+            self.machine.write(f"{_CONFIG_PATH}/{folder}/hosts.toml", hosts)
+            self.machine.run("busybox", "cp", control_plane.AUTHORITY, f"{_CONFIG_PATH}/{folder}/ca.crt")
+        self.machine.write(
+            "/etc/containerd/config.toml",
+            f"""
+            version = 2
+            [plugins."io.containerd.grpc.v1.cri"]
+            sandbox_image = "{registry.HOST}/pause:1"
+            disable_cgroup = true
+            disable_apparmor = true
+            disable_hugetlb_controller = true
+            restrict_oom_score_adj = true
+            cni = {{bin_dir = "{inside(programs.packages)}/usr/lib/cni"}}
+            registry = {{config_path = "{_CONFIG_PATH}"}}
+            """,
+        )
+        self.machine.start("containerd")
+
+    def start_kubernetes(self, kubelet_settings: Json) -> None:
+        self.machine.write("/etc/node/kubelet.json", json.dumps(_KUBELET | kubelet_settings))
+        self.machine.start(
+            "kubelet", config="/etc/node/kubelet.json", kubeconfig=control_plane.KUBECONFIG, node_ip=self.address
+        )
+        proxy = {
+            "apiVersion": "kubeproxy.config.k8s.io/v1alpha1",
+            "kind": "KubeProxyConfiguration",
+            "clientConnection": {"kubeconfig": control_plane.KUBECONFIG},
+            "mode": "nftables",
+            "clusterCIDR": _POD_NETWORK,
+            "nftables": {"masqueradeAll": True},  # replies between pods on one bridge must pass the node's rules too
+            "oomScoreAdj": 0,
+            "conntrack": {"maxPerCore": 0, "tcpEstablishedTimeout": "0s", "tcpCloseWaitTimeout": "0s"},
+        }
+        self.machine.write("/etc/node/kube-proxy.json", json.dumps(proxy))
+        self.machine.start("kube-proxy", config="/etc/node/kube-proxy.json")
+
+
+def _address(number: int) -> str:
+    return f"10.200.0.{10 + number}"
+
+
+def _pod_network(number: int) -> str:
+    return f"10.244.{number}.0/24"

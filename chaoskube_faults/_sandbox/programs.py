@@ -1,0 +1,148 @@
+"""Fetches the cluster's programs once, from conda-forge and the distribution's packages, without installing any."""
+
+import asyncio
+import fcntl
+import os
+import platform
+import re
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from rich.console import Console
+from rich.progress import track
+
+from . import SandboxError, agent
+
+_PACKAGES = ["runc", "containernetworking-plugins", "docker-registry", "busybox-static", "nftables", "iproute2"]
+_console = Console(stderr=True)
+
+
+def cache_folder() -> Path:
+    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute() / "chaoskube-faults"
+    folder.mkdir(parents=True, exist_ok=True)
+    folder.chmod(0o755)  # the sandbox reads it under other ids
+    return folder
+
+
+def cached(name: str, build: Callable[[Path], None]) -> Path:
+    """The cache's folder `name`, built first unless an earlier build finished."""
+    folder = cache_folder() / name
+    with (folder.parent / f"{name}.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (folder / ".complete").exists():
+            shutil.rmtree(folder, ignore_errors=True)
+            folder.mkdir()
+            build(folder)
+            subprocess.run(["chmod", "-R", "a+rX", folder], check=True)
+            (folder / ".complete").touch()
+    return folder
+
+
+def inside(path: Path) -> str:
+    """Where the sandbox sees a file of the cache."""
+    return f"{agent.CACHE}/{path.relative_to(cache_folder())}"
+
+
+@dataclass(frozen=True)
+class Programs:
+    kubernetes: Path
+    packages: Path
+
+    @property
+    def kubectl(self) -> Path:
+        return self.kubernetes / "bin/kubectl"
+
+    @property
+    def busybox(self) -> Path:
+        return next(self.packages.glob("**/bin/busybox"))
+
+    @property
+    def environment(self) -> dict[str, str]:
+        roots = [inside(self.packages), f"{inside(self.packages)}/usr"]
+        folders = [f"{root}/{folder}" for root in [*roots, "/usr", ""] for folder in ("bin", "sbin")]
+        return {
+            "PATH": ":".join([f"{inside(self.kubernetes)}/bin", *folders]),
+            "LD_LIBRARY_PATH": ":".join(f"{root}/lib/{platform.machine()}-linux-gnu" for root in roots),
+            "HOME": "/run",
+        }
+
+
+def fetch_programs(version: str) -> Programs:
+    if not shutil.which("apt-get"):
+        raise SandboxError("The sandbox takes containerd from Debian's or Ubuntu's packages, and apt-get is not here.")
+    system = platform.freedesktop_os_release()
+    return Programs(
+        cached(f"kubernetes-{version}", partial(fetch_from_conda_forge, _kubernetes_specs(version))),
+        cached(f"packages-{system['ID']}-{system.get('VERSION_ID', '')}", _fetch_packages),
+    )
+
+
+def _kubernetes_specs(version: str) -> list[str]:
+    return [f"kubernetes-server {version}.*", f"kubernetes-client {version}.*", "etcd"]
+
+
+def fetch_from_conda_forge(specs: list[str], folder: Path) -> None:
+    import rattler  # slow to import, and needed only once
+
+    async def install() -> None:
+        downloads = folder / "downloads"
+        records = await rattler.solve(
+            ["conda-forge"],
+            specs,
+            gateway=rattler.Gateway(cache_dir=downloads / "index"),
+            virtual_packages=rattler.VirtualPackage.detect(),
+        )
+        await rattler.install(records, folder, cache_dir=downloads, show_progress=sys.stderr.isatty())
+        shutil.rmtree(downloads)
+
+    _console.print(f"Fetching {', '.join(specs)} from conda-forge (once)", highlight=False)
+    try:
+        asyncio.run(install())
+    except Exception as error:  # rattler's errors share no base class
+        raise SandboxError(f"Could not fetch {specs[0]} from conda-forge: {error}") from error
+
+
+def _fetch_packages(folder: Path) -> None:
+    state = folder / "apt"
+    for part in ("lists/partial", "archives/partial"):
+        (state / part).mkdir(parents=True)
+
+    def apt(program: str, *arguments: str) -> str:
+        # Lists and archives of our own need no root, and leave the system's as they are.
+        options = [f"Dir::State::Lists={state}/lists", f"Dir::Cache={state}", "Debug::NoLocking=1"]
+        done = subprocess.run(
+            [program, *(f"-o{option}" for option in options), *arguments], capture_output=True, text=True, check=False
+        )
+        if done.returncode and arguments != ("update",):  # one broken third-party source need not stop us
+            raise SandboxError(f"{program} {arguments[0]} failed: {done.stderr.strip()}")
+        return done.stdout
+
+    def download() -> None:
+        containerd = usable_containerd(apt("apt-cache", "madison", "containerd"))
+        flags = ["--download-only", "--reinstall", "--no-install-recommends", "--allow-downgrades", "--yes"]
+        apt("apt-get", "install", *flags, f"containerd={containerd}", *_PACKAGES)
+
+    def unpack() -> None:
+        for package in state.glob("archives/*.deb"):
+            subprocess.run(["dpkg", "-x", package, folder], check=True)
+        shutil.rmtree(state)
+
+    steps: list[Callable[[], object]] = [partial(apt, "apt-get", "update"), download, unpack]
+    for step in track(steps, "Fetching containerd, runc and a registry (once)", console=_console):
+        step()
+
+
+def usable_containerd(offers: str) -> str:
+    """The newest 1.x in `apt-cache madison`'s table. containerd 2 cannot run without cgroups of its own."""
+    versions = [line.split("|")[1].strip() for line in offers.splitlines() if line.endswith("Packages")]
+    if usable := next((version for version in versions if re.match(r"(\d+:)?1\.[67]\.", version)), None):
+        return usable
+    raise SandboxError(
+        f"The sandbox needs containerd 1.6 or 1.7, and this distribution offers {', '.join(versions) or 'none'}. "
+        "Run it on Debian 12, or in a privileged Debian 12 container."
+    )

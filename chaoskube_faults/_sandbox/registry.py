@@ -1,0 +1,89 @@
+"""The sandbox's registry: a real `distribution` server with TLS and token auth, filled through its storage folder."""
+
+import hashlib
+import json
+import ssl
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+from chaoskube_faults._certificates import Identity
+from chaoskube_faults._cluster import Json
+
+from .machine import Machine
+from .programs import inside
+from .sockets import serving
+from .tokens import ISSUER, USER, TokenService
+
+HOST = "registry.sandbox.test"
+TOKEN_HOST = "auth.sandbox.test"
+_TOKEN_PORT = 8443
+_ROOT = "/var/lib/registry"
+_STORE = f"{_ROOT}/docker/registry/v2"
+
+
+class Registry:
+    def __init__(self, machine: Machine, authority: Identity) -> None:
+        self._machine = machine
+        self._identity = authority.issue(HOST, TOKEN_HOST)
+        tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        with tempfile.NamedTemporaryFile("w") as file:  # ssl reads keys from files only
+            print(self._identity.pem, file=file, flush=True)
+            tls.load_cert_chain(file.name)
+        self._tokens = TokenService(self._identity, tls)
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        pem = "/etc/sandbox/registry.pem"
+        realm = f"https://{TOKEN_HOST}:{_TOKEN_PORT}/token"
+        trusted = "/etc/sandbox/ca.crt"
+        config = {
+            "version": "0.1",
+            "storage": {"filesystem": {"rootdirectory": _ROOT}},
+            "http": {"addr": ":443", "tls": {"certificate": pem, "key": pem}},
+            "auth": {"token": {"realm": realm, "service": ISSUER, "issuer": ISSUER, "rootcertbundle": trusted}},
+        }
+        self._machine.write(pem, self._identity.pem)
+        self._machine.write("/etc/sandbox/registry.yml", json.dumps(config))
+        self._machine.start("docker-registry", "serve", "/etc/sandbox/registry.yml")
+        with serving(self._machine.socket(), ("", _TOKEN_PORT), self._tokens.serve):
+            yield
+
+    @property
+    def pull_secret(self) -> Json:
+        login = {"username": USER, "password": self._tokens.password, "auth": self._tokens.basic}
+        return {
+            "metadata": {"name": "sandbox-registry", "namespace": "default"},
+            "type": "kubernetes.io/dockerconfigjson",
+            "stringData": {".dockerconfigjson": json.dumps({"auths": {HOST: login}})},
+        }
+
+    def add_cached_blob(self, file: Path) -> None:
+        self._machine.link(_blob_path(file.name), inside(file))
+
+    def add_blob(self, content: IO[bytes]) -> Json:
+        """Store a blob, and return its digest and size."""
+        digest = f"sha256:{hashlib.file_digest(content, 'sha256').hexdigest()}"  # type: ignore[arg-type]
+        content.seek(0)
+        with self._machine.create(upload := f"{_ROOT}/blob-{digest}") as file:
+            while chunk := content.read(1 << 20):
+                file.write(chunk)
+        self._machine.link(_blob_path(digest), upload)
+        return {"digest": digest, "size": content.tell()}
+
+    def add_manifest(self, repository: str, digest: str, manifest: Json, tag: str | None) -> None:
+        """Make a stored manifest and the blobs that it names part of a repository."""
+        blobs = [blob["digest"] for blob in [manifest.get("config"), *manifest.get("layers", ())] if blob]
+        links = {f"_layers/{blob.replace(':', '/')}": blob for blob in blobs}
+        links[f"_manifests/revisions/{digest.replace(':', '/')}"] = digest
+        if tag:
+            links[f"_manifests/tags/{tag}/current"] = digest
+        for folder, target in links.items():
+            self._machine.write(f"{_STORE}/repositories/{repository}/{folder}/link", target)
+
+
+def _blob_path(digest: str) -> str:
+    algorithm, value = digest.split(":")
+    return f"{_STORE}/blobs/{algorithm}/{value[:2]}/{value}/data"
