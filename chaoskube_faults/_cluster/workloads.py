@@ -1,0 +1,120 @@
+"""A selection of pods, with the controllers that should keep them running."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from chaoskube_faults._inputs.selectors import LabelSelector
+from chaoskube_faults._proxies.faultproxy import kube, objects
+from chaoskube_faults._proxies.faultproxy.kube import Json
+from chaoskube_faults._proxies.faultproxy.view import Query
+
+from .permissions import needs
+
+CONTROLLERS = (
+    kube.DEPLOYMENTS,
+    kube.REPLICA_SETS,
+    kube.STATEFUL_SETS,
+    kube.DAEMON_SETS,
+    kube.REPLICATION_CONTROLLERS,
+)
+TO_READ_WORKLOADS = needs("target", "list watch", kube.PODS, kube.EVENTS, *CONTROLLERS)
+
+_METADATA = ("name", "namespace", "uid", "creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds")
+
+
+def only(mapping: Json, *keys: str) -> Json:
+    return {key: mapping[key] for key in keys if key in mapping}
+
+
+def slim_pod(pod: Json) -> Json:
+    """What the probes read. Ten thousand whole pods would take several hundred megabytes."""
+    metadata, status = pod["metadata"], pod.get("status", {})
+    slim_status = only(status, "phase", "reason", "message")
+    slim_status["conditions"] = [c for c in status.get("conditions") or () if c["type"] in ("Ready", "PodScheduled")]
+    for key in ("initContainerStatuses", "containerStatuses"):
+        slim_status[key] = [only(container, "name", "state", "image") for container in status.get(key, ())]
+    return {
+        "kind": "Pod",
+        "metadata": only(metadata, *_METADATA, "ownerReferences"),
+        "spec": only(pod["spec"], "nodeName", "terminationGracePeriodSeconds"),
+        "status": slim_status,
+    }
+
+
+def slim_node(node: Json) -> Json:
+    return {
+        "kind": "Node",
+        "metadata": only(node["metadata"], *_METADATA, "labels"),
+        "spec": only(node["spec"], "unschedulable"),
+        "status": only(node["status"], "conditions", "allocatable", "nodeInfo"),
+    }
+
+
+def template_of(workload: Json) -> Json:
+    return workload.get("spec", {}).get("template") or {}
+
+
+def wanted_replicas(workload: Json) -> int:
+    if workload["kind"] == "DaemonSet":
+        return int(workload["status"].get("desiredNumberScheduled", 0))
+    return int(workload["spec"].get("replicas", 1))
+
+
+def pod_query(ns: str | None, selector: LabelSelector) -> Query:
+    return Query(kube.PODS, ns, str(selector), keep=slim_pod)
+
+
+def node_query(selector: LabelSelector) -> Query:
+    return Query(kube.NODES, labels=str(selector), keep=slim_node)
+
+
+def event_query(ns: str | None, **fields: str) -> Query:
+    return Query(kube.EVENTS, ns, fields=",".join(f"{key}={value}" for key, value in fields.items()))
+
+
+def selection_queries(ns: str, selector: LabelSelector) -> list[Query]:
+    """Controllers are chosen by their pods' labels, which the API server cannot filter on."""
+    return [pod_query(ns, selector), *(Query(resource, ns) for resource in CONTROLLERS)]
+
+
+def selection_name(ns: str, selector: LabelSelector) -> str:
+    return f"{selector} in {ns}" if selector else f"namespace {ns}"
+
+
+@dataclass(frozen=True)
+class Selection:
+    pods: list[Json]  # without those that have finished
+    controllers: list[Json]
+
+    @classmethod
+    def of(cls, selector: LabelSelector, lists: list[list[Json]]) -> Self:
+        """From the lists of `selection_queries`."""
+        pods = [pod for pod in lists[0] if not objects.is_finished(pod)]
+        controllers = [item for found in lists[1 : len(CONTROLLERS) + 1] for item in found]
+        owners = {(objects.controller_of(pod) or {}).get("uid") for pod in pods}
+        chosen = [
+            item
+            for item in controllers
+            if selector.matches(objects.labels_of(template_of(item))) or item["metadata"]["uid"] in owners
+        ]
+        return cls(pods, [item for item in chosen if not objects.is_terminating(item)])
+
+    @property
+    def workloads(self) -> list[Json]:
+        """The controllers, without the ReplicaSets that a chosen Deployment manages."""
+        chosen = {item["metadata"]["uid"] for item in self.controllers}
+        return [item for item in self.controllers if (objects.controller_of(item) or {}).get("uid") not in chosen]
+
+    def __bool__(self) -> bool:
+        return bool(self.pods or self.controllers)
+
+    def concerned_by(self, events: list[Json]) -> list[Json]:
+        """The events about these objects, and about pods of these controllers that have gone since."""
+        uids = {item["metadata"]["uid"] for item in (*self.pods, *self.controllers)}
+        makers = {objects.name_of(item) for item in self.controllers}
+
+        def concerns(subject: Json) -> bool:
+            made = subject.get("kind") == "Pod" and subject["name"].rpartition("-")[0] in makers
+            return made or subject.get("uid") in uids
+
+        return [event for event in events if concerns(event["involvedObject"])]

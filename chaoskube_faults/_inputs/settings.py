@@ -1,0 +1,62 @@
+"""What a cluster's operator sets once: `chaoskube_NAME` in an experiment's configuration, or `CHAOSKUBE_NAME`."""
+
+import os
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+
+from .documents import parse_value
+from .images import STOCK_PROXY_IMAGE, Image
+from .values import Count, Duration, ImageName, Name, Namespace, NodePath, Seconds, Several, Share, Text
+from .values import one_of, validated
+
+PREFIX = "chaoskube_"
+
+Guard = Literal[
+    "system-namespace", "cluster-wide", "large-share", "long-duration", "control-plane", "opted-out", "unbounded-stop"
+]
+type Overrides = Several[Annotated[Guard, one_of(Guard)]]
+_Structured = BeforeValidator(parse_value)
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    expect_context: Text | None = Field(None, description="Refuse unless the kubeconfig's context has this name.")
+    expect_cluster: Text | None = Field(
+        None, description="Refuse unless this is the cluster's name in the kubeconfig, its URL, or kube-system's uid."
+    )
+    allow: Overrides = Field([], description="Guards to override for every action.")
+    large_cluster: Count = Field(10, description="From this many nodes on, a cluster counts as large.")
+    max_share: Share = Field(0.25, description="The share of a large cluster's nodes or pods that a fault may select.")
+    proxy_image: ImageName = Field(Image.parse(STOCK_PROXY_IMAGE), description="The stock mitmproxy image, or a copy.")
+    proxy_pull_secret: Name | None = Field(None, description="A pull secret for it, in the proxy namespace.")
+    proxy_namespace: Namespace | None = Field(
+        None, description="Where proxies run. Unset: `chaoskube-faults` if it exists, or else one made for each fault."
+    )
+    proxy_tolerations: Annotated[list[dict[str, Any]] | None, _Structured] = Field(
+        None, description="The proxies' tolerations. Unset: all taints on chosen nodes, none for admission proxies."
+    )
+    proxy_resources: Annotated[dict[str, Any], _Structured] = Field(
+        {"requests": {"cpu": "50m", "memory": "128Mi"}, "limits": {"memory": "512Mi"}},
+        description="The proxies' requests and limits.",
+    )
+    proxy_start_timeout: Duration = Field(180, description="How long a proxy may take to start, with its image pull.")
+    containerd_config_path: NodePath = Field(
+        "/etc/containerd/certs.d", description="containerd's registry `config_path` on the nodes."
+    )
+    containerd_socket: NodePath = Field("/run/containerd/containerd.sock", description="Used by `evict_image` only.")
+    node_paths: Several[NodePath] = Field([], description="More node folders with certificates that hosts.toml names.")
+    recovery_timeout: Seconds = Field(60, description="How long the control waits for recovery. 0 does not measure it.")
+    undo_timeout: Duration = Field(90, description="How long undo may take before the run is `unclean`.")
+
+    @classmethod
+    def load(cls, configuration: Mapping[str, Any] | None = None) -> Self:
+        given = {name: os.environ.get(f"{PREFIX}{name}".upper()) for name in cls.model_fields}
+        given |= {
+            key.removeprefix(PREFIX): value
+            for key, value in (configuration or {}).items()
+            if key.startswith(PREFIX) and value not in (None, "")
+        }
+        return validated(cls, {key: value for key, value in given.items() if value not in (None, "")}, "setting", PREFIX)

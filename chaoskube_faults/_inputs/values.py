@@ -1,0 +1,142 @@
+"""The types of activities' arguments and of settings, and the messages for values that do not fit them."""
+
+import re
+from collections.abc import Mapping
+from typing import Annotated, Any, get_args
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, PlainValidator, ValidationError
+from pydantic_core import ErrorDetails
+
+from chaoskube_faults._proxies.faultproxy.units import parse_rate, parse_seconds, parse_size
+
+from . import Refused, suggestion
+from .images import Image, parse_registry
+from .selectors import LabelSelector
+
+ALL_NAMESPACES = "*"
+MAX_LIST = 100
+_MAX_TEXT = 4096
+_LONGEST_TIME = 7 * 24 * 3600
+
+
+def _text(value: object) -> str:
+    if isinstance(value, bool) or not isinstance(value, str | int):
+        raise ValueError("give text")
+    return str(value).strip()
+
+
+def _listed(value: object) -> object:
+    """`--var` can pass only text, so commas separate too."""
+    if isinstance(value, str):
+        return [part.strip() for part in value.split(",") if part.strip()]
+    return [] if value is None else value if isinstance(value, list | tuple) else [value]
+
+
+def _seconds(value: object) -> float:
+    if (seconds := parse_seconds(value)) > _LONGEST_TIME:
+        raise ValueError("a time may be at most 7 days")
+    return seconds
+
+
+def _rate(value: object) -> str:
+    parse_rate(value)
+    return str(value).strip()
+
+
+def _share(value: object) -> float:
+    text = str(value).strip()
+    if match := re.fullmatch(r"(\d*\.?\d+)\s*(%?)", text):
+        share = float(match[1]) / (100 if match[2] else 1)
+        if 0 < share <= 1:
+            return share
+    raise ValueError("give a share above 0, as a fraction such as 0.25 or with its sign, such as 25%")
+
+
+def _whole(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError("give a number")
+    if isinstance(value, float) and abs(value) >= 2**53:
+        raise ValueError("a decimal number this large has lost digits: write it whole, or in quotes")
+    return value
+
+
+def _name(pattern: str, what: str) -> AfterValidator:
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, text):
+            raise ValueError(f"not the name of {what}")
+        return text
+
+    return AfterValidator(check)
+
+
+def one_of(literal: Any) -> BeforeValidator:
+    """Accepts a `Literal`'s words in any case, and with `_` for `-`."""
+    words = {word.lower(): word for word in get_args(literal)}
+
+    def choose(value: object) -> object:
+        typed = str(value).strip().lower().replace("_", "-")
+        if typed not in words:
+            raise ValueError(f"unknown{suggestion(typed, words.values())}")
+        return words[typed]
+
+    return BeforeValidator(choose)
+
+
+_LABEL = r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?"
+
+type Text = Annotated[str, BeforeValidator(_text)]
+type Several[T] = Annotated[list[T], BeforeValidator(_listed), Field(max_length=MAX_LIST)]
+type Seconds = Annotated[float, PlainValidator(_seconds)]
+type Duration = Annotated[float, Field(gt=0), BeforeValidator(_seconds)]
+type Rate = Annotated[str, PlainValidator(_rate)]
+type Size = Annotated[int, PlainValidator(parse_size)]
+type Share = Annotated[float, PlainValidator(_share)]
+type Whole = Annotated[int, BeforeValidator(_whole)]
+type Count = Annotated[Whole, Field(ge=1)]
+type Percentile = Annotated[float, Field(gt=0, le=100)]
+type Selector = Annotated[LabelSelector, PlainValidator(LabelSelector.parse)]
+type Name = Annotated[Text, _name(r"[a-z0-9]([a-z0-9.:-]{0,251}[a-z0-9])?", "a Kubernetes object")]
+type Namespace = Annotated[Text, _name(_LABEL, "a namespace")]
+type NamespaceOrAll = Annotated[Text, _name(rf"\*|{_LABEL}", "a namespace, nor * for all of them")]
+type NodePath = Annotated[Text, _name(r"(/(?!\.\.(/|$))[\w.@+-]+)+/?", "one absolute path")]
+type Registry = Annotated[Text, AfterValidator(parse_registry)]
+type ImageName = Annotated[Image, PlainValidator(lambda value: Image.parse(_text(value)))]
+
+
+def validated[Model: BaseModel](model: type[Model], given: Mapping[str, Any], subject: str, prefix: str = "") -> Model:
+    """Raises `Refused`, with a line for each bad value."""
+    problems = [
+        f"{prefix}{key}={_shown(value)}: {problem}" for key, value in given.items() if (problem := _screened(value))
+    ]
+    if not problems:
+        try:
+            return model.model_validate(given)
+        except ValidationError as error:
+            problems = [_explained(details, model, given, prefix) for details in error.errors()]
+    raise Refused("\n".join(f"{subject}: {problem}" for problem in dict.fromkeys(problems)))
+
+
+def _screened(value: object) -> str | None:
+    for text in map(str, value if isinstance(value, list) else [value]):
+        if len(text) > _MAX_TEXT and not isinstance(value, dict):
+            return f"a value may have {_MAX_TEXT} characters"
+        if variable := re.search(r"\$\{[^}]*\}", text):
+            return f"{variable[0]} is not set: add it to the experiment's configuration, or pass it with --var"
+    return None
+
+
+def _explained(details: ErrorDetails, model: type[BaseModel], given: Mapping[str, Any], prefix: str) -> str:
+    key = str(details["loc"][0])
+    if details["type"] == "missing" and len(details["loc"]) == 1:
+        return f"{prefix}{key} is required"
+    if details["type"] == "extra_forbidden" and len(details["loc"]) == 1:
+        aliases = {"namespace": "ns", "selector": "label_selector"}
+        known = [prefix + name for name in model.model_fields]
+        return f"{prefix}{key} is unknown{suggestion(prefix + aliases.get(key, key), known)}"
+    message = details["msg"].removeprefix("Value error, ")
+    return f"{prefix}{key}={_shown(given.get(key))}: {message[0].lower()}{message[1:]}"
+
+
+def _shown(value: object) -> str:
+    text = repr(value)
+    return text if len(text) <= 200 else f"{text[:200]}..."

@@ -1,0 +1,165 @@
+"""Turns a function with typed arguments into a Chaos Toolkit activity.
+
+The function takes a `Context` first. A `fault` returns its plan, a `probe` its finding, and an `action` the work
+that it would do, so that all three can be checked before anything is touched.
+"""
+
+import functools
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
+
+from chaoslib.exceptions import ActivityFailed
+from pydantic import BaseModel, ConfigDict, TypeAdapter, create_model
+
+from chaoskube_faults._cluster import ApiError, Json, units
+from chaoskube_faults._cluster.permissions import Needs
+from chaoskube_faults._inputs import Refused
+from chaoskube_faults._inputs.selectors import LabelSelector
+from chaoskube_faults._inputs.settings import Overrides
+from chaoskube_faults._inputs.values import validated
+
+from . import FaultError, guards, log, records, session
+from .context import Context
+from .fault import Fault
+from .findings import Finding
+from .owner import TO_KEEP_RECORDS
+from .plan import Objection, Plan
+from .proxy_objects import TO_RUN_PROXIES
+
+MAX_FAULTS = 20
+TO_INJECT = TO_KEEP_RECORDS | TO_RUN_PROXIES | guards.TO_CHECK_GUARDS
+_JSON_TYPES = {"integer": int, "number": float, "boolean": bool, "array": list, "object": dict}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Work:
+    """What an action that is no fault would do."""
+
+    summary: str
+    do: Callable[[], Json]
+    targets: list[str] = field(default_factory=list)
+    objections: list[Objection] = field(default_factory=list)
+    creates: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Activity:
+    kind: Literal["fault", "action", "probe"]
+    function: Callable[..., Any]
+    needs: Needs
+
+    @property
+    def name(self) -> str:
+        return self.function.__name__
+
+    @functools.cached_property
+    def model(self) -> type[BaseModel]:
+        fields: Json = {
+            name: (parameter.annotation, ... if parameter.default is parameter.empty else parameter.default)
+            for name, parameter in list(inspect.signature(self.function).parameters.items())[1:]
+        }
+        if self.kind != "probe":
+            fields["allow"] = (Overrides, [])
+        return create_model(self.name, __config__=ConfigDict(extra="forbid"), **fields)
+
+    def arguments(self, given: Mapping[str, Any]) -> Json:
+        """An optional argument that is null or empty, as an unset variable leaves it, takes its default."""
+        optional = {name for name, info in self.model.model_fields.items() if not info.is_required()}
+        present = {key: value for key, value in given.items() if key not in optional or value not in (None, "")}
+        return dict(validated(self.model, present, self.name))
+
+    def prepare(self, ctx: Context, arguments: Json) -> Plan | Work:
+        """For faults and actions. It only reads."""
+        ctx.allowed = {*arguments["allow"], *ctx.settings.allow}
+        prepared: Plan | Work = self.function(ctx, **{key: value for key, value in arguments.items() if key != "allow"})
+        if isinstance(prepared, Plan):
+            prepared.objections.extend(guards.of_duration(prepared.duration))
+        return prepared
+
+    def perform(self, ctx: Context, arguments: Json) -> object:
+        if self.kind == "probe":
+            finding: Finding = self.function(ctx, **arguments)
+            (log.info if finding.ok else log.warning)("%s: %s", self.name, finding.message)
+            ctx.session.last.note = {key: value for key, value in asdict(finding).items() if key != "final"}
+            return finding.ok
+        prepared = self.prepare(ctx, arguments)
+        guards.enforce(prepared.objections, ctx.allowed)
+        for note in prepared.notes:
+            log.info("%s", note)
+        if isinstance(prepared, Work):
+            return prepared.do()
+        fault = inject(ctx, self.name, prepared)
+        log.info("In force for at most %s: %s", units.format_seconds(prepared.duration), prepared.summary)
+        return fault.result
+
+
+def inject(ctx: Context, action: str, plan: Plan) -> Fault:
+    if len(ctx.session.in_force()) >= MAX_FAULTS:
+        raise Refused(f"A run may have {MAX_FAULTS} faults in force at once.")
+    # One that ran out by itself may still be undoing, and would count as a conflict.
+    ctx.session.lift([fault for fault in ctx.session.faults if fault.result["ended"]])
+    records.sweep(ctx.api)
+    records.check_conflicts(ctx.api, plan.site.name, plan.exclusive)
+    fault = Fault(ctx, action, plan)
+    fault.check()
+    ctx.session.faults.append(fault)
+    fault.inject()
+    return fault
+
+
+def definition_of(function: object) -> Activity | None:
+    return getattr(function, "__activity__", None)
+
+
+def fault(needs: Needs) -> Callable[[Callable[..., Plan]], Callable[..., Json]]:
+    return lambda function: _expose(Activity("fault", function, needs | TO_INJECT))
+
+
+def action(needs: Needs = frozenset()) -> Callable[[Callable[..., Work]], Callable[..., Json]]:
+    return lambda function: _expose(Activity("action", function, needs))
+
+
+def probe(needs: Needs) -> Callable[[Callable[..., Finding]], Callable[..., bool]]:
+    return lambda function: _expose(Activity("probe", function, needs))
+
+
+def _expose(activity: Activity) -> Callable[..., Any]:
+    signature = _plain_signature(activity)
+
+    @functools.wraps(activity.function, assigned=("__module__", "__name__", "__qualname__", "__doc__"))
+    def call(*positional: Any, **named: Any) -> Any:
+        given = dict(signature.bind_partial(*positional).arguments) | named
+        configuration, secrets = given.pop("configuration", None), given.pop("secrets", None)
+        try:
+            arguments = activity.arguments(given)
+            return activity.perform(Context(configuration, secrets), arguments)
+        except (Refused, FaultError, ApiError) as error:
+            session.current().last.note = {"error": str(error), "refused": isinstance(error, Refused)}
+            raise ActivityFailed(str(error)) from error
+
+    call.__signature__ = signature  # type: ignore[attr-defined]
+    call.__activity__ = activity  # type: ignore[attr-defined]
+    return call
+
+
+def _plain_signature(activity: Activity) -> inspect.Signature:
+    """`chaos discover` understands only JSON's types and defaults, and skips keyword-only parameters."""
+    kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
+    parameters = []
+    for name, info in activity.model.model_fields.items():
+        default = None if isinstance(info.default, LabelSelector | tuple) or info.default == [] else info.default
+        default = inspect.Parameter.empty if info.is_required() else default
+        parameters.append(inspect.Parameter(name, kind, default=default, annotation=_json_type(info.annotation)))
+    parameters += [inspect.Parameter(name, kind, default=None, annotation=dict) for name in ("configuration", "secrets")]
+    return inspect.Signature(parameters, return_annotation=bool if activity.kind == "probe" else dict)
+
+
+def _json_type(annotation: Any) -> type:
+    schema = TypeAdapter(annotation).json_schema()
+    definitions = schema.get("$defs", {})
+    while "$ref" in (schema := schema.get("anyOf", [schema])[0]):
+        schema = definitions[schema["$ref"].rpartition("/")[2]]
+    return _JSON_TYPES.get(schema.get("type", ""), str)

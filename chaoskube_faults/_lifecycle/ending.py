@@ -1,0 +1,128 @@
+"""Ends a fault and verifies that nothing is left, from its record alone: on any machine, with or without its proxies."""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from chaoskube_faults._cluster import Api, ApiError, Json, Query, View, kube, objects, record, tolerating, wait_until
+from chaoskube_faults._proxies.faultproxy.undo import NotYet, run_steps
+from chaoskube_faults._proxies.faultproxy.view import RETRY_SECONDS
+
+from . import proxy_objects
+from .proxies import index_of, is_running, pods_of
+
+_TAKE_OVER_SECONDS = 20  # a proxy that runs but has not finished by then may be cut off from the API server
+_RELAUNCH_SECONDS = 5
+
+
+@dataclass
+class Ending:
+    api: Api
+    owner: Json
+    timeout: float
+    notes: set[str] = field(default_factory=set)
+
+    def __post_init__(self) -> None:
+        self._record = record.Record.of(self.owner)
+        self._proxy = self._record.proxy or {}
+        self._began = time.monotonic()
+        self._deadline = self._began + self.timeout + self._proxy.get("undo_seconds", 0)
+        self._relaunched = 0.0
+
+    def undo(self) -> list[str]:
+        """Returns what could not be undone. Then the record stays, and the proxies keep trying."""
+        return self._persist(self._undo)
+
+    def remove_objects(self) -> list[str]:
+        return self._persist(self._remove_objects) if self._proxy else []
+
+    @property
+    def _seconds_left(self) -> float:
+        return self._deadline - time.monotonic()
+
+    def _persist(self, attempt: Callable[[], None]) -> list[str]:
+        while True:
+            try:
+                attempt()
+                return []
+            except (ApiError, NotYet) as error:
+                hopeless = isinstance(error, ApiError) and error.status in (401, 403)
+                if hopeless or self._seconds_left <= 0:
+                    name = self._record.name
+                    return [f"{name}: {error}. To remove it, run: chaoskube-faults cleanup {name}"]
+                time.sleep(RETRY_SECONDS)
+
+    def _undo(self) -> None:
+        if not self._proxy:
+            return self._remove_scene()
+        self.api.delete(self._record.path)
+        queries = Query.named(kube.CLUSTER_ROLES, self._record.name), pods_of(self._record.name, self._proxy["namespace"])
+        with View(self.api, *queries) as view:
+            for owners, pods in view.states(self._seconds_left):
+                if not (pending := record.pending_proxies(owners[0]) if owners else []):
+                    # Idempotent. It verifies the proxies' work, and catches what we changed while they undid theirs.
+                    return run_steps(self.api, self._record.undo, self.notes)
+                self._help(pending, pods)
+        where = ", ".join(self._proxy["nodes"][index] for index in pending) if self._proxy["nodes"] else "the cluster"
+        raise NotYet(f"its changes to {where} are not yet undone")
+
+    def _help(self, pending: list[int], pods: list[Json]) -> None:
+        if self._proxy["nodes"]:
+            coming = {index_of(pod) for pod in pods if not objects.is_finished(pod) and not objects.is_terminating(pod)}
+            coming |= {index_of(pod) for pod in pods if is_running(pod)}
+            if time.monotonic() - self._relaunched > _RELAUNCH_SECONDS:
+                for index in pending:
+                    overdue = time.monotonic() - self._began > _RELAUNCH_SECONDS
+                    if index not in coming or overdue:
+                        self._relaunched = time.monotonic()
+                        self._revive(index, has_pod=index in coming)
+        elif not any(map(is_running, pods)) or time.monotonic() - self._began > _TAKE_OVER_SECONDS:
+            run_steps(self.api, self._record.undo, self.notes)
+            record.release(self.api, self._record, 0)
+
+    def _revive(self, index: int, *, has_pod: bool) -> None:
+        """Only a pod on the node can restore its files."""
+        node = self._proxy["nodes"][index]
+        if not self.api.find(kube.NODES.at(name=node)):
+            self.notes.add(f"The node {node} left the cluster during the fault, so its files were not checked.")
+            record.release(self.api, self._record, index)
+            return
+        wanted = list(proxy_objects.supporting_objects(self.owner, self._proxy, {}))
+        if not self.api.find(kube.NAMESPACES.at(name=self._proxy["namespace"])):
+            wanted.insert(0, proxy_objects.namespace_for(self.owner, self._proxy))
+        if not has_pod:
+            wanted.append(job := proxy_objects.job_for(self.owner, self._proxy, index))
+            self.api.delete(proxy_objects.path_of(*job))
+        for resource, body in wanted:
+            with tolerating(403, 409):  # 403: the namespace is on its way out, and is made anew once it has gone
+                self.api.create(resource, body)
+
+    def _remove_objects(self) -> None:
+        """Garbage collection would do this too, but later."""
+        everything = proxy_objects.all_objects(self.owner, self._proxy, {})
+        for resource, body in reversed(everything):
+            self.api.delete(proxy_objects.path_of(resource, body))
+        ns = self._proxy["namespace"]
+        pods = Query(kube.PODS, ns, f"{record.FAULT_LABEL}={self._record.name}")
+        for pod in pods.list(self.api):
+            self.api.delete(kube.PODS.at(ns, objects.name_of(pod)))
+        self._await_gone(pods)
+        namespace = self.api.find(kube.NAMESPACES.at(name=ns))
+        if namespace and objects.labels_of(namespace).get(record.FAULT_LABEL) == self._record.name:
+            self._await_gone(Query.named(kube.NAMESPACES, ns))
+        self._await_gone(Query.named(kube.CLUSTER_ROLES, self._record.name))
+        for resource, body in everything:
+            if self.api.find(proxy_objects.path_of(resource, body)):
+                raise NotYet(f"{resource.kind} {objects.name_of(body)} is still there")
+
+    def _remove_scene(self) -> None:
+        with suppress(NotYet):
+            # In the foreground, the record goes only when the workloads' last pod has gone.
+            self.api.delete(self._record.path, propagationPolicy="Foreground")
+            return self._await_gone(Query.named(kube.CLUSTER_ROLES, self._record.name))
+        raise NotYet("some of the experiment's temporary objects, or their pods, are still there")
+
+    def _await_gone(self, query: Query) -> None:
+        if not wait_until(self.api, query, lambda found: not found, self._seconds_left):
+            raise NotYet(f"{', '.join(map(objects.title_of, query.list(self.api)))} is still there")

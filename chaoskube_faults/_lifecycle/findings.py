@@ -1,0 +1,59 @@
+"""What a probe found, and the waiting that probes share."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from chaoskube_faults._cluster import Api, Json, Query, View
+
+_NAMED = 3
+
+
+@dataclass(frozen=True)
+class Finding:
+    ok: bool
+    message: str
+    measured: float | None = None
+    limit: float | None = None
+    unit: str = "s"
+    symptom: str | None = None  # reports know a mitigation for each
+    final: bool = True  # False while waiting may still change the answer
+    details: Json = field(default_factory=dict)
+
+
+def nothing_matches(what: str) -> Finding:
+    return Finding(False, f"nothing matches {what}", final=False)
+
+
+def some_of(lines: Sequence[str]) -> str:
+    more = f"; and {len(lines) - _NAMED} more" if len(lines) > _NAMED else ""
+    return "; ".join(lines[:_NAMED]) + more
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
+
+
+def settle(
+    api: Api, queries: Sequence[Query], judge: Callable[[list[list[Json]]], Finding], within: float, hold_for: float = 0
+) -> Finding:
+    """Watch until `judge` is sure, for at most `within`. A good answer must then last for `hold_for`."""
+    with View(api, *queries) as view:
+        for lists in view.states(within):
+            if (finding := judge(lists)).final:
+                break
+        if finding.ok and hold_for:
+            later = (judge(lists) for lists in view.states(hold_for))
+            finding = next((bad for bad in later if not bad.ok), finding)
+        if view.error:  # lists that stopped changing prove nothing
+            raise view.error
+    return finding
+
+
+class Stopwatch:
+    def __init__(self) -> None:
+        self._began = time.monotonic()
+
+    @property
+    def seconds(self) -> float:
+        return round(time.monotonic() - self._began, 3)

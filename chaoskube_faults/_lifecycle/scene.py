@@ -1,0 +1,102 @@
+"""A run's temporary workloads. A record of their own owns them, so that they go when the run does."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from chaoskube_faults._cluster import ApiError, Json, Query, kube, objects, record, wait_until
+from chaoskube_faults._cluster.discovery import find_kind
+from chaoskube_faults._cluster.permissions import needs
+from chaoskube_faults._inputs import Refused
+from chaoskube_faults._inputs.documents import read_manifests
+
+from . import FaultError
+from .ending import Ending
+from .owner import OURS, TO_KEEP_RECORDS, Owner, reference_to, who_am_i
+
+if TYPE_CHECKING:
+    from .context import Context
+
+SHIPPED = Path(__file__).parent.parent / "_experiments"
+SCENE_LABEL = "chaoskube-faults/run"
+TO_SET_SCENES = TO_KEEP_RECORDS | needs("cluster", "update", kube.CLUSTER_ROLES, sub="finalizers")
+
+
+def load_manifests(ctx: "Context", names: list[str]) -> list[Json]:
+    """Each is looked for beside the experiment, in the working folder, then among the shipped experiments."""
+    found = []
+    for name in names:
+        places = [folder / Path(name).expanduser() for folder in (*ctx.session.folders, Path.cwd(), SHIPPED)]
+        if not (path := next((place for place in places if place.exists()), None)):
+            raise Refused(f"The manifests {name} are neither beside the experiment nor in {Path.cwd()}")
+        found += [_filled(item, ctx.configuration, path) for item in read_manifests(path)]
+    return found
+
+
+def _filled(item: Json, configuration: Json, path: Path) -> Json:
+    """Only `${name}` is replaced, so a script's `$name` and `$$` stay as they are."""
+
+    def fill(value: object) -> object:
+        if isinstance(value, dict):
+            return {key: fill(inner) for key, inner in value.items()}
+        if isinstance(value, list):
+            return [fill(inner) for inner in value]
+        if not isinstance(value, str):
+            return value
+        for key in configuration:
+            if value == f"${{{key}}}":
+                return configuration[key]
+            value = value.replace(f"${{{key}}}", str(configuration[key]))
+        return value
+
+    filled: Json = {key: fill(value) for key, value in item.items()}
+    if "${" in (names := f"{filled['metadata'].get('namespace', '')}/{objects.name_of(filled)}"):
+        raise Refused(f"{path}: a variable in {names} is not set in the experiment's configuration")
+    return filled
+
+
+class Scene:
+    def __init__(self, ctx: "Context") -> None:
+        self._ctx = ctx
+        self._residue: list[str] | None = None
+        written = record.Record(
+            name=record.scene_name(ctx.session.id),
+            action="create_workloads",
+            summary="the experiment's temporary objects",
+            run=ctx.session.id,
+            started_by=who_am_i(),
+        )
+        self._owner = Owner(ctx, written, lambda: {"left": 0, "hits": None, "counting": False})
+        self._created: Json | None = None
+
+    @classmethod
+    def of(cls, ctx: "Context") -> "Scene":
+        with ctx.session.lock:
+            scene = ctx.session.scene = ctx.session.scene or cls(ctx)
+            scene._created = scene._created or scene._owner.create()
+            return scene
+
+    def add(self, manifests: list[Json], ns: str) -> list[str]:
+        assert self._created
+        api, titles = self._ctx.api, []
+        for manifest in sorted(manifests, key=lambda manifest: manifest["kind"] != "Namespace"):
+            served = find_kind(api, manifest)
+            metadata = manifest["metadata"] | {
+                "namespace": manifest["metadata"].get("namespace", ns) if served.namespaced else None,
+                "labels": objects.labels_of(manifest) | OURS | {SCENE_LABEL: self._ctx.session.id},
+                "ownerReferences": [reference_to(self._created) | {"blockOwnerDeletion": True}],
+            }
+            try:
+                api.create(served.resource, manifest | {"metadata": metadata}, timeout=60, fieldValidation="Strict")
+            except ApiError as error:
+                raise FaultError(f"Cannot create {objects.title_of(manifest)}: {error}") from error
+            if manifest["kind"] == "Namespace":  # a pod is refused until its service account exists
+                wait_until(api, Query(kube.SERVICE_ACCOUNTS, objects.name_of(manifest)), bool, 30)
+            titles.append(objects.title_of(manifest))
+        return titles
+
+    def remove(self) -> list[str]:
+        if self._residue is None:
+            owner = {"metadata": {"name": self._owner.record.name, "annotations": self._owner.record.annotation}}
+            self._residue = Ending(self._ctx.api, owner, self._ctx.settings.undo_timeout).undo()
+            self._owner.silence()
+        return self._residue

@@ -1,0 +1,1 @@
+"""The admission proxy: the API server calls it through a Service. One module for each behaviour."""

@@ -1,0 +1,180 @@
+"""mitmproxy's hooks for a registry fault."""
+
+import time
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from mitmproxy import connection, ctx, http, tls
+from mitmproxy.addonmanager import Loader
+
+from ..base import FaultAddon
+from ..kube import Json
+from ..samples import Samples
+from . import failures
+from .budget import Budget
+from .chain import Chain
+from .hosts import Upstream
+from .pacer import Link, Pacer, Shape
+from .routing import HOP, VIA, Router, trust_for
+from .rules import BODY_FAILURES, ROUTE_CHECK, Pull, Rules
+
+
+@dataclass(frozen=True)
+class Visit:
+    """A request as the client sent it."""
+
+    link: Link
+    pull: Pull
+    entrance: str
+    path: str
+    to_registry: bool  # rather than to an older proxy
+
+
+class RegistryAddon(FaultAddon[Rules]):
+    def __init__(self) -> None:
+        super().__init__()
+        self._chain: Chain | None = None
+        self._pacer: Pacer | None = None
+        self._budget = Budget(lambda: self.rules.bandwidth if self.rules else None)
+        self._delays = Samples()
+        self._challenges: dict[int, str] = {}
+        self._seen: Json = {"requests": 0}
+
+    def load(self, loader: Loader) -> None:
+        super().load(loader)
+        loader.add_option("fault_port", int, 5000, "The loopback port that clients pull from, outside a cluster.")
+
+    def parse(self, rules: Json) -> Rules:
+        return Rules.parse(rules)
+
+    async def on_arm(self, rules: Rules) -> None:
+        server = ctx.master.addons.get("proxyserver")  # type: ignore[no-untyped-call]
+        self._chain = self._chain_for(rules)
+        if self._chain:
+            upstreams = self._chain.upstreams()
+        else:
+            mode = next(iter(server.servers)).mode
+            authority = ctx.options.ssl_verify_upstream_trusted_ca
+            origin = f"{mode.scheme}://{mode.address[0]}:{mode.address[1]}".removesuffix(":443")
+            upstreams = [
+                Upstream(origin=origin, authorities=[authority] * bool(authority), skip_verify=ctx.options.ssl_insecure)
+            ]
+        self._trusts = [trust_for(upstream) for upstream in upstreams]
+        self._router = Router(rules.registry, upstreams)
+        self._chooser = failures.Chooser(rules.seed)
+        self._pacer = Pacer(("127.0.0.1", server.listen_addrs()[0][1]))
+        wanted_port = 0 if self._chain else ctx.options.fault_port
+        self._seen["ports"] = ports = [await self._pacer.listen(index, wanted_port) for index in range(len(upstreams))]
+        self._seen["routed"] = bool(self._chain and self._chain.join(upstreams, ports))
+
+    async def on_lift(self, rules: Rules) -> list[str]:
+        chain = self._chain_for(rules)
+        return chain.leave() if chain else []
+
+    def disturbance(self) -> str | None:
+        return "something else rewrote hosts.toml" if self._chain and not self._chain.is_in_place() else None
+
+    def is_busy(self) -> bool:
+        return bool(self._pacer and self._pacer.is_busy())
+
+    def measurements(self) -> Json:
+        return {**self._seen, "spent": self._budget.spent(), "delay": self._delays.summary()}
+
+    async def request(self, flow: http.HTTPFlow) -> None:
+        request = flow.request
+        if not (link := self._link_of(flow.client_conn)):
+            flow.response = http.Response.make(403, "This is mitmproxy's inner listener: use the fault's own port.\n")
+            return
+        link.in_flight, link.from_proxy, link.shape = True, VIA in request.headers, None
+        self._seen["requests"] += 1
+        scopes = request.query.get_all("scope") + request.urlencoded_form.get_all("scope")
+        pull = Pull.of(request.method, request.path.partition("?")[0], scopes)
+        if self.rules and HOP not in request.query:
+            self._chooser.notice(self.rules, pull)
+            if self.rules.failure not in (None, *BODY_FAILURES):
+                await self._fail_request(flow, self.rules, pull, link)
+        next_ports = self._chain and self._chain.next_ports()
+        flow.metadata["visit"] = Visit(link, pull, request.host_header or "", request.path, not next_ports)
+        if flow.response:
+            return
+        if next_ports:
+            self._router.to_proxy(request, next_ports[link.upstream])
+        elif not self._router.to_registry(request, link.upstream):
+            flow.response = http.Response.make(404)
+
+    def tls_start_server(self, handshake: tls.TlsData) -> None:
+        link = self._link_of(handshake.context.client)
+        if link and handshake.conn.address:
+            self._trusts[link.upstream].apply(handshake, handshake.conn.address[0])
+
+    def responseheaders(self, flow: http.HTTPFlow) -> None:
+        visit: Visit | None = flow.metadata.get("visit")
+        if not visit or not flow.response or flow.response.raw_content is not None:  # our own answer
+            return
+        flow.response.stream = True
+        if ROUTE_CHECK in visit.pull.repositories and self._chain:
+            flow.response.status_code, self._seen["routed"] = 404, True
+            self._chain.mark_routed()
+        if visit.to_registry:
+            self._router.keep_behind_proxy(flow, visit.entrance, visit.path)
+        if challenges := flow.response.headers.get_all("WWW-Authenticate"):
+            self._challenges[visit.link.upstream] = challenges[0]
+        if self.rules and self.rules.covers(visit.pull) and flow.response.status_code in (200, 206):
+            self._chooser.pulls += visit.pull.opens
+            if flow.request.method != "HEAD":
+                visit.link.shape = self._shape(flow.response, self.rules, visit.pull)
+
+    def response(self, flow: http.HTTPFlow) -> None:
+        if visit := flow.metadata.get("visit"):
+            visit.link.in_flight = False
+
+    def error(self, flow: http.HTTPFlow) -> None:
+        self.response(flow)
+        if flow.error and not flow.response and flow.client_conn.connected:
+            self._seen["upstream_error"] = f"{flow.request.host}: {flow.error.msg}"
+
+    def _chain_for(self, rules: Rules) -> Chain | None:
+        return Chain(Path(rules.config_path), rules.registry, self.fault_name) if rules.config_path else None
+
+    def _link_of(self, client: connection.Client) -> Link | None:
+        return self._pacer.links.get(client.peername[1]) if self._pacer else None
+
+    async def _fail_request(self, flow: http.HTTPFlow, rules: Rules, pull: Pull, link: Link) -> None:
+        anonymous = "Authorization" not in flow.request.headers and not flow.request.content
+        if rules.failure == "unauthorized" and anonymous:
+            return  # the registry's own challenge makes the client show its credentials first
+        if not self._chooser.picks(rules, pull, self.hits):
+            return
+        self._count_hit()
+        if rules.failure == "latency":
+            if await self.pause(rules.delay):
+                self._delays.add(time.time() - flow.request.timestamp_start)
+            return
+        flow.response = failures.refusal(rules, pull, self._challenges.get(link.upstream))
+        if flow.request.method == "HEAD":
+            flow.response.raw_content = b""
+
+    def _shape(self, response: http.Response, rules: Rules, pull: Pull) -> Shape | None:
+        if rules.bandwidth and pull.kind == "blob":
+            self._count_hit()
+            return Shape(budget=self._budget)
+        if rules.failure not in BODY_FAILURES or not self._chooser.picks(rules, pull, self.hits):
+            return None
+        offset = failures.break_point(rules, response)
+        if rules.failure == "corrupt":
+            response.stream = failures.corrupting(offset, self._count_hit)
+            return None
+        return Shape(break_at=offset, on_break=partial(self._break, rules.failure))
+
+    async def _break(self, failure: str) -> str:
+        if not self.rules:
+            return "resume"
+        self._count_hit()
+        if failure == "stall":
+            await self.pause(None)
+            return "resume"
+        return failure
+
+    def _count_hit(self) -> None:
+        self.hits += 1

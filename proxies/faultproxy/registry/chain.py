@@ -1,0 +1,144 @@
+"""Puts a proxy in front of a registry on one node, and takes it out again.
+
+Several faults on one registry form a chain. hosts.toml names the newest proxy, each proxy forwards to the next older
+one, and the oldest to the real hosts. The last to leave puts the original file back. Every step is a rename, in an
+order that a successor can finish after a kill at any point.
+"""
+
+import fcntl
+import json
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from ..kube import Json
+from .hosts import HOSTS_FILE, Upstream, own_folder, read_upstreams
+
+_MARK = "# Written by chaoskube-faults. `chaoskube-faults cleanup` restores the original, which is kept beside it.\n"
+_ORIGINAL = "hosts.toml.chaoskube-faults.original"
+_STATE = "hosts.toml.chaoskube-faults.json"
+_SCRATCH = ".chaoskube-faults.tmp"
+
+
+class Chain:
+    def __init__(self, config_path: Path, registry: str, fault: str) -> None:
+        self._root = config_path
+        self._registry = registry
+        self._fault = fault
+        self._folder = own_folder(config_path, registry)
+        self._position = 0
+
+    def upstreams(self) -> list[Upstream]:
+        with self._locked():
+            if state := self._state():
+                return [Upstream(**fields) for fields in state["upstreams"]]
+            return read_upstreams(self._folder if self._folder.exists() else self._root / "_default", self._registry)
+
+    def join(self, upstreams: list[Upstream], ports: list[int]) -> bool:
+        """Returns whether containerd is already known to follow this chain."""
+        with self._locked():
+            created = not self._folder.exists()
+            state = self._state() or {
+                "version": 1,
+                "created_folder": created,
+                "upstreams": [vars(upstream) for upstream in upstreams],
+                "proxies": [],
+                "routed": False,
+            }
+            self._position = max((proxy["position"] for proxy in state["proxies"]), default=0) + 1
+            state["proxies"].append({"fault": self._fault, "position": self._position, "ports": ports})
+            if created:  # an empty folder would hide `_default`, so it appears complete
+                (self._root / _SCRATCH).mkdir()
+                self._save(self._root / _SCRATCH, state)
+                (self._root / _SCRATCH).rename(self._folder)
+            else:
+                self._save(self._folder, state)
+            return bool(state["routed"])
+
+    def mark_routed(self) -> None:
+        with self._locked():
+            if state := self._state():
+                _write(self._folder / _STATE, json.dumps(state | {"routed": True}), 0o600)
+
+    def next_ports(self) -> list[int] | None:
+        older = [proxy for proxy in (self._state() or {}).get("proxies", ()) if proxy["position"] < self._position]
+        return older[-1]["ports"] if older else None
+
+    def is_in_place(self) -> bool:
+        return _is_ours(self._folder / HOSTS_FILE)
+
+    def leave(self) -> list[str]:
+        with self._locked():
+            (self._folder / _SCRATCH).unlink(missing_ok=True)
+            if not (state := self._state()):
+                return []
+            state["proxies"] = [proxy for proxy in state["proxies"] if proxy["fault"] != self._fault]
+            hosts, original = self._folder / HOSTS_FILE, self._folder / _ORIGINAL
+            if not self.is_in_place():
+                original.unlink(missing_ok=True)
+                (self._folder / _STATE).unlink()
+                return [f"Something else rewrote {hosts} during the fault, and that version was kept."]
+            if state["proxies"]:
+                self._save(self._folder, state)
+            elif state["created_folder"] and {file.name for file in self._folder.iterdir()} == {HOSTS_FILE, _STATE}:
+                shutil.rmtree(self._folder.rename(self._root / _SCRATCH))
+            else:
+                if os.path.lexists(original):
+                    original.replace(hosts)
+                else:
+                    hosts.unlink()
+                (self._folder / _STATE).unlink()
+            return []
+
+    def _save(self, folder: Path, state: Json) -> None:
+        _write(folder / _STATE, json.dumps(state), 0o600)  # a host's headers can hold credentials
+        hosts = folder / HOSTS_FILE
+        if os.path.lexists(hosts) and not _is_ours(hosts):
+            (folder / _ORIGINAL).unlink(missing_ok=True)
+            os.link(hosts, folder / _ORIGINAL, follow_symlinks=False)  # keeps its owner, mode and times too
+        _write(hosts, _hosts_file(state["upstreams"], state["proxies"][-1]["ports"]), 0o644)
+
+    def _state(self) -> Json | None:
+        with suppress(FileNotFoundError):
+            state: Json = json.loads((self._folder / _STATE).read_text())
+            return state
+        return None
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        descriptor = os.open(self._root, os.O_RDONLY)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+            shutil.rmtree(self._root / _SCRATCH, ignore_errors=True)
+            yield
+        finally:
+            os.close(descriptor)
+
+
+def _hosts_file(upstreams: list[Json], ports: list[int]) -> str:
+    """Each real host gets a port of its own. containerd keeps its order and credentials apart, and none bypasses us."""
+
+    def capabilities(upstream: Json) -> str:
+        return f"capabilities = {json.dumps(upstream['capabilities'])}\n" if upstream["capabilities"] else ""
+
+    *mirrors, (server, server_port) = zip(upstreams, ports, strict=True)
+    tables = "".join(f'[host."http://127.0.0.1:{port}"]\n{capabilities(mirror)}' for mirror, port in mirrors)
+    # containerd 1.6 rejects a file without a [host] table.
+    return f'{_MARK}server = "http://127.0.0.1:{server_port}"\n{capabilities(server)}{tables or "[host]\n"}'
+
+
+def _is_ours(hosts: Path) -> bool:
+    with suppress(FileNotFoundError):
+        return hosts.read_bytes().startswith(_MARK.encode())
+    return False
+
+
+def _write(path: Path, text: str, mode: int) -> None:
+    scratch = path.with_name(_SCRATCH)
+    with os.fdopen(os.open(scratch, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, mode), "w") as file:
+        file.write(text)
+        file.flush()
+        os.fsync(file.fileno())
+    scratch.replace(path)

@@ -1,0 +1,120 @@
+"""A TCP relay in front of mitmproxy's listener, which slows or breaks response bodies.
+
+mitmproxy's `stream` callback cannot wait without blocking every flow. Here a slow read pushes back through mitmproxy
+to the registry, so memory stays flat. The addon finds a flow's `Link` by its client address and sets its `shape`.
+"""
+
+import asyncio
+import socket
+import struct
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+
+from .budget import Budget
+
+_CHUNK = 1 << 18
+_QUIET_SECONDS = 0.3  # containerd asks for its next layer sooner than this
+
+
+@dataclass
+class Shape:
+    """What happens to the next response's body."""
+
+    budget: Budget | None = None
+    break_at: int | None = None
+    on_break: Callable[[], Awaitable[str]] | None = None  # answers "reset", "truncate" or "resume"
+
+
+@dataclass
+class Link:
+    upstream: int
+    shape: Shape | None = None
+    in_flight: bool = False
+    from_proxy: bool = False
+
+
+class Pacer:
+    def __init__(self, inner: tuple[str, int]) -> None:
+        self._inner = inner
+        self._servers: list[asyncio.Server] = []
+        self._last_activity = 0.0
+        self.links: dict[int, Link] = {}  # by the inner connection's port
+
+    async def listen(self, upstream: int, port: int = 0) -> int:
+        server = await asyncio.start_server(partial(self._relay, upstream), "127.0.0.1", port, backlog=512)
+        self._servers.append(server)
+        return int(server.sockets[0].getsockname()[1])
+
+    def is_busy(self) -> bool:
+        """A transfer for another proxy does not count: containerd resumes it through that proxy."""
+        awaited = any(link.in_flight and not link.from_proxy for link in self.links.copy().values())
+        return awaited or time.monotonic() - self._last_activity < _QUIET_SECONDS
+
+    async def _relay(self, upstream: int, requests: asyncio.StreamReader, client: asyncio.StreamWriter) -> None:
+        inner = socket.socket()
+        # Small buffers and segments keep the registry's side moving evenly, so that it sees no long silence.
+        inner.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1 << 15)
+        inner.setsockopt(socket.IPPROTO_TCP, socket.TCP_MAXSEG, 4096)
+        inner.setblocking(False)
+        inner.bind(("127.0.0.1", 0))
+        port = inner.getsockname()[1]
+        link = self.links[port] = Link(upstream)
+        try:
+            with suppress(OSError, asyncio.IncompleteReadError, asyncio.LimitOverrunError):
+                await asyncio.get_running_loop().sock_connect(inner, self._inner)
+                responses, proxy = await asyncio.open_connection(sock=inner)
+                directions = [
+                    asyncio.create_task(_copy(requests, proxy)),
+                    asyncio.create_task(self._deliver(link, responses, client)),
+                ]
+                await asyncio.wait(directions, return_when=asyncio.FIRST_COMPLETED)
+                proxy.transport.abort()
+                for direction in directions:
+                    direction.cancel()
+                await asyncio.gather(*directions, return_exceptions=True)
+        finally:
+            del self.links[port]
+            client.close()
+
+    async def _deliver(self, link: Link, responses: asyncio.StreamReader, client: asyncio.StreamWriter) -> None:
+        shape, head, sent = None, b"", 0
+        while data := await responses.read(_CHUNK):
+            if link.shape is not shape:  # HTTP/1.1 has one response at a time, so this is a new one's start
+                head += data
+                if (end := head.find(b"\r\n\r\n") + 4) < 4:
+                    continue
+                client.write(head[:end])
+                shape, data, head, sent = link.shape, head[end:], b"", 0
+            if shape and shape.on_break and shape.break_at is not None and sent + len(data) > shape.break_at:
+                client.write(data[: shape.break_at - sent])
+                data, shape.break_at = data[shape.break_at - sent :], None
+                await client.drain()
+                if (outcome := await shape.on_break()) != "resume":
+                    return _hang_up(client, reset=outcome == "reset")
+            sent += len(data)
+            rest = memoryview(data)
+            while rest:
+                size = shape.budget.slice_size if shape and shape.budget else len(rest)
+                part, rest = rest[:size], rest[size:]
+                if shape and shape.budget:
+                    await shape.budget.spend(len(part))
+                client.write(part)
+                await client.drain()
+                if not link.from_proxy:
+                    self._last_activity = time.monotonic()
+        return None
+
+
+async def _copy(source: asyncio.StreamReader, sink: asyncio.StreamWriter) -> None:
+    while data := await source.read(_CHUNK):
+        sink.write(data)
+        await sink.drain()
+
+
+def _hang_up(client: asyncio.StreamWriter, *, reset: bool) -> None:
+    if reset:
+        client.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        client.transport.abort()

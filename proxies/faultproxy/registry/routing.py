@@ -1,0 +1,101 @@
+"""Sends each request to its real host, and keeps the hosts that the registry names behind the proxy too.
+
+A redirect or token realm is handed to the client as an opaque key. So the proxy can be made to reach only what the
+registry itself named, and a signed URL appears in no error message.
+"""
+
+import re
+import secrets
+from collections import OrderedDict
+from pathlib import Path
+from urllib.parse import urljoin, urlsplit
+
+from mitmproxy import http
+
+from ..trust import Trust
+from .hosts import Upstream, canonical_host
+from .rules import TOKEN_PATH
+
+HOP = "chaoskube-hop"
+VIA = "X-Chaoskube-Via"
+NODE_AUTHORITIES = Path("/node/etc/ssl/certs")
+_IMAGE_AUTHORITIES = Path("/etc/ssl/certs/ca-certificates.crt")
+_REMEMBERED = 10_000
+_REALM = re.compile(r'(?i)^(\s*bearer\s.*?\brealm=)(?:"([^"]*)"|([^,\s]+))')
+
+
+def trust_for(upstream: Upstream) -> Trust:
+    """As in containerd, a host's own authorities add to the node's."""
+    bundles = [NODE_AUTHORITIES / "ca-certificates.crt", NODE_AUTHORITIES / "ca-bundle.crt", _IMAGE_AUTHORITIES]
+    files = [*(bundle for bundle in bundles if bundle.is_file()), *map(Path, upstream.authorities)]
+    try:
+        return Trust(
+            "\n".join(file.read_text(errors="ignore") for file in files).strip(),
+            "\n".join(Path(name).read_text() for name in upstream.client),
+            verify=not upstream.skip_verify,
+        )
+    except OSError as error:
+        raise ValueError(
+            f"hosts.toml names {error.filename}, which the proxy cannot read: add its folder to the setting node_paths"
+        ) from error
+
+
+class Router:
+    def __init__(self, registry: str, upstreams: list[Upstream]) -> None:
+        self._registry = registry
+        self._upstreams = upstreams
+        self._named: OrderedDict[str, str] = OrderedDict()
+
+    def to_proxy(self, request: http.Request, port: int) -> None:
+        entrance = request.host_header
+        request.scheme, request.host, request.port = "http", "127.0.0.1", port
+        request.host_header = entrance  # the oldest proxy builds the token realm from it
+        request.headers[VIA] = "1"
+
+    def to_registry(self, request: http.Request, index: int) -> bool:
+        """False if the request is for nothing that we may forward to."""
+        upstream = self._upstreams[index]
+        path, _, query = request.path.partition("?")
+        request.headers.pop(VIA, None)
+        if hop := request.query.get(HOP):
+            url = self._named.get(hop)
+        elif path.startswith(TOKEN_PATH):
+            realm = self._named.get(path.removeprefix(TOKEN_PATH))
+            url = realm and realm + ("&" if "?" in realm else "?") * bool(query) + query
+        elif path.startswith("/v2/"):
+            if urlsplit(upstream.origin).netloc == canonical_host(self._registry):  # only mirrors are told the `ns`
+                query = "&".join(part for part in query.split("&") if not part.startswith("ns="))
+            url = f"{upstream.origin}{upstream.root}{path.removeprefix('/v2')}?{query}".rstrip("?")
+        else:
+            url = None
+        if not url:
+            return False
+        request.url = url
+        if hop and not url.startswith(upstream.origin + "/"):
+            request.headers.pop("Authorization", None)
+        else:
+            for name, values in upstream.headers.items():
+                request.headers.set_all(name, values)
+        return True
+
+    def keep_behind_proxy(self, flow: http.HTTPFlow, entrance: str, asked_path: str) -> None:
+        assert flow.response
+        headers = flow.response.headers
+        if flow.response.status_code in (301, 302, 303, 307, 308) and "Location" in headers:
+            key = self._remember(urljoin(flow.request.url, headers["Location"]))
+            kept = [part for part in asked_path.partition("?")[2].split("&") if part.startswith("scope=")]
+            headers["Location"] = f"{asked_path.partition('?')[0]}?" + "&".join([f"{HOP}={key}", *kept])
+
+        def hide(realm: re.Match[str]) -> str:
+            return f'{realm[1]}"http://{entrance}{TOKEN_PATH}{self._remember(realm[2] or realm[3] or "")}"'
+
+        if challenges := headers.get_all("WWW-Authenticate"):
+            headers.set_all("WWW-Authenticate", [_REALM.sub(hide, challenge) for challenge in challenges])
+
+    def _remember(self, url: str) -> str:
+        key = secrets.token_hex(8)
+        if url.startswith(("http://", "https://")):
+            self._named[key] = url
+        if len(self._named) > _REMEMBERED:
+            self._named.popitem(last=False)
+        return key

@@ -1,0 +1,34 @@
+"""TLS settings for each upstream. mitmproxy has one set for all, so they are switched as each handshake starts."""
+
+import tempfile
+from dataclasses import dataclass
+from functools import cache
+
+from mitmproxy import ctx, tls
+
+
+@dataclass(frozen=True)
+class Trust:
+    authorities: str = ""  # PEM; empty for mitmproxy's public roots
+    client: str = ""  # PEM: a key and its certificate
+    verify: bool = True
+
+    def apply(self, handshake: tls.TlsData, server_name: str) -> None:
+        """Call from `tls_start_server`: mitmproxy's own hook runs next, with nothing in between."""
+        handshake.conn.sni = server_name
+        wanted = {
+            "ssl_verify_upstream_trusted_ca": _as_file(self.authorities),
+            "client_certs": _as_file(self.client),
+            "ssl_insecure": not self.verify,
+        }
+        if changed := {name: value for name, value in wanted.items() if getattr(ctx.options, name) != value}:
+            ctx.options.update(**changed)  # type: ignore[no-untyped-call]
+
+
+@cache
+def _as_file(pem: str) -> str | None:
+    if not pem:
+        return None
+    with tempfile.NamedTemporaryFile("w", suffix=".pem", delete=False) as file:
+        file.write(pem)
+    return file.name
