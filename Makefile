@@ -24,5 +24,5 @@ lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy chaoskube_faults
-	$(BIN)/mypy --cache-dir .mypy_cache/proxies proxies/*_addon.py
+	MYPYPATH=proxies $(BIN)/mypy --cache-dir .mypy_cache/proxies --explicit-package-bases proxies/*_addon.py
 	$(BIN)/lint-imports

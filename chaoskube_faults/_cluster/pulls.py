@@ -3,11 +3,21 @@
 import re
 from dataclasses import dataclass
 
+from chaoskube_faults._proxies.faultproxy import objects
 from chaoskube_faults._proxies.faultproxy.kube import Json
-from chaoskube_faults._proxies.faultproxy.units import parse_seconds
+from chaoskube_faults._proxies.faultproxy.units import format_seconds, format_size, parse_seconds
 
 _PULLED = re.compile(r'Successfully pulled image "(?P<image>[^"]+)" in (?P<download>\S+) \((?P<total>\S+) including')
 _SIZE = re.compile(r"Image size: (\d+) bytes")
+_FAILED_STATES = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
+# The first that fits wins. Status codes are matched with their text, because digests and ports are full of digits.
+_CAUSES = {
+    "rate-limit": r"429 too many|toomanyrequests|pull qps exceeded",
+    "auth": r"401 unauthorized|403 forbidden|authorization failed|access denied|unauthorized:|denied:|no basic auth",
+    "missing": r": not found|404 not found|manifest unknown|name unknown|invalid reference|not present with pull",
+    "corrupt": r"unexpected commit digest|failed (size|digest) validation|invalid checksum|invalid tar|gzip:|flate:",
+    "server": r"\b5\d\d [a-z]",
+}
 
 
 @dataclass(frozen=True)
@@ -16,6 +26,14 @@ class FinishedPull:
     queued: float
     download: float
     size: int | None
+
+    @property
+    def symptom(self) -> str:
+        return "pull-queue" if self.queued > self.download else "slow-pull"
+
+    def __str__(self) -> str:
+        what = f"{self.image} ({format_size(self.size)})" if self.size else self.image
+        return f"queued for {format_seconds(self.queued)}, then pulled {what} in {format_seconds(self.download)}"
 
 
 def finished_pull(event: Json) -> FinishedPull | None:
@@ -30,3 +48,28 @@ def pull_under_way(events: list[Json]) -> Json | None:
     """The `Pulling` event that nothing has answered yet, among one pod's events in order."""
     steps = [event for event in events if event.get("reason") in ("Pulling", "Pulled", "Failed")]
     return steps[-1] if steps and steps[-1]["reason"] == "Pulling" else None
+
+
+def is_failure(event: Json) -> bool:
+    return event.get("reason") == "Failed" and event.get("message", "").startswith("Failed to pull image")
+
+
+def pull_error(pod: Json, events: list[Json]) -> str | None:
+    """Why the pod has no image now. In back-off its status no longer says, so its events must."""
+    if not (states := [state for state in objects.waiting_states(pod) if state.get("reason") in _FAILED_STATES]):
+        return None
+    told = [event["message"] for event in events if is_failure(event)]
+    return str(told[-1] if told else states[0].get("message", states[0]["reason"]))
+
+
+def cause_of(error: str) -> str:
+    unquoted = re.sub(r'"[^"]*"', "", error.lower())  # an image may be called anything
+    return next((cause for cause, pattern in _CAUSES.items() if re.search(pattern, unquoted)), "network")
+
+
+def next_attempt(events: list[Json]) -> float:
+    """When the kubelet's back-off lets it pull again: 10 s after a failure, doubling up to 300 s."""
+    if not (failures := list(filter(is_failure, events))):
+        return 0
+    attempts = sum(event.get("count", 1) for event in failures)
+    return objects.last_seen(failures[-1]) + min(10 << min(attempts - 1, 5), 300)

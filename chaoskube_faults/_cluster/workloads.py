@@ -5,7 +5,7 @@ from typing import Self
 
 from chaoskube_faults._inputs.selectors import LabelSelector
 from chaoskube_faults._proxies.faultproxy import kube, objects
-from chaoskube_faults._proxies.faultproxy.kube import Json
+from chaoskube_faults._proxies.faultproxy.kube import Api, Json
 from chaoskube_faults._proxies.faultproxy.view import Query
 
 from .permissions import needs
@@ -60,6 +60,10 @@ def wanted_replicas(workload: Json) -> int:
     return int(workload["spec"].get("replicas", 1))
 
 
+def is_observed(workload: Json) -> bool:
+    return bool(workload["status"].get("observedGeneration", 0) >= workload["metadata"]["generation"])
+
+
 def pod_query(ns: str | None, selector: LabelSelector) -> Query:
     return Query(kube.PODS, ns, str(selector), keep=slim_pod)
 
@@ -72,7 +76,7 @@ def event_query(ns: str | None, **fields: str) -> Query:
     return Query(kube.EVENTS, ns, fields=",".join(f"{key}={value}" for key, value in fields.items()))
 
 
-def selection_queries(ns: str, selector: LabelSelector) -> list[Query]:
+def selection_queries(ns: str | None, selector: LabelSelector) -> list[Query]:
     """Controllers are chosen by their pods' labels, which the API server cannot filter on."""
     return [pod_query(ns, selector), *(Query(resource, ns) for resource in CONTROLLERS)]
 
@@ -83,6 +87,7 @@ def selection_name(ns: str, selector: LabelSelector) -> str:
 
 @dataclass(frozen=True)
 class Selection:
+    selector: LabelSelector
     pods: list[Json]  # without those that have finished
     controllers: list[Json]
 
@@ -97,13 +102,32 @@ class Selection:
             for item in controllers
             if selector.matches(objects.labels_of(template_of(item))) or item["metadata"]["uid"] in owners
         ]
-        return cls(pods, [item for item in chosen if not objects.is_terminating(item)])
+        return cls(selector, pods, [item for item in chosen if not objects.is_terminating(item)])
+
+    @classmethod
+    def read(cls, api: Api, ns: str | None, selector: LabelSelector) -> Self:
+        return cls.of(selector, [query.list(api) for query in selection_queries(ns, selector)])
 
     @property
     def workloads(self) -> list[Json]:
         """The controllers, without the ReplicaSets that a chosen Deployment manages."""
         chosen = {item["metadata"]["uid"] for item in self.controllers}
         return [item for item in self.controllers if (objects.controller_of(item) or {}).get("uid") not in chosen]
+
+    @property
+    def live_pods(self) -> list[Json]:
+        return [pod for pod in self.pods if not objects.is_terminating(pod)]
+
+    @property
+    def missing(self) -> int:
+        """How many more pods the workloads want. One that has yet to see its latest change counts as wanting one."""
+        whole = [item for item in self.workloads if self.covers(item)]
+        owned = sum(1 for pod in self.live_pods if objects.controller_of(pod))
+        return max(sum(map(wanted_replicas, whole)) - owned, int(not all(map(is_observed, self.controllers))))
+
+    def covers(self, workload: Json) -> bool:
+        """False if the selector picks only some of its pods."""
+        return self.selector.matches(objects.labels_of(template_of(workload)))
 
     def __bool__(self) -> bool:
         return bool(self.pods or self.controllers)

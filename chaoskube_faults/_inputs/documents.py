@@ -20,7 +20,7 @@ class _Loader(yaml.SafeLoader):
         return node.value if ":" in node.value else super().construct_yaml_int(node)
 
 
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_yaml_str)
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda loader, node: node.value)
 _Loader.add_constructor("tag:yaml.org,2002:int", _Loader.construct_yaml_int)
 
 
@@ -64,7 +64,7 @@ def read_manifests(path: Path) -> list[dict[str, Any]]:
     """The Kubernetes objects in a file, or in a folder's files."""
     if path.is_dir():
         return [item for file in documents_in(path) for item in read_manifests(file)]
-    found = []
+    found: list[Any] = []
     for document in read_documents(path):
         listed = isinstance(document, dict) and str(document.get("kind")).endswith("List")
         found += document.get("items") or [] if listed else [document]

@@ -8,8 +8,20 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from .documents import parse_value
 from .images import STOCK_PROXY_IMAGE, Image
-from .values import Count, Duration, ImageName, Name, Namespace, NodePath, Seconds, Several, Share, Text
-from .values import one_of, validated
+from .values import (
+    Count,
+    Duration,
+    ImageName,
+    Name,
+    Namespace,
+    NodePath,
+    Seconds,
+    Several,
+    Share,
+    Text,
+    one_of,
+    validated,
+)
 
 PREFIX = "chaoskube_"
 
@@ -59,4 +71,6 @@ class Settings(BaseModel):
             for key, value in (configuration or {}).items()
             if key.startswith(PREFIX) and value not in (None, "")
         }
-        return validated(cls, {key: value for key, value in given.items() if value not in (None, "")}, "setting", PREFIX)
+        return validated(
+            cls, {key: value for key, value in given.items() if value not in (None, "")}, "setting", PREFIX
+        )

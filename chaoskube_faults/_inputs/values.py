@@ -1,7 +1,7 @@
 """The types of activities' arguments and of settings, and the messages for values that do not fit them."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, get_args
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, PlainValidator, ValidationError
@@ -85,7 +85,7 @@ def one_of(literal: Any) -> BeforeValidator:
 _LABEL = r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?"
 
 type Text = Annotated[str, BeforeValidator(_text)]
-type Several[T] = Annotated[list[T], BeforeValidator(_listed), Field(max_length=MAX_LIST)]
+type Several[T] = Annotated[Sequence[T], BeforeValidator(_listed), Field(max_length=MAX_LIST)]
 type Seconds = Annotated[float, PlainValidator(_seconds)]
 type Duration = Annotated[float, Field(gt=0), BeforeValidator(_seconds)]
 type Rate = Annotated[str, PlainValidator(_rate)]

@@ -43,6 +43,7 @@ class Work:
     objections: list[Objection] = field(default_factory=list)
     creates: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    manifests: list[Json] = field(default_factory=list)  # later steps may name these objects
 
 
 @dataclass(frozen=True)
@@ -83,8 +84,10 @@ class Activity:
         if self.kind == "probe":
             finding: Finding = self.function(ctx, **arguments)
             (log.info if finding.ok else log.warning)("%s: %s", self.name, finding.message)
-            ctx.session.last.note = {key: value for key, value in asdict(finding).items() if key != "final"}
-            return finding.ok
+            ctx.session.last.note = {
+                key: value for key, value in asdict(finding).items() if key not in ("final", "answer")
+            }
+            return finding.answer or finding.ok
         prepared = self.prepare(ctx, arguments)
         guards.enforce(prepared.objections, ctx.allowed)
         for note in prepared.notes:
@@ -153,7 +156,9 @@ def _plain_signature(activity: Activity) -> inspect.Signature:
         default = None if isinstance(info.default, LabelSelector | tuple) or info.default == [] else info.default
         default = inspect.Parameter.empty if info.is_required() else default
         parameters.append(inspect.Parameter(name, kind, default=default, annotation=_json_type(info.annotation)))
-    parameters += [inspect.Parameter(name, kind, default=None, annotation=dict) for name in ("configuration", "secrets")]
+    parameters += [
+        inspect.Parameter(name, kind, default=None, annotation=dict) for name in ("configuration", "secrets")
+    ]
     return inspect.Signature(parameters, return_annotation=bool if activity.kind == "probe" else dict)
 
 

@@ -33,10 +33,14 @@ class Context:
         guards.check_identity(cluster, self.settings)
         return cluster
 
+    @property
+    def started(self) -> float:
+        return math.floor(self.session.started + self.api.clock_skew)
+
     def since(self, look_back: float | None = None) -> float:
         """From when events count, by the cluster's clock: the run's start, or without our control the last minutes."""
-        if look_back is None and self.session.started:
-            return math.floor(self.session.started + self.api.clock_skew)
+        if look_back is None and self.session.controlled:
+            return self.started
         return self.api.now() - (_LOOK_BACK if look_back is None else look_back)
 
     def newest(self, items: list[Json]) -> list[Json]:
@@ -44,7 +48,9 @@ class Context:
         return [item for item in items if objects.created_at(item) >= self.since()] or items
 
     def namespace(self, ns: str) -> Json:
-        upcoming = (item for item in self.session.upcoming if (item["kind"], objects.name_of(item)) == ("Namespace", ns))
+        upcoming = (
+            item for item in self.session.upcoming if (item["kind"], objects.name_of(item)) == ("Namespace", ns)
+        )
         if found := self.api.find(kube.NAMESPACES.at(name=ns)) or next(upcoming, None):
             return found
         known = []

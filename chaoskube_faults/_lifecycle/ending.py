@@ -1,4 +1,4 @@
-"""Ends a fault and verifies that nothing is left, from its record alone: on any machine, with or without its proxies."""
+"""Ends a fault and verifies that nothing is left, from its record alone: on any machine, even without proxies."""
 
 import time
 from collections.abc import Callable
@@ -27,7 +27,7 @@ class Ending:
         self._record = record.Record.of(self.owner)
         self._proxy = self._record.proxy or {}
         self._began = time.monotonic()
-        self._deadline = self._began + self.timeout + self._proxy.get("undo_seconds", 0)
+        self._deadline: float = self._began + self.timeout + self._proxy.get("undo_seconds", 0)
         self._relaunched = 0.0
 
     def undo(self) -> list[str]:
@@ -57,7 +57,10 @@ class Ending:
         if not self._proxy:
             return self._remove_scene()
         self.api.delete(self._record.path)
-        queries = Query.named(kube.CLUSTER_ROLES, self._record.name), pods_of(self._record.name, self._proxy["namespace"])
+        queries = (
+            Query.named(kube.CLUSTER_ROLES, self._record.name),
+            pods_of(self._record.name, self._proxy["namespace"]),
+        )
         with View(self.api, *queries) as view:
             for owners, pods in view.states(self._seconds_left):
                 if not (pending := record.pending_proxies(owners[0]) if owners else []):

@@ -25,7 +25,7 @@ _LIFTED = "the run lifted it"
 _ANSWER_SECONDS = 30
 _LAST_WORDS_SECONDS = 2
 _HINTS = {
-    "hostPath type check": "Set chaoskube_containerd_config_path or chaoskube_containerd_socket to this cluster's path. "
+    "hostPath type check": "Set chaoskube_containerd_config_path or chaoskube_containerd_socket to the nodes' path. "
     "containerd must have a registry `config_path`.",
     "PodSecurity": "Proxies on nodes need a namespace at the `privileged` level: set chaoskube_proxy_namespace.",
     "quota": "Raise the quota, or set chaoskube_proxy_resources or chaoskube_proxy_namespace.",
@@ -185,7 +185,9 @@ class Fault:
             if self.in_force and not self._asked_to_stop and (reason := self._end_reason()):
                 on_time = reason == ON_TIME or (reason == ASKED and self.seconds_left < 1)
                 self._mark_ended(ON_TIME if on_time else reason, early=not on_time)
-                (log.info if on_time else log.warning)("%s ended: %s.", self.result["action"], self.result["ended_because"])
+                (log.info if on_time else log.warning)(
+                    "%s ended: %s.", self.result["action"], self.result["ended_because"]
+                )
 
     def _mark_ended(self, reason: str, *, early: bool) -> None:
         if self.in_force:

@@ -5,7 +5,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from chaoskube_faults._cluster import Api, Json, Query, View
+from chaoskube_faults._cluster.workloads import Selection, event_query, selection_name, selection_queries
+from chaoskube_faults._inputs.selectors import LabelSelector
 
+NOTHING_MATCHES = "nothing-matches"
 _NAMED = 3
 
 
@@ -19,10 +22,11 @@ class Finding:
     symptom: str | None = None  # reports know a mitigation for each
     final: bool = True  # False while waiting may still change the answer
     details: Json = field(default_factory=dict)
+    answer: str | None = None  # what the probe returns, if not `ok`
 
 
 def nothing_matches(what: str) -> Finding:
-    return Finding(False, f"nothing matches {what}", final=False)
+    return Finding(False, f"nothing matches {what}", symptom=NOTHING_MATCHES, final=False)
 
 
 def some_of(lines: Sequence[str]) -> str:
@@ -48,6 +52,18 @@ def settle(
         if view.error:  # lists that stopped changing prove nothing
             raise view.error
     return finding
+
+
+def settle_selection(
+    api: Api, ns: str, selector: LabelSelector, judge: Callable[[Selection, list[Json]], Finding], within: float
+) -> Finding:
+    """`settle` for a judge of some pods, their controllers and the namespace's events."""
+
+    def judge_lists(lists: list[list[Json]]) -> Finding:
+        selection = Selection.of(selector, lists)
+        return judge(selection, lists[-1]) if selection else nothing_matches(selection_name(ns, selector))
+
+    return settle(api, [*selection_queries(ns, selector), event_query(ns)], judge_lists, within)
 
 
 class Stopwatch:

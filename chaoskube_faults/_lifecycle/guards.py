@@ -31,7 +31,10 @@ def enforce(objections: Iterable[Objection], allowed: Iterable[str]) -> None:
 def check_identity(cluster: Cluster, settings: Settings) -> None:
     if settings.expect_context and settings.expect_context != cluster.context:
         raise Refused(f"The experiment expects the context {settings.expect_context}, and this is {cluster}.")
-    if (expected := settings.expect_cluster) and expected.rstrip("/") not in (cluster.name, cluster.address.rstrip("/")):
+    if (expected := settings.expect_cluster) and expected.rstrip("/") not in (
+        cluster.name,
+        cluster.address.rstrip("/"),
+    ):
         uid = cluster.get(kube.NAMESPACES.at(name="kube-system"))["metadata"]["uid"]
         if expected != uid:
             raise Refused(f"The experiment expects the cluster {expected}, and this is {cluster}, with the uid {uid}.")
@@ -49,17 +52,21 @@ def has_opted_out(item: Json) -> bool:
     return objects.labels_of(item).get(OPT_OUT, "false").lower() != "false"
 
 
+def of_place(ctx: "Context", ns: str) -> Iterator[Objection]:
+    namespace = ctx.namespace(ns)
+    if _is_ours(ctx, namespace):
+        raise Refused(f"The proxies run in {ns}, so it can never be a target.")
+    if is_system(ns):
+        yield Objection("system-namespace", f"{ns} is a system namespace")
+    if has_opted_out(namespace):
+        yield Objection("opted-out", f"The namespace {ns} has the label {OPT_OUT}")
+
+
 def of_namespace(ctx: "Context", ns: str, selector: LabelSelector = EVERYTHING) -> Iterator[Objection]:
     if ns == ALL_NAMESPACES:
         yield Objection("cluster-wide", "The selection covers every namespace")
     else:
-        namespace = ctx.namespace(ns)
-        if _is_ours(ctx, namespace):
-            raise Refused(f"The proxies run in {ns}, so it can never be a target.")
-        if is_system(ns):
-            yield Objection("system-namespace", f"{ns} is a system namespace")
-        if has_opted_out(namespace):
-            yield Objection("opted-out", f"The namespace {ns} has the label {OPT_OUT}")
+        yield from of_place(ctx, ns)
     if is_large(ctx):
         chosen = len(pod_query(None if ns == ALL_NAMESPACES else ns, selector).list(ctx.api))
         yield from _of_share(ctx, chosen, _count(ctx.api, kube.PODS), "pods")

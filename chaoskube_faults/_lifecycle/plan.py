@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from chaoskube_faults._cluster import Json, units
 from chaoskube_faults._cluster.permissions import Needs
+from chaoskube_faults._inputs.selectors import LabelSelector
 from chaoskube_faults._inputs.settings import Guard
 
 if TYPE_CHECKING:
@@ -55,6 +56,12 @@ class Plan:
 
     strength: Callable[[list[Json]], list[Strength]] = lambda _: []  # from each proxy's totals
     if_no_hits: str = ""
+
+
+def claim(kind: str, ns: str | None, selector: LabelSelector, **others: list[str]) -> list[Json]:
+    """For `exclusive`. Selectors that ask for different values of one label cannot pick the same object."""
+    labels = {f"label:{term.key}": list(term.values) for term in selector.terms if term.operator == "In"}
+    return [{"kind": [kind], "ns": [ns] if ns else [], **labels, **others}]
 
 
 def delay_strength(delay: float, jitter: float = 0) -> Callable[[list[Json]], list[Strength]]:

@@ -141,7 +141,9 @@ def _pod_spec(name: str, proxy: Json, index: int) -> Json:
     else:
         volumes["/certificates"] = {"secret": {"secretName": name}}
         options += [f"mode=reverse:https://127.0.0.1:1@{_ADMISSION_PORT}", "block_global=false"]
-        options += [f"certs={service}.{proxy['namespace']}.svc=/certificates/{service}" for service in proxy["services"]]
+        options += [
+            f"certs={service}.{proxy['namespace']}.svc=/certificates/{service}" for service in proxy["services"]
+        ]
         placement = {"nodeSelector": {"kubernetes.io/os": "linux"}}
     container = {
         "name": "proxy",

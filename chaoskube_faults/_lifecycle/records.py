@@ -15,7 +15,7 @@ OWNERS = Query(kube.CLUSTER_ROLES, labels=f"{record.MANAGED_BY}={record.MANAGER}
 
 
 def is_record(owner: Json) -> bool:
-    """The role that `rbac` prints carries our label too."""
+    """A label alone does not make a role ours."""
     return record.RECORD in objects.annotations_of(owner)
 
 
@@ -86,9 +86,11 @@ def sweep(api: Cluster) -> None:
         log.warning("%s", " ".join(cleaned["residue"]) or f"Removed {cleaned['name']}, which a dead run had left.")
 
 
-def check_conflicts(api: Cluster, name: str, exclusive: list[Json]) -> None:
+def check_conflicts(api: Cluster, name: str, exclusive: list[Json], *, among_living: bool = False) -> None:
     """Called again once our own record exists, so that two runs that start together cannot both miss each other."""
     for owner in filter(is_record, OWNERS.list(api) if exclusive else ()):
+        if among_living and describe(owner, api.now())["state"] in ("abandoned", "ending"):
+            continue  # gone by the time that the fault is injected
         with suppress(ValueError):
             other = record.Record.of(owner)
             if other.name != name and any(overlap(ours, theirs) for ours in exclusive for theirs in other.exclusive):

@@ -1,5 +1,6 @@
 """A run's temporary workloads. A record of their own owns them, so that they go when the run does."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -9,26 +10,30 @@ from chaoskube_faults._cluster.permissions import needs
 from chaoskube_faults._inputs import Refused
 from chaoskube_faults._inputs.documents import read_manifests
 
-from . import FaultError
+from . import FaultError, guards
 from .ending import Ending
 from .owner import OURS, TO_KEEP_RECORDS, Owner, reference_to, who_am_i
+from .plan import Objection
+from .proxy_objects import locked_down
 
 if TYPE_CHECKING:
     from .context import Context
 
 SHIPPED = Path(__file__).parent.parent / "_experiments"
 SCENE_LABEL = "chaoskube-faults/run"
+CANARY_LABELS = {"app": "chaoskube-canary"}
 TO_SET_SCENES = TO_KEEP_RECORDS | needs("cluster", "update", kube.CLUSTER_ROLES, sub="finalizers")
+TO_SET_SCENES |= needs("cluster", "get", kube.NAMESPACES)
 
 
-def load_manifests(ctx: "Context", names: list[str]) -> list[Json]:
+def load_manifests(names: Sequence[str], folders: list[Path], configuration: Json) -> list[Json]:
     """Each is looked for beside the experiment, in the working folder, then among the shipped experiments."""
     found = []
     for name in names:
-        places = [folder / Path(name).expanduser() for folder in (*ctx.session.folders, Path.cwd(), SHIPPED)]
+        places = [folder / Path(name).expanduser() for folder in (*folders, Path.cwd(), SHIPPED)]
         if not (path := next((place for place in places if place.exists()), None)):
             raise Refused(f"The manifests {name} are neither beside the experiment nor in {Path.cwd()}")
-        found += [_filled(item, ctx.configuration, path) for item in read_manifests(path)]
+        found += [_filled(item, configuration, path) for item in read_manifests(path)]
     return found
 
 
@@ -52,6 +57,34 @@ def _filled(item: Json, configuration: Json, path: Path) -> Json:
     if "${" in (names := f"{filled['metadata'].get('namespace', '')}/{objects.name_of(filled)}"):
         raise Refused(f"{path}: a variable in {names} is not set in the experiment's configuration")
     return filled
+
+
+def objections_to(ctx: "Context", manifests: list[Json], ns: str) -> list[Objection]:
+    """An object that exists is never adopted: removing it afterwards would destroy the user's."""
+    made = {objects.name_of(item) for item in manifests if item["kind"] == "Namespace"}
+    namespaces = set()
+    for manifest in manifests:
+        served = find_kind(ctx.api, manifest)
+        where = manifest["metadata"].get("namespace", ns) if served.namespaced else None
+        namespaces |= {where} if where else set()
+        if ctx.api.find(served.resource.at(where, objects.name_of(manifest))):
+            raise Refused(
+                f"{objects.title_of(manifest)} exists already{f' in {where}' if where else ''}, so the experiment "
+                "cannot create it. To run against what exists, leave the manifests out: --var manifests="
+            )
+    return [objection for name in sorted(namespaces - made) for objection in guards.of_place(ctx, name)]
+
+
+def canary_pod(name: str, container: Json, **spec: object) -> Json:
+    """A pod that passes the `restricted` Pod Security level, and that no Service of the user's selects."""
+    container = {"name": "canary", "securityContext": locked_down(65532), **container}
+    fixed = {"containers": [container], "automountServiceAccountToken": False, "terminationGracePeriodSeconds": 1}
+    return {
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": {"name": name, "labels": CANARY_LABELS},
+        "spec": fixed | spec,
+    }
 
 
 class Scene:

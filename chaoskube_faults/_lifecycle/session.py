@@ -4,6 +4,7 @@ import atexit
 import itertools
 import secrets
 import threading
+import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -22,7 +23,8 @@ if TYPE_CHECKING:
 class Session:
     def __init__(self) -> None:
         self.id = secrets.token_hex(4)
-        self.started: float | None = None  # set by the control
+        self.started = time.time()
+        self.controlled = False
         self.folders: list[Path] = []  # where manifests are looked for
         self.upcoming: list[Json] = []  # objects that the run creates before its faults
         self.step = ""

@@ -27,7 +27,7 @@ def load_archive(registry: Registry, path: Path, name: str | None = None) -> lis
             loaded = []
             for own_name, digest in images:
                 if not (chosen := name or own_name):
-                    raise Refused(f"The image in {path} has no name: give it one with `sandbox load --name`")
+                    raise Refused(f"The image in {path} has no name: give it one with `sandbox load --as`")
                 image = Image.parse(chosen)
                 archive.publish(image.repository, digest, image.tag)
                 loaded.append(str(image))

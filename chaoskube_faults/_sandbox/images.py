@@ -52,7 +52,9 @@ def build_image(folder: Path, command: list[str], layers: list[Files], environme
 
     tars = [_tar(files) for files in layers]
     stored = [
-        store("layer.v1.tar+gzip", gzip.compress(tar, mtime=0)) if len(tar) < _TOO_BIG_TO_GZIP else store("layer.v1.tar", tar)
+        store("layer.v1.tar+gzip", gzip.compress(tar, mtime=0))
+        if len(tar) < _TOO_BIG_TO_GZIP
+        else store("layer.v1.tar", tar)
         for tar in tars
     ]
     config = {

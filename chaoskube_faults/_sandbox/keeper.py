@@ -18,6 +18,7 @@ from typing import NoReturn
 from chaoskube_faults._cluster import Json
 from chaoskube_faults._inputs import Refused
 
+from .applying import apply
 from .archives import load_archive
 from .boot import Sandbox, boot, environment_for
 from .options import Options
@@ -26,10 +27,6 @@ from .sockets import serving
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 _ORPHANED = signal.SIGUSR1
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-
-
-def standing_folder(name: str) -> Path:
-    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "chaoskube-faults" / name
 
 
 def ask(folder: Path, request: Json) -> Json | None:
@@ -44,7 +41,7 @@ def ask(folder: Path, request: Json) -> Json | None:
     return answer
 
 
-def run_command(options: Options, archives: Sequence[Path], command: Sequence[str]) -> int:
+def run_command(options: Options, command: Sequence[str]) -> int:
     """Run `command` against a new sandbox. The keeper is a child, so that it can tidy up after our `kill -9`."""
     parent = os.getpid()
     if keeper := os.fork():
@@ -52,10 +49,10 @@ def run_command(options: Options, archives: Sequence[Path], command: Sequence[st
         for number in _STOP_SIGNALS:
             signal.signal(number, lambda received, _: os.kill(keeper, received))
         return _exit_code(os.waitstatus_to_exitcode(os.waitpid(keeper, 0)[1]))
-    _finish(partial(_keep_for_command, parent, options, archives, command))
+    return _finish(partial(_keep_for_command, parent, options, command))
 
 
-def start_standing(options: Options, archives: Sequence[Path], folder: Path) -> int:
+def start_standing(options: Options, folder: Path) -> int:
     """Start a sandbox that outlives us. Returns an exit code once it is up, or has failed."""
     if ask(folder, {"do": "nothing"}) is not None:
         raise Refused(f"A sandbox named {folder.name} is already up: end it with `sandbox down`, or use --name.")
@@ -67,7 +64,7 @@ def start_standing(options: Options, archives: Sequence[Path], folder: Path) -> 
         return 0 if os.read(reader, 1) else _exit_code(os.waitstatus_to_exitcode(os.waitpid(keeper, 0)[1]))
 
     def keep() -> int:
-        with _kept(options, archives, folder):
+        with _kept(options, folder):
             os.setsid()
             for descriptor in (0, 1, 2):
                 os.dup2(os.open(os.devnull, os.O_RDWR), descriptor)
@@ -75,7 +72,7 @@ def start_standing(options: Options, archives: Sequence[Path], folder: Path) -> 
             while True:
                 signal.pause()
 
-    _finish(keep)
+    return _finish(keep)
 
 
 def _finish(keep: Callable[[], int]) -> NoReturn:
@@ -102,11 +99,12 @@ def _stop(number: int, _: object) -> NoReturn:
 
 
 @contextmanager
-def _kept(options: Options, archives: Sequence[Path], folder: Path) -> Iterator[None]:
+def _kept(options: Options, folder: Path) -> Iterator[None]:
     try:
         with boot(options, folder) as sandbox, taking_requests(sandbox):
-            for archive in archives:
+            for archive in options.archives:
                 print(f"Loaded {', '.join(load_archive(sandbox.registry, archive))}", file=sys.stderr)
+            apply(sandbox.api, options.objects())
             yield
     finally:
         shutil.rmtree(folder, ignore_errors=True)
@@ -146,7 +144,7 @@ def _control_address(folder: Path) -> Iterator[str]:
         os.close(descriptor)
 
 
-def _keep_for_command(parent: int, options: Options, archives: Sequence[Path], command: Sequence[str]) -> int:
+def _keep_for_command(parent: int, options: Options, command: Sequence[str]) -> int:
     libc = ctypes.CDLL(None)
     libc.prctl(_PR_SET_CHILD_SUBREAPER, 1)
     libc.prctl(_PR_SET_PDEATHSIG, _ORPHANED)
@@ -154,7 +152,7 @@ def _keep_for_command(parent: int, options: Options, archives: Sequence[Path], c
         return 1
     folder = Path(tempfile.mkdtemp(prefix="chaoskube-sandbox-"))
     try:
-        with _kept(options, archives, folder):
+        with _kept(options, folder):
             try:
                 process = subprocess.Popen(command, env=os.environ | environment_for(folder))
             except OSError as error:

@@ -2,11 +2,13 @@
 
 import re
 from dataclasses import dataclass
+from pathlib import Path
 
 import yaml
 
 from chaoskube_faults._cluster import Json
 from chaoskube_faults._inputs import Refused
+from chaoskube_faults._inputs.documents import read_manifests
 
 MAX_NODES = 10
 # The shipped experiments need one node with each of these. node-1 and any further node keep the kubelet's defaults.
@@ -18,6 +20,8 @@ class Options:
     kubernetes: str = "1.34"
     nodes: int = 2
     kubelet: tuple[str, ...] = ()  # [NODE:]SETTING=VALUE
+    archives: tuple[Path, ...] = ()
+    manifests: tuple[Path, ...] = ()
 
     def __post_init__(self) -> None:
         version = re.fullmatch(r"1\.(\d+)(\.\d+)?", self.kubernetes)
@@ -26,6 +30,10 @@ class Options:
         if not 1 <= self.nodes <= MAX_NODES:
             raise Refused(f"--nodes {self.nodes}: a sandbox has 1 to {MAX_NODES} nodes")
         self.kubelet_settings()
+        self.objects()
+
+    def objects(self) -> list[Json]:
+        return [item for path in self.manifests for item in read_manifests(path)]
 
     def kubelet_settings(self) -> dict[str, Json]:
         names = [f"node-{number}" for number in range(1, self.nodes + 1)]

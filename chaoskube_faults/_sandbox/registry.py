@@ -65,7 +65,7 @@ class Registry:
 
     def add_blob(self, content: IO[bytes]) -> Json:
         """Store a blob, and return its digest and size."""
-        digest = f"sha256:{hashlib.file_digest(content, 'sha256').hexdigest()}"  # type: ignore[arg-type]
+        digest = f"sha256:{hashlib.file_digest(content, 'sha256').hexdigest()}"  # type: ignore[call-overload]
         content.seek(0)
         with self._machine.create(upload := f"{_ROOT}/blob-{digest}") as file:
             while chunk := content.read(1 << 20):

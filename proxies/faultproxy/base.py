@@ -78,7 +78,7 @@ class FaultAddon[Rules]:
 
     async def running(self) -> None:
         self._loop = asyncio.get_running_loop()
-        ctx.options.update(  # type: ignore[no-untyped-call]
+        ctx.options.update(
             connection_strategy="lazy",
             keep_host_header=True,
             http2=False,  # mitmproxy has back-pressure only on HTTP/1.1

@@ -79,11 +79,15 @@ class Guardian:
         if reason == SILENT:
             self._persist(lambda: self._delete(CLUSTER_ROLES.at(name=scene_name(self._record.run))))
         self._persist(lambda: self._delete(self._record.path))
-        undone = self._persist(lambda: run_steps(self._api, self._record.undo, notes) or True)  # type: ignore[func-returns-value]
+        undone = self._persist(lambda: self._undo(notes))
         self._fault.drain()
         self._fault.emit("ended", notes=sorted(notes))
         if undone:
             self._persist(lambda: release(self._api, self._record, self._index))
+
+    def _undo(self, notes: set[str]) -> bool:
+        run_steps(self._api, self._record.undo, notes)
+        return True
 
     def _delete(self, path: str) -> None:
         with tolerating(401, 403):  # our permissions went with the owner

@@ -75,6 +75,11 @@ def last_seen(event: Json) -> float:
     return epoch(latest) if latest else first_seen(event)
 
 
+def event_order(event: Json) -> tuple[float, str]:
+    """Timestamps have whole seconds. An event's name ends in its creation time in nanoseconds, which breaks ties."""
+    return last_seen(event), name_of(event).rpartition(".")[2]
+
+
 def subject_of(event: Json) -> str:
     return f"{event['involvedObject'].get('kind', '').lower()}/{event['involvedObject'].get('name')}"
 
@@ -82,7 +87,6 @@ def subject_of(event: Json) -> str:
 def events_by_subject(events: list[Json]) -> dict[str, list[Json]]:
     """Each object's events by its uid, oldest first."""
     grouped: dict[str, list[Json]] = {}
-    # Timestamps have whole seconds. An event's name ends in its creation time in nanoseconds, which breaks ties.
-    for event in sorted(events, key=lambda event: (last_seen(event), name_of(event))):
+    for event in sorted(events, key=event_order):
         grouped.setdefault(event["involvedObject"].get("uid", ""), []).append(event)
     return grouped

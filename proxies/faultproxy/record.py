@@ -76,4 +76,6 @@ def pending_proxies(owner: Json) -> list[int]:
 
 def release(api: Api, record: Record, index: int) -> None:
     with tolerating(404):
-        api.patch(record.path, {"metadata": {"$deleteFromPrimitiveList/finalizers": [finalizer(index)]}}, STRATEGIC_PATCH)
+        api.patch(
+            record.path, {"metadata": {"$deleteFromPrimitiveList/finalizers": [finalizer(index)]}}, STRATEGIC_PATCH
+        )

@@ -18,14 +18,21 @@ def _part(client_config: Json, keys: tuple[str, ...]) -> Json:
 
 def _replace(api: Api, path: str, configuration: Json, pointer: str, value: list[Json]) -> Json:
     # With the version in the patch, a change that we have not seen makes it fail with a conflict.
-    version = {"op": "replace", "path": "/metadata/resourceVersion", "value": configuration["metadata"]["resourceVersion"]}
+    version = {
+        "op": "replace",
+        "path": "/metadata/resourceVersion",
+        "value": configuration["metadata"]["resourceVersion"],
+    }
     return api.patch(path, [version, {"op": "replace", "path": pointer, "value": value}], JSON_PATCH)
 
 
-def redirect_webhooks(api: Api, step: Json, configuration: Json) -> None:
-    webhooks = copy.deepcopy(configuration["webhooks"])
+def redirect_webhooks(api: Api, step: Json) -> None:
+    configuration = api.get(step["path"])
+    webhooks = copy.deepcopy(configuration.get("webhooks", []))
     for webhook in webhooks:
         if change := step["webhooks"].get(webhook["name"]):
+            if webhook["clientConfig"] != change["original"]:
+                raise ValueError("its owner has just changed it")
             webhook["clientConfig"] = change["ours"]
             if change["exclusion"]:
                 webhook["namespaceSelector"].setdefault("matchExpressions", []).append(change["exclusion"])

@@ -1,4 +1,4 @@
-"""Replaces the pods that carry an injected grace period: by eviction, with their ordinary one, one of a set at a time."""
+"""Evicts the pods that carry an injected grace period, with their ordinary one, and one of a set at a time."""
 
 import time
 
@@ -50,7 +50,9 @@ def replace_pods(api: Api, ns: str, fault: str) -> list[str]:
             for pod in sorted(carriers, key=is_ready):
                 if is_terminating(pod):
                     continue
-                ready = [other["metadata"]["uid"] for other in pods if _set_of(other) == _set_of(pod) and is_ready(other)]
+                ready = [
+                    other["metadata"]["uid"] for other in pods if _set_of(other) == _set_of(pod) and is_ready(other)
+                ]
                 evicted, before, when = awaited.get(_set_of(pod), ("", 0, 0.0))
                 recovering = evicted in ready or len(ready) < before
                 if is_ready(pod) and recovering and time.monotonic() - when < _REPLACEMENT_SECONDS:

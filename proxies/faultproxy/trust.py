@@ -22,7 +22,7 @@ class Trust:
             "ssl_insecure": not self.verify,
         }
         if changed := {name: value for name, value in wanted.items() if getattr(ctx.options, name) != value}:
-            ctx.options.update(**changed)  # type: ignore[no-untyped-call]
+            ctx.options.update(**changed)
 
 
 @cache

@@ -34,6 +34,7 @@ class AdmissionAddon(FaultAddon[Behaviour]):
 
     async def on_arm(self, rules: Behaviour) -> None:
         self._behaviour = rules
+        await rules.arm()
 
     async def on_lift(self, rules: Behaviour) -> list[str]:
         self._behaviour = self._behaviour or rules

@@ -43,6 +43,9 @@ class Behaviour:
         """Set the flow's response, or send its request elsewhere. Called after the fault's end too."""
         raise NotImplementedError
 
+    async def arm(self) -> None:
+        pass
+
     async def lift(self) -> None:
         pass
 

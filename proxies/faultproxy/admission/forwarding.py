@@ -1,5 +1,8 @@
 """Stands in front of a real webhook: waits, then passes the review on and its answer back."""
 
+import asyncio
+import ssl
+
 from mitmproxy import http, tls
 
 from ..kube import MUTATING, VALIDATING, Json
@@ -13,10 +16,26 @@ class Forwarding(Behaviour):
     _view: View | None = None
     _was_redirected = False
 
+    async def arm(self) -> None:
+        """A webhook that we cannot reach or verify would break as soon as it is redirected."""
+        for target in self.rules["targets"]:
+            trust = ssl.create_default_context(cadata=target["authorities"] or None)
+            trust.verify_flags &= ~ssl.VERIFY_X509_STRICT  # the API server does not demand this either
+            url = http.Request.make("POST", target["url"])
+            try:
+                connecting = asyncio.open_connection(
+                    url.host, url.port, ssl=trust, server_hostname=target["server_name"]
+                )
+                (await asyncio.wait_for(connecting, 10))[1].close()
+            except OSError as error:
+                raise OSError(f"it cannot reach and verify {target['server_name']}: {error!r}") from error
+
     async def handle(self, flow: http.HTTPFlow, review: Json) -> None:
         target = self.rules["targets"][int(flow.request.path_components[-1])]
         ns = review["request"].get("namespace", "")
-        if (ns == self.rules["ns"] if self.rules.get("ns") else ns not in self.rules.get("spared", ())) and self.chooses():
+        if (
+            ns == self.rules["ns"] if self.rules.get("ns") else ns not in self.rules.get("spared", ())
+        ) and self.chooses():
             await self.hold_up(flow)
         query = flow.request.path.partition("?")[2]
         flow.request.url = f"{target['url']}?{query}".rstrip("?")
@@ -25,7 +44,7 @@ class Forwarding(Behaviour):
     def secure_upstream(self, handshake: tls.TlsData) -> None:
         for target in self.rules["targets"]:
             request = http.Request.make("POST", target["url"])
-            if (request.host, request.port) == handshake.conn.address:
+            if (request.host, request.port) == handshake.context.server.address:
                 Trust(target["authorities"]).apply(handshake, target["server_name"])
                 return
 

@@ -6,6 +6,7 @@ proxy dies, that resync releases the claim, so there is nothing to undo.
 
 import asyncio
 import time
+from functools import cached_property
 
 from mitmproxy import http
 
@@ -17,11 +18,10 @@ _GO_AHEAD = ("volume.kubernetes.io/storage-provisioner", "volume.beta.kubernetes
 
 
 class Provisioning(Behaviour):
-    _holds: dict[str, asyncio.Task[None] | None]  # by uid; None once released
-
-    def __init__(self, *arguments: object) -> None:
-        super().__init__(*arguments)  # type: ignore[arg-type]
-        self._holds = {}
+    @cached_property
+    def _holds(self) -> dict[str, asyncio.Task[None] | None]:
+        """By the claim's uid. None once it is released."""
+        return {}
 
     async def handle(self, flow: http.HTTPFlow, review: Json) -> None:
         request = review["request"]

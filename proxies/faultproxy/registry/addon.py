@@ -19,6 +19,9 @@ from .pacer import Link, Pacer, Shape
 from .routing import HOP, VIA, Router, trust_for
 from .rules import BODY_FAILURES, ROUTE_CHECK, Pull, Rules
 
+# A node that has an image's layers still fetches its small config blob. Slowing only that proves nothing.
+_SMALLEST_HIT = 32 << 10
+
 
 @dataclass(frozen=True)
 class Visit:
@@ -49,7 +52,7 @@ class RegistryAddon(FaultAddon[Rules]):
         return Rules.parse(rules)
 
     async def on_arm(self, rules: Rules) -> None:
-        server = ctx.master.addons.get("proxyserver")  # type: ignore[no-untyped-call]
+        server = ctx.master.addons.get("proxyserver")
         self._chain = self._chain_for(rules)
         if self._chain:
             upstreams = self._chain.upstreams()
@@ -105,8 +108,8 @@ class RegistryAddon(FaultAddon[Rules]):
 
     def tls_start_server(self, handshake: tls.TlsData) -> None:
         link = self._link_of(handshake.context.client)
-        if link and handshake.conn.address:
-            self._trusts[link.upstream].apply(handshake, handshake.conn.address[0])
+        if link and handshake.context.server.address:
+            self._trusts[link.upstream].apply(handshake, handshake.context.server.address[0])
 
     def responseheaders(self, flow: http.HTTPFlow) -> None:
         visit: Visit | None = flow.metadata.get("visit")
@@ -116,6 +119,7 @@ class RegistryAddon(FaultAddon[Rules]):
         if ROUTE_CHECK in visit.pull.repositories and self._chain:
             flow.response.status_code, self._seen["routed"] = 404, True
             self._chain.mark_routed()
+            self.emit("totals")
         if visit.to_registry:
             self._router.keep_behind_proxy(flow, visit.entrance, visit.path)
         if challenges := flow.response.headers.get_all("WWW-Authenticate"):
@@ -157,7 +161,7 @@ class RegistryAddon(FaultAddon[Rules]):
 
     def _shape(self, response: http.Response, rules: Rules, pull: Pull) -> Shape | None:
         if rules.bandwidth and pull.kind == "blob":
-            self._count_hit()
+            self.hits += int(response.headers.get("Content-Length", _SMALLEST_HIT)) >= _SMALLEST_HIT
             return Shape(budget=self._budget)
         if rules.failure not in BODY_FAILURES or not self._chooser.picks(rules, pull, self.hits):
             return None

@@ -1,4 +1,4 @@
-"""Two calls of the container runtime's image service. The stock image has no gRPC client, so this speaks just enough."""
+"""Two calls of the container runtime's image service. The stock image has no gRPC client, so this is a tiny one."""
 
 import socket
 import struct

@@ -1,0 +1,5 @@
+"""The `chaoskube-faults` command."""
+
+from .commands import main
+
+__all__ = ["main"]

@@ -1,0 +1,239 @@
+"""Every command and its options. Each imports its work only when it runs, which keeps `--help` quick."""
+
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from chaoskube_faults._inputs import Refused
+
+type _Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+_EXISTING = click.Path(exists=True, path_type=Path)
+_FOLDER = click.Path(file_okay=False, path_type=Path)
+_FAMILIES = click.Choice(["registry", "webhook", "storage", "termination"])
+_INCIDENTS = click.Choice(["slow-pull", "private-image", "rate-limit", "slow-webhook", "slow-volume", "grace-overflow"])
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> None:
+        """A command returns its exit code."""
+        try:
+            ctx.exit(super().invoke(ctx) or 0)
+        except KeyboardInterrupt:
+            ctx.exit(130)
+        except Exception as error:
+            from chaoskube_faults._cluster import ApiError
+
+            from .terminal import complain
+
+            if isinstance(error, click.ClickException | click.exceptions.Exit | click.Abort | BrokenPipeError):
+                raise
+            if not isinstance(error, Refused | ApiError):
+                sys.excepthook(*sys.exc_info())
+                ctx.exit(3)  # Python's own 1 would read as a deviation
+            complain(error)
+            ctx.exit(2)
+
+
+def _together(*decorators: _Decorator) -> _Decorator:
+    def apply(function: Callable[..., Any]) -> Callable[..., Any]:
+        for decorator in reversed(decorators):
+            function = decorator(function)
+        return function
+
+    return apply
+
+
+_sandbox_options = _together(
+    click.option("--kubernetes", metavar="VERSION", help="The sandbox's Kubernetes version.  [default: 1.34]"),
+    click.option("--nodes", type=int, help="How many nodes the sandbox has.  [default: 2]"),
+    click.option("--kubelet", multiple=True, metavar="[NODE:]SETTING=VALUE", help="Such as node-1:maxPods=20."),
+    click.option("--load", "archives", multiple=True, type=_EXISTING, help="An image archive for the sandbox."),
+    click.option("--apply", "manifests", multiple=True, type=_EXISTING, help="Manifests to apply in the sandbox."),
+)
+_run_options = _together(
+    click.option("--sandbox", is_flag=True, help="Boot a throwaway cluster and run there."),
+    click.option("--report-dir", type=_FOLDER, help="Write journals, result.json, JUnit, Markdown and HTML here."),
+    _sandbox_options,
+)
+_variables = click.option("--var", "variables", multiple=True, metavar="KEY=VALUE", help="Set a configuration value.")
+_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+_name = click.option("--name", default="default", show_default=True, help="Which standing sandbox.")
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(package_name="chaoskube-faults", prog_name="chaoskube-faults")
+def main() -> None:
+    """Replay Kubernetes incidents: slow or failing registries, slow webhooks and volumes, extreme grace periods.
+
+    Exit codes: 0 held, 1 deviated, 2 bad input or refused, 3 inconclusive, 4 unclean.
+    """
+
+
+@main.command()
+@click.argument("experiments", nargs=-1, required=True)
+@_variables
+@click.option("--step", is_flag=True, help="Wait for a key before each step of the method.")
+@click.option("--as-expected", is_flag=True, help="Exit 0 if each verdict is the one that its experiment expects.")
+@_run_options
+def run(**options: Any) -> int:
+    """Run experiments: files, folders, or shipped ones by name."""
+    from .running import run
+
+    return run(**options)
+
+
+@main.command("find-limit")
+@click.argument("experiment")
+@click.option(
+    "--var", "variables", multiple=True, required=True, metavar="NAME", help="What to vary. KEY=VALUE sets another."
+)
+@click.option("--from", "low", required=True, metavar="VALUE", help="One end, such as 256kbit/s or 1s.")
+@click.option("--to", "high", required=True, metavar="VALUE", help="The other end.")
+@click.option("--require", "required", metavar="VALUE", help="Exit 1 unless the hypothesis holds at this value.")
+@click.option(
+    "--precision", type=click.FloatRange(1, 50), default=15, show_default=True, help="The gap to stop at, in percent."
+)
+@_run_options
+def find_limit(**options: Any) -> int:
+    """Bisect one variable to where the hypothesis breaks."""
+    from .running import find_limit
+
+    return find_limit(**options)
+
+
+@main.command()
+@click.argument("experiment")
+@_variables
+@_json
+def plan(**options: Any) -> int:
+    """Show what an experiment would do. It only reads."""
+    from .inspecting import plan
+
+    return plan(**options)
+
+
+@main.command()
+@click.option("-n", "--namespace", default="default", show_default=True, help="The namespace that faults will target.")
+@click.option("--live", is_flag=True, help="Also inject and undo each fault, with a selection that matches nothing.")
+@_json
+def doctor(**options: Any) -> int:
+    """Say which faults this cluster supports."""
+    from .inspecting import doctor
+
+    return doctor(**options)
+
+
+@main.command()
+@click.option("--watch", is_flag=True, help="Keep showing them, with pods, nodes and warnings.")
+@_json
+def status(**options: Any) -> int:
+    """List the faults in force."""
+    from .stopping import status
+
+    return status(**options)
+
+
+@main.command()
+@click.argument("names", nargs=-1)
+@_json
+def cleanup(**options: Any) -> int:
+    """End every fault now, or the named ones."""
+    from .stopping import cleanup
+
+    return cleanup(**options)
+
+
+@main.command()
+@click.argument("families", nargs=-1, type=_FAMILIES)
+@click.option("--experiment", "experiments", multiple=True, help="Only what this experiment needs.")
+@_variables
+@click.option("-n", "--namespace", "namespaces", multiple=True, help="A namespace to target.  [default: any]")
+@click.option("--proxy-namespace", default="chaoskube-faults", show_default=True)
+@click.option("--name", default="chaoskube-faults", show_default=True, help="Of the service account and the roles.")
+def rbac(**options: Any) -> None:
+    """Print the least permissions for fault families, as YAML."""
+    from .writing import rbac
+
+    rbac(**options)
+
+
+@main.command()
+@click.argument("incident", type=_INCIDENTS)
+@click.argument("workload")
+@click.option("-n", "--namespace", default="default", show_default=True)
+@click.option("--canary", metavar="IMAGE", help="For slow-pull, the image to pull.  [default: the workload's]")
+@click.option(
+    "-o", "--output", type=click.Path(dir_okay=False, path_type=Path), help="[default: WORKLOAD-INCIDENT.json]"
+)
+def init(**options: Any) -> None:
+    """Write an experiment for a workload, such as deployment/web."""
+    from .writing import init
+
+    init(**options)
+
+
+@main.command()
+@click.argument("journals", nargs=-1, required=True, type=_EXISTING)
+@click.option("--report-dir", type=_FOLDER, default="reports", show_default=True)
+def report(**options: Any) -> int:
+    """Write reports from the journals of `chaos run`."""
+    from .writing import report
+
+    return report(**options)
+
+
+@main.command("list")
+def list_() -> None:
+    """List the shipped experiments."""
+    from .inspecting import list_shipped
+
+    list_shipped()
+
+
+@main.group()
+def sandbox() -> None:
+    """A real throwaway cluster, without Docker."""
+
+
+@sandbox.command("exec", context_settings={"allow_interspersed_args": False})
+@_sandbox_options
+@click.argument("command", nargs=-1, required=True)
+def exec_(command: tuple[str, ...], **options: Any) -> int:
+    """Boot a sandbox, run COMMAND with KUBECONFIG and kubectl, and tear it down."""
+    from .sandboxing import execute
+
+    return execute(command, options)
+
+
+@sandbox.command()
+@_name
+@_sandbox_options
+def up(name: str, **options: Any) -> int:
+    """Boot a sandbox that stays. Use it with: eval "$(chaoskube-faults sandbox up)"."""
+    from .sandboxing import up
+
+    return up(name, options)
+
+
+@sandbox.command()
+@_name
+def down(name: str) -> None:
+    """End a standing sandbox."""
+    from .sandboxing import down
+
+    down(name)
+
+
+@sandbox.command()
+@click.argument("archive", type=_EXISTING)
+@click.option("--as", "image", metavar="IMAGE", help="The name to pull it by.  [default: the archive's own]")
+@click.option("--name", help="Which standing sandbox.  [default: the one in use]")
+def load(**options: Any) -> None:
+    """Load a `docker save` or OCI archive into the sandbox's registry."""
+    from .sandboxing import load
+
+    load(**options)

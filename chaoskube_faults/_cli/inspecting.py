@@ -1,0 +1,94 @@
+"""`plan`, `doctor` and `list`."""
+
+from collections.abc import Sequence
+
+from chaoslib.secret import load_secrets
+
+from chaoskube_faults._cluster import Json, units
+from chaoskube_faults._lifecycle import proxy_objects, session
+from chaoskube_faults._lifecycle.context import Context
+from chaoskube_faults._lifecycle.plan import Plan
+from chaoskube_faults._runs import EXIT_CODES
+from chaoskube_faults._runs.doctor import examine
+from chaoskube_faults._runs.experiment import Experiment, read_experiments, shipped_experiments
+from chaoskube_faults._runs.preflight import Checked, check_steps
+from chaoskube_faults._runs.redaction import Redactor
+
+from .running import parse_variables
+from .terminal import print_json, print_table, say, show_log
+
+_SHOWN = 12
+
+
+def plan(experiment: str, variables: Sequence[str], as_json: bool) -> int:
+    show_log()
+    plans = [_plan(chosen) for chosen in read_experiments([experiment], parse_variables(variables))]
+    if as_json:
+        print_json({"version": 1, "experiments": plans})
+    for found in () if as_json else plans:
+        say(f"{found['title']}\nCluster: {found['cluster']}", "bold")
+        for step in found["steps"]:
+            say(f"\n{step['section'].capitalize()}: {step['name']}")
+            for label, lines in step["facts"].items():
+                for line in [*lines[:_SHOWN], *[f"and {len(lines) - _SHOWN} more"] * (len(lines) > _SHOWN)]:
+                    say(f"  {label:<9}{line}", "red" if label == "blocked" else "")
+        say("\nIt would be refused." if found["blocked"] else "\nNothing stands in the way.", "bold")
+    return EXIT_CODES["refused"] if any(found["blocked"] for found in plans) else 0
+
+
+def _plan(experiment: Experiment) -> Json:
+    steps, configuration = experiment.check(), experiment.configuration()
+    session.begin().folders = [experiment.path.parent]
+    ctx = Context(configuration, next((step.secrets for step in steps if step.definition), {}))
+    checked = check_steps(steps, configuration)
+    shown = [found for found in checked if found.step.activity.get("type") == "action" or found.obstacles]
+    described: Json = Redactor(load_secrets(experiment.content.get("secrets", {}), configuration))(
+        {
+            "title": experiment.content["title"],
+            "cluster": f"{ctx.api}, Kubernetes {ctx.api.version}",
+            "blocked": any(found.obstacles for found in checked),
+            "steps": [{"section": c.step.section, "name": c.step.name, "facts": _facts(ctx, c)} for c in shown],
+        }
+    )
+    return described
+
+
+def _facts(ctx: Context, checked: Checked) -> dict[str, list[str]]:
+    facts = {"blocked": [line for text in checked.obstacles for line in text.splitlines()]}
+    if not checked.step.definition:
+        return {"note": ["This is another extension's action, so it is not checked."]}
+    if not (prepared := checked.prepared):
+        return facts | {"note": [f"Checked when its turn comes: {checked.later}"] * bool(checked.later)}
+    does, creates = prepared.summary, list(prepared.creates)
+    if isinstance(prepared, Plan):
+        does += f", for at most {units.format_seconds(prepared.duration)}"
+        owner = {"metadata": {"name": prepared.site.name, "uid": ""}}
+        made = proxy_objects.all_objects(owner, proxy_objects.describe_proxy(prepared, ctx.settings), {})
+        kinds = ", ".join(dict.fromkeys(resource.kind for resource, _ in made))
+        creates += [f"for its proxy, in {prepared.site.namespace}: ClusterRole, {kinds}"]
+    return {"does": [does], "selects": prepared.targets, "creates": creates, "note": prepared.notes} | facts
+
+
+def doctor(namespace: str, live: bool, as_json: bool) -> int:
+    show_log()
+    ctx = Context({}, {})
+    cluster, findings = f"{ctx.api}, Kubernetes {ctx.api.version}", list(examine(ctx, namespace, live=live))
+    ctx.session.close()
+    if as_json:
+        print_json({"version": 1, "cluster": cluster, "families": findings})
+    else:
+        say(f"Cluster: {cluster}", "bold")
+        for found in findings:
+            say(
+                f"{found['family']}: {'not ' * (not found['supported'])}supported",
+                "green" if found["supported"] else "red",
+            )
+            for line in found["problems"] + found["notes"]:
+                say(f"  {line}")
+    return 0 if all(found["supported"] for found in findings) else 1
+
+
+def list_shipped() -> None:
+    contents = {name: Experiment.read(path).content for name, path in shipped_experiments().items()}
+    rows = [(name, found["extensions"][0]["expected"], found["title"]) for name, found in sorted(contents.items())]
+    print_table(("Name", "On the sandbox", "Title"), rows)

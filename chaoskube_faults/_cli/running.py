@@ -1,0 +1,181 @@
+"""`run` and `find-limit`."""
+
+import os
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from chaoslib import convert_vars
+from chaoslib.exceptions import InterruptExecution
+
+from chaoskube_faults._cluster import Json, units
+from chaoskube_faults._inputs import Refused, suggestion
+from chaoskube_faults._lifecycle import session
+from chaoskube_faults._reports import worst_of, write_json, write_reports
+from chaoskube_faults._reports.wording import explanation
+from chaoskube_faults._runs import EXIT_CODES, RESULT_KEY
+from chaoskube_faults._runs.bisection import Search
+from chaoskube_faults._runs.experiment import Experiment, read_experiments
+from chaoskube_faults._runs.verdict import INTERRUPTED
+
+from . import sandboxing
+from .live import Facilitator
+from .terminal import STYLES, console, errors, print_table, say, show_log
+
+_INSIDE = "_CHAOSKUBE_IN_OWN_SANDBOX"
+
+
+def parse_variables(variables: Sequence[str]) -> Json:
+    for text in variables:
+        try:
+            convert_vars([text])
+        except ValueError:
+            raise Refused(
+                f"--var {text.partition('=')[0]}: give KEY=VALUE, or KEY:TYPE=VALUE such as n:int=3"
+            ) from None
+    return {key.strip(): value for key, value in convert_vars(variables).items()}
+
+
+def make_folder(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        if not os.access(folder, os.W_OK):
+            raise PermissionError(0, "Permission denied")
+    except OSError as error:
+        raise Refused(f"Cannot write to {folder}: {error.strerror}") from error
+
+
+class Series:
+    """Runs experiments one after another, and keeps the reports current in case the next one never ends."""
+
+    def __init__(self, report_dir: Path | None) -> None:
+        self._folder = report_dir
+        self.results: list[Json] = []
+        if report_dir:
+            make_folder(report_dir)
+
+    def check(self, experiments: Sequence[Experiment]) -> None:
+        for experiment in experiments:
+            try:
+                experiment.check()
+            except Refused as error:
+                with suppress(AttributeError, TypeError, KeyError):  # too misshapen even for a journal
+                    self.keep(experiment, experiment.unfinished(refusal=str(error)))
+                raise
+
+    def run(self, experiment: Experiment) -> Json:
+        say(f"\n{experiment.content['title']}", "bold")
+        self._write([*self.results, experiment.unfinished("its runner was killed")[RESULT_KEY]])
+        try:
+            journal = experiment.run()
+        except (KeyboardInterrupt, InterruptExecution):  # between Chaos Toolkit's own handlers
+            journal = experiment.unfinished(INTERRUPTED, residue=session.current().close())
+        result = self.keep(experiment, journal)
+        say(f"  {result['verdict'].upper()}: {result['cause']}", f"bold {STYLES[result['verdict']]}")
+        for line in explanation(result):
+            say(f"    {line}")
+        return result
+
+    def keep(self, experiment: Experiment, journal: Json) -> Json:
+        self.results.append(result := journal[RESULT_KEY])
+        if self._folder:
+            write_json(self._folder / f"journal-{len(self.results):02}-{experiment.path.stem}.json", journal)
+        self._write(self.results)
+        return dict(result)
+
+    def close(self, limit: Json | None = None) -> None:
+        self._write(self.results, limit)
+        if self._folder:
+            say(f"\nReport: {self._folder / 'report.html'}")
+
+    def _write(self, results: list[Json], limit: Json | None = None) -> None:
+        if self._folder:
+            write_reports(self._folder, results, limit)
+
+
+def run(
+    experiments: Sequence[str],
+    variables: Sequence[str],
+    step: bool,
+    as_expected: bool,
+    report_dir: Path | None,
+    **sandbox: Any,
+) -> int:
+    show_log(console, "    ")
+    chosen, series = read_experiments(experiments, parse_variables(variables)), Series(report_dir)
+    series.check(chosen)
+    if (code := _in_sandbox(**sandbox)) is not None:
+        return code
+    with Facilitator(stepping=step).attending():
+        for number, experiment in enumerate(chosen, 1):
+            result = series.run(experiment)
+            if result["interrupted"] or result["verdict"] == "unclean":
+                for skipped in chosen[number:]:
+                    series.keep(skipped, skipped.unfinished("an earlier one was interrupted or unclean", residue=[]))
+                break
+    if len(chosen) > 1 or as_expected:
+        say()
+        rows = [_row(experiment, result) for experiment, result in zip(chosen, series.results, strict=True)]
+        headings = ("Experiment", "Verdict", "Hits", "Time", "Expected")[: 4 + as_expected]
+        print_table(headings, [row[: len(headings)] for row in rows])
+    series.close()
+    if as_expected:
+        surprises = [result for result in series.results if result["verdict"] != (result["expected"] or "held")]
+        return max(EXIT_CODES[worst_of(surprises)], 1) if surprises else 0
+    return EXIT_CODES[worst_of(series.results)]
+
+
+def find_limit(
+    experiment: str,
+    variables: Sequence[str],
+    low: str,
+    high: str,
+    required: str | None,
+    precision: float,
+    report_dir: Path | None,
+    **sandbox: Any,
+) -> int:
+    show_log(console, "    ")
+    names = [text for text in variables if "=" not in text]
+    chosen = read_experiments([experiment], parse_variables([text for text in variables if "=" in text]))
+    if len(names) != 1 or len(chosen) != 1:
+        raise Refused("find-limit takes one experiment, and one --var NAME without a value.")
+    if (name := names[0]) not in chosen[0].declared:
+        raise Refused(f"--var {name}: the experiment's configuration lacks it{suggestion(name, chosen[0].declared)}")
+
+    def trial(value: str) -> Experiment:
+        varied = chosen[0].with_variables({name: value})
+        return replace(varied, content=varied.content | {"title": f"{name} = {value}"})
+
+    search, series = Search(name, low, high, precision / 100, required), Series(report_dir)
+    series.check([trial(low), trial(high)])
+    if (code := _in_sandbox(**sandbox)) is not None:
+        return code
+    with Facilitator(stepping=False).attending():
+        limit = search.run(lambda value: series.run(trial(value)))
+    say()
+    print_table(
+        (name, "Verdict"), [(t["value"], t["verdict"]) for t in sorted(limit["trials"], key=lambda t: t["number"])]
+    )
+    say(f"\n{limit['message']}", "bold")
+    series.close(limit)
+    return int(limit["exit_code"])
+
+
+def _in_sandbox(sandbox: bool, **options: Any) -> int | None:
+    """Runs this same command inside a new sandbox. The Kubernetes client reads KUBECONFIG once, as it is imported."""
+    if not sandbox and any(value not in (None, ()) for value in options.values()):
+        raise Refused("--kubernetes, --nodes, --kubelet, --load and --apply need --sandbox.")
+    if not sandbox or os.environ.pop(_INSIDE, ""):
+        return None
+    os.environ[_INSIDE] = "1"
+    say("Booting the sandbox", "dim", errors)
+    return sandboxing.execute([sys.executable, "-m", "chaoskube_faults", *sys.argv[1:]], options)
+
+
+def _row(experiment: Experiment, result: Json) -> tuple[object, ...]:
+    hits, taken = sum(fault["hits"] for fault in result["faults"]), round(result["ended"] - result["started"])
+    return experiment.path.stem, result["verdict"], hits, units.format_seconds(taken), result["expected"] or "held"

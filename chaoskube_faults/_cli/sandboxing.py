@@ -1,0 +1,75 @@
+"""`sandbox exec`, `up`, `down` and `load`."""
+
+import os
+import re
+import shlex
+import shutil
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+
+from chaoskube_faults._inputs import Refused
+from chaoskube_faults._sandbox import SandboxError
+from chaoskube_faults._sandbox.options import Options
+
+
+def execute(command: Sequence[str], given: dict[str, Any]) -> int:
+    options = _options(given)
+    from chaoskube_faults._sandbox import keeper
+
+    return keeper.run_command(options, command)
+
+
+def up(name: str, given: dict[str, Any]) -> int:
+    options, folder = _options(given), _folder(name)
+    from chaoskube_faults._sandbox import boot, keeper
+
+    if code := keeper.start_standing(options, folder):
+        return code
+    for key, value in boot.environment_for(folder).items():
+        shown = f'{shlex.quote(str(folder / "bin"))}:"$PATH"' if key == "PATH" else shlex.quote(value)
+        click.echo(f"export {key}={shown}")
+    click.echo("The sandbox is up. Use it with those exports, and end it with `sandbox down`.", err=True)
+    return 0
+
+
+def down(name: str) -> None:
+    folder = _folder(name)
+    from chaoskube_faults._sandbox import keeper
+
+    if keeper.ask(folder, {"do": "down"}) is None:
+        shutil.rmtree(folder, ignore_errors=True)  # what a killed one left
+        click.echo(f"No sandbox named {name} is up.")
+    else:
+        click.echo("The sandbox is down.")
+
+
+def load(archive: Path, image: str | None, name: str | None) -> None:
+    standing, in_use = _folder(name or "default"), not name and os.environ.get("CHAOSKUBE_SANDBOX")
+    from chaoskube_faults._sandbox import keeper
+
+    request = {"do": "load", "archive": str(archive.absolute()), "name": image}
+    if not (answer := keeper.ask(Path(in_use) if in_use else standing, request)):
+        raise Refused("No sandbox is up. Start one with `sandbox up`, or give --load to `sandbox exec` or `run`.")
+    click.echo("\n".join(f"Loaded {loaded}" for loaded in answer["images"]))
+
+
+def _require_linux() -> None:
+    """Called before the rest of the sandbox is imported, which works on Linux only."""
+    if not sys.platform.startswith("linux"):
+        raise SandboxError(f"The sandbox needs Linux namespaces, and this is {sys.platform}. Use a Linux VM.")
+
+
+def _options(given: dict[str, Any]) -> Options:
+    _require_linux()
+    return Options(**{key: value for key, value in given.items() if value is not None})
+
+
+def _folder(name: str) -> Path:
+    _require_linux()
+    if not re.fullmatch(r"\w[\w.-]{0,62}", name):
+        raise Refused(f"--name {name!r}: use letters, digits, dots and hyphens")
+    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state").absolute() / "chaoskube-faults" / name

@@ -1,0 +1,82 @@
+"""`rbac`, `init` and `report`."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+import yaml
+from pydantic import BaseModel
+
+from chaoskube_faults._cluster import objects
+from chaoskube_faults._inputs import Refused
+from chaoskube_faults._inputs.documents import read_mapping
+from chaoskube_faults._inputs.values import ImageName, Name, Namespace, validated
+from chaoskube_faults._lifecycle.context import Context
+from chaoskube_faults._reports import worst_of, write_reports
+from chaoskube_faults._runs import EXIT_CODES, roles, templates
+from chaoskube_faults._runs.experiment import read_experiments
+from chaoskube_faults._runs.verdict import result_of
+
+from .running import make_folder, parse_variables
+from .terminal import STYLES, errors, say, show_log
+
+_MAX_JOURNAL_BYTES = 64 << 20
+
+
+class _Names(BaseModel):
+    name: Name = "any"
+    namespaces: Sequence[Namespace] = ()
+    canary: ImageName | None = None
+
+
+def rbac(
+    families: Sequence[str],
+    experiments: Sequence[str],
+    variables: Sequence[str],
+    namespaces: Sequence[str],
+    proxy_namespace: str,
+    name: str,
+) -> None:
+    show_log()
+    validated(_Names, {"name": name, "namespaces": [*namespaces, proxy_namespace]}, "rbac")
+    wanted = roles.needs_of_families(families or roles.FAMILIES) if families or not experiments else frozenset()
+    for experiment in read_experiments(experiments, parse_variables(variables)) if experiments else ():
+        wanted |= roles.needs_of_experiment(experiment)
+    print(yaml.safe_dump_all(roles.role_objects(wanted, name, namespaces, proxy_namespace), sort_keys=False), end="")
+
+
+def init(incident: str, workload: str, namespace: str, canary: str | None, output: Path | None) -> None:
+    show_log()
+    validated(_Names, {"namespaces": [namespace], "canary": canary}, "init")
+    ctx = Context({}, {})
+    found = templates.find_workload(ctx, namespace, workload)
+    experiment, notes = templates.fit(ctx, incident, found, canary)
+    path = output or Path(f"{objects.name_of(found)}-{incident}.json")
+    make_folder(path.parent)
+    is_yaml = path.suffix.lower() in (".yaml", ".yml")
+    try:
+        with path.open("x") as file:
+            file.write(
+                yaml.safe_dump(experiment, sort_keys=False) if is_yaml else json.dumps(experiment, indent=2) + "\n"
+            )
+    except FileExistsError:
+        raise Refused(f"{path} exists already: choose another name with --output.") from None
+    say(f"Wrote {path}. Its strengths and limits are under `configuration`. Next: chaoskube-faults plan {path}")
+    for note in notes:
+        say(f"Note: {note}", "yellow", errors)
+
+
+def report(journals: Sequence[Path], report_dir: Path) -> int:
+    show_log()
+    results = []
+    for path in journals:
+        try:
+            results.append(result_of(read_mapping(path, "journal", _MAX_JOURNAL_BYTES)))
+        except (KeyError, TypeError, AttributeError, ValueError) as error:
+            raise Refused(f"{path} is not a journal of `chaos run`: it lacks or garbles {error}") from error
+    make_folder(report_dir)
+    write_reports(report_dir, results)
+    for result in results:
+        say(f"{result['verdict'].upper()}: {result['title']}", STYLES[result["verdict"]])
+    say(f"Report: {report_dir / 'report.html'}")
+    return EXIT_CODES[worst_of(results)]

@@ -1,0 +1,99 @@
+"""Whether a selection of pods is ready, and if not, which object is to blame and why."""
+
+from collections import Counter
+from typing import NamedTuple
+
+from chaoskube_faults._proxies.faultproxy import objects
+from chaoskube_faults._proxies.faultproxy.kube import Json
+from chaoskube_faults._proxies.faultproxy.units import format_seconds
+
+from . import pulls
+from .workloads import Selection, is_observed, wanted_replicas
+
+_SCHEDULING_SYMPTOMS = {"Too many pods": "pod-slots", "PersistentVolumeClaim": "volume"}
+
+
+class Cause(NamedTuple):
+    text: str
+    symptom: str | None = None
+
+
+def laggards(selection: Selection) -> list[tuple[Json, str]]:
+    """The pods that are not ready, then the workloads that are short of pods or amid a rollout."""
+    found = [(pod, "is not ready") for pod in selection.live_pods if not objects.is_ready(pod)]
+    # A controller's status lags behind its pods, so they are counted as well.
+    ready = Counter((objects.controller_of(pod) or {}).get("uid") for pod in selection.pods if objects.is_ready(pod))
+    for item in selection.controllers:
+        ready[(objects.controller_of(item) or {}).get("uid")] += ready[item["metadata"]["uid"]]
+    for workload in filter(selection.covers, selection.workloads):
+        count, wanted = ready[workload["metadata"]["uid"]], wanted_replicas(workload)
+        if count < wanted:
+            found.append((workload, f"has {count} of {wanted} pods ready"))
+        elif not is_rolled_out(workload):
+            found.append((workload, "has not finished its rollout"))
+    return found
+
+
+def is_rolled_out(workload: Json) -> bool:
+    spec, status, wanted = workload["spec"], workload["status"], wanted_replicas(workload)
+    strategy = spec.get("updateStrategy", {})
+    if workload["kind"] == "Deployment":
+        done = all(status.get(key, 0) == wanted for key in ("replicas", "updatedReplicas", "availableReplicas"))
+    elif strategy.get("type") == "RollingUpdate":
+        updated = status.get("updatedReplicas", status.get("updatedNumberScheduled", 0))
+        done = updated >= wanted - strategy.get("rollingUpdate", {}).get("partition", 0)
+    else:
+        done = True
+    return done and is_observed(workload)
+
+
+class Diagnosis:
+    """Reads causes from a namespace's events."""
+
+    def __init__(self, selection: Selection, events: list[Json], now: float) -> None:
+        self._selection = selection
+        self._events = objects.events_by_subject(events)
+        self._now = now
+
+    def of(self, item: Json, problem: str) -> Cause:
+        cause = self.of_pod(item) if item["kind"] == "Pod" else self._of_workload(item)
+        return Cause(f"{objects.title_of(item)} {problem}" + f": {cause.text}" * bool(cause.text), cause.symptom)
+
+    def events_of(self, item: Json) -> list[Json]:
+        return self._events.get(item["metadata"]["uid"], [])
+
+    def of_pod(self, pod: Json) -> Cause:
+        events = self.events_of(pod)
+        if (scheduled := objects.condition_of(pod, "PodScheduled")).get("status") == "False":
+            message = scheduled.get("message", "").partition(" preemption:")[0]
+            symptom = next((symptom for text, symptom in _SCHEDULING_SYMPTOMS.items() if text in message), None)
+            return Cause(f"{scheduled.get('reason')}, {message}", symptom)
+        if error := pulls.pull_error(pod, events):
+            return Cause(error, f"pull-{pulls.cause_of(error)}")
+        if pulling := pulls.pull_under_way(events):
+            return self._of_pull(pulling)
+        if warning := _latest_warning(events):
+            return Cause(warning)
+        return Cause(", ".join(state.get("reason", "") for state in objects.waiting_states(pod)))
+
+    def _of_pull(self, pulling: Json) -> Cause:
+        node = pulling.get("source", {}).get("host")
+        text = f"{pulling['message']} on {node} for {format_seconds(round(self._now - objects.last_seen(pulling)))}"
+        for other in filter(None, map(pulls.pull_under_way, self._events.values())):
+            earlier = objects.event_order(other) < objects.event_order(pulling)
+            if earlier and other.get("source", {}).get("host") == node and other["message"] != pulling["message"]:
+                return Cause(f"{text}, behind the pull of {objects.subject_of(other)}", "pull-queue")
+        return Cause(f"{text}, with no error", "slow-pull")
+
+    def _of_workload(self, workload: Json) -> Cause:
+        uid = workload["metadata"]["uid"]
+        parts = [item for item in self._selection.controllers if (objects.controller_of(item) or {}).get("uid") == uid]
+        events = sorted((e for item in [workload, *parts] for e in self.events_of(item)), key=objects.event_order)
+        if events and (warning := _latest_warning(events[-1:])):
+            return Cause(warning, "admission" if "webhook" in warning or "Timeout" in warning else None)
+        return Cause("")
+
+
+def _latest_warning(events: list[Json]) -> str | None:
+    warnings = [f"{event['reason']}, {event.get('message', '')}" for event in events if event.get("type") == "Warning"]
+    return warnings[-1] if warnings else None

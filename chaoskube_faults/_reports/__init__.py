@@ -1,0 +1,34 @@
+"""Writes the results of runs for people and for CI."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+from chaoslib import PayloadEncoder
+
+from chaoskube_faults._cluster import Json
+from chaoskube_faults._runs import EXIT_CODES, RESULT_VERSION
+
+from .junit import write_junit
+from .pages import render
+
+
+def worst_of(results: Sequence[Json]) -> str:
+    return max((str(result["verdict"]) for result in results), key=EXIT_CODES.__getitem__)
+
+
+def write_json(path: Path, content: Json) -> None:
+    path.write_text(json.dumps(content, indent=2, cls=PayloadEncoder) + "\n")
+
+
+def write_reports(folder: Path, results: Sequence[Json], limit: Json | None = None) -> None:
+    """`limit` is what `find-limit` found. Its trials are meant to break, so it alone decides the outcome."""
+    verdict = worst_of(results)
+    if limit:
+        verdict = next(word for word, code in EXIT_CODES.items() if code == limit["exit_code"])
+    whole = {"version": RESULT_VERSION, "verdict": verdict, "exit_code": EXIT_CODES[verdict]}
+    whole |= {"limit": limit, "experiments": results}
+    write_json(folder / "result.json", whole)
+    write_junit(folder / "junit.xml", whole)
+    for name in ("summary.md", "report.html"):
+        (folder / name).write_text(render(name, whole), "utf-8", "replace")

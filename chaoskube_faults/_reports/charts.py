@@ -1,0 +1,77 @@
+"""Where things go in the report's timeline and in its plot of trials, in percent of their width."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Callable
+
+from chaoskube_faults._cluster import Json, units
+from chaoskube_faults._runs.lanes import CALM
+
+PHASES = {
+    "admission": "admission",
+    "scheduling": "scheduling",
+    "volume": "waiting for a volume",
+    "queue": "pull queue",
+    "download": "download",
+    "pulling": "pull, unfinished",
+    "pull-failed": "pull failing",
+    "start": "start",
+    "running": "ready",
+    "bound": "bound",
+    "healthy": "healthy",
+    "unhealthy": "not ready",
+    "termination": "termination",
+}
+_OPEN_LANES = 40
+_TICKS = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 1800, 3600, 21600, 86400)
+
+
+def timeline(result: Json) -> Json:
+    recorded = result["timeline"] or {"began": result["started"], "ended": result["ended"], "lanes": [], "omitted": 0}
+    began, length = recorded["began"], max(recorded["ended"] - recorded["began"], 0.001)
+
+    def place(at: float) -> float:
+        return float(round(min(max((at - began) / length, 0), 1) * 100, 2))
+
+    def bar(start: float, end: float, **fields: object) -> Json:
+        lasted = units.format_seconds(end - start)
+        return {"left": place(start), "width": round(place(end) - place(start), 2), "lasted": lasted, **fields}
+
+    def row(lane: Json) -> Json:
+        totals: dict[str, float] = defaultdict(float)
+        for span in lane["phases"]:
+            totals[span["phase"]] += (span["to"] - span["from"]) * (span["phase"] not in CALM)
+        longest = sorted((phase for phase in totals if totals[phase] >= 1), key=lambda phase: -totals[phase])[:2]
+        return lane | {
+            "bars": [bar(span["from"], span["to"], phase=span["phase"]) for span in lane["phases"]],
+            "marks": [warning | {"left": place(warning["at"])} for warning in lane["warnings"]],
+            "waited": sum(totals.values()),
+            "summary": ", ".join(f"{PHASES[phase]} {units.format_seconds(totals[phase])}" for phase in longest),
+        }
+
+    rows = sorted(map(row, recorded["lanes"]), key=lambda lane: (not lane["warnings"], -lane["waited"]))
+    step = next((step for step in _TICKS if length / step <= 8), _TICKS[-1])
+    warnings = Counter((lane["name"], w["reason"], w["message"]) for lane in rows for w in lane["warnings"])
+    return {
+        "faults": [bar(f["began"], f["ended"] or recorded["ended"], fault=f) for f in result["faults"] if f["began"]],
+        "open": sorted(rows[:_OPEN_LANES], key=_reading_order),
+        "folded": sorted(rows[_OPEN_LANES:], key=_reading_order),
+        "omitted": recorded["omitted"],
+        "ticks": [{"left": place(began + at), "text": units.format_seconds(at)} for at in range(0, int(length), step)],
+        "legend": [phase for phase in PHASES if any(b["phase"] == phase for lane in rows for b in lane["bars"])],
+        "warnings": list(warnings.items()),
+    }
+
+
+def trial_plot(limit: Json) -> list[Json]:
+    scale: Callable[[float], float] = math.log if limit["logarithmic"] else float
+    values = [scale(trial["number"]) for trial in limit["trials"]]
+    low, width = min(values), max(values) - min(values) or 1
+    return [
+        trial | {"left": round((at - low) / width * 100, 2)} for trial, at in zip(limit["trials"], values, strict=True)
+    ]
+
+
+def _reading_order(lane: Json) -> tuple[bool, bool, float]:
+    first = lane["phases"][0]["from"] if lane["phases"] else 0
+    return lane["kind"] == "node", lane["kind"] == "claim", first

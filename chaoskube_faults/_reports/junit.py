@@ -1,0 +1,31 @@
+"""JUnit XML: a deviation is a failure, and a run that is inconclusive, refused or unclean is an error."""
+
+from pathlib import Path
+
+from junitparser import Error, Failure, JUnitXml, TestCase, TestSuite
+
+from chaoskube_faults._cluster import Json
+
+from .wording import explanation, printable
+
+
+def write_junit(path: Path, whole: Json) -> None:
+    suite = TestSuite("chaoskube-faults")
+    if limit := whole["limit"]:
+        seconds = sum(result["ended"] - result["started"] for result in whole["experiments"])
+        suite.add_testcase(_case(f"limit of {limit['variable']}", seconds, whole["verdict"], [limit["message"]]))
+    for result in () if limit else whole["experiments"]:
+        lines = [result["cause"], *explanation(result)]
+        suite.add_testcase(_case(result["title"], result["ended"] - result["started"], result["verdict"], lines))
+    document = JUnitXml()
+    document.add_testsuite(suite)
+    document.update_statistics()
+    document.write(str(path), pretty=True)
+
+
+def _case(name: str, seconds: float, verdict: str, lines: list[str]) -> TestCase:
+    case = TestCase(printable(name), "chaoskube-faults", round(seconds, 3))
+    if verdict != "held":
+        case.result = [(Failure if verdict == "deviated" else Error)(printable(lines[0]), verdict)]
+    case.system_out = "\n".join(map(printable, lines))
+    return case

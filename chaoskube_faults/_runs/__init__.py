@@ -1,0 +1,6 @@
+"""A whole experiment's run: the checks before it, the evidence during it and the verdict after it."""
+
+CONTROL = "chaoskube_faults.control"
+RESULT_KEY = "chaoskube"  # where a journal holds the result
+RESULT_VERSION = 1
+EXIT_CODES = {"held": 0, "deviated": 1, "refused": 2, "inconclusive": 3, "unclean": 4}

@@ -1,0 +1,132 @@
+"""Finds the value of one variable at which an experiment's hypothesis stops holding."""
+
+import math
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Self
+
+from chaoskube_faults._cluster import Json, units
+from chaoskube_faults._inputs import Refused
+
+from . import EXIT_CODES
+
+_MAX_STEPS = 12
+
+
+@dataclass(frozen=True)
+class Scale:
+    """Reads and writes a variable's values in the user's units."""
+
+    parse: Callable[[str], float]
+    show: Callable[[float], str]
+    geometric: bool = False
+
+    @classmethod
+    def of(cls, low: str, high: str) -> Self:
+        with suppress(ValueError):
+            units.parse_rate(low), units.parse_rate(high)
+            return cls(units.parse_rate, lambda value: units.format_rate(value, like=high), geometric=True)
+        if low.strip().isdecimal() and high.strip().isdecimal():
+            return cls(float, lambda value: str(round(value)))
+        try:
+            units.parse_seconds(low), units.parse_seconds(high)
+        except ValueError:
+            raise Refused(f"--from {low} --to {high}: give two rates, two times or two whole numbers") from None
+        return cls(units.parse_seconds, units.format_seconds)
+
+    def between(self, one: str, other: str) -> str:
+        a, b = self.parse(one), self.parse(other)
+        return self.show(math.sqrt(a * b) if self.geometric else (a + b) / 2)
+
+
+class _Unknown(Exception):
+    """A trial that tells neither way, twice."""
+
+
+@dataclass
+class Search:
+    variable: str
+    low: str
+    high: str
+    precision: float
+    required: str | None = None
+    trials: list[Json] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.scale = Scale.of(self.low, self.high)
+        ends = sorted(map(self.scale.parse, (self.low, self.high)))
+        if ends[0] == ends[1]:
+            raise Refused(f"--from {self.low} and --to {self.high} are the same value")
+        with suppress(ValueError):
+            if not self.required or ends[0] <= self.scale.parse(self.required) <= ends[1]:
+                return
+        raise Refused(f"--require {self.required}: give a value from {self.low} to {self.high}")
+
+    def run(self, attempt: Callable[[str], Json]) -> Json:
+        """`attempt` runs the experiment with a value and returns its result."""
+        self._attempt = attempt
+        found: Json = {"holds": None, "breaks": None}
+        try:
+            outcome, message = self._search(found)
+        except _Unknown as error:
+            last = self.trials[-1]["verdict"]
+            outcome, message = last, f"No limit was found, because the trial at {error}"
+        return found | {
+            "variable": self.variable,
+            "message": message,
+            "exit_code": EXIT_CODES[outcome],
+            "required": self.required,
+            "logarithmic": self.scale.geometric,
+            "trials": self.trials,
+        }
+
+    def _search(self, found: Json) -> tuple[str, str]:
+        low_holds, high_holds = self._holds(self.low), self._holds(self.high)
+        if low_holds == high_holds:
+            message = f"{self.variable} {'holds' if low_holds else 'breaks'} at both {self.low} and {self.high}"
+            if self.required:
+                return self._against_margin(message, self._holds(self.required))
+            return "inconclusive", f"{message}, so no limit was found between them. Widen the range."
+        good, bad = holds, breaks = (self.low, self.high) if low_holds else (self.high, self.low)
+        for _ in range(_MAX_STEPS):
+            a, b, middle = self.scale.parse(holds), self.scale.parse(breaks), self.scale.between(holds, breaks)
+            if abs(a - b) <= self.precision * max(a, b) or not min(a, b) < self.scale.parse(middle) < max(a, b):
+                break
+            holds, breaks = (middle, breaks) if self._holds(middle) else (holds, middle)
+        # Bisection never contradicts itself, so one more trial on each side looks for a second limit.
+        for value, expected in [(self.scale.between(good, holds), True), (self.scale.between(breaks, bad), False)]:
+            if self._holds(value) != expected:
+                return "inconclusive", (
+                    f"The results are not monotonic: {self.variable} holds at {holds} and breaks at {breaks}, "
+                    f"yet {'breaks' if expected else 'holds'} at {value}."
+                )
+        found |= {"holds": holds, "breaks": breaks}
+        message = f"{self.variable} holds at {holds}, breaks at {breaks}"
+        if not self.required:
+            return "held", f"{message}."
+        a, b, wanted = map(self.scale.parse, (holds, breaks, self.required))
+        undecided = min(a, b) < wanted < max(a, b)
+        return self._against_margin(
+            message, self._holds(self.required) if undecided else abs(wanted - a) < abs(wanted - b)
+        )
+
+    def _against_margin(self, message: str, met: bool) -> tuple[str, str]:
+        return (
+            "held" if met else "deviated",
+            f"{message}. It {'holds' if met else 'does not hold'} at the required {self.required}.",
+        )
+
+    def _holds(self, value: str) -> bool:
+        number = self.scale.parse(value)
+        for trial in self.trials:
+            if trial["number"] == number and trial["verdict"] in ("held", "deviated"):
+                return bool(trial["verdict"] == "held")
+        for _ in range(2):
+            result = self._attempt(value)
+            self.trials.append({"value": value, "number": number, "verdict": result["verdict"]})
+            if result["verdict"] in ("held", "deviated"):
+                return bool(result["verdict"] == "held")
+            if result["verdict"] != "inconclusive" or result.get("interrupted"):
+                break
+        raise _Unknown(f"{value} was {result['verdict']}: {result['cause']}")

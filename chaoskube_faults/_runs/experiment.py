@@ -1,0 +1,149 @@
+"""Experiment files: finding, reading and checking them, and running one through Chaos Toolkit's own runner."""
+
+import copy
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+from chaoslib.activity import ensure_activity_is_valid
+from chaoslib.configuration import load_configuration
+from chaoslib.exceptions import ChaosException
+from chaoslib.experiment import ensure_experiment_is_valid, run_experiment
+from chaoslib.run import initialize_run_journal
+from chaoslib.secret import load_secrets
+from chaoslib.types import Schedule, Strategy
+
+from chaoskube_faults._cluster import Json
+from chaoskube_faults._inputs import Refused, suggestion
+from chaoskube_faults._inputs.documents import documents_in, read_documents, read_mapping
+from chaoskube_faults._inputs.settings import PREFIX
+from chaoskube_faults._lifecycle.scene import SHIPPED, load_manifests
+
+from . import CONTROL, RESULT_KEY
+from .redaction import Redactor
+from .steps import Step, control_of, read_steps
+from .supervisor import host
+from .verdict import judge
+
+
+def shipped_experiments() -> dict[str, Path]:
+    return {file.stem: file for file in documents_in(SHIPPED)}
+
+
+def find_experiments(sources: Sequence[str]) -> list[Path]:
+    """Each is a file, a folder of them, or the name of a shipped one."""
+
+    def files(source: str) -> Iterator[Path]:
+        if Path(source).is_dir():
+            yield from (file for file in documents_in(Path(source)) if not _is_another_kind(file))
+        elif Path(source).exists():
+            yield Path(source)
+        elif source in shipped_experiments():
+            yield shipped_experiments()[source]
+        else:
+            raise Refused(
+                f"{source} is no file, folder or shipped experiment{suggestion(source, shipped_experiments())}"
+            )
+
+    if not (found := [file for source in sources for file in files(source)]):
+        raise Refused(f"{', '.join(sources)} holds no experiment")
+    return found
+
+
+def _is_another_kind(file: Path) -> bool:
+    """Manifests and journals often sit beside experiments."""
+    with suppress(Refused):
+        documents = read_documents(file)
+        return bool(documents) and all(
+            isinstance(d, dict) and d.keys() & {"apiVersion", "steady_states"} for d in documents
+        )
+    return False
+
+
+@dataclass(frozen=True)
+class Experiment:
+    path: Path
+    content: Json
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        content = read_mapping(path, "experiment")
+        for key, kind in {"configuration": dict, "secrets": dict, "controls": list, "method": list}.items():
+            if not isinstance(content.get(key, kind()), kind):
+                raise Refused(f"{path}: `{key}` must be {'a list' if kind is list else 'a mapping'}")
+        return cls(path, content)
+
+    @property
+    def declared(self) -> Json:
+        return dict(self.content.get("configuration", {}))
+
+    def with_variables(self, variables: Mapping[str, Any]) -> Self:
+        """Sets those that it declares, and settings. Text becomes a number where the experiment has one."""
+        configuration = self.declared
+        for key, value in variables.items():
+            if key in configuration or key.startswith(PREFIX):
+                is_number = type(configuration.get(key)) is int and str(value).strip().isdecimal()
+                configuration[key] = int(value) if is_number else value
+        return replace(self, content=self.content | {"configuration": configuration})
+
+    def configuration(self) -> Json:
+        return dict(load_configuration(self.declared))
+
+    def check(self) -> list[Step]:
+        """All that can be checked without a cluster."""
+        try:
+            configuration = self.configuration()
+            secrets = load_secrets(self.content.get("secrets", {}), configuration)
+            # A value that a probe provides is known only once the run begins, and the control checks it then.
+            dynamic = any(isinstance(value, dict) and value.get("type") == "probe" for value in configuration.values())
+            try:
+                steps = [] if dynamic else read_steps(self.content, configuration, secrets)
+            except Refused as error:
+                raise Refused(Redactor(secrets)(str(error))) from None
+            ensure_experiment_is_valid(copy.deepcopy(self.content))
+            for step in steps:
+                if step.section == "abort":
+                    ensure_activity_is_valid(step.activity)
+                if step.definition and "manifests" in step.arguments:
+                    load_manifests(step.arguments["manifests"], [self.path.parent], configuration)
+            self._strategy()
+        except (Refused, ChaosException) as error:
+            raise Refused("\n".join(f"{self.path.name}: {line}" for line in str(error).splitlines())) from error
+        except (AttributeError, TypeError, KeyError, ValueError) as error:
+            raise Refused(f"{self.path.name} is not shaped like an experiment: {error}") from error
+        return steps
+
+    def run(self) -> Json:
+        """Returns the journal, with our result in it."""
+        content = copy.deepcopy(self.content)
+        control = control_of(content) or {"name": "chaoskube", "provider": {"type": "python", "module": CONTROL}}
+        others = [found for found in content.get("controls", ()) if found is not control]
+        content["controls"] = [{"name": control["name"], "provider": control["provider"]}, *others]
+        # Chaos Toolkit's default skips the rollbacks of an interrupted run, which is when they are needed most.
+        rollbacks = content.get("runtime", {}).get("rollbacks") or {"strategy": "always"}
+        host.folder = self.path.absolute().parent
+        journal: Json = run_experiment(content, {"runtime": {"rollbacks": rollbacks}}, None, *self._strategy())
+        return journal if RESULT_KEY in journal else self.unfinished("its control failed")
+
+    def unfinished(self, because: str | None = None, **facts: Any) -> Json:
+        """A journal for a run that has none of its own."""
+        journal: Json = initialize_run_journal(self.content) | {"status": "aborted"}
+        journal[RESULT_KEY] = judge(journal, faults=[], stopped=because, **facts)
+        redacted: Json = Redactor(self.content.get("secrets", {}), self.content)(journal)
+        return redacted
+
+    def _strategy(self) -> tuple[Strategy, Schedule]:
+        hypothesis = self.content.get("runtime", {}).get("hypothesis", {})
+        schedule = Schedule(hypothesis.get("frequency", 1.0), hypothesis.get("fail_fast", False))
+        return Strategy.from_string(hypothesis.get("strategy", "default")), schedule
+
+
+def read_experiments(sources: Sequence[str], variables: Mapping[str, Any]) -> list[Experiment]:
+    experiments = [Experiment.read(path) for path in find_experiments(sources)]
+    declared = {key for experiment in experiments for key in experiment.declared}
+    for key in variables:
+        if key not in declared and not key.startswith(PREFIX):
+            raise Refused(f"--var {key}: no experiment's configuration has it{suggestion(key, declared)}")
+    return [experiment.with_variables(variables) for experiment in experiments]

@@ -1,0 +1,87 @@
+"""What an experiment would do to the cluster, and what stands in its way. It only reads."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from chaoskube_faults._cluster import ApiError, Json, kube, objects, tolerating
+from chaoskube_faults._cluster.discovery import find_kind
+from chaoskube_faults._cluster.permissions import Need, Needs, lacking, needs
+from chaoskube_faults._inputs import Missing, Refused
+from chaoskube_faults._lifecycle import guards, records
+from chaoskube_faults._lifecycle.activity import Work
+from chaoskube_faults._lifecycle.context import Context
+from chaoskube_faults._lifecycle.plan import Plan
+
+from .steps import Step
+
+_TO_MAKE_NAMESPACES = needs("cluster", "create get list watch delete", kube.NAMESPACES)
+
+
+@dataclass
+class Checked:
+    step: Step
+    prepared: Plan | Work | None = None
+    obstacles: list[str] = field(default_factory=list)
+    later: str | None = None  # why it can be checked only when its turn comes
+
+
+def check_steps(steps: list[Step], configuration: Json) -> list[Checked]:
+    checked, foreign_action_ran = [], False
+    for step in steps:
+        checked.append(found := Checked(step))
+        if not step.definition:
+            foreign_action_ran |= step.activity.get("type") == "action"
+            continue
+        ctx = Context(configuration, step.secrets)
+        ctx.api  # noqa: B018  without a cluster nothing else is worth saying
+        try:
+            _check(ctx, found)
+        except Missing as error:
+            if foreign_action_ran:  # which may create it
+                found.later = str(error)
+            else:
+                found.obstacles.append(str(error))
+        except (Refused, ApiError) as error:
+            found.obstacles.append(str(error))
+    return checked
+
+
+def missing_permissions(ctx: Context, wanted: Needs, ns: str | None) -> list[str]:
+    def placed() -> Iterator[tuple[Need, str | None]]:
+        standing = None
+        if any(need.scope == "proxy" for need in wanted):
+            with tolerating(403):
+                standing = ctx.standing_namespace
+            yield from ((need, None) for need in _TO_MAKE_NAMESPACES if not standing)
+        yield from ((need, {"cluster": None, "proxy": standing, "target": ns}[need.scope]) for need in wanted)
+
+    return lacking(ctx.api, list(placed()))
+
+
+def _check(ctx: Context, found: Checked) -> None:
+    step, definition = found.step, found.step.definition
+    assert definition
+    _require(ctx, definition.name, definition.needs, step.ns)
+    if definition.kind == "probe":
+        with tolerating(403):
+            if step.ns:
+                ctx.namespace(step.ns)
+        return
+    found.prepared = prepared = definition.prepare(ctx, step.arguments)
+    if isinstance(prepared, Plan):
+        records.check_conflicts(ctx.api, prepared.site.name, prepared.exclusive, among_living=True)
+    else:
+        ctx.session.upcoming += prepared.manifests
+        for manifest in prepared.manifests:
+            served = find_kind(ctx.api, manifest)
+            wanted = needs("target" if served.namespaced else "cluster", "create", served.resource)
+            _require(ctx, objects.title_of(manifest), wanted, manifest["metadata"].get("namespace", step.ns))
+    guards.enforce(prepared.objections, ctx.allowed)
+
+
+def _require(ctx: Context, subject: str, wanted: Needs, ns: str | None) -> None:
+    if missing := missing_permissions(ctx, wanted, ns):
+        more = f" and {len(missing) - 8} more" * (len(missing) > 8)
+        raise Refused(
+            f"{subject} needs permission to {', '.join(missing[:8])}{more}. `chaoskube-faults rbac` prints the role."
+        )

@@ -1,0 +1,218 @@
+"""What our control does for one experiment, from the checks before it to the cleanup after it."""
+
+import logging
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from chaoslib.exceptions import InterruptExecution
+from chaoslib.exit import exit_gracefully
+
+from chaoskube_faults._cluster import ApiError, Json
+from chaoskube_faults._inputs import Refused
+from chaoskube_faults._lifecycle import FaultError, log, records, session
+from chaoskube_faults._lifecycle.context import Context
+from chaoskube_faults._lifecycle.readiness import await_recovery
+
+from . import RESULT_KEY
+from .abort import AbortConditions
+from .evidence import Recorder
+from .preflight import check_steps
+from .redaction import Redactor
+from .steps import Step, is_ours, read_steps
+from .verdict import INTERRUPTED, judge
+
+_STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGUSR1") if hasattr(signal, name)]
+
+
+@dataclass
+class Host:
+    """The program that runs the experiment. Chaos Toolkit gives a control no way to be told of it."""
+
+    folder: Path | None = None
+    before_step: Callable[[str], None] = lambda section: None
+    supervisor: "Supervisor | None" = None
+
+
+host = Host()
+
+
+@contextmanager
+def _handling(signals: list[int], handler: Callable[[int, Any], None]) -> Iterator[None]:
+    with ExitStack() as stack:
+        for number in signals if threading.current_thread() is threading.main_thread() else ():
+            if signal.getsignal(number) != signal.SIG_IGN:  # nohup stays in force
+                stack.callback(signal.signal, number, signal.signal(number, handler))
+        yield
+
+
+def _shielded() -> AbstractContextManager[None]:
+    return _handling(_STOP_SIGNALS, lambda *_: log.warning("Undoing the faults first. This is not cut short."))
+
+
+def _hang_up(*_: object) -> None:
+    raise InterruptExecution("SIGHUP signal received")
+
+
+class Supervisor:
+    def __init__(self, experiment: Json, configuration: Json, secrets: Json) -> None:
+        self._experiment = experiment
+        self._configuration = configuration
+        self._secrets = secrets
+        self._redactor = Redactor(secrets, experiment, configuration)
+        self._stack = ExitStack()
+        self._steps: list[Step] = []
+        self._refusal: str | None = None
+        self._stopped: str | None = None
+        self._acted = False
+        self._conditions = AbortConditions([], configuration, secrets)
+        self._cluster: Json | None = None
+        self.section = "before"
+        self.session = session.begin()
+        self.recorder: Recorder | None = None
+
+    def begin(self, control: Json, folder: Path | None) -> None:
+        """Raises `InterruptExecution` if the experiment must not run."""
+        self.session.controlled, self.session.folders = True, [folder] if folder else []
+        self._stack.enter_context(_handling([signal.SIGHUP] if hasattr(signal, "SIGHUP") else [], _hang_up))
+        for logger in (log, logging.getLogger("chaostoolkit")):
+            logger.addFilter(self._redactor)
+            self._stack.callback(logger.removeFilter, self._redactor)
+        try:
+            self._check(control)
+        except InterruptExecution:
+            raise
+        except Exception as error:  # Chaos Toolkit would swallow it, and run the experiment unchecked
+            self._refusal = (
+                str(error) if isinstance(error, Refused | ApiError) else f"It could not be checked: {error!r}"
+            )
+            raise InterruptExecution(self._refusal) from error
+        try:
+            self._set_scene()
+        except (Refused, FaultError, ApiError) as error:
+            self._stopped = str(error).rstrip(".")
+            raise InterruptExecution(self._stopped) from error
+
+    def before_method(self) -> None:
+        if self.section == "before":
+            self.section = "method"
+            if problem := self._conditions.first_broken():
+                self._stopped = f"{problem}, before any fault"
+                raise InterruptExecution(self._stopped)
+            self._conditions.watch(self._trip)
+
+    def before_activity(self, activity: Json) -> None:
+        self.session.last.note = None
+        if threading.current_thread() is not threading.main_thread():
+            return
+        self.session.step = self._redactor(str(activity.get("name", "")))
+        host.before_step(self.section)
+        if self.session.closed_to_faults and self.section != "rollback":
+            raise InterruptExecution(self.session.closed_to_faults)
+
+    def after_activity(self, activity: Json, run: Json | None) -> None:
+        if run is None:  # cut off by a signal. Background activities are waited for next, which may take long.
+            if threading.current_thread() is threading.main_thread():
+                self.lift(INTERRUPTED)
+            return
+        if note := getattr(self.session.last, "note", None):
+            run[RESULT_KEY] = note
+        if activity["type"] == "action" and self.section == "method":
+            if run["status"] == "failed" and is_ours(activity):
+                raise InterruptExecution("The rest of the method would prove nothing without this action.")
+            self._acted |= run["status"] == "succeeded"
+
+    def before_rollbacks(self) -> None:
+        self.section = "rollback"
+        self.lift()
+        if not self._acted and (self._refusal or self._stopped):
+            raise InterruptExecution("Nothing was done, so nothing is rolled back.")
+
+    def lift(self, because: str | None = None) -> None:
+        self._conditions.stop()
+        with _shielded():
+            if self.session.in_force():
+                self.session.step = "lift the faults"
+            self.session.closed_to_faults = self.session.closed_to_faults or because
+            self.session.lift(because=self.session.closed_to_faults)
+
+    def finish(self, journal: Json) -> None:
+        self.lift()
+        recovery = None
+        if journal["status"] == "completed" or journal["deviated"]:
+            with suppress(ApiError, KeyboardInterrupt, SystemExit, InterruptExecution):  # the verdict stands without
+                recovery = self._measure_recovery()
+        with _shielded():
+            timeline = self.recorder and self.recorder.timeline()
+            residue = self.close()
+            result = judge(
+                journal,
+                faults=[fault.result for fault in self.session.faults if fault.result["began"]],
+                residue=residue,
+                refusal=self._refusal,
+                stopped=self._stopped or self.session.closed_to_faults,
+                run=self.session.id,
+                cluster=self._cluster,
+                recovery=recovery,
+                timeline=timeline,
+                ended=time.time(),
+            )
+            journal["deviated"] |= result["verdict"] == "deviated"
+            if result["verdict"] not in ("held", "deviated") and journal["status"] == "completed":
+                journal["status"] = "failed"
+            journal.update(self._redactor(journal | {RESULT_KEY: result}))
+            logging.getLogger("chaostoolkit").info("%s: %s", result["verdict"].upper(), journal[RESULT_KEY]["cause"])
+
+    def close(self) -> list[str]:
+        self.lift()
+        with _shielded():
+            self.session.step = "clean up"
+            left = self.session.close()
+        self._stack.close()
+        return left
+
+    def _check(self, control: Json) -> None:
+        self._steps = read_steps(self._experiment, self._configuration, self._secrets, control)
+        self._conditions = AbortConditions(self._steps, self._configuration, self._secrets)
+        if not (ours := [step for step in self._steps if step.definition]):
+            return
+        api = Context(self._configuration, ours[0].secrets).api
+        self._cluster = {"name": str(api), "version": api.version}
+        if any(step.definition.kind == "fault" for step in ours if step.definition):
+            with suppress(ApiError):  # a missing permission is reported next
+                records.sweep(api)
+        checked = check_steps(self._steps, self._configuration)
+        if obstacles := [line for found in checked for line in found.obstacles]:
+            raise Refused("\n".join(dict.fromkeys(obstacles)))
+        self.session.namespaces = sorted({step.ns for step in ours if step.ns})
+        self.recorder = self._stack.enter_context(Recorder(api, self.session.namespaces))
+
+    def _set_scene(self) -> None:
+        for step in self._steps:
+            if step.section == "scene" and step.definition and not self._experiment.get("dry"):
+                self.session.step = step.name
+                host.before_step("scene")
+                step.definition.perform(Context(self._configuration, step.secrets), step.arguments)
+
+    def _trip(self, problem: str) -> None:
+        log.warning("Lifting all faults: %s", problem)
+        self.session.closed_to_faults = problem
+        threading.Thread(target=self.session.abort, args=(problem,)).start()
+        exit_gracefully()
+
+    def _measure_recovery(self) -> Json | None:
+        findings = []
+        for step in self._steps:
+            if step.section == "hypothesis" and step.definition and step.definition.name == "pods_ready":
+                ctx, given = Context(self._configuration, step.secrets), step.arguments
+                if ctx.settings.recovery_timeout and any(fault.result["began"] for fault in self.session.faults):
+                    self.session.step = "wait for recovery"
+                    limit = ctx.settings.recovery_timeout
+                    findings.append(await_recovery(ctx, given["ns"], given["label_selector"], limit, given["at_least"]))
+        worst = max(findings, key=lambda finding: (not finding.ok, finding.measured or 0), default=None)
+        return {key: asdict(worst)[key] for key in ("ok", "message", "measured", "limit")} if worst else None

@@ -1,0 +1,158 @@
+"""Reads a journal, and says what the run showed. The result's format is described in docs/formats.md."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+from chaoslib.hypothesis import within_tolerance
+
+from chaoskube_faults._cluster import Json, objects
+from chaoskube_faults._inputs import Refused
+from chaoskube_faults._lifecycle.findings import NOTHING_MATCHES, counted
+
+from . import EXIT_CODES, RESULT_KEY, RESULT_VERSION
+from .redaction import Redactor
+from .steps import is_ours
+
+INTERRUPTED = "it was interrupted"
+_WRAPPER = "chaoslib.exceptions.ActivityFailed: "
+
+
+class Verdict(NamedTuple):
+    verdict: str
+    cause: str
+    symptom: str | None = None
+
+
+def result_of(journal: Json) -> Json:
+    """What our control wrote, or else as much as the journal alone can tell."""
+    experiment = journal["experiment"]
+    if not (result := journal.get(RESULT_KEY)):
+        outputs = [run.get("output") for run in journal["run"] if is_ours(run["activity"])]
+        result = judge(journal, faults=[out for out in outputs if isinstance(out, dict) and "if_no_hits" in out])
+    if result["version"] > RESULT_VERSION:
+        raise Refused(f"It has result format {result['version']}, which needs a newer chaoskube-faults.")
+    redacted: Json = Redactor(experiment.get("secrets") or {}, experiment)(result)
+    return redacted
+
+
+def judge(
+    journal: Json,
+    *,
+    faults: list[Json],
+    residue: list[str] | None = None,
+    refusal: str | None = None,
+    stopped: str | None = None,
+    **extras: object,
+) -> Json:
+    """`residue` is None if cleanup was not verified. `stopped` is why the run was cut short, where that is known."""
+    probes = list(_probes(journal))
+    verdict = _decide(journal, probes, faults, residue or [], refusal, stopped)
+    extensions = journal["experiment"].get("extensions") or ()
+    return {
+        "version": RESULT_VERSION,
+        "title": journal["experiment"].get("title", ""),
+        **verdict._asdict(),
+        "exit_code": EXIT_CODES[verdict.verdict],
+        "expected": next((found.get("expected") for found in extensions if found["name"] == "chaoskube-faults"), None),
+        "started": objects.epoch(journal["start"]),
+        "ended": objects.epoch(journal.get("end") or journal["start"]),
+        "faults": faults,
+        "probes": probes,
+        "residue": residue,
+        "interrupted": stopped == INTERRUPTED,
+        **dict.fromkeys(("run", "cluster", "recovery", "timeline")),
+        **extras,
+    }
+
+
+def _decide(
+    journal: Json, probes: list[Json], faults: list[Json], residue: list[str], refusal: str | None, stopped: str | None
+) -> Verdict:
+    acted = any(run.get("status") == "succeeded" for run in _actions(journal["run"]))
+    failed_rollbacks = [run for run in journal["rollbacks"] if run.get("status") == "failed" and acted]
+    if left := residue + [f"{_failure(run)} Undo its part by hand." for run in failed_rollbacks]:
+        return Verdict("unclean", " ".join(left))
+    refusals = [run[RESULT_KEY]["error"] for run in journal["run"] if run.get(RESULT_KEY, {}).get("refused")]
+    if refusal or (refusals and not acted):
+        return Verdict("refused", refusal or refusals[0])
+    if doubt := next(_doubts(journal, probes, faults, stopped), None):
+        return Verdict("inconclusive", doubt)
+    if broken := next((probe for probe in probes if probe["met"] is False), None):
+        return Verdict("deviated", f'"{broken["name"]}" no longer held: {broken["message"]}', broken["symptom"])
+    hits = counted(sum(fault["hits"] for fault in faults), "hit")
+    return Verdict("held", f"The steady state held through {hits}: {'; '.join(fault['summary'] for fault in faults)}.")
+
+
+def _doubts(journal: Json, probes: list[Json], faults: list[Json], stopped: str | None) -> Iterator[str]:
+    for probe in probes:
+        if probe["section"] == "before" and probe["met"] is False:
+            yield f'The steady state did not hold before any fault. "{probe["name"]}": {probe["message"]}'
+    if stopped:
+        yield f"The run was cut short: {stopped}."
+    yield from (_failure(run) for run in _actions(journal["run"]) if run.get("status") == "failed")
+    if journal["status"] in ("interrupted", "aborted"):
+        yield f"The run was {journal['status']} before it could tell."
+    if journal["experiment"].get("dry"):
+        yield "This was a dry run."
+    for probe in probes:
+        if probe["crashed"]:
+            yield f'The probe "{probe["name"]}" could not tell: {probe["message"]}'
+        if probe["section"] == "method" and probe["met"] is False and probe["symptom"] == NOTHING_MATCHES:
+            yield f'The probe "{probe["name"]}" had nothing to judge: {probe["message"]}'
+    if not faults:
+        yield "No fault was injected. Add one of chaoskube-faults's to the method."
+    for fault in faults:
+        if fault["ended_early"]:
+            yield f"{fault['action']} ended early: {fault['ended_because']}."
+        if not fault["hits"]:
+            yield f"{fault['action']} hit nothing ({fault['summary']}). {fault['if_no_hits']}"
+    if not any(probe["section"] != "before" and probe["met"] is not None for probe in probes):
+        yield "Nothing was checked during or after the fault. Add a steady-state hypothesis."
+
+
+def _probes(journal: Json) -> Iterator[Json]:
+    states = journal["steady_states"]
+    yield from (_probe("before", run) for run in (states.get("before") or {}).get("probes", ()))
+    method = [run for run in journal["run"] if run["activity"]["type"] == "probe" and "status" in run]
+    yield from (_probe("method", run) for run in method)
+    # Of a probe that ran all along, its first failure tells most, or else its last success.
+    during: dict[str, Json] = {}
+    for run in (run for state in states.get("during") or () if state for run in state["probes"]):
+        if during.get(run["activity"]["name"], {}).get("met") is not False:
+            during[run["activity"]["name"]] = _probe("during", run)
+    yield from during.values()
+    yield from (_probe("after", run) for run in (states.get("after") or {}).get("probes", ()))
+
+
+def _probe(section: str, run: Json) -> Json:
+    activity, note, failed = run["activity"], run.get(RESULT_KEY, {}), run["status"] == "failed"
+    met = run.get("tolerance_met")
+    if met is None and "tolerance" in activity:
+        met = False
+        with suppress(Exception):  # a tolerance that cannot be applied is not met
+            met = not failed and bool(within_tolerance(activity["tolerance"], run["output"]))
+    # Other extensions' probes raise ActivityFailed on purpose when what they check is broken.
+    on_purpose = activity["provider"]["type"] != "python" or "".join(run.get("exception", ())).count(_WRAPPER) > 1
+    return {
+        "section": section,
+        "name": activity["name"],
+        "met": met,
+        "crashed": failed and (is_ours(activity) or not on_purpose or met is None),
+        "message": _error(run) if failed else note.get("message") or f"it gave {str(run['output'])[:200]}",
+        **{key: note.get(key) for key in ("ok", "measured", "limit", "unit", "symptom", "details")},
+    }
+
+
+def _actions(runs: list[Json]) -> list[Json]:
+    return [run for run in runs if run["activity"]["type"] == "action"]
+
+
+def _failure(run: Json) -> str:
+    return f'The action "{run["activity"]["name"]}" failed: {_error(run).rstrip(".")}.'
+
+
+def _error(run: Json) -> str:
+    text = run.get(RESULT_KEY, {}).get("error") or (run.get("exception") or [""])[-1].replace(_WRAPPER, "")
+    return re.sub(r"\s+", " ", text).strip()[:1000]

@@ -1,0 +1,42 @@
+"""Actions for faults of any family."""
+
+from chaoskube_faults._cluster import Json, units
+from chaoskube_faults._inputs.values import Count, Duration, Several, Text
+from chaoskube_faults._lifecycle import FaultError
+from chaoskube_faults._lifecycle.activity import Work, action
+from chaoskube_faults._lifecycle.context import Context
+
+__all__ = ["lift_faults", "wait_for_hits"]
+
+
+@action()
+def lift_faults(ctx: Context, actions: Several[Text] = ()) -> Work:
+    """End this run's faults now and verify that they left nothing: all of them, or those that `actions` started."""
+
+    def do() -> Json:
+        chosen = [fault for fault in ctx.session.faults if not actions or fault.result["action"] in actions]
+        if actions and not chosen:
+            raise FaultError(f"This run has started no fault with {', '.join(actions)}.")
+        ctx.session.lift(chosen)
+        if residue := [line for fault in chosen for line in fault.stop()]:
+            raise FaultError(" ".join(residue))
+        return {"lifted": [fault.result["name"] for fault in chosen]}
+
+    return Work(summary=f"lift {', '.join(actions) or 'all faults'}", do=do)
+
+
+@action()
+def wait_for_hits(ctx: Context, at_least: Count = 1, within: Duration = 60) -> Work:
+    """Wait until this run's latest fault has hit `at_least` requests. Fails if it has not within `within`."""
+
+    def do() -> Json:
+        if not (faults := ctx.session.in_force()):
+            raise FaultError("No fault of this run is in force.")
+        result = faults[-1].result
+        faults[-1].proxies.wait(lambda: result["hits"] >= at_least or result["ended"], within)
+        if result["hits"] < at_least:
+            waited = units.format_seconds(within)
+            raise FaultError(f"{result['action']} had {result['hits']} hits after {waited}. {result['if_no_hits']}")
+        return {"hits": result["hits"]}
+
+    return Work(summary=f"wait for the latest fault's hit number {at_least}", do=do)

@@ -1,0 +1,1 @@
+"""Nodes: whether they are healthy."""

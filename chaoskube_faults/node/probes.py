@@ -1,0 +1,46 @@
+"""Steady-state probes for nodes."""
+
+from collections.abc import Iterator
+
+from chaoskube_faults._cluster import Json, Query, kube, objects, units
+from chaoskube_faults._cluster.permissions import needs
+from chaoskube_faults._cluster.workloads import node_query
+from chaoskube_faults._inputs.selectors import EVERYTHING
+from chaoskube_faults._inputs.values import Seconds, Selector
+from chaoskube_faults._lifecycle.activity import probe
+from chaoskube_faults._lifecycle.context import Context
+from chaoskube_faults._lifecycle.findings import Finding, counted, nothing_matches, settle, some_of
+
+__all__ = ["nodes_healthy"]
+
+_TROUBLES = ("MemoryPressure", "DiskPressure", "PIDPressure", "NetworkUnavailable")
+
+
+@probe(needs("cluster", "list watch", kube.NODES, kube.LEASES))
+def nodes_healthy(ctx: Context, label_selector: Selector = EVERYTHING, within: Seconds = 10) -> Finding:
+    """True once every selected node is Ready, is under no pressure, and has renewed its lease in time."""
+
+    def judge(lists: list[list[Json]]) -> Finding:
+        nodes, leases = lists[0], {objects.name_of(lease): lease["spec"] for lease in lists[1]}
+        if not nodes:
+            return nothing_matches(f"the node selector {label_selector}")
+        problems = [
+            f"{objects.title_of(node)} {problem}"
+            for node in nodes
+            for problem in _problems(node, leases.get(objects.name_of(node), {}), ctx.api.now())
+        ]
+        if problems:
+            return Finding(False, some_of(problems), symptom="node", final=False)
+        return Finding(True, f"{counted(len(nodes), 'node')} healthy")
+
+    return settle(ctx.api, [node_query(label_selector), Query(kube.LEASES, "kube-node-lease")], judge, within)
+
+
+def _problems(node: Json, lease: Json, now: float) -> Iterator[str]:
+    if not objects.is_true(node, "Ready"):
+        yield f"is not Ready: {objects.condition_of(node, 'Ready').get('message', 'it has reported no status')}"
+    yield from (f"has {trouble}" for trouble in _TROUBLES if objects.is_true(node, trouble))
+    if "renewTime" not in lease:
+        yield "has no lease"
+    elif (age := now - objects.epoch(lease["renewTime"])) > lease.get("leaseDurationSeconds", 40):
+        yield f"last renewed its lease {units.format_seconds(age)} ago"

@@ -1,0 +1,1 @@
+"""A slow or failing image registry. See docs/registry.md."""

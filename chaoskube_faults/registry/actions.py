@@ -1,0 +1,204 @@
+"""Faults of an image registry, as the chosen nodes see it."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from chaoskube_faults._cluster import Json, kube, units
+from chaoskube_faults._cluster.permissions import needs
+from chaoskube_faults._inputs import Refused
+from chaoskube_faults._inputs.selectors import EVERYTHING
+from chaoskube_faults._inputs.values import (
+    Count,
+    Duration,
+    ImageName,
+    Name,
+    Namespace,
+    Rate,
+    Registry,
+    Seconds,
+    Selector,
+    Several,
+    Share,
+    Size,
+    Text,
+    Whole,
+    one_of,
+)
+from chaoskube_faults._lifecycle import FaultError, guards
+from chaoskube_faults._lifecycle.activity import TO_INJECT, Work, action, fault
+from chaoskube_faults._lifecycle.context import Context
+from chaoskube_faults._lifecycle.plan import Plan, Strength, delay_strength
+from chaoskube_faults._lifecycle.scene import TO_SET_SCENES, Scene, canary_pod
+from chaoskube_faults._proxies.faultproxy.registry.rules import BODY_FAILURES
+
+from ._eviction import evict, plan_eviction
+from ._interception import TO_INTERCEPT, intercept
+
+__all__ = ["change_bandwidth", "evict_image", "fail_registry", "start_canary", "throttle_registry"]
+
+_Failure = Literal[
+    "token-forbidden",
+    "unauthorized",
+    "rate-limited",
+    "not-found",
+    "server-error",
+    "stall",
+    "reset",
+    "truncate",
+    "corrupt",
+    "latency",
+]
+_Request = Literal["token", "manifest", "blob"]
+_COLD_PULL = "Start a pod during the fault whose image the node lacks: see evict_image and start_canary."
+
+
+@fault(TO_INTERCEPT)
+def throttle_registry(
+    ctx: Context,
+    registry: Registry,
+    bandwidth: Rate,
+    duration: Duration = 600,
+    repositories: Several[Text] = (),
+    node_selector: Selector = EVERYTHING,
+) -> Plan:
+    """Slow downloads from `registry`. On each node, all layers and pulls share one `bandwidth`.
+
+    `repositories` are names or patterns such as `team/*`. A hit is a layer of 32 KiB or more that was slowed.
+    """
+
+    def strength(totals: list[Json]) -> list[Strength]:
+        spent: dict[float, list[Json]] = {}
+        for part in (part for proxy in totals for part in proxy["spent"] if part["seconds"]):
+            spent.setdefault(part["rate"], []).append(part)
+        measured = []
+        for rate, parts in spent.items():
+            size, seconds = (sum(part[key] for part in parts) for key in ("bytes", "seconds"))
+            text = f"{units.format_rate(size / seconds, bandwidth)} over {units.format_size(size)}"
+            measured.append(Strength(units.format_rate(rate, bandwidth), text))
+        return measured or [Strength(bandwidth, None)]
+
+    return intercept(
+        ctx,
+        registry,
+        repositories,
+        node_selector,
+        f"at {bandwidth}",
+        {"bandwidth": bandwidth},
+        duration=duration,
+        strength=strength,
+        if_no_hits=f"No layer was downloaded. {_COLD_PULL}",
+    )
+
+
+@fault(TO_INTERCEPT)
+def fail_registry(
+    ctx: Context,
+    registry: Registry,
+    failure: Annotated[_Failure, one_of(_Failure)],
+    duration: Duration = 600,
+    repositories: Several[Text] = (),
+    node_selector: Selector = EVERYTHING,
+    requests: Several[Annotated[_Request, one_of(_Request)]] = (),
+    share: Share = 1,
+    seed: Whole = 0,
+    times: Count | None = None,
+    after_pulls: Annotated[Whole, Field(ge=0)] = 0,
+    after_bytes: Size | None = None,
+    status: Annotated[Whole, Field(ge=500, le=599)] = 503,
+    retry_after: Seconds = 60,
+    delay: Duration = 10,
+) -> Plan:
+    """Make `registry` fail in one of the ways that docs/registry.md lists. A hit is a request that was failed.
+
+    `requests` limits it to token, manifest or blob requests, `share` to a seeded part of them, and `times` to a
+    number on each node. `after_pulls` lets that many pulls pass first. `after_bytes` is where a blob breaks.
+    """
+    if failure == "token-forbidden" and set(requests) - {"token"}:
+        raise Refused(f"fail_registry: token-forbidden acts on token requests, not on {', '.join(requests)}")
+    if after_bytes is not None and failure not in BODY_FAILURES:
+        raise Refused(f"fail_registry: after_bytes is for {', '.join(BODY_FAILURES)}, not for {failure}")
+    rules = {"failure": failure, "requests": list(requests), "share": share, "seed": seed, "times": times}
+    rules |= {"after_pulls": after_pulls, "after_bytes": after_bytes, "status": status, "retry_after": retry_after}
+
+    def failed(totals: list[Json]) -> list[Strength]:
+        hits, seen = (sum(proxy[key] for proxy in totals) for key in ("hits", "requests"))
+        return [Strength(failure + f" for {share:.0%}" * (share < 1), f"{hits} of {seen} requests")]
+
+    return intercept(
+        ctx,
+        registry,
+        repositories,
+        node_selector,
+        f"is {units.format_seconds(delay)} late" if failure == "latency" else f"fails with {failure}",
+        rules | {"delay": delay},
+        duration=duration,
+        strength=delay_strength(delay) if failure == "latency" else failed,
+        if_no_hits=f"No pull made such a request. {_COLD_PULL}",
+    )
+
+
+@action()
+def change_bandwidth(ctx: Context, bandwidth: Rate, registry: Registry | None = None) -> Work:
+    """Change the rate of this run's throttles, or of those on `registry`. Transfers under way follow at once."""
+
+    def do() -> Json:
+        throttles = [
+            throttle
+            for throttle in ctx.session.in_force()
+            if throttle.rules.get("bandwidth") and registry in (None, throttle.rules["registry"])
+        ]
+        if not throttles:
+            raise FaultError(f"This run has no throttle in force on {registry or 'any registry'}.")
+        for throttle in throttles:
+            throttle.change(bandwidth=bandwidth)
+        return {"changed": [throttle.result["name"] for throttle in throttles]}
+
+    return Work(summary=f"change the bandwidth to {bandwidth}", do=do)
+
+
+@action(TO_INJECT)
+def evict_image(
+    ctx: Context, image: Annotated[Several[ImageName], Field(min_length=1)], node_selector: Selector = EVERYTHING
+) -> Work:
+    """Remove images from the nodes' caches, so that the next pull is cold. Running pods are not affected."""
+    plan = plan_eviction(ctx, image, node_selector)
+    return Work(
+        summary=plan.summary,
+        targets=plan.targets,
+        objections=plan.objections,
+        notes=plan.notes,
+        do=lambda: evict(ctx, plan),
+    )
+
+
+@action(TO_INJECT | TO_SET_SCENES | needs("target", "create", kube.PODS))
+def start_canary(
+    ctx: Context,
+    image: ImageName,
+    ns: Namespace = "default",
+    node_selector: Selector = EVERYTHING,
+    pull_secret: Name | None = None,
+    pull_only: bool = False,
+) -> Work:
+    """Evict `image`, then start a pod with it on each node, labelled `app=chaoskube-canary`, until the run ends.
+
+    With `pull_only` the image is never run: the pod stops at `CreateContainerConfigError`.
+    """
+    plan = plan_eviction(ctx, [image], node_selector)
+    container: Json = {"image": str(image), "imagePullPolicy": "IfNotPresent"}
+    if pull_only:
+        container["envFrom"] = [{"configMapRef": {"name": f"pull-only-{ctx.session.id}"}}]
+    shared = {"tolerations": [{"operator": "Exists"}], "imagePullSecrets": [{"name": pull_secret}] * bool(pull_secret)}
+    pods = [
+        canary_pod(f"canary-{plan.site.name.split('-', 2)[2]}-{number}", container, nodeName=node, **shared)
+        for number, node in enumerate(plan.nodes)
+    ]
+    return Work(
+        summary=f"{plan.summary}, and pull it there again",
+        targets=plan.targets,
+        objections=[*plan.objections, *guards.of_place(ctx, ns)],
+        notes=plan.notes,
+        creates=[f"a pod in {ns} on each node"],
+        do=lambda: evict(ctx, plan) | {"created": Scene.of(ctx).add(pods, ns)},
+    )

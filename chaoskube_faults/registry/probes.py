@@ -1,0 +1,151 @@
+"""Probes for image pulls."""
+
+from dataclasses import asdict, replace
+
+from chaoskube_faults._cluster import Json, objects, pulls
+from chaoskube_faults._cluster.readiness import Diagnosis
+from chaoskube_faults._cluster.workloads import TO_READ_WORKLOADS, Selection, selection_name
+from chaoskube_faults._inputs.selectors import EVERYTHING, LabelSelector
+from chaoskube_faults._inputs.values import Duration, Namespace, Seconds, Selector
+from chaoskube_faults._lifecycle import FaultError
+from chaoskube_faults._lifecycle.activity import probe
+from chaoskube_faults._lifecycle.context import Context
+from chaoskube_faults._lifecycle.findings import Finding, counted, nothing_matches, settle_selection, some_of
+from chaoskube_faults._lifecycle.readiness import await_recovery
+
+__all__ = [
+    "no_pods_stuck_creating",
+    "no_pull_failures",
+    "pull_failure_cause",
+    "pulls_finish_within",
+    "recovers_within",
+]
+
+
+@probe(TO_READ_WORKLOADS)
+def pulls_finish_within(
+    ctx: Context,
+    limit: Duration,
+    ns: Namespace = "default",
+    label_selector: Selector = EVERYTHING,
+    max_queued: Seconds | None = None,
+    max_download: Duration | None = None,
+) -> Finding:
+    """True if each pull of the run took at most `limit`, by the kubelet's own times for queueing and download.
+
+    It waits for pulls under way, and is false if the selected pods pulled nothing.
+    """
+
+    def excess(pull: pulls.FinishedPull) -> float:
+        parts = [(pull.queued + pull.download, limit), (pull.queued, max_queued), (pull.download, max_download)]
+        return max(taken - allowed for taken, allowed in parts if allowed is not None)
+
+    def judge(selection: Selection, events: list[Json]) -> Finding:
+        diagnosis = Diagnosis(selection, events, ctx.api.now())
+        recent = [event for event in selection.concerned_by(events) if objects.last_seen(event) >= ctx.since()]
+        done = [(objects.subject_of(event), pull) for event in recent if (pull := pulls.finished_pull(event))]
+        if (worst := max(done, key=lambda found: excess(found[1]), default=None)) is None or excess(worst[1]) <= 0:
+            for pod in filter(_lacks_image, selection.live_pods):
+                cause = diagnosis.of(pod, "has no image yet")
+                return Finding(False, cause.text, None, limit, symptom=cause.symptom, final=False)
+        if not worst:
+            return nothing_matches(f"a pull for {selection_name(ns, label_selector)}: the images were cached")
+        subject, pull = worst
+        ok, details = excess(pull) <= 0, {"pulls": [{"pod": pod} | asdict(found) for pod, found in done[:100]]}
+        finding = Finding(ok, f"{subject} {pull}", pull.queued + pull.download, limit, details=details)
+        return replace(finding, final=not selection.missing) if ok else replace(finding, symptom=pull.symptom)
+
+    return settle_selection(ctx.api, ns, label_selector, judge, limit + 2)
+
+
+@probe(TO_READ_WORKLOADS)
+def no_pods_stuck_creating(
+    ctx: Context, ns: Namespace = "default", label_selector: Selector = EVERYTHING, limit: Duration = 60
+) -> Finding:
+    """True unless a pod stays in `ContainerCreating` for longer than `limit`. It waits for those that are in it."""
+
+    def judge(selection: Selection, events: list[Json]) -> Finding:
+        now = ctx.api.now()
+        creating = {objects.name_of(pod): now - _scheduled_at(pod) for pod in selection.live_pods if _is_creating(pod)}
+        if not (stuck := [pod for pod in selection.pods if creating.get(objects.name_of(pod), 0) > limit]):
+            settled = not creating and not selection.missing
+            return Finding(True, f"none of {counted(len(selection.pods), 'pod')} is stuck", final=settled)
+        causes = [Diagnosis(selection, events, now).of(pod, "is stuck in ContainerCreating") for pod in stuck[:5]]
+        message = some_of([cause.text for cause in causes] + [""] * (len(stuck) - len(causes)))
+        return Finding(False, message, round(max(creating.values())), limit, symptom=causes[0].symptom)
+
+    return settle_selection(ctx.api, ns, label_selector, judge, limit + 2)
+
+
+@probe(TO_READ_WORKLOADS)
+def no_pull_failures(
+    ctx: Context, ns: Namespace = "default", label_selector: Selector = EVERYTHING, within: Seconds = 30
+) -> Finding:
+    """True if no selected pod fails to get its image, or still waits for it after `within`.
+
+    Its details in the journal list the pods by cause.
+    """
+    return _pull_failures(ctx, ns, label_selector, within)
+
+
+@probe(TO_READ_WORKLOADS)
+def pull_failure_cause(
+    ctx: Context, ns: Namespace = "default", label_selector: Selector = EVERYTHING, within: Seconds = 30
+) -> Finding:
+    """The commonest cause of failing pulls, as text for a tolerance.
+
+    One of `auth`, `rate-limit`, `missing`, `corrupt`, `server`, `network`, `still-waiting` and `none`. False if
+    nothing matches.
+    """
+    finding = _pull_failures(ctx, ns, label_selector, within)
+    return replace(finding, answer="none" if finding.ok else next(iter(finding.details), None))
+
+
+@probe(TO_READ_WORKLOADS)
+def recovers_within(
+    ctx: Context, ns: Namespace = "default", label_selector: Selector = EVERYTHING, limit: Duration = 60
+) -> Finding:
+    """True if the pods are ready at most `limit` after the run's faults ended, plus the kubelet's pull back-off."""
+    if ctx.session.in_force():
+        raise FaultError("recovers_within: a fault is still in force. Put lift_faults before this probe.")
+    return await_recovery(ctx, ns, label_selector, limit)
+
+
+def _pull_failures(ctx: Context, ns: str, selector: LabelSelector, within: float) -> Finding:
+    def judge(selection: Selection, events: list[Json]) -> Finding:
+        by_pod, failures = objects.events_by_subject(events), dict[str, list[str]]()
+        for pod in selection.live_pods:
+            own = by_pod.get(pod["metadata"]["uid"], [])
+            if error := pulls.pull_error(pod, own):
+                failures.setdefault(pulls.cause_of(error), []).append(f"{objects.title_of(pod)}: {error}")
+            elif pulling := pulls.pull_under_way(own):
+                failures.setdefault("still-waiting", []).append(f"{objects.title_of(pod)}: {pulling['message']}")
+        if not failures:
+            settled = not selection.missing and not any(map(_lacks_image, selection.live_pods))
+            return Finding(True, f"no pull fails for {counted(len(selection.pods), 'pod')}", final=settled)
+        ranked = sorted(failures, key=lambda cause: (cause == "still-waiting", -len(failures[cause])))
+        message = some_of(
+            [f"{cause} for {counted(len(failures[cause]), 'pod')}, as {failures[cause][0]}" for cause in ranked]
+        )
+        waiting, details = ranked[0] == "still-waiting", {cause: failures[cause][:100] for cause in ranked}
+        symptom = "slow-pull" if waiting else f"pull-{ranked[0]}"
+        return Finding(False, message, symptom=symptom, final=not waiting, details=details)
+
+    return settle_selection(ctx.api, ns, selector, judge, within)
+
+
+def _is_creating(pod: Json) -> bool:
+    """A pod whose first pull is still under way may have no container status yet."""
+    statuses = objects.container_statuses(pod)
+    reasons = {state.get("reason") for state in objects.waiting_states(pod)}
+    initializing = "PodInitializing" in reasons and not any("running" in status["state"] for status in statuses)
+    return bool(pod["spec"].get("nodeName")) and (not statuses or "ContainerCreating" in reasons or initializing)
+
+
+def _lacks_image(pod: Json) -> bool:
+    return not pod["spec"].get("nodeName") or _is_creating(pod) or bool(pulls.pull_error(pod, []))
+
+
+def _scheduled_at(pod: Json) -> float:
+    scheduled = objects.condition_of(pod, "PodScheduled").get("lastTransitionTime")
+    return objects.epoch(scheduled) if scheduled else objects.created_at(pod)

@@ -1,0 +1,1 @@
+"""Slow volume provisioning. See docs/storage.md."""

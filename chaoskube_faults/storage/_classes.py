@@ -1,0 +1,29 @@
+"""Storage classes, and which of them a hold can act on."""
+
+from chaoskube_faults._cluster import Api, Json, Query, kube, objects
+from chaoskube_faults._inputs import Missing, suggestion
+
+# These in-tree names are served by a CSI driver, which waits for the controller's annotation like any other.
+_MIGRATED = ("aws-ebs", "gce-pd", "azure-disk", "azure-file", "cinder", "vsphere-volume", "portworx-volume")
+_DEFAULT = "storageclass.kubernetes.io/is-default-class"
+
+
+def storage_classes(api: Api, name: str | None = None) -> list[Json]:
+    found = Query(kube.STORAGE_CLASSES).list(api)
+    if name and name not in map(objects.name_of, found):
+        raise Missing(f"The storage class {name!r} does not exist{suggestion(name, map(objects.name_of, found))}")
+    return [item for item in found if name in (None, objects.name_of(item))]
+
+
+def class_of(api: Api, claim_spec: Json) -> Json | None:
+    if (name := claim_spec.get("storageClassName")) is not None:
+        return storage_classes(api, name)[0] if name else None
+    defaults = [item for item in storage_classes(api) if objects.annotations_of(item).get(_DEFAULT) == "true"]
+    return max(defaults, key=objects.created_at, default=None)
+
+
+def why_unholdable(storage_class: Json) -> str | None:
+    provisioner = storage_class["provisioner"]
+    if not provisioner.startswith("kubernetes.io/") or provisioner.endswith(_MIGRATED):
+        return None
+    return f"The class {objects.name_of(storage_class)} cannot be held: {provisioner} is no external provisioner."

@@ -1,0 +1,127 @@
+"""Faults of volume provisioning."""
+
+from chaoskube_faults._cluster import Json, kube, objects, units
+from chaoskube_faults._cluster.permissions import needs
+from chaoskube_faults._cluster.workloads import TO_READ_WORKLOADS, Selection, only, selection_name, template_of
+from chaoskube_faults._inputs import Missing, Refused
+from chaoskube_faults._inputs.selectors import EVERYTHING
+from chaoskube_faults._inputs.values import (
+    ALL_NAMESPACES,
+    Duration,
+    Name,
+    Namespace,
+    NamespaceOrAll,
+    Seconds,
+    Selector,
+    Whole,
+)
+from chaoskube_faults._lifecycle import guards
+from chaoskube_faults._lifecycle.activity import Work, action, fault
+from chaoskube_faults._lifecycle.admission import TO_GRANT, TO_MUTATE, Admission, rule
+from chaoskube_faults._lifecycle.context import Context
+from chaoskube_faults._lifecycle.plan import Plan, claim, delay_strength
+from chaoskube_faults._lifecycle.scene import CANARY_LABELS, TO_SET_SCENES, Scene, canary_pod
+
+from ._classes import class_of, storage_classes, why_unholdable
+from .probes import SCALE_UP_DELAY
+
+__all__ = ["delay_provisioning", "start_volume_canary"]
+
+_TO_RELEASE = needs("target", "patch", kube.CLAIMS)
+_TO_READ_CLASSES = needs("cluster", "list", kube.STORAGE_CLASSES)
+
+
+@fault(TO_MUTATE | TO_GRANT | _TO_RELEASE | _TO_READ_CLASSES)
+def delay_provisioning(
+    ctx: Context,
+    ns: NamespaceOrAll,
+    delay: Duration,
+    duration: Duration = 600,
+    storage_class: Name | None = None,
+    label_selector: Selector = EVERYTHING,
+    jitter: Seconds = 0,
+    seed: Whole = 0,
+) -> Plan:
+    """Start the provisioning of each new claim `delay` later, give or take `jitter`. A hit is a claim that was held.
+
+    `label_selector` picks claims, not pods. A StatefulSet's claims carry the labels of its selector.
+    """
+    classes = {objects.name_of(item): why_unholdable(item) for item in storage_classes(ctx.api, storage_class)}
+    held, notes = [name for name in classes if not classes[name]], list(filter(None, classes.values()))
+    if not held:
+        raise Refused(" ".join(notes) or "The cluster has no storage class, so nothing is provisioned.")
+    admission, one_ns = Admission(ctx.new_site()), None if ns == ALL_NAMESPACES else ns
+    namespaces = guards.namespace_selector(ctx, ns)
+    return admission.plan(
+        [admission.webhook("hold", [rule(kube.CLAIMS, "UPDATE")], namespaces, label_selector)],
+        summary=f"claims for {selection_name(ns, label_selector)} wait {units.format_seconds(delay)}",
+        duration=duration,
+        targets=[f"new claims of class {name} for {selection_name(ns, label_selector)}" for name in held],
+        objections=list(guards.of_namespace(ctx, ns, label_selector)),
+        notes=notes,
+        rules={"behaviour": "provisioning", "classes": held, "delay": delay, "jitter": jitter, "seed": seed},
+        grants=_TO_RELEASE,
+        target_ns=one_ns,
+        exclusive=claim("provisioning", one_ns, label_selector, classes=held),
+        strength=delay_strength(delay, jitter),
+        if_no_hits="No selected claim needed a new volume. Create one during the fault: see start_volume_canary.",
+    )
+
+
+@action(
+    TO_SET_SCENES
+    | TO_READ_WORKLOADS
+    | _TO_READ_CLASSES
+    | needs("target", "create", kube.PODS)
+    | needs("target", "get", kube.CLAIMS)
+)
+def start_volume_canary(ctx: Context, ns: Namespace, label_selector: Selector) -> Work:
+    """Start an idle pod that asks for new volumes like the selected workload's, and remove both when the run ends.
+
+    The pod and its claims are labelled `app=chaoskube-canary`. It takes on the workload's scale-up delay annotation,
+    node selector and tolerations. The workload itself is not touched.
+    """
+    upcoming = [item for item in ctx.session.upcoming if label_selector.matches(objects.labels_of(template_of(item)))]
+    workloads = [*Selection.read(ctx.api, ns, label_selector).workloads, *filter(template_of, upcoming)]
+    workload, specs = next(((item, found) for item in workloads if (found := _claims(ctx, ns, item))), ({}, []))
+    if not specs:
+        raise Missing(f"No workload with a volume claim matches {selection_name(ns, label_selector)}")
+    for storage_class in filter(None, (class_of(ctx.api, spec) for spec in specs)):
+        if storage_class.get("reclaimPolicy") == "Retain":
+            raise Refused(f"The class {objects.name_of(storage_class)} retains volumes, so a canary would leave one.")
+    template = template_of(workload)
+    volumes = [
+        {
+            "name": f"v{number}",
+            "ephemeral": {"volumeClaimTemplate": {"metadata": {"labels": CANARY_LABELS}, "spec": spec}},
+        }
+        for number, spec in enumerate(specs)
+    ]
+    pod = canary_pod(
+        ctx.session.new_name().replace("chaoskube-faults", "canary"),
+        {"image": str(ctx.settings.proxy_image), "command": ["sh", "-c", "trap exit TERM; sleep 86400 & wait"]},
+        volumes=volumes,
+        **only(template["spec"], "nodeSelector", "tolerations"),
+    )
+    pod["metadata"]["annotations"] = only(objects.annotations_of(template), SCALE_UP_DELAY)
+    return Work(
+        summary=f"start a pod with new volumes like those of {objects.title_of(workload)}",
+        objections=list(guards.of_place(ctx, ns)),
+        creates=[f"a pod and its claims in {ns}"],
+        do=lambda: {"created": Scene.of(ctx).add([pod], ns)},
+    )
+
+
+def _claims(ctx: Context, ns: str, workload: Json) -> list[Json]:
+    claims = list(workload["spec"].get("volumeClaimTemplates", ()))
+    for volume in template_of(workload)["spec"].get("volumes", ()):
+        if "ephemeral" in volume:
+            claims.append(volume["ephemeral"]["volumeClaimTemplate"])
+        elif name := volume.get("persistentVolumeClaim", {}).get("claimName"):
+            upcoming = (
+                item for item in ctx.session.upcoming if objects.title_of(item) == f"persistentvolumeclaim/{name}"
+            )
+            claims.append(ctx.api.find(kube.CLAIMS.at(ns, name)) or next(upcoming, None))
+    return [
+        only(found["spec"], "accessModes", "resources", "storageClassName", "volumeMode") for found in claims if found
+    ]

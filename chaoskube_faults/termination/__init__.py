@@ -1,0 +1,1 @@
+"""Extreme grace periods. See docs/termination.md."""

@@ -1,0 +1,134 @@
+"""Faults of pod termination."""
+
+import math
+from typing import Annotated
+
+from pydantic import Field
+
+from chaoskube_faults._cluster import Json, View, kube, objects, units
+from chaoskube_faults._cluster.permissions import needs
+from chaoskube_faults._cluster.workloads import TO_READ_WORKLOADS, Selection, pod_query, selection_name, template_of
+from chaoskube_faults._inputs.selectors import LabelSelector
+from chaoskube_faults._inputs.values import Count, Duration, Namespace, Seconds, Selector, Whole
+from chaoskube_faults._lifecycle import FaultError, guards
+from chaoskube_faults._lifecycle.activity import Work, action, fault
+from chaoskube_faults._lifecycle.admission import TO_GRANT, TO_MUTATE, Admission, rule
+from chaoskube_faults._lifecycle.context import Context
+from chaoskube_faults._lifecycle.findings import Stopwatch, counted
+from chaoskube_faults._lifecycle.plan import Objection, Plan, Strength, claim
+from chaoskube_faults._lifecycle.scene import SCENE_LABEL
+
+from ._overflow import INT64_MAX, INT64_MIN, explain, longest_stop
+
+__all__ = ["churn_pods", "inject_grace_period"]
+
+_TO_REPLACE = needs("target", "list watch", kube.PODS) | needs("target", "create", kube.PODS, sub="eviction")
+_LONG_STOP = 3600
+
+
+@fault(TO_MUTATE | TO_GRANT | TO_READ_WORKLOADS | _TO_REPLACE)
+def inject_grace_period(
+    ctx: Context,
+    ns: Namespace,
+    label_selector: Selector,
+    seconds: Annotated[Whole, Field(ge=INT64_MIN, le=INT64_MAX)],
+    hold: Annotated[Seconds, Field(le=600)] = 15,
+    duration: Duration = 600,
+    bare_pods: bool = False,
+) -> Plan:
+    """Give new pods a grace period of `seconds`, and a `preStop` sleep of `hold` where they have no such hook.
+
+    A hit is a pod that got it. Undo evicts those pods with their ordinary grace period. Pods without a controller
+    are left out unless `bare_pods` is true, because nothing would replace them.
+    """
+    selection, name = Selection.read(ctx.api, ns, label_selector), selection_name(ns, label_selector)
+    sleep = max(min(math.ceil(hold), seconds), 0)
+    objections = list(guards.of_namespace(ctx, ns, label_selector))
+    if longest_stop(seconds) > duration and not _only_ours(ctx, selection):
+        reason = "A pod that ignores SIGTERM would hang past the fault's end, and nothing can shorten its stop"
+        objections.append(Objection("unbounded-stop", f"{explain(seconds)} {reason}"))
+    admission = Admission(ctx.new_site())
+    return admission.plan(
+        [admission.webhook("grace", [rule(kube.PODS, "CREATE")], guards.namespace_selector(ctx, ns), label_selector)],
+        summary=f"new pods for {name} get a grace period of {seconds} s",
+        duration=duration,
+        targets=[f"new pods of {objects.title_of(item)}" for item in selection.workloads] or [f"new pods for {name}"],
+        objections=objections,
+        notes=[explain(seconds)],
+        rules={"behaviour": "grace", "seconds": str(seconds), "hold": sleep, "bare_pods": bare_pods},
+        grants=_TO_REPLACE,
+        target_ns=ns,
+        last_undo=[{"op": "replace-pods", "ns": ns, "fault": admission.site.name}],
+        # Pods go one at a time, and each sleeps first.
+        undo_seconds=sleep + min((sleep + 30) * len(selection.pods), _LONG_STOP),
+        exclusive=claim("grace", ns, label_selector),
+        strength=lambda totals: [Strength(f"{seconds} s", f"on {counted(sum(t['hits'] for t in totals), 'pod')}")],
+        if_no_hits="No selected pod was created. Replace some during the fault: see churn_pods.",
+    )
+
+
+@action(needs("target", "list watch delete", kube.PODS) | guards.TO_CHECK_GUARDS)
+def churn_pods(
+    ctx: Context,
+    ns: Namespace,
+    label_selector: Selector,
+    count: Annotated[Count, Field(le=1000)] = 10,
+    duration: Annotated[Duration, Field(le=3600)] = 120,
+    patience: Seconds = 20,
+) -> Work:
+    """Delete the newest selected pod, wait for its replacement to be Ready, and repeat.
+
+    It stops after `count` deletes, after `duration`, or when a replacement takes longer than `patience`. It never
+    forces a delete, and leaves pods without a controller alone.
+    """
+    query, name = pod_query(ns, label_selector), selection_name(ns, label_selector)
+    pods = list(filter(objects.controller_of, query.list(ctx.api)))
+    objections = list(guards.of_namespace(ctx, ns, label_selector))
+    injected = any(fault.rules.get("behaviour") == "grace" for fault in ctx.session.in_force())
+    for pod in [] if injected else pods:
+        if longest_stop(seconds := pod["spec"].get("terminationGracePeriodSeconds", 0)) > _LONG_STOP:
+            objections.append(
+                Objection("unbounded-stop", f"{objects.title_of(pod)}'s grace period {explain(seconds)[:-1]}")
+            )
+
+    def do() -> Json:
+        deleted, stopwatch, because = dict[str, str](), Stopwatch(), "it reached its count"
+
+        def ready(found: list[Json]) -> list[Json]:
+            live = [pod for pod in found if objects.is_ready(pod) and pod["metadata"]["uid"] not in deleted]
+            return list(filter(objects.controller_of, live))
+
+        with View(ctx.api, query) as view:
+            if not (wanted := len(ready(*view.lists()))):
+                raise FaultError(f"No ready pod with a controller matches {name}")
+            known = {pod["metadata"]["uid"] for pod in view.lists()[0]}
+            while len(deleted) < count:
+                if ctx.session.closed_to_faults or stopwatch.seconds >= duration:
+                    because = ctx.session.closed_to_faults or "its duration ran out"
+                    break
+                candidates = ready(*view.lists())
+                pod = max(candidates, key=lambda pod: (pod["metadata"]["uid"] not in known, objects.created_at(pod)))
+                ctx.api.delete(kube.PODS.at(ns, objects.name_of(pod)), preconditions={"uid": pod["metadata"]["uid"]})
+                deleted[pod["metadata"]["uid"]] = objects.name_of(pod)
+                if not view.until(
+                    lambda found: len(ready(found)) >= wanted, min(patience, duration - stopwatch.seconds)
+                ):
+                    because = "a replacement was not Ready in time"
+                    break
+        return {"deleted": list(deleted.values()), "stopped_because": because}
+
+    return Work(
+        summary=f"delete up to {counted(count, 'pod')} for {name} in {units.format_seconds(duration)}",
+        targets=[objects.title_of(pod) for pod in pods],
+        objections=objections,
+        do=do,
+    )
+
+
+def _only_ours(ctx: Context, selection: Selection) -> bool:
+    """Whether the selector picks only workloads that the experiment itself creates."""
+    selector: LabelSelector = selection.selector
+    ours = [item for item in selection.workloads if objects.labels_of(item).get(SCENE_LABEL) == ctx.session.id]
+    coming = [item for item in ctx.session.upcoming if selector.matches(objects.labels_of(template_of(item)))]
+    foreign = len(ours) < len(selection.workloads) or not all(map(objects.controller_of, selection.pods))
+    return bool(selector and (ours or any(map(template_of, coming))) and not foreign)

@@ -1,0 +1,172 @@
+"""Probes for pods that stop badly, and for what that does to nodes."""
+
+from collections import Counter
+
+from chaoskube_faults._cluster import Json, Query, Resource, kube, objects, units
+from chaoskube_faults._cluster.permissions import needs
+from chaoskube_faults._cluster.workloads import (
+    TO_READ_WORKLOADS,
+    Selection,
+    node_query,
+    selection_name,
+    slim_pod,
+    template_of,
+)
+from chaoskube_faults._inputs.selectors import EVERYTHING
+from chaoskube_faults._inputs.values import (
+    ALL_NAMESPACES,
+    Count,
+    Duration,
+    Name,
+    Namespace,
+    NamespaceOrAll,
+    Seconds,
+    Selector,
+)
+from chaoskube_faults._lifecycle.activity import probe
+from chaoskube_faults._lifecycle.context import Context
+from chaoskube_faults._lifecycle.findings import (
+    Finding,
+    Stopwatch,
+    counted,
+    nothing_matches,
+    settle,
+    settle_selection,
+    some_of,
+)
+
+from ._overflow import explain, overflows, stop_began
+
+__all__ = [
+    "no_failed_kills",
+    "no_overflowing_grace_periods",
+    "no_pods_stuck_terminating",
+    "node_drains_within",
+    "pod_slots_free",
+]
+
+_CRON_JOBS = Resource("batch/v1", "cronjobs", "CronJob")
+_UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
+_TO_READ_NODES = needs("cluster", "list watch", kube.NODES, kube.PODS)
+
+
+@probe(TO_READ_WORKLOADS)
+def no_pods_stuck_terminating(
+    ctx: Context, ns: Namespace = "default", label_selector: Selector = EVERYTHING, limit: Duration = 60
+) -> Finding:
+    """True unless a pod stays `Terminating` for longer than `limit`. It waits for those that are stopping."""
+
+    def judge(selection: Selection, _: list[Json]) -> Finding:
+        stopping = filter(objects.is_terminating, selection.pods)
+        times = sorted(
+            ((int(ctx.api.now() - stop_began(pod)), objects.title_of(pod)) for pod in stopping), reverse=True
+        )
+        if not times:
+            return Finding(True, f"none of {counted(len(selection.pods), 'pod')} is Terminating")
+        message = some_of([f"{title} has been Terminating for {units.format_seconds(taken)}" for taken, title in times])
+        return Finding(False, message, times[0][0], limit, symptom="terminating", final=times[0][0] > limit)
+
+    return settle_selection(ctx.api, ns, label_selector, judge, limit + 2)
+
+
+@probe(TO_READ_WORKLOADS)
+def no_failed_kills(
+    ctx: Context,
+    ns: Namespace = "default",
+    label_selector: Selector = EVERYTHING,
+    within: Seconds = 30,
+    look_back: Duration | None = None,
+) -> Finding:
+    """True if no selected pod got `FailedKillPod` during the run, or in the last `look_back`.
+
+    While pods are stopping, it keeps watching for up to `within`.
+    """
+
+    def judge(selection: Selection, events: list[Json]) -> Finding:
+        failures = {
+            objects.subject_of(event): f"{objects.subject_of(event)}: FailedKillPod, {event['message']}"
+            for event in selection.concerned_by(events)
+            if event.get("reason") == "FailedKillPod" and objects.last_seen(event) >= ctx.since(look_back)
+        }
+        if failures:
+            return Finding(False, some_of(list(failures.values())), symptom="overflow")
+        return Finding(True, "no FailedKillPod", final=not any(map(objects.is_terminating, selection.pods)))
+
+    return settle_selection(ctx.api, ns, label_selector, judge, within)
+
+
+@probe(_TO_READ_NODES)
+def pod_slots_free(
+    ctx: Context, label_selector: Selector = EVERYTHING, at_least: Count = 1, within: Seconds = 0
+) -> Finding:
+    """True once each selected node has room for `at_least` more pods. A `Terminating` pod still takes a slot."""
+
+    def judge(lists: list[list[Json]]) -> Finding:
+        if not lists[0]:
+            return nothing_matches(f"the node selector {label_selector}")
+        taken = Counter(pod["spec"].get("nodeName") for pod in lists[1])
+        stopping = Counter(pod["spec"].get("nodeName") for pod in lists[1] if objects.is_terminating(pod))
+        slots = {objects.name_of(node): _whole(node["status"]["allocatable"]["pods"]) for node in lists[0]}
+        free, name = min((total - taken[name], name) for name, total in slots.items())
+        message = f"node/{name} has {free} of {slots[name]} pod slots free, with {stopping[name]} Terminating"
+        ok = free >= at_least
+        return Finding(ok, message, free, at_least, "slots", None if ok else "pod-slots", final=ok)
+
+    return settle(
+        ctx.api, [node_query(label_selector), Query(kube.PODS, fields=_UNFINISHED, keep=slim_pod)], judge, within
+    )
+
+
+@probe(_TO_READ_NODES)
+def node_drains_within(ctx: Context, name: Name, limit: Duration) -> Finding:
+    """True once the node is cordoned and runs only DaemonSet and static pods, within `limit`.
+
+    It only watches. Start the drain just before it, such as with chaostoolkit-kubernetes's `drain_nodes`.
+    """
+    stopwatch = Stopwatch()
+
+    def judge(lists: list[list[Json]]) -> Finding:
+        if not lists[0]:
+            return nothing_matches(f"the node {name}")
+        if not lists[0][0]["spec"].get("unschedulable"):
+            return nothing_matches(f"a drain: node/{name} is not cordoned")
+        left = [
+            f"{objects.title_of(pod)} in {pod['metadata']['namespace']} is still "
+            + ("Terminating" if objects.is_terminating(pod) else "there")
+            for pod in lists[1]
+            if (objects.controller_of(pod) or {}).get("kind") not in ("DaemonSet", "Node")
+        ]
+        if left:
+            return Finding(False, some_of(left), None, limit, symptom="terminating", final=False)
+        return Finding(True, f"node/{name} is drained", stopwatch.seconds, limit)
+
+    pods = Query(kube.PODS, fields=f"spec.nodeName={name},{_UNFINISHED}", keep=slim_pod)
+    return settle(ctx.api, [Query.named(kube.NODES, name), pods], judge, limit)
+
+
+@probe(TO_READ_WORKLOADS | needs("target", "list", kube.JOBS, _CRON_JOBS))
+def no_overflowing_grace_periods(
+    ctx: Context, ns: NamespaceOrAll = "default", label_selector: Selector = EVERYTHING
+) -> Finding:
+    """True if no selected pod, workload, Job or CronJob has a grace period that overflows in nanoseconds."""
+    one_ns = None if ns == ALL_NAMESPACES else ns
+    selection = Selection.read(ctx.api, one_ns, label_selector)
+    templates = [(job, template_of(job)) for job in Query(kube.JOBS, one_ns).list(ctx.api)]
+    templates += [(job, template_of(job["spec"]["jobTemplate"])) for job in Query(_CRON_JOBS, one_ns).list(ctx.api)]
+    checked = [(item, template_of(item)) for item in selection.workloads]
+    checked += [(item, template) for item, template in templates if label_selector.matches(objects.labels_of(template))]
+    checked += [(pod, pod) for pod in selection.pods]
+    if not checked:
+        return nothing_matches(selection_name(ns, label_selector))
+    bad = [
+        f"{objects.title_of(item)} in {item['metadata']['namespace']}: {explain(seconds)}"
+        for item, template in checked
+        if overflows(seconds := template["spec"].get("terminationGracePeriodSeconds", 0))
+    ]
+    if bad:
+        return Finding(False, some_of(bad), symptom="overflow")
+    return Finding(True, f"no grace period overflows in {counted(len(checked), 'object')}")
+
+
+def _whole(quantity: str) -> int:
+    return int(quantity.replace("k", "000"))  # a thousand is written 1k

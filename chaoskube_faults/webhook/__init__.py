@@ -1,0 +1,1 @@
+"""Slow admission webhooks. See docs/webhooks.md."""

@@ -1,0 +1,50 @@
+"""Which requests a webhook's rules take in."""
+
+from collections.abc import Iterator, Sequence
+from typing import Annotated, Literal
+
+from chaoskube_faults._cluster import Json, kube
+from chaoskube_faults._inputs.values import one_of
+from chaoskube_faults._lifecycle.plan import Objection
+
+DEADLINE = 34  # the API server gives up on a request after this many seconds
+KINDS = {"mutating": kube.MUTATING, "validating": kube.VALIDATING}
+
+_Kind = Literal["mutating", "validating"]
+_Operation = Literal["CREATE", "UPDATE", "DELETE", "CONNECT", "*"]
+type Kind = Annotated[_Kind, one_of(_Kind)]
+type Operation = Annotated[_Operation, one_of(_Operation)]
+
+_CONTROL_PLANE_NEEDS = {
+    "": (
+        *("nodes", "nodes/status", "endpoints", "serviceaccounts/token"),
+        *("pods/status", "pods/binding", "bindings", "namespaces/finalize"),
+    ),
+    "coordination.k8s.io": ("leases",),
+    "discovery.k8s.io": ("endpointslices",),
+    "authentication.k8s.io": ("tokenreviews",),
+    "authorization.k8s.io": ("subjectaccessreviews",),
+    "certificates.k8s.io": ("certificatesigningrequests",),
+    "storage.k8s.io": ("csinodes", "volumeattachments"),
+}
+
+
+def takes_in(rule: Json, group: str, resource: str) -> bool:
+    """`resource` may have a `/subresource`."""
+    name, _, subresource = resource.partition("/")
+    patterns = [pattern.partition("/") for pattern in rule["resources"]]
+    named = any(first in ("*", name) and second in ("*", subresource) for first, _, second in patterns)
+    return named and bool({"*", group} & set(rule["apiGroups"]))
+
+
+def to_failing_closed(rules: Sequence[Json]) -> Iterator[Objection]:
+    needed = [
+        resource
+        for group, resources in _CONTROL_PLANE_NEEDS.items()
+        for resource in resources
+        if any(takes_in(rule, group, resource) for rule in rules)
+    ]
+    if needed:
+        yield Objection(
+            "control-plane", f"The webhook fails closed on {', '.join(needed)}, which the control plane needs"
+        )

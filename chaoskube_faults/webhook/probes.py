@@ -1,0 +1,137 @@
+"""Probes for admission."""
+
+from chaoskube_faults._cluster import ApiError, Json, Query, kube, objects, units
+from chaoskube_faults._cluster.discovery import Served, find_kind, find_resource
+from chaoskube_faults._cluster.permissions import needs
+from chaoskube_faults._cluster.workloads import TO_READ_WORKLOADS, Selection, template_of
+from chaoskube_faults._inputs.selectors import EVERYTHING, LabelSelector
+from chaoskube_faults._inputs.values import Duration, Namespace, Seconds, Selector, Text
+from chaoskube_faults._lifecycle.activity import probe
+from chaoskube_faults._lifecycle.context import Context
+from chaoskube_faults._lifecycle.findings import Finding, Stopwatch, counted, nothing_matches, settle_selection, some_of
+from chaoskube_faults._lifecycle.scene import canary_pod, load_manifests
+
+from ._rules import DEADLINE, KINDS, Operation, takes_in
+
+__all__ = ["admitted_within", "no_failed_creates", "webhook_timeouts_fit"]
+
+
+@probe(TO_READ_WORKLOADS | needs("target", "create", kube.PODS))
+def admitted_within(
+    ctx: Context,
+    limit: Duration,
+    ns: Namespace = "default",
+    label_selector: Selector = EVERYTHING,
+    manifest: Text | None = None,
+) -> Finding:
+    """True if a server-side dry-run create is admitted within `limit`. Nothing is stored.
+
+    It sends a pod of the selected workload, or a minimal pod with the selector's labels, or `manifest`'s first object.
+    """
+    if manifest:
+        body = load_manifests([manifest], ctx.session.folders, ctx.configuration)[0]
+    else:
+        body = _sample_pod(ctx, ns, label_selector)
+    served = find_kind(ctx.api, body)
+    body["metadata"] = body["metadata"] | {"namespace": ns if served.namespaced else None}
+    stopwatch = Stopwatch()
+    try:
+        ctx.api.create(served.resource, body, dryRun="All", timeout=2 * DEADLINE)
+    except ApiError as error:
+        if error.status in (0, 401) or "cannot create resource" in str(error):
+            raise
+        return Finding(False, f"a {body['kind']} was refused: {error}", stopwatch.seconds, limit, symptom="admission")
+    taken = stopwatch.seconds
+    message = f"a {body['kind']} was admitted in {units.format_seconds(taken)}"
+    return Finding(taken <= limit, message, taken, limit, symptom="admission" if taken > limit else None)
+
+
+@probe(TO_READ_WORKLOADS)
+def no_failed_creates(
+    ctx: Context,
+    ns: Namespace = "default",
+    label_selector: Selector = EVERYTHING,
+    within: Seconds = 45,
+    look_back: Duration | None = None,
+) -> Finding:
+    """True if no selected controller has reported `FailedCreate` during the run, or in the last `look_back`.
+
+    While one is short of pods, it waits up to `within` for the outcome, and is false if there is none.
+    """
+
+    def judge(selection: Selection, events: list[Json]) -> Finding:
+        if not selection.controllers:
+            return nothing_matches(f"a controller in {ns}")
+        failures = {
+            f"{objects.subject_of(event)}: FailedCreate, {event['message']}"
+            for event in selection.concerned_by(events)
+            if event.get("reason") == "FailedCreate" and objects.last_seen(event) >= ctx.since(look_back)
+        }
+        if failures:
+            return Finding(False, some_of(sorted(failures)), symptom="admission")
+        if selection.missing:
+            return Finding(
+                False, f"{counted(selection.missing, 'pod')} not created yet", symptom="admission", final=False
+            )
+        return Finding(True, f"no FailedCreate from {counted(len(selection.controllers), 'controller')}")
+
+    return settle_selection(ctx.api, ns, label_selector, judge, within)
+
+
+@probe(needs("cluster", "list", *KINDS.values()) | needs("cluster", "get", kube.NAMESPACES))
+def webhook_timeouts_fit(
+    ctx: Context,
+    ns: Namespace = "default",
+    resource: Text = "pods",
+    operation: Operation = "CREATE",
+    label_selector: Selector = EVERYTHING,
+    limit: Duration = DEADLINE,
+) -> Finding:
+    """True if such a request would still pass before `limit` when every webhook that it calls hangs until its timeout.
+
+    Mutating webhooks add up, twice where they may be called again. Of the validating ones the longest counts.
+    """
+    if not (namespace := ctx.api.find(kube.NAMESPACES.at(name=ns))):
+        return nothing_matches(f"the namespace {ns}")
+    served = find_resource(ctx.api, resource)
+
+    def timeouts(kind: str) -> list[tuple[int, str]]:
+        return [
+            (hook["timeoutSeconds"] * (2 if hook.get("reinvocationPolicy") == "IfNeeded" else 1), hook["name"])
+            for configuration in Query(KINDS[kind]).list(ctx.api)
+            for hook in configuration.get("webhooks", ())
+            if _is_called(hook, served, operation, namespace, label_selector)
+        ]
+
+    worst = sorted(timeouts("mutating") + sorted(timeouts("validating"))[-1:], reverse=True)
+    total = sum(seconds for seconds, _ in worst)
+    message = f"webhooks can hold {operation} {served} in {ns} for {total}s"
+    message += f": {some_of([f'{name} {seconds}s' for seconds, name in worst])}" * bool(worst)
+    return Finding(total < limit, message, total, limit, symptom=None if total < limit else "admission")
+
+
+def _is_called(hook: Json, served: Served, operation: str, namespace: Json, labels: LabelSelector) -> bool:
+    """Match conditions are taken to be true, and so is an object selector when no labels are given."""
+    scope = "Namespaced" if served.namespaced else "Cluster"
+    return (
+        any(
+            takes_in(rule, served.resource.group, served.rule_name)
+            and (operation == "*" or {"*", operation} & set(rule["operations"]))
+            and rule.get("scope", "*") in ("*", scope)
+            for rule in hook.get("rules", ())
+        )
+        and (
+            not served.namespaced
+            or LabelSelector.from_api(hook["namespaceSelector"]).matches(objects.labels_of(namespace))
+        )
+        and (not labels or LabelSelector.from_api(hook["objectSelector"]).matches(labels.example()))
+    )
+
+
+def _sample_pod(ctx: Context, ns: str, selector: LabelSelector) -> Json:
+    pod = canary_pod("", {"image": str(ctx.settings.proxy_image)})
+    pod["metadata"] = {"labels": selector.example()}
+    for workload in Selection.read(ctx.api, ns, selector).workloads if selector else ():
+        if not workload["spec"].get("volumeClaimTemplates"):  # the template alone lacks those volumes
+            pod |= template_of(workload)
+    return pod | {"metadata": pod["metadata"] | {"name": None, "generateName": "chaoskube-dry-run-"}}

@@ -1,0 +1,1 @@
+"""Workloads: whether their pods run, and temporary ones for an experiment to act on."""

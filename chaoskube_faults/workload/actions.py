@@ -1,0 +1,27 @@
+"""Temporary objects for an experiment to act on."""
+
+from chaoskube_faults._cluster import objects
+from chaoskube_faults._inputs import Refused
+from chaoskube_faults._inputs.values import Namespace, Several, Text
+from chaoskube_faults._lifecycle.activity import Work, action
+from chaoskube_faults._lifecycle.context import Context
+from chaoskube_faults._lifecycle.scene import TO_SET_SCENES, Scene, load_manifests, objections_to
+
+__all__ = ["create_workloads"]
+
+
+@action(TO_SET_SCENES)
+def create_workloads(ctx: Context, manifests: Several[Text], ns: Namespace = "default") -> Work:
+    """Create the objects in these files or folders, and remove them when the run ends. None may exist already.
+
+    `${name}` in a manifest stands for that value of the experiment's configuration.
+    """
+    if not (found := load_manifests(manifests, ctx.session.folders, ctx.configuration)):
+        raise Refused("create_workloads: manifests is empty")
+    return Work(
+        summary=f"create {', '.join(manifests)}",
+        objections=objections_to(ctx, found, ns),
+        creates=[objects.title_of(item) for item in found],
+        manifests=found,
+        do=lambda: {"created": Scene.of(ctx).add(found, ns)},
+    )

@@ -1,0 +1,18 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: chaoskube-web
+spec:
+  replicas: 2
+  selector: {matchLabels: {app: chaoskube-web}}
+  strategy:
+    rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
+  template:
+    metadata:
+      labels: {app: chaoskube-web}
+    spec:
+      imagePullSecrets: [{name: sandbox-registry}]
+      containers:
+        - name: web
+          image: registry.sandbox.test/private/web:1
+          imagePullPolicy: Always
