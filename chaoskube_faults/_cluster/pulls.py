@@ -9,6 +9,7 @@ from chaoskube_faults._proxies.faultproxy.units import format_seconds, format_si
 
 _PULLED = re.compile(r'Successfully pulled image "(?P<image>[^"]+)" in (?P<download>\S+) \((?P<total>\S+) including')
 _SIZE = re.compile(r"Image size: (\d+) bytes")
+_PREAMBLE = re.compile(r'(rpc error: code = \w+ desc = |failed to (pull and unpack image|resolve reference) "[^"]*": )')
 _FAILED_STATES = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
 # The first that fits wins. Status codes are matched with their text, because digests and ports are full of digits.
 _CAUSES = {
@@ -59,7 +60,7 @@ def pull_error(pod: Json, events: list[Json]) -> str | None:
     if not (states := [state for state in objects.waiting_states(pod) if state.get("reason") in _FAILED_STATES]):
         return None
     told = [event["message"] for event in events if is_failure(event)]
-    return str(told[-1] if told else states[0].get("message", states[0]["reason"]))
+    return _PREAMBLE.sub("", told[-1] if told else states[0].get("message", states[0]["reason"]))
 
 
 def cause_of(error: str) -> str:

@@ -7,7 +7,7 @@ import socket
 import ssl
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -76,7 +76,7 @@ def boot(options: Options, folder: Path) -> Iterator[Sandbox]:
                 node.start_runtime(programs)
 
             api = _expose_api(stack, hub, authority, token)
-            _poll("the API server", hub, partial(_is_ready, api))
+            _poll("the API server", hub, partial(control_plane.is_ready, api))
             control_plane.start_controllers(hub)
             for node in nodes:
                 node.start_kubernetes(options.kubelet_settings()[node.name])
@@ -109,12 +109,6 @@ def _expose_api(stack: ExitStack, hub: Machine, authority: Identity, token: str)
     pool = urllib3.PoolManager(maxsize=16, ssl_context=ssl.create_default_context(cadata=authority.certificate_pem))
     address = f"https://127.0.0.1:{listener.getsockname()[1]}"
     return PooledApi(address, stack.enter_context(pool), lambda: {"Authorization": f"Bearer {token}"})
-
-
-def _is_ready(api: PooledApi) -> bool:
-    with suppress(ApiError), api.open("GET", "/readyz"):
-        return True
-    return False
 
 
 def _await_port(machine: Machine, port: int) -> None:

@@ -2,10 +2,11 @@
 
 import base64
 import json
+from contextlib import suppress
 from pathlib import Path
 
 from chaoskube_faults._certificates import Identity
-from chaoskube_faults._cluster import Json
+from chaoskube_faults._cluster import Api, ApiError, Json
 
 from . import registry
 from .machine import Machine
@@ -83,6 +84,12 @@ def start_api_server(machine: Machine) -> int:
         enable_aggregator_routing="true",  # no kube-proxy runs beside it
         allow_privileged="true",
     )
+
+
+def is_ready(api: Api) -> bool:
+    with suppress(ApiError), api.open("GET", "/readyz"):
+        return True
+    return False
 
 
 def start_controllers(machine: Machine) -> None:

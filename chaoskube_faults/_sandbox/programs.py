@@ -18,7 +18,15 @@ from rich.progress import track
 
 from . import SandboxError, agent
 
-_PACKAGES = ["runc", "containernetworking-plugins", "docker-registry", "busybox-static", "nftables", "iproute2"]
+_PACKAGES = [
+    "containerd",
+    "runc",
+    "containernetworking-plugins",
+    "docker-registry",
+    "busybox-static",
+    "nftables",
+    "iproute2",
+]
 _console = Console(stderr=True)
 
 
@@ -78,7 +86,7 @@ def fetch_programs(version: str) -> Programs:
     system = platform.freedesktop_os_release()
     return Programs(
         cached(f"kubernetes-{version}", partial(fetch_from_conda_forge, _kubernetes_specs(version))),
-        cached(f"packages-{system['ID']}-{system.get('VERSION_ID', '')}", _fetch_packages),
+        cached(f"packages-{system['ID']}-{system.get('VERSION_ID', '')}", partial(fetch_packages, _PACKAGES)),
     )
 
 
@@ -100,14 +108,15 @@ def fetch_from_conda_forge(specs: list[str], folder: Path) -> None:
         await rattler.install(records, folder, cache_dir=downloads, show_progress=sys.stderr.isatty())
         shutil.rmtree(downloads)
 
-    _console.print(f"Fetching {', '.join(specs)} from conda-forge (once)", highlight=False)
+    _console.print(f"Fetching {', '.join(specs)} from conda-forge (once)", highlight=False, soft_wrap=True)
     try:
         asyncio.run(install())
     except Exception as error:  # rattler's errors share no base class
         raise SandboxError(f"Could not fetch {specs[0]} from conda-forge: {error}") from error
 
 
-def _fetch_packages(folder: Path) -> None:
+def fetch_packages(packages: list[str], folder: Path) -> None:
+    """Unpacks them into `folder`, with what they need and the system lacks."""
     state = folder / "apt"
     for part in ("lists/partial", "archives/partial"):
         (state / part).mkdir(parents=True)
@@ -122,10 +131,12 @@ def _fetch_packages(folder: Path) -> None:
             raise SandboxError(f"{program} {arguments[0]} failed: {done.stderr.strip()}")
         return done.stdout
 
+    def pinned(name: str) -> str:
+        return f"{name}={usable_containerd(apt('apt-cache', 'madison', name))}" if name == "containerd" else name
+
     def download() -> None:
-        containerd = usable_containerd(apt("apt-cache", "madison", "containerd"))
         flags = ["--download-only", "--reinstall", "--no-install-recommends", "--allow-downgrades", "--yes"]
-        apt("apt-get", "install", *flags, f"containerd={containerd}", *_PACKAGES)
+        apt("apt-get", "install", *flags, *map(pinned, packages))
 
     def unpack() -> None:
         for package in state.glob("archives/*.deb"):
@@ -133,7 +144,7 @@ def _fetch_packages(folder: Path) -> None:
         shutil.rmtree(state)
 
     steps: list[Callable[[], object]] = [partial(apt, "apt-get", "update"), download, unpack]
-    for step in track(steps, "Fetching containerd, runc and a registry (once)", console=_console):
+    for step in track(steps, f"Fetching {', '.join(packages[:2])} and more (once)", console=_console):
         step()
 
 

@@ -95,12 +95,17 @@ def no_scale_up_exposure(
     return settle(ctx.api, queries, judge, within)
 
 
-@probe(needs("target", "list", kube.EVENTS) | needs("cluster", "list", kube.NODES) | _TO_FIND_AUTOSCALER)
+@probe(
+    needs("target", "list", kube.EVENTS)
+    | needs("cluster", "get list", kube.NODES, kube.NAMESPACES)
+    | _TO_FIND_AUTOSCALER
+)
 def no_scale_up(ctx: Context, ns: Namespace = "default", look_back: Duration | None = None) -> Finding:
     """True if no pod in `ns` got `TriggeredScaleUp` and no node joined during the run, or in the last `look_back`."""
     since = ctx.since(look_back) if look_back else ctx.started
-    if not (nodes := node_query(EVERYTHING).list(ctx.api)):
-        return nothing_matches("a node")
+    if not ctx.api.find(kube.NAMESPACES.at(name=ns)):
+        return nothing_matches(f"the namespace {ns}")
+    nodes = node_query(EVERYTHING).list(ctx.api)
     signs = [
         f"{objects.subject_of(event)}: {event['message']}"
         for event in event_query(ns, reason="TriggeredScaleUp").list(ctx.api)

@@ -24,6 +24,7 @@ __all__ = ["churn_pods", "inject_grace_period"]
 
 _TO_REPLACE = needs("target", "list watch", kube.PODS) | needs("target", "create", kube.PODS, sub="eviction")
 _LONG_STOP = 3600
+_START_SECONDS = 20
 
 
 @fault(TO_MUTATE | TO_GRANT | TO_READ_WORKLOADS | _TO_REPLACE)
@@ -60,7 +61,7 @@ def inject_grace_period(
         target_ns=ns,
         last_undo=[{"op": "replace-pods", "ns": ns, "fault": admission.site.name}],
         # Pods go one at a time, and each sleeps first.
-        undo_seconds=sleep + min((sleep + 30) * len(selection.pods), _LONG_STOP),
+        undo_seconds=sleep + min((sleep + _START_SECONDS) * len(selection.pods), _LONG_STOP),
         exclusive=claim("grace", ns, label_selector),
         strength=lambda totals: [Strength(f"{seconds} s", f"on {counted(sum(t['hits'] for t in totals), 'pod')}")],
         if_no_hits="No selected pod was created. Replace some during the fault: see churn_pods.",

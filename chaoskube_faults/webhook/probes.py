@@ -63,12 +63,12 @@ def no_failed_creates(
         if not selection.controllers:
             return nothing_matches(f"a controller in {ns}")
         failures = {
-            f"{objects.subject_of(event)}: FailedCreate, {event['message']}"
+            objects.subject_of(event): f"{objects.subject_of(event)}: FailedCreate, {event['message']}"
             for event in selection.concerned_by(events)
             if event.get("reason") == "FailedCreate" and objects.last_seen(event) >= ctx.since(look_back)
         }
         if failures:
-            return Finding(False, some_of(sorted(failures)), symptom="admission")
+            return Finding(False, some_of(sorted(failures.values())), symptom="admission")
         if selection.missing:
             return Finding(
                 False, f"{counted(selection.missing, 'pod')} not created yet", symptom="admission", final=False

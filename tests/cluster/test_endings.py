@@ -1,0 +1,184 @@
+"""Faults end, whatever happens. `make soak` runs the random kills many more times."""
+
+import json
+import os
+import random
+import signal
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from chaoskube_faults._cluster import kube, objects
+from chaoskube_faults._proxies.faultproxy.replacement import CARRIER_LABEL, evict
+from chaoskube_faults._sandbox import control_plane
+from chaoskube_faults.actions import lift_faults
+from chaoskube_faults.registry.actions import throttle_registry
+from chaoskube_faults.webhook.actions import inject_webhook_latency
+from chaoskube_faults.workload.probes import pods_ready
+from support.cluster import PROXIES, REGISTRY, Cluster, eventually, on
+from support.commands import activity, cli, experiment, read_until, results_in, saved, start
+
+FAMILIES = ("registry", "webhook", "storage", "termination")
+WAYS = ("SIGINT", "SIGTERM", "SIGHUP", "SIGKILL", "machine")
+KILLS = int(os.environ.get("TEST_KILLS", len(WAYS)))
+
+
+def method_for(family, ns):
+    web = {"ns": ns, "label_selector": "app=web"}
+    churn = activity("termination.actions.churn_pods", **web, count=1, patience=3)
+    return {
+        "registry": [activity("registry.actions.throttle_registry", registry=REGISTRY, bandwidth="1KiB/s")],
+        "webhook": [activity("webhook.actions.inject_webhook_latency", **web, outcome="hang", failure_policy="Fail")],
+        "storage": [activity("storage.actions.delay_provisioning", ns=ns, delay=60)],
+        "termination": [
+            activity("termination.actions.inject_grace_period", **web, seconds=99999999999999999, hold=1),
+            churn,
+        ],
+    }[family]
+
+
+def kill_machine(runner):
+    """The runner and its watchdog, as when a CI job's machine is lost."""
+    runner.send_signal(signal.SIGSTOP)
+    for children in Path(f"/proc/{runner.pid}/task").glob("*/children"):
+        for child in children.read_text().split():
+            os.kill(int(child), signal.SIGKILL)
+    runner.kill()
+
+
+def effects(cluster):
+    """What of a fault can still harm."""
+    found = [*cluster.list(kube.MUTATING), *cluster.list(kube.PODS, CARRIER_LABEL)]
+    return [objects.title_of(item) for item in found], cluster.node_files()
+
+
+@pytest.mark.parametrize("seed", range(KILLS))
+def test_a_kill_at_a_random_moment(cluster, ns, seed, tmp_path, monkeypatch, record_property):
+    chance = random.Random(seed)
+    family, way = FAMILIES[seed % len(FAMILIES)], WAYS[seed % len(WAYS)]
+    if chance.random() < 0.5:
+        monkeypatch.delenv("CHAOSKUBE_PROXY_NAMESPACE")
+    cluster.workload()
+    cluster.ready()
+    before, path = effects(cluster), saved(tmp_path, experiment(*method_for(family, ns)))
+    runner = start("run", path, "--report-dir", tmp_path)
+    # A run goes straight from inject to undo, and each takes a few seconds.
+    read_until(runner, chance.choice(["Method:", "Method:", "In force", "After:"]))
+    time.sleep(chance.uniform(0, 2.5))
+    record_property("running", runner.poll() is None)
+    kill_machine(runner) if way == "machine" else runner.send_signal(getattr(signal, way))
+    killed = time.monotonic()
+    runner.communicate()
+
+    eventually(lambda: effects(cluster), before, 30)
+    try:
+        eventually(cluster.ours, [], 30 if way == "machine" else 60)
+        record_property("seconds", time.monotonic() - killed)
+    except AssertionError:
+        # With the machine lost while no proxy runs, nobody is left to remove the inert objects.
+        assert way == "machine"
+        assert effects(cluster) == before
+        record_property("inert", True)
+        cli("cleanup")
+    assert effects(cluster) == before
+    assert results_in(tmp_path)[0]["verdict"] == "inconclusive" or family == "termination"
+
+
+def test_all_families_end_by_themselves_when_the_runners_machine_is_lost(cluster, ns, tmp_path, monkeypatch):
+    monkeypatch.delenv("CHAOSKUBE_PROXY_NAMESPACE")
+    cluster.workload()
+    cluster.ready()
+    before = effects(cluster)
+    method = [step for family in reversed(FAMILIES) for step in method_for(family, ns)]
+    method.append(activity("node.probes.nodes_healthy", "wait") | {"pauses": {"after": 300}})
+    scene = {"manifests": "manifests/web.yaml", "ns": ns}
+    runner = start("run", saved(tmp_path, experiment(*method, control=scene)))
+    read_until(runner, "Method: wait")
+    faults = json.loads(cli("status", "--json"))["faults"]
+    assert sorted(fault["state"] for fault in faults) == ["in force"] * 4 + ["temporary"]
+    assert effects(cluster)[1] != before[1]
+    kill_machine(runner)
+    runner.communicate()
+    eventually(lambda: effects(cluster), before)
+    eventually(cluster.ours, [])
+
+
+def kill_container(cluster, pod):
+    container = pod["status"]["containerStatuses"][0]["containerID"].partition("//")[2]
+    cluster.on_node(int(pod["spec"]["nodeName"][-1]), f"ctr -n k8s.io tasks kill --signal 9 {container}")
+
+
+@pytest.mark.parametrize("how", ["killed", "evicted"])
+def test_a_fault_ends_early_when_its_proxy_dies(cluster, ns, how):
+    before = effects(cluster)
+    faults = [
+        inject_webhook_latency(ns, outcome="hang", failure_policy="Fail"),
+        throttle_registry(REGISTRY, "1KiB/s", node_selector=on(1)),
+    ]
+    for pod in Cluster(cluster.sandbox, PROXIES).list(kube.PODS, "chaoskube-faults/proxy"):
+        kill_container(cluster, pod) if how == "killed" else evict(cluster.api, pod)
+    eventually(lambda: effects(cluster), before)
+    eventually(cluster.ours, [])
+    assert [fault["ended_early"] for fault in faults] == [True, True]
+
+
+def test_cleanup_needs_no_runner_and_no_proxy_and_touches_only_what_is_ours(cluster, ns, tmp_path):
+    before = effects(cluster)
+    method = [*method_for("registry", ns), *method_for("webhook", ns)]
+    runner = start("run", saved(tmp_path, experiment(*method[:-1], method[-1] | {"pauses": {"after": 300}})))
+    read_until(runner, "1 mutating webhook")
+    kill_machine(runner)
+    runner.communicate()
+    proxies = Cluster(cluster.sandbox, PROXIES)
+    pods = proxies.list(kube.PODS, "chaoskube-faults/proxy")
+    cluster.api.delete(kube.JOBS.at(PROXIES), propagationPolicy="Orphan")
+    proxies.until(kube.JOBS, lambda jobs: not jobs)
+    for pod in pods:
+        container = pod["status"]["containerStatuses"][0]["containerID"].partition("//")[2]
+        cluster.on_node(int(pod["spec"]["nodeName"][-1]), f"ctr -n k8s.io tasks kill --signal 19 {container}")
+    cluster.api.delete(kube.PODS.at(PROXIES), gracePeriodSeconds=1)  # stopped, so they cannot act on SIGTERM
+    proxies.until(kube.PODS, lambda found: not found)
+    assert effects(cluster)[1] != before[1]
+    lookalike = {"metadata": {"name": ns, "labels": {"app.kubernetes.io/managed-by": "chaoskube-faults"}}}
+    cluster.api.create(kube.CLUSTER_ROLES, lookalike)
+
+    cleaned = json.loads(cli("cleanup", "--json"))["faults"]
+
+    assert [fault["residue"] for fault in cleaned] == [[], []]
+    assert effects(cluster) == before
+    assert cluster.ours() == [f"clusterrole/{ns}"]
+    cluster.api.delete(kube.CLUSTER_ROLES.at(name=ns))
+
+
+def test_overlapping_runs_leave_each_other_alone(cluster, ns, tmp_path):
+    original = cluster.node_files()
+    mine = throttle_registry(REGISTRY, "1KiB/s")
+    cli("run", saved(tmp_path, experiment(*method_for("registry", ns))), expect=3)
+    assert not mine["ended"]
+    assert cluster.node_files() != original
+    assert mine["name"] in cli("status")
+    cli("cleanup", mine["name"])
+    assert cluster.node_files() == original
+    assert (mine["ended_early"], mine["ended_because"]) == (True, "its record was deleted")
+
+
+def test_faults_end_and_probes_carry_on_while_the_api_server_is_away(cluster, ns):
+    hub, before = cluster.sandbox.hub, effects(cluster)
+    faults = [throttle_registry(REGISTRY, "1KiB/s", node_selector=on(1)), inject_webhook_latency(ns, 1)]
+    with ThreadPoolExecutor() as pool:
+        waiting = pool.submit(pods_ready, ns, "app=web", 240)
+        cluster.pod("first")  # gives the probe the time to begin its watch
+        cluster.ready("first")
+        hub.script(f"kill -9 {int(hub.run('busybox', 'pidof', 'kube-apiserver'))}")
+        try:
+            eventually(cluster.node_files, before[1], 30)
+        finally:
+            control_plane.start_api_server(hub)
+            eventually(lambda: control_plane.is_ready(cluster.api), True)
+        cluster.pod("web")
+        assert waiting.result()
+    eventually(lambda: effects(cluster), before)
+    lift_faults()
+    assert [fault["ended_because"] for fault in faults] == ["the runner's heartbeat stopped"] * 2

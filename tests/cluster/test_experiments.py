@@ -1,0 +1,142 @@
+"""Every shipped experiment shows its incident's real symptom, under exactly the role that `rbac` prints for it."""
+
+import json
+import os
+from pathlib import Path
+
+import pytest
+
+from chaoskube_faults._runs.experiment import shipped_experiments
+from chaoskube_faults._runs.roles import FAMILIES
+from support.cluster import Cluster, eventually
+from support.commands import ROOT, chaos_run, cli, results_in
+
+
+def warnings(result, reason):
+    lanes = result["timeline"]["lanes"]
+    return {lane["name"]: found["message"] for lane in lanes for found in lane["warnings"] if found["reason"] == reason}
+
+
+def spans(result, phase, name=""):
+    lanes = [lane for lane in result["timeline"]["lanes"] if name in lane["name"]]
+    return [span["to"] - span["from"] for lane in lanes for span in lane["phases"] if span["phase"] == phase]
+
+
+def seen(result, name):
+    return next(probe for probe in reversed(result["probes"]) if probe["name"] == name)
+
+
+def slow_pull(result):
+    assert "stuck in ContainerCreating" in seen(result, "watch the canary")["message"]
+    assert "behind the pull of pod/canary-" in result["cause"]
+    assert result["symptom"] == "pull-queue"
+    assert sum(spans(result, "queue", "chaoskube-web")) > 15
+    assert not warnings(result, "Failed")
+
+
+def slow_pull_parallel(result):
+    (pull,) = seen(result, "let the slow pull finish")["details"]["pulls"]
+    assert pull["download"] == pytest.approx(pull["size"] / 64_000, rel=0.1)
+
+
+def slow_webhook(result):
+    failures = warnings(result, "FailedCreate")
+    assert failures.keys() == {"default/chaoskube-web", "default/chaoskube-agent"}
+    assert all("Timeout: request did not complete within requested timeout" in text for text in failures.values())
+
+
+def slow_webhook_short_timeouts(result):
+    assert not warnings(result, "FailedCreate")
+    assert len(spans(result, "admission")) >= 2
+
+
+def slow_volume(result):
+    assert any("unbound immediate PersistentVolumeClaims" in t for t in warnings(result, "FailedScheduling").values())
+    assert seen(result, "no pod is exposed to a scale-up")["details"]["smallest_safe_delay"] >= 8
+    assert "exposure only" in result["cause"]
+
+
+def slow_volume_late_binding(result):
+    assert seen(result, "time the binding")["measured"] >= 6
+    assert seen(result, "no pod is exposed to a scale-up")["measured"] == 0
+
+
+def grace_overflow(result):
+    assert "DeadlineExceeded" in result["cause"]
+    assert "99999999999999999 wraps to -80 years" in result["faults"][0]["notes"][0]
+    for pod in warnings(result, "FailedKillPod"):
+        assert sum(spans(result, "termination", pod)) < 15  # its preStop sleep was skipped
+
+
+def grace_pile_up(result):
+    assert "0 of 16 pod slots free" in result["cause"]
+    assert any("Too many pods" in text for text in warnings(result, "FailedScheduling").values())
+    assert max(spans(result, "termination")) > 40
+
+
+def grace_capped(result):
+    assert any("may be at most 3600" in text for text in warnings(result, "FailedCreate").values())
+
+
+def private_image(result):
+    for pod in ("pod/chaoskube-set-", "pod/chaoskube-controller-"):
+        assert pod in result["cause"]
+    assert "failed to authorize: failed to fetch oauth token: unexpected status: 403 Forbidden" in result["cause"]
+
+
+def private_image_rolling_update(result):
+    assert seen(result, "classify the failures")["symptom"] == "pull-auth"
+
+
+def rate_limit(result):
+    assert "429 Too Many Requests" in result["cause"]
+    assert result["recovery"]["ok"]
+
+
+def game_day(result):
+    assert [fault["hits"] > 0 for fault in result["faults"]] == [True] * 4
+
+
+@pytest.fixture
+def least_privilege(cluster, tmp_path):
+    """Gives the environment of a service account that has the role for some families, and no other."""
+    default, applied = Cluster(cluster.sandbox), []
+
+    def environment(families):
+        applied.append(cli("rbac", *families, "-n", "default", "--proxy-namespace", "test-rbac-" + cluster.ns))
+        Cluster(cluster.sandbox, "").kubectl("apply", "-f-", stdin=applied[0])
+        config = json.loads(Path(os.environ["KUBECONFIG"]).read_text())
+        token = default.kubectl("create", "token", "chaoskube-faults", "-n", "test-rbac-" + cluster.ns)
+        config["users"][0]["user"] = {"token": token.strip()}
+        (tmp_path / "kubeconfig").write_text(json.dumps(config))
+        return {"KUBECONFIG": str(tmp_path / "kubeconfig"), "CHAOSKUBE_PROXY_NAMESPACE": "test-rbac-" + cluster.ns}
+
+    yield environment
+    Cluster(cluster.sandbox, "").kubectl("delete", "--wait=false", "-f-", stdin=applied[0])
+
+
+@pytest.mark.parametrize("name", shipped_experiments())
+def test_shows_its_symptom_and_leaves_the_cluster_as_it_was(name, cluster, least_privilege, tmp_path):
+    tags = json.loads(shipped_experiments()[name].read_text())["tags"]
+    environment = least_privilege([family for family in FAMILIES if family in tags])
+    if name != "rate-limit":  # waiting out the pull back-off once is enough
+        environment["CHAOSKUBE_RECOVERY_TIMEOUT"] = "60" if name == "slow-pull" else "0"
+    before, containers = cluster.everything(), cluster.containers()
+
+    cli("run", name, "--as-expected", "--report-dir", tmp_path, env=environment)
+
+    (result,) = results_in(tmp_path)
+    assert (result["verdict"], result["residue"]) == (result["expected"], [])
+    globals()[name.replace("-", "_")](result)
+    eventually(lambda: cluster.everything() - before, set())
+    eventually(lambda: cluster.containers() - containers, set())
+
+
+def test_a_shipped_file_runs_under_plain_chaos_run(cluster, tmp_path, monkeypatch):
+    monkeypatch.delenv("CHAOSKUBE_PROXY_NAMESPACE")
+    variables = ["--var", f"namespace={cluster.ns}", "--var", "delay=3s"]
+    journal = chaos_run(tmp_path, ROOT / "experiments/slow-volume.json", *variables, expect=1)
+    assert (journal["deviated"], journal["chaoskube"]["verdict"]) == (True, "deviated")
+    assert journal["chaoskube"]["faults"][0]["strength"][0]["measured"].startswith("p50 3.")
+    assert "DEVIATED" in cli("report", "journal.json", cwd=tmp_path, expect=1)
+    assert "Unschedulable for its volume" in (tmp_path / "reports/report.html").read_text()

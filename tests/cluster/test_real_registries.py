@@ -1,0 +1,186 @@
+"""Registries and nodes as they really are, with the real containerd as the client."""
+
+import base64
+import io
+import json
+from contextlib import contextmanager
+
+import pytest
+from chaoslib.exceptions import ActivityFailed
+
+from chaoskube_faults._certificates import Identity
+from chaoskube_faults._cluster import kube
+from chaoskube_faults._sandbox.control_plane import ADDRESS
+from chaoskube_faults._sandbox.images import OCI, build_image, busybox_layer
+from chaoskube_faults.actions import lift_faults, wait_for_hits
+from chaoskube_faults.registry.actions import fail_registry, throttle_registry
+from chaoskube_faults.registry.probes import pull_failure_cause
+from support.cluster import REGISTRY, eventually, on
+from support.servers import http_server, ranged
+
+CERTS = "/etc/containerd/certs.d"
+LOGIN = base64.b64encode(b"user:open-sesame").decode()
+AUTHORITY = Identity.authority("private")
+
+
+@contextmanager
+def configured(cluster, registry, hosts):
+    machine = cluster.sandbox.nodes[0].machine
+    machine.write(f"{CERTS}/{registry}/hosts.toml", hosts)
+    machine.write(f"{CERTS}/{registry}/ca.pem", AUTHORITY.certificate_pem)
+    before = cluster.node_files()
+    try:
+        yield
+        lift_faults()
+        assert cluster.node_files() == before
+    finally:
+        machine.script(f"rm -r '{CERTS}/{registry}'")
+
+
+@pytest.fixture
+def hosted(cluster, tmp_path):
+    """A registry like the hosted ones: TLS, a port, Basic auth, and blobs behind signed links to another host."""
+    digest = build_image(tmp_path, ["sleep", "86400"], [busybox_layer(cluster.sandbox.programs, cluster.ns)])
+    requests = {"registry": [], "cdn": []}
+
+    def deliver(request):
+        requests["cdn"].append(request)
+        return ranged(request, (tmp_path / request.path[1:].partition("?")[0]).read_bytes())
+
+    def answer(request):
+        requests["registry"].append(request)
+        path = request.path.partition("?")[0]
+        if request.headers["Authorization"] != f"Basic {LOGIN}":
+            return 401, {"WWW-Authenticate": 'Basic realm="hosted"'}, b""
+        if "/app/manifests/" in path:
+            headers = {"Content-Type": f"{OCI}.manifest.v1+json", "Docker-Content-Digest": digest}
+            return 200, headers, (tmp_path / digest).read_bytes()
+        if "/app/blobs/" in path:
+            return 307, {"Location": f"https://{cdn}/{path.rpartition('/')[2]}?signature=signed-link"}, b""
+        return 404, {}, b""
+
+    hub, identity = cluster.sandbox.hub, AUTHORITY.issue(ADDRESS, "auth.sandbox.test")
+    with (
+        http_server(deliver, identity, hub.socket(), ADDRESS) as cdn_address,
+        http_server(answer, identity, hub.socket(), ADDRESS) as address,
+    ):
+        cdn = cdn_address.replace(ADDRESS, "auth.sandbox.test")
+        yield address, requests
+
+
+def pull_with_login(cluster, registry):
+    logins = json.dumps({"auths": {registry: {"auth": LOGIN}}})
+    cluster.create(
+        kube.SECRETS, "login", type="kubernetes.io/dockerconfigjson", stringData={".dockerconfigjson": logins}
+    )
+    secrets = [{"name": "login"}]
+    cluster.pod("web", f"{registry}/app:1", node=1, imagePullSecrets=secrets, terminationGracePeriodSeconds=1)
+
+
+def test_redirected_blobs_count_and_resume_and_credentials_stay_behind(cluster, hosted):
+    registry, requests = hosted
+    with configured(cluster, registry, 'ca = "ca.pem"\r\n[host]\r\n# kept as it is, é\r\n'):
+        throttle = throttle_registry(registry, "2MB/s", node_selector=on(1))
+        broken = fail_registry(registry, "truncate", node_selector=on(1), after_bytes="100KiB", times=1)
+        pull_with_login(cluster, registry)
+        cluster.ready()
+        logs = cluster.kubectl("logs", "-n", "proxies", "-l", "chaoskube-faults/proxy", "--tail=-1")
+    assert (throttle["hits"], broken["hits"]) == (2, 1)
+    assert {request.headers["Range"] for request in requests["cdn"]} == {None, "bytes=102400-"}
+    assert not any(request.headers["Authorization"] for request in requests["cdn"])
+    assert "signed-link" not in logs
+    assert LOGIN not in logs
+
+
+def test_a_mirror_with_a_path_override_is_used_and_no_fallback_hides_a_failure(cluster, ns, hosted):
+    mirror, requests = hosted
+    hosts = f"""
+        server = "https://{REGISTRY}"
+        ca = "../_default/ca.crt"
+        [host."https://{mirror}/cache/v2/hub"]
+        ca = "ca.pem"
+        override_path = true
+        capabilities = ["pull", "resolve"]
+        header = {{Authorization = "Basic {LOGIN}"}}
+    """
+    with configured(cluster, "mirrored.test", hosts):
+        fault = fail_registry("mirrored.test", "server-error", repositories="web", node_selector=on(1), status=502)
+        cluster.pod("broken", "mirrored.test/web:1", node=1)  # which the fallback has
+        cluster.pod("web", "mirrored.test/app:1", node=1, terminationGracePeriodSeconds=1)
+        assert pull_failure_cause(ns, "app=broken", 60) == "server"
+        cluster.ready()
+    assert fault["hits"] >= 2
+    assert "/cache/v2/hub/app/manifests/1?ns=mirrored.test" in [request.path for request in requests["registry"]]
+
+
+def test_an_upstream_that_cannot_be_verified_fails_early(cluster, hosted):
+    with pytest.raises(ActivityFailed, match=r"cannot reach .*[Cc]ertificate verify failed"):
+        with configured(cluster, hosted[0], "[host]\n"):
+            throttle_registry(hosted[0], "1MB/s", node_selector=on(1))
+    assert not hosted[1]["registry"]
+
+
+def test_short_names_indexes_digests_and_tainted_nodes_with_the_proxy_image_from_the_same_registry(
+    cluster, ns, tmp_path
+):
+    """Docker Hub has no folder on the nodes, so it goes through `_default`."""
+    digest = cluster.publish(tmp_path, f"library/{ns}")
+    size = (tmp_path / f"library-{ns}" / digest).stat().st_size
+    entry = {"mediaType": f"{OCI}.manifest.v1+json", "digest": digest, "size": size}
+    platforms = [entry | {"platform": {"os": "linux", "architecture": name}} for name in ("amd64", "arm64")]
+    index = {"schemaVersion": 2, "mediaType": f"{OCI}.index.v1+json", "manifests": platforms}
+    stored = cluster.sandbox.registry.add_blob(io.BytesIO(json.dumps(index).encode()))["digest"]
+    cluster.sandbox.registry.add_manifest(f"library/{ns}", stored, index, None)
+    cluster.kubectl("taint", "node", "node-1", "dedicated=x:NoExecute")
+    try:
+        fail_registry("docker.io", "not-found", repositories="mitmproxy/*, gone", node_selector=on(1))
+        fault = throttle_registry("https://index.docker.io/", "10MB/s", repositories=ns, node_selector=on(1))
+        tolerant = {"node": 1, "tolerations": [{"operator": "Exists"}]}
+        cluster.pod("web", container={"image": f"{ns}@{stored}"}, **tolerant)
+        always = {"image": "mitmproxy/mitmproxy:12.3.1", "imagePullPolicy": "Always", "command": ["true"]}
+        cluster.pod("proxy", container=always, restartPolicy="Never", **tolerant)
+        wait_for_hits()
+        cluster.ready()
+        assert cluster.event("Pulled", "proxy")
+    finally:
+        cluster.kubectl("taint", "node", "node-1", "dedicated-")
+    assert fault["hits"] == 1
+
+
+def restart_containerd(cluster, old, new):
+    own = 'for p in $(busybox pidof containerd); do [ "$(readlink /proc/$p/ns/uts)" != "$(readlink /proc/$$/ns/uts)" ] || echo $p; done'  # noqa: E501
+    pid = int(cluster.on_node(1, own))
+    cluster.on_node(1, f"busybox sed -i 's,{old}\",{new}\",' /etc/containerd/config.toml; kill -9 {pid}")
+    cluster.sandbox.nodes[0].machine.start("containerd")
+    eventually(lambda: cluster.on_node(1, "ctr version >/dev/null 2>&1 && echo up || true"), "up\n")
+
+
+def test_another_config_path_must_be_set_and_then_works(cluster, ns, tmp_path):
+    cluster.publish(tmp_path, ns)
+    cluster.on_node(1, f"cp -r {CERTS} /etc/node/certs.d")
+    restart_containerd(cluster, CERTS, "/etc/node/certs.d")
+    try:
+        with pytest.raises(
+            ActivityFailed, match=r"node-1 does not pull from .* set .*chaoskube_containerd_config_path"
+        ):
+            throttle_registry(REGISTRY, "10MB/s", node_selector=on(1))
+        settings = {"chaoskube_containerd_config_path": "/etc/node/certs.d"}
+        throttle_registry(REGISTRY, "10MB/s", node_selector=on(1), configuration=settings)
+        cluster.pod("web", f"{ns}:1", node=1)
+        assert wait_for_hits() == {"hits": 1}
+        lift_faults()
+    finally:
+        restart_containerd(cluster, "/etc/node/certs.d", CERTS)
+
+
+def test_a_node_without_containerd_is_refused(cluster):
+    status = {
+        "conditions": [{"type": "Ready", "status": "True"}],
+        "nodeInfo": {"containerRuntimeVersion": "cri-o://1.34"},
+    }
+    cluster.api.create(kube.NODES, {"metadata": {"name": "crio"}, "spec": {"unschedulable": True}, "status": status})
+    try:
+        with pytest.raises(ActivityFailed, match=r"node/crio runs cri-o.*Set node_selector"):
+            throttle_registry(REGISTRY, "1MB/s")
+    finally:
+        cluster.api.delete(kube.NODES.at(name="crio"))
