@@ -18,6 +18,7 @@ from .pooled import PooledApi
 log = logging.getLogger("chaostoolkit.chaoskube-faults")
 
 OLDEST_MINOR = 30
+_CONNECTIONS = 1024  # each watch and each proxy's log holds one
 
 
 class Cluster(PooledApi):
@@ -68,7 +69,9 @@ def _connect(inputs: str) -> Cluster:
         tokens = client.configuration.auth_settings().values()  # refreshes a token that expires
         return {token["key"]: token["value"] for token in tokens if token["in"] == "header" and token["value"]}
 
-    cluster = Cluster(client.configuration.host, client.rest_client.pool_manager, credentials)
+    pool = client.rest_client.pool_manager
+    pool.connection_pool_kw["maxsize"] = _CONNECTIONS
+    cluster = Cluster(client.configuration.host, pool, credentials)
     if from_file:
         contexts, current = config.list_kube_config_contexts()
         cluster.context = settings.get("KUBERNETES_CONTEXT") or current["name"]

@@ -59,8 +59,8 @@ def pull_error(pod: Json, events: list[Json]) -> str | None:
     """Why the pod has no image now. In back-off its status no longer says, so its events must."""
     if not (states := [state for state in objects.waiting_states(pod) if state.get("reason") in _FAILED_STATES]):
         return None
-    told = [event["message"] for event in events if is_failure(event)]
-    return _PREAMBLE.sub("", told[-1] if told else states[0].get("message", states[0]["reason"]))
+    told = [states[0].get("message") or states[0]["reason"], *(e["message"] for e in events if is_failure(e))]
+    return _PREAMBLE.sub("", told[-1])
 
 
 def cause_of(error: str) -> str:

@@ -14,7 +14,12 @@ _MAX_NODES = 200_000  # YAML aliases can make a small file huge
 
 
 class _Loader(yaml.SafeLoader):
-    """Leaves dates and `1:30` as text, as kubectl does."""
+    """Leaves dates and `1:30` as text, as kubectl does, and lets no repeated key hide another."""
+
+    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        node = super().compose_mapping_node(anchor)
+        _without_repeats([(key.value, None) for key, _ in node.value if key.tag == self.DEFAULT_SCALAR_TAG])
+        return node
 
     def construct_yaml_int(self, node: yaml.ScalarNode) -> Any:
         return node.value if ":" in node.value else super().construct_yaml_int(node)

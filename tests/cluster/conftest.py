@@ -11,15 +11,14 @@ from chaoskube_faults._cluster.connect import connect
 from chaoskube_faults._lifecycle import records, session
 from chaoskube_faults._sandbox.boot import boot
 from chaoskube_faults._sandbox.options import Options
-from support.cluster import PROXIES, Cluster, eventually
+from support.cluster import KUBERNETES, PROXIES, Cluster, eventually
 
 _numbers = itertools.count(1)
 
 
 @pytest.fixture(scope="session")
 def sandbox():
-    options = Options(os.environ.get("TEST_KUBERNETES", "1.34"))
-    with boot(options, Path(os.environ["KUBECONFIG"]).parent) as booted:
+    with boot(Options(KUBERNETES), Path(os.environ["KUBECONFIG"]).parent) as booted:
         Cluster(booted).namespace(PROXIES, **{"pod-security.kubernetes.io/enforce": "privileged"})
         yield booted
 

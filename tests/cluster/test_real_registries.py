@@ -114,9 +114,9 @@ def test_a_mirror_with_a_path_override_is_used_and_no_fallback_hides_a_failure(c
 
 
 def test_an_upstream_that_cannot_be_verified_fails_early(cluster, hosted):
-    with pytest.raises(ActivityFailed, match=r"cannot reach .*[Cc]ertificate verify failed"):
-        with configured(cluster, hosted[0], "[host]\n"):
-            throttle_registry(hosted[0], "1MB/s", node_selector=on(1))
+    unverified = pytest.raises(ActivityFailed, match=r"cannot reach .*[Cc]ertificate verify failed")
+    with configured(cluster, hosted[0], "[host]\n"), unverified:
+        throttle_registry(hosted[0], "1MB/s", node_selector=on(1))
     assert not hosted[1]["registry"]
 
 

@@ -1,6 +1,7 @@
 """A test's view of the sandbox."""
 
 import json
+import os
 import subprocess
 import time
 
@@ -9,6 +10,7 @@ from chaoskube_faults._cluster.workloads import CONTROLLERS
 from chaoskube_faults._lifecycle import session
 from chaoskube_faults._sandbox.images import build_image, busybox_layer
 
+KUBERNETES = os.environ.get("TEST_KUBERNETES", "1.34")
 REGISTRY = "registry.sandbox.test"
 PROXIES = "proxies"
 _OURS = f"{record.MANAGED_BY}={record.MANAGER}"

@@ -53,7 +53,7 @@ def cli(*arguments, expect=0, **options):
     process = start(*arguments, **options)
     output = process.communicate()[0]
     assert process.returncode == expect, output
-    assert "Traceback" not in output
+    assert "Traceback" not in output, output
     return output
 
 

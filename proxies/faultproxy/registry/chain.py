@@ -6,6 +6,7 @@ order that a successor can finish after a kill at any point.
 """
 
 import fcntl
+import hashlib
 import json
 import os
 import shutil
@@ -43,6 +44,7 @@ class Chain:
             state = self._state() or {
                 "version": 1,
                 "created_folder": created,
+                "original": _digest(self._folder / HOSTS_FILE),
                 "upstreams": [vars(upstream) for upstream in upstreams],
                 "proxies": [],
                 "routed": False,
@@ -79,7 +81,8 @@ class Chain:
             if not self.is_in_place():
                 original.unlink(missing_ok=True)
                 (self._folder / _STATE).unlink()
-                return [f"Something else rewrote {hosts} during the fault, and that version was kept."]
+                rewritten = _digest(hosts) != state["original"]  # or else a kill fell just before or after our turn
+                return [f"Something else rewrote {hosts} during the fault, and that version was kept."] * rewritten
             if state["proxies"]:
                 self._save(self._folder, state)
             elif state["created_folder"] and {file.name for file in self._folder.iterdir()} == {HOSTS_FILE, _STATE}:
@@ -133,6 +136,10 @@ def _is_ours(hosts: Path) -> bool:
     with suppress(FileNotFoundError):
         return hosts.read_bytes().startswith(_MARK.encode())
     return False
+
+
+def _digest(file: Path) -> str | None:
+    return hashlib.sha256(file.read_bytes()).hexdigest() if file.exists() else None
 
 
 def _write(path: Path, text: str, mode: int) -> None:

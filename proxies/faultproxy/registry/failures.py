@@ -30,6 +30,7 @@ class Chooser:
 
 
 def refusal(rules: Rules, pull: Pull, challenge: str | None) -> http.Response:
+    missing = "name" if pull.kind == "token" else pull.kind  # the spec's list of codes is closed
     status, code, message, headers = {
         "token-forbidden": (403, "DENIED", "requested access to the resource is denied", {}),
         "unauthorized": (401, "UNAUTHORIZED", "authentication required", _rejection(challenge)),
@@ -39,7 +40,7 @@ def refusal(rules: Rules, pull: Pull, challenge: str | None) -> http.Response:
             "you have reached your pull rate limit",
             {"Retry-After": str(math.ceil(rules.retry_after))},
         ),
-        "not-found": (404, f"{pull.kind.upper()}_UNKNOWN", f"{pull.kind} unknown to registry", {}),
+        "not-found": (404, f"{missing.upper()}_UNKNOWN", f"{missing} unknown to registry", {}),
         "server-error": (rules.status, "UNAVAILABLE", "the registry is unavailable", {}),
     }[rules.failure or ""]
     body = json.dumps({"errors": [{"code": code, "message": message, "detail": "injected by chaoskube-faults"}]})

@@ -55,6 +55,7 @@ def read_upstreams(folder: Path, registry: str) -> list[Upstream]:
 
 def _upstream(address: str, entry: Json, folder: Path, registry: str) -> Upstream:
     skip_verify, override_path = entry.get("skip_verify", False), bool(address) and entry.get("override_path")
+    capabilities = entry.get("capabilities") if address else None
     if not address:
         server = urlsplit(f"//{canonical_host(registry)}")
         local = server.hostname in ("localhost", "::1") or (server.hostname or "").startswith("127.")
@@ -66,7 +67,7 @@ def _upstream(address: str, entry: Json, folder: Path, registry: str) -> Upstrea
     return Upstream(
         origin=f"{url.scheme}://{url.netloc.rpartition('@')[2]}",
         root=root if override_path or root.endswith("/v2") else f"{root}/v2",
-        capabilities=entry.get("capabilities"),
+        capabilities=capabilities,
         authorities=[str(folder / name) for name in _listed(entry.get("ca"))],
         client=[str(folder / name) for name in _listed(clients[0]) if name] if clients else [],
         skip_verify=skip_verify,

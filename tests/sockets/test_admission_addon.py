@@ -1,0 +1,22 @@
+"""The admission addon under a plain `mitmdump -s`."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import urllib3
+
+from support.mitmdump import admission_proxy
+
+
+def test_each_call_waits_and_gets_its_own_answer(tmp_path):
+    def call(uid):
+        began, review = time.monotonic(), {"apiVersion": "admission.k8s.io/v1", "request": {"uid": uid}}
+        answer = urllib3.request("POST", f"http://127.0.0.1:{proxy.port}/", json=review, timeout=60).json()
+        return answer["response"], began, time.monotonic()
+
+    with admission_proxy({"delay": "2s"}, tmp_path) as proxy, ThreadPoolExecutor(8) as pool:
+        answers, began, ended = zip(*pool.map(call, range(8)), strict=True)
+        assert urllib3.request("POST", f"http://127.0.0.1:{proxy.port}/", body="{").status == 400
+        assert proxy.stop()["hits"] == 8
+    assert list(answers) == [{"uid": uid, "allowed": True} for uid in range(8)]
+    assert min(end - start for start, end in zip(began, ended, strict=True)) >= 2

@@ -1,0 +1,25 @@
+"""Programs that only the tests need, fetched once into the sandbox's cache."""
+
+import os
+import platform
+import subprocess
+from functools import partial
+
+from chaoskube_faults._sandbox.programs import cached, fetch_from_conda_forge, fetch_packages
+
+
+def run_actionlint(*arguments):
+    folder = cached("actionlint", partial(fetch_from_conda_forge, ["actionlint"]))
+    return subprocess.run([folder / "bin/actionlint", *arguments], capture_output=True, text=True, check=False)
+
+
+def run_chromium(profile, *arguments):
+    """Returns what it prints. Every host name fails to resolve, so a page can load nothing from a network."""
+    folder = cached("chromium", partial(fetch_packages, ["chromium-headless-shell", "fonts-dejavu-core"]))
+    libraries = f"{folder}/usr/lib/{platform.machine()}-linux-gnu"
+    (profile / "fonts.conf").write_text(f"<fontconfig><dir>{folder}/usr/share/fonts</dir></fontconfig>")
+    paths = {"LD_LIBRARY_PATH": f"{libraries}:{libraries}/pulseaudio", "FONTCONFIG_FILE": f"{profile}/fonts.conf"}
+    flags = ["--disable-gpu", "--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND"]
+    flags += [f"--user-data-dir={profile}/chromium", *["--no-sandbox"] * (os.geteuid() == 0)]
+    program = folder / "usr/lib/chromium/chromium-headless-shell"
+    return subprocess.check_output([program, *flags, *arguments], env=paths, text=True, stderr=subprocess.DEVNULL)

@@ -1,0 +1,56 @@
+import json
+import re
+import runpy
+import shlex
+
+import click
+import pytest
+import yaml
+
+from chaoskube_faults._cli import main
+from chaoskube_faults._runs.experiment import Experiment, shipped_experiments
+from support.commands import ROOT, experiment, saved
+from support.docs import PAGES, code_blocks
+
+EXAMPLES = [(page, json.loads(text)) for page, text in code_blocks("json")]
+EXAMPLES += [(page, found) for page, text in code_blocks("yaml") if "method" in (found := yaml.safe_load(text))]
+
+
+def test_the_reference_is_current(capsys):
+    runpy.run_path(str(ROOT / "scripts/reference.py"), run_name="__main__")
+    assert capsys.readouterr().out == (ROOT / "docs/reference.md").read_text(), "run `make reference`"
+
+
+@pytest.mark.parametrize(("page", "example"), EXAMPLES, ids=[page for page, _ in EXAMPLES])
+def test_an_example_is_a_valid_experiment_or_activity(tmp_path, page, example):
+    whole = example if "method" in example else experiment(example, hypothesis=[])
+    steps = Experiment.read(saved(tmp_path, whole)).check()
+    assert any(step.definition for step in steps)
+
+
+def test_documented_commands_and_flags_exist():
+    scripts = "\n".join(text for language in ("sh", "yaml") for _, text in code_blocks(language))
+    commands = re.findall(r"(?:^ *|- |run: |\$\(|-- )chaoskube-faults ([^#|>)\n]+)", scripts.replace("\\\n", ""), re.M)
+    assert len(commands) > 20
+    for words in map(shlex.split, commands):
+        command = main
+        while isinstance(command, click.Group):
+            command = command.commands[words.pop(0)]
+        own = words[: words.index("--")] if "--" in words else words
+        assert {word for word in own if word.startswith("-")} <= {flag for p in command.params for flag in p.opts}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / (file or page.name)
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.+)", target.read_text().lower(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings]
+
+
+@pytest.mark.parametrize("name", shipped_experiments())
+def test_a_shipped_experiment_is_valid_and_documented(name):
+    assert Experiment.read(shipped_experiments()[name]).check()
+    assert any(f"`{name}`" in page.read_text() for page in PAGES)
