@@ -4,6 +4,9 @@ KUBERNETES ?= 1.34
 VENV := .venv$(PYTHON_VERSION)
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
+# The tests mostly wait, so three sandboxes fit on two cores.
+IN_PARALLEL := -n 3 --dist worksteal
+KILLS ?= 100
 
 .PHONY: demo test quick lint bench soak matrix reference
 
@@ -15,7 +18,7 @@ demo: $(READY)
 	$(BIN)/chaoskube-faults run --sandbox --as-expected experiments/slow-pull.json experiments/slow-pull-parallel.json
 
 test: lint
-	TEST_KUBERNETES=$(KUBERNETES) $(BIN)/pytest
+	TEST_KUBERNETES=$(KUBERNETES) $(BIN)/pytest $(IN_PARALLEL)
 
 quick: lint
 	$(BIN)/pytest tests/unit
@@ -26,3 +29,17 @@ lint: $(READY)
 	$(BIN)/mypy chaoskube_faults
 	MYPYPATH=proxies $(BIN)/mypy --cache-dir .mypy_cache/proxies --explicit-package-bases proxies/*_addon.py
 	$(BIN)/lint-imports
+
+# ONLY="throttle probes" chooses some.
+bench: $(READY)
+	PYTHONPATH=tests $(BIN)/python -m benchmarks $(ONLY)
+
+soak: $(READY)
+	TEST_KILLS=$(KILLS) TEST_KUBERNETES=$(KUBERNETES) $(BIN)/pytest $(IN_PARALLEL) -k test_a_kill_at_a_random_moment tests/cluster
+
+matrix:
+	for python in 3.12 3.13; do for kubernetes in 1.30 1.34; do \
+		$(MAKE) test PYTHON_VERSION=$$python KUBERNETES=$$kubernetes || exit; done; done
+
+reference: $(READY)
+	$(BIN)/python scripts/reference.py > docs/reference.md

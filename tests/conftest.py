@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import statistics
 import tempfile
 
 from hypothesis import settings
@@ -13,6 +14,18 @@ os.environ["KUBECONFIG"] = f"{_FOLDER}/kubeconfig"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
+
+
+def pytest_terminal_summary(terminalreporter):
+    """The figures of `make soak`."""
+    reports = [*terminalreporter.getreports("passed"), *terminalreporter.getreports("failed")]
+    kills = [dict(report.user_properties) for report in reports if "running" in dict(report.user_properties)]
+    if clean := [kill["seconds"] for kill in kills if "seconds" in kill]:
+        terminalreporter.write_line(
+            f"{len(kills)} kills, {sum(kill['running'] for kill in kills)} of them before the run's own end: "
+            f"{len(clean)} left nothing (median {statistics.median(clean):.1f} s, slowest {max(clean):.1f} s), "
+            f"{sum('inert' in kill for kill in kills)} left inert objects for `cleanup`"
+        )
 
 
 def pytest_unconfigure():

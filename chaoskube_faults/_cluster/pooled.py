@@ -2,12 +2,11 @@
 
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from email.utils import parsedate_to_datetime
 
 import urllib3
 
-from chaoskube_faults._proxies.faultproxy.kube import Api, Reply
+from chaoskube_faults._proxies.faultproxy.kube import Api, Reply, wake_reader
 
 # The Date header has whole seconds, so a smaller difference says nothing about the clocks.
 _NOTICEABLE_SKEW = 3
@@ -42,8 +41,8 @@ class PooledApi(Api):
             self.clock_skew = skew if abs(skew) > _NOTICEABLE_SKEW else 0
 
         def abort() -> None:
-            with suppress(OSError, RuntimeError, ValueError):  # it has ended by itself
-                response.shutdown()
+            if peer := getattr(response.connection, "sock", None):  # or else it has ended by itself
+                wake_reader(peer)
 
         def close() -> None:
             response.close()

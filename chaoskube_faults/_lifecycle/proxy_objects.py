@@ -164,6 +164,7 @@ def _pod_spec(name: str, proxy: Json, index: int) -> Json:
         "serviceAccountName": name,
         "restartPolicy": "OnFailure",
         "enableServiceLinks": False,
+        "shareProcessNamespace": True,  # as PID 1, mitmdump would miss a SIGTERM that came while it loads
         "tolerations": proxy["tolerations"],
         "imagePullSecrets": [{"name": proxy["pull_secret"]}] if proxy["pull_secret"] else [],
         "containers": [container],

@@ -93,6 +93,12 @@ class Reply:
     close: Callable[[], None]
 
 
+def wake_reader(peer: socket.socket) -> None:
+    """A TLS socket's own `shutdown` drops its TLS layer, which makes a reader in another thread fail or read noise."""
+    with suppress(OSError):
+        socket.socket.shutdown(peer, socket.SHUT_RDWR)
+
+
 class Api(ABC):
     address: str
     transport_errors: tuple[type[Exception], ...] = (OSError, http.client.HTTPException)
@@ -175,9 +181,6 @@ class InClusterApi(Api):
         connection.request(method, target, body, {**headers, "Authorization": f"Bearer {token}"})
         peer = connection.sock
         response = connection.getresponse()
-
-        def abort() -> None:
-            with suppress(OSError):
-                socket.socket.shutdown(peer, socket.SHUT_RDWR)
-
-        return Reply(response.status, response.read, lambda: iter(response), abort, connection.close)
+        return Reply(
+            response.status, response.read, lambda: iter(response), lambda: wake_reader(peer), connection.close
+        )

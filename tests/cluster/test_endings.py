@@ -74,7 +74,7 @@ def test_a_kill_at_a_random_moment(cluster, ns, seed, tmp_path, monkeypatch, rec
 
     eventually(lambda: effects(cluster), before, 30)
     try:
-        eventually(cluster.ours, [], 30 if way == "machine" else 60)
+        eventually(cluster.ours, [], 30)
         record_property("seconds", time.monotonic() - killed)
     except AssertionError:
         # With the machine lost while no proxy runs, nobody is left to remove the inert objects.

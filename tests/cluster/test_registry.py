@@ -20,13 +20,13 @@ HOSTS = f"/etc/containerd/certs.d/{REGISTRY}/hosts.toml"
 # Each failure's cause, and what the kubelet says. docs/registry.md must list the same words.
 FAILURES = {
     "token-forbidden": ("auth", "failed to fetch anonymous token: unexpected status: 403 Forbidden"),
-    "unauthorized": ("auth", "authorization failed"),
+    "unauthorized": ("auth", "server message: invalid_token: authorization failed"),
     "rate-limited": ("rate-limit", "429 Too Many Requests"),
-    "not-found": ("missing", "not found"),
+    "not-found": ("missing", ": not found"),
     "server-error": ("server", "503 Service Unavailable"),
     "reset": ("network", "connection reset by peer"),
-    "truncate": ("network", "unexpected EOF"),
-    "corrupt": ("corrupt", "failed to"),
+    "truncate": ("network", "failed to read expected number of bytes: unexpected EOF"),
+    "corrupt": ("corrupt", "unexpected commit digest"),
 }
 
 
@@ -86,7 +86,8 @@ def test_every_failure_as_the_kubelet_reports_it(cluster, ns, image):
         cluster.pod(failure, f"{ns}/{failure}:1", node=2)
     for failure, (cause, message) in FAILURES.items():
         told = cluster.event("Failed", failure, "Failed to pull")["message"]
-        print(failure, told)
+        assert message in told
+        assert message in page
         assert pull_failure_cause(ns, f"app={failure}") == cause
     lift_faults()
     assert all(fault["hits"] for fault in faults.values())

@@ -21,6 +21,8 @@ from .rules import BODY_FAILURES, ROUTE_CHECK, Pull, Rules
 
 # A node that has an image's layers still fetches its small config blob. Slowing only that proves nothing.
 _SMALLEST_HIT = 32 << 10
+# mitmproxy takes a reset for an ordinary close, so this header tells the newer proxies of a chain to pass it on.
+_RESETS = "X-Chaoskube-Resets"
 
 
 @dataclass(frozen=True)
@@ -89,7 +91,7 @@ class RegistryAddon(FaultAddon[Rules]):
         if not (link := self._link_of(flow.client_conn)):
             flow.response = http.Response.make(403, "This is mitmproxy's inner listener: use the fault's own port.\n")
             return
-        link.in_flight, link.from_proxy, link.shape = True, VIA in request.headers, None
+        link.in_flight, link.from_proxy, link.shape, link.ends_in_reset = True, VIA in request.headers, None, False
         self._seen["requests"] += 1
         scopes = request.query.get_all("scope") + request.urlencoded_form.get_all("scope")
         pull = Pull.of(request.method, request.path.partition("?")[0], scopes)
@@ -128,6 +130,7 @@ class RegistryAddon(FaultAddon[Rules]):
             self._chooser.pulls += visit.pull.opens
             if flow.request.method != "HEAD":
                 visit.link.shape = self._shape(flow.response, self.rules, visit.pull)
+        visit.link.ends_in_reset = _RESETS in flow.response.headers
 
     def response(self, flow: http.HTTPFlow) -> None:
         if visit := flow.metadata.get("visit"):
@@ -169,6 +172,8 @@ class RegistryAddon(FaultAddon[Rules]):
         if rules.failure == "corrupt":
             response.stream = failures.corrupting(offset, self._count_hit)
             return None
+        if rules.failure == "reset":
+            response.headers[_RESETS] = "1"
         return Shape(break_at=offset, on_break=partial(self._break, rules.failure))
 
     async def _break(self, failure: str) -> str:

@@ -34,6 +34,7 @@ class Link:
     shape: Shape | None = None
     in_flight: bool = False
     from_proxy: bool = False
+    ends_in_reset: bool = False  # if the response breaks off
 
 
 class Pacer:
@@ -105,7 +106,7 @@ class Pacer:
                 await client.drain()
                 if not link.from_proxy:
                     self._last_activity = time.monotonic()
-        return None
+        return _hang_up(client, reset=link.ends_in_reset)
 
 
 async def _copy(source: asyncio.StreamReader, sink: asyncio.StreamWriter) -> None:
