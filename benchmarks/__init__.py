@@ -1,0 +1,48 @@
+"""Each module's `measure` yields rows of the table in docs/benchmarks.md."""
+
+import os
+import tempfile
+import time
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from chaoskube_faults._lifecycle import session
+from chaoskube_faults._sandbox.boot import boot
+from chaoskube_faults._sandbox.options import Options
+from support.cluster import KUBERNETES, PROXIES, Cluster
+
+KIB, MIB = 1 << 10, 1 << 20
+
+
+class Row(NamedTuple):
+    what: str
+    baseline: str
+    measured: str
+    target: str
+    met: bool
+
+
+@contextmanager
+def own_cluster():
+    """A one-node sandbox, with a standing namespace for the proxies."""
+    with tempfile.TemporaryDirectory() as folder, boot(Options(KUBERNETES, 1), Path(folder)) as sandbox:
+        # The Kubernetes client reads the kubeconfig's path once, so each benchmark has a process of its own.
+        os.environ.update(KUBECONFIG=f"{folder}/kubeconfig", CHAOSKUBE_PROXY_NAMESPACE=PROXIES)
+        cluster = Cluster(sandbox)
+        cluster.namespace(PROXIES, **{"pod-security.kubernetes.io/enforce": "privileged"})
+        try:
+            yield cluster
+        finally:
+            session.current().close()
+
+
+def timed(work, *arguments):
+    began = time.monotonic()
+    work(*arguments)
+    return time.monotonic() - began
+
+
+def peak_memory(pid="self"):
+    """In MiB."""
+    return int(Path(f"/proc/{pid}/status").read_text().partition("VmHWM:")[2].split()[0]) / KIB

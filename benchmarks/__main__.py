@@ -1,0 +1,25 @@
+"""Prints the table of docs/benchmarks.md. A missed target is marked, and does not change the exit code."""
+
+import importlib
+import os
+import subprocess
+import sys
+
+_ALL = ("throttle", "pulls", "memory", "admission", "life_cycle", "start_up", "probes")
+_CHILD = "--alone"
+
+
+def main(names):
+    if names[:1] == [_CHILD]:
+        for row in importlib.import_module(f"benchmarks.{names[1]}").measure():
+            print("|", " | ".join([*row[:4], "met" if row.met else "**missed**"]), "|", flush=True)
+        return
+    if unknown := set(names) - set(_ALL):
+        sys.exit(f"No benchmark is called {', '.join(unknown)}. There are: {', '.join(_ALL)}")
+    print("| What | Baseline | Measured | Target | |\n| --- | --- | --- | --- | --- |", flush=True)
+    own = {key: value for key, value in os.environ.items() if not key.startswith(("KUBE", "CHAOSKUBE_"))}
+    for name in names or _ALL:
+        subprocess.run([sys.executable, "-m", "benchmarks", _CHILD, name], env=own, check=True)
+
+
+main(sys.argv[1:])

@@ -1,0 +1,69 @@
+"""How exactly webhook calls and claims are held, as a client of the real API server sees it."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+from chaoskube_faults._cluster import Query, View, kube, objects
+from chaoskube_faults._proxies.faultproxy.samples import percentile
+from chaoskube_faults.actions import lift_faults
+from chaoskube_faults.storage.actions import delay_provisioning
+from chaoskube_faults.webhook.actions import inject_webhook_latency
+
+from . import Row, own_cluster, timed
+
+_CLAIM = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Mi"}}}
+
+
+def _at_rate(per_second, count, work):
+    """Starts each on schedule, whether or not earlier ones have ended."""
+    with ThreadPoolExecutor(256) as pool:
+        began, futures = time.monotonic(), []
+        for number in range(count):
+            time.sleep(max(began + number / per_second - time.monotonic(), 0))
+            futures.append(pool.submit(work, number))
+    return [future.result() for future in futures]
+
+
+def _create_times(cluster):
+    def dry_run():
+        cluster.api.create(kube.CONFIG_MAPS, {"metadata": {"name": "a", "namespace": cluster.ns}}, dryRun="All")
+
+    return _at_rate(100, 2300, lambda _: timed(dry_run))[300:]  # the first ones open the connections
+
+
+def _times_to_release(cluster):
+    """From each claim's creation until it carries the annotation that starts its provisioner."""
+    created, released = {}, {}
+
+    def notice(claim, _):
+        if "volume.kubernetes.io/storage-provisioner" in objects.annotations_of(claim):
+            released.setdefault(objects.name_of(claim), time.monotonic())
+
+    def create(number):
+        cluster.create(kube.CLAIMS, f"claim-{number}", spec=_CLAIM)
+        created[f"claim-{number}"] = time.monotonic()
+
+    with View(cluster.api, Query(kube.CLAIMS, cluster.ns), listener=notice) as view:
+        _at_rate(20, 100, create)
+        assert view.until(lambda _: len(released) == 100, 120)
+    return [released[name] - began for name, began in created.items()]
+
+
+def measure():
+    with own_cluster() as cluster:
+        plain = percentile(_create_times(cluster), 50)
+        for delay in (0.2, 1):
+            inject_webhook_latency(cluster.ns, delay, resources="configmaps")
+            times = _create_times(cluster)
+            lift_faults()
+            p50, p99 = ((percentile(times, rank) - plain - delay) * 1000 for rank in (50, 99))
+            yield Row(
+                f"Webhook delay of {delay} s at 100 requests a second",
+                f"the delay, plus {plain * 1000:.1f} ms for a create",
+                f"p50 {p50:+.1f} ms, p99 {p99:+.1f} ms",
+                "5 ms, 25 ms",
+                abs(p50) <= 5 and abs(p99) <= 25,
+            )
+        delay_provisioning(cluster.ns, 10)
+        late = percentile((abs(seconds - 10) for seconds in _times_to_release(cluster)), 99)
+        yield Row("Release of 100 claims held for 10 s", "the delay", f"p99 off by {late:.2f} s", "1 s", late <= 1)
