@@ -1,22 +1,30 @@
 """How exactly webhook calls and claims are held, as a client of the real API server sees it."""
 
+import base64
+import http.client
+import json
+import socket
+import ssl
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 from chaoskube_faults._cluster import Query, View, kube, objects
 from chaoskube_faults._proxies.faultproxy.samples import percentile
+from chaoskube_faults._sandbox.control_plane import API_PORT
 from chaoskube_faults.actions import lift_faults
 from chaoskube_faults.storage.actions import delay_provisioning
 from chaoskube_faults.webhook.actions import inject_webhook_latency
 
 from . import Row, own_cluster, timed
 
+_AT_ONCE = 256
 _CLAIM = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Mi"}}}
 
 
 def _at_rate(per_second, count, work):
     """Starts each on schedule, whether or not earlier ones have ended."""
-    with ThreadPoolExecutor(256) as pool:
+    with ThreadPoolExecutor(_AT_ONCE) as pool:
         began, futures = time.monotonic(), []
         for number in range(count):
             time.sleep(max(began + number / per_second - time.monotonic(), 0))
@@ -25,10 +33,27 @@ def _at_rate(per_second, count, work):
 
 
 def _create_times(cluster):
-    def dry_run():
-        cluster.api.create(kube.CONFIG_MAPS, {"metadata": {"name": "a", "namespace": cluster.ns}}, dryRun="All")
+    """Over open connections straight to the API server, so that the client takes little of the machine."""
+    config = json.loads((cluster.sandbox.folder / "kubeconfig").read_text())
+    authority = base64.b64decode(config["clusters"][0]["cluster"]["certificate-authority-data"]).decode()
+    headers = {"Authorization": f"Bearer {config['users'][0]['user']['token']}"}
+    tls, connections = ssl.create_default_context(cadata=authority), []
+    for _ in range(_AT_ONCE):
+        (peer := cluster.sandbox.hub.socket()).connect(("127.0.0.1", API_PORT))
+        peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        connections.append(http.client.HTTPConnection("127.0.0.1"))
+        connections[-1].sock = tls.wrap_socket(peer, server_hostname="127.0.0.1")
 
-    return _at_rate(100, 2300, lambda _: timed(dry_run))[300:]  # the first ones open the connections
+    def dry_run(_):
+        connection = connections.pop()
+        connection.request(
+            "POST", f"{kube.CONFIG_MAPS.at(cluster.ns)}?dryRun=All", '{"metadata": {"name": "a"}}', headers
+        )
+        response = connection.getresponse()
+        assert (response.status, bool(response.read())) == (201, True)
+        connections.insert(0, connection)
+
+    return _at_rate(100, 2300, partial(timed, dry_run))[300:]  # the first ones open the webhook's connections
 
 
 def _times_to_release(cluster):

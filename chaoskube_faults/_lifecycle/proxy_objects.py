@@ -133,7 +133,8 @@ def _pod_spec(name: str, proxy: Json, index: int) -> Json:
     for path in proxy["host_paths"]:
         volumes[path.get("at", path["path"])] = {"hostPath": {"path": path["path"], "type": path["type"]}}
     writable = {"/tmp", *(path["path"] for path in proxy["host_paths"] if path.get("writable"))}
-    options = ["confdir=/tmp/mitmproxy", "upstream_cert=false", f"fault_record={name}", f"fault_index={index}"]
+    options = ["confdir=/tmp/mitmproxy", "upstream_cert=false", "termlog_verbosity=warn"]
+    options += [f"fault_record={name}", f"fault_index={index}"]
     if proxy["nodes"]:
         options += ["mode=reverse:http://127.0.0.1:1@127.0.0.1:0"]
         placement = {"nodeName": proxy["nodes"][index], "hostNetwork": proxy["addon"] == "registry"}

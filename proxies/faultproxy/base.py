@@ -5,6 +5,7 @@ In a pod, the guardian's thread arms and lifts the fault from its record. Under 
 """
 
 import asyncio
+import gc
 import json
 import os
 import sys
@@ -86,6 +87,7 @@ class FaultAddon[Rules]:
             tcp_timeout=_NEVER_IDLE,
             flow_detail=0,  # its request log would show signed URLs
         )
+        gc.freeze()  # a full collection would otherwise walk all of mitmproxy, and make delays late
         self._reporter = asyncio.create_task(self._report())
         if ctx.options.fault_record:
             self.api, self.fault_name = InClusterApi(), ctx.options.fault_record

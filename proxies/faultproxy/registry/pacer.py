@@ -31,6 +31,7 @@ class Shape:
 @dataclass
 class Link:
     upstream: int
+    inner: socket.socket
     shape: Shape | None = None
     in_flight: bool = False
     from_proxy: bool = False
@@ -56,13 +57,12 @@ class Pacer:
 
     async def _relay(self, upstream: int, requests: asyncio.StreamReader, client: asyncio.StreamWriter) -> None:
         inner = socket.socket()
-        # Small buffers and segments keep the registry's side moving evenly, so that it sees no long silence.
-        inner.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1 << 15)
+        # Small segments and buffers keep the registry's side moving evenly, so that it sees no long silence.
         inner.setsockopt(socket.IPPROTO_TCP, socket.TCP_MAXSEG, 4096)
         inner.setblocking(False)
         inner.bind(("127.0.0.1", 0))
         port = inner.getsockname()[1]
-        link = self.links[port] = Link(upstream)
+        link = self.links[port] = Link(upstream, inner)
         try:
             with suppress(OSError, asyncio.IncompleteReadError, asyncio.LimitOverrunError):
                 await asyncio.get_running_loop().sock_connect(inner, self._inner)
@@ -89,6 +89,9 @@ class Pacer:
                     continue
                 client.write(head[:end])
                 shape, data, head, sent = link.shape, head[end:], b"", 0
+                if shape and shape.budget:  # only now, because it halves the speed of what is not slowed
+                    with suppress(OSError):  # mitmproxy has sent everything and closed
+                        link.inner.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1 << 15)
             if shape and shape.on_break and shape.break_at is not None and sent + len(data) > shape.break_at:
                 client.write(data[: shape.break_at - sent])
                 data, shape.break_at = data[shape.break_at - sent :], None
