@@ -82,5 +82,5 @@ def commands(command, context):
 
 
 if __name__ == "__main__":
-    root = click.Context(main, info_name="chaoskube-faults", terminal_width=110)
+    root = click.Context(main, info_name="chaoskube-faults", terminal_width=110, **main.context_settings)
     print(_INTRODUCTION, *activities(), *settings(), "## Commands", *commands(main, root), sep="\n\n")

@@ -37,7 +37,7 @@ def plan(experiment: str, variables: Sequence[str], as_json: bool) -> int:
 
 
 def _plan(experiment: Experiment) -> Json:
-    steps, configuration = experiment.check(), experiment.configuration()
+    steps, configuration = experiment.steps(), experiment.configuration()
     session.begin().folders = [experiment.path.parent]
     ctx = Context(configuration, next((step.secrets for step in steps if step.definition), {}))
     checked = check_steps(steps, configuration)

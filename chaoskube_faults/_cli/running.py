@@ -2,8 +2,8 @@
 
 import os
 import sys
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -26,6 +26,7 @@ from .live import Facilitator
 from .terminal import STYLES, console, errors, print_table, say, show_log
 
 _INSIDE = "_CHAOSKUBE_IN_OWN_SANDBOX"
+_UNREAD = Experiment(Path(), {"title": "chaoskube-faults"})
 
 
 def parse_variables(variables: Sequence[str]) -> Json:
@@ -56,6 +57,15 @@ class Series:
         self.results: list[Json] = []
         if report_dir:
             make_folder(report_dir)
+        self._write([_UNREAD.unfinished("it did not get to its first experiment")[RESULT_KEY]])  # over older reports
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        try:
+            yield
+        except Refused as error:
+            self._write([_UNREAD.unfinished(refusal=str(error))[RESULT_KEY]])
+            raise
 
     def check(self, experiments: Sequence[Experiment]) -> None:
         for experiment in experiments:
@@ -105,7 +115,8 @@ def run(
     **sandbox: Any,
 ) -> int:
     show_log(console, "    ")
-    chosen, series = read_experiments(experiments, parse_variables(variables)), Series(report_dir)
+    with (series := Series(report_dir)).reading():
+        chosen = read_experiments(experiments, parse_variables(variables))
     series.check(chosen)
     if (code := _in_sandbox(**sandbox)) is not None:
         return code
@@ -140,17 +151,18 @@ def find_limit(
 ) -> int:
     show_log(console, "    ")
     names = [text for text in variables if "=" not in text]
-    chosen = read_experiments([experiment], parse_variables([text for text in variables if "=" in text]))
-    if len(names) != 1 or len(chosen) != 1:
-        raise Refused("find-limit takes one experiment, and one --var NAME without a value.")
-    if (name := names[0]) not in chosen[0].declared:
-        raise Refused(f"--var {name}: the experiment's configuration lacks it{suggestion(name, chosen[0].declared)}")
+    with (series := Series(report_dir)).reading():
+        chosen = read_experiments([experiment], parse_variables([text for text in variables if "=" in text]))
+        if len(names) != 1 or len(chosen) != 1:
+            raise Refused("find-limit takes one experiment, and one --var NAME without a value.")
+        if (name := names[0]) not in (known := chosen[0].declared):
+            raise Refused(f"--var {name}: the experiment's configuration lacks it{suggestion(name, known)}")
+        search = Search(name, low, high, precision / 100, required)
 
     def trial(value: str) -> Experiment:
         varied = chosen[0].with_variables({name: value})
         return replace(varied, content=varied.content | {"title": f"{name} = {value}"})
 
-    search, series = Search(name, low, high, precision / 100, required), Series(report_dir)
     series.check([trial(low), trial(high)])
     if (code := _in_sandbox(**sandbox)) is not None:
         return code

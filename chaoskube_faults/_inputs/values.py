@@ -138,5 +138,6 @@ def _explained(details: ErrorDetails, model: type[BaseModel], given: Mapping[str
 
 
 def _shown(value: object) -> str:
+    """Whole or not at all, because part of a secret could not be redacted."""
     text = repr(value)
-    return text if len(text) <= 200 else f"{text[:200]}..."
+    return text if len(text) <= 200 else f"<{len(str(value))} characters>"

@@ -29,6 +29,7 @@ from .plan import Objection, Plan
 from .proxy_objects import TO_RUN_PROXIES
 
 MAX_FAULTS = 20
+TOO_MANY_FAULTS = f"A run may have {MAX_FAULTS} faults in force at once."
 TO_INJECT = TO_KEEP_RECORDS | TO_RUN_PROXIES | guards.TO_CHECK_GUARDS
 _JSON_TYPES = {"integer": int, "number": float, "boolean": bool, "array": list, "object": dict}
 
@@ -101,7 +102,7 @@ class Activity:
 
 def inject(ctx: Context, action: str, plan: Plan) -> Fault:
     if len(ctx.session.in_force()) >= MAX_FAULTS:
-        raise Refused(f"A run may have {MAX_FAULTS} faults in force at once.")
+        raise Refused(TOO_MANY_FAULTS)
     # One that ran out by itself may still be undoing, and would count as a conflict.
     ctx.session.lift([fault for fault in ctx.session.faults if fault.result["ended"]])
     records.sweep(ctx.api)

@@ -32,16 +32,23 @@ class Ending:
 
     def undo(self) -> list[str]:
         """Returns what could not be undone. Then the record stays, and the proxies keep trying."""
-        return self._persist(self._undo)
+        return self._persist(self._undo, f"chaoskube-faults cleanup {self._record.name}")
 
     def remove_objects(self) -> list[str]:
-        return self._persist(self._remove_objects) if self._proxy else []
+        """The record has gone by now, so `cleanup` would not find what is left."""
+        if not self._proxy:
+            return []
+        made = proxy_objects.all_objects(self.owner, self._proxy, {})
+        kinds = ",".join(sorted({"pods", *(resource.plural for resource, _ in made)}))
+        return self._persist(
+            self._remove_objects, f"kubectl delete {kinds} -A -l {record.FAULT_LABEL}={self._record.name}"
+        )
 
     @property
     def _seconds_left(self) -> float:
         return self._deadline - time.monotonic()
 
-    def _persist(self, attempt: Callable[[], None]) -> list[str]:
+    def _persist(self, attempt: Callable[[], None], command: str) -> list[str]:
         while True:
             try:
                 attempt()
@@ -49,8 +56,7 @@ class Ending:
             except (ApiError, NotYet) as error:
                 hopeless = isinstance(error, ApiError) and error.status in (401, 403)
                 if hopeless or self._seconds_left <= 0:
-                    name = self._record.name
-                    return [f"{name}: {error}. To remove it, run: chaoskube-faults cleanup {name}"]
+                    return [f"{self._record.name}: {error}. To remove it, run: {command}"]
                 time.sleep(RETRY_SECONDS)
 
     def _undo(self) -> None:

@@ -185,6 +185,8 @@ class Fault:
             if self.in_force and not self._asked_to_stop and (reason := self._end_reason()):
                 on_time = reason == ON_TIME or (reason == ASKED and self.seconds_left < 1)
                 self._mark_ended(ON_TIME if on_time else reason, early=not on_time)
+                if not on_time and (run := self._ctx.session).controlled:  # so that `cleanup` also stops the method
+                    run.closed_to_faults = run.closed_to_faults or f"{self.result['action']} ended early: {reason}"
                 (log.info if on_time else log.warning)(
                     "%s ended: %s.", self.result["action"], self.result["ended_because"]
                 )

@@ -9,12 +9,14 @@ from dataclasses import dataclass, field
 
 from chaoskube_faults._cluster import Api, ApiError, Json, Query, View, kube, objects, record
 from chaoskube_faults._cluster.workloads import event_query
+from chaoskube_faults._proxies.faultproxy.guardian import KILLED
 from chaoskube_faults._proxies.faultproxy.view import RETRY_SECONDS
 
 from .proxy_objects import INDEX_LABEL
 
 _STILL_STARTING = ("ContainerCreating", "PodInitializing")
-_SCHEDULING_SECONDS = 10
+_SCHEDULING_SECONDS = 20  # an autoscaler has said by then whether it adds a node
+_NODE_COMING = ("TriggeredScaleUp", "Nominated")
 
 
 @dataclass
@@ -53,7 +55,7 @@ class Proxies:
         self.lost: str | None = None
 
     def watch(self) -> None:
-        queries = pods_of(self._name, self._ns), event_query(self._ns, type="Warning")
+        queries = pods_of(self._name, self._ns), event_query(self._ns)
         self._view = self._views.enter_context(View(self._api, *queries, listener=self._notice))
 
     def close(self) -> None:
@@ -77,17 +79,18 @@ class Proxies:
 
     def obstacle(self) -> str | None:
         """Why a proxy will not start."""
-        pods, warnings = self._view.lists()
+        pods, events = self._view.lists()
+        awaited = {event["involvedObject"].get("uid") for event in events if event.get("reason") in _NODE_COMING}
         for pod in pods:
-            if problem := self._problem_of(pod):
+            if problem := self._problem_of(pod, node_coming=pod["metadata"]["uid"] in awaited):
                 return f"{objects.title_of(pod)} on {pod['spec'].get('nodeName', 'no node')}: {problem}"
-        for event in warnings:
+        for event in (event for event in events if event.get("type") == "Warning"):
             fatal = event["reason"] == "FailedCreate" or "hostPath type check failed" in event["message"]
             if fatal and event["involvedObject"]["name"].startswith(f"{self._name}-"):
                 return f"{event['reason']}: {event['message']}"
         return None
 
-    def _problem_of(self, pod: Json) -> str | None:
+    def _problem_of(self, pod: Json, *, node_coming: bool) -> str | None:
         if pod["status"].get("phase") == "Failed":
             return f"{pod['status'].get('reason')}: {pod['status'].get('message')}"
         for status in objects.container_statuses(pod):
@@ -97,7 +100,11 @@ class Proxies:
             if state.get("reason") not in _STILL_STARTING:
                 return f"{state.get('reason')}: {state.get('message')}"
         scheduled = objects.condition_of(pod, "PodScheduled")
-        if scheduled.get("status") == "False" and time.monotonic() - self._began > _SCHEDULING_SECONDS:
+        if (
+            scheduled.get("status") == "False"
+            and not node_coming
+            and time.monotonic() - self._began > _SCHEDULING_SECONDS
+        ):
             return f"Unschedulable: {scheduled.get('message')}"
         return None
 
@@ -107,7 +114,7 @@ class Proxies:
             if gone or objects.is_terminating(item):
                 self.lost = self.lost or "its proxy pod was deleted"
             elif any(status["restartCount"] or "terminated" in status["state"] for status in statuses):
-                self.lost = self.lost or "its proxy was killed"
+                self.lost = self.lost or KILLED
             for status in statuses:
                 if "running" in status["state"] and status["containerID"] not in self._containers:
                     proxy = self._containers[status["containerID"]] = Proxy(index_of(item))

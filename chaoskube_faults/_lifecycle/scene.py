@@ -67,12 +67,24 @@ def objections_to(ctx: "Context", manifests: list[Json], ns: str) -> list[Object
         served = find_kind(ctx.api, manifest)
         where = manifest["metadata"].get("namespace", ns) if served.namespaced else None
         namespaces |= {where} if where else set()
-        if ctx.api.find(served.resource.at(where, objects.name_of(manifest))):
+        existing = ctx.api.find(served.resource.at(where, objects.name_of(manifest)))
+        if existing := existing or _old_claim(ctx, manifest, where):
             raise Refused(
-                f"{objects.title_of(manifest)} exists already{f' in {where}' if where else ''}, so the experiment "
+                f"{objects.title_of(existing)} exists already{f' in {where}' if where else ''}, so the experiment "
                 "cannot create it. To run against what exists, leave the manifests out: --var manifests="
             )
     return [objection for name in sorted(namespaces - made) for objection in guards.of_place(ctx, name)]
+
+
+def _claim_templates(manifest: Json) -> list[Json]:
+    return (manifest["kind"] == "StatefulSet" and manifest.get("spec", {}).get("volumeClaimTemplates")) or []
+
+
+def _old_claim(ctx: "Context", manifest: Json, ns: str | None) -> Json | None:
+    """A StatefulSet adopts the claims that bear its name."""
+    stems = {f"{objects.name_of(template)}-{objects.name_of(manifest)}" for template in _claim_templates(manifest)}
+    claims = Query(kube.CLAIMS, ns).list(ctx.api) if stems else ()
+    return next((claim for claim in claims if objects.name_of(claim).rpartition("-")[0] in stems), None)
 
 
 def canary_pod(name: str, container: Json, **spec: object) -> Json:
@@ -118,8 +130,11 @@ class Scene:
                 "labels": objects.labels_of(manifest) | OURS | {SCENE_LABEL: self._ctx.session.id},
                 "ownerReferences": [reference_to(self._created) | {"blockOwnerDeletion": True}],
             }
+            body = manifest | {"metadata": metadata}
+            if _claim_templates(manifest):  # by default its claims and their disks would stay
+                body["spec"] = body["spec"] | {"persistentVolumeClaimRetentionPolicy": {"whenDeleted": "Delete"}}
             try:
-                api.create(served.resource, manifest | {"metadata": metadata}, timeout=60, fieldValidation="Strict")
+                api.create(served.resource, body, timeout=60, fieldValidation="Strict")
             except ApiError as error:
                 raise FaultError(f"Cannot create {objects.title_of(manifest)}: {error}") from error
             if manifest["kind"] == "Namespace":  # a pod is refused until its service account exists

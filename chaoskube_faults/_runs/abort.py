@@ -9,6 +9,7 @@ from chaoslib.hypothesis import within_tolerance
 from chaoskube_faults._cluster import Json
 from chaoskube_faults._lifecycle.context import Context
 
+from .redaction import Redactor
 from .steps import Step
 
 _PAUSE_SECONDS = 1
@@ -50,7 +51,7 @@ class AbortConditions:
                 output, message = finding.answer or finding.ok, finding.message
             else:
                 output = run_activity(step.activity, self._configuration, self._secrets)
-                message = f"it gave {str(output)[:200]}"
+                message = f"it gave {str(Redactor(self._secrets, self._configuration)(output))[:200]}"
             if within_tolerance(step.activity.get("tolerance", True), output, self._configuration, self._secrets):
                 return None
         except Exception as error:  # a condition that cannot be checked protects nothing

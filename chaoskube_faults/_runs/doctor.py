@@ -28,7 +28,7 @@ def examine(ctx: Context, ns: str, *, live: bool) -> Iterator[Json]:
         problems, notes = [], []
         try:
             if missing := missing_permissions(ctx, needs_of_activities(family), ns):
-                fix = f"Apply the output of `chaoskube-faults rbac {family}`."
+                fix = f"Apply the output of `chaoskube-faults rbac {family}`, with every other family that you use."
                 problems.append(f"Not allowed to {', '.join(missing[:6])}{' and more' * (len(missing) > 6)}. {fix}")
             else:
                 plan = _harmless_plan(ctx, family, ns)

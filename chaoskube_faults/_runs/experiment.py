@@ -53,11 +53,11 @@ def find_experiments(sources: Sequence[str]) -> list[Path]:
 
 
 def _is_another_kind(file: Path) -> bool:
-    """Manifests and journals often sit beside experiments."""
+    """Manifests, journals and results often sit beside experiments."""
     with suppress(Refused):
         documents = read_documents(file)
         return bool(documents) and all(
-            isinstance(d, dict) and d.keys() & {"apiVersion", "steady_states"} for d in documents
+            isinstance(d, dict) and d.keys() & {"apiVersion", "steady_states", "exit_code"} for d in documents
         )
     return False
 
@@ -91,15 +91,23 @@ class Experiment:
     def configuration(self) -> Json:
         return dict(load_configuration(self.declared))
 
+    def steps(self) -> list[Step]:
+        """For a reader that needs every step's arguments before the run."""
+        if names := self._probed_values():
+            raise Refused(f"{self.path.name}: a probe provides {names[0]} only in a run. Here, give it with --var.")
+        return self.check()
+
+    def _probed_values(self) -> list[str]:
+        return [key for key, value in self.declared.items() if isinstance(value, dict) and value.get("type") == "probe"]
+
     def check(self) -> list[Step]:
         """All that can be checked without a cluster."""
         try:
             configuration = self.configuration()
             secrets = load_secrets(self.content.get("secrets", {}), configuration)
             # A value that a probe provides is known only once the run begins, and the control checks it then.
-            dynamic = any(isinstance(value, dict) and value.get("type") == "probe" for value in configuration.values())
             try:
-                steps = [] if dynamic else read_steps(self.content, configuration, secrets)
+                steps = [] if self._probed_values() else read_steps(self.content, configuration, secrets)
             except Refused as error:
                 raise Refused(Redactor(secrets)(str(error))) from None
             ensure_experiment_is_valid(copy.deepcopy(self.content))

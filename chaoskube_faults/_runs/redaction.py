@@ -40,12 +40,15 @@ class Redactor(logging.Filter):
 
     def filter(self, record: logging.LogRecord) -> bool:
         record.msg, record.args = self(record.getMessage()), None
+        if record.exc_info:
+            record.exc_text, record.exc_info = self(logging.Formatter().formatException(record.exc_info)), None
         return True
 
 
 def _values(value: object, *, secret: bool) -> Iterator[str]:
     if isinstance(value, dict):
-        if value.get("type") in ("env", "vault"):  # names where a secret is, and is none
+        if value.get("type") in ("env", "vault"):  # names where a secret is
+            yield from _values(value.get("default"), secret=secret)
             return
         for key, inner in value.items():
             if not _PUBLIC.fullmatch(str(key)):

@@ -41,7 +41,7 @@ def needs_of_families(families: Sequence[str]) -> Needs:
 
 def needs_of_experiment(experiment: Experiment) -> Needs:
     wanted = TO_GATHER_EVIDENCE
-    for step in experiment.check():
+    for step in experiment.steps():
         func = step.activity.get("provider", {}).get("func", "")
         wanted |= step.definition.needs if step.definition else _FOREIGN.get(func, frozenset())
         if step.definition and "manifests" in step.arguments:

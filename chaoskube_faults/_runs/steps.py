@@ -13,7 +13,7 @@ from chaoskube_faults._cluster import Json
 from chaoskube_faults._inputs import Refused, suggestion
 from chaoskube_faults._inputs.settings import Settings
 from chaoskube_faults._inputs.values import ALL_NAMESPACES, Namespace, Several, Text, validated
-from chaoskube_faults._lifecycle.activity import MAX_FAULTS, Activity, definition_of
+from chaoskube_faults._lifecycle.activity import MAX_FAULTS, TOO_MANY_FAULTS, Activity, definition_of
 
 from . import CONTROL
 
@@ -81,7 +81,7 @@ def read_steps(experiment: Json, configuration: Json, secrets: Json, control: Js
             problems.append(str(error))
     lifts = any(step.definition and step.definition.name == "lift_faults" for step in steps)
     if not lifts and sum(step.definition.kind == "fault" for step in steps if step.definition) > MAX_FAULTS:
-        problems.append(f"A run may have {MAX_FAULTS} faults in force at once.")
+        problems.append(TOO_MANY_FAULTS)
     if problems:
         raise Refused("\n".join(dict.fromkeys(problems)))
     return steps

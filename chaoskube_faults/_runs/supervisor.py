@@ -159,6 +159,7 @@ class Supervisor:
                 run=self.session.id,
                 cluster=self._cluster,
                 recovery=recovery,
+                hide=self._redactor,
                 timeline=timeline,
                 ended=time.time(),
             )
@@ -212,7 +213,7 @@ class Supervisor:
                 ctx, given = Context(self._configuration, step.secrets), step.arguments
                 if ctx.settings.recovery_timeout and any(fault.result["began"] for fault in self.session.faults):
                     self.session.step = "wait for recovery"
-                    limit = ctx.settings.recovery_timeout
+                    limit = max(ctx.settings.recovery_timeout, given["within"])
                     findings.append(await_recovery(ctx, given["ns"], given["label_selector"], limit, given["at_least"]))
         worst = max(findings, key=lambda finding: (not finding.ok, finding.measured or 0), default=None)
         return {key: asdict(worst)[key] for key in ("ok", "message", "measured", "limit")} if worst else None

@@ -44,11 +44,17 @@ def judge(
     residue: list[str] | None = None,
     refusal: str | None = None,
     stopped: str | None = None,
+    recovery: Json | None = None,
+    hide: Redactor | None = None,
     **extras: object,
 ) -> Json:
     """`residue` is None if cleanup was not verified. `stopped` is why the run was cut short, where that is known."""
-    probes = list(_probes(journal))
+    hide = hide or Redactor(journal["experiment"].get("secrets") or {}, journal["experiment"])
+    journal = journal | {key: [_read(run, hide) for run in journal[key]] for key in ("run", "rollbacks")}
+    probes = list(_probes(journal, min((fault["began"] or 0 for fault in faults), default=0), hide))
     verdict = _decide(journal, probes, faults, residue or [], refusal, stopped)
+    if verdict.verdict == "held" and recovery and not recovery["ok"]:
+        verdict = Verdict("deviated", f"The pods did not recover once the faults had ended: {recovery['message']}")
     extensions = journal["experiment"].get("extensions") or ()
     return {
         "version": RESULT_VERSION,
@@ -62,7 +68,8 @@ def judge(
         "probes": probes,
         "residue": residue,
         "interrupted": stopped == INTERRUPTED,
-        **dict.fromkeys(("run", "cluster", "recovery", "timeline")),
+        "recovery": recovery,
+        **dict.fromkeys(("run", "cluster", "timeline")),
         **extras,
     }
 
@@ -82,7 +89,12 @@ def _decide(
     if broken := next((probe for probe in probes if probe["met"] is False), None):
         return Verdict("deviated", f'"{broken["name"]}" no longer held: {broken["message"]}', broken["symptom"])
     hits = counted(sum(fault["hits"] for fault in faults), "hit")
-    return Verdict("held", f"The steady state held through {hits}: {'; '.join(fault['summary'] for fault in faults)}.")
+    cause = f"The steady state held through {hits}: {'; '.join(fault['summary'] for fault in faults)}."
+    judged = min((probe["at"] or 0 for probe in probes if probe["section"] != "before" and probe["met"]), default=0)
+    for fault in faults:
+        if (fault["ended"] or judged) < judged:
+            cause += f" {fault['action']} had ended before anything was checked, so this shows only recovery from it."
+    return Verdict("held", cause)
 
 
 def _doubts(journal: Json, probes: list[Json], faults: list[Json], stopped: str | None) -> Iterator[str]:
@@ -112,32 +124,46 @@ def _doubts(journal: Json, probes: list[Json], faults: list[Json], stopped: str 
         yield "Nothing was checked during or after the fault. Add a steady-state hypothesis."
 
 
-def _probes(journal: Json) -> Iterator[Json]:
+def _probes(journal: Json, first_fault: float, hide: Redactor) -> Iterator[Json]:
+    def runs(state: Json | None) -> list[Json]:
+        return [_read(run, hide) for run in (state or {}).get("probes", ())]
+
+    def timed(section: str, run: Json) -> Json:
+        """What ended before the first fault began says nothing about it, wherever it stands."""
+        return _probe("before" if "end" in run and objects.epoch(run["end"]) < first_fault else section, run)
+
     states = journal["steady_states"]
-    yield from (_probe("before", run) for run in (states.get("before") or {}).get("probes", ()))
-    method = [run for run in journal["run"] if run["activity"]["type"] == "probe" and "status" in run]
-    yield from (_probe("method", run) for run in method)
+    yield from (_probe("before", run) for run in runs(states.get("before")))
+    yield from (
+        timed("method", run) for run in journal["run"] if run["activity"]["type"] == "probe" and "status" in run
+    )
     # Of a probe that ran all along, its first failure tells most, or else its last success.
     during: dict[str, Json] = {}
-    for run in (run for state in states.get("during") or () if state for run in state["probes"]):
+    for run in (run for state in states.get("during") or () for run in runs(state)):
         if during.get(run["activity"]["name"], {}).get("met") is not False:
-            during[run["activity"]["name"]] = _probe("during", run)
+            during[run["activity"]["name"]] = timed("during", run)
     yield from during.values()
-    yield from (_probe("after", run) for run in (states.get("after") or {}).get("probes", ()))
+    yield from (_probe("after", run) for run in runs(states.get("after")))
+
+
+def _read(run: Json, hide: Redactor) -> Json:
+    """Applies its tolerance, then hides secrets: once a message is cut short, they can no longer be found in it."""
+    met = run.get("tolerance_met")
+    if met is None and "tolerance" in run["activity"]:
+        met = False
+        with suppress(Exception):  # a tolerance that cannot be applied is not met
+            met = run["status"] != "failed" and bool(within_tolerance(run["activity"]["tolerance"], run["output"]))
+    return run | {key: hide(run[key]) for key in ("output", "exception", RESULT_KEY) if key in run} | {"met": met}
 
 
 def _probe(section: str, run: Json) -> Json:
-    activity, note, failed = run["activity"], run.get(RESULT_KEY, {}), run["status"] == "failed"
-    met = run.get("tolerance_met")
-    if met is None and "tolerance" in activity:
-        met = False
-        with suppress(Exception):  # a tolerance that cannot be applied is not met
-            met = not failed and bool(within_tolerance(activity["tolerance"], run["output"]))
+    activity, note, failed, met = run["activity"], run.get(RESULT_KEY, {}), run["status"] == "failed", run["met"]
     # Other extensions' probes raise ActivityFailed on purpose when what they check is broken.
     on_purpose = activity["provider"]["type"] != "python" or "".join(run.get("exception", ())).count(_WRAPPER) > 1
     return {
         "section": section,
         "name": activity["name"],
+        "at": objects.epoch(run["start"]) if "start" in run else None,
         "met": met,
         "crashed": failed and (is_ours(activity) or not on_purpose or met is None),
         "message": _error(run) if failed else note.get("message") or f"it gave {str(run['output'])[:200]}",

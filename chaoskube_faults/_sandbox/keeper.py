@@ -76,7 +76,7 @@ def start_standing(options: Options, folder: Path) -> int:
 
 
 def _finish(keep: Callable[[], int]) -> NoReturn:
-    code = 1
+    code = 3  # for a failure of our own: 1 would read as a deviation
     try:
         for number in (*_STOP_SIGNALS, _ORPHANED):
             signal.signal(number, _stop)

@@ -53,7 +53,7 @@ def pulls_finish_within(
         subject, pull = worst
         ok, details = excess(pull) <= 0, {"pulls": [{"pod": pod} | asdict(found) for pod, found in done[:100]]}
         finding = Finding(ok, f"{subject} {pull}", pull.queued + pull.download, limit, details=details)
-        return replace(finding, final=not selection.missing) if ok else replace(finding, symptom=pull.symptom)
+        return _never_pulled(selection) or finding if ok else replace(finding, symptom=pull.symptom)
 
     return settle_selection(ctx.api, ns, label_selector, judge, limit + 2)
 
@@ -68,8 +68,8 @@ def no_pods_stuck_creating(
         now = ctx.api.now()
         creating = {objects.name_of(pod): now - _scheduled_at(pod) for pod in selection.live_pods if _is_creating(pod)}
         if not (stuck := [pod for pod in selection.pods if creating.get(objects.name_of(pod), 0) > limit]):
-            settled = not creating and not selection.missing
-            return Finding(True, f"none of {counted(len(selection.pods), 'pod')} is stuck", final=settled)
+            calm = Finding(True, f"none of {counted(len(selection.pods), 'pod')} is stuck", final=not creating)
+            return _never_pulled(selection) or calm
         causes = [Diagnosis(selection, events, now).of(pod, "is stuck in ContainerCreating") for pod in stuck[:5]]
         message = some_of([cause.text for cause in causes] + [""] * (len(stuck) - len(causes)))
         return Finding(False, message, round(max(creating.values())), limit, symptom=causes[0].symptom)
@@ -121,8 +121,9 @@ def _pull_failures(ctx: Context, ns: str, selector: LabelSelector, within: float
             elif pulling := pulls.pull_under_way(own):
                 failures.setdefault("still-waiting", []).append(f"{objects.title_of(pod)}: {pulling['message']}")
         if not failures:
-            settled = not selection.missing and not any(map(_lacks_image, selection.live_pods))
-            return Finding(True, f"no pull fails for {counted(len(selection.pods), 'pod')}", final=settled)
+            settled = not any(map(_lacks_image, selection.live_pods))
+            calm = Finding(True, f"no pull fails for {counted(len(selection.pods), 'pod')}", final=settled)
+            return _never_pulled(selection) or calm
         ranked = sorted(failures, key=lambda cause: (cause == "still-waiting", -len(failures[cause])))
         message = some_of(
             [f"{cause} for {counted(len(failures[cause]), 'pod')}, as {failures[cause][0]}" for cause in ranked]
@@ -132,6 +133,13 @@ def _pull_failures(ctx: Context, ns: str, selector: LabelSelector, within: float
         return Finding(False, message, symptom=symptom, final=not waiting, details=details)
 
     return settle_selection(ctx.api, ns, selector, judge, within)
+
+
+def _never_pulled(selection: Selection) -> Finding | None:
+    """A pod that does not get as far as a node says nothing good about its pull."""
+    if absent := selection.missing + sum(not pod["spec"].get("nodeName") for pod in selection.live_pods):
+        return Finding(False, f"{counted(absent, 'pod')} did not get as far as a node", final=False)
+    return None if selection.live_pods else nothing_matches("the selector: its workloads want no pod")
 
 
 def _is_creating(pod: Json) -> bool:

@@ -5,9 +5,9 @@ from typing import Annotated
 
 from pydantic import Field
 
-from chaoskube_faults._cluster import Json, View, kube, objects, units
+from chaoskube_faults._cluster import Json, Query, View, kube, objects, units
 from chaoskube_faults._cluster.permissions import needs
-from chaoskube_faults._cluster.workloads import TO_READ_WORKLOADS, Selection, pod_query, selection_name, template_of
+from chaoskube_faults._cluster.workloads import TO_READ_WORKLOADS, Selection, selection_name, slim_pod, template_of
 from chaoskube_faults._inputs.selectors import LabelSelector
 from chaoskube_faults._inputs.values import Count, Duration, Namespace, Seconds, Selector, Whole
 from chaoskube_faults._lifecycle import FaultError, guards
@@ -17,6 +17,7 @@ from chaoskube_faults._lifecycle.context import Context
 from chaoskube_faults._lifecycle.findings import Stopwatch, counted
 from chaoskube_faults._lifecycle.plan import Objection, Plan, Strength, claim
 from chaoskube_faults._lifecycle.scene import SCENE_LABEL
+from chaoskube_faults._proxies.faultproxy.replacement import CARRIER_LABEL
 
 from ._overflow import INT64_MAX, INT64_MIN, explain, longest_stop
 
@@ -24,7 +25,7 @@ __all__ = ["churn_pods", "inject_grace_period"]
 
 _TO_REPLACE = needs("target", "list watch", kube.PODS) | needs("target", "create", kube.PODS, sub="eviction")
 _LONG_STOP = 3600
-_START_SECONDS = 20
+_START_SECONDS = 120
 
 
 @fault(TO_MUTATE | TO_GRANT | TO_READ_WORKLOADS | _TO_REPLACE)
@@ -39,11 +40,11 @@ def inject_grace_period(
 ) -> Plan:
     """Give new pods a grace period of `seconds`, and a `preStop` sleep of `hold` where they have no such hook.
 
-    A hit is a pod that got it. Undo evicts those pods with their ordinary grace period. Pods without a controller
-    are left out unless `bare_pods` is true, because nothing would replace them.
+    A hit is a pod that got it. Undo evicts those pods with their ordinary grace period. Pods of a Job or of no
+    controller are left out unless `bare_pods` is true, because their work would be lost.
     """
     selection, name = Selection.read(ctx.api, ns, label_selector), selection_name(ns, label_selector)
-    sleep = max(min(math.ceil(hold), seconds), 0)
+    sleep, count = max(min(math.ceil(hold), seconds), 0), len(selection.pods)
     objections = list(guards.of_namespace(ctx, ns, label_selector))
     if longest_stop(seconds) > duration and not _only_ours(ctx, selection):
         reason = "A pod that ignores SIGTERM would hang past the fault's end, and nothing can shorten its stop"
@@ -60,8 +61,8 @@ def inject_grace_period(
         grants=_TO_REPLACE,
         target_ns=ns,
         last_undo=[{"op": "replace-pods", "ns": ns, "fault": admission.site.name}],
-        # Pods go one at a time, and each sleeps first.
-        undo_seconds=sleep + min((sleep + _START_SECONDS) * len(selection.pods), _LONG_STOP),
+        # Pods go one at a time. Each sleeps first, and the next waits for its replacement.
+        undo_seconds=sleep + min(sleep * count + _START_SECONDS * max(count - 1, 0), _LONG_STOP),
         exclusive=claim("grace", ns, label_selector),
         strength=lambda totals: [Strength(f"{seconds} s", f"on {counted(sum(t['hits'] for t in totals), 'pod')}")],
         if_no_hits="No selected pod was created. Replace some during the fault: see churn_pods.",
@@ -80,9 +81,10 @@ def churn_pods(
     """Delete the newest selected pod, wait for its replacement to be Ready, and repeat.
 
     It stops after `count` deletes, after `duration`, or when a replacement takes longer than `patience`. It never
-    forces a delete, and leaves pods without a controller alone.
+    forces a delete, and leaves pods without a controller alone. Under `inject_grace_period` the first delete only
+    brings a pod with the value, so it fails if it gets no further.
     """
-    query, name = pod_query(ns, label_selector), selection_name(ns, label_selector)
+    query, name = Query(kube.PODS, ns, str(label_selector), keep=_keep_pod), selection_name(ns, label_selector)
     pods = list(filter(objects.controller_of, query.list(ctx.api)))
     objections = list(guards.of_namespace(ctx, ns, label_selector))
     injected = any(fault.rules.get("behaviour") == "grace" for fault in ctx.session.in_force())
@@ -93,7 +95,7 @@ def churn_pods(
             )
 
     def do() -> Json:
-        deleted, stopwatch, because = dict[str, str](), Stopwatch(), "it reached its count"
+        deleted, stopwatch, because = dict[str, Json](), Stopwatch(), "it reached its count"
 
         def ready(found: list[Json]) -> list[Json]:
             live = [pod for pod in found if objects.is_ready(pod) and pod["metadata"]["uid"] not in deleted]
@@ -109,14 +111,18 @@ def churn_pods(
                     break
                 candidates = ready(*view.lists())
                 pod = max(candidates, key=lambda pod: (pod["metadata"]["uid"] not in known, objects.created_at(pod)))
-                ctx.api.delete(kube.PODS.at(ns, objects.name_of(pod)), preconditions={"uid": pod["metadata"]["uid"]})
-                deleted[pod["metadata"]["uid"]] = objects.name_of(pod)
+                _delete_gracefully(ctx, pod)
+                deleted[pod["metadata"]["uid"]] = pod
                 if not view.until(
                     lambda found: len(ready(found)) >= wanted, min(patience, duration - stopwatch.seconds)
                 ):
                     because = "a replacement was not Ready in time"
                     break
-        return {"deleted": list(deleted.values()), "stopped_because": because}
+            if any(pod["carries"] for pod in view.lists()[0]) and not any(pod["carries"] for pod in deleted.values()):
+                raise FaultError(
+                    f"No pod with the injected grace period was stopped: {because}. Raise count or patience"
+                )
+        return {"deleted": list(map(objects.name_of, deleted.values())), "stopped_because": because}
 
     return Work(
         summary=f"delete up to {counted(count, 'pod')} for {name} in {units.format_seconds(duration)}",
@@ -124,6 +130,17 @@ def churn_pods(
         objections=objections,
         do=do,
     )
+
+
+def _keep_pod(pod: Json) -> Json:
+    return slim_pod(pod) | {"carries": CARRIER_LABEL in objects.labels_of(pod)}
+
+
+def _delete_gracefully(ctx: Context, pod: Json) -> None:
+    """With a grace period of 0, a plain delete would be a forced one."""
+    grace = {"gracePeriodSeconds": 1} if pod["spec"].get("terminationGracePeriodSeconds") == 0 else {}
+    path = kube.PODS.at(pod["metadata"]["namespace"], objects.name_of(pod))
+    ctx.api.delete(path, preconditions={"uid": pod["metadata"]["uid"]}, **grace)
 
 
 def _only_ours(ctx: Context, selection: Selection) -> bool:

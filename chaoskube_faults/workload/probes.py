@@ -13,6 +13,8 @@ from chaoskube_faults._proxies.faultproxy import samples
 
 __all__ = ["pods_ready", "pods_start_within"]
 
+_SETTLED_SECONDS = 3600  # a pod keeps only its latest change to Ready, which by then may be that of a restart
+
 
 @probe(TO_READ_WORKLOADS)
 def pods_ready(
@@ -41,7 +43,7 @@ def pods_start_within(
     """True if pods took at most `limit` from creation to Ready, at `percentile`.
 
     It judges the pods made during the run, or all if there are none. A pod that is not Ready yet, or not even
-    created, counts with its time so far.
+    created, counts with its time so far. One that is Ready and over an hour old counts as 0.
     """
     stopwatch = Stopwatch()
 
@@ -66,6 +68,8 @@ def pods_start_within(
 
 
 def _start_up_time(pod: Json, now: float) -> float:
+    if objects.is_ready(pod) and now - objects.created_at(pod) > _SETTLED_SECONDS:
+        return 0
     ready = objects.is_ready(pod) and objects.epoch(objects.condition_of(pod, "Ready")["lastTransitionTime"])
     return max(int((ready or now) - objects.created_at(pod)), 0)
 

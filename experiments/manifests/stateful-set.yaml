@@ -6,7 +6,6 @@ spec:
   replicas: 1
   selector: {matchLabels: {app: chaoskube-db}}
   serviceName: chaoskube-db
-  persistentVolumeClaimRetentionPolicy: {whenDeleted: Delete}
   template:
     metadata:
       labels: {app: chaoskube-db}

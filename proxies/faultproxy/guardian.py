@@ -15,7 +15,7 @@ ON_TIME = "its duration ran out"
 ASKED = "its record was deleted"
 SILENT = "the runner's heartbeat stopped"
 _TERMINATED = "its proxy pod was told to stop"
-_RESTARTED = "its proxy was killed"
+KILLED = "its proxy was killed"
 
 
 class Guarded(Protocol):
@@ -42,7 +42,7 @@ class Guardian:
         self._record = Record.of(owner)
         try:
             # A fault is armed only once its proxies run, so one that finds it armed replaces a dead one.
-            reason = _RESTARTED if pending_proxies(owner) else self._serve()
+            reason = KILLED if pending_proxies(owner) else self._serve()
         except (OSError, ValueError, ApiError) as error:
             reason = f"its proxy failed: {error}"
         self._end(reason)

@@ -70,10 +70,6 @@ class ApiError(Exception):
         super().__init__(message)
         self.status = status
 
-    @property
-    def transient(self) -> bool:
-        return self.status in (0, 429) or self.status >= 500
-
 
 @contextmanager
 def tolerating(*statuses: int) -> Iterator[None]:

@@ -3,13 +3,14 @@
 import time
 
 from .kube import PODS, Api, ApiError, Json
-from .objects import annotations_of, controller_of, is_ready, is_terminating, name_of
+from .objects import annotations_of, controller_of, created_at, is_finished, is_ready, is_terminating, name_of
 from .view import Query, View
 
 CARRIER_LABEL = "chaoskube-faults/grace-period"
 ORDINARY_GRACE = "chaoskube-faults/ordinary-grace-period"
 _ROUND_SECONDS = 25
-_REPLACEMENT_SECONDS = 20  # how long to wait for one pod's replacement before evicting its sibling all the same
+_CREATION_SECONDS = 20  # how long to wait for an evicted pod's replacement to appear
+_START_SECONDS = 600  # a sibling that is still not Ready at this age is broken, and is no longer waited for
 
 
 def evict(api: Api, pod: Json, **options: object) -> str | None:
@@ -38,6 +39,12 @@ def _set_of(pod: Json) -> str:
     return str((controller_of(pod) or pod["metadata"])["uid"])
 
 
+def _is_in_flux(pod: Json) -> bool:
+    if is_terminating(pod):  # only a StatefulSet or DaemonSet waits with the replacement until the pod has gone
+        return (controller_of(pod) or {}).get("kind") in ("StatefulSet", "DaemonSet")
+    return not is_ready(pod) and not is_finished(pod) and time.time() - created_at(pod) < _START_SECONDS
+
+
 def replace_pods(api: Api, ns: str, fault: str) -> list[str]:
     """Work for one round, and return a line for each pod that is still there."""
     carrying = Query(PODS, ns, f"{CARRIER_LABEL}={fault}")
@@ -47,15 +54,14 @@ def replace_pods(api: Api, ns: str, fault: str) -> list[str]:
         for carriers, pods in view.states(_ROUND_SECONDS):
             if not carriers:
                 break
-            for pod in sorted(carriers, key=is_ready):
+            for pod in sorted(carriers, key=lambda pod: (is_ready(pod), name_of(pod))):  # two evictors agree
                 if is_terminating(pod):
                     continue
-                ready = [
-                    other["metadata"]["uid"] for other in pods if _set_of(other) == _set_of(pod) and is_ready(other)
-                ]
+                siblings = [other for other in pods if _set_of(other) == _set_of(pod)]
+                ready = [other["metadata"]["uid"] for other in siblings if is_ready(other)]
                 evicted, before, when = awaited.get(_set_of(pod), ("", 0, 0.0))
-                recovering = evicted in ready or len(ready) < before
-                if is_ready(pod) and recovering and time.monotonic() - when < _REPLACEMENT_SECONDS:
+                short = (evicted in ready or len(ready) < before) and time.monotonic() - when < _CREATION_SECONDS
+                if is_ready(pod) and (short or any(map(_is_in_flux, siblings))):
                     continue
                 reasons[name_of(pod)] = refusal = evict(api, pod)
                 if not refusal and is_ready(pod) and controller_of(pod):

@@ -27,7 +27,7 @@ KILLS = int(os.environ.get("TEST_KILLS", len(WAYS)))
 
 def method_for(family, ns):
     web = {"ns": ns, "label_selector": "app=web"}
-    churn = activity("termination.actions.churn_pods", **web, count=1, patience=3)
+    churn = activity("termination.actions.churn_pods", **web, count=2)
     return {
         "registry": [activity("registry.actions.throttle_registry", registry=REGISTRY, bandwidth="1KiB/s")],
         "webhook": [activity("webhook.actions.inject_webhook_latency", **web, outcome="hang", failure_policy="Fail")],

@@ -77,6 +77,12 @@ def test_manifests_never_adopt_an_object_that_exists(cluster, ns, tmp_path):
     assert len(cluster.list(kube.DEPLOYMENTS)) == 1
 
 
+def test_a_stateful_set_never_adopts_a_claim_that_exists(cluster, ns, tmp_path):
+    wanted = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Mi"}}}
+    cluster.create(kube.CLAIMS, "data-chaoskube-db-0", spec=wanted)
+    assert "data-chaoskube-db-0 exists already" in cli("run", "slow-volume", "--var", f"namespace={ns}", expect=2)
+
+
 def test_a_proxy_that_cannot_start_fails_with_the_cause_and_the_fix(cluster, ns):
     quotas = Resource("v1", "resourcequotas", "ResourceQuota")
     with pytest.raises(ActivityFailed, match=r"cannot start.*Set chaoskube_proxy_image"):

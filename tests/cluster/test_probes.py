@@ -48,6 +48,14 @@ def test_every_probe_is_false_when_nothing_matches(ns):
     assert answers == [(probe.__name__, False, "nothing-matches") for probe, _ in calls]
 
 
+def test_a_pod_that_reaches_no_node_passes_no_pull_probe(cluster, ns):
+    cluster.workload("nowhere", node=9)
+    cluster.workload("none", replicas=0)
+    for selector in ("app=nowhere", "app=none"):
+        assert not registry.no_pods_stuck_creating(ns, selector, 0.1)
+        assert not registry.no_pull_failures(ns, selector, 1)
+
+
 def test_each_kind_of_workload_must_have_its_replicas(cluster, ns):
     for resource in CONTROLLERS:
         cluster.workload(resource.kind.lower(), resource=resource, node=1, spec={"serviceName": "x"})

@@ -10,7 +10,8 @@ from chaoskube_faults.termination.probes import (
     node_drains_within,
     pod_slots_free,
 )
-from support.cluster import eventually, on, said
+from chaoskube_faults.workload.probes import pods_ready
+from support.cluster import eventually, on, pod_spec, said
 from support.commands import activity, cli, experiment, run
 
 BUDGETS = Resource("policy/v1", "poddisruptionbudgets", "PodDisruptionBudget")
@@ -22,10 +23,15 @@ def graces(cluster, app="web"):
 
 def test_the_value_stays_exact_an_own_hook_stays_and_undo_replaces_the_pods(cluster, ns):
     hook = {"preStop": {"exec": {"command": ["true"]}}}
-    inject_grace_period(ns, "app in (web, bare)", str(2**63 - 1), hold=5)
+    inject_grace_period(ns, "app in (web, bare, job)", str(2**63 - 1), hold=5)
     cluster.workload(container={"lifecycle": hook})
     cluster.workload("other")
     cluster.pod("bare")
+    once = {"metadata": {"labels": {"app": "job"}}, "spec": pod_spec(restartPolicy="Never")}
+    cluster.create(kube.JOBS, "job", spec={"template": once})
+    cluster.ready("job")
+    assert graces(cluster, "job") == [30]
+    cluster.api.delete(kube.JOBS.at(ns, "job"))
     (pod,) = cluster.ready()
     assert (graces(cluster), graces(cluster, "other"), graces(cluster, "bare")) == ([2**63 - 1], [30], [30])
     assert pod["spec"]["containers"][0]["lifecycle"] == hook
@@ -46,7 +52,9 @@ def test_a_stop_that_could_outlast_the_fault_needs_the_users_word(cluster, ns):
     assert cluster.ours() == []
 
     inject_grace_period(ns, "app=web", 9999999999999999, hold=6, allow="unbounded-stop")
-    assert len(churn_pods(ns, "app=web", count=2, patience=60)["deleted"]) == 2
+    with pytest.raises(ActivityFailed, match="No pod with the injected grace period was stopped"):
+        churn_pods(ns, "app=web", count=1, patience=60)
+    assert len(churn_pods(ns, "app=web", count=1, patience=60)["deleted"]) == 1
     assert not no_pods_stuck_terminating(ns, "app=web", limit=1)
     assert 1 < said()["measured"] < 60  # its deletionTimestamp lies 50 years ahead
     assert no_pods_stuck_terminating(ns, "app=web", limit=60)
@@ -59,7 +67,7 @@ def test_undo_waits_for_the_disruption_budget_and_says_what_is_left(cluster, ns,
     selection = {"ns": ns, "label_selector": "app=web"}
     content = experiment(
         activity("termination.actions.inject_grace_period", **selection, seconds=45, hold=0),
-        activity("termination.actions.churn_pods", **selection, count=1, patience=60),
+        activity("termination.actions.churn_pods", **selection, count=2, patience=60),
     )
 
     result = run(tmp_path, content, "--var", "chaoskube_undo_timeout=1", expect=4)
@@ -72,6 +80,29 @@ def test_undo_waits_for_the_disruption_budget_and_says_what_is_left(cluster, ns,
     eventually(cluster.ours, [])  # the proxy finishes alone
     cluster.ready()
     assert graces(cluster) == [30]
+
+
+def test_undo_keeps_a_pod_ready_however_long_the_replacement_takes(cluster, ns):
+    fault = inject_grace_period(ns, "app=web", 45, hold=0)
+    opened = {"readinessProbe": {"exec": {"command": ["test", "-e", "/tmp/open"]}, "periodSeconds": 1}}
+    cluster.workload(replicas=2, container=opened)
+
+    def open_when_running(count):
+        def running(pods):
+            new = [pod for pod in pods if pod["status"]["phase"] == "Running" and not objects.is_ready(pod)]
+            return len(new := [pod for pod in new if not objects.is_terminating(pod)]) == count and new
+
+        for pod in cluster.until(kube.PODS, running):
+            cluster.kubectl("exec", objects.name_of(pod), "--", "touch", "/tmp/open")
+
+    open_when_running(2)
+    cluster.ready(count=2)
+    cluster.api.delete(kube.CLUSTER_ROLES.at(name=fault["name"]))
+    assert pods_ready(ns, "app=web", at_least=1, hold_for=30)  # longer than one round of undo
+    assert sorted(graces(cluster)) == [30, 45]
+    open_when_running(1)
+    lift_faults()
+    assert set(graces(cluster)) == {30}
 
 
 def test_slots_and_drains(cluster, ns):

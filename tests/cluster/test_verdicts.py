@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from support.commands import activity, chaos_run, cli, experiment, results_in, run, saved, shell
+from support.commands import BIN, activity, chaos_run, cli, experiment, results_in, run, saved, shell
 
 
 @pytest.fixture
@@ -25,6 +25,12 @@ def test_held_is_the_only_zero(slow, hit, tmp_path):
     journal = chaos_run(tmp_path, of(slow, hit))
     assert (journal["status"], journal["chaoskube"]["verdict"]) == ("completed", "held")
     assert journal["run"][0]["output"]["hits"] == 1
+
+
+def test_the_stop_button_also_stops_the_method(slow, hit, tmp_path):
+    content = of(slow, hit, shell(f"{BIN}/chaoskube-faults cleanup"), shell("touch went-on"))
+    assert "ended early: its record was deleted" in run(tmp_path, content, cwd=tmp_path, expect=3)["cause"]
+    assert not (tmp_path / "went-on").exists()
 
 
 def test_a_fault_that_hit_nothing(slow, tmp_path):

@@ -33,3 +33,16 @@ def test_a_literal_secret_in_a_plain_journal_reaches_no_report(tmp_path):
     assert ["rejected" in (text := f.read_text()) and "sesame" not in text for f in tmp_path.glob("out/*")] == [
         True
     ] * 4
+
+
+def test_a_run_that_cannot_read_its_experiment_replaces_older_reports(tmp_path):
+    write_reports(tmp_path, [deviation() | {"verdict": "held"}])
+    assert CliRunner().invoke(main, ["run", "slow-pul", "--report-dir", str(tmp_path)]).exit_code == 2
+    assert json.loads((tmp_path / "result.json").read_text())["verdict"] == "refused"
+
+
+def test_plan_and_rbac_do_not_pass_over_steps_that_they_cannot_read(tmp_path):
+    probed = {"delay": {"type": "probe", "provider": {"type": "process", "path": "true"}}}
+    path = str(saved(tmp_path, experiment(configuration=probed)))
+    for command in (["plan", path], ["rbac", "--experiment", path]):
+        assert "give it with --var" in CliRunner().invoke(main, command).output

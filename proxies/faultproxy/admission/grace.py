@@ -13,7 +13,8 @@ _DEFAULT_GRACE = 30
 class Grace(Behaviour):
     async def handle(self, flow: http.HTTPFlow, review: Json) -> None:
         pod = review["request"]["object"]
-        eligible = (controller_of(pod) or self.rules.get("bare_pods")) and CARRIER_LABEL not in labels_of(pod)
+        replaceable = (controller_of(pod) or {}).get("kind") not in (None, "Job")
+        eligible = (replaceable or self.rules.get("bare_pods")) and CARRIER_LABEL not in labels_of(pod)
         if not (self.addon.rules and eligible):
             flow.response = answer(review)
             return
