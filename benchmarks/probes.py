@@ -82,9 +82,7 @@ def _fill(add, cluster, numbers):
 
 def measure():
     with own_cluster() as cluster:
-        hub = cluster.sandbox.hub
-        for program in ("kube-controller-manager", "kube-scheduler"):  # they would act on nodes without kubelets
-            hub.script(f"kill -9 {int(hub.run('busybox', 'pidof', program))}")
+        cluster.kill("kube-controller-manager", "kube-scheduler")  # they would act on nodes without kubelets
         _fill(_add_node, cluster, range(_NODES))
         yield _compare(cluster, "nodes", _NODES)[0]
         times = []

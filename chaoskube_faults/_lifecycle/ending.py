@@ -73,8 +73,13 @@ class Ending:
                     # Idempotent. It verifies the proxies' work, and catches what we changed while they undid theirs.
                     return run_steps(self.api, self._record.undo, self.notes)
                 self._help(pending, pods)
-        where = ", ".join(self._proxy["nodes"][index] for index in pending) if self._proxy["nodes"] else "the cluster"
-        raise NotYet(f"its changes to {where} are not yet undone")
+        if nodes := self._proxy["nodes"]:
+            raise NotYet(f"its changes to {', '.join(nodes[index] for index in pending)} are not yet undone")
+        return self._take_over()  # a last try, which names what is in the way
+
+    def _take_over(self) -> None:
+        run_steps(self.api, self._record.undo, self.notes)
+        record.release(self.api, self._record, 0)
 
     def _help(self, pending: list[int], pods: list[Json]) -> None:
         if self._proxy["nodes"]:
@@ -87,8 +92,7 @@ class Ending:
                         self._relaunched = time.monotonic()
                         self._revive(index, has_pod=index in coming)
         elif not any(map(is_running, pods)) or time.monotonic() - self._began > _TAKE_OVER_SECONDS:
-            run_steps(self.api, self._record.undo, self.notes)
-            record.release(self.api, self._record, 0)
+            self._take_over()
 
     def _revive(self, index: int, *, has_pod: bool) -> None:
         """Only a pod on the node can restore its files."""

@@ -10,6 +10,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from chaoslib import substitute
 from chaoslib.exceptions import InterruptExecution
 from chaoslib.exit import exit_gracefully
 
@@ -70,6 +71,7 @@ class Supervisor:
         self._refusal: str | None = None
         self._stopped: str | None = None
         self._acted = False
+        self._pauses: Json | None = None
         self._conditions = AbortConditions([], configuration, secrets)
         self._cluster: Json | None = None
         self.section = "before"
@@ -114,8 +116,17 @@ class Supervisor:
         host.before_step(self.section)
         if self.session.closed_to_faults and self.section != "rollback":
             raise InterruptExecution(self.session.closed_to_faults)
+        if "after" in activity.get("pauses", ()) and not (self._experiment.get("dry") or activity.get("dry")):
+            # Chaos Toolkit sits this pause out even after a signal, with the faults in force. So we take it over.
+            self._pauses = activity["pauses"]
+            activity["pauses"] = {key: value for key, value in self._pauses.items() if key != "after"}
 
     def after_activity(self, activity: Json, run: Json | None) -> None:
+        pause = 0.0
+        if self._pauses and threading.current_thread() is threading.main_thread():
+            activity["pauses"] = (run or {"activity": {}})["activity"]["pauses"] = self._pauses
+            self._pauses = None
+            pause = float(substitute(activity["pauses"], self._configuration, self._secrets)["after"] or 0)
         if run is None:  # cut off by a signal. Background activities are waited for next, which may take long.
             if threading.current_thread() is threading.main_thread():
                 self.lift(INTERRUPTED)
@@ -126,6 +137,11 @@ class Supervisor:
             if run["status"] == "failed" and is_ours(activity):
                 raise InterruptExecution("The rest of the method would prove nothing without this action.")
             self._acted |= run["status"] == "succeeded"
+        try:
+            time.sleep(pause)
+        except BaseException:
+            self.lift(INTERRUPTED)
+            raise
 
     def before_rollbacks(self) -> None:
         self.section = "rollback"

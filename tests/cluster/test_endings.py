@@ -14,11 +14,12 @@ from chaoskube_faults._cluster import kube, objects
 from chaoskube_faults._proxies.faultproxy.replacement import CARRIER_LABEL, evict
 from chaoskube_faults._sandbox import control_plane
 from chaoskube_faults.actions import lift_faults
+from chaoskube_faults.node.probes import nodes_healthy
 from chaoskube_faults.registry.actions import throttle_registry
 from chaoskube_faults.webhook.actions import inject_webhook_latency
 from chaoskube_faults.workload.probes import pods_ready
 from support.cluster import PROXIES, REGISTRY, Cluster, eventually, on
-from support.commands import activity, cli, experiment, read_until, results_in, saved, start
+from support.commands import ROOT, activity, cli, experiment, read_until, results_in, run, saved, shell, start
 
 FAMILIES = ("registry", "webhook", "storage", "termination")
 WAYS = ("SIGINT", "SIGTERM", "SIGHUP", "SIGKILL", "machine")
@@ -84,6 +85,16 @@ def test_a_kill_at_a_random_moment(cluster, ns, seed, tmp_path, monkeypatch, rec
         cli("cleanup")
     assert effects(cluster) == before
     assert results_in(tmp_path)[0]["verdict"] == "inconclusive" or family == "termination"
+
+
+def test_a_signal_does_not_wait_for_the_pause_after_its_activity(cluster, ns, tmp_path):
+    signalling = shell("kill -TERM $PPID; exec sleep 60") | {"pauses": {"after": 3600}}
+    content = experiment(*method_for("storage", ns), shell("true") | {"pauses": {"after": 1}}, signalling)
+    result = run(tmp_path, content, expect=3)
+    assert (result["interrupted"], result["residue"]) == (True, [])
+    _, paused, cut = json.loads((tmp_path / "journal-01-experiment.json").read_text())["run"]
+    assert paused["activity"]["pauses"] == {"after": 1}
+    assert objects.epoch(cut["start"]) - objects.epoch(paused["end"]) >= 1
 
 
 def test_all_families_end_by_themselves_when_the_runners_machine_is_lost(cluster, ns, tmp_path, monkeypatch):
@@ -152,6 +163,14 @@ def test_cleanup_needs_no_runner_and_no_proxy_and_touches_only_what_is_ours(clus
     cluster.api.delete(kube.CLUSTER_ROLES.at(name=ns))
 
 
+def test_version_1_records_are_shown_and_undone(cluster):
+    for owner in json.loads((ROOT / "tests/formats/v1/records.json").read_text()):
+        cluster.api.create(kube.CLUSTER_ROLES, owner)
+    shown = [(fault["action"], fault["started_by"]) for fault in json.loads(cli("status", "--json"))["faults"]]
+    assert shown == [("throttle_registry", "ci@runner"), ("inject_grace_period", "ci@runner")]
+    assert cli("cleanup").count("Removed") == 2
+
+
 def test_overlapping_runs_leave_each_other_alone(cluster, ns, tmp_path):
     original = cluster.node_files()
     mine = throttle_registry(REGISTRY, "1KiB/s")
@@ -171,14 +190,20 @@ def test_faults_end_and_probes_carry_on_while_the_api_server_is_away(cluster, ns
         waiting = pool.submit(pods_ready, ns, "app=web", 240)
         cluster.pod("first")  # gives the probe the time to begin its watch
         cluster.ready("first")
-        hub.script(f"kill -9 {int(hub.run('busybox', 'pidof', 'kube-apiserver'))}")
+        # The controllers restart with it. Or else they could find the nodes' leases stale during a later test.
+        cluster.kill("kube-apiserver", "kube-controller-manager", "kube-scheduler")
         try:
             eventually(cluster.node_files, before[1], 30)
         finally:
             control_plane.start_api_server(hub)
             eventually(lambda: control_plane.is_ready(cluster.api), True)
+            control_plane.start_controllers(hub)
         cluster.pod("web")
         assert waiting.result()
     eventually(lambda: effects(cluster), before)
     lift_faults()
     assert [fault["ended_because"] for fault in faults] == ["the runner's heartbeat stopped"] * 2
+    for node in (1, 2):  # each kubelet has its watches back
+        cluster.pod(f"on-{node}", node=node)
+        cluster.ready(f"on-{node}")
+    assert nodes_healthy(within=60)

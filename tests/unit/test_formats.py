@@ -1,0 +1,42 @@
+"""What a release stored must open in every later one. The samples in tests/formats never change."""
+
+import json
+import shutil
+
+import pytest
+from click.testing import CliRunner
+
+from chaoskube_faults._cli import main
+from chaoskube_faults._proxies.faultproxy.registry.chain import Chain
+from support.commands import ROOT, results_in, saved
+
+V1 = ROOT / "tests/formats/v1"
+JOURNAL = json.loads((V1 / "journal.json").read_text())
+
+
+def report(folder, journal):
+    return CliRunner().invoke(main, ["report", str(saved(folder, journal)), "--report-dir", str(folder)])
+
+
+def test_a_version_1_journal_is_reported_whole(tmp_path):
+    assert report(tmp_path, JOURNAL).exit_code == 1
+    assert results_in(tmp_path) == [JOURNAL["chaoskube"]]
+    assert "pull queue 21.1s" in (tmp_path / "report.html").read_text()
+
+
+def test_a_newer_result_is_refused(tmp_path):
+    refused = report(tmp_path, JOURNAL | {"chaoskube": {"version": 99}})
+    assert (refused.exit_code, "needs a newer" in refused.output) == (2, True)
+
+
+@pytest.mark.parametrize("original", ["[host]", None])
+def test_a_node_with_a_version_1_state_is_restored(tmp_path, original):
+    (folder := tmp_path / "a.test").mkdir()
+    shutil.copy(V1 / "hosts.toml", folder)
+    shutil.copy(V1 / "hosts-state.json", folder / "hosts.toml.chaoskube-faults.json")
+    if original:
+        (folder / "hosts.toml.chaoskube-faults.original").write_text(original)
+    chain = Chain(tmp_path, "a.test", "chaoskube-faults-9f73ebba-1")
+    assert [upstream.origin for upstream in chain.upstreams()] == ["https://registry.sandbox.test"]
+    assert chain.leave() == []
+    assert {file.name: file.read_text() for file in folder.iterdir()} == ({"hosts.toml": original} if original else {})
