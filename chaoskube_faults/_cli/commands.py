@@ -14,7 +14,9 @@ type _Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 _EXISTING = click.Path(exists=True, path_type=Path)
 _FOLDER = click.Path(file_okay=False, path_type=Path)
 _FAMILIES = click.Choice(["registry", "webhook", "storage", "termination"])
-_INCIDENTS = click.Choice(["slow-pull", "private-image", "rate-limit", "slow-webhook", "slow-volume", "grace-overflow"])
+_INCIDENTS = click.Choice(
+    ["slow-pull", "private-image", "rate-limit", "slow-webhook", "slow-volume", "grace-overflow", "grace-capped"]
+)
 
 
 class _Commands(click.Group):
@@ -61,7 +63,7 @@ _run_options = _together(
 )
 _variables = click.option("--var", "variables", multiple=True, metavar="KEY=VALUE", help="Set a configuration value.")
 _json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-_name = click.option("--name", default="default", show_default=True, help="Which standing sandbox.")
+_name = click.option("--name", help="Which standing sandbox.  [default: the one in use]")
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -210,7 +212,7 @@ def exec_(command: tuple[str, ...], **options: Any) -> int:
 
 
 @sandbox.command()
-@_name
+@click.option("--name", default="default", show_default=True, help="What to call it.")
 @_sandbox_options
 def up(name: str, **options: Any) -> int:
     """Boot a sandbox that stays. Use it with: eval "$(chaoskube-faults sandbox up)"."""
@@ -221,7 +223,7 @@ def up(name: str, **options: Any) -> int:
 
 @sandbox.command()
 @_name
-def down(name: str) -> None:
+def down(name: str | None) -> None:
     """End a standing sandbox."""
     from .sandboxing import down
 
@@ -231,7 +233,7 @@ def down(name: str) -> None:
 @sandbox.command()
 @click.argument("archive", type=_EXISTING)
 @click.option("--as", "image", metavar="IMAGE", help="The name to pull it by.  [default: the archive's own]")
-@click.option("--name", help="Which standing sandbox.  [default: the one in use]")
+@_name
 def load(**options: Any) -> None:
     """Load a `docker save` or OCI archive into the sandbox's registry."""
     from .sandboxing import load

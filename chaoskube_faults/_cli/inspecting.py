@@ -11,7 +11,7 @@ from chaoskube_faults._lifecycle.plan import Plan
 from chaoskube_faults._runs import EXIT_CODES
 from chaoskube_faults._runs.doctor import examine
 from chaoskube_faults._runs.experiment import Experiment, read_experiments, shipped_experiments
-from chaoskube_faults._runs.preflight import Checked, check_steps
+from chaoskube_faults._runs.preflight import Checked, check_steps, empty_selections
 from chaoskube_faults._runs.redaction import Redactor
 
 from .running import parse_variables
@@ -32,7 +32,16 @@ def plan(experiment: str, variables: Sequence[str], as_json: bool) -> int:
             for label, lines in step["facts"].items():
                 for line in [*lines[:_SHOWN], *[f"and {len(lines) - _SHOWN} more"] * (len(lines) > _SHOWN)]:
                     say(f"  {label:<9}{line}", "red" if label == "blocked" else "")
-        say("\nIt would be refused." if found["blocked"] else "\nNothing stands in the way.", "bold")
+        for warning in found["warnings"]:
+            say(f"\n{warning}", "yellow")
+        say(
+            "\nIt would be refused."
+            if found["blocked"]
+            else "\nNothing else stands in the way."
+            if found["warnings"]
+            else "\nNothing stands in the way.",
+            "bold",
+        )
     return EXIT_CODES["refused"] if any(found["blocked"] for found in plans) else 0
 
 
@@ -47,6 +56,7 @@ def _plan(experiment: Experiment) -> Json:
             "title": experiment.content["title"],
             "cluster": f"{ctx.api}, Kubernetes {ctx.api.version}",
             "blocked": any(found.obstacles for found in checked),
+            "warnings": list(dict.fromkeys(empty_selections(steps, configuration))),
             "steps": [{"section": c.step.section, "name": c.step.name, "facts": _facts(ctx, c)} for c in shown],
         }
     )

@@ -81,15 +81,18 @@ class Facilitator:
                     raise InterruptExecution("--step has no more input")
             finally:
                 self._waiting = False
-        say(f"  {_SECTIONS[section]}: {name}")
+        if not session.current().closed_to_faults or section == "rollback":
+            say(f"  {_SECTIONS[section]}: {name}")
 
     def _listen(self) -> None:
         while key := os.read(sys.stdin.fileno(), 1).lower():
             if key == b"l":
                 log.warning("Lifting all faults.")
                 session.current().abort("the facilitator lifted all faults")
+                if self._waiting:
+                    self._go.put(True)
             # A key pressed early in a terminal is a slip. From a pipe it is a script.
-            elif key in b"\n " and (self._waiting or not sys.stdin.isatty()):
+            elif key in b"\r\n " and (self._waiting or not sys.stdin.isatty()):
                 self._go.put(True)
         self._go.put(False)
 

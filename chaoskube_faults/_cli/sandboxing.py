@@ -36,13 +36,16 @@ def up(name: str, given: dict[str, Any]) -> int:
     return 0
 
 
-def down(name: str) -> None:
-    folder = _folder(name)
+def down(name: str | None) -> None:
+    folder, in_use = _folder(name or "default"), Path(os.environ.get("CHAOSKUBE_SANDBOX", ""))
+    if not name and in_use.parent == folder.parent:
+        folder = in_use
     from chaoskube_faults._sandbox import keeper
 
     if keeper.ask(folder, {"do": "down"}) is None:
         shutil.rmtree(folder, ignore_errors=True)  # what a killed one left
-        click.echo(f"No sandbox named {name} is up.")
+        others = ", ".join(sorted(other.parent.name for other in folder.parent.glob("*/control")))
+        click.echo(f"No sandbox named {folder.name} is up." + f" There is: {others}." * bool(others))
     else:
         click.echo("The sandbox is down.")
 

@@ -23,7 +23,8 @@ MITIGATIONS = {
     "that all mutating webhooks together stay well under the API server's 34 s, and narrow their selectors.",
     "volume": "Use a storage class with volumeBindingMode: WaitForFirstConsumer. Or raise the autoscaler's "
     "--new-pod-scale-up-delay, or the pod's cluster-autoscaler.kubernetes.io/pod-scale-up-delay annotation.",
-    "overflow": "Cap terminationGracePeriodSeconds with a ValidatingAdmissionPolicy, as in grace-capped.",
+    "overflow": "Cap terminationGracePeriodSeconds with a ValidatingAdmissionPolicy, and check that with the "
+    "experiment grace-capped.",
     "terminating": "A stop that has begun cannot be shortened. Cap terminationGracePeriodSeconds at admission, keep "
     "preStop hooks short, and make PID 1 exit on SIGTERM.",
     "pod-slots": "Terminating pods keep their slots. Cap terminationGracePeriodSeconds at admission, leave headroom "

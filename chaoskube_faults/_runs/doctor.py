@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from chaoskube_faults._cluster import ApiError, Json, kube, objects
+from chaoskube_faults._cluster import ApiError, Json, objects, tolerating
 from chaoskube_faults._cluster.workloads import node_query
 from chaoskube_faults._inputs import Refused
 from chaoskube_faults._inputs.selectors import EVERYTHING
@@ -24,6 +24,8 @@ _UNPROVEN = {
 
 def examine(ctx: Context, ns: str, *, live: bool) -> Iterator[Json]:
     """With `live`, each family's fault is really injected and undone, with a selection that matches nothing."""
+    with tolerating(403):
+        ctx.namespace(ns)
     for family in FAMILIES:
         problems, notes = [], []
         try:
@@ -33,10 +35,9 @@ def examine(ctx: Context, ns: str, *, live: bool) -> Iterator[Json]:
             else:
                 plan = _harmless_plan(ctx, family, ns)
                 notes += plan.notes if family == "storage" else []
-                problems += _pod_security(ctx, plan)
                 if not live:
                     notes.append(f"Only `doctor --live` can prove {_UNPROVEN[family]}.")
-                elif not problems:
+                else:
                     guards.enforce(plan.objections, ctx.allowed)
                     problems += inject(ctx, "doctor", plan).stop()
         except (Refused, FaultError, ApiError) as error:
@@ -67,13 +68,3 @@ def _registry_arguments(ctx: Context) -> Json:
     selector = {label: objects.labels_of(nodes[0])[label]} if nodes else {}
     target = {"registry": ctx.settings.proxy_image.registry, "repositories": _NOTHING, "node_selector": selector}
     return target | {"bandwidth": "1GB/s"}
-
-
-def _pod_security(ctx: Context, plan: Plan) -> Iterator[str]:
-    if plan.nodes and not plan.site.temporary:
-        labels = objects.labels_of(ctx.api.get(kube.NAMESPACES.at(name=plan.site.namespace)))
-        if (level := labels.get("pod-security.kubernetes.io/enforce", "privileged")) != "privileged":
-            yield (
-                f"The namespace {plan.site.namespace} enforces the {level} Pod Security level, and proxies on nodes "
-                "need `privileged`. Relabel it, or set chaoskube_proxy_namespace."
-            )

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from chaoskube_faults._cluster import ApiError, Json, kube, objects, tolerating
 from chaoskube_faults._cluster.discovery import find_kind
 from chaoskube_faults._cluster.permissions import Need, Needs, lacking, needs
+from chaoskube_faults._cluster.workloads import Selection, selection_name
 from chaoskube_faults._inputs import Missing, Refused
 from chaoskube_faults._lifecycle import guards, records
 from chaoskube_faults._lifecycle.activity import Work
@@ -44,6 +45,16 @@ def check_steps(steps: list[Step], configuration: Json) -> list[Checked]:
         except (Refused, ApiError) as error:
             found.obstacles.append(str(error))
     return checked
+
+
+def empty_selections(steps: list[Step], configuration: Json) -> Iterator[str]:
+    """No obstacle, because a probe waits for a workload that is yet to come."""
+    for step in steps:
+        if step.section == "hypothesis" and step.definition and step.definition.name == "pods_ready":
+            ctx, selector = Context(configuration, step.secrets), step.arguments["label_selector"]
+            with tolerating(403):
+                if step.ns and not ctx.session.upcoming and not Selection.read(ctx.api, step.ns, selector):
+                    yield f"Nothing matches {selection_name(step.ns, selector)}, so the run would be inconclusive."
 
 
 def missing_permissions(ctx: Context, wanted: Needs, ns: str | None) -> list[str]:

@@ -8,7 +8,7 @@ from chaoskube_faults._inputs.selectors import LabelSelector
 from chaoskube_faults._lifecycle.context import Context
 
 from .experiment import Experiment, shipped_experiments
-from .steps import activities_of
+from .steps import PACKAGE, activities_of
 
 _SHORT_NAMES = {
     "deploy": "deployment",
@@ -51,7 +51,9 @@ def fit(ctx: Context, incident: str, workload: Json, canary: str | None) -> tupl
     if incident == "slow-pull":
         image = Image.parse(canary) if canary else images[0]
         values |= {"registry": image.registry, "canary": str(image)}
-        _add_canary_deadline(experiment, spec)
+        experiment["method"][1] = _canary(spec, "start a cold pull")
+        if image.repository in (own.repository for own in images):
+            _add_canary_deadline(experiment)
         running = {pod["spec"].get("nodeName") for pod in Query(kube.PODS, ns, str(selector)).list(ctx.api)}
         if not canary and running >= set(map(objects.name_of, ctx.ready_nodes(LabelSelector()))):
             notes.append("Every node runs this image, so none would download it. Name an unused one with --canary.")
@@ -59,39 +61,45 @@ def fit(ctx: Context, incident: str, workload: Json, canary: str | None) -> tupl
         action = activities_of("storage.actions")["start_volume_canary"]
         action.prepare(ctx, action.arguments({"ns": ns, "label_selector": given}))  # refuses if it has no claim
     elif incident in ("private-image", "rate-limit"):
-        values["after_pulls"] = 0
-        if all(container.get("imagePullPolicy") != "Always" for container in spec["containers"]):
-            experiment["method"].insert(0, _eviction(images))
-    if wanted_replicas(workload) == 1 and incident != "slow-volume":
+        # A workload that no longer needs the registry must pass, so a canary proves that the fault is there.
+        values["after_pulls"], experiment["configuration"]["canary"] = 0, str(images[0])
+        proof = _canary(spec, "have a canary ask the registry", cold=False)
+        experiment["method"][1:1] = [proof, _step("wait until the fault hits", "actions.wait_for_hits")]
+        if incident == "private-image" and all(c.get("imagePullPolicy") != "Always" for c in spec["containers"]):
+            where = {"image": list(map(str, images)), "node_selector": "${node_selector}"}
+            experiment["method"].insert(
+                0, _step("make the nodes forget the image", "registry.actions.evict_image", **where)
+            )
+    elif incident == "grace-capped":
+        if workload["kind"] != "Deployment":
+            raise Refused(f"grace-capped rolls out a Deployment, and {objects.title_of(workload)} is none.")
+        values |= {"deployment": objects.name_of(workload), "replicas": wanted_replicas(workload)}
+    if wanted_replicas(workload) == 1 and incident not in ("slow-volume", "grace-capped"):
         notes.append(f"The experiment deletes a pod, and {objects.title_of(workload)} has only one.")
-    configuration = {key: values.get(key, value) for key, value in experiment["configuration"].items()}
-    del configuration["manifests"], experiment["extensions"], experiment["controls"][0]["provider"]["arguments"]
+    del experiment["extensions"], experiment["controls"][0]["provider"]["arguments"]
+    used = {key: value for key, value in experiment["configuration"].items() if f"${{{key}}}" in str(experiment)}
+    configuration = {key: values.get(key, value) for key, value in used.items()}
     title = f"{objects.title_of(workload)} in {ns} withstands the {incident} incident"
     return experiment | {"title": title, "configuration": configuration}, notes
 
 
-def _add_canary_deadline(experiment: Json, pod_spec: Json) -> None:
-    """The canary stands for a replica on a node that lacks the image. It is pulled and never run."""
+def _step(name: str, path: str, /, **arguments: object) -> Json:
+    module, _, func = path.rpartition(".")
+    provider = {"type": "python", "module": f"{PACKAGE}.{module}", "func": func, "arguments": arguments}
+    return {"type": "probe" if module.endswith("probes") else "action", "name": name, "provider": provider}
+
+
+def _canary(pod_spec: Json, name: str, **arguments: object) -> Json:
+    """It is pulled with the workload's secret, and never run."""
+    if secrets := pod_spec.get("imagePullSecrets"):
+        arguments["pull_secret"] = secrets[0]["name"]
+    where = {"image": "${canary}", "ns": "${namespace}", "node_selector": "${node_selector}"}
+    return _step(name, "registry.actions.start_canary", **where, pull_only=True, **arguments)
+
+
+def _add_canary_deadline(experiment: Json) -> None:
+    """The canary stands for a replica on a node that lacks the image."""
     experiment["configuration"]["pull_limit"] = "60s"
-    providers = {activity["provider"]["func"]: activity["provider"] for activity in experiment["method"]}
-    providers["start_canary"]["arguments"]["pull_only"] = True
-    for secret in pod_spec.get("imagePullSecrets", ())[:1]:
-        providers["start_canary"]["arguments"]["pull_secret"] = secret["name"]
     arguments = {"ns": "${namespace}", "label_selector": "app=chaoskube-canary", "limit": "${pull_limit}"}
-    provider = providers["no_pods_stuck_creating"] | {"func": "pulls_finish_within", "arguments": arguments}
-    experiment["method"][-1] = {
-        "type": "probe",
-        "name": "a cold node pulls in time",
-        "tolerance": True,
-        "provider": provider,
-    }
-
-
-def _eviction(images: list[Image]) -> Json:
-    arguments = {"image": list(map(str, images)), "node_selector": "${node_selector}"}
-    provider = {"type": "python", "module": "chaoskube_faults.registry.actions", "func": "evict_image"}
-    return {
-        "type": "action",
-        "name": "make the nodes forget the image",
-        "provider": provider | {"arguments": arguments},
-    }
+    deadline = _step("a cold node pulls in time", "registry.probes.pulls_finish_within", **arguments)
+    experiment["method"][-1] = deadline | {"tolerance": True}

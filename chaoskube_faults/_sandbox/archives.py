@@ -32,7 +32,9 @@ def load_archive(registry: Registry, path: Path, name: str | None = None) -> lis
                 archive.publish(image.repository, digest, image.tag)
                 loaded.append(str(image))
             return list(dict.fromkeys(loaded))
-    except (OSError, EOFError, tarfile.TarError, KeyError, ValueError) as error:
+    except tarfile.TarError as error:
+        raise Refused(f"Cannot load {path}: it is no whole tar file, as `docker save` writes one.") from error
+    except (OSError, EOFError, KeyError, ValueError) as error:
         raise Refused(f"Cannot load {path} as a `docker save` or OCI archive: {error}") from error
 
 

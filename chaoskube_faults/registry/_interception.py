@@ -22,6 +22,14 @@ _LOG_LAG_SECONDS = 5
 
 
 def containerd_nodes(ctx: Context, selector: LabelSelector) -> list[Json]:
+    """The chosen nodes, if a proxy can run on them."""
+    if ns := ctx.standing_namespace:
+        level = objects.labels_of(ctx.namespace(ns)).get("pod-security.kubernetes.io/enforce", "privileged")
+        if level != "privileged":
+            raise Refused(
+                f"The namespace {ns} enforces the {level} Pod Security level, and proxies on nodes need `privileged`. "
+                "Relabel it, or set chaoskube_proxy_namespace."
+            )
     nodes = ctx.ready_nodes(selector)
     for node in nodes:
         if not (runtime := node["status"]["nodeInfo"]["containerRuntimeVersion"]).startswith("containerd:"):

@@ -87,7 +87,7 @@ def throttle_registry(
         {"bandwidth": bandwidth},
         duration=duration,
         strength=strength,
-        if_no_hits=f"No layer was downloaded. {_COLD_PULL}",
+        if_no_hits=f"No layer was downloaded. {_COLD_PULL} A canary needs an image that no pod on its node runs.",
     )
 
 
@@ -180,13 +180,15 @@ def start_canary(
     node_selector: Selector = EVERYTHING,
     pull_secret: Name | None = None,
     pull_only: bool = False,
+    cold: bool = True,
 ) -> Work:
     """Evict `image`, then start a pod with it on each node, labelled `app=chaoskube-canary`, until the run ends.
 
-    With `pull_only` the image is never run: the pod stops at `CreateContainerConfigError`.
+    With `pull_only` the image is never run: the pod stops at `CreateContainerConfigError`. Without `cold` the
+    image stays cached, and the pod only asks the registry for its manifest.
     """
     plan = plan_eviction(ctx, [image], node_selector)
-    container: Json = {"image": str(image), "imagePullPolicy": "IfNotPresent"}
+    container: Json = {"image": str(image), "imagePullPolicy": "IfNotPresent" if cold else "Always"}
     if pull_only:
         container["envFrom"] = [{"configMapRef": {"name": f"pull-only-{ctx.session.id}"}}]
     shared = {"tolerations": [{"operator": "Exists"}], "imagePullSecrets": [{"name": pull_secret}] * bool(pull_secret)}
@@ -195,10 +197,10 @@ def start_canary(
         for number, node in enumerate(plan.nodes)
     ]
     return Work(
-        summary=f"{plan.summary}, and pull it there again",
+        summary=f"{plan.summary}, and pull it there again" if cold else f"ask the registry for {image}",
         targets=plan.targets,
         objections=[*plan.objections, *guards.of_place(ctx, ns)],
-        notes=plan.notes,
+        notes=plan.notes * cold,
         creates=[f"a pod in {ns} on each node"],
-        do=lambda: evict(ctx, plan) | {"created": Scene.of(ctx).add(pods, ns)},
+        do=lambda: (evict(ctx, plan) if cold else {}) | {"created": Scene.of(ctx).add(pods, ns)},
     )

@@ -10,7 +10,7 @@ from chaoskube_faults._cluster.permissions import needs
 from chaoskube_faults._cluster.workloads import TO_READ_WORKLOADS, Selection, selection_name, slim_pod, template_of
 from chaoskube_faults._inputs.selectors import LabelSelector
 from chaoskube_faults._inputs.values import Count, Duration, Namespace, Seconds, Selector, Whole
-from chaoskube_faults._lifecycle import FaultError, guards
+from chaoskube_faults._lifecycle import FaultError, guards, log
 from chaoskube_faults._lifecycle.activity import Work, action, fault
 from chaoskube_faults._lifecycle.admission import TO_GRANT, TO_MUTATE, Admission, rule
 from chaoskube_faults._lifecycle.context import Context
@@ -122,6 +122,7 @@ def churn_pods(
                 raise FaultError(
                     f"No pod with the injected grace period was stopped: {because}. Raise count or patience"
                 )
+        log.info("Deleted %s, and stopped because %s.", counted(len(deleted), "pod"), because)
         return {"deleted": list(map(objects.name_of, deleted.values())), "stopped_because": because}
 
     return Work(

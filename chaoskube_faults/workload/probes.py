@@ -13,8 +13,6 @@ from chaoskube_faults._proxies.faultproxy import samples
 
 __all__ = ["pods_ready", "pods_start_within"]
 
-_SETTLED_SECONDS = 3600  # a pod keeps only its latest change to Ready, which by then may be that of a restart
-
 
 @probe(TO_READ_WORKLOADS)
 def pods_ready(
@@ -42,13 +40,17 @@ def pods_start_within(
 ) -> Finding:
     """True if pods took at most `limit` from creation to Ready, at `percentile`.
 
-    It judges the pods made during the run, or all if there are none. A pod that is not Ready yet, or not even
-    created, counts with its time so far. One that is Ready and over an hour old counts as 0.
+    It judges the pods made during the run; if there are none, older pods need only be Ready. A pod that is not Ready
+    yet, or not even created, counts with its time so far.
     """
     stopwatch = Stopwatch()
 
     def judge(selection: Selection, events: list[Json]) -> Finding:
         pods, now = ctx.newest(selection.live_pods), ctx.api.now()
+        # A pod keeps only its latest change to Ready, which for an old one may be that of a restart.
+        pods = [pod for pod in pods if not objects.is_ready(pod) or objects.created_at(pod) >= ctx.since()]
+        if selection.live_pods and not pods and not selection.missing:
+            return Finding(True, "no pod is new, and all from before are ready")
         times = [_start_up_time(pod, now) for pod in pods] + [stopwatch.seconds] * selection.missing
         if not times:
             return nothing_matches("the selector: its workloads want no pod")
@@ -68,8 +70,6 @@ def pods_start_within(
 
 
 def _start_up_time(pod: Json, now: float) -> float:
-    if objects.is_ready(pod) and now - objects.created_at(pod) > _SETTLED_SECONDS:
-        return 0
     ready = objects.is_ready(pod) and objects.epoch(objects.condition_of(pod, "Ready")["lastTransitionTime"])
     return max(int((ready or now) - objects.created_at(pod)), 0)
 

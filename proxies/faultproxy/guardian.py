@@ -12,7 +12,7 @@ from .undo import NotYet, run_steps
 from .view import RETRY_SECONDS, Query, View
 
 ON_TIME = "its duration ran out"
-ASKED = "its record was deleted"
+ASKED = "someone ran cleanup, or deleted its record"
 SILENT = "the runner's heartbeat stopped"
 _TERMINATED = "its proxy pod was told to stop"
 KILLED = "its proxy was killed"

@@ -180,7 +180,7 @@ def test_overlapping_runs_leave_each_other_alone(cluster, ns, tmp_path):
     assert mine["name"] in cli("status")
     cli("cleanup", mine["name"])
     assert cluster.node_files() == original
-    assert (mine["ended_early"], mine["ended_because"]) == (True, "its record was deleted")
+    assert (mine["ended_early"], mine["ended_because"]) == (True, "someone ran cleanup, or deleted its record")
 
 
 def test_faults_end_and_probes_carry_on_while_the_api_server_is_away(cluster, ns):

@@ -18,14 +18,27 @@ def test_init_fits_every_incident_to_a_workload(cluster, ns, tmp_path):
     cluster.workload("stateless", replicas=0)
     cluster.ready("db")
     for incident in _INCIDENTS.choices:
-        cli("init", incident, "sts/db", "-n", ns, cwd=tmp_path)
+        cli("init", incident, "stateless" if incident == "grace-capped" else "sts/db", "-n", ns, cwd=tmp_path)
     written = json.loads((tmp_path / "db-private-image.json").read_text())["configuration"]
     assert (written["selector"], written["registry"], written["repositories"]) == ("app=db", REGISTRY, ["web"])
     assert cli("plan", tmp_path).count("Nothing stands in the way") == len(_INCIDENTS.choices)
+    assert "Nothing matches app=bd" in cli("plan", tmp_path / "db-slow-webhook.json", "--var", "selector=app=bd")
     assert "exists already" in cli("init", "slow-volume", "db", "-n", ns, cwd=tmp_path, expect=2)
     assert "No workload with a volume claim" in cli("init", "slow-volume", "stateless", "-n", ns, expect=2)
     assert "Unschedulable for its volume" in cli("run", tmp_path / "db-slow-volume.json", "--var", "delay=2s", expect=1)
     assert len(cluster.list(kube.CLAIMS)) == 1
+
+
+def test_the_mitigation_that_a_failing_gate_names_makes_it_pass(cluster, ns, tmp_path):
+    cluster.workload(node=1, container={"imagePullPolicy": "Always"})
+    cluster.ready()
+    cli("init", "rate-limit", "web", "-n", ns, "-o", gate := tmp_path / "gate.json")
+    quick = ["--var", "ready_limit=10s", "--var", "chaoskube_recovery_timeout=0"]
+    assert "use imagePullPolicy: IfNotPresent" in cli("run", gate, *quick, expect=1)
+    cluster.clear()
+    cluster.workload(node=1, container={"imagePullPolicy": "IfNotPresent"})
+    cluster.ready()
+    assert "HELD" in cli("run", gate, "--var", "ready_limit=60s")
 
 
 def test_the_facilitator_steps_and_then_lifts_all_faults_with_one_key(cluster, ns, tmp_path):
@@ -33,7 +46,7 @@ def test_the_facilitator_steps_and_then_lifts_all_faults_with_one_key(cluster, n
     runner = start("run", "--step", saved(tmp_path, content), "--report-dir", ".", stdin=subprocess.PIPE, cwd=tmp_path)
     read_until(runner, "Next: inject_webhook_latency")
     assert cluster.ours() == []
-    print(file=runner.stdin, flush=True)
+    print(end="\r", file=runner.stdin, flush=True)  # what Enter gives in a terminal under Python 3.12.1
     read_until(runner, "Next: touch")
     assert len(cluster.list(kube.MUTATING)) == 1
 

@@ -89,7 +89,7 @@ def test_a_proxy_that_cannot_start_fails_with_the_cause_and_the_fix(cluster, ns)
         inject_webhook_latency(ns, 1, configuration={"chaoskube_proxy_image": f"{REGISTRY}/absent:1"})
     cluster.kubectl("label", "namespace", ns, "pod-security.kubernetes.io/enforce=restricted")
     here = {"chaoskube_proxy_namespace": ns}
-    with pytest.raises(ActivityFailed, match=r"PodSecurity.*`privileged`"):
+    with pytest.raises(ActivityFailed, match=r"restricted Pod Security level.*`privileged`"):
         throttle_registry(REGISTRY, "1MB/s", configuration=here)
     with pytest.raises(ActivityFailed, match=r"hostPath type check.*chaoskube_containerd_config_path"):
         throttle_registry(REGISTRY, "1MB/s", configuration={"chaoskube_containerd_config_path": "/etc/absent"})

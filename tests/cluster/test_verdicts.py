@@ -29,7 +29,7 @@ def test_held_is_the_only_zero(slow, hit, tmp_path):
 
 def test_the_stop_button_also_stops_the_method(slow, hit, tmp_path):
     content = of(slow, hit, shell(f"{BIN}/chaoskube-faults cleanup"), shell("touch went-on"))
-    assert "ended early: its record was deleted" in run(tmp_path, content, cwd=tmp_path, expect=3)["cause"]
+    assert "ended early: someone ran cleanup" in run(tmp_path, content, cwd=tmp_path, expect=3)["cause"]
     assert not (tmp_path / "went-on").exists()
 
 
