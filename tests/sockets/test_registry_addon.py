@@ -53,6 +53,14 @@ def test_flows_share_one_budget_and_other_repositories_pass(behind):
     assert (totals["hits"], totals["spent"][0]["bytes"]) == (4, 4 * len(BLOB))
 
 
+def test_a_client_that_tries_tls_first_is_sent_back_to_plain_http(behind):
+    proxy = behind({"bandwidth": "10MB/s"})
+    insecure = urllib3.PoolManager(retries=False, cert_reqs="CERT_NONE")
+    with pytest.raises(urllib3.exceptions.SSLError, match=r"WRONG_VERSION_NUMBER|record layer failure"):
+        insecure.request("GET", f"https://127.0.0.1:{proxy.port}{PATH}")
+    assert get(proxy).data == BLOB
+
+
 def test_a_transfer_outlasts_mitmproxys_idle_timeout(behind):
     def pausing(_):
         def chunks():

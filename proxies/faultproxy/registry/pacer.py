@@ -9,7 +9,7 @@ import socket
 import struct
 import time
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import partial
 
@@ -17,6 +17,8 @@ from .budget import Budget
 
 _CHUNK = 1 << 18
 _QUIET_SECONDS = 0.3  # containerd asks for its next layer sooner than this
+_TLS_HANDSHAKE = b"\x16"
+_NO_TLS = b"HTTP/1.1 400 Bad Request\r\nContent-Length: 0\r\nConnection: close\r\n\r\n"
 
 
 @dataclass
@@ -46,7 +48,7 @@ class Pacer:
         self.links: dict[int, Link] = {}  # by the inner connection's port
 
     async def listen(self, upstream: int, port: int = 0) -> int:
-        server = await asyncio.start_server(partial(self._relay, upstream), "127.0.0.1", port, backlog=512)
+        server = await asyncio.start_server(partial(self._accept, upstream), "127.0.0.1", port, backlog=512)
         self._servers.append(server)
         return int(server.sockets[0].getsockname()[1])
 
@@ -55,7 +57,18 @@ class Pacer:
         awaited = any(link.in_flight and not link.from_proxy for link in self.links.copy().values())
         return awaited or time.monotonic() - self._last_activity < _QUIET_SECONDS
 
-    async def _relay(self, upstream: int, requests: asyncio.StreamReader, client: asyncio.StreamWriter) -> None:
+    async def _accept(self, upstream: int, requests: asyncio.StreamReader, client: asyncio.StreamWriter) -> None:
+        with closing(client), suppress(OSError):
+            opening = await requests.read(_CHUNK)
+            # Ciphertext hides where a body starts. Docker and skopeo try TLS first, and then plain HTTP.
+            if opening.startswith(_TLS_HANDSHAKE):
+                client.write(_NO_TLS)
+            elif opening:
+                await self._relay(upstream, opening, requests, client)
+
+    async def _relay(
+        self, upstream: int, opening: bytes, requests: asyncio.StreamReader, client: asyncio.StreamWriter
+    ) -> None:
         inner = socket.socket()
         # Small segments and buffers keep the registry's side moving evenly, so that it sees no long silence.
         inner.setsockopt(socket.IPPROTO_TCP, socket.TCP_MAXSEG, 4096)
@@ -64,21 +77,20 @@ class Pacer:
         port = inner.getsockname()[1]
         link = self.links[port] = Link(upstream, inner)
         try:
-            with suppress(OSError, asyncio.IncompleteReadError, asyncio.LimitOverrunError):
-                await asyncio.get_running_loop().sock_connect(inner, self._inner)
-                responses, proxy = await asyncio.open_connection(sock=inner)
-                directions = [
-                    asyncio.create_task(_copy(requests, proxy)),
-                    asyncio.create_task(self._deliver(link, responses, client)),
-                ]
-                await asyncio.wait(directions, return_when=asyncio.FIRST_COMPLETED)
-                proxy.transport.abort()
-                for direction in directions:
-                    direction.cancel()
-                await asyncio.gather(*directions, return_exceptions=True)
+            await asyncio.get_running_loop().sock_connect(inner, self._inner)
+            responses, proxy = await asyncio.open_connection(sock=inner)
+            proxy.write(opening)
+            directions = [
+                asyncio.create_task(_copy(requests, proxy)),
+                asyncio.create_task(self._deliver(link, responses, client)),
+            ]
+            await asyncio.wait(directions, return_when=asyncio.FIRST_COMPLETED)
+            proxy.transport.abort()
+            for direction in directions:
+                direction.cancel()
+            await asyncio.gather(*directions, return_exceptions=True)
         finally:
             del self.links[port]
-            client.close()
 
     async def _deliver(self, link: Link, responses: asyncio.StreamReader, client: asyncio.StreamWriter) -> None:
         shape, head, sent = None, b"", 0
