@@ -33,7 +33,6 @@ class Shape:
 @dataclass
 class Link:
     upstream: int
-    inner: socket.socket
     shape: Shape | None = None
     in_flight: bool = False
     from_proxy: bool = False
@@ -75,9 +74,11 @@ class Pacer:
         inner.setblocking(False)
         inner.bind(("127.0.0.1", 0))
         port = inner.getsockname()[1]
-        link = self.links[port] = Link(upstream, inner)
+        link = self.links[port] = Link(upstream)
         try:
             await asyncio.get_running_loop().sock_connect(inner, self._inner)
+            # Set earlier, it would halve the speed of what is not slowed. Set later, it would drop segments under way.
+            inner.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1 << 15)
             responses, proxy = await asyncio.open_connection(sock=inner)
             proxy.write(opening)
             directions = [
@@ -101,9 +102,6 @@ class Pacer:
                     continue
                 client.write(head[:end])
                 shape, data, head, sent = link.shape, head[end:], b"", 0
-                if shape and shape.budget:  # only now, because it halves the speed of what is not slowed
-                    with suppress(OSError):  # mitmproxy has sent everything and closed
-                        link.inner.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1 << 15)
             if shape and shape.on_break and shape.break_at is not None and sent + len(data) > shape.break_at:
                 client.write(data[: shape.break_at - sent])
                 data, shape.break_at = data[shape.break_at - sent :], None
