@@ -51,14 +51,14 @@ def _probe(resource):
         assert {"pods": pods_ready, "nodes": nodes_healthy}[resource](label_selector="app=fake")
 
     connect()
-    return statistics.median(timed(probe) for _ in range(3)), peak_memory()
+    return statistics.median(timed(probe) for _ in range(5)), peak_memory()
 
 
 def _compare(cluster, resource, count):
     """Returns the row, and the probe's time."""
     get = [cluster.sandbox.programs.kubectl, f"--cache-dir={cluster.sandbox.folder}", "get", resource, "-ojson"]
     kubectl = partial(subprocess.run, [*get, "-lapp=fake"], stdout=subprocess.DEVNULL, check=True)
-    theirs = statistics.median(timed(kubectl) for _ in range(3))
+    theirs = statistics.median(timed(kubectl) for _ in range(5))
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         ours, memory = pool.submit(_probe, resource).result()
     what, measured = f"Probe of {count:,} {resource}", f"{ours:.2f} s, {memory:.0f} MiB"

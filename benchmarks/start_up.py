@@ -8,7 +8,7 @@ from support.commands import cli, read_until, start
 from . import Row, timed
 
 # Timed once by hand, on the machine that docs/benchmarks.md names: a shell script that boots the same programs.
-_BARE_SCRIPT_SECONDS = 5.8
+_BARE_SCRIPT_SECONDS = 6.9
 
 
 def _until_a_pod_is_ready():
