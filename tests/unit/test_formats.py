@@ -21,7 +21,7 @@ def report(folder, journal):
 def test_a_version_1_journal_is_reported_whole(tmp_path):
     assert report(tmp_path, JOURNAL).exit_code == 1
     assert results_in(tmp_path) == [JOURNAL["chaoskube"]]
-    assert "pull queue 21.1s" in (tmp_path / "report.html").read_text()
+    assert "pull queue 20.3s" in (tmp_path / "report.html").read_text()
 
 
 def test_a_newer_result_is_refused(tmp_path):
