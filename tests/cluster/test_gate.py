@@ -17,8 +17,9 @@ def test_init_fits_every_incident_to_a_workload(cluster, ns, tmp_path):
     cluster.workload("db", resource=kube.STATEFUL_SETS, spec=claims)
     cluster.workload("stateless", replicas=0)
     cluster.ready("db")
-    for incident in _INCIDENTS.choices:
-        cli("init", incident, "stateless" if incident == "grace-capped" else "sts/db", "-n", ns, cwd=tmp_path)
+    for incident in set(_INCIDENTS.choices) - {"grace-capped"}:
+        cli("init", incident, "sts/db", "-n", ns, cwd=tmp_path)
+    assert "wants no pod" in cli("init", "grace-capped", "stateless", "-n", ns, cwd=tmp_path)
     written = json.loads((tmp_path / "db-private-image.json").read_text())["configuration"]
     assert (written["selector"], written["registry"], written["repositories"]) == ("app=db", REGISTRY, ["web"])
     assert cli("plan", tmp_path).count("Nothing stands in the way") == len(_INCIDENTS.choices)
