@@ -86,7 +86,7 @@ class Node:
         )
         self.machine.start("containerd")
 
-    def start_kubernetes(self, kubelet_settings: Json) -> None:
+    def start_kubernetes(self, minor_version: int, kubelet_settings: Json) -> None:
         self.machine.write("/etc/node/kubelet.json", json.dumps(_KUBELET | kubelet_settings))
         self.machine.start(
             "kubelet", config="/etc/node/kubelet.json", kubeconfig=control_plane.KUBECONFIG, node_ip=self.address
@@ -96,6 +96,7 @@ class Node:
             "kind": "KubeProxyConfiguration",
             "clientConnection": {"kubeconfig": control_plane.KUBECONFIG},
             "mode": "nftables",
+            "featureGates": {"NFTablesProxyMode": True} if minor_version < 31 else {},  # alpha until then
             "clusterCIDR": _POD_NETWORK,
             "nftables": {"masqueradeAll": True},  # replies between pods on one bridge must pass the node's rules too
             "oomScoreAdj": 0,

@@ -24,13 +24,16 @@ class Options:
     manifests: tuple[Path, ...] = ()
 
     def __post_init__(self) -> None:
-        version = re.fullmatch(r"1\.(\d+)(\.\d+)?", self.kubernetes)
-        if not version or int(version[1]) < 30:
+        if not re.fullmatch(r"1\.\d+(\.\d+)?", self.kubernetes) or self.minor_version < 30:
             raise Refused(f"--kubernetes {self.kubernetes}: give 1.30 or later, such as 1.34 or 1.34.3")
         if not 1 <= self.nodes <= MAX_NODES:
             raise Refused(f"--nodes {self.nodes}: a sandbox has 1 to {MAX_NODES} nodes")
         self.kubelet_settings()
         self.objects()
+
+    @property
+    def minor_version(self) -> int:
+        return int(self.kubernetes.split(".")[1])
 
     def objects(self) -> list[Json]:
         return [item for path in self.manifests for item in read_manifests(path)]
