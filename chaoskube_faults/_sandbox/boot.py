@@ -79,7 +79,8 @@ def boot(options: Options, folder: Path) -> Iterator[Sandbox]:
             _poll("the API server", hub, partial(control_plane.is_ready, api))
             control_plane.start_controllers(hub)
             for node in nodes:
-                node.start_kubernetes(options.minor_version, options.kubelet_settings()[node.name])
+                node.start_kubelet(options.kubelet_settings()[node.name])
+                node.start_kube_proxy(programs, options.minor_version)
             stack.enter_context(provisioning(api, hub))
             _await_nodes(api, hub, nodes)
             api.create(kube.SECRETS, registry.pull_secret)

@@ -7,7 +7,7 @@ from chaoskube_faults._cluster import Json
 
 from . import control_plane, registry
 from .machine import Machine
-from .programs import Programs, inside
+from .programs import LINKS, Programs, inside
 
 _POD_NETWORK = "10.244.0.0/16"
 _CONFIG_PATH = "/etc/containerd/certs.d"
@@ -86,19 +86,24 @@ class Node:
         )
         self.machine.start("containerd")
 
-    def start_kubernetes(self, minor_version: int, kubelet_settings: Json) -> None:
+    def start_kubelet(self, kubelet_settings: Json) -> None:
         self.machine.write("/etc/node/kubelet.json", json.dumps(_KUBELET | kubelet_settings))
         self.machine.start(
             "kubelet", config="/etc/node/kubelet.json", kubeconfig=control_plane.KUBECONFIG, node_ip=self.address
         )
+
+    def start_kube_proxy(self, programs: Programs, minor_version: int) -> None:
+        # Its rules run in the host's kernel, so it keeps to a mode that is stable in its version.
+        mode = "nftables" if minor_version >= 33 else "iptables"
+        for name in ("iptables", "iptables-save", "iptables-restore") if mode == "iptables" else ():
+            self.machine.link(f"{LINKS}/{name}", f"{inside(programs.packages)}/usr/sbin/xtables-legacy-multi")
         proxy = {
             "apiVersion": "kubeproxy.config.k8s.io/v1alpha1",
             "kind": "KubeProxyConfiguration",
             "clientConnection": {"kubeconfig": control_plane.KUBECONFIG},
-            "mode": "nftables",
-            "featureGates": {"NFTablesProxyMode": True} if minor_version < 31 else {},  # alpha until then
+            "mode": mode,
             "clusterCIDR": _POD_NETWORK,
-            "nftables": {"masqueradeAll": True},  # replies between pods on one bridge must pass the node's rules too
+            mode: {"masqueradeAll": True},  # replies between pods on one bridge must pass the node's rules too
             "oomScoreAdj": 0,
             "conntrack": {"maxPerCore": 0, "tcpEstablishedTimeout": "0s", "tcpCloseWaitTimeout": "0s"},
         }

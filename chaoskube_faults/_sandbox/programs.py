@@ -25,8 +25,10 @@ _PACKAGES = [
     "docker-registry",
     "busybox-static",
     "nftables",
+    "iptables",
     "iproute2",
 ]
+LINKS = "/opt/bin"  # in the sandbox, for names that a package's installation would have made
 _console = Console(stderr=True)
 
 
@@ -74,8 +76,9 @@ class Programs:
         roots = [inside(self.packages), f"{inside(self.packages)}/usr"]
         folders = [f"{root}/{folder}" for root in [*roots, "/usr", ""] for folder in ("bin", "sbin")]
         return {
-            "PATH": ":".join([f"{inside(self.kubernetes)}/bin", *folders]),
+            "PATH": ":".join([f"{inside(self.kubernetes)}/bin", LINKS, *folders]),
             "LD_LIBRARY_PATH": ":".join(f"{root}/lib/{platform.machine()}-linux-gnu" for root in roots),
+            "XTABLES_LIBDIR": f"{inside(self.packages)}/usr/lib/{platform.machine()}-linux-gnu/xtables",
             "HOME": "/run",
         }
 
