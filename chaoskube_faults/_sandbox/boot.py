@@ -22,7 +22,7 @@ from chaoskube_faults._inputs.images import STOCK_PROXY_IMAGE, Image
 from . import SandboxError, control_plane
 from .images import builtin_images
 from .machine import Machine, check_id_mapping, isolated_machine
-from .node import Node
+from .node import Node, prepare_proxy_mode
 from .options import Options
 from .programs import Programs, cache_folder, fetch_programs
 from .provisioner import provisioning
@@ -78,9 +78,11 @@ def boot(options: Options, folder: Path) -> Iterator[Sandbox]:
             api = _expose_api(stack, hub, authority, token)
             _poll("the API server", hub, partial(control_plane.is_ready, api))
             control_plane.start_controllers(hub)
+            kubelet_settings = options.kubelet_settings()
+            proxy_mode = prepare_proxy_mode(hub, programs, options.minor_version)
             for node in nodes:
-                node.start_kubelet(options.kubelet_settings()[node.name])
-                node.start_kube_proxy(programs, options.minor_version)
+                node.start_kubelet(kubelet_settings[node.name])
+                node.start_kube_proxy(proxy_mode)
             stack.enter_context(provisioning(api, hub))
             _await_nodes(api, hub, nodes)
             api.create(kube.SECRETS, registry.pull_secret)

@@ -92,11 +92,7 @@ class Node:
             "kubelet", config="/etc/node/kubelet.json", kubeconfig=control_plane.KUBECONFIG, node_ip=self.address
         )
 
-    def start_kube_proxy(self, programs: Programs, minor_version: int) -> None:
-        # Its rules run in the host's kernel, so it keeps to a mode that is stable in its version.
-        mode = "nftables" if minor_version >= 33 else "iptables"
-        for name in ("iptables", "iptables-save", "iptables-restore") if mode == "iptables" else ():
-            self.machine.link(f"{LINKS}/{name}", f"{inside(programs.packages)}/usr/sbin/xtables-legacy-multi")
+    def start_kube_proxy(self, mode: str) -> None:
         proxy = {
             "apiVersion": "kubeproxy.config.k8s.io/v1alpha1",
             "kind": "KubeProxyConfiguration",
@@ -109,6 +105,15 @@ class Node:
         }
         self.machine.write("/etc/node/kube-proxy.json", json.dumps(proxy))
         self.machine.start("kube-proxy", config="/etc/node/kube-proxy.json")
+
+
+def prepare_proxy_mode(hub: Machine, programs: Programs, minor_version: int) -> str:
+    """kube-proxy's rules run in the host's kernel, so it keeps to a mode that is stable in its version."""
+    if minor_version >= 33:
+        return "nftables"
+    for name in ("iptables", "iptables-save", "iptables-restore"):  # the nodes share this folder
+        hub.link(f"{LINKS}/{name}", f"{inside(programs.packages)}/usr/sbin/xtables-legacy-multi")
+    return "iptables"
 
 
 def _address(number: int) -> str:
