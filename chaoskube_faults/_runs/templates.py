@@ -48,6 +48,7 @@ def fit(ctx: Context, incident: str, workload: Json, canary: str | None) -> tupl
         "registry": images[0].registry,
         "repositories": [i.repository for i in images if i.registry == images[0].registry],
     }
+    replicas = wanted_replicas(workload)
     if incident == "slow-pull":
         image = Image.parse(canary) if canary else images[0]
         values |= {"registry": image.registry, "canary": str(image)}
@@ -73,10 +74,10 @@ def fit(ctx: Context, incident: str, workload: Json, canary: str | None) -> tupl
     elif incident == "grace-capped":
         if workload["kind"] != "Deployment":
             raise Refused(f"grace-capped rolls out a Deployment, and {objects.title_of(workload)} is none.")
-        values |= {"deployment": objects.name_of(workload), "replicas": wanted_replicas(workload) or 1}
-    if not wanted_replicas(workload):
+        values |= {"deployment": objects.name_of(workload), "replicas": replicas or 1}
+    if not replicas:
         notes.append(f"{objects.title_of(workload)} wants no pod. Scale it up before a run.")
-    elif wanted_replicas(workload) == 1 and incident not in ("slow-volume", "grace-capped"):
+    elif replicas == 1 and incident not in ("slow-volume", "grace-capped"):
         notes.append(f"The experiment deletes a pod, and {objects.title_of(workload)} has only one.")
     del experiment["extensions"], experiment["controls"][0]["provider"]["arguments"]
     used = {key: value for key, value in experiment["configuration"].items() if f"${{{key}}}" in str(experiment)}
