@@ -1,7 +1,6 @@
 """Every command and its options. Each imports its work only when it runs, which keeps `--help` quick."""
 
 import sys
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +8,9 @@ import click
 
 from chaoskube_faults._inputs import Refused
 
-type _Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+from .options import EXISTING, together
+from .sandbox_commands import sandbox, sandbox_options
 
-_EXISTING = click.Path(exists=True, path_type=Path)
 _FOLDER = click.Path(file_okay=False, path_type=Path)
 _FAMILIES = click.Choice(["registry", "webhook", "storage", "termination"])
 _INCIDENTS = click.Choice(
@@ -40,30 +39,13 @@ class _Commands(click.Group):
             ctx.exit(2)
 
 
-def _together(*decorators: _Decorator) -> _Decorator:
-    def apply(function: Callable[..., Any]) -> Callable[..., Any]:
-        for decorator in reversed(decorators):
-            function = decorator(function)
-        return function
-
-    return apply
-
-
-_sandbox_options = _together(
-    click.option("--kubernetes", metavar="VERSION", help="The sandbox's Kubernetes version.  [default: 1.34]"),
-    click.option("--nodes", type=int, help="How many nodes the sandbox has.  [default: 2]"),
-    click.option("--kubelet", multiple=True, metavar="[NODE:]SETTING=VALUE", help="Such as node-1:maxPods=20."),
-    click.option("--load", "archives", multiple=True, type=_EXISTING, help="An image archive for the sandbox."),
-    click.option("--apply", "manifests", multiple=True, type=_EXISTING, help="Manifests to apply in the sandbox."),
-)
-_run_options = _together(
+_run_options = together(
     click.option("--sandbox", is_flag=True, help="Boot a throwaway cluster and run there."),
     click.option("--report-dir", type=_FOLDER, help="Write journals, result.json, JUnit, Markdown and HTML here."),
-    _sandbox_options,
+    sandbox_options,
 )
 _variables = click.option("--var", "variables", multiple=True, metavar="KEY=VALUE", help="Set a configuration value.")
 _json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-_name = click.option("--name", help="Which standing sandbox.  [default: the one in use]")
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -179,7 +161,7 @@ def init(**options: Any) -> None:
 
 
 @main.command()
-@click.argument("journals", nargs=-1, required=True, type=_EXISTING)
+@click.argument("journals", nargs=-1, required=True, type=EXISTING)
 @click.option("--report-dir", type=_FOLDER, default="reports", show_default=True)
 def report(**options: Any) -> int:
     """Write reports from the journals of `chaos run`."""
@@ -196,46 +178,4 @@ def list_() -> None:
     list_shipped()
 
 
-@main.group()
-def sandbox() -> None:
-    """A real throwaway cluster, without Docker."""
-
-
-@sandbox.command("exec", context_settings={"allow_interspersed_args": False})
-@_sandbox_options
-@click.argument("command", nargs=-1, required=True)
-def exec_(command: tuple[str, ...], **options: Any) -> int:
-    """Boot a sandbox, run COMMAND with KUBECONFIG and kubectl, and tear it down."""
-    from .sandboxing import execute
-
-    return execute(command, options)
-
-
-@sandbox.command()
-@click.option("--name", default="default", show_default=True, help="What to call it.")
-@_sandbox_options
-def up(name: str, **options: Any) -> int:
-    """Boot a sandbox that stays. Use it with: eval "$(chaoskube-faults sandbox up)"."""
-    from .sandboxing import up
-
-    return up(name, options)
-
-
-@sandbox.command()
-@_name
-def down(name: str | None) -> None:
-    """End a standing sandbox."""
-    from .sandboxing import down
-
-    down(name)
-
-
-@sandbox.command()
-@click.argument("archive", type=_EXISTING)
-@click.option("--as", "image", metavar="IMAGE", help="The name to pull it by.  [default: the archive's own]")
-@_name
-def load(**options: Any) -> None:
-    """Load a `docker save` or OCI archive into the sandbox's registry."""
-    from .sandboxing import load
-
-    load(**options)
+main.add_command(sandbox)

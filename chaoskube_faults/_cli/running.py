@@ -1,7 +1,6 @@
 """`run` and `find-limit`."""
 
 import os
-import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -23,9 +22,8 @@ from chaoskube_faults._runs.verdict import INTERRUPTED
 
 from . import sandboxing
 from .live import Facilitator
-from .terminal import STYLES, console, errors, print_table, say, show_log
+from .terminal import STYLES, console, print_table, say, show_log
 
-_INSIDE = "_CHAOSKUBE_IN_OWN_SANDBOX"
 _UNREAD = Experiment(Path(), {"title": "chaoskube-faults"})
 
 
@@ -118,7 +116,7 @@ def run(
     with (series := Series(report_dir)).reading():
         chosen = read_experiments(experiments, parse_variables(variables))
     series.check(chosen)
-    if (code := _in_sandbox(**sandbox)) is not None:
+    if (code := sandboxing.rerun_inside(**sandbox)) is not None:
         return code
     with Facilitator(stepping=step).attending():
         for number, experiment in enumerate(chosen, 1):
@@ -164,7 +162,7 @@ def find_limit(
         return replace(varied, content=varied.content | {"title": f"{name} = {value}"})
 
     series.check([trial(low), trial(high)])
-    if (code := _in_sandbox(**sandbox)) is not None:
+    if (code := sandboxing.rerun_inside(**sandbox)) is not None:
         return code
     with Facilitator(stepping=False).attending():
         limit = search.run(lambda value: series.run(trial(value)))
@@ -175,17 +173,6 @@ def find_limit(
     say(f"\n{limit['message']}", "bold")
     series.close(limit)
     return int(limit["exit_code"])
-
-
-def _in_sandbox(sandbox: bool, **options: Any) -> int | None:
-    """Runs this same command inside a new sandbox. The Kubernetes client reads KUBECONFIG once, as it is imported."""
-    if not sandbox and any(value not in (None, ()) for value in options.values()):
-        raise Refused("--kubernetes, --nodes, --kubelet, --load and --apply need --sandbox.")
-    if not sandbox or os.environ.pop(_INSIDE, ""):
-        return None
-    os.environ[_INSIDE] = "1"
-    say("Booting the sandbox", "dim", errors)
-    return sandboxing.execute([sys.executable, "-m", "chaoskube_faults", *sys.argv[1:]], options)
 
 
 def _row(experiment: Experiment, result: Json) -> tuple[object, ...]:

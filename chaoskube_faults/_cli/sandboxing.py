@@ -15,12 +15,27 @@ from chaoskube_faults._inputs import Refused
 from chaoskube_faults._sandbox import SandboxError
 from chaoskube_faults._sandbox.options import Options
 
+from .terminal import errors, say
+
+_INSIDE = "_CHAOSKUBE_IN_OWN_SANDBOX"
+
 
 def execute(command: Sequence[str], given: dict[str, Any]) -> int:
     options = _options(given)
     from chaoskube_faults._sandbox import keeper
 
     return keeper.run_command(options, command)
+
+
+def rerun_inside(sandbox: bool, **options: Any) -> int | None:
+    """Runs this same command inside a new sandbox. The Kubernetes client reads KUBECONFIG once, as it is imported."""
+    if not sandbox and any(value not in (None, ()) for value in options.values()):
+        raise Refused("--kubernetes, --nodes, --kubelet, --load and --apply need --sandbox.")
+    if not sandbox or os.environ.pop(_INSIDE, ""):
+        return None
+    os.environ[_INSIDE] = "1"
+    say("Booting the sandbox", "dim", errors)
+    return execute([sys.executable, "-m", "chaoskube_faults", *sys.argv[1:]], options)
 
 
 def up(name: str, given: dict[str, Any]) -> int:
