@@ -8,7 +8,7 @@ READY := $(VENV)/.ready
 IN_PARALLEL := -n 3 --dist worksteal
 KILLS ?= 100
 
-.PHONY: demo test quick lint bench soak matrix reference
+.PHONY: demo test quick lint bench soak matrix compatibility reference
 
 $(READY): pyproject.toml constraints.txt
 	scripts/make-venv.sh $(VENV) $(PYTHON_VERSION)
@@ -26,8 +26,7 @@ quick: lint
 lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy chaoskube_faults
-	MYPYPATH=proxies $(BIN)/mypy --cache-dir .mypy_cache/proxies --explicit-package-bases proxies/*_addon.py
+	$(BIN)/mypy chaoskube_faults proxies
 	$(BIN)/lint-imports
 
 # ONLY="throttle probes" chooses some.
@@ -40,6 +39,9 @@ soak: $(READY)
 matrix:
 	for python in 3.12 3.13; do for kubernetes in 1.30 1.34; do \
 		$(MAKE) test PYTHON_VERSION=$$python KUBERNETES=$$kubernetes || exit; done; done
+
+compatibility: $(READY)
+	$(BIN)/pytest tests/releases
 
 reference: $(READY)
 	$(BIN)/python scripts/reference.py > docs/reference.md

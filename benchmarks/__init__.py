@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from chaoskube_faults._lifecycle import session
+from chaoskube_faults._lifecycle.run import Run
 from chaoskube_faults._sandbox.boot import boot
 from chaoskube_faults._sandbox.options import Options
 from support.cluster import KUBERNETES, PROXIES, Cluster
@@ -34,7 +34,7 @@ def own_cluster():
         try:
             yield cluster
         finally:
-            session.current().close()
+            Run.of().close()
 
 
 def timed(work, *arguments):

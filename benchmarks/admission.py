@@ -10,11 +10,11 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from chaoskube_faults._cluster import Query, View, kube, objects
-from chaoskube_faults._proxies.faultproxy.samples import percentile
 from chaoskube_faults._sandbox.control_plane import API_PORT
 from chaoskube_faults.actions import lift_faults
 from chaoskube_faults.storage.actions import delay_provisioning
 from chaoskube_faults.webhook.actions import inject_webhook_latency
+from chaoskube_shared.samples import percentile
 
 from . import Row, own_cluster, timed
 

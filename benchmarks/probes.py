@@ -11,9 +11,9 @@ from functools import partial
 
 from chaoskube_faults._cluster import kube
 from chaoskube_faults._cluster.connect import connect
-from chaoskube_faults._proxies.faultproxy.view import PAGE_SIZE
 from chaoskube_faults.node.probes import nodes_healthy
 from chaoskube_faults.workload.probes import pods_ready
+from chaoskube_shared.view import PAGE_SIZE
 from support.cluster import eventually, pod_spec
 
 from . import Row, own_cluster, peak_memory, timed

@@ -6,9 +6,9 @@ import statistics
 from contextlib import contextmanager
 
 from chaoskube_faults._cluster import pulls
-from chaoskube_faults._proxies.faultproxy.units import parse_rate
 from chaoskube_faults.actions import lift_faults
 from chaoskube_faults.registry.actions import evict_image, throttle_registry
+from chaoskube_shared.units import parse_rate
 from support.cluster import REGISTRY
 
 from . import MIB, Row, own_cluster

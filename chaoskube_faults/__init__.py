@@ -8,21 +8,6 @@ from typing import Any
 
 __all__ = ["discover"]
 
-_ACTIVITY_MODULES = (
-    "registry.actions",
-    "registry.probes",
-    "webhook.actions",
-    "webhook.probes",
-    "storage.actions",
-    "storage.probes",
-    "termination.actions",
-    "termination.probes",
-    "workload.actions",
-    "workload.probes",
-    "node.probes",
-    "actions",
-)
-
 
 def discover(discover_system: bool = True) -> dict[str, Any]:
     """List every activity, for `chaos discover`."""
@@ -31,8 +16,10 @@ def discover(discover_system: bool = True) -> dict[str, Any]:
 
     from chaoslib.discovery.discover import discover_actions, discover_probes, initialize_discovery_result
 
+    from chaoskube_faults._families import MODULES
+
     result: dict[str, Any] = initialize_discovery_result("chaoskube-faults", version("chaoskube-faults"), "kubernetes")
-    for module in _ACTIVITY_MODULES:
+    for module in MODULES:
         find = discover_probes if module.endswith("probes") else discover_actions
         result["activities"] += find(f"{__name__}.{module}")
     return result

@@ -11,8 +11,9 @@ from typing import Any
 
 import click
 
-from chaoskube_faults._cluster import Json
-from chaoskube_faults._runs.supervisor import Supervisor, host
+from chaoskube_faults._inputs.toolkit import Document, Values
+from chaoskube_faults._lifecycle.run import RUN_KEY, Run
+from chaoskube_faults._runs.supervisor import Supervisor
 
 __all__ = [
     "after_activity_control",
@@ -27,55 +28,62 @@ __all__ = [
 
 
 def before_experiment_control(
-    context: Json, configuration: Json | None = None, secrets: Json | None = None, **arguments: Any
+    context: Document, configuration: Values | None = None, secrets: Values | None = None, **arguments: Any
 ) -> None:
-    if not host.supervisor:  # it may be listed both in the experiment and in the settings
-        host.supervisor = Supervisor(context, configuration or {}, secrets or {})
-        host.supervisor.begin({"provider": {"arguments": arguments}}, host.folder or _folder_under_chaos_run())
+    configuration = {} if configuration is None else configuration
+    if RUN_KEY not in configuration:  # plain `chaos run`
+        Run(_folders_under_chaos_run()).adopt(configuration)
+    if not _supervisor(configuration):  # it may be listed both in the experiment and in the settings
+        Supervisor(Run.of(configuration), context, configuration, secrets or {}).begin(arguments)
 
 
-def before_method_control(context: Json, **_: Any) -> None:
-    if host.supervisor:
-        host.supervisor.before_method()
+def before_method_control(context: Document, configuration: Values | None = None, **_: Any) -> None:
+    if supervisor := _supervisor(configuration):
+        supervisor.before_method()
 
 
-def before_activity_control(context: Json, **_: Any) -> None:
-    if host.supervisor:
-        host.supervisor.before_activity(context)
+def before_activity_control(context: Document, configuration: Values | None = None, **_: Any) -> None:
+    if supervisor := _supervisor(configuration):
+        supervisor.before_activity(context)
 
 
-def after_activity_control(context: Json, state: Json | None = None, **_: Any) -> None:
-    if host.supervisor:
-        host.supervisor.after_activity(context, state)
+def after_activity_control(
+    context: Document, state: Document | None = None, configuration: Values | None = None, **_: Any
+) -> None:
+    if supervisor := _supervisor(configuration):
+        supervisor.after_activity(context, state)
 
 
-def after_method_control(context: Json, **_: Any) -> None:
-    if host.supervisor:
-        host.supervisor.section = "after"
+def after_method_control(context: Document, configuration: Values | None = None, **_: Any) -> None:
+    if supervisor := _supervisor(configuration):
+        supervisor.after_method()
 
 
-def before_rollback_control(context: Json, **_: Any) -> None:
-    if host.supervisor:
-        host.supervisor.before_rollbacks()
+def before_rollback_control(context: Document, configuration: Values | None = None, **_: Any) -> None:
+    if supervisor := _supervisor(configuration):
+        supervisor.before_rollbacks()
 
 
-def after_experiment_control(context: Json, state: Json, **_: Any) -> None:
-    if host.supervisor:
+def after_experiment_control(context: Document, state: Document, configuration: Values | None = None, **_: Any) -> None:
+    if supervisor := _supervisor(configuration):
         try:
-            host.supervisor.finish(state)
+            supervisor.finish(state)
         except Exception:  # Chaos Toolkit swallows it, so the run must not look like a pass
             state["status"] = "failed"
             raise
-        host.supervisor = None
 
 
 def cleanup_control() -> None:
-    if supervisor := host.supervisor:
-        host.supervisor = None
-        supervisor.close()
+    for run in Run.in_this_thread():
+        if supervisor := Supervisor.of(run):
+            supervisor.close()
 
 
-def _folder_under_chaos_run() -> Path | None:
+def _supervisor(configuration: Values | None) -> Supervisor | None:
+    return Supervisor.of(Run.of(configuration))
+
+
+def _folders_under_chaos_run() -> list[Path]:
     command = click.get_current_context(silent=True)
     source = command and command.params.get("source")
-    return Path(source).absolute().parent if source else None
+    return [Path(source).absolute().parent] if source else []

@@ -6,12 +6,12 @@ from typing import Annotated, Literal, TypeAliasType, get_args, get_origin
 
 import click
 
-from chaoskube_faults import _ACTIVITY_MODULES
+from chaoskube_faults._activities.family import activities_of
 from chaoskube_faults._cli import main
+from chaoskube_faults._families import MODULES
 from chaoskube_faults._inputs.images import Image
 from chaoskube_faults._inputs.selectors import LabelSelector
 from chaoskube_faults._inputs.settings import PREFIX, Settings
-from chaoskube_faults._runs.steps import activities_of
 
 _INTRODUCTION = """# Reference
 
@@ -24,6 +24,7 @@ _KINDS = {
     "NamespaceOrAll": "namespace or `*`",
     "ImageName": "image",
     "Percentile": "number",
+    "str": "text",
     "bool": "boolean",
 }
 
@@ -55,7 +56,7 @@ def table(headings, rows):
 
 
 def activities():
-    for module in _ACTIVITY_MODULES:
+    for module in MODULES:
         yield f"## `chaoskube_faults.{module}`"
         for name, activity in activities_of(module).items():
             yield f"### {name}"

@@ -8,14 +8,12 @@ import click
 
 from chaoskube_faults._inputs import Refused
 
-from .options import EXISTING, together
+from .options import EXISTING, ChoiceOf, together, with_verbose
 from .sandbox_commands import sandbox, sandbox_options
 
 _FOLDER = click.Path(file_okay=False, path_type=Path)
-_FAMILIES = click.Choice(["registry", "webhook", "storage", "termination"])
-_INCIDENTS = click.Choice(
-    ["slow-pull", "private-image", "rate-limit", "slow-webhook", "slow-volume", "grace-overflow", "grace-capped"]
-)
+_FAMILIES = ChoiceOf("WITH_FAULTS")
+_INCIDENTS = ChoiceOf("INCIDENTS")
 
 
 class _Commands(click.Group):
@@ -101,6 +99,7 @@ def plan(**options: Any) -> int:
 
 
 @main.command()
+@click.argument("families", nargs=-1, type=_FAMILIES)
 @click.option("-n", "--namespace", default="default", show_default=True, help="The namespace that faults will target.")
 @click.option("--live", is_flag=True, help="Also inject and undo each fault, with a selection that matches nothing.")
 @_json
@@ -179,3 +178,4 @@ def list_() -> None:
 
 
 main.add_command(sandbox)
+with_verbose(main)

@@ -1,17 +1,20 @@
 """`plan`, `doctor` and `list`."""
 
 from collections.abc import Sequence
+from dataclasses import asdict
+from typing import TypedDict
 
 from chaoslib.secret import load_secrets
 
-from chaoskube_faults._cluster import Json, units
-from chaoskube_faults._lifecycle import proxy_objects, session
-from chaoskube_faults._lifecycle.context import Context
+from chaoskube_faults._activities.context import Context
+from chaoskube_faults._cluster import units
+from chaoskube_faults._lifecycle import proxy_objects
 from chaoskube_faults._lifecycle.plan import Plan
+from chaoskube_faults._lifecycle.run import Run
 from chaoskube_faults._runs import EXIT_CODES
 from chaoskube_faults._runs.doctor import examine
 from chaoskube_faults._runs.experiment import Experiment, read_experiments, shipped_experiments
-from chaoskube_faults._runs.preflight import Checked, check_steps, empty_selections
+from chaoskube_faults._runs.preflight import Checked, check_steps, forewarnings
 from chaoskube_faults._runs.redaction import Redactor
 
 from .running import parse_variables
@@ -20,43 +23,58 @@ from .terminal import print_json, print_table, say, show_log
 _SHOWN = 12
 
 
+class _PlannedStep(TypedDict):
+    section: str
+    name: str
+    facts: dict[str, list[str]]
+
+
+class _Planned(TypedDict):
+    title: str
+    cluster: str
+    blocked: bool
+    warnings: list[str]
+    steps: list[_PlannedStep]
+
+
 def plan(experiment: str, variables: Sequence[str], as_json: bool) -> int:
     show_log()
     plans = [_plan(chosen) for chosen in read_experiments([experiment], parse_variables(variables))]
     if as_json:
         print_json({"version": 1, "experiments": plans})
     for found in () if as_json else plans:
-        say(f"{found['title']}\nCluster: {found['cluster']}", "bold")
-        for step in found["steps"]:
-            say(f"\n{step['section'].capitalize()}: {step['name']}")
-            for label, lines in step["facts"].items():
-                for line in [*lines[:_SHOWN], *[f"and {len(lines) - _SHOWN} more"] * (len(lines) > _SHOWN)]:
-                    say(f"  {label:<9}{line}", "red" if label == "blocked" else "")
-        for warning in found["warnings"]:
-            say(f"\n{warning}", "yellow")
-        say(
-            "\nIt would be refused."
-            if found["blocked"]
-            else "\nNothing else stands in the way."
-            if found["warnings"]
-            else "\nNothing stands in the way.",
-            "bold",
-        )
+        _show(found)
     return EXIT_CODES["refused"] if any(found["blocked"] for found in plans) else 0
 
 
-def _plan(experiment: Experiment) -> Json:
+def _show(found: _Planned) -> None:
+    say(f"{found['title']}\nCluster: {found['cluster']}", "bold")
+    for step in found["steps"]:
+        say(f"\n{step['section'].capitalize()}: {step['name']}")
+        for label, lines in step["facts"].items():
+            more = [f"and {len(lines) - _SHOWN} more"] if len(lines) > _SHOWN else []
+            for line in [*lines[:_SHOWN], *more]:
+                say(f"  {label:<9}{line}", "red" if label == "blocked" else "")
+    for warning in found["warnings"]:
+        say(f"\n{warning}", "yellow")
+    if found["blocked"]:
+        say("\nIt would be refused.", "bold")
+    else:
+        say("\nNothing else stands in the way." if found["warnings"] else "\nNothing stands in the way.", "bold")
+
+
+def _plan(experiment: Experiment) -> _Planned:
     steps, configuration = experiment.steps(), experiment.configuration()
-    session.begin().folders = [experiment.path.parent]
+    Run([experiment.path.parent]).adopt(configuration)
     ctx = Context(configuration, next((step.secrets for step in steps if step.definition), {}))
     checked = check_steps(steps, configuration)
     shown = [found for found in checked if found.step.activity.get("type") == "action" or found.obstacles]
-    described: Json = Redactor(load_secrets(experiment.content.get("secrets", {}), configuration))(
+    described: _Planned = Redactor(load_secrets(experiment.content.get("secrets", {}), configuration))(
         {
             "title": experiment.content["title"],
             "cluster": f"{ctx.api}, Kubernetes {ctx.api.version}",
             "blocked": any(found.obstacles for found in checked),
-            "warnings": list(dict.fromkeys(empty_selections(steps, configuration))),
+            "warnings": list(dict.fromkeys(forewarnings(steps, configuration))),
             "steps": [{"section": c.step.section, "name": c.step.name, "facts": _facts(ctx, c)} for c in shown],
         }
     )
@@ -68,34 +86,37 @@ def _facts(ctx: Context, checked: Checked) -> dict[str, list[str]]:
     if not checked.step.definition:
         return {"note": ["This is another extension's action, so it is not checked."]}
     if not (prepared := checked.prepared):
-        return facts | {"note": [f"Checked when its turn comes: {checked.later}"] * bool(checked.later)}
-    does, creates = prepared.summary, list(prepared.creates)
+        return facts | {"note": [f"Checked when its turn comes: {checked.later}"] if checked.later else []}
+    does = prepared.summary
     if isinstance(prepared, Plan):
         does += f", for at most {units.format_seconds(prepared.duration)}"
-        owner = {"metadata": {"name": prepared.site.name, "uid": ""}}
-        made = proxy_objects.all_objects(owner, proxy_objects.describe_proxy(prepared, ctx.settings), {})
+        mechanism = prepared.mechanism
+        anchor = {"metadata": {"name": mechanism.site.name, "uid": ""}}
+        made = proxy_objects.all_objects(anchor, mechanism.proxy_spec(ctx.settings), {})
         kinds = ", ".join(dict.fromkeys(resource.kind for resource, _ in made))
-        creates += [f"for its proxy, in {prepared.site.namespace}: ClusterRole, {kinds}"]
+        creates = [*mechanism.creates, f"for its proxy, in {mechanism.site.namespace}: ClusterRole, {kinds}"]
+    else:
+        creates = prepared.creates
     return {"does": [does], "selects": prepared.targets, "creates": creates, "note": prepared.notes} | facts
 
 
-def doctor(namespace: str, live: bool, as_json: bool) -> int:
+def doctor(families: Sequence[str], namespace: str, live: bool, as_json: bool) -> int:
     show_log()
     ctx = Context({}, {})
-    cluster, findings = f"{ctx.api}, Kubernetes {ctx.api.version}", list(examine(ctx, namespace, live=live))
-    ctx.session.close()
+    cluster, findings = f"{ctx.api}, Kubernetes {ctx.api.version}", list(examine(ctx, namespace, families, live=live))
+    ctx.run.close()
     if as_json:
-        print_json({"version": 1, "cluster": cluster, "families": findings})
+        print_json({"version": 1, "cluster": cluster, "families": list(map(asdict, findings))})
     else:
         say(f"Cluster: {cluster}", "bold")
         for found in findings:
-            say(
-                f"{found['family']}: {'not ' * (not found['supported'])}supported",
-                "green" if found["supported"] else "red",
-            )
-            for line in found["problems"] + found["notes"]:
+            if found.supported:
+                say(f"{found.family}: supported", "green")
+            else:
+                say(f"{found.family}: not supported", "red")
+            for line in found.problems + found.notes:
                 say(f"  {line}")
-    return 0 if all(found["supported"] for found in findings) else 1
+    return 0 if all(found.supported for found in findings if found.required) else 1
 
 
 def list_shipped() -> None:

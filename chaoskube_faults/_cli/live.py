@@ -6,6 +6,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from queue import SimpleQueue
+from typing import NamedTuple
 
 from chaoslib.exceptions import InterruptExecution
 from rich.console import Group, RenderableType
@@ -13,11 +14,12 @@ from rich.live import Live
 from rich.panel import Panel
 from rich.text import Text
 
-from chaoskube_faults._cluster import Json, units
-from chaoskube_faults._lifecycle import log, session
+from chaoskube_faults._cluster import units
+from chaoskube_faults._lifecycle import log
+from chaoskube_faults._lifecycle.run import Run
 from chaoskube_faults._reports.wording import printable
-from chaoskube_faults._runs.evidence import Recorder
-from chaoskube_faults._runs.supervisor import host
+from chaoskube_faults._runs.overview import Overview
+from chaoskube_faults._runs.supervisor import Supervisor
 
 from .terminal import console, say, table
 
@@ -25,19 +27,25 @@ _SECTIONS = {"scene": "Set-up", "before": "Before", "method": "Method", "after":
 _KEYS = "l: lift all faults   Ctrl-C: stop and clean up"
 
 
-def board(step: str, faults: list[Json], recorder: Recorder | None, footer: str) -> RenderableType:
+class InForce(NamedTuple):
+    summary: str
+    hits: int | None
+    seconds_left: float
+
+
+def board(step: str, faults: list[InForce], overview: Overview | None, footer: str) -> RenderableType:
     def line(label: str, text: str, style: str = "") -> Text:
         content = (" ".join(printable(text).split()), style)
         return Text.assemble((f"{label:<9}", "dim"), content, no_wrap=True, overflow="ellipsis")
 
     parts: list[RenderableType] = [line("Step", step or "none", "bold")]
-    if recorder:
+    if overview:
         for label, kind, calm in [("Pods", "Pod", "Ready"), ("Nodes", "Node", "healthy")]:
-            counts = recorder.counts(kind)
+            counts = overview.counts(kind)
             text = ", ".join(f"{count} {state}" for state, count in sorted(counts.items()))
             parts.append(line(label, text or "none", "yellow" if counts.keys() - {calm} else "green"))
-        parts += [line("Warning", warning, "yellow") for warning in list(recorder.latest_warnings)[-3:]]
-    rows = [(f["summary"], f["hits"], units.format_seconds(round(f["seconds_left"]))) for f in faults]
+        parts += [line("Warning", warning, "yellow") for warning in list(overview.latest_warnings)[-3:]]
+    rows = [(f.summary, f.hits, units.format_seconds(round(f.seconds_left))) for f in faults]
     parts.append(table(("Faults in force", "Hits", "Time left"), rows) if rows else line("Faults", "none in force"))
     return Panel(Group(*parts), subtitle=Text(footer), subtitle_align="left", border_style="red" if rows else "dim")
 
@@ -49,10 +57,14 @@ class Facilitator:
         self._stepping = stepping
         self._go: SimpleQueue[bool] = SimpleQueue()  # False once the input has ended
         self._waiting = False
+        self._run = Run()
+
+    def new_run(self) -> Run:
+        self._run = Run(before_step=self._before_step)
+        return self._run
 
     @contextmanager
     def attending(self) -> Iterator[None]:
-        host.before_step = self._before_step
         with ExitStack() as stack:
             if self._stepping:
                 if sys.stdin.isatty():
@@ -63,16 +75,17 @@ class Facilitator:
             yield
 
     def _board(self) -> RenderableType:
-        run, supervisor = session.current(), host.supervisor
-        if not supervisor:
+        if not (supervisor := Supervisor.of(self._run)):
             return Text()
-        faults = [fault.result | {"seconds_left": fault.seconds_left} for fault in run.in_force()]
-        footer = "Enter: go on   " * self._waiting + _KEYS if self._stepping else "Ctrl-C: stop and clean up"
-        return board("next: " * self._waiting + run.step, faults, supervisor.recorder, footer)
+        faults = [InForce(f.plan.summary, f.result["hits"], f.seconds_left) for f in self._run.in_force()]
+        if self._waiting:
+            return board(f"next: {self._run.step}", faults, supervisor.recorder, f"Enter: go on   {_KEYS}")
+        footer = _KEYS if self._stepping else "Ctrl-C: stop and clean up"
+        return board(self._run.step, faults, supervisor.recorder, footer)
 
     def _before_step(self, section: str) -> None:
-        name = session.current().step
-        if self._stepping and section in ("method", "after") and not session.current().closed_to_faults:
+        name = self._run.step
+        if self._stepping and section in ("method", "after") and not self._run.closed_to_faults:
             if not console.is_terminal:
                 say(f"  Next: {name}. Enter: go on   {_KEYS}")
             self._waiting = True
@@ -81,14 +94,14 @@ class Facilitator:
                     raise InterruptExecution("--step has no more input")
             finally:
                 self._waiting = False
-        if not session.current().closed_to_faults or section == "rollback":
+        if not self._run.closed_to_faults or section == "rollback":
             say(f"  {_SECTIONS[section]}: {name}")
 
     def _listen(self) -> None:
         while key := os.read(sys.stdin.fileno(), 1).lower():
             if key == b"l":
                 log.warning("Lifting all faults.")
-                session.current().abort("the facilitator lifted all faults")
+                self._run.abort("the facilitator lifted all faults")
                 if self._waiting:
                     self._go.put(True)
             # A key pressed early in a terminal is a slip. From a pipe it is a script.

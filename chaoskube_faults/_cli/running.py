@@ -10,14 +10,16 @@ from typing import Any
 from chaoslib import convert_vars
 from chaoslib.exceptions import InterruptExecution
 
-from chaoskube_faults._cluster import Json, units
+from chaoskube_faults._cluster import units
 from chaoskube_faults._inputs import Refused, suggestion
-from chaoskube_faults._lifecycle import session
+from chaoskube_faults._inputs.toolkit import Document, Values
+from chaoskube_faults._lifecycle.run import Run
 from chaoskube_faults._reports import worst_of, write_json, write_reports
 from chaoskube_faults._reports.wording import explanation
 from chaoskube_faults._runs import EXIT_CODES, RESULT_KEY
 from chaoskube_faults._runs.bisection import Search
 from chaoskube_faults._runs.experiment import Experiment, read_experiments
+from chaoskube_faults._runs.result import Limit, Result
 from chaoskube_faults._runs.verdict import INTERRUPTED
 
 from . import sandboxing
@@ -27,7 +29,7 @@ from .terminal import STYLES, console, print_table, say, show_log
 _UNREAD = Experiment(Path(), {"title": "chaoskube-faults"})
 
 
-def parse_variables(variables: Sequence[str]) -> Json:
+def parse_variables(variables: Sequence[str]) -> Values:
     for text in variables:
         try:
             convert_vars([text])
@@ -52,7 +54,7 @@ class Series:
 
     def __init__(self, report_dir: Path | None) -> None:
         self._folder = report_dir
-        self.results: list[Json] = []
+        self.results: list[Result] = []
         if report_dir:
             make_folder(report_dir)
         self._write([_UNREAD.unfinished("it did not get to its first experiment")[RESULT_KEY]])  # over older reports
@@ -74,32 +76,33 @@ class Series:
                     self.keep(experiment, experiment.unfinished(refusal=str(error)))
                 raise
 
-    def run(self, experiment: Experiment) -> Json:
+    def run(self, experiment: Experiment, run: Run) -> Result:
         say(f"\n{experiment.content['title']}", "bold")
         self._write([*self.results, experiment.unfinished("its runner was killed")[RESULT_KEY]])
         try:
-            journal = experiment.run()
+            journal = experiment.run(run)
         except (KeyboardInterrupt, InterruptExecution):  # between Chaos Toolkit's own handlers
-            journal = experiment.unfinished(INTERRUPTED, residue=session.current().close())
+            journal = experiment.unfinished(INTERRUPTED, residue=run.close())
         result = self.keep(experiment, journal)
         say(f"  {result['verdict'].upper()}: {result['cause']}", f"bold {STYLES[result['verdict']]}")
         for line in explanation(result):
             say(f"    {line}")
         return result
 
-    def keep(self, experiment: Experiment, journal: Json) -> Json:
-        self.results.append(result := journal[RESULT_KEY])
+    def keep(self, experiment: Experiment, journal: Document) -> Result:
+        result: Result = journal[RESULT_KEY]
+        self.results.append(result)
         if self._folder:
             write_json(self._folder / f"journal-{len(self.results):02}-{experiment.path.stem}.json", journal)
         self._write(self.results)
-        return dict(result)
+        return result
 
-    def close(self, limit: Json | None = None) -> None:
+    def close(self, limit: Limit | None = None) -> None:
         self._write(self.results, limit)
         if self._folder:
             say(f"\nReport: {self._folder / 'report.html'}")
 
-    def _write(self, results: list[Json], limit: Json | None = None) -> None:
+    def _write(self, results: list[Result], limit: Limit | None = None) -> None:
         if self._folder:
             write_reports(self._folder, results, limit)
 
@@ -118,9 +121,9 @@ def run(
     series.check(chosen)
     if (code := sandboxing.rerun_inside(**sandbox)) is not None:
         return code
-    with Facilitator(stepping=step).attending():
+    with (facilitator := Facilitator(stepping=step)).attending():
         for number, experiment in enumerate(chosen, 1):
-            result = series.run(experiment)
+            result = series.run(experiment, facilitator.new_run())
             if result["interrupted"] or result["verdict"] == "unclean":
                 for skipped in chosen[number:]:
                     series.keep(skipped, skipped.unfinished("an earlier one was interrupted or unclean", residue=[]))
@@ -128,7 +131,7 @@ def run(
     if len(chosen) > 1 or as_expected:
         say()
         rows = [_row(experiment, result) for experiment, result in zip(chosen, series.results, strict=True)]
-        headings = ("Experiment", "Verdict", "Hits", "Time", "Expected")[: 4 + as_expected]
+        headings = ("Experiment", "Verdict", "Hits", "Time", "Expected")[: 5 if as_expected else 4]
         print_table(headings, [row[: len(headings)] for row in rows])
     series.close()
     if as_expected:
@@ -164,17 +167,17 @@ def find_limit(
     series.check([trial(low), trial(high)])
     if (code := sandboxing.rerun_inside(**sandbox)) is not None:
         return code
-    with Facilitator(stepping=False).attending():
-        limit = search.run(lambda value: series.run(trial(value)))
+    with (facilitator := Facilitator(stepping=False)).attending():
+        limit = search.run(lambda value: series.run(trial(value), facilitator.new_run()))
     say()
     print_table(
         (name, "Verdict"), [(t["value"], t["verdict"]) for t in sorted(limit["trials"], key=lambda t: t["number"])]
     )
     say(f"\n{limit['message']}", "bold")
     series.close(limit)
-    return int(limit["exit_code"])
+    return limit["exit_code"]
 
 
-def _row(experiment: Experiment, result: Json) -> tuple[object, ...]:
+def _row(experiment: Experiment, result: Result) -> tuple[object, ...]:
     hits, taken = sum(fault["hits"] for fault in result["faults"]), round(result["ended"] - result["started"])
     return experiment.path.stem, result["verdict"], hits, units.format_seconds(taken), result["expected"] or "held"

@@ -8,10 +8,12 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from chaoskube_faults._cluster.connect import log
+from chaoskube_faults._cluster import log
 from chaoskube_faults._reports.wording import printable
 
 STYLES = {"held": "green", "deviated": "red", "refused": "yellow", "inconclusive": "yellow", "unclean": "white on red"}
+
+_DEBUG_LINE = logging.Formatter("%(asctime)s.%(msecs)03d %(message)s", "%H:%M:%S")
 
 console = Console(markup=False, highlight=False, emoji=False)
 errors = Console(stderr=True, markup=False, highlight=False, emoji=False)
@@ -53,11 +55,22 @@ class _Lines(logging.Handler):
         self._indent = indent
 
     def emit(self, record: logging.LogRecord) -> None:
-        say(self._indent + record.getMessage(), "yellow" if record.levelno > logging.INFO else "dim", self._to)
+        if record.levelno > logging.DEBUG:
+            say(self._indent + record.getMessage(), "yellow" if record.levelno > logging.INFO else "dim", self._to)
+        else:
+            say(_DEBUG_LINE.format(record), "dim", errors)
 
 
 def show_log(to: Console = errors, indent: str = "") -> None:
     """Chaos Toolkit's own lines would repeat what the steps and the verdict say."""
     logging.getLogger("chaostoolkit").handlers = [logging.NullHandler()]
     log.handlers = [_Lines(to, indent)]
-    log.setLevel(logging.INFO)
+    log.setLevel(log.level or logging.INFO)
+
+
+def show_debug_log() -> None:
+    from chaoskube_faults._runs.redaction import Redactor
+
+    log.setLevel(logging.DEBUG)
+    log.addFilter(Redactor({}))  # a run adds one that knows its secrets
+    show_log()

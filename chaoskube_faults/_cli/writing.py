@@ -7,11 +7,12 @@ from pathlib import Path
 import yaml
 from pydantic import BaseModel
 
+from chaoskube_faults._activities.context import Context
 from chaoskube_faults._cluster import objects
+from chaoskube_faults._families import INCIDENTS, WITH_FAULTS
 from chaoskube_faults._inputs import Refused
 from chaoskube_faults._inputs.documents import read_mapping
 from chaoskube_faults._inputs.values import ImageName, Name, Namespace, validated
-from chaoskube_faults._lifecycle.context import Context
 from chaoskube_faults._reports import worst_of, write_reports
 from chaoskube_faults._runs import EXIT_CODES, roles, templates
 from chaoskube_faults._runs.experiment import read_experiments
@@ -39,7 +40,7 @@ def rbac(
 ) -> None:
     show_log()
     validated(_Names, {"name": name, "namespaces": [*namespaces, proxy_namespace]}, "rbac")
-    wanted = roles.needs_of_families(families or roles.FAMILIES) if families or not experiments else frozenset()
+    wanted = roles.needs_of_families(families or WITH_FAULTS) if families or not experiments else frozenset()
     for experiment in read_experiments(experiments, parse_variables(variables)) if experiments else ():
         wanted |= roles.needs_of_experiment(experiment)
     print(yaml.safe_dump_all(roles.role_objects(wanted, name, namespaces, proxy_namespace), sort_keys=False), end="")
@@ -50,7 +51,8 @@ def init(incident: str, workload: str, namespace: str, canary: str | None, outpu
     validated(_Names, {"namespaces": [namespace], "canary": canary}, "init")
     ctx = Context({}, {})
     found = templates.find_workload(ctx, namespace, workload)
-    experiment, notes = templates.fit(ctx, incident, found, canary)
+    fitting = templates.fit(ctx, INCIDENTS[incident], found, canary)
+    experiment = fitting.experiment
     path = output or Path(f"{objects.name_of(found)}-{incident}.json")
     make_folder(path.parent)
     is_yaml = path.suffix.lower() in (".yaml", ".yml")
@@ -62,7 +64,7 @@ def init(incident: str, workload: str, namespace: str, canary: str | None, outpu
     except FileExistsError:
         raise Refused(f"{path} exists already: choose another name with --output.") from None
     say(f"Wrote {path}. Its strengths and limits are under `configuration`. Next: chaoskube-faults plan {path}")
-    for note in notes:
+    for note in fitting.notes:
         say(f"Note: {note}", "yellow", errors)
 
 

@@ -1,8 +1,10 @@
 """Access to a cluster from the runner. The API layer itself is the one that the proxy pods use."""
 
-from chaoskube_faults._proxies.faultproxy import kube, objects, record, units
-from chaoskube_faults._proxies.faultproxy.kube import Api, ApiError, Json, Resource, tolerating
-from chaoskube_faults._proxies.faultproxy.view import Query, View, wait_until
+import logging
+
+from chaoskube_shared import kube, objects, record, units
+from chaoskube_shared.kube import Api, ApiError, Json, Resource, tolerating
+from chaoskube_shared.view import Query, View, wait_until
 
 __all__ = [
     "Api",
@@ -12,9 +14,12 @@ __all__ = [
     "Resource",
     "View",
     "kube",
+    "log",
     "objects",
     "record",
     "tolerating",
     "units",
     "wait_until",
 ]
+
+log = logging.getLogger("chaostoolkit.chaoskube-faults")

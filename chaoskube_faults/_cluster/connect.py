@@ -1,7 +1,6 @@
 """Finds the cluster and the credentials that chaostoolkit-kubernetes would use."""
 
 import json
-import logging
 import os
 import re
 import warnings
@@ -13,9 +12,8 @@ import urllib3
 
 from chaoskube_faults._inputs import Refused
 
+from . import log
 from .pooled import PooledApi
-
-log = logging.getLogger("chaostoolkit.chaoskube-faults")
 
 OLDEST_MINOR = 30
 _CONNECTIONS = 1024  # each watch and each proxy's log holds one

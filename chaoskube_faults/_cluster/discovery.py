@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from chaoskube_faults._inputs import Missing, suggestion
-from chaoskube_faults._proxies.faultproxy.kube import Api, Json, Resource, tolerating
+from chaoskube_shared.kube import Api, Json, Resource, tolerating
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,9 @@ def _versions(api: Api, wanted: str) -> list[str]:
     versions = [] if wanted else ["v1"]
     for group in api.get("/apis")["groups"]:
         named = [v["groupVersion"] for v in group["versions"] if wanted == f"{v['version']}.{group['name']}"]
-        versions += named or [group["preferredVersion"]["groupVersion"]] * (wanted in ("", group["name"]))
+        if not named and wanted in ("", group["name"]):
+            named = [group["preferredVersion"]["groupVersion"]]
+        versions += named
     return versions
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Literal, NamedTuple
 
-from chaoskube_faults._proxies.faultproxy.kube import Api, Json, Resource
+from chaoskube_shared.kube import Api, Json, Resource
 
 type Scope = Literal["cluster", "proxy", "target"]  # everywhere, the proxies' namespace, or the activity's `ns`
 
@@ -21,7 +21,8 @@ class Need(NamedTuple):
 
     def __str__(self) -> str:
         resource, slash, subresource = self.resource.partition("/")
-        return f"{self.verb} {resource}{'.' * bool(self.group)}{self.group}{slash}{subresource} {self.name}".strip()
+        qualified = f"{resource}.{self.group}" if self.group else resource
+        return f"{self.verb} {qualified}{slash}{subresource} {self.name}".strip()
 
 
 type Needs = frozenset[Need]

@@ -6,7 +6,9 @@ from email.utils import parsedate_to_datetime
 
 import urllib3
 
-from chaoskube_faults._proxies.faultproxy.kube import Api, Reply, wake_reader
+from chaoskube_shared.kube import Api, Reply, wake_reader
+
+from . import log
 
 # The Date header has whole seconds, so a smaller difference says nothing about the clocks.
 _NOTICEABLE_SKEW = 3
@@ -26,6 +28,17 @@ class PooledApi(Api):
         return time.time() + self.clock_skew
 
     def send(self, method: str, target: str, body: bytes | None, headers: dict[str, str], timeout: float) -> Reply:
+        began = time.monotonic()
+        try:
+            reply = self._send(method, target, body, headers, timeout)
+        except self.transport_errors as error:
+            log.debug("%s %s: %s", method, target, type(error).__name__)
+            raise
+        # Never a header or a body: they hold credentials and Secrets.
+        log.debug("%s %s: %d in %.0f ms", method, target, reply.status, (time.monotonic() - began) * 1000)
+        return reply
+
+    def _send(self, method: str, target: str, body: bytes | None, headers: dict[str, str], timeout: float) -> Reply:
         response = self._pool.request(
             method,
             self.address.rstrip("/") + target,

@@ -3,9 +3,9 @@
 import re
 from dataclasses import dataclass
 
-from chaoskube_faults._proxies.faultproxy import objects
-from chaoskube_faults._proxies.faultproxy.kube import Json
-from chaoskube_faults._proxies.faultproxy.units import format_seconds, format_size, parse_seconds
+from chaoskube_shared import objects
+from chaoskube_shared.kube import Json
+from chaoskube_shared.units import format_seconds, format_size, parse_seconds
 
 _PULLED = re.compile(r'Successfully pulled image "(?P<image>[^"]+)" in (?P<download>\S+) \((?P<total>\S+) including')
 _SIZE = re.compile(r"Image size: (\d+) bytes")

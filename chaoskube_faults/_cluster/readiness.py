@@ -3,9 +3,9 @@
 from collections import Counter
 from typing import NamedTuple
 
-from chaoskube_faults._proxies.faultproxy import objects
-from chaoskube_faults._proxies.faultproxy.kube import Json
-from chaoskube_faults._proxies.faultproxy.units import format_seconds
+from chaoskube_shared import objects
+from chaoskube_shared.kube import Json
+from chaoskube_shared.units import format_seconds
 
 from . import pulls
 from .workloads import Selection, is_observed, wanted_replicas
@@ -57,7 +57,8 @@ class Diagnosis:
 
     def of(self, item: Json, problem: str) -> Cause:
         cause = self.of_pod(item) if item["kind"] == "Pod" else self._of_workload(item)
-        return Cause(f"{objects.title_of(item)} {problem}" + f": {cause.text}" * bool(cause.text), cause.symptom)
+        text = f"{objects.title_of(item)} {problem}"
+        return Cause(f"{text}: {cause.text}" if cause.text else text, cause.symptom)
 
     def events_of(self, item: Json) -> list[Json]:
         return self._events.get(item["metadata"]["uid"], [])

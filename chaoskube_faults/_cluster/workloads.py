@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from typing import Self
 
 from chaoskube_faults._inputs.selectors import LabelSelector
-from chaoskube_faults._proxies.faultproxy import kube, objects
-from chaoskube_faults._proxies.faultproxy.kube import Api, Json
-from chaoskube_faults._proxies.faultproxy.view import Query
+from chaoskube_shared import kube, objects
+from chaoskube_shared.kube import Api, Json
+from chaoskube_shared.view import Query
 
 from .permissions import needs
 
@@ -52,6 +52,10 @@ def slim_node(node: Json) -> Json:
 
 def template_of(workload: Json) -> Json:
     return workload.get("spec", {}).get("template") or {}
+
+
+def claim_templates(workload: Json) -> list[Json]:
+    return (workload["kind"] == "StatefulSet" and workload.get("spec", {}).get("volumeClaimTemplates")) or []
 
 
 def wanted_replicas(workload: Json) -> int:

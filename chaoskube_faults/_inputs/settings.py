@@ -2,9 +2,9 @@
 
 import os
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
 from .documents import parse_value
 from .images import STOCK_PROXY_IMAGE, Image
@@ -19,16 +19,13 @@ from .values import (
     Several,
     Share,
     Text,
-    one_of,
     validated,
 )
 
 PREFIX = "chaoskube_"
 
-Guard = Literal[
-    "system-namespace", "cluster-wide", "large-share", "long-duration", "control-plane", "opted-out", "unbounded-stop"
-]
-type Overrides = Several[Annotated[Guard, one_of(Guard)]]
+# The families own their guards, so these names are checked with the whole experiment. A wrong one overrides nothing.
+type Overrides = Several[Annotated[Text, AfterValidator(lambda name: name.lower().replace("_", "-"))]]
 _Structured = BeforeValidator(parse_value)
 
 

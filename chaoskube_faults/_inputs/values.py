@@ -7,7 +7,7 @@ from typing import Annotated, Any, get_args
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, PlainValidator, ValidationError
 from pydantic_core import ErrorDetails
 
-from chaoskube_faults._proxies.faultproxy.units import parse_rate, parse_seconds, parse_size
+from chaoskube_shared.units import checked_rate, parse_seconds, parse_share, parse_size
 
 from . import Refused, suggestion
 from .images import Image, parse_registry
@@ -38,20 +38,6 @@ def _seconds(value: object) -> float:
     return seconds
 
 
-def _rate(value: object) -> str:
-    parse_rate(value)
-    return str(value).strip()
-
-
-def _share(value: object) -> float:
-    text = str(value).strip()
-    if match := re.fullmatch(r"(\d*\.?\d+)\s*(%?)", text):
-        share = float(match[1]) / (100 if match[2] else 1)
-        if 0 < share <= 1:
-            return share
-    raise ValueError("give a share above 0, as a fraction such as 0.25 or with its sign, such as 25%")
-
-
 def _whole(value: object) -> object:
     if isinstance(value, bool):
         raise ValueError("give a number")
@@ -60,7 +46,7 @@ def _whole(value: object) -> object:
     return value
 
 
-def _name(pattern: str, what: str) -> AfterValidator:
+def matching(pattern: str, what: str) -> AfterValidator:
     def check(text: str) -> str:
         if not re.fullmatch(pattern, text):
             raise ValueError(f"not the name of {what}")
@@ -88,17 +74,17 @@ type Text = Annotated[str, BeforeValidator(_text)]
 type Several[T] = Annotated[Sequence[T], BeforeValidator(_listed), Field(max_length=MAX_LIST)]
 type Seconds = Annotated[float, PlainValidator(_seconds)]
 type Duration = Annotated[float, Field(gt=0), BeforeValidator(_seconds)]
-type Rate = Annotated[str, PlainValidator(_rate)]
+type Rate = Annotated[str, PlainValidator(checked_rate)]
 type Size = Annotated[int, PlainValidator(parse_size)]
-type Share = Annotated[float, PlainValidator(_share)]
+type Share = Annotated[float, PlainValidator(parse_share)]
 type Whole = Annotated[int, BeforeValidator(_whole)]
 type Count = Annotated[Whole, Field(ge=1)]
 type Percentile = Annotated[float, Field(gt=0, le=100)]
 type Selector = Annotated[LabelSelector, PlainValidator(LabelSelector.parse)]
-type Name = Annotated[Text, _name(r"[a-z0-9]([a-z0-9.:-]{0,251}[a-z0-9])?", "a Kubernetes object")]
-type Namespace = Annotated[Text, _name(_LABEL, "a namespace")]
-type NamespaceOrAll = Annotated[Text, _name(rf"\*|{_LABEL}", "a namespace, nor * for all of them")]
-type NodePath = Annotated[Text, _name(r"(/(?!\.\.(/|$))[\w.@+-]+)+/?", "one absolute path")]
+type Name = Annotated[Text, matching(r"[a-z0-9]([a-z0-9.:-]{0,251}[a-z0-9])?", "a Kubernetes object")]
+type Namespace = Annotated[Text, matching(_LABEL, "a namespace")]
+type NamespaceOrAll = Annotated[Text, matching(rf"\*|{_LABEL}", "a namespace, nor * for all of them")]
+type NodePath = Annotated[Text, matching(r"(/(?!\.\.(/|$))[\w.@+-]+)+/?", "one absolute path")]
 type Registry = Annotated[Text, AfterValidator(parse_registry)]
 type ImageName = Annotated[Image, PlainValidator(lambda value: Image.parse(_text(value)))]
 

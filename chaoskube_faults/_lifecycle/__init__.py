@@ -1,8 +1,8 @@
-"""A fault's life, written once: plan, inject, confirm, count, undo, verify. Also what every activity shares."""
+"""A fault's life, written once: record, inject, confirm, count, undo, verify."""
 
-import logging
+from chaoskube_faults._cluster import log
 
-log = logging.getLogger("chaostoolkit.chaoskube-faults")
+__all__ = ["FaultError", "log"]
 
 
 class FaultError(Exception):

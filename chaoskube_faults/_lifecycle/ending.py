@@ -3,11 +3,10 @@
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
 
 from chaoskube_faults._cluster import Api, ApiError, Json, Query, View, kube, objects, record, tolerating, wait_until
-from chaoskube_faults._proxies.faultproxy.undo import NotYet, run_steps
-from chaoskube_faults._proxies.faultproxy.view import RETRY_SECONDS
+from chaoskube_shared.undo import NotYet, take_steps
+from chaoskube_shared.view import RETRY_SECONDS
 
 from . import proxy_objects
 from .proxies import index_of, is_running, pods_of
@@ -16,18 +15,18 @@ _TAKE_OVER_SECONDS = 20  # a proxy that runs but has not finished by then may be
 _RELAUNCH_SECONDS = 5
 
 
-@dataclass
-class Ending:
-    api: Api
-    owner: Json
-    timeout: float
-    notes: set[str] = field(default_factory=set)
+class _BeyondUs(Exception):
+    """No further try can help."""
 
-    def __post_init__(self) -> None:
-        self._record = record.Record.of(self.owner)
-        self._proxy = self._record.proxy or {}
+
+class Ending:
+    def __init__(self, api: Api, anchor: Json, written: record.Record, timeout: float) -> None:
+        self.api = api
+        self.anchor = anchor
+        self.notes: set[str] = set()
+        self._record = written
         self._began = time.monotonic()
-        self._deadline: float = self._began + self.timeout + self._proxy.get("undo_seconds", 0)
+        self._deadline = self._began + timeout + (written.proxy.undo_seconds if written.proxy else 0)
         self._relaunched = 0.0
 
     def undo(self) -> list[str]:
@@ -36,13 +35,18 @@ class Ending:
 
     def remove_objects(self) -> list[str]:
         """The record has gone by now, so `cleanup` would not find what is left."""
-        if not self._proxy:
+        if not self._record.proxy:
             return []
-        made = proxy_objects.all_objects(self.owner, self._proxy, {})
+        made = proxy_objects.all_objects(self.anchor, self._proxy, {})
         kinds = ",".join(sorted({"pods", *(resource.plural for resource, _ in made)}))
         return self._persist(
             self._remove_objects, f"kubectl delete {kinds} -A -l {record.FAULT_LABEL}={self._record.name}"
         )
+
+    @property
+    def _proxy(self) -> record.ProxySpec:
+        assert self._record.proxy
+        return self._record.proxy
 
     @property
     def _seconds_left(self) -> float:
@@ -53,36 +57,39 @@ class Ending:
             try:
                 attempt()
                 return []
-            except (ApiError, NotYet) as error:
-                hopeless = isinstance(error, ApiError) and error.status in (401, 403)
-                if hopeless or self._seconds_left <= 0:
+            except (ApiError, NotYet, _BeyondUs) as error:
+                forbidden = isinstance(error, ApiError) and error.status in (401, 403)
+                if forbidden or isinstance(error, _BeyondUs) or self._seconds_left <= 0:
                     return [f"{self._record.name}: {error}. To remove it, run: {command}"]
                 time.sleep(RETRY_SECONDS)
 
     def _undo(self) -> None:
-        if not self._proxy:
+        if not self._record.proxy:
             return self._remove_scene()
         self.api.delete(self._record.path)
         queries = (
             Query.named(kube.CLUSTER_ROLES, self._record.name),
-            pods_of(self._record.name, self._proxy["namespace"]),
+            pods_of(self._record.name, self._proxy.namespace),
         )
         with View(self.api, *queries) as view:
-            for owners, pods in view.states(self._seconds_left):
-                if not (pending := record.pending_proxies(owners[0]) if owners else []):
+            for anchors, pods in view.states(self._seconds_left):
+                if not (pending := record.pending_proxies(anchors[0]) if anchors else []):
                     # Idempotent. It verifies the proxies' work, and catches what we changed while they undid theirs.
-                    return run_steps(self.api, self._record.undo, self.notes)
+                    return take_steps(self.api, self._record.undo, self.notes)
                 self._help(pending, pods)
-        if nodes := self._proxy["nodes"]:
+        if nodes := self._proxy.nodes:
             raise NotYet(f"its changes to {', '.join(nodes[index] for index in pending)} are not yet undone")
-        return self._take_over()  # a last try, which names what is in the way
+        return self._take_over([])  # a last try, which names what is in the way
 
-    def _take_over(self) -> None:
-        run_steps(self.api, self._record.undo, self.notes)
-        record.release(self.api, self._record, 0)
+    def _take_over(self, pods: list[Json]) -> None:
+        take_steps(self.api, self._record.undo, self.notes)
+        if not (gap := self._record.beyond_us):
+            record.release(self.api, self._record, 0)
+        elif not pods:
+            raise _BeyondUs(f"all that this release knows is undone, but {gap}")
 
     def _help(self, pending: list[int], pods: list[Json]) -> None:
-        if self._proxy["nodes"]:
+        if self._proxy.nodes:
             coming = {index_of(pod) for pod in pods if not objects.is_finished(pod) and not objects.is_terminating(pod)}
             coming |= {index_of(pod) for pod in pods if is_running(pod)}
             if time.monotonic() - self._relaunched > _RELAUNCH_SECONDS:
@@ -92,31 +99,34 @@ class Ending:
                         self._relaunched = time.monotonic()
                         self._revive(index, has_pod=index in coming)
         elif not any(map(is_running, pods)) or time.monotonic() - self._began > _TAKE_OVER_SECONDS:
-            self._take_over()
+            self._take_over(pods)
 
     def _revive(self, index: int, *, has_pod: bool) -> None:
         """Only a pod on the node can restore its files."""
-        node = self._proxy["nodes"][index]
+        node = self._proxy.nodes[index]
         if not self.api.find(kube.NODES.at(name=node)):
             self.notes.add(f"The node {node} left the cluster during the fault, so its files were not checked.")
             record.release(self.api, self._record, index)
             return
-        wanted = list(proxy_objects.supporting_objects(self.owner, self._proxy, {}))
-        if not self.api.find(kube.NAMESPACES.at(name=self._proxy["namespace"])):
-            wanted.insert(0, proxy_objects.namespace_for(self.owner, self._proxy))
+        wanted = list(proxy_objects.supporting_objects(self.anchor, self._proxy, {}))
+        if not self.api.find(kube.NAMESPACES.at(name=self._proxy.namespace)):
+            wanted.insert(0, proxy_objects.namespace_for(self.anchor, self._proxy))
         if not has_pod:
-            wanted.append(job := proxy_objects.job_for(self.owner, self._proxy, index))
-            self.api.delete(proxy_objects.path_of(*job))
+            # Another release may have started the fault. Its own code then undoes it.
+            kept = self.api.find(kube.CONFIG_MAPS.at(self._proxy.namespace, self._record.name))
+            sources = kept["data"] if kept else proxy_objects.own_sources()
+            wanted.append(job := proxy_objects.job_for(self.anchor, self._proxy, index, sources))
+            self.api.delete(job.path)
         for resource, body in wanted:
             with tolerating(403, 409):  # 403: the namespace is on its way out, and is made anew once it has gone
                 self.api.create(resource, body)
 
     def _remove_objects(self) -> None:
         """Garbage collection would do this too, but later."""
-        everything = proxy_objects.all_objects(self.owner, self._proxy, {})
-        for resource, body in reversed(everything):
-            self.api.delete(proxy_objects.path_of(resource, body))
-        ns = self._proxy["namespace"]
+        everything = proxy_objects.all_objects(self.anchor, self._proxy, {})
+        for made in reversed(everything):
+            self.api.delete(made.path)
+        ns = self._proxy.namespace
         pods = Query(kube.PODS, ns, f"{record.FAULT_LABEL}={self._record.name}")
         for pod in pods.list(self.api):
             self.api.delete(kube.PODS.at(ns, objects.name_of(pod)))
@@ -125,9 +135,9 @@ class Ending:
         if namespace and objects.labels_of(namespace).get(record.FAULT_LABEL) == self._record.name:
             self._await_gone(Query.named(kube.NAMESPACES, ns))
         self._await_gone(Query.named(kube.CLUSTER_ROLES, self._record.name))
-        for resource, body in everything:
-            if self.api.find(proxy_objects.path_of(resource, body)):
-                raise NotYet(f"{resource.kind} {objects.name_of(body)} is still there")
+        for made in everything:
+            if self.api.find(made.path):
+                raise NotYet(f"{made.resource.kind} {objects.name_of(made.body)} is still there")
 
     def _remove_scene(self) -> None:
         with suppress(NotYet):

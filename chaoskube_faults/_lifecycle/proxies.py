@@ -4,14 +4,16 @@ import json
 import threading
 import time
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 
 from chaoskube_faults._cluster import Api, ApiError, Json, Query, View, kube, objects, record
 from chaoskube_faults._cluster.workloads import event_query
-from chaoskube_faults._proxies.faultproxy.guardian import KILLED
-from chaoskube_faults._proxies.faultproxy.view import RETRY_SECONDS
+from chaoskube_shared.lines import KILLED, Line, Totals
+from chaoskube_shared.stored import read
+from chaoskube_shared.view import RETRY_SECONDS
 
+from . import log
 from .proxy_objects import INDEX_LABEL
 
 _STILL_STARTING = ("ContainerCreating", "PodInitializing")
@@ -24,8 +26,8 @@ class Proxy:
     """What one container has said."""
 
     index: int
-    heard: dict[str, Json] = field(default_factory=dict)  # the latest line of each event
-    totals: Json = field(default_factory=dict)
+    heard: dict[str, Line] = field(default_factory=dict)  # the latest line of each event
+    totals: Totals = field(default_factory=Totals)
     silent: bool = False  # its log has ended
 
 
@@ -65,7 +67,7 @@ class Proxies:
     def all(self) -> list[Proxy]:
         return list(self._containers.copy().values())
 
-    def said(self, event: str) -> list[Json]:
+    def said(self, event: str) -> list[Line]:
         return [proxy.heard[event] for proxy in self.all() if event in proxy.heard]
 
     def wait(self, condition: Callable[[], object], seconds: float) -> bool:
@@ -119,7 +121,7 @@ class Proxies:
                 if "running" in status["state"] and status["containerID"] not in self._containers:
                     proxy = self._containers[status["containerID"]] = Proxy(index_of(item))
                     threading.Thread(target=self._follow, args=(objects.name_of(item), proxy), daemon=True).start()
-        self._announce()
+        self.announce()
 
     def _follow(self, pod: str, proxy: Proxy) -> None:
         while not self._closed.is_set() and "stopped" not in proxy.heard:
@@ -128,9 +130,9 @@ class Proxies:
                     "GET", kube.PODS.at(self._ns, pod, "log"), timeout=3600, follow="true", container="proxy"
                 ) as reply:
                     for line in reply.lines():
-                        self._hear(proxy, line)
+                        self._hear(pod, proxy, line)
             except ApiError as error:
-                proxy.heard["unreadable"] = {"error": str(error)}
+                proxy.heard["unreadable"] = Line("unreadable", error=str(error))
                 if error.status == 404:
                     break
             else:
@@ -138,17 +140,24 @@ class Proxies:
                     break
             self._closed.wait(RETRY_SECONDS)
         proxy.silent = True
-        self._announce()
+        self.announce()
 
-    def _hear(self, proxy: Proxy, text: bytes) -> None:
-        with suppress(ValueError, KeyError, TypeError):  # one of mitmproxy's own lines
-            line = json.loads(text)
-            proxy.heard[line["event"]] = line
-            if line["totals"]["hits"] >= proxy.totals.get("hits", 0):  # a log that is read again starts over
-                proxy.totals = line["totals"]
-            self._announce()
+    def _hear(self, pod: str, proxy: Proxy, text: bytes) -> None:
+        try:
+            line = read(Line, json.loads(text))
+        except ValueError:  # one of mitmproxy's own lines
+            return
+        log.debug("%s: %s", pod, text.decode().rstrip())
+        proxy.heard[line.event] = line
+        if line.totals.hits >= proxy.totals.hits:  # a log that is read again starts over
+            proxy.totals = line.totals
+        self.announce()
 
-    def _announce(self) -> None:
+    def announce(self) -> None:
+        """Something has changed that the fault's result should show."""
         self._on_news()
+        self.wake()
+
+    def wake(self) -> None:
         with self._news:
             self._news.notify_all()

@@ -17,7 +17,7 @@ lines = sys.stdin.readlines()
 from chaoskube_faults._cluster.connect import connect
 from chaoskube_faults._lifecycle.records import clean_up
 left = [clean_up(connect(json.loads(line)), run=sys.argv[1]) for line in lines]
-print(json.dumps([line for cleaned in left for record in cleaned for line in record["residue"]]))
+print(json.dumps([line for cleaned in left for record in cleaned for line in record.residue]))
 """
 
 

@@ -6,28 +6,29 @@ from pathlib import Path
 
 from chaoslib import PayloadEncoder
 
-from chaoskube_faults._cluster import Json
 from chaoskube_faults._runs import EXIT_CODES, RESULT_VERSION
+from chaoskube_faults._runs.result import Limit, Result, Results
 
 from .junit import write_junit
 from .pages import render
 
 
-def worst_of(results: Sequence[Json]) -> str:
+def worst_of(results: Sequence[Result]) -> str:
     return max((str(result["verdict"]) for result in results), key=EXIT_CODES.__getitem__)
 
 
-def write_json(path: Path, content: Json) -> None:
+def write_json(path: Path, content: object) -> None:
     path.write_text(json.dumps(content, indent=2, cls=PayloadEncoder) + "\n")
 
 
-def write_reports(folder: Path, results: Sequence[Json], limit: Json | None = None) -> None:
+def write_reports(folder: Path, results: Sequence[Result], limit: Limit | None = None) -> None:
     """`limit` is what `find-limit` found. Its trials are meant to break, so it alone decides the outcome."""
     verdict = worst_of(results)
     if limit:
         verdict = next(word for word, code in EXIT_CODES.items() if code == limit["exit_code"])
-    whole = {"version": RESULT_VERSION, "verdict": verdict, "exit_code": EXIT_CODES[verdict]}
-    whole |= {"limit": limit, "experiments": results}
+    whole = Results(
+        version=RESULT_VERSION, verdict=verdict, exit_code=EXIT_CODES[verdict], limit=limit, experiments=list(results)
+    )
     write_json(folder / "result.json", whole)
     write_junit(folder / "junit.xml", whole)
     for name in ("summary.md", "report.html"):

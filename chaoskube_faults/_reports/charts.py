@@ -3,9 +3,13 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Callable
+from typing import Any
 
-from chaoskube_faults._cluster import Json, units
+from chaoskube_faults._cluster import units
 from chaoskube_faults._runs.lanes import CALM
+from chaoskube_faults._runs.result import LaneResult, Limit, Result, Timeline
+
+type Drawn = dict[str, Any]  # what a template reads
 
 PHASES = {
     "admission": "admission",
@@ -26,25 +30,27 @@ _OPEN_LANES = 40
 _TICKS = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 1800, 3600, 21600, 86400)
 
 
-def timeline(result: Json) -> Json:
-    recorded = result["timeline"] or {"began": result["started"], "ended": result["ended"], "lanes": [], "omitted": 0}
+def timeline(result: Result) -> Drawn:
+    recorded = result["timeline"] or Timeline(began=result["started"], ended=result["ended"], lanes=[], omitted=0)
     began, length = recorded["began"], max(recorded["ended"] - recorded["began"], 0.001)
 
     def place(at: float) -> float:
         return float(round(min(max((at - began) / length, 0), 1) * 100, 2))
 
-    def bar(start: float, end: float, **fields: object) -> Json:
+    def bar(start: float, end: float, **fields: object) -> Drawn:
         lasted = units.format_seconds(end - start)
         return {"left": place(start), "width": round(place(end) - place(start), 2), "lasted": lasted, **fields}
 
-    def row(lane: Json) -> Json:
+    def row(lane: LaneResult) -> Drawn:
         totals: dict[str, float] = defaultdict(float)
         for span in lane["phases"]:
-            totals[span["phase"]] += (span["to"] - span["from"]) * (span["phase"] not in CALM)
+            if span["phase"] not in CALM:
+                totals[span["phase"]] += span["to"] - span["from"]
         longest = sorted((phase for phase in totals if totals[phase] >= 1), key=lambda phase: -totals[phase])[:2]
-        return lane | {
+        return {
+            **lane,
             "bars": [bar(span["from"], span["to"], phase=span["phase"]) for span in lane["phases"]],
-            "marks": [warning | {"left": place(warning["at"])} for warning in lane["warnings"]],
+            "marks": [{**warning, "left": place(warning["at"])} for warning in lane["warnings"]],
             "waited": sum(totals.values()),
             "summary": ", ".join(f"{PHASES[phase]} {units.format_seconds(totals[phase])}" for phase in longest),
         }
@@ -63,15 +69,15 @@ def timeline(result: Json) -> Json:
     }
 
 
-def trial_plot(limit: Json) -> list[Json]:
+def trial_plot(limit: Limit) -> list[Drawn]:
     scale: Callable[[float], float] = math.log if limit["logarithmic"] else float
     values = [scale(trial["number"]) for trial in limit["trials"]]
     low, width = min(values), max(values) - min(values) or 1
     return [
-        trial | {"left": round((at - low) / width * 100, 2)} for trial, at in zip(limit["trials"], values, strict=True)
+        {**trial, "left": round((at - low) / width * 100, 2)} for trial, at in zip(limit["trials"], values, strict=True)
     ]
 
 
-def _reading_order(lane: Json) -> tuple[bool, bool, float]:
+def _reading_order(lane: Drawn) -> tuple[bool, bool, float]:
     first = lane["phases"][0]["from"] if lane["phases"] else 0
     return lane["kind"] == "node", lane["kind"] == "claim", first

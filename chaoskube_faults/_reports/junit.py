@@ -4,12 +4,12 @@ from pathlib import Path
 
 from junitparser import Error, Failure, JUnitXml, TestCase, TestSuite
 
-from chaoskube_faults._cluster import Json
+from chaoskube_faults._runs.result import Results
 
 from .wording import explanation, printable
 
 
-def write_junit(path: Path, whole: Json) -> None:
+def write_junit(path: Path, whole: Results) -> None:
     suite = TestSuite("chaoskube-faults")
     if limit := whole["limit"]:
         seconds = sum(result["ended"] - result["started"] for result in whole["experiments"])

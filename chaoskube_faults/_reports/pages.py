@@ -5,12 +5,13 @@ from datetime import UTC, datetime
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from chaoskube_faults._cluster import Json, units
+from chaoskube_faults._cluster import units
+from chaoskube_faults._runs.result import Results
 
 from . import charts, wording
 
 
-def render(name: str, whole: Json) -> str:
+def render(name: str, whole: Results) -> str:
     is_html = name.endswith(".html")
     environment = Environment(
         loader=PackageLoader(__package__),

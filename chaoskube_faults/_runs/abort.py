@@ -6,8 +6,8 @@ from collections.abc import Callable
 from chaoslib.activity import run_activity
 from chaoslib.hypothesis import within_tolerance
 
-from chaoskube_faults._cluster import Json
-from chaoskube_faults._lifecycle.context import Context
+from chaoskube_faults._activities.context import Context
+from chaoskube_faults._inputs.toolkit import Values
 
 from .redaction import Redactor
 from .steps import Step
@@ -16,7 +16,7 @@ _PAUSE_SECONDS = 1
 
 
 class AbortConditions:
-    def __init__(self, steps: list[Step], configuration: Json, secrets: Json) -> None:
+    def __init__(self, steps: list[Step], configuration: Values, secrets: Values) -> None:
         self._steps = [step for step in steps if step.section == "abort"]
         self._configuration = configuration
         self._secrets = secrets

@@ -4,12 +4,13 @@ import math
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Self
+from typing import NamedTuple, Self
 
-from chaoskube_faults._cluster import Json, units
+from chaoskube_faults._cluster import units
 from chaoskube_faults._inputs import Refused
 
 from . import EXIT_CODES
+from .result import Limit, Result, Trial
 
 _MAX_STEPS = 12
 
@@ -40,6 +41,11 @@ class Scale:
         return self.show(math.sqrt(a * b) if self.geometric else (a + b) / 2)
 
 
+class _Outcome(NamedTuple):
+    verdict: str
+    message: str
+
+
 class _Unknown(Exception):
     """A trial that tells neither way, twice."""
 
@@ -51,7 +57,7 @@ class Search:
     high: str
     precision: float
     required: str | None = None
-    trials: list[Json] = field(default_factory=list)
+    trials: list[Trial] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self.scale = Scale.of(self.low, self.high)
@@ -63,31 +69,32 @@ class Search:
                 return
         raise Refused(f"--require {self.required}: give a value from {self.low} to {self.high}")
 
-    def run(self, attempt: Callable[[str], Json]) -> Json:
+    def run(self, attempt: Callable[[str], Result]) -> Limit:
         """`attempt` runs the experiment with a value and returns its result."""
         self._attempt = attempt
-        found: Json = {"holds": None, "breaks": None}
+        self._ends: dict[str, str] = {}
         try:
-            outcome, message = self._search(found)
+            outcome = self._search()
         except _Unknown as error:
-            last = self.trials[-1]["verdict"]
-            outcome, message = last, f"No limit was found, because the trial at {error}"
-        return found | {
+            outcome = _Outcome(self.trials[-1]["verdict"], f"No limit was found, because the trial at {error}")
+        return {
+            "holds": self._ends.get("holds"),
+            "breaks": self._ends.get("breaks"),
             "variable": self.variable,
-            "message": message,
-            "exit_code": EXIT_CODES[outcome],
+            "message": outcome.message,
+            "exit_code": EXIT_CODES[outcome.verdict],
             "required": self.required,
             "logarithmic": self.scale.geometric,
             "trials": self.trials,
         }
 
-    def _search(self, found: Json) -> tuple[str, str]:
+    def _search(self) -> _Outcome:
         low_holds, high_holds = self._holds(self.low), self._holds(self.high)
         if low_holds == high_holds:
             message = f"{self.variable} {'holds' if low_holds else 'breaks'} at both {self.low} and {self.high}"
             if self.required:
                 return self._against_margin(message, self._holds(self.required))
-            return "inconclusive", f"{message}, so no limit was found between them. Widen the range."
+            return _Outcome("inconclusive", f"{message}, so no limit was found between them. Widen the range.")
         good, bad = holds, breaks = (self.low, self.high) if low_holds else (self.high, self.low)
         for _ in range(_MAX_STEPS):
             a, b, middle = self.scale.parse(holds), self.scale.parse(breaks), self.scale.between(holds, breaks)
@@ -97,22 +104,23 @@ class Search:
         # Bisection never contradicts itself, so one more trial on each side looks for a second limit.
         for value, expected in [(self.scale.between(good, holds), True), (self.scale.between(breaks, bad), False)]:
             if self._holds(value) != expected:
-                return "inconclusive", (
+                return _Outcome(
+                    "inconclusive",
                     f"The results are not monotonic: {self.variable} holds at {holds} and breaks at {breaks}, "
-                    f"yet {'breaks' if expected else 'holds'} at {value}."
+                    f"yet {'breaks' if expected else 'holds'} at {value}.",
                 )
-        found |= {"holds": holds, "breaks": breaks}
+        self._ends = {"holds": holds, "breaks": breaks}
         message = f"{self.variable} holds at {holds}, breaks at {breaks}"
         if not self.required:
-            return "held", f"{message}."
+            return _Outcome("held", f"{message}.")
         a, b, wanted = map(self.scale.parse, (holds, breaks, self.required))
         undecided = min(a, b) < wanted < max(a, b)
         return self._against_margin(
             message, self._holds(self.required) if undecided else abs(wanted - a) < abs(wanted - b)
         )
 
-    def _against_margin(self, message: str, met: bool) -> tuple[str, str]:
-        return (
+    def _against_margin(self, message: str, met: bool) -> _Outcome:
+        return _Outcome(
             "held" if met else "deviated",
             f"{message}. It {'holds' if met else 'does not hold'} at the required {self.required}.",
         )

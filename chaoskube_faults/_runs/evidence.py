@@ -1,60 +1,36 @@
-"""Watches pods, claims, nodes and warnings, for the report's timeline and for the live view.
+"""Watches pods, claims, nodes and warnings, for the report's timeline.
 
 Times are when a watch told us, by the runner's clock, because the objects' own stamps have whole seconds.
 """
 
 import time
-from collections import Counter, deque
-from contextlib import ExitStack
-from typing import Self
 
-from chaoskube_faults._cluster import ApiError, Json, Query, View, kube, objects, pulls
+from chaoskube_faults._cluster import Json, Query, kube, objects, pulls
 from chaoskube_faults._cluster.connect import Cluster
 from chaoskube_faults._cluster.permissions import needs
-from chaoskube_faults._cluster.workloads import event_query, node_query, slim_pod
-from chaoskube_faults._inputs.selectors import EVERYTHING
-from chaoskube_faults._lifecycle import log
+from chaoskube_faults._cluster.workloads import event_query, slim_pod
 
 from .lanes import CALM, Lane
+from .overview import Overview, is_warning, node_phase
+from .result import Timeline
 
 TO_GATHER_EVIDENCE = needs("target", "list watch", kube.PODS, kube.CLAIMS, kube.EVENTS)
 TO_GATHER_EVIDENCE |= needs("cluster", "list watch", kube.NODES)
 MAX_LANES = 1000
 _MAX_TRACKED = 50_000
+_STAND_INS = "chaoskube-faults/stand-ins"  # the images of a pod that are not the real ones
 _NOTICEABLE_ADMISSION = 1.5
 
 
-class Recorder:
+class Recorder(Overview):
     def __init__(self, api: Cluster, namespaces: list[str]) -> None:
-        self._api = api
+        super().__init__(api, namespaces)
         self._lanes: dict[str, Lane] = {}
         self._claims_of: dict[str, list[str]] = {}
         self._pulling: dict[str, float] = {}
-        self._views = ExitStack()
-        self._watched: list[View] = []
-        self.namespaces = namespaces
-        self.began = time.time()
-        self.latest_warnings: deque[str] = deque(maxlen=5)
+        self.stand_ins: set[str] = set()
 
-    def __enter__(self) -> Self:
-        queries = [node_query(EVERYTHING)]
-        for ns in self.namespaces:
-            queries += [Query(kube.PODS, ns, keep=_keep_pod), Query(kube.CLAIMS, ns), event_query(ns)]
-        for query in queries:
-            try:
-                self._watched.append(self._views.enter_context(View(self._api, query, listener=self._notice)))
-            except ApiError as error:
-                log.warning("The timeline will lack %s: %s", query.resource.plural, error)
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._views.close()
-
-    def counts(self, kind: str) -> Counter[str]:
-        items = (item for view in self._watched for item in view.lists()[0] if item["kind"] == kind)
-        return Counter(map(_pod_state if kind == "Pod" else _node_phase, items))
-
-    def timeline(self) -> Json:
+    def timeline(self) -> Timeline:
         end, lanes = time.time(), list(self._lanes.copy().values())
         pending = {lane.name: lane.spans(end) for lane in lanes if lane.kind == "claim"}
         for uid, lane in self._lanes.copy().items():
@@ -62,13 +38,17 @@ class Recorder:
             lane.overlays += [(start, stop, "volume") for start, stop, phase in waits if phase == "volume"]
             if uid in self._pulling:
                 lane.overlays.append((self._pulling[uid], end, "pulling"))
-        rows = [lane.to_json(end) for lane in lanes]
+        rows = [lane.result(end) for lane in lanes]
         rows.sort(key=lambda row: (not row["warnings"], all(phase["phase"] in CALM for phase in row["phases"])))
         return {"began": self.began, "ended": end, "lanes": rows[:MAX_LANES], "omitted": max(len(rows) - MAX_LANES, 0)}
 
+    def _queries(self, ns: str) -> list[Query]:
+        return [Query(kube.PODS, ns, keep=_keep_pod), Query(kube.CLAIMS, ns), event_query(ns)]
+
     def _notice(self, item: Json, gone: bool) -> None:
+        super()._notice(item, gone)
         if item["kind"] == "Event":
-            if not gone and objects.last_seen(item) >= int(self.began + self._api.clock_skew):
+            if not gone and self._is_recent(item):
                 self._notice_event(item)
             return
         now, lane = time.time(), self._lane(item["kind"], item["metadata"])
@@ -80,9 +60,10 @@ class Recorder:
                 lane.enter(max(asked + 0.5, self.began), "admission")
         if item["kind"] == "Pod":
             lane.node, self._claims_of[item["metadata"]["uid"]] = item["spec"].get("nodeName"), item["claims"]
+            self.stand_ins.update(item["stand_ins"])
             phase = _pod_phase(item, was_ready=any(phase == "running" for _, phase in lane.changes))
         elif item["kind"] == "Node":
-            phase = _node_phase(item)
+            phase = node_phase(item)
         else:
             phase = "bound" if item["status"].get("phase") == "Bound" else "volume"
         lane.enter(now, None if gone else phase)
@@ -95,12 +76,11 @@ class Recorder:
         elif pull := pulls.finished_pull(event):
             start = now - pull.download
             self._pulling.pop(uid, None)
-            self._lane("Pod", subject).overlays += [(start - pull.queued, start, "queue"), (start, now, "download")]
+            self._lane("Pod", subject).overlay((start - pull.queued, start, "queue"), (start, now, "download"))
         elif pulls.is_failure(event) and uid in self._pulling:
-            self._lane("Pod", subject).overlays.append((self._pulling.pop(uid), now, "pull-failed"))
-        if event.get("type") == "Warning" and subject.get("kind") != "Node":
+            self._lane("Pod", subject).overlay((self._pulling.pop(uid), now, "pull-failed"))
+        if is_warning(event):
             self._lane(subject.get("kind", ""), subject).warn(now, event.get("reason", ""), event.get("message", ""))
-            self.latest_warnings.append(f"{objects.subject_of(event)}: {event.get('reason')}, {event.get('message')}")
 
     def _lane(self, kind: str, metadata: Json) -> Lane:
         word = "claim" if kind == "PersistentVolumeClaim" else kind.lower()
@@ -119,7 +99,11 @@ def _keep_pod(pod: Json) -> Json:
         if volume.keys() & {"persistentVolumeClaim", "ephemeral"}
     ]
     asked = objects.epoch(min([*stamps, metadata["creationTimestamp"]]))
-    return slim_pod(pod) | {"asked": asked, "claims": [f"{metadata['namespace']}/{name}" for name in claims]}
+    return slim_pod(pod) | {
+        "asked": asked,
+        "claims": [f"{metadata['namespace']}/{name}" for name in claims],
+        "stand_ins": list(filter(None, objects.annotations_of(pod).get(_STAND_INS, "").split(","))),
+    }
 
 
 def _pod_phase(pod: Json, *, was_ready: bool) -> str | None:
@@ -132,16 +116,3 @@ def _pod_phase(pod: Json, *, was_ready: bool) -> str | None:
     if pulls.pull_error(pod, []):
         return "pull-failed"
     return "scheduling" if not pod["spec"].get("nodeName") else "unhealthy" if was_ready else "start"
-
-
-def _pod_state(pod: Json) -> str:
-    """As kubectl would word it."""
-    if objects.is_terminating(pod) or objects.is_ready(pod):
-        return "Ready" if objects.is_ready(pod) else "Terminating"
-    reasons = [state.get("reason", "Waiting") for state in objects.waiting_states(pod)]
-    return str(reasons[0] if reasons else pod["status"].get("phase", "Pending").replace("Running", "NotReady"))
-
-
-def _node_phase(node: Json) -> str:
-    pressed = any(objects.is_true(node, f"{what}Pressure") for what in ("Memory", "Disk", "PID"))
-    return "healthy" if objects.is_true(node, "Ready") and not pressed else "unhealthy"

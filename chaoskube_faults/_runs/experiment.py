@@ -1,6 +1,7 @@
 """Experiment files: finding, reading and checking them, and running one through Chaos Toolkit's own runner."""
 
 import copy
+import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -11,25 +12,26 @@ from chaoslib.activity import ensure_activity_is_valid
 from chaoslib.configuration import load_configuration
 from chaoslib.exceptions import ChaosException
 from chaoslib.experiment import ensure_experiment_is_valid, run_experiment
-from chaoslib.run import initialize_run_journal
+from chaoslib.run import Runner, initialize_run_journal
 from chaoslib.secret import load_secrets
 from chaoslib.types import Schedule, Strategy
 
-from chaoskube_faults._cluster import Json
+from chaoskube_faults._activities.manifests import load_manifests
+from chaoskube_faults._folders import EXPERIMENTS
 from chaoskube_faults._inputs import Refused, suggestion
 from chaoskube_faults._inputs.documents import documents_in, read_documents, read_mapping
 from chaoskube_faults._inputs.settings import PREFIX
-from chaoskube_faults._lifecycle.scene import SHIPPED, load_manifests
+from chaoskube_faults._inputs.toolkit import Document, Values
+from chaoskube_faults._lifecycle.run import Run
 
 from . import CONTROL, RESULT_KEY
 from .redaction import Redactor
-from .steps import Step, control_of, read_steps
-from .supervisor import host
+from .steps import Step, control_of, read_steps, with_references_resolved
 from .verdict import judge
 
 
 def shipped_experiments() -> dict[str, Path]:
-    return {file.stem: file for file in documents_in(SHIPPED)}
+    return {file.stem: file for file in documents_in(EXPERIMENTS)}
 
 
 def find_experiments(sources: Sequence[str]) -> list[Path]:
@@ -62,10 +64,20 @@ def _is_another_kind(file: Path) -> bool:
     return False
 
 
+class _RunnerInThread(Runner):  # type: ignore[misc]
+    """Chaos Toolkit's own installs signal handlers, which only the main thread may."""
+
+    def run(self, experiment: Document, settings: Values) -> Document:
+        self.configure(experiment, settings, None)
+        state = self.config, self.secrets, self.settings, self.event_registry
+        journal: Document = self._run(self.strategy, self.schedule, experiment, None, *state)
+        return journal
+
+
 @dataclass(frozen=True)
 class Experiment:
     path: Path
-    content: Json
+    content: Document
 
     @classmethod
     def read(cls, path: Path) -> Self:
@@ -76,7 +88,7 @@ class Experiment:
         return cls(path, content)
 
     @property
-    def declared(self) -> Json:
+    def declared(self) -> Values:
         return dict(self.content.get("configuration", {}))
 
     def with_variables(self, variables: Mapping[str, Any]) -> Self:
@@ -88,7 +100,7 @@ class Experiment:
                 configuration[key] = int(value) if is_number else value
         return replace(self, content=self.content | {"configuration": configuration})
 
-    def configuration(self) -> Json:
+    def configuration(self) -> Values:
         return dict(load_configuration(self.declared))
 
     def steps(self) -> list[Step]:
@@ -123,23 +135,28 @@ class Experiment:
             raise Refused(f"{self.path.name} is not shaped like an experiment: {error}") from error
         return steps
 
-    def run(self) -> Json:
-        """Returns the journal, with our result in it."""
+    def run(self, run: Run) -> Document:
+        """Returns the journal, with our result in it. Any thread may call it."""
         content = copy.deepcopy(self.content)
         control = control_of(content) or {"name": "chaoskube", "provider": {"type": "python", "module": CONTROL}}
         others = [found for found in content.get("controls", ()) if found is not control]
         content["controls"] = [{"name": control["name"], "provider": control["provider"]}, *others]
         # Chaos Toolkit's default skips the rollbacks of an interrupted run, which is when they are needed most.
         rollbacks = content.get("runtime", {}).get("rollbacks") or {"strategy": "always"}
-        host.folder = self.path.absolute().parent
-        journal: Json = run_experiment(content, {"runtime": {"rollbacks": rollbacks}}, None, *self._strategy())
+        run.folders = [self.path.absolute().parent]
+        run.adopt(content.setdefault("configuration", {}))
+        settings = {"runtime": {"rollbacks": rollbacks}}
+        if threading.current_thread() is threading.main_thread():
+            journal: Document = run_experiment(content, settings, None, *self._strategy())
+        else:
+            journal = _RunnerInThread(*self._strategy()).run(with_references_resolved(content), settings)
         return journal if RESULT_KEY in journal else self.unfinished("its control failed")
 
-    def unfinished(self, because: str | None = None, **facts: Any) -> Json:
+    def unfinished(self, because: str | None = None, **facts: Any) -> Document:
         """A journal for a run that has none of its own."""
-        journal: Json = initialize_run_journal(self.content) | {"status": "aborted"}
+        journal: Document = initialize_run_journal(self.content) | {"status": "aborted"}
         journal[RESULT_KEY] = judge(journal, faults=[], stopped=because, **facts)
-        redacted: Json = Redactor(self.content.get("secrets", {}), self.content)(journal)
+        redacted: Document = Redactor(self.content.get("secrets", {}), self.content)(journal)
         return redacted
 
     def _strategy(self) -> tuple[Strategy, Schedule]:

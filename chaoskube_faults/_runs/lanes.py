@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from chaoskube_faults._cluster import Json
+from .result import LaneResult, LaneWarning, Phase
 
 _MAX_CHANGES = 100
 _MAX_WARNINGS = 20
@@ -17,13 +17,16 @@ class Lane:
     name: str
     changes: list[tuple[float, str | None]] = field(default_factory=list)  # None once the object is gone
     overlays: list[Span] = field(default_factory=list)  # what events tell afterwards, such as how a pull split
-    warnings: list[Json] = field(default_factory=list)
+    warnings: list[LaneWarning] = field(default_factory=list)
     node: str | None = None
 
     def enter(self, at: float, phase: str | None) -> None:
         if not self.changes or self.changes[-1][1] != phase:
             self.changes[_MAX_CHANGES - 1 :] = []
             self.changes.append((at, phase))
+
+    def overlay(self, *spans: Span) -> None:
+        self.overlays = [*self.overlays, *spans][-_MAX_CHANGES:]
 
     def warn(self, at: float, reason: str, message: str) -> None:
         self.warnings[_MAX_WARNINGS - 1 :] = []
@@ -36,8 +39,10 @@ class Lane:
             spans = carve(spans, overlay)
         return spans
 
-    def to_json(self, end: float) -> Json:
-        phases = [{"from": round(a, 3), "to": round(b, 3), "phase": phase} for a, b, phase in self.spans(end)]
+    def result(self, end: float) -> LaneResult:
+        phases: list[Phase] = [
+            {"from": round(a, 3), "to": round(b, 3), "phase": phase} for a, b, phase in self.spans(end)
+        ]
         return {"kind": self.kind, "name": self.name, "node": self.node, "phases": phases, "warnings": self.warnings}
 
 

@@ -3,14 +3,16 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from chaoskube_faults._cluster import ApiError, Json, kube, objects, tolerating
+from chaoskube_faults._activities import guards
+from chaoskube_faults._activities.activity import Work
+from chaoskube_faults._activities.context import Context
+from chaoskube_faults._activities.findings import listed
+from chaoskube_faults._cluster import ApiError, kube, objects, tolerating
 from chaoskube_faults._cluster.discovery import find_kind
 from chaoskube_faults._cluster.permissions import Need, Needs, lacking, needs
-from chaoskube_faults._cluster.workloads import Selection, selection_name
 from chaoskube_faults._inputs import Missing, Refused
-from chaoskube_faults._lifecycle import guards, records
-from chaoskube_faults._lifecycle.activity import Work
-from chaoskube_faults._lifecycle.context import Context
+from chaoskube_faults._inputs.toolkit import Values
+from chaoskube_faults._lifecycle import records
 from chaoskube_faults._lifecycle.plan import Plan
 
 from .steps import Step
@@ -26,7 +28,7 @@ class Checked:
     later: str | None = None  # why it can be checked only when its turn comes
 
 
-def check_steps(steps: list[Step], configuration: Json) -> list[Checked]:
+def check_steps(steps: list[Step], configuration: Values) -> list[Checked]:
     checked, foreign_action_ran = [], False
     for step in steps:
         checked.append(found := Checked(step))
@@ -47,14 +49,12 @@ def check_steps(steps: list[Step], configuration: Json) -> list[Checked]:
     return checked
 
 
-def empty_selections(steps: list[Step], configuration: Json) -> Iterator[str]:
-    """No obstacle, because a probe waits for a workload that is yet to come."""
+def forewarnings(steps: list[Step], configuration: Values) -> Iterator[str]:
     for step in steps:
-        if step.section == "hypothesis" and step.definition and step.definition.name == "pods_ready":
-            ctx, selector = Context(configuration, step.secrets), step.arguments["label_selector"]
+        if step.section == "hypothesis" and step.definition and (look := step.definition.forewarning):
             with tolerating(403):
-                if step.ns and not ctx.session.upcoming and not Selection.read(ctx.api, step.ns, selector):
-                    yield f"Nothing matches {selection_name(step.ns, selector)}, so the run would be inconclusive."
+                if warning := look(Context(configuration, step.secrets), step.arguments):
+                    yield warning
 
 
 def missing_permissions(ctx: Context, wanted: Needs, ns: str | None) -> list[str]:
@@ -80,9 +80,9 @@ def _check(ctx: Context, found: Checked) -> None:
         return
     found.prepared = prepared = definition.prepare(ctx, step.arguments)
     if isinstance(prepared, Plan):
-        records.check_conflicts(ctx.api, prepared.site.name, prepared.exclusive, among_living=True)
+        records.check_conflicts(ctx.api, prepared.mechanism.site.name, prepared.exclusive, among_living=True)
     else:
-        ctx.session.upcoming += prepared.manifests
+        ctx.run.upcoming += prepared.manifests
         for manifest in prepared.manifests:
             served = find_kind(ctx.api, manifest)
             wanted = needs("target" if served.namespaced else "cluster", "create", served.resource)
@@ -92,7 +92,4 @@ def _check(ctx: Context, found: Checked) -> None:
 
 def _require(ctx: Context, subject: str, wanted: Needs, ns: str | None) -> None:
     if missing := missing_permissions(ctx, wanted, ns):
-        more = f" and {len(missing) - 8} more" * (len(missing) > 8)
-        raise Refused(
-            f"{subject} needs permission to {', '.join(missing[:8])}{more}. `chaoskube-faults rbac` prints the role."
-        )
+        raise Refused(f"{subject} needs permission to {listed(missing, 8)}. `chaoskube-faults rbac` prints the role.")

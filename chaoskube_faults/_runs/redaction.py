@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from chaoskube_faults._cluster import Json
+from chaoskube_faults._inputs.toolkit import Values
 
 HIDDEN = "[redacted]"
 _SECRET_KEY = re.compile(r"authorization|passw|token$|api.?key|cookie|credential", re.IGNORECASE)
@@ -17,7 +17,7 @@ _SHORTEST = 4
 
 
 class Redactor(logging.Filter):
-    def __init__(self, secrets: Json, *others: object) -> None:
+    def __init__(self, secrets: Values, *others: object) -> None:
         """Every value in `secrets` is one. In the `others`, values under a key such as `password` are."""
         super().__init__()
         found = {*_values(secrets, secret=True), *(value for other in others for value in _values(other, secret=False))}

@@ -1,19 +1,23 @@
 """The least permissions for fault families or for experiments, as RBAC objects."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
-from chaoskube_faults import _ACTIVITY_MODULES
-from chaoskube_faults._cluster import Json, Resource, kube
+from chaoskube_faults._activities.activity import definition_of
+from chaoskube_faults._activities.context import Context
+from chaoskube_faults._activities.manifests import load_manifests
+from chaoskube_faults._cluster import ApiError, Json, kube, log
+from chaoskube_faults._cluster.discovery import Served, find_kind
+from chaoskube_faults._cluster.kinds import known_kind, usual_resource
 from chaoskube_faults._cluster.permissions import Need, Needs, as_rules, needs
-from chaoskube_faults._lifecycle.scene import load_manifests
+from chaoskube_faults._families import FAMILIES, WITH_FAULTS
+from chaoskube_faults._inputs import Refused
 
 from .evidence import TO_GATHER_EVIDENCE
 from .experiment import Experiment, shipped_experiments
-from .steps import activities_of
+from .steps import Step
 
-FAMILIES = ("registry", "webhook", "storage", "termination")
 # The activities of chaostoolkit-kubernetes that the shipped experiments use, and their close kin.
 _FOREIGN = {
     "terminate_pods": needs("target", "list delete", kube.PODS),
@@ -23,18 +27,13 @@ _FOREIGN = {
 }
 
 
-def needs_of_activities(family: str) -> Needs:
-    modules = [module for module in _ACTIVITY_MODULES if module.partition(".")[0] == family]
-    return frozenset(
-        need for module in modules for activity in activities_of(module).values() for need in activity.needs
-    )
-
-
 def needs_of_families(families: Sequence[str]) -> Needs:
     """Their activities, the steady-state probes, and the shipped experiments that use no other family."""
-    wanted = TO_GATHER_EVIDENCE.union(*map(needs_of_activities, (*families, "workload", "node")))
+    common = [definition_of(function) for family in FAMILIES.values() for function in family.for_every_role]
+    wanted = TO_GATHER_EVIDENCE.union(*(found.needs for found in common if found))
+    wanted = wanted.union(*(FAMILIES[name].needs for name in families))
     for experiment in map(Experiment.read, shipped_experiments().values()):
-        if set(FAMILIES) & set(experiment.content["tags"]) <= set(families):
+        if set(WITH_FAULTS) & set(experiment.content["tags"]) <= set(families):
             wanted |= needs_of_experiment(experiment)
     return wanted
 
@@ -45,21 +44,26 @@ def needs_of_experiment(experiment: Experiment) -> Needs:
         func = step.activity.get("provider", {}).get("func", "")
         wanted |= step.definition.needs if step.definition else _FOREIGN.get(func, frozenset())
         if step.definition and "manifests" in step.arguments:
-            for item in load_manifests(
+            manifests = load_manifests(
                 step.arguments["manifests"], [experiment.path.parent], experiment.configuration()
-            ):
-                wanted |= _to_create(item)
+            )
+            for item in manifests:
+                served = known_kind(item, manifests) or _custom_kind(item, experiment, step)
+                wanted |= needs("target" if served.namespaced else "cluster", "get create", served.resource)
     return wanted
 
 
-def _to_create(manifest: Json) -> Needs:
-    """Without a cluster to ask, the plural and the scope follow Kubernetes's conventions."""
-    kind = manifest["kind"]
-    plural = re.sub(
-        r"(?<![aeiou])ys$", "ies", kind.lower() + ("es" if kind.endswith("ss") else "" if kind.endswith("s") else "s")
+def _custom_kind(manifest: Json, experiment: Experiment, step: Step) -> Served:
+    with suppress(Refused, ApiError):
+        return find_kind(Context(experiment.configuration(), step.secrets).api, manifest)
+    resource = usual_resource(manifest)
+    log.warning(
+        "Neither a cluster nor a CustomResourceDefinition among the manifests defines %s. The role allows `%s` in "
+        "the target namespaces: check that name, and move the rule to the ClusterRole if the kind has no namespace.",
+        resource.kind,
+        resource.plural,
     )
-    everywhere = re.search(r"^(Cluster|Validating|Mutating|Custom)|^(Namespace|PersistentVolume)$|Class$", kind)
-    return needs("cluster" if everywhere else "target", "get create", Resource(manifest["apiVersion"], plural))
+    return Served(resource, namespaced=True)
 
 
 def role_objects(wanted: Needs, name: str, namespaces: Sequence[str], proxy_namespace: str) -> Iterator[Json]:

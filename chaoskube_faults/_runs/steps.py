@@ -1,23 +1,23 @@
 """An experiment's activities, with their arguments filled in and checked. This needs no cluster."""
 
-import importlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from chaoslib import substitute
 from pydantic import BaseModel, ConfigDict
 
-from chaoskube_faults import _ACTIVITY_MODULES
-from chaoskube_faults._cluster import Json
+from chaoskube_faults._activities.activity import Activity
+from chaoskube_faults._activities.family import activities_of
+from chaoskube_faults._families import GUARDS, MODULES
 from chaoskube_faults._inputs import Refused, suggestion
 from chaoskube_faults._inputs.settings import Settings
+from chaoskube_faults._inputs.toolkit import PACKAGE, Document, Values
 from chaoskube_faults._inputs.values import ALL_NAMESPACES, Namespace, Several, Text, validated
-from chaoskube_faults._lifecycle.activity import MAX_FAULTS, TOO_MANY_FAULTS, Activity, definition_of
+from chaoskube_faults._lifecycle.run import MAX_FAULTS, TOO_MANY_FAULTS
 
 from . import CONTROL
 
-PACKAGE = "chaoskube_faults"
 MAX_ACTIVITIES = 200
 
 
@@ -32,10 +32,10 @@ class ControlArguments(BaseModel):
 @dataclass(frozen=True)
 class Step:
     section: str  # scene, abort, hypothesis, method or rollback
-    activity: Json
+    activity: Document
     definition: Activity | None  # None for another extension's
-    arguments: Json
-    secrets: Json
+    arguments: Values
+    secrets: Values
 
     @property
     def name(self) -> str:
@@ -47,26 +47,22 @@ class Step:
         return ns if isinstance(ns, str) and ns != ALL_NAMESPACES else None
 
 
-def activities_of(module: str) -> dict[str, Activity]:
-    found = importlib.import_module(f"{PACKAGE}.{module}")
-    return {name: definition for name in found.__all__ if (definition := definition_of(getattr(found, name)))}
-
-
-def is_ours(activity: Json) -> bool:
+def is_ours(activity: Document) -> bool:
     return str(activity.get("provider", {}).get("module", "")).partition(".")[0] == PACKAGE
 
 
-def control_of(experiment: Json) -> Json | None:
+def control_of(experiment: Document) -> Document | None:
     controls = experiment.get("controls") or ()
     return next((found for found in controls if found.get("provider", {}).get("module") == CONTROL), None)
 
 
-def read_steps(experiment: Json, configuration: Json, secrets: Json, control: Json | None = None) -> list[Step]:
-    """Raises `Refused` with every problem that it finds."""
-    given = (control or control_of(experiment) or {}).get("provider", {}).get("arguments") or {}
+def read_steps(experiment: Document, configuration: Values, secrets: Values, given: Values | None = None) -> list[Step]:
+    """Raises `Refused` with every problem that it finds. `given` is the control's arguments."""
+    if given is None:
+        given = (control_of(experiment) or {}).get("provider", {}).get("arguments") or {}
     steps, problems = [], []
     try:
-        Settings.load(configuration)
+        _check_guards("setting: chaoskube_allow", Settings.load(configuration).allow)
         options = validated(ControlArguments, substitute(given, configuration, secrets), "control")
     except Refused as error:
         options, problems = ControlArguments(), [str(error)]
@@ -79,7 +75,7 @@ def read_steps(experiment: Json, configuration: Json, secrets: Json, control: Js
             steps.append(_step(section, named.get(activity.get("ref", ...), activity), configuration, secrets))
         except Refused as error:
             problems.append(str(error))
-    lifts = any(step.definition and step.definition.name == "lift_faults" for step in steps)
+    lifts = any(step.definition and step.definition.lifts for step in steps)
     if not lifts and sum(step.definition.kind == "fault" for step in steps if step.definition) > MAX_FAULTS:
         problems.append(TOO_MANY_FAULTS)
     if problems:
@@ -87,7 +83,17 @@ def read_steps(experiment: Json, configuration: Json, secrets: Json, control: Js
     return steps
 
 
-def _activities(experiment: Json, options: ControlArguments) -> Iterator[tuple[str, Json]]:
+def with_references_resolved(experiment: Document) -> Document:
+    """Chaos Toolkit looks a `ref` up in one table for the whole process, which two runs would share."""
+    lists = [(experiment.get("steady-state-hypothesis") or {}).get("probes") or []]
+    lists += [experiment.get("method") or [], experiment.get("rollbacks") or []]
+    named = {activity.get("name"): activity for found in lists for activity in found if "ref" not in activity}
+    for found in lists:
+        found[:] = [named.get(activity.get("ref", ...), activity) for activity in found]
+    return experiment
+
+
+def _activities(experiment: Document, options: ControlArguments) -> Iterator[tuple[str, Document]]:
     own = [("hypothesis", probe) for probe in (experiment.get("steady-state-hypothesis") or {}).get("probes", ())]
     own += [("method", activity) for activity in experiment.get("method") or ()]
     own += [("rollback", activity) for activity in experiment.get("rollbacks") or ()]
@@ -103,14 +109,14 @@ def _activities(experiment: Json, options: ControlArguments) -> Iterator[tuple[s
     yield from own
 
 
-def _step(section: str, activity: Json, configuration: Json, secrets: Json) -> Step:
+def _step(section: str, activity: Document, configuration: Values, secrets: Values) -> Step:
     provider = activity.get("provider", {})
     arguments = substitute(provider.get("arguments") or {}, configuration, secrets)
     if not is_ours(activity):
         return Step(section, activity, None, arguments if isinstance(arguments, dict) else {}, {})
     module, func = provider["module"].removeprefix(f"{PACKAGE}."), str(provider.get("func"))
-    if module not in _ACTIVITY_MODULES:
-        raise Refused(f"There is no module {provider['module']}{suggestion(module, _ACTIVITY_MODULES)}")
+    if module not in MODULES:
+        raise Refused(f"There is no module {provider['module']}{suggestion(module, MODULES)}")
     if not (definition := activities_of(module).get(func)):
         raise Refused(f"{provider['module']} has no {func}{suggestion(func, activities_of(module))}")
     if "secrets" in activity and "secrets" not in provider:
@@ -118,4 +124,12 @@ def _step(section: str, activity: Json, configuration: Json, secrets: Json) -> S
     if missing := [group for group in provider.get("secrets", ()) if group not in secrets]:
         raise Refused(f"{func}: the experiment has no secrets called {missing[0]!r}{suggestion(missing[0], secrets)}")
     chosen = {key: value for group in provider.get("secrets", ()) for key, value in secrets[group].items()}
-    return Step(section, activity, definition, definition.arguments(arguments), chosen)
+    checked = definition.arguments(arguments)
+    _check_guards(f"{func}: allow", checked.get("allow", ()))
+    return Step(section, activity, definition, checked, chosen)
+
+
+def _check_guards(subject: str, names: Sequence[str]) -> None:
+    for name in names:
+        if name not in GUARDS:
+            raise Refused(f"{subject}={name!r}: unknown{suggestion(name, GUARDS)}")

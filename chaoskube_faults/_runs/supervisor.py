@@ -6,41 +6,29 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
-from dataclasses import asdict, dataclass
-from pathlib import Path
 from typing import Any
 
 from chaoslib import substitute
 from chaoslib.exceptions import InterruptExecution
 from chaoslib.exit import exit_gracefully
 
-from chaoskube_faults._cluster import ApiError, Json
+from chaoskube_faults._activities.context import Context
+from chaoskube_faults._cluster import ApiError
 from chaoskube_faults._inputs import Refused
-from chaoskube_faults._lifecycle import FaultError, log, records, session
-from chaoskube_faults._lifecycle.context import Context
-from chaoskube_faults._lifecycle.readiness import await_recovery
+from chaoskube_faults._inputs.toolkit import Document, Values
+from chaoskube_faults._lifecycle import FaultError, log, records
+from chaoskube_faults._lifecycle.run import RUN_KEY, Run
 
 from . import RESULT_KEY
 from .abort import AbortConditions
 from .evidence import Recorder
 from .preflight import check_steps
 from .redaction import Redactor
+from .result import ClusterName, Recovery
 from .steps import Step, is_ours, read_steps
 from .verdict import INTERRUPTED, judge
 
 _STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGUSR1") if hasattr(signal, name)]
-
-
-@dataclass
-class Host:
-    """The program that runs the experiment. Chaos Toolkit gives a control no way to be told of it."""
-
-    folder: Path | None = None
-    before_step: Callable[[str], None] = lambda section: None
-    supervisor: "Supervisor | None" = None
-
-
-host = Host()
 
 
 @contextmanager
@@ -61,7 +49,7 @@ def _hang_up(*_: object) -> None:
 
 
 class Supervisor:
-    def __init__(self, experiment: Json, configuration: Json, secrets: Json) -> None:
+    def __init__(self, run: Run, experiment: Document, configuration: Values, secrets: Values) -> None:
         self._experiment = experiment
         self._configuration = configuration
         self._secrets = secrets
@@ -71,22 +59,28 @@ class Supervisor:
         self._refusal: str | None = None
         self._stopped: str | None = None
         self._acted = False
-        self._pauses: Json | None = None
+        self._tripped = threading.Event()
+        self._pauses: Document | None = None
         self._conditions = AbortConditions([], configuration, secrets)
-        self._cluster: Json | None = None
+        self._cluster: ClusterName | None = None
         self.section = "before"
-        self.session = session.begin()
+        self.run, run.supervisor = run, self
         self.recorder: Recorder | None = None
 
-    def begin(self, control: Json, folder: Path | None) -> None:
+    @classmethod
+    def of(cls, run: Run) -> "Supervisor | None":
+        return run.supervisor if isinstance(run.supervisor, cls) else None
+
+    def begin(self, arguments: Values) -> None:
         """Raises `InterruptExecution` if the experiment must not run."""
-        self.session.controlled, self.session.folders = True, [folder] if folder else []
+        self.run.controlled = True
+        self._experiment.get("configuration", {}).pop(RUN_KEY, None)  # it means nothing in a journal
         self._stack.enter_context(_handling([signal.SIGHUP] if hasattr(signal, "SIGHUP") else [], _hang_up))
         for logger in (log, logging.getLogger("chaostoolkit")):
             logger.addFilter(self._redactor)
             self._stack.callback(logger.removeFilter, self._redactor)
         try:
-            self._check(control)
+            self._check(arguments)
         except InterruptExecution:
             raise
         except Exception as error:  # Chaos Toolkit would swallow it, and run the experiment unchecked
@@ -108,40 +102,43 @@ class Supervisor:
                 raise InterruptExecution(self._stopped)
             self._conditions.watch(self._trip)
 
-    def before_activity(self, activity: Json) -> None:
-        self.session.last.note = None
-        if threading.current_thread() is not threading.main_thread():
+    def before_activity(self, activity: Document) -> None:
+        self.run.last.note = None
+        if not self._in_turn:
             return
-        self.session.step = self._redactor(str(activity.get("name", "")))
-        host.before_step(self.section)
-        if self.session.closed_to_faults and self.section != "rollback":
-            raise InterruptExecution(self.session.closed_to_faults)
+        self.run.step = self._redactor(str(activity.get("name", "")))
+        self.run.before_step(self.section)
+        if self.run.closed_to_faults and self.section != "rollback":
+            raise InterruptExecution(self.run.closed_to_faults)
         if "after" in activity.get("pauses", ()) and not (self._experiment.get("dry") or activity.get("dry")):
             # Chaos Toolkit sits this pause out even after a signal, with the faults in force. So we take it over.
             self._pauses = activity["pauses"]
             activity["pauses"] = {key: value for key, value in self._pauses.items() if key != "after"}
 
-    def after_activity(self, activity: Json, run: Json | None) -> None:
+    def after_activity(self, activity: Document, run: Document | None) -> None:
         pause = 0.0
-        if self._pauses and threading.current_thread() is threading.main_thread():
+        if self._pauses and self._in_turn:
             activity["pauses"] = (run or {"activity": {}})["activity"]["pauses"] = self._pauses
             self._pauses = None
             pause = float(substitute(activity["pauses"], self._configuration, self._secrets)["after"] or 0)
         if run is None:  # cut off by a signal. Background activities are waited for next, which may take long.
-            if threading.current_thread() is threading.main_thread():
+            if self._in_turn:
                 self.lift(INTERRUPTED)
             return
-        if note := getattr(self.session.last, "note", None):
+        if note := getattr(self.run.last, "note", None):
             run[RESULT_KEY] = note
         if activity["type"] == "action" and self.section == "method":
             if run["status"] == "failed" and is_ours(activity):
                 raise InterruptExecution("The rest of the method would prove nothing without this action.")
             self._acted |= run["status"] == "succeeded"
         try:
-            time.sleep(pause)
+            self._tripped.wait(pause)
         except BaseException:
             self.lift(INTERRUPTED)
             raise
+
+    def after_method(self) -> None:
+        self.section = "after"
 
     def before_rollbacks(self) -> None:
         self.section = "rollback"
@@ -152,33 +149,37 @@ class Supervisor:
     def lift(self, because: str | None = None) -> None:
         self._conditions.stop()
         with _shielded():
-            if self.session.in_force():
-                self.session.step = "lift the faults"
-            self.session.closed_to_faults = self.session.closed_to_faults or because
-            self.session.lift(because=self.session.closed_to_faults)
+            if self.run.in_force():
+                self.run.step = "lift the faults"
+            self.run.closed_to_faults = self.run.closed_to_faults or because
+            self.run.lift(because=self.run.closed_to_faults)
 
-    def finish(self, journal: Json) -> None:
+    def finish(self, journal: Document) -> None:
         self.lift()
         recovery = None
         if journal["status"] == "completed" or journal["deviated"]:
             with suppress(ApiError, KeyboardInterrupt, SystemExit, InterruptExecution):  # the verdict stands without
                 recovery = self._measure_recovery()
         with _shielded():
-            timeline = self.recorder and self.recorder.timeline()
-            residue = self.close()
+            try:
+                timeline = self.recorder.timeline() if self.recorder else None
+            finally:
+                residue = self.close()
             result = judge(
                 journal,
-                faults=[fault.result for fault in self.session.faults if fault.result["began"]],
+                faults=[fault.result for fault in self.run.faults if fault.result["began"]],
                 residue=residue,
                 refusal=self._refusal,
-                stopped=self._stopped or self.session.closed_to_faults,
-                run=self.session.id,
+                stopped=self._stopped or self.run.closed_to_faults,
+                run=self.run.id,
                 cluster=self._cluster,
                 recovery=recovery,
                 hide=self._redactor,
                 timeline=timeline,
                 ended=time.time(),
             )
+            if self.recorder and self.recorder.stand_ins:
+                result["stand_ins"] = sorted(self.recorder.stand_ins)
             journal["deviated"] |= result["verdict"] == "deviated"
             if result["verdict"] not in ("held", "deviated") and journal["status"] == "completed":
                 journal["status"] = "failed"
@@ -188,13 +189,19 @@ class Supervisor:
     def close(self) -> list[str]:
         self.lift()
         with _shielded():
-            self.session.step = "clean up"
-            left = self.session.close()
+            self.run.step = "clean up"
+            left = self.run.close()
         self._stack.close()
+        self.run.supervisor = None
         return left
 
-    def _check(self, control: Json) -> None:
-        self._steps = read_steps(self._experiment, self._configuration, self._secrets, control)
+    @property
+    def _in_turn(self) -> bool:
+        """False for an activity in the background, or a hypothesis that runs all along."""
+        return threading.current_thread() is self.run.thread
+
+    def _check(self, arguments: Values) -> None:
+        self._steps = read_steps(self._experiment, self._configuration, self._secrets, arguments)
         self._conditions = AbortConditions(self._steps, self._configuration, self._secrets)
         if not (ours := [step for step in self._steps if step.definition]):
             return
@@ -206,30 +213,33 @@ class Supervisor:
         checked = check_steps(self._steps, self._configuration)
         if obstacles := [line for found in checked for line in found.obstacles]:
             raise Refused("\n".join(dict.fromkeys(obstacles)))
-        self.session.namespaces = sorted({step.ns for step in ours if step.ns})
-        self.recorder = self._stack.enter_context(Recorder(api, self.session.namespaces))
+        self.run.namespaces = sorted({step.ns for step in ours if step.ns})
+        self.recorder = self._stack.enter_context(Recorder(api, self.run.namespaces))
 
     def _set_scene(self) -> None:
         for step in self._steps:
             if step.section == "scene" and step.definition and not self._experiment.get("dry"):
-                self.session.step = step.name
-                host.before_step("scene")
+                self.run.step = step.name
+                self.run.before_step("scene")
                 step.definition.perform(Context(self._configuration, step.secrets), step.arguments)
 
     def _trip(self, problem: str) -> None:
         log.warning("Lifting all faults: %s", problem)
-        self.session.closed_to_faults = problem
-        threading.Thread(target=self.session.abort, args=(problem,)).start()
-        exit_gracefully()
+        self.run.closed_to_faults = problem
+        threading.Thread(target=self.run.abort, args=(problem,)).start()
+        if self.run.thread is threading.main_thread():
+            exit_gracefully()
+        else:  # no signal reaches it, so it stops before its next step
+            self._tripped.set()
 
-    def _measure_recovery(self) -> Json | None:
+    def _measure_recovery(self) -> Recovery | None:
         findings = []
         for step in self._steps:
-            if step.section == "hypothesis" and step.definition and step.definition.name == "pods_ready":
-                ctx, given = Context(self._configuration, step.secrets), step.arguments
-                if ctx.settings.recovery_timeout and any(fault.result["began"] for fault in self.session.faults):
-                    self.session.step = "wait for recovery"
-                    limit = max(ctx.settings.recovery_timeout, given["within"])
-                    findings.append(await_recovery(ctx, given["ns"], given["label_selector"], limit, given["at_least"]))
-        worst = max(findings, key=lambda finding: (not finding.ok, finding.measured or 0), default=None)
-        return {key: asdict(worst)[key] for key in ("ok", "message", "measured", "limit")} if worst else None
+            if step.section == "hypothesis" and step.definition and step.definition.recovery:
+                ctx = Context(self._configuration, step.secrets)
+                if ctx.settings.recovery_timeout and any(fault.result["began"] for fault in self.run.faults):
+                    self.run.step = "wait for recovery"
+                    findings.append(step.definition.recovery(ctx, step.arguments))
+        if not (worst := max(findings, key=lambda finding: (not finding.ok, finding.measured or 0), default=None)):
+            return None
+        return Recovery(ok=worst.ok, message=worst.message, measured=worst.measured, limit=worst.limit)

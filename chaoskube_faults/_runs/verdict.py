@@ -3,16 +3,19 @@
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from chaoslib.hypothesis import within_tolerance
 
-from chaoskube_faults._cluster import Json, objects
+from chaoskube_faults._activities.findings import NOTHING_MATCHES, counted
+from chaoskube_faults._cluster import objects
 from chaoskube_faults._inputs import Refused
-from chaoskube_faults._lifecycle.findings import NOTHING_MATCHES, counted
+from chaoskube_faults._inputs.toolkit import Document
+from chaoskube_faults._lifecycle.fault import FaultResult
 
 from . import EXIT_CODES, RESULT_KEY, RESULT_VERSION
 from .redaction import Redactor
+from .result import ClusterName, ProbeResult, Recovery, Result, Timeline, Word
 from .steps import is_ours
 
 INTERRUPTED = "it was interrupted"
@@ -20,34 +23,38 @@ _WRAPPER = "chaoslib.exceptions.ActivityFailed: "
 
 
 class Verdict(NamedTuple):
-    verdict: str
+    verdict: Word
     cause: str
     symptom: str | None = None
 
 
-def result_of(journal: Json) -> Json:
+def result_of(journal: Document) -> Result:
     """What our control wrote, or else as much as the journal alone can tell."""
     experiment = journal["experiment"]
     if not (result := journal.get(RESULT_KEY)):
         outputs = [run.get("output") for run in journal["run"] if is_ours(run["activity"])]
-        result = judge(journal, faults=[out for out in outputs if isinstance(out, dict) and "if_no_hits" in out])
+        faults = [cast(FaultResult, out) for out in outputs if isinstance(out, dict) and "if_no_hits" in out]
+        result = judge(journal, faults=faults)
     if result["version"] > RESULT_VERSION:
         raise Refused(f"It has result format {result['version']}, which needs a newer chaoskube-faults.")
-    redacted: Json = Redactor(experiment.get("secrets") or {}, experiment)(result)
+    redacted: Result = Redactor(experiment.get("secrets") or {}, experiment)(result)
     return redacted
 
 
 def judge(
-    journal: Json,
+    journal: Document,
     *,
-    faults: list[Json],
+    faults: list[FaultResult],
     residue: list[str] | None = None,
     refusal: str | None = None,
     stopped: str | None = None,
-    recovery: Json | None = None,
+    recovery: Recovery | None = None,
     hide: Redactor | None = None,
-    **extras: object,
-) -> Json:
+    run: str | None = None,
+    cluster: ClusterName | None = None,
+    timeline: Timeline | None = None,
+    ended: float | None = None,
+) -> Result:
     """`residue` is None if cleanup was not verified. `stopped` is why the run was cut short, where that is known."""
     hide = hide or Redactor(journal["experiment"].get("secrets") or {}, journal["experiment"])
     journal = journal | {key: [_read(run, hide) for run in journal[key]] for key in ("run", "rollbacks")}
@@ -59,23 +66,31 @@ def judge(
     return {
         "version": RESULT_VERSION,
         "title": journal["experiment"].get("title", ""),
-        **verdict._asdict(),
+        "verdict": verdict.verdict,
+        "cause": verdict.cause,
+        "symptom": verdict.symptom,
         "exit_code": EXIT_CODES[verdict.verdict],
         "expected": next((found.get("expected") for found in extensions if found["name"] == "chaoskube-faults"), None),
         "started": objects.epoch(journal["start"]),
-        "ended": objects.epoch(journal.get("end") or journal["start"]),
+        "ended": ended or objects.epoch(journal.get("end") or journal["start"]),
         "faults": faults,
         "probes": probes,
         "residue": residue,
         "interrupted": stopped == INTERRUPTED,
         "recovery": recovery,
-        **dict.fromkeys(("run", "cluster", "timeline")),
-        **extras,
+        "run": run,
+        "cluster": cluster,
+        "timeline": timeline,
     }
 
 
 def _decide(
-    journal: Json, probes: list[Json], faults: list[Json], residue: list[str], refusal: str | None, stopped: str | None
+    journal: Document,
+    probes: list[ProbeResult],
+    faults: list[FaultResult],
+    residue: list[str],
+    refusal: str | None,
+    stopped: str | None,
 ) -> Verdict:
     acted = any(run.get("status") == "succeeded" for run in _actions(journal["run"]))
     failed_rollbacks = [run for run in journal["rollbacks"] if run.get("status") == "failed" and acted]
@@ -97,7 +112,9 @@ def _decide(
     return Verdict("held", cause)
 
 
-def _doubts(journal: Json, probes: list[Json], faults: list[Json], stopped: str | None) -> Iterator[str]:
+def _doubts(
+    journal: Document, probes: list[ProbeResult], faults: list[FaultResult], stopped: str | None
+) -> Iterator[str]:
     for probe in probes:
         if probe["section"] == "before" and probe["met"] is False:
             yield f'The steady state did not hold before any fault. "{probe["name"]}": {probe["message"]}'
@@ -124,11 +141,11 @@ def _doubts(journal: Json, probes: list[Json], faults: list[Json], stopped: str 
         yield "Nothing was checked during or after the fault. Add a steady-state hypothesis."
 
 
-def _probes(journal: Json, first_fault: float, hide: Redactor) -> Iterator[Json]:
-    def runs(state: Json | None) -> list[Json]:
+def _probes(journal: Document, first_fault: float, hide: Redactor) -> Iterator[ProbeResult]:
+    def runs(state: Document | None) -> list[Document]:
         return [_read(run, hide) for run in (state or {}).get("probes", ())]
 
-    def timed(section: str, run: Json) -> Json:
+    def timed(section: str, run: Document) -> ProbeResult:
         """What ended before the first fault began says nothing about it, wherever it stands."""
         return _probe("before" if "end" in run and objects.epoch(run["end"]) < first_fault else section, run)
 
@@ -138,15 +155,15 @@ def _probes(journal: Json, first_fault: float, hide: Redactor) -> Iterator[Json]
         timed("method", run) for run in journal["run"] if run["activity"]["type"] == "probe" and "status" in run
     )
     # Of a probe that ran all along, its first failure tells most, or else its last success.
-    during: dict[str, Json] = {}
+    during: dict[str, ProbeResult] = {}
     for run in (run for state in states.get("during") or () for run in runs(state)):
-        if during.get(run["activity"]["name"], {}).get("met") is not False:
-            during[run["activity"]["name"]] = timed("during", run)
+        if (name := run["activity"]["name"]) not in during or during[name]["met"] is not False:
+            during[name] = timed("during", run)
     yield from during.values()
     yield from (_probe("after", run) for run in runs(states.get("after")))
 
 
-def _read(run: Json, hide: Redactor) -> Json:
+def _read(run: Document, hide: Redactor) -> Document:
     """Applies its tolerance, then hides secrets: once a message is cut short, they can no longer be found in it."""
     met = run.get("tolerance_met")
     if met is None and "tolerance" in run["activity"]:
@@ -156,7 +173,7 @@ def _read(run: Json, hide: Redactor) -> Json:
     return run | {key: hide(run[key]) for key in ("output", "exception", RESULT_KEY) if key in run} | {"met": met}
 
 
-def _probe(section: str, run: Json) -> Json:
+def _probe(section: str, run: Document) -> ProbeResult:
     activity, note, failed, met = run["activity"], run.get(RESULT_KEY, {}), run["status"] == "failed", run["met"]
     # Other extensions' probes raise ActivityFailed on purpose when what they check is broken.
     on_purpose = activity["provider"]["type"] != "python" or "".join(run.get("exception", ())).count(_WRAPPER) > 1
@@ -167,18 +184,23 @@ def _probe(section: str, run: Json) -> Json:
         "met": met,
         "crashed": failed and (is_ours(activity) or not on_purpose or met is None),
         "message": _error(run) if failed else note.get("message") or f"it gave {str(run['output'])[:200]}",
-        **{key: note.get(key) for key in ("ok", "measured", "limit", "unit", "symptom", "details")},
+        "ok": note.get("ok"),
+        "measured": note.get("measured"),
+        "limit": note.get("limit"),
+        "unit": note.get("unit"),
+        "symptom": note.get("symptom"),
+        "details": note.get("details"),
     }
 
 
-def _actions(runs: list[Json]) -> list[Json]:
+def _actions(runs: list[Document]) -> list[Document]:
     return [run for run in runs if run["activity"]["type"] == "action"]
 
 
-def _failure(run: Json) -> str:
+def _failure(run: Document) -> str:
     return f'The action "{run["activity"]["name"]}" failed: {_error(run).rstrip(".")}.'
 
 
-def _error(run: Json) -> str:
+def _error(run: Document) -> str:
     text = run.get(RESULT_KEY, {}).get("error") or (run.get("exception") or [""])[-1].replace(_WRAPPER, "")
     return re.sub(r"\s+", " ", text).strip()[:1000]

@@ -2,42 +2,43 @@
 
 from collections.abc import Sequence
 
-from chaoskube_faults._cluster import Json, Query, kube, objects
+from chaoskube_faults._activities import guards
+from chaoskube_faults._activities.context import Context
+from chaoskube_faults._activities.findings import counted
+from chaoskube_faults._cluster import Json, Query, kube, objects, record
 from chaoskube_faults._inputs.images import Image
 from chaoskube_faults._inputs.selectors import LabelSelector
-from chaoskube_faults._lifecycle import FaultError, guards
-from chaoskube_faults._lifecycle.activity import inject
-from chaoskube_faults._lifecycle.context import Context
-from chaoskube_faults._lifecycle.findings import counted
+from chaoskube_faults._inputs.toolkit import Values
+from chaoskube_faults._lifecycle import FaultError
+from chaoskube_faults._lifecycle.mechanism import Mechanism
 from chaoskube_faults._lifecycle.plan import Plan
-
-from ._interception import containerd_nodes
+from chaoskube_faults._mechanisms.registry import containerd_nodes
+from chaoskube_shared.registry_rules import EvictionRules
 
 
 def plan_eviction(ctx: Context, images: Sequence[Image], node_selector: LabelSelector) -> Plan:
     nodes = containerd_nodes(ctx, node_selector)
     names, wanted = [objects.name_of(node) for node in nodes], list(map(str, images))
+    socket = ctx.settings.containerd_socket
+    mechanism = Mechanism("eviction", ctx.new_site(), EvictionRules(images=wanted, socket=socket))
+    mechanism.nodes, mechanism.host_paths = names, [record.HostPath(path=socket, type="Socket")]
     return Plan(
-        site=ctx.new_site(),
+        mechanism=mechanism,
         summary=f"remove {', '.join(wanted)} from the cache of {counted(len(nodes), 'node')}",
         duration=60,
         targets=[objects.title_of(node) for node in nodes],
         objections=list(guards.of_nodes(ctx, nodes)),
         notes=_in_use(ctx, wanted, names),
-        addon="eviction",
-        rules={"images": wanted, "socket": ctx.settings.containerd_socket},
-        nodes=names,
-        host_paths=[{"path": ctx.settings.containerd_socket, "type": "Socket"}],
     )
 
 
-def evict(ctx: Context, plan: Plan) -> Json:
+def evict(ctx: Context, plan: Plan) -> Values:
     """It borrows a fault's life cycle for its pods, but is no fault: a cache that was cold already is fine."""
-    fault = inject(ctx, "evict_image", plan)
+    fault = ctx.inject("evict_image", plan)
     if residue := fault.stop():
         raise FaultError(" ".join(residue))
-    ctx.session.faults.remove(fault)
-    return {"removed": fault.result["hits"], "nodes": plan.nodes}
+    ctx.run.faults.remove(fault)
+    return {"removed": fault.result["hits"], "nodes": plan.mechanism.nodes}
 
 
 def _in_use(ctx: Context, images: list[str], nodes: list[str]) -> list[str]:

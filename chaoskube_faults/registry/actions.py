@@ -1,13 +1,18 @@
 """Faults of an image registry, as the chosen nodes see it."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
 from pydantic import Field
 
+from chaoskube_faults._activities import guards
+from chaoskube_faults._activities.activity import TO_INJECT, Work, action, fault
+from chaoskube_faults._activities.context import Context
+from chaoskube_faults._activities.manifests import canary_pod
 from chaoskube_faults._cluster import Json, kube, units
 from chaoskube_faults._cluster.permissions import needs
 from chaoskube_faults._inputs import Refused
 from chaoskube_faults._inputs.selectors import EVERYTHING
+from chaoskube_faults._inputs.toolkit import Values
 from chaoskube_faults._inputs.values import (
     Count,
     Duration,
@@ -25,31 +30,18 @@ from chaoskube_faults._inputs.values import (
     Whole,
     one_of,
 )
-from chaoskube_faults._lifecycle import FaultError, guards
-from chaoskube_faults._lifecycle.activity import TO_INJECT, Work, action, fault
-from chaoskube_faults._lifecycle.context import Context
+from chaoskube_faults._lifecycle import FaultError
 from chaoskube_faults._lifecycle.plan import Plan, Strength, delay_strength
-from chaoskube_faults._lifecycle.scene import TO_SET_SCENES, Scene, canary_pod
-from chaoskube_faults._proxies.faultproxy.registry.rules import BODY_FAILURES
+from chaoskube_faults._lifecycle.scene import TO_SET_SCENES
+from chaoskube_faults._mechanisms.registry import TO_INTERCEPT
+from chaoskube_shared.lines import Spent, Totals
+from chaoskube_shared.registry_rules import BODY_FAILURES, Failure, RegistryRules, Request
 
 from ._eviction import evict, plan_eviction
-from ._interception import TO_INTERCEPT, intercept
+from ._interception import intercept
 
 __all__ = ["change_bandwidth", "evict_image", "fail_registry", "start_canary", "throttle_registry"]
 
-_Failure = Literal[
-    "token-forbidden",
-    "unauthorized",
-    "rate-limited",
-    "not-found",
-    "server-error",
-    "stall",
-    "reset",
-    "truncate",
-    "corrupt",
-    "latency",
-]
-_Request = Literal["token", "manifest", "blob"]
 _COLD_PULL = "Start a pod during the fault whose image the node lacks: see evict_image and start_canary."
 
 
@@ -67,24 +59,23 @@ def throttle_registry(
     `repositories` are names or patterns such as `team/*`. A hit is a layer of 32 KiB or more that was slowed.
     """
 
-    def strength(totals: list[Json]) -> list[Strength]:
-        spent: dict[float, list[Json]] = {}
-        for part in (part for proxy in totals for part in proxy["spent"] if part["seconds"]):
-            spent.setdefault(part["rate"], []).append(part)
+    def strength(totals: list[Totals]) -> list[Strength]:
+        spent: dict[float, list[Spent]] = {}
+        for part in (part for proxy in totals for part in proxy.spent if part.seconds):
+            spent.setdefault(part.rate, []).append(part)
         measured = []
         for rate, parts in spent.items():
-            size, seconds = (sum(part[key] for part in parts) for key in ("bytes", "seconds"))
+            size, seconds = sum(part.bytes for part in parts), sum(part.seconds for part in parts)
             text = f"{units.format_rate(size / seconds, bandwidth)} over {units.format_size(size)}"
-            measured.append(Strength(units.format_rate(rate, bandwidth), text))
-        return measured or [Strength(bandwidth, None)]
+            measured.append(Strength(asked=units.format_rate(rate, bandwidth), measured=text))
+        return measured or [Strength(asked=bandwidth, measured=None)]
 
     return intercept(
         ctx,
-        registry,
+        RegistryRules(registry=registry, bandwidth=bandwidth),
         repositories,
         node_selector,
         f"at {bandwidth}",
-        {"bandwidth": bandwidth},
         duration=duration,
         strength=strength,
         if_no_hits=f"No layer was downloaded. {_COLD_PULL} A canary needs an image that no pod on its node runs.",
@@ -95,11 +86,11 @@ def throttle_registry(
 def fail_registry(
     ctx: Context,
     registry: Registry,
-    failure: Annotated[_Failure, one_of(_Failure)],
+    failure: Annotated[Failure, one_of(Failure)],
     duration: Duration = 600,
     repositories: Several[Text] = (),
     node_selector: Selector = EVERYTHING,
-    requests: Several[Annotated[_Request, one_of(_Request)]] = (),
+    requests: Several[Annotated[Request, one_of(Request)]] = (),
     share: Share = 1,
     seed: Whole = 0,
     times: Count | None = None,
@@ -118,20 +109,31 @@ def fail_registry(
         raise Refused(f"fail_registry: token-forbidden acts on token requests, not on {', '.join(requests)}")
     if after_bytes is not None and failure not in BODY_FAILURES:
         raise Refused(f"fail_registry: after_bytes is for {', '.join(BODY_FAILURES)}, not for {failure}")
-    rules = {"failure": failure, "requests": list(requests), "share": share, "seed": seed, "times": times}
-    rules |= {"after_pulls": after_pulls, "after_bytes": after_bytes, "status": status, "retry_after": retry_after}
+    rules = RegistryRules(
+        registry=registry,
+        failure=failure,
+        requests=list(requests),
+        share=share,
+        seed=seed,
+        times=times,
+        after_pulls=after_pulls,
+        after_bytes=after_bytes,
+        status=status,
+        retry_after=retry_after,
+        delay=delay,
+    )
 
-    def failed(totals: list[Json]) -> list[Strength]:
-        hits, seen = (sum(proxy[key] for proxy in totals) for key in ("hits", "requests"))
-        return [Strength(failure + f" for {share:.0%}" * (share < 1), f"{hits} of {seen} requests")]
+    def failed(totals: list[Totals]) -> list[Strength]:
+        hits, seen = sum(proxy.hits for proxy in totals), sum(proxy.requests for proxy in totals)
+        asked = f"{failure} for {share:.0%}" if share < 1 else failure
+        return [Strength(asked=asked, measured=f"{hits} of {seen} requests")]
 
     return intercept(
         ctx,
-        registry,
+        rules,
         repositories,
         node_selector,
         f"is {units.format_seconds(delay)} late" if failure == "latency" else f"fails with {failure}",
-        rules | {"delay": delay},
         duration=duration,
         strength=delay_strength(delay) if failure == "latency" else failed,
         if_no_hits=f"No pull made such a request. {_COLD_PULL}",
@@ -142,11 +144,13 @@ def fail_registry(
 def change_bandwidth(ctx: Context, bandwidth: Rate, registry: Registry | None = None) -> Work:
     """Change the rate of this run's throttles, or of those on `registry`. Transfers under way follow at once."""
 
-    def do() -> Json:
+    def do() -> Values:
         throttles = [
             throttle
-            for throttle in ctx.session.in_force()
-            if throttle.rules.get("bandwidth") and registry in (None, throttle.rules["registry"])
+            for throttle in ctx.run.in_force()
+            if isinstance(rules := throttle.mechanism.rules, RegistryRules)
+            and rules.bandwidth
+            and registry in (None, rules.registry)
         ]
         if not throttles:
             raise FaultError(f"This run has no throttle in force on {registry or 'any registry'}.")
@@ -190,17 +194,20 @@ def start_canary(
     plan = plan_eviction(ctx, [image], node_selector)
     container: Json = {"image": str(image), "imagePullPolicy": "IfNotPresent" if cold else "Always"}
     if pull_only:
-        container["envFrom"] = [{"configMapRef": {"name": f"pull-only-{ctx.session.id}"}}]
-    shared = {"tolerations": [{"operator": "Exists"}], "imagePullSecrets": [{"name": pull_secret}] * bool(pull_secret)}
+        container["envFrom"] = [{"configMapRef": {"name": f"pull-only-{ctx.run.id}"}}]
+    shared = {
+        "tolerations": [{"operator": "Exists"}],
+        "imagePullSecrets": [{"name": pull_secret}] if pull_secret else [],
+    }
     pods = [
-        canary_pod(f"canary-{plan.site.name.split('-', 2)[2]}-{number}", container, nodeName=node, **shared)
-        for number, node in enumerate(plan.nodes)
+        canary_pod(f"canary-{plan.mechanism.site.name.split('-', 2)[2]}-{number}", container, nodeName=node, **shared)
+        for number, node in enumerate(plan.mechanism.nodes)
     ]
     return Work(
         summary=f"{plan.summary}, and pull it there again" if cold else f"ask the registry for {image}",
         targets=plan.targets,
         objections=[*plan.objections, *guards.of_place(ctx, ns)],
-        notes=plan.notes * cold,
+        notes=plan.notes if cold else [],
         creates=[f"a pod in {ns} on each node"],
-        do=lambda: (evict(ctx, plan) if cold else {}) | {"created": Scene.of(ctx).add(pods, ns)},
+        do=lambda: (evict(ctx, plan) if cold else {}) | {"created": ctx.scene.add(pods, ns)},
     )

@@ -2,16 +2,16 @@
 
 from dataclasses import asdict, replace
 
+from chaoskube_faults._activities.activity import probe
+from chaoskube_faults._activities.context import Context
+from chaoskube_faults._activities.findings import Finding, counted, nothing_matches, settle_selection, some_of
+from chaoskube_faults._activities.readiness import await_recovery
 from chaoskube_faults._cluster import Json, objects, pulls
 from chaoskube_faults._cluster.readiness import Diagnosis
 from chaoskube_faults._cluster.workloads import TO_READ_WORKLOADS, Selection, selection_name
 from chaoskube_faults._inputs.selectors import EVERYTHING, LabelSelector
 from chaoskube_faults._inputs.values import Duration, Namespace, Seconds, Selector
 from chaoskube_faults._lifecycle import FaultError
-from chaoskube_faults._lifecycle.activity import probe
-from chaoskube_faults._lifecycle.context import Context
-from chaoskube_faults._lifecycle.findings import Finding, counted, nothing_matches, settle_selection, some_of
-from chaoskube_faults._lifecycle.readiness import await_recovery
 
 __all__ = [
     "no_pods_stuck_creating",
@@ -71,7 +71,7 @@ def no_pods_stuck_creating(
             calm = Finding(True, f"none of {counted(len(selection.pods), 'pod')} is stuck", final=not creating)
             return _never_pulled(selection) or calm
         causes = [Diagnosis(selection, events, now).of(pod, "is stuck in ContainerCreating") for pod in stuck[:5]]
-        message = some_of([cause.text for cause in causes] + [""] * (len(stuck) - len(causes)))
+        message = some_of([cause.text for cause in causes], len(stuck))
         return Finding(False, message, round(max(creating.values())), limit, symptom=causes[0].symptom)
 
     return settle_selection(ctx.api, ns, label_selector, judge, limit + 2)
@@ -106,7 +106,7 @@ def recovers_within(
     ctx: Context, ns: Namespace = "default", label_selector: Selector = EVERYTHING, limit: Duration = 60
 ) -> Finding:
     """True if the pods are ready at most `limit` after the run's faults ended, plus the kubelet's pull back-off."""
-    if ctx.session.in_force():
+    if ctx.run.in_force():
         raise FaultError("recovers_within: a fault is still in force. Put lift_faults before this probe.")
     return await_recovery(ctx, ns, label_selector, limit)
 

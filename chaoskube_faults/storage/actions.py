@@ -1,5 +1,9 @@
 """Faults of volume provisioning."""
 
+from chaoskube_faults._activities import guards
+from chaoskube_faults._activities.activity import Work, action, fault
+from chaoskube_faults._activities.context import Context
+from chaoskube_faults._activities.manifests import CANARY_LABELS, canary_pod
 from chaoskube_faults._cluster import Json, kube, objects, units
 from chaoskube_faults._cluster.permissions import needs
 from chaoskube_faults._cluster.workloads import TO_READ_WORKLOADS, Selection, only, selection_name, template_of
@@ -15,12 +19,11 @@ from chaoskube_faults._inputs.values import (
     Selector,
     Whole,
 )
-from chaoskube_faults._lifecycle import guards
-from chaoskube_faults._lifecycle.activity import Work, action, fault
-from chaoskube_faults._lifecycle.admission import TO_GRANT, TO_MUTATE, Admission, rule
-from chaoskube_faults._lifecycle.context import Context
-from chaoskube_faults._lifecycle.plan import Plan, claim, delay_strength
-from chaoskube_faults._lifecycle.scene import CANARY_LABELS, TO_SET_SCENES, Scene, canary_pod
+from chaoskube_faults._lifecycle.plan import Plan, delay_strength, reservation
+from chaoskube_faults._lifecycle.scene import TO_SET_SCENES
+from chaoskube_faults._mechanisms import TO_GRANT
+from chaoskube_faults._mechanisms.admission import TO_MUTATE, AdmissionProxy, rule
+from chaoskube_shared.behaviours.provisioning import Provisioning
 
 from ._classes import class_of, storage_classes, why_unholdable
 from .probes import SCALE_UP_DELAY
@@ -50,19 +53,18 @@ def delay_provisioning(
     held, notes = [name for name in classes if not classes[name]], list(filter(None, classes.values()))
     if not held:
         raise Refused(" ".join(notes) or "The cluster has no storage class, so nothing is provisioned.")
-    admission, one_ns = Admission(ctx.new_site()), None if ns == ALL_NAMESPACES else ns
-    namespaces = guards.namespace_selector(ctx, ns)
-    return admission.plan(
-        [admission.webhook("hold", [rule(kube.CLAIMS, "UPDATE")], namespaces, label_selector)],
+    one_ns = None if ns == ALL_NAMESPACES else ns
+    behaviour = Provisioning(classes=held, delay=delay, jitter=jitter, seed=seed)
+    proxy = AdmissionProxy(ctx.new_site(), behaviour, grants=_TO_RELEASE, target_ns=one_ns)
+    proxy.add_webhook("hold", [rule(kube.CLAIMS, "UPDATE")], guards.namespace_selector(ctx, ns), label_selector)
+    return Plan(
+        mechanism=proxy,
         summary=f"claims for {selection_name(ns, label_selector)} wait {units.format_seconds(delay)}",
         duration=duration,
         targets=[f"new claims of class {name} for {selection_name(ns, label_selector)}" for name in held],
         objections=list(guards.of_namespace(ctx, ns, label_selector)),
         notes=notes,
-        rules={"behaviour": "provisioning", "classes": held, "delay": delay, "jitter": jitter, "seed": seed},
-        grants=_TO_RELEASE,
-        target_ns=one_ns,
-        exclusive=claim("provisioning", one_ns, label_selector, classes=held),
+        exclusive=reservation("provisioning", one_ns, label_selector, classes=held),
         strength=delay_strength(delay, jitter),
         if_no_hits="No selected claim needed a new volume. Create one during the fault: see start_volume_canary.",
     )
@@ -81,7 +83,7 @@ def start_volume_canary(ctx: Context, ns: Namespace, label_selector: Selector) -
     The pod and its claims are labelled `app=chaoskube-canary`. It takes on the workload's scale-up delay annotation,
     node selector and tolerations. The workload itself is not touched.
     """
-    upcoming = [item for item in ctx.session.upcoming if label_selector.matches(objects.labels_of(template_of(item)))]
+    upcoming = [item for item in ctx.run.upcoming if label_selector.matches(objects.labels_of(template_of(item)))]
     workloads = [*Selection.read(ctx.api, ns, label_selector).workloads, *filter(template_of, upcoming)]
     workload, specs = next(((item, found) for item in workloads if (found := _claims(ctx, ns, item))), ({}, []))
     if not specs:
@@ -98,7 +100,7 @@ def start_volume_canary(ctx: Context, ns: Namespace, label_selector: Selector) -
         for number, spec in enumerate(specs)
     ]
     pod = canary_pod(
-        ctx.session.new_name().replace("chaoskube-faults", "canary"),
+        ctx.run.new_name().replace("chaoskube-faults", "canary"),
         {"image": str(ctx.settings.proxy_image), "command": ["sh", "-c", "trap exit TERM; sleep 86400 & wait"]},
         volumes=volumes,
         **only(template["spec"], "nodeSelector", "tolerations"),
@@ -108,7 +110,7 @@ def start_volume_canary(ctx: Context, ns: Namespace, label_selector: Selector) -
         summary=f"start a pod with new volumes like those of {objects.title_of(workload)}",
         objections=list(guards.of_place(ctx, ns)),
         creates=[f"a pod and its claims in {ns}"],
-        do=lambda: {"created": Scene.of(ctx).add([pod], ns)},
+        do=lambda: {"created": ctx.scene.add([pod], ns)},
     )
 
 
@@ -118,9 +120,7 @@ def _claims(ctx: Context, ns: str, workload: Json) -> list[Json]:
         if "ephemeral" in volume:
             claims.append(volume["ephemeral"]["volumeClaimTemplate"])
         elif name := volume.get("persistentVolumeClaim", {}).get("claimName"):
-            upcoming = (
-                item for item in ctx.session.upcoming if objects.title_of(item) == f"persistentvolumeclaim/{name}"
-            )
+            upcoming = (item for item in ctx.run.upcoming if objects.title_of(item) == f"persistentvolumeclaim/{name}")
             claims.append(ctx.api.find(kube.CLAIMS.at(ns, name)) or next(upcoming, None))
     return [
         only(found["spec"], "accessModes", "resources", "storageClassName", "volumeMode") for found in claims if found

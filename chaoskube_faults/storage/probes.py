@@ -1,15 +1,16 @@
 """Probes for volumes, and for the scale-up that a slow one can cause."""
 
 from contextlib import suppress
+from typing import NamedTuple
 
+from chaoskube_faults._activities.activity import probe
+from chaoskube_faults._activities.context import Context
+from chaoskube_faults._activities.findings import Finding, counted, nothing_matches, settle, some_of
 from chaoskube_faults._cluster import Json, Query, kube, objects, tolerating, units
 from chaoskube_faults._cluster.permissions import needs
 from chaoskube_faults._cluster.workloads import event_query, node_query, selection_name
 from chaoskube_faults._inputs.selectors import EVERYTHING
 from chaoskube_faults._inputs.values import Duration, Namespace, Seconds, Selector
-from chaoskube_faults._lifecycle.activity import probe
-from chaoskube_faults._lifecycle.context import Context
-from chaoskube_faults._lifecycle.findings import Finding, counted, nothing_matches, settle, some_of
 
 __all__ = ["claims_bound_within", "no_scale_up", "no_scale_up_exposure"]
 
@@ -17,6 +18,12 @@ SCALE_UP_DELAY = "cluster-autoscaler.kubernetes.io/pod-scale-up-delay"
 _FOR_A_VOLUME = ("unbound immediate PersistentVolumeClaims", "persistent volumes to bind")
 _AUTOSCALER_STATUS = "cluster-autoscaler-status"
 _TO_FIND_AUTOSCALER = needs("cluster", "get", kube.CONFIG_MAPS, name=_AUTOSCALER_STATUS)
+
+
+class _Binding(NamedTuple):
+    seconds: int
+    pending: bool
+    title: str
 
 
 @probe(needs("target", "list watch", kube.CLAIMS) | needs("cluster", "list watch", kube.VOLUMES))
@@ -33,17 +40,17 @@ def claims_bound_within(
             return nothing_matches(f"a claim for {selection_name(ns, label_selector)}")
         volumes = {objects.name_of(volume): volume for volume in lists[1]}
 
-        def binding(claim: Json) -> tuple[int, bool, str]:
+        def binding(claim: Json) -> _Binding:
             volume = volumes.get(claim["spec"].get("volumeName", ""))
             end, pending = ctx.api.now(), True
             if volume and volume["status"].get("phase") == claim["status"].get("phase") == "Bound":
                 stamp = volume["status"].get("lastPhaseTransitionTime") or volume["metadata"]["creationTimestamp"]
                 end, pending = objects.epoch(stamp), False
-            return max(int(end - objects.created_at(claim)), 0), pending, objects.title_of(claim)
+            return _Binding(max(int(end - objects.created_at(claim)), 0), pending, objects.title_of(claim))
 
         bindings = list(map(binding, claims))
-        waiting = [found for found in bindings if found[1]]
-        taken, pending, title = max(bindings) if max(bindings)[0] > limit else max(waiting or bindings)
+        waiting = [found for found in bindings if found.pending]
+        taken, pending, title = max(bindings) if max(bindings).seconds > limit else max(waiting or bindings)
         ok = not pending and taken <= limit
         message = f"{title} {'has been pending for' if pending else 'was bound in'} {units.format_seconds(taken)}"
         return Finding(ok, message, taken, limit, symptom=None if ok else "volume", final=ok or taken > limit)
@@ -85,7 +92,7 @@ def no_scale_up_exposure(
         safe = max(exposures)[0] + 1  # timestamps have whole seconds
         ok = age < delay and not unplaced
         message = (
-            f"{title} was Unschedulable for its volume for {age}s{' so far' * bool(unplaced)}, against a scale-up "
+            f"{title} was Unschedulable for its volume for {age}s{' so far' if unplaced else ''}, against a scale-up "
             f"delay of {units.format_seconds(delay)}; the smallest safe delay is {safe}s{remark}"
         )
         details = {"smallest_safe_delay": safe, "exposure_only": bool(remark)}

@@ -29,7 +29,9 @@ def explain(seconds: int) -> str:
     if seconds == 0:
         return "With 0, every delete is a forced one: the pod is removed before its containers have stopped."
     if seconds * _NANOSECONDS <= INT64_MAX:
-        fate = "does not wrap" + ", but overflows once the kubelet adds its 2 minutes" * overflows(seconds)
+        fate = "does not wrap"
+        if overflows(seconds):
+            fate += ", but overflows once the kubelet adds its 2 minutes"
     else:
         fate = f"wraps to {'+' if wrapped(seconds) >= 0 else '-'}{_span(abs(wrapped(seconds)))}"
     if wrapped(seconds + _KUBELET_ADDS) <= 0:

@@ -5,19 +5,24 @@ from typing import Annotated
 
 from pydantic import Field
 
+from chaoskube_faults._activities import guards
+from chaoskube_faults._activities.activity import Work, action, fault
+from chaoskube_faults._activities.context import Context
+from chaoskube_faults._activities.findings import Stopwatch, counted
 from chaoskube_faults._cluster import Json, Query, View, kube, objects, units
 from chaoskube_faults._cluster.permissions import needs
 from chaoskube_faults._cluster.workloads import TO_READ_WORKLOADS, Selection, selection_name, slim_pod, template_of
 from chaoskube_faults._inputs.selectors import LabelSelector
+from chaoskube_faults._inputs.toolkit import Values
 from chaoskube_faults._inputs.values import Count, Duration, Namespace, Seconds, Selector, Whole
-from chaoskube_faults._lifecycle import FaultError, guards, log
-from chaoskube_faults._lifecycle.activity import Work, action, fault
-from chaoskube_faults._lifecycle.admission import TO_GRANT, TO_MUTATE, Admission, rule
-from chaoskube_faults._lifecycle.context import Context
-from chaoskube_faults._lifecycle.findings import Stopwatch, counted
-from chaoskube_faults._lifecycle.plan import Objection, Plan, Strength, claim
+from chaoskube_faults._lifecycle import FaultError, log
+from chaoskube_faults._lifecycle.plan import Objection, Plan, Strength, reservation
 from chaoskube_faults._lifecycle.scene import SCENE_LABEL
-from chaoskube_faults._proxies.faultproxy.replacement import CARRIER_LABEL
+from chaoskube_faults._mechanisms import TO_GRANT
+from chaoskube_faults._mechanisms.admission import TO_MUTATE, AdmissionProxy, rule
+from chaoskube_shared.behaviours.grace import Grace
+from chaoskube_shared.replacement import CARRIER_LABEL
+from chaoskube_shared.undo import ReplacePods
 
 from ._overflow import INT64_MAX, INT64_MIN, explain, longest_stop
 
@@ -49,22 +54,21 @@ def inject_grace_period(
     if longest_stop(seconds) > duration and not _only_ours(ctx, selection):
         reason = "A pod that ignores SIGTERM would hang past the fault's end, and nothing can shorten its stop"
         objections.append(Objection("unbounded-stop", f"{explain(seconds)} {reason}"))
-    admission = Admission(ctx.new_site())
-    return admission.plan(
-        [admission.webhook("grace", [rule(kube.PODS, "CREATE")], guards.namespace_selector(ctx, ns), label_selector)],
+    site, behaviour = ctx.new_site(), Grace(seconds=seconds, hold=sleep, bare_pods=bare_pods)
+    replacing = ReplacePods(ns=ns, fault=site.name)
+    proxy = AdmissionProxy(site, behaviour, grants=_TO_REPLACE, target_ns=ns, then_undo=[replacing])
+    proxy.add_webhook("grace", [rule(kube.PODS, "CREATE")], guards.namespace_selector(ctx, ns), label_selector)
+    # Pods go one at a time. Each sleeps first, and the next waits for its replacement.
+    proxy.undo_seconds = sleep + min(sleep * count + _START_SECONDS * max(count - 1, 0), _LONG_STOP)
+    return Plan(
+        mechanism=proxy,
         summary=f"new pods for {name} get a grace period of {seconds} s",
         duration=duration,
         targets=[f"new pods of {objects.title_of(item)}" for item in selection.workloads] or [f"new pods for {name}"],
         objections=objections,
         notes=[explain(seconds)],
-        rules={"behaviour": "grace", "seconds": str(seconds), "hold": sleep, "bare_pods": bare_pods},
-        grants=_TO_REPLACE,
-        target_ns=ns,
-        last_undo=[{"op": "replace-pods", "ns": ns, "fault": admission.site.name}],
-        # Pods go one at a time. Each sleeps first, and the next waits for its replacement.
-        undo_seconds=sleep + min(sleep * count + _START_SECONDS * max(count - 1, 0), _LONG_STOP),
-        exclusive=claim("grace", ns, label_selector),
-        strength=lambda totals: [Strength(f"{seconds} s", f"on {counted(sum(t['hits'] for t in totals), 'pod')}")],
+        exclusive=reservation("grace", ns, label_selector),
+        strength=lambda totals: [Strength(asked=f"{seconds} s", measured=f"on {counted(proxy.count(totals), 'pod')}")],
         if_no_hits="No selected pod was created. Replace some during the fault: see churn_pods.",
     )
 
@@ -87,14 +91,14 @@ def churn_pods(
     query, name = Query(kube.PODS, ns, str(label_selector), keep=_keep_pod), selection_name(ns, label_selector)
     pods = list(filter(objects.controller_of, query.list(ctx.api)))
     objections = list(guards.of_namespace(ctx, ns, label_selector))
-    injected = any(fault.rules.get("behaviour") == "grace" for fault in ctx.session.in_force())
+    injected = any(isinstance(fault.mechanism.rules, Grace) for fault in ctx.run.in_force())
     for pod in [] if injected else pods:
         if longest_stop(seconds := pod["spec"].get("terminationGracePeriodSeconds", 0)) > _LONG_STOP:
             objections.append(
                 Objection("unbounded-stop", f"{objects.title_of(pod)}'s grace period {explain(seconds)[:-1]}")
             )
 
-    def do() -> Json:
+    def do() -> Values:
         deleted, stopwatch, because = dict[str, Json](), Stopwatch(), "it reached its count"
 
         def ready(found: list[Json]) -> list[Json]:
@@ -106,8 +110,8 @@ def churn_pods(
                 raise FaultError(f"No ready pod with a controller matches {name}")
             known = {pod["metadata"]["uid"] for pod in view.lists()[0]}
             while len(deleted) < count:
-                if ctx.session.closed_to_faults or stopwatch.seconds >= duration:
-                    because = ctx.session.closed_to_faults or "its duration ran out"
+                if ctx.run.closed_to_faults or stopwatch.seconds >= duration:
+                    because = ctx.run.closed_to_faults or "its duration ran out"
                     break
                 candidates = ready(*view.lists())
                 pod = max(candidates, key=lambda pod: (pod["metadata"]["uid"] not in known, objects.created_at(pod)))
@@ -147,7 +151,7 @@ def _delete_gracefully(ctx: Context, pod: Json) -> None:
 def _only_ours(ctx: Context, selection: Selection) -> bool:
     """Whether the selector picks only workloads that the experiment itself creates."""
     selector: LabelSelector = selection.selector
-    ours = [item for item in selection.workloads if objects.labels_of(item).get(SCENE_LABEL) == ctx.session.id]
-    coming = [item for item in ctx.session.upcoming if selector.matches(objects.labels_of(template_of(item)))]
+    ours = [item for item in selection.workloads if objects.labels_of(item).get(SCENE_LABEL) == ctx.run.id]
+    coming = [item for item in ctx.run.upcoming if selector.matches(objects.labels_of(template_of(item)))]
     foreign = len(ours) < len(selection.workloads) or not all(map(objects.controller_of, selection.pods))
     return bool(selector and (ours or any(map(template_of, coming))) and not foreign)

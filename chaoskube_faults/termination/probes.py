@@ -2,6 +2,17 @@
 
 from collections import Counter
 
+from chaoskube_faults._activities.activity import probe
+from chaoskube_faults._activities.context import Context
+from chaoskube_faults._activities.findings import (
+    Finding,
+    Stopwatch,
+    counted,
+    nothing_matches,
+    settle,
+    settle_selection,
+    some_of,
+)
 from chaoskube_faults._cluster import Json, Query, Resource, kube, objects, units
 from chaoskube_faults._cluster.permissions import needs
 from chaoskube_faults._cluster.workloads import (
@@ -22,17 +33,6 @@ from chaoskube_faults._inputs.values import (
     NamespaceOrAll,
     Seconds,
     Selector,
-)
-from chaoskube_faults._lifecycle.activity import probe
-from chaoskube_faults._lifecycle.context import Context
-from chaoskube_faults._lifecycle.findings import (
-    Finding,
-    Stopwatch,
-    counted,
-    nothing_matches,
-    settle,
-    settle_selection,
-    some_of,
 )
 
 from ._overflow import explain, overflows, stop_began

@@ -1,15 +1,22 @@
 """Finds an installed webhook, and where its calls really go."""
 
 import base64
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from chaoskube_faults._cluster import Api, Json, Query, kube, objects
 from chaoskube_faults._inputs import Missing, Refused, suggestion
+from chaoskube_shared.admission import Forward
 
 from ._rules import KINDS
 
 
-def find_webhooks(api: Api, name: str, kind: str | None) -> tuple[Json, list[Json]]:
+class Installed(NamedTuple):
+    configuration: Json
+    webhooks: list[Json]
+
+
+def find_webhooks(api: Api, name: str, kind: str | None) -> Installed:
     """A configuration, and those of its webhooks that `name` means: it may name either."""
     queries = [Query(resource, keep=dict) for word, resource in KINDS.items() if kind in (None, word)]
     configurations = [found for query in queries for found in query.list(api) if found.get("webhooks")]
@@ -21,20 +28,20 @@ def find_webhooks(api: Api, name: str, kind: str | None) -> tuple[Json, list[Jso
     if len(matches) > 1:
         both = " and ".join(objects.title_of(found) for found, _ in matches)
         raise Refused(f"name={name!r} fits {both}: give the configuration's name, and kind=mutating or validating")
-    return matches[0]
+    return Installed(*matches[0])
 
 
-def target_of(api: Api, webhook: Json) -> Json:
+def target_of(api: Api, webhook: Json) -> Forward:
     config = webhook["clientConfig"]
     authorities = base64.b64decode(config.get("caBundle", "")).decode("ascii", "ignore")
     if url := config.get("url"):
         if (host := urlsplit(url).hostname or "") in ("localhost", "::1") or host.startswith("127."):
             raise Refused(f"{webhook['name']} listens on the API server's own loopback, which no pod can reach.")
-        return {"url": url, "server_name": host, "authorities": authorities}
+        return Forward(url=url, server_name=host, authorities=authorities)
     name, ns, port = (config["service"][key] for key in ("name", "namespace", "port"))
     if not (service := api.find(kube.SERVICES.at(ns, name))):
         raise Missing(f"{webhook['name']} calls the Service {ns}/{name}, which does not exist.")
     # By address, so that the proxy needs no cluster DNS. Only a headless Service has none.
     address = service["spec"].get("externalName") or service["spec"]["clusterIP"].replace("None", f"{name}.{ns}.svc")
     url = f"https://{f'[{address}]' if ':' in address else address}:{port}{config['service'].get('path', '/')}"
-    return {"url": url, "server_name": f"{name}.{ns}.svc", "authorities": authorities}
+    return Forward(url=url, server_name=f"{name}.{ns}.svc", authorities=authorities)

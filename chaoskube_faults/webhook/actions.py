@@ -1,14 +1,19 @@
 """Faults of admission webhooks."""
 
+from dataclasses import replace
 from typing import Annotated, Literal
 
 from pydantic import Field
 
-from chaoskube_faults._cluster import ApiError, Json, kube, objects, units
+from chaoskube_faults._activities import guards
+from chaoskube_faults._activities.activity import fault
+from chaoskube_faults._activities.context import Context
+from chaoskube_faults._activities.findings import counted
+from chaoskube_faults._cluster import Json, kube, objects, units
 from chaoskube_faults._cluster.discovery import find_resource
 from chaoskube_faults._cluster.permissions import needs
 from chaoskube_faults._inputs import Refused
-from chaoskube_faults._inputs.selectors import EVERYTHING, LabelSelector
+from chaoskube_faults._inputs.selectors import EVERYTHING
 from chaoskube_faults._inputs.values import (
     ALL_NAMESPACES,
     Count,
@@ -22,13 +27,11 @@ from chaoskube_faults._inputs.values import (
     Whole,
     one_of,
 )
-from chaoskube_faults._lifecycle import FaultError, guards
-from chaoskube_faults._lifecycle.activity import fault
-from chaoskube_faults._lifecycle.admission import TO_ADMIT, Admission
-from chaoskube_faults._lifecycle.context import Context
-from chaoskube_faults._lifecycle.findings import counted
-from chaoskube_faults._lifecycle.plan import Objection, Plan, Strength, claim, delay_strength
-from chaoskube_faults._proxies.faultproxy.redirection import redirect_webhooks
+from chaoskube_faults._lifecycle.plan import Objection, Plan, Strength, delay_strength, reservation
+from chaoskube_faults._mechanisms.admission import TO_ADMIT, AdmissionProxy, host_of
+from chaoskube_shared.behaviours.forwarding import Forwarding
+from chaoskube_shared.behaviours.latency import Latency, Outcome
+from chaoskube_shared.lines import Totals
 
 from ._existing import find_webhooks, target_of
 from ._rules import KINDS, Kind, Operation, to_failing_closed
@@ -36,7 +39,6 @@ from ._rules import KINDS, Kind, Operation, to_failing_closed
 __all__ = ["delay_existing_webhook", "inject_webhook_latency"]
 
 _Policy = Literal["Ignore", "Fail"]
-_Outcome = Literal["allow", "hang", "error", "deny", "expired-certificate"]
 _TO_ADD_WEBHOOKS = TO_ADMIT | needs("cluster", "create patch delete", *KINDS.values())
 _NO_CALL = "The API server never called the webhook. Create or change a selected object during the fault."
 
@@ -54,7 +56,7 @@ def inject_webhook_latency(
     operations: Annotated[Several[Operation], Field(min_length=1)] = ("CREATE",),
     label_selector: Selector = EVERYTHING,
     kind: Kind = "mutating",
-    outcome: Annotated[_Outcome, one_of(_Outcome)] = "allow",
+    outcome: Annotated[Outcome, one_of(Outcome)] = "allow",
     jitter: Seconds = 0,
     share: Share = 1,
     seed: Whole = 0,
@@ -79,27 +81,34 @@ def inject_webhook_latency(
     objections += [Objection("cluster-wide", f"{each} are in no namespace") for each in served if not each.namespaced]
     if failure_policy == "Fail" or outcome == "deny":
         objections += to_failing_closed(rules)
-    admission = Admission(ctx.new_site(), KINDS[kind])
+    site = ctx.new_site()
+    behaviour = Latency(
+        delay=delay or 0,
+        jitter=jitter,
+        share=share,
+        seed=seed,
+        outcome=outcome,
+        expired_host=host_of(site, expired=True),
+    )
+    proxy, namespaces = AdmissionProxy(site, behaviour, KINDS[kind]), guards.namespace_selector(ctx, ns)
     shared: Json = {"timeoutSeconds": int(timeout), "failurePolicy": failure_policy, "expired": expired}
-    webhooks = [
-        admission.webhook(f"latency-{number}", rules, guards.namespace_selector(ctx, ns), label_selector, **shared)
-        for number in range(1, count + 1)
-    ]
+    for number in range(1, count + 1):
+        proxy.add_webhook(f"latency-{number}", rules, namespaces, label_selector, **shared)
+
+    def calls(totals: list[Totals]) -> list[Strength]:
+        return [Strength(asked=outcome, measured=counted(proxy.count(totals), "call"))]
+
     timed = delay is not None and outcome not in ("hang", "expired-certificate")
     effect = f"{outcome} after {units.format_seconds(delay or 0)}" if timed else outcome
     targets = [f"{'/'.join(verbs)} {each} in {ns} {label_selector}".strip() for each in served]
-    return admission.plan(
-        webhooks,
+    return Plan(
+        mechanism=proxy,
         summary=f"{counted(count, f'{kind} webhook')} ({effect}; timeout {timeout:g}s, {failure_policy}) on "
         + ", ".join(targets),
         duration=duration,
         targets=targets,
         objections=objections,
-        rules={"behaviour": "latency", "delay": delay or 0, "jitter": jitter, "share": share, "seed": seed}
-        | {"outcome": outcome, "expired_host": admission.host(expired=True)},
-        strength=delay_strength(delay or 0, jitter)
-        if timed
-        else lambda totals: [Strength(outcome, counted(sum(proxy["hits"] for proxy in totals), "call"))],
+        strength=delay_strength(delay or 0, jitter) if timed else calls,
         if_no_hits=_NO_CALL,
     )
 
@@ -123,38 +132,24 @@ def delay_existing_webhook(
     """
     configuration, webhooks = find_webhooks(ctx.api, name, kind)
     resource = next(found for found in KINDS.values() if found.kind == configuration["kind"])
-    title, admission = objects.name_of(configuration), Admission(ctx.new_site(), resource)
     one_ns = None if ns == ALL_NAMESPACES else ns
     # A webhook has a reach of its own, so on a small cluster that alone is no cluster-wide selection.
     objections = list(guards.of_namespace(ctx, ns or ALL_NAMESPACES) if ns or guards.is_large(ctx) else ())
     closed = [rule for hook in webhooks if hook["failurePolicy"] == "Fail" for rule in hook.get("rules", ())]
-    # The proxy's successor must be admitted while the proxy is dead.
-    exclusion = LabelSelector.parse(f"{guards.NAME_LABEL}!={admission.site.namespace}").to_api()["matchExpressions"][0]
-    step: Json = {
-        "op": "restore-webhooks",
-        "path": resource.at(name=title),
-        "managed_fields": configuration["metadata"].get("managedFields", []),
-        "webhooks": {
-            hook["name"]: {
-                "original": hook["clientConfig"],
-                "ours": admission.client_config(f"/forward/{number}"),
-                "exclusion": None if exclusion in hook["namespaceSelector"].get("matchExpressions", ()) else exclusion,
-            }
-            for number, hook in enumerate(webhooks)
-        },
-    }
-
-    def switch() -> None:
-        try:
-            redirect_webhooks(ctx.api, step)
-        except (ValueError, ApiError) as error:
-            raise FaultError(f"Cannot redirect {title}: {error}") from error
-
-    return admission.plan(
-        [],
-        switch=switch,
-        first_undo=[step],
-        grants=needs("cluster", "get list watch patch", resource, name=title),
+    site = ctx.new_site()
+    behaviour = Forwarding(
+        targets=[target_of(ctx.api, hook) for hook in webhooks],
+        ns=one_ns,
+        spared=[*guards.spared_namespaces(ctx), site.namespace],
+        delay=delay,
+        jitter=jitter,
+        share=share,
+        seed=seed,
+    )
+    proxy = AdmissionProxy(site, behaviour, resource)
+    proxy.rules = replace(behaviour, redirection=proxy.redirect(configuration, webhooks))
+    return Plan(
+        mechanism=proxy,
         summary=f"{name} answers {units.format_seconds(delay)} later for {one_ns or 'every namespace'}",
         duration=duration,
         targets=[f"{hook['name']} in {objects.title_of(configuration)}" for hook in webhooks],
@@ -164,10 +159,7 @@ def delay_existing_webhook(
             for hook in webhooks
             if delay + jitter >= hook["timeoutSeconds"]
         ],
-        exclusive=claim(resource.kind, None, EVERYTHING, configuration=[title]),
-        rules={"behaviour": "forwarding", "delay": delay, "jitter": jitter, "share": share, "seed": seed}
-        | {"ns": one_ns, "spared": [*guards.spared_namespaces(ctx), admission.site.namespace], "redirection": step}
-        | {"targets": [target_of(ctx.api, hook) for hook in webhooks]},
+        exclusive=reservation(resource.kind, None, EVERYTHING, configuration=[objects.name_of(configuration)]),
         strength=delay_strength(delay, jitter),
         if_no_hits=_NO_CALL,
     )

@@ -1,15 +1,22 @@
 """Probes for admission."""
 
+from chaoskube_faults._activities.activity import probe
+from chaoskube_faults._activities.context import Context
+from chaoskube_faults._activities.findings import (
+    Finding,
+    Stopwatch,
+    counted,
+    nothing_matches,
+    settle_selection,
+    some_of,
+)
+from chaoskube_faults._activities.manifests import canary_pod, load_manifests
 from chaoskube_faults._cluster import ApiError, Json, Query, kube, objects, units
 from chaoskube_faults._cluster.discovery import Served, find_kind, find_resource
 from chaoskube_faults._cluster.permissions import needs
 from chaoskube_faults._cluster.workloads import TO_READ_WORKLOADS, Selection, template_of
 from chaoskube_faults._inputs.selectors import EVERYTHING, LabelSelector
 from chaoskube_faults._inputs.values import Duration, Namespace, Seconds, Selector, Text
-from chaoskube_faults._lifecycle.activity import probe
-from chaoskube_faults._lifecycle.context import Context
-from chaoskube_faults._lifecycle.findings import Finding, Stopwatch, counted, nothing_matches, settle_selection, some_of
-from chaoskube_faults._lifecycle.scene import canary_pod, load_manifests
 
 from ._rules import DEADLINE, KINDS, Operation, takes_in
 
@@ -29,7 +36,7 @@ def admitted_within(
     It sends a pod of the selected workload, or a minimal pod with the selector's labels, or `manifest`'s first object.
     """
     if manifest:
-        body = load_manifests([manifest], ctx.session.folders, ctx.configuration)[0]
+        body = load_manifests([manifest], ctx.run.folders, ctx.configuration)[0]
     else:
         body = _sample_pod(ctx, ns, label_selector)
     served = find_kind(ctx.api, body)
@@ -106,7 +113,8 @@ def webhook_timeouts_fit(
     worst = sorted(timeouts("mutating") + sorted(timeouts("validating"))[-1:], reverse=True)
     total = sum(seconds for seconds, _ in worst)
     message = f"webhooks can hold {operation} {served} in {ns} for {total}s"
-    message += f": {some_of([f'{name} {seconds}s' for seconds, name in worst])}" * bool(worst)
+    if worst:
+        message += f": {some_of([f'{name} {seconds}s' for seconds, name in worst])}"
     return Finding(total < limit, message, total, limit, symptom=None if total < limit else "admission")
 
 

@@ -1,13 +1,16 @@
-"""Temporary objects for an experiment to act on."""
+"""What happens to workloads, and temporary ones for an experiment to act on."""
 
+from chaoskube_faults._activities.activity import Work, action
+from chaoskube_faults._activities.context import Context
+from chaoskube_faults._activities.manifests import load_manifests, objections_to
 from chaoskube_faults._cluster import objects
 from chaoskube_faults._inputs import Refused
 from chaoskube_faults._inputs.values import Namespace, Several, Text
-from chaoskube_faults._lifecycle.activity import Work, action
-from chaoskube_faults._lifecycle.context import Context
-from chaoskube_faults._lifecycle.scene import TO_SET_SCENES, Scene, load_manifests, objections_to
+from chaoskube_faults._lifecycle.scene import TO_SET_SCENES
 
-__all__ = ["create_workloads"]
+from ._quota import exhaust_quota
+
+__all__ = ["create_workloads", "exhaust_quota"]
 
 
 @action(TO_SET_SCENES)
@@ -16,12 +19,12 @@ def create_workloads(ctx: Context, manifests: Several[Text], ns: Namespace = "de
 
     `${name}` in a manifest stands for that value of the experiment's configuration.
     """
-    if not (found := load_manifests(manifests, ctx.session.folders, ctx.configuration)):
+    if not (found := load_manifests(manifests, ctx.run.folders, ctx.configuration)):
         raise Refused("create_workloads: manifests is empty")
     return Work(
         summary=f"create {', '.join(manifests)}",
         objections=objections_to(ctx, found, ns),
         creates=[objects.title_of(item) for item in found],
         manifests=found,
-        do=lambda: {"created": Scene.of(ctx).add(found, ns)},
+        do=lambda: {"created": ctx.scene.add(found, ns)},
     )

@@ -1,20 +1,34 @@
 """Steady-state probes for pods."""
 
+from chaoskube_faults._activities.activity import probe
+from chaoskube_faults._activities.context import Context
+from chaoskube_faults._activities.findings import Finding, Stopwatch, counted, nothing_matches, settle_selection
+from chaoskube_faults._activities.readiness import await_ready, await_recovery
 from chaoskube_faults._cluster import Json, objects, pulls, units
 from chaoskube_faults._cluster.readiness import Cause, Diagnosis
-from chaoskube_faults._cluster.workloads import TO_READ_WORKLOADS, Selection
+from chaoskube_faults._cluster.workloads import TO_READ_WORKLOADS, Selection, selection_name
 from chaoskube_faults._inputs.selectors import EVERYTHING
+from chaoskube_faults._inputs.toolkit import Values
 from chaoskube_faults._inputs.values import Count, Duration, Namespace, Percentile, Seconds, Selector
-from chaoskube_faults._lifecycle.activity import probe
-from chaoskube_faults._lifecycle.context import Context
-from chaoskube_faults._lifecycle.findings import Finding, Stopwatch, counted, nothing_matches, settle_selection
-from chaoskube_faults._lifecycle.readiness import await_ready
-from chaoskube_faults._proxies.faultproxy import samples
+from chaoskube_shared import samples
 
 __all__ = ["pods_ready", "pods_start_within"]
 
 
-@probe(TO_READ_WORKLOADS)
+def _matches_nothing(ctx: Context, given: Values) -> str | None:
+    """No obstacle, because the probe waits for a workload that is yet to come."""
+    ns, selector = given["ns"], given["label_selector"]
+    if ctx.run.upcoming or Selection.read(ctx.api, ns, selector):
+        return None
+    return f"Nothing matches {selection_name(ns, selector)}, so the run would be inconclusive."
+
+
+def _recovery(ctx: Context, given: Values) -> Finding:
+    limit = max(ctx.settings.recovery_timeout, given["within"])
+    return await_recovery(ctx, given["ns"], given["label_selector"], limit, given["at_least"])
+
+
+@probe(TO_READ_WORKLOADS, forewarning=_matches_nothing, recovery=_recovery)
 def pods_ready(
     ctx: Context,
     ns: Namespace = "default",
@@ -63,7 +77,9 @@ def pods_start_within(
         cause = Cause("")
         if not ok and pods:
             cause = _cause(max(pods, key=lambda pod: _start_up_time(pod, now)), Diagnosis(selection, events, now))
-        message += cause.text + f"; {counted(selection.missing, 'pod')} not created" * bool(selection.missing)
+        message += cause.text
+        if selection.missing:
+            message += f"; {counted(selection.missing, 'pod')} not created"
         return Finding(ok, message, measured, limit, symptom=cause.symptom, final=ok or measured > limit)
 
     return settle_selection(ctx.api, ns, label_selector, judge, limit + 2)

@@ -1,5 +1,1 @@
-"""What runs in a proxy pod.
-
-The runner imports the modules that need no mitmproxy (`kube`, `view`, `record`, `undo` and a few more), so that a
-fault is undone by the same code wherever that happens. Imports inside this package are relative for that reason.
-"""
+"""What runs only in a proxy pod. It imports the standard library, `chaoskube_shared`, and what mitmproxy brings."""

@@ -5,26 +5,22 @@ import time
 from collections.abc import Callable
 from typing import Protocol
 
-from .kube import CLUSTER_ROLES, Api, ApiError, Json, tolerating
-from .objects import is_terminating
-from .record import SILENCE_SECONDS, Record, heartbeat_of, pending_proxies, release, scene_name
-from .undo import NotYet, run_steps
-from .view import RETRY_SECONDS, Query, View
-
-ON_TIME = "its duration ran out"
-ASKED = "someone ran cleanup, or deleted its record"
-SILENT = "the runner's heartbeat stopped"
-_TERMINATED = "its proxy pod was told to stop"
-KILLED = "its proxy was killed"
+from chaoskube_shared.kube import CLUSTER_ROLES, Api, ApiError, tolerating
+from chaoskube_shared.lines import ASKED, KILLED, ON_TIME, SILENT, TERMINATED, Line
+from chaoskube_shared.objects import is_terminating
+from chaoskube_shared.record import SILENCE_SECONDS, Heartbeat, Record, pending_proxies, release, scene_name
+from chaoskube_shared.stored import Fields
+from chaoskube_shared.undo import NotYet, take_steps
+from chaoskube_shared.view import RETRY_SECONDS, Query, View
 
 
 class Guarded(Protocol):
-    def arm(self, rules: Json) -> None: ...
-    def change(self, rules: Json) -> None: ...
+    def arm(self, rules: Fields) -> None: ...
+    def change(self, rules: Fields) -> None: ...
     def disturbance(self) -> str | None: ...
-    def lift(self, rules: Json) -> list[str]: ...
+    def lift(self, rules: Fields) -> list[str]: ...
     def drain(self) -> None: ...
-    def emit(self, event: str, **fields: object) -> None: ...
+    def emit(self, line: Line) -> None: ...
 
 
 class Guardian:
@@ -37,12 +33,12 @@ class Guardian:
 
     def run(self) -> None:
         # The service account's binding may take a moment to count, or the API server may be away.
-        if not (owner := self._persist(lambda: self._api.find(CLUSTER_ROLES.at(name=self._name)))):
+        if not (anchor := self._persist(lambda: self._api.find(CLUSTER_ROLES.at(name=self._name)))):
             return
-        self._record = Record.of(owner)
+        self._record = Record.of(anchor)
         try:
             # A fault is armed only once its proxies run, so one that finds it armed replaces a dead one.
-            reason = KILLED if pending_proxies(owner) else self._serve()
+            reason = KILLED if pending_proxies(anchor) else self._serve()
         except (OSError, ValueError, ApiError) as error:
             reason = f"its proxy failed: {error}"
         self._end(reason)
@@ -51,46 +47,50 @@ class Guardian:
         rules, beat = None, None
         heard = deadline = time.monotonic()
         with View(self._api, Query.named(CLUSTER_ROLES, self._name)) as view:
-            self._fault.emit("ready")
-            for (owners,) in view.states(float("inf"), tick=0.1):
-                if not owners or is_terminating(owners[0]):
+            self._fault.emit(Line("ready"))
+            for (anchors,) in view.states(float("inf"), tick=0.1):
+                if not anchors or is_terminating(anchors[0]):
                     return ASKED
                 if self.terminated.is_set():
-                    return _TERMINATED
+                    return TERMINATED
                 now = time.monotonic()  # only our own clock is used: the runner's may differ
-                if (latest := heartbeat_of(owners[0])) != beat:
-                    beat, heard, deadline = latest, now, now + latest["left"]
-                    self._record = Record.of(owners[0])
+                if (latest := Heartbeat.of(anchors[0])) != beat:
+                    beat, heard, deadline = latest, now, now + latest.left
+                    self._record = Record.of(anchors[0])
                 if now - heard > SILENCE_SECONDS:
                     return SILENT
-                if now >= deadline and beat and beat["counting"]:
+                if now >= deadline and beat and beat.counting:
                     return ON_TIME
-                if pending_proxies(owners[0]) and self._record.rules != rules:
+                if pending_proxies(anchors[0]) and self._record.rules != rules:
                     (self._fault.arm if rules is None else self._fault.change)(self._record.rules)
                     rules = self._record.rules
-                    self._fault.emit("armed", revision=rules.get("revision", 0))
+                    self._fault.emit(Line("armed", revision=rules.get("revision", 0)))
                 if rules is not None and (disturbance := self._fault.disturbance()):
                     return disturbance
         raise AssertionError("an endless wait ended")
 
     def _end(self, reason: str) -> None:
-        self._fault.emit("ending", reason=reason)
-        notes = set(self._fault.lift(self._record.rules))  # first, because it needs no API server
-        if reason == SILENT:
-            self._persist(lambda: self._delete(CLUSTER_ROLES.at(name=scene_name(self._record.run))))
-        self._persist(lambda: self._delete(self._record.path))
-        undone = self._persist(lambda: self._undo(notes))
+        self._fault.emit(Line("ending", reason=reason))
+        notes: set[str] = set()
+        try:
+            notes.update(self._fault.lift(self._record.rules))  # first, because it needs no API server
+        finally:  # if that fails, its successor tries again, and the rest need not wait for it
+            if reason == SILENT:
+                self._persist(lambda: self._delete(CLUSTER_ROLES.at(name=scene_name(self._record.run))))
+            self._persist(lambda: self._delete(self._record.path))
+            undone = self._persist(lambda: self._undo(notes))
         self._fault.drain()
-        self._fault.emit("ended", notes=sorted(notes))
+        self._fault.emit(Line("ended", notes=sorted(notes)))
         if undone:
             self._persist(lambda: release(self._api, self._record, self._index))
 
     def _undo(self, notes: set[str]) -> bool:
-        run_steps(self._api, self._record.undo, notes)
-        return True
+        """False if a newer release must finish the work."""
+        take_steps(self._api, self._record.undo, notes)
+        return not self._record.beyond_us
 
     def _delete(self, path: str) -> None:
-        with tolerating(401, 403):  # our permissions went with the owner
+        with tolerating(401, 403):  # our permissions went with the anchor
             self._api.delete(path)
 
     def _persist[T](self, attempt: Callable[[], T]) -> T | None:
@@ -99,7 +99,7 @@ class Guardian:
             try:
                 return attempt()
             except (ApiError, NotYet) as error:
-                self._fault.emit("retrying", error=str(error))
+                self._fault.emit(Line("retrying", error=str(error)))
                 if self.terminated.is_set() and isinstance(error, ApiError) and error.status in (401, 403):
                     return None
                 time.sleep(RETRY_SECONDS)

@@ -6,20 +6,31 @@ import random
 import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 
 from chaoskube_faults._cluster import kube, objects
-from chaoskube_faults._proxies.faultproxy.replacement import CARRIER_LABEL, evict
 from chaoskube_faults._sandbox import control_plane
 from chaoskube_faults.actions import lift_faults
 from chaoskube_faults.node.probes import nodes_healthy
 from chaoskube_faults.registry.actions import throttle_registry
 from chaoskube_faults.webhook.actions import inject_webhook_latency
 from chaoskube_faults.workload.probes import pods_ready
+from chaoskube_shared.replacement import CARRIER_LABEL, evict
 from support.cluster import PROXIES, REGISTRY, Cluster, eventually, on
-from support.commands import ROOT, activity, cli, experiment, read_until, results_in, run, saved, shell, start
+from support.commands import (
+    ROOT,
+    activity,
+    cli,
+    experiment,
+    kill_machine,
+    read_until,
+    results_in,
+    run,
+    saved,
+    shell,
+    start,
+)
 
 FAMILIES = ("registry", "webhook", "storage", "termination")
 WAYS = ("SIGINT", "SIGTERM", "SIGHUP", "SIGKILL", "machine")
@@ -38,15 +49,6 @@ def method_for(family, ns):
             churn,
         ],
     }[family]
-
-
-def kill_machine(runner):
-    """The runner and its watchdog, as when a CI job's machine is lost."""
-    runner.send_signal(signal.SIGSTOP)
-    for children in Path(f"/proc/{runner.pid}/task").glob("*/children"):
-        for child in children.read_text().split():
-            os.kill(int(child), signal.SIGKILL)
-    runner.kill()
 
 
 def effects(cluster):
@@ -97,30 +99,6 @@ def test_a_signal_does_not_wait_for_the_pause_after_its_activity(cluster, ns, tm
     assert objects.epoch(cut["start"]) - objects.epoch(paused["end"]) >= 1
 
 
-def test_all_families_end_by_themselves_when_the_runners_machine_is_lost(cluster, ns, tmp_path, monkeypatch):
-    monkeypatch.delenv("CHAOSKUBE_PROXY_NAMESPACE")
-    cluster.workload()
-    cluster.ready()
-    before = effects(cluster)
-    method = [step for family in reversed(FAMILIES) for step in method_for(family, ns)]
-    method.append(activity("node.probes.nodes_healthy", "wait") | {"pauses": {"after": 300}})
-    scene = {"manifests": "manifests/web.yaml", "ns": ns}
-    runner = start("run", saved(tmp_path, experiment(*method, control=scene)))
-    read_until(runner, "Method: wait")
-    faults = json.loads(cli("status", "--json"))["faults"]
-    assert sorted(fault["state"] for fault in faults) == ["in force"] * 4 + ["temporary"]
-    assert effects(cluster)[1] != before[1]
-    kill_machine(runner)
-    runner.communicate()
-    eventually(lambda: effects(cluster), before)
-    eventually(cluster.ours, [])
-
-
-def kill_container(cluster, pod):
-    container = pod["status"]["containerStatuses"][0]["containerID"].partition("//")[2]
-    cluster.on_node(int(pod["spec"]["nodeName"][-1]), f"ctr -n k8s.io tasks kill --signal 9 {container}")
-
-
 @pytest.mark.parametrize("how", ["killed", "evicted"])
 def test_a_fault_ends_early_when_its_proxy_dies(cluster, ns, how):
     before = effects(cluster)
@@ -129,7 +107,7 @@ def test_a_fault_ends_early_when_its_proxy_dies(cluster, ns, how):
         throttle_registry(REGISTRY, "1KiB/s", node_selector=on(1)),
     ]
     for pod in Cluster(cluster.sandbox, PROXIES).list(kube.PODS, "chaoskube-faults/proxy"):
-        kill_container(cluster, pod) if how == "killed" else evict(cluster.api, pod)
+        cluster.signal(pod, 9) if how == "killed" else evict(cluster.api, pod)
     eventually(lambda: effects(cluster), before)
     eventually(cluster.ours, [])
     assert [fault["ended_early"] for fault in faults] == [True, True]
@@ -142,15 +120,7 @@ def test_cleanup_needs_no_runner_and_no_proxy_and_touches_only_what_is_ours(clus
     read_until(runner, "1 mutating webhook")
     kill_machine(runner)
     runner.communicate()
-    proxies = Cluster(cluster.sandbox, PROXIES)
-    pods = proxies.list(kube.PODS, "chaoskube-faults/proxy")
-    cluster.api.delete(kube.JOBS.at(PROXIES), propagationPolicy="Orphan")
-    proxies.until(kube.JOBS, lambda jobs: not jobs)
-    for pod in pods:
-        container = pod["status"]["containerStatuses"][0]["containerID"].partition("//")[2]
-        cluster.on_node(int(pod["spec"]["nodeName"][-1]), f"ctr -n k8s.io tasks kill --signal 19 {container}")
-    cluster.api.delete(kube.PODS.at(PROXIES), gracePeriodSeconds=1)  # stopped, so they cannot act on SIGTERM
-    proxies.until(kube.PODS, lambda found: not found)
+    Cluster(cluster.sandbox, PROXIES).freeze_and_remove_pods()
     assert effects(cluster)[1] != before[1]
     lookalike = {"metadata": {"name": ns, "labels": {"app.kubernetes.io/managed-by": "chaoskube-faults"}}}
     cluster.api.create(kube.CLUSTER_ROLES, lookalike)
@@ -164,8 +134,8 @@ def test_cleanup_needs_no_runner_and_no_proxy_and_touches_only_what_is_ours(clus
 
 
 def test_version_1_records_are_shown_and_undone(cluster):
-    for owner in json.loads((ROOT / "tests/formats/v1/records.json").read_text()):
-        cluster.api.create(kube.CLUSTER_ROLES, owner)
+    for anchor in json.loads((ROOT / "tests/formats/v1/records.json").read_text()):
+        cluster.api.create(kube.CLUSTER_ROLES, anchor)
     shown = [(fault["action"], fault["started_by"]) for fault in json.loads(cli("status", "--json"))["faults"]]
     assert shown == [("throttle_registry", "ci@runner"), ("inject_grace_period", "ci@runner")]
     assert cli("cleanup").count("Removed") == 2

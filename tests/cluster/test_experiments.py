@@ -1,14 +1,12 @@
 """Every shipped experiment shows its incident's real symptom, under exactly the role that `rbac` prints for it."""
 
 import json
-import os
-from pathlib import Path
 
 import pytest
 
+from chaoskube_faults._families import WITH_FAULTS
 from chaoskube_faults._runs.experiment import shipped_experiments
-from chaoskube_faults._runs.roles import FAMILIES
-from support.cluster import Cluster, eventually
+from support.cluster import eventually
 from support.commands import ROOT, chaos_run, cli, results_in
 
 
@@ -93,32 +91,19 @@ def rate_limit(result):
     assert result["recovery"]["ok"]
 
 
+def quota_full(result):
+    assert any("exceeded quota" in text for text in warnings(result, "FailedCreate").values())
+    assert result["faults"][0]["hits"] == 1
+
+
 def game_day(result):
     assert [fault["hits"] > 0 for fault in result["faults"]] == [True] * 4
-
-
-@pytest.fixture
-def least_privilege(cluster, tmp_path):
-    """Gives the environment of a service account that has the role for some families, and no other."""
-    default, applied = Cluster(cluster.sandbox), []
-
-    def environment(families):
-        applied.append(cli("rbac", *families, "-n", "default", "--proxy-namespace", "test-rbac-" + cluster.ns))
-        Cluster(cluster.sandbox, "").kubectl("apply", "-f-", stdin=applied[0])
-        config = json.loads(Path(os.environ["KUBECONFIG"]).read_text())
-        token = default.kubectl("create", "token", "chaoskube-faults", "-n", "test-rbac-" + cluster.ns)
-        config["users"][0]["user"] = {"token": token.strip()}
-        (tmp_path / "kubeconfig").write_text(json.dumps(config))
-        return {"KUBECONFIG": str(tmp_path / "kubeconfig"), "CHAOSKUBE_PROXY_NAMESPACE": "test-rbac-" + cluster.ns}
-
-    yield environment
-    Cluster(cluster.sandbox, "").kubectl("delete", "--wait=false", "-f-", stdin=applied[0])
 
 
 @pytest.mark.parametrize("name", shipped_experiments())
 def test_shows_its_symptom_and_leaves_the_cluster_as_it_was(name, cluster, least_privilege, tmp_path):
     tags = json.loads(shipped_experiments()[name].read_text())["tags"]
-    environment = least_privilege([family for family in FAMILIES if family in tags])
+    environment = least_privilege([family for family in WITH_FAULTS if family in tags])
     if name != "rate-limit":  # waiting out the pull back-off once is enough
         environment["CHAOSKUBE_RECOVERY_TIMEOUT"] = "60" if name == "slow-pull" else "0"
     before, containers = cluster.everything(), cluster.containers()

@@ -7,14 +7,16 @@ from pathlib import Path
 import pytest
 
 from chaoskube_faults._cluster import kube
+from chaoskube_faults._cluster.connect import connect
 from chaoskube_faults._cluster.workloads import CONTROLLERS
+from chaoskube_faults._runs.overview import Overview
 from chaoskube_faults.node.probes import nodes_healthy
 from chaoskube_faults.registry import probes as registry
 from chaoskube_faults.storage import probes as storage
 from chaoskube_faults.termination import probes as termination
 from chaoskube_faults.webhook import probes as webhook
 from chaoskube_faults.workload.probes import pods_ready, pods_start_within
-from support.cluster import on, said
+from support.cluster import eventually, on, said
 from support.commands import activity, experiment, run
 
 NEVER_READY = {"readinessProbe": {"exec": {"command": ["false"]}, "periodSeconds": 1}}
@@ -151,3 +153,18 @@ def test_secrets_choose_the_cluster_as_they_do_for_chaostoolkit_kubernetes(clust
     assert [probe["crashed"] for probe in result["probes"]] == [False] * 3
     reports = [file for file in tmp_path.iterdir() if file.name != "experiment.json"]
     assert not [file.name for file in reports if token in file.read_text()]
+
+
+def test_the_live_view_holds_nothing_of_pods_that_have_gone(cluster, ns):
+    def churn(names):
+        for name in names:
+            cluster.pod(f"pod-{name}", schedulerName="none")
+            cluster.api.delete(kube.PODS.at(ns, f"pod-{name}"))
+        cluster.pod("last", schedulerName="none", app=f"after-{name}")
+        eventually(lambda: overview.counts("Pod"), {"Pending": 1})
+        cluster.api.delete(kube.PODS.at(ns, "last"))
+        eventually(lambda: overview.counts("Pod"), {})
+        return repr([vars(overview), *(vars(view) for view in overview._watched)]).count("pod-")
+
+    with Overview(connect(), [ns]) as overview:
+        assert churn(range(30)) == 0

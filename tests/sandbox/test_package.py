@@ -15,8 +15,12 @@ def test_the_wheel_runs_a_shipped_experiment_by_name(tmp_path):
     uv("build", "--python", sys.executable, "--out-dir", tmp_path, ROOT)  # the wheel is built from the sdist
     (wheel,) = tmp_path.glob("*.whl")
     names = zipfile.ZipFile(wheel).namelist()
-    assert {name.partition("/")[0] for name in names if ".dist-info/" not in name} == {"chaoskube_faults"}
-    assert {"chaoskube_faults/py.typed", "chaoskube_faults/_proxies/registry_addon.py"} <= set(names)
+    assert {name.partition("/")[0] for name in names if ".dist-info/" not in name} == {
+        "chaoskube_faults",
+        "chaoskube_shared",
+    }
+    addon = {"chaoskube_faults/_proxies/registry_addon.py", "chaoskube_faults/_proxies/chaoskube_shared/kube.py"}
+    assert {"chaoskube_faults/py.typed", *addon} <= set(names)
     uv("venv", "--python", sys.executable, "venv")
     uv("pip", "install", "--python", "venv", "--constraint", ROOT / "constraints.txt", wheel)
 

@@ -20,3 +20,22 @@ def test_each_call_waits_and_gets_its_own_answer(tmp_path):
         assert proxy.stop()["hits"] == 8
     assert list(answers) == [{"uid": uid, "allowed": True} for uid in range(8)]
     assert min(end - start for start, end in zip(began, ended, strict=True)) >= 2
+
+
+def review(proxy, **request):
+    content = {"apiVersion": "admission.k8s.io/v1", "request": {"uid": "1", **request}}
+    return urllib3.request("POST", f"http://127.0.0.1:{proxy.port}/", json=content, timeout=60)
+
+
+def test_rules_take_units_as_the_actions_do(tmp_path):
+    with admission_proxy({"outcome": "deny", "share": "50%"}, tmp_path) as proxy:
+        assert 10 < sum(review(proxy).json()["response"]["allowed"] for _ in range(40)) < 30
+
+
+def test_a_bug_in_a_behaviour_is_logged_and_is_not_blamed_on_the_caller(tmp_path):
+    with admission_proxy({"behaviour": "grace", "seconds": 1}, tmp_path) as proxy:
+        answer = review(proxy, object={"data": "open-sesame"})  # it expects a pod
+        proxy.stop()
+    assert (answer.status, b"chaoskube-faults has a bug: KeyError" in answer.data) == (500, True)
+    assert '"event": "bug"' in proxy.log
+    assert "open-sesame" not in proxy.log

@@ -110,6 +110,13 @@ def test_a_blob_breaks_at_the_same_byte_when_it_is_resumed(behind, failure, erro
         assert failure == "reset" or f"({5000 - start} bytes read" in str(broken.value)
 
 
+def test_rules_take_units_as_the_actions_do(behind):
+    body = get(behind({"failure": "corrupt", "after_bytes": "64KiB", "share": "100%", "times": "1"})).data
+    assert [at for at, (a, b) in enumerate(zip(body, BLOB, strict=True)) if a != b] == [65_536]
+    limited = get(behind({"failure": "rate-limited", "retry_after": "2m"}), "/v2/app/manifests/1")
+    assert limited.headers["Retry-After"] == "120"
+
+
 def test_corruption_changes_one_byte(behind):
     body = get(behind({"failure": "corrupt", "after_bytes": 70_000})).data
     assert [at for at, (a, b) in enumerate(zip(body, BLOB, strict=True)) if a != b] == [70_000]
@@ -161,7 +168,14 @@ def test_an_upstream_with_an_unknown_authority_gets_no_request(behind):
 
 
 @pytest.mark.parametrize(
-    ("rules", "cause"), [({"bandwidth": "512"}, "with its unit"), ({"failure": "stalls"}, "is not one of")]
+    ("rules", "cause"),
+    [
+        ({"bandwidth": "512"}, "with its unit"),
+        ({"failure": "stalls"}, "is not one of"),
+        ({"failure": "stall", "share": 50}, "with its sign"),
+        ({"failure": "stall", "times": "often"}, "times='often'"),
+        ({"failure": "stall", "after_byte": 1}, "after_byte is not one of"),
+    ],
 )
 def test_bad_rules_stop_mitmdump_and_are_quoted(tmp_path, rules, cause):
     process = launch("registry", "http://127.0.0.1:1@127.0.0.1:0", rules, tmp_path, "fault_port=0")

@@ -7,17 +7,17 @@ import time
 
 from chaoskube_faults._cluster import Query, View, kube, objects, record
 from chaoskube_faults._cluster.workloads import CONTROLLERS
-from chaoskube_faults._lifecycle import session
+from chaoskube_faults._lifecycle.run import Run
 from chaoskube_faults._sandbox.images import build_image, busybox_layer
 
 KUBERNETES = os.environ.get("TEST_KUBERNETES", "1.34")
 REGISTRY = "registry.sandbox.test"
 PROXIES = "proxies"
-_OURS = f"{record.MANAGED_BY}={record.MANAGER}"
+_OURS = f"{record.MANAGED_BY}={objects.MANAGER}"
 _KINDS = [
     *(kube.CLUSTER_ROLES, kube.CLUSTER_ROLE_BINDINGS, kube.MUTATING, kube.VALIDATING, kube.NAMESPACES, kube.PODS),
     *(kube.JOBS, kube.SERVICES, kube.SECRETS, kube.CONFIG_MAPS, kube.SERVICE_ACCOUNTS, kube.ROLES, kube.ROLE_BINDINGS),
-    *(kube.CLAIMS, *CONTROLLERS),
+    *(kube.CLAIMS, kube.QUOTAS, *CONTROLLERS),
 ]
 
 
@@ -31,7 +31,7 @@ def eventually(read, wanted, seconds=60):
 
 def said():
     """What the latest probe in this thread found."""
-    return session.current().last.note
+    return Run.of().last.note
 
 
 def on(node):
@@ -67,12 +67,19 @@ class Cluster:
     def pod(self, name, *arguments, app=None, **fields):
         return self.create(kube.PODS, name, {"app": app or name}, spec=pod_spec(*arguments, **fields))
 
-    def workload(self, name="web", replicas=1, resource=kube.DEPLOYMENTS, spec=(), annotations=None, **fields):
-        labels = {"app": name}
+    def workload(
+        self, name="web", replicas=1, resource=kube.DEPLOYMENTS, spec=(), annotations=None, labels=None, **fields
+    ):
+        labels = labels or {"app": name}
         template = {"metadata": {"labels": labels, "annotations": annotations}, "spec": pod_spec(**fields)}
         selector = labels if resource is kube.REPLICATION_CONTROLLERS else {"matchLabels": labels}
         count = {} if resource is kube.DAEMON_SETS else {"replicas": replicas}
         return self.create(resource, name, spec={"selector": selector, "template": template, **count, **dict(spec)})
+
+    def service(self, name="web", port=8080, **spec):
+        return self.create(
+            kube.SERVICES, name, spec={"selector": {"app": name}, "ports": [{"port": 80, "targetPort": port}], **spec}
+        )
 
     def list(self, resource, labels=None):
         return self._query(resource, labels).list(self.api)
@@ -104,6 +111,20 @@ class Cluster:
         for resource in (*CONTROLLERS, kube.PODS, kube.CLAIMS):
             self.api.delete(resource.at(self.ns))
         self.until(kube.PODS, lambda pods: not pods)
+
+    def signal(self, pod, number):
+        container = pod["status"]["containerStatuses"][0]["containerID"].partition("//")[2]
+        self.on_node(int(pod["spec"]["nodeName"][-1]), f"ctr -n k8s.io tasks kill --signal {number} {container}")
+
+    def freeze_and_remove_pods(self):
+        """For the proxies' namespace: they go with no chance to undo, and have no successor."""
+        pods = self.list(kube.PODS, "chaoskube-faults/proxy")
+        self.api.delete(kube.JOBS.at(self.ns), propagationPolicy="Orphan")
+        self.until(kube.JOBS, lambda jobs: not jobs)
+        for pod in pods:
+            self.signal(pod, 19)
+        self.api.delete(kube.PODS.at(self.ns), gracePeriodSeconds=1)
+        self.until(kube.PODS, lambda found: not found)
 
     def on_node(self, number, script):
         return self.sandbox.nodes[number - 1].machine.script(script)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -43,7 +44,7 @@ def saved(folder, content, name="experiment.json"):
 
 
 def start(*arguments, program="chaoskube-faults", env=None, **options):
-    quiet = ["--no-version-check", "--no-log-file", "--settings", os.devnull + ".none"] * (program == "chaos")
+    quiet = ["--no-version-check", "--no-log-file", "--settings", os.devnull + ".none"] if program == "chaos" else []
     pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT} | options
     command = [BIN / program, *quiet, *map(str, arguments)]
     return subprocess.Popen(command, env=os.environ | (env or {}), text=True, **pipes)
@@ -64,6 +65,15 @@ def read_until(process, text):
         if text in line:
             return line
     raise AssertionError(f"It ended without saying {text!r}:\n{''.join(seen)}")
+
+
+def kill_machine(runner):
+    """The runner and its watchdog, as when a CI job's machine is lost."""
+    runner.send_signal(signal.SIGSTOP)
+    for children in Path(f"/proc/{runner.pid}/task").glob("*/children"):
+        for child in children.read_text().split():
+            os.kill(int(child), signal.SIGKILL)
+    runner.kill()
 
 
 def results_in(folder):

@@ -40,7 +40,7 @@ def deviation(pods=1, text="pod"):
         times = [START, START + 1, START + 2 + number % 30, START + 40, START + 60]
         spans = zip(times, times[1:], ("scheduling", "queue", "download", "running"), strict=False)
         phases = [{"from": start, "to": end, "phase": phase} for start, end, phase in spans]
-        warnings = [{"at": START + 9, "reason": text, "message": text}] * (number % 7 == 0)
+        warnings = [{"at": START + 9, "reason": text, "message": text}] if number % 7 == 0 else []
         return {"kind": "pod", "name": f"{text}-{number}", "node": text, "phases": phases, "warnings": warnings}
 
     broken = BROKEN | {"activity": _READY | {"name": text}, "chaoskube": BROKEN["chaoskube"] | {"message": text}}

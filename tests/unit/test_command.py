@@ -130,7 +130,28 @@ def test_chaos_discover_lists_the_promised_activities_and_arguments(tmp_path):
     }
     for name, first in promised.items():
         assert arguments[f"chaoskube_faults.{name}"][: len(first.split())] == first.split()
-    sources = [
-        file.read_text() for name in ("actions", "probes") for file in ROOT.glob(f"chaoskube_faults/**/{name}.py")
+    sources = "".join(file.read_text() for file in ROOT.glob("chaoskube_faults/**/*.py"))
+    assert len(arguments) == len(re.findall(r"^@(fault|action|probe)\(", sources, re.MULTILINE))
+
+
+def test_rbac_takes_a_kinds_scope_from_its_definition_and_not_from_its_name(tmp_path):
+    def definition(kind, plural, scope):
+        spec = {"group": "example.test", "names": {"kind": kind, "plural": plural}, "scope": scope}
+        return {"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "spec": spec}
+
+    manifests = [definition("ClusterMouse", "clustermice", "Namespaced"), definition("Tenant", "tenants", "Cluster")]
+    manifests += [{"apiVersion": "example.test/v1", "kind": kind} for kind in ("ClusterMouse", "Tenant", "Unknown")]
+    manifests += [{"apiVersion": "storage.k8s.io/v1", "kind": "CSIDriver"}]
+    (tmp_path / "all.yaml").write_text(yaml.safe_dump_all(item | {"metadata": {"name": "a"}} for item in manifests))
+    path = saved(tmp_path, experiment(control={"manifests": "all.yaml"}))
+
+    result = CliRunner().invoke(main, ["rbac", "--experiment", str(path), "-n", "shop"])
+
+    roles = [item for item in yaml.safe_load_all(result.stdout) if "rules" in item]
+    allowed = {name: role["kind"] for role in roles for rule in role["rules"] for name in rule["resources"]}
+    assert [allowed[name] for name in ("clustermice", "tenants", "csidrivers")] == [
+        "Role",
+        "ClusterRole",
+        "ClusterRole",
     ]
-    assert len(arguments) == len(re.findall(r"^def [a-z]", "".join(sources), re.MULTILINE))
+    assert "defines Unknown" in result.stderr

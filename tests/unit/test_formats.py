@@ -7,7 +7,7 @@ import pytest
 from click.testing import CliRunner
 
 from chaoskube_faults._cli import main
-from chaoskube_faults._proxies.faultproxy.registry.chain import Chain
+from faultproxy.registry.chain import Chain
 from support.commands import ROOT, results_in, saved
 
 V1 = ROOT / "tests/formats/v1"

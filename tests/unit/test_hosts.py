@@ -10,8 +10,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from chaoskube_faults._proxies.faultproxy.registry import chain
-from chaoskube_faults._proxies.faultproxy.registry.hosts import own_folder, read_upstreams
+from faultproxy.registry import chain
+from faultproxy.registry.hosts import own_folder, read_upstreams
 
 MIRRORED = b'server = "https://a.test"\r\n[host."m.test/cache"]\r\ncapabilities = ["pull"] # \xc3\xa9'
 LAYOUTS = [{}, {"_default/hosts.toml": MIRRORED}, {"a.test/hosts.toml": MIRRORED}, {"a.test/ca.crt": b"pem"}]

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from chaoskube_faults._cluster import pulls
 from chaoskube_faults._inputs.selectors import LabelSelector
-from chaoskube_faults._lifecycle.plan import claim
+from chaoskube_faults._lifecycle.plan import reservation
 from chaoskube_faults._lifecycle.records import overlap
 from chaoskube_faults._runs.lanes import carve
 from chaoskube_faults.termination._overflow import explain, overflows, wrapped
@@ -79,7 +79,7 @@ def test_an_overlay_neither_adds_nor_loses_time(times, begin, end):
 )
 def test_faults_conflict_only_if_they_can_select_one_object(ns, selector, conflict):
     ours, theirs = (
-        claim("grace", "a", LabelSelector.parse("app=web")),
-        claim("grace", ns, LabelSelector.parse(selector)),
+        reservation("grace", "a", LabelSelector.parse("app=web")),
+        reservation("grace", ns, LabelSelector.parse(selector)),
     )
     assert overlap(*ours, *theirs) == conflict

@@ -1,23 +1,25 @@
 """mitmproxy's hooks for a registry fault."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 from mitmproxy import connection, ctx, http, tls
 from mitmproxy.addonmanager import Loader
 
-from ..base import FaultAddon
-from ..kube import Json
-from ..samples import Samples
+from chaoskube_shared.lines import Line, Totals
+from chaoskube_shared.registry_rules import BODY_FAILURES, ROUTE_CHECK, Pull, RegistryRules
+from chaoskube_shared.samples import Samples
+from chaoskube_shared.stored import Fields, read
+
+from ..addon import FaultAddon
 from . import failures
 from .budget import Budget
 from .chain import Chain
 from .hosts import Upstream
 from .pacer import Link, Pacer, Shape
 from .routing import HOP, VIA, Router, trust_for
-from .rules import BODY_FAILURES, ROUTE_CHECK, Pull, Rules
 
 # A node that has an image's layers still fetches its small config blob. Slowing only that proves nothing.
 _SMALLEST_HIT = 32 << 10
@@ -36,24 +38,24 @@ class Visit:
     to_registry: bool  # rather than to an older proxy
 
 
-class RegistryAddon(FaultAddon[Rules]):
+class RegistryAddon(FaultAddon[RegistryRules]):
     def __init__(self) -> None:
         super().__init__()
         self._chain: Chain | None = None
         self._pacer: Pacer | None = None
-        self._budget = Budget(lambda: self.rules.bandwidth if self.rules else None)
+        self._budget = Budget(lambda: self.rules.rate if self.rules else None)
         self._delays = Samples()
         self._challenges: dict[int, str] = {}
-        self._seen: Json = {"requests": 0}
+        self._seen = Totals()
 
     def load(self, loader: Loader) -> None:
         super().load(loader)
         loader.add_option("fault_port", int, 5000, "The loopback port that clients pull from, outside a cluster.")
 
-    def parse(self, rules: Json) -> Rules:
-        return Rules.parse(rules)
+    def parse(self, rules: Fields, *, strict: bool = False) -> RegistryRules:
+        return read(RegistryRules, rules, strict=strict)
 
-    async def on_arm(self, rules: Rules) -> None:
+    async def on_arm(self, rules: RegistryRules) -> None:
         server = ctx.master.addons.get("proxyserver")
         self._chain = self._chain_for(rules)
         if self._chain:
@@ -62,18 +64,17 @@ class RegistryAddon(FaultAddon[Rules]):
             mode = next(iter(server.servers)).mode
             authority = ctx.options.ssl_verify_upstream_trusted_ca
             origin = f"{mode.scheme}://{mode.address[0]}:{mode.address[1]}".removesuffix(":443")
-            upstreams = [
-                Upstream(origin=origin, authorities=[authority] * bool(authority), skip_verify=ctx.options.ssl_insecure)
-            ]
+            authorities = [authority] if authority else []
+            upstreams = [Upstream(origin=origin, authorities=authorities, skip_verify=ctx.options.ssl_insecure)]
         self._trusts = [trust_for(upstream) for upstream in upstreams]
         self._router = Router(rules.registry, upstreams)
         self._chooser = failures.Chooser(rules.seed)
         self._pacer = Pacer(("127.0.0.1", server.listen_addrs()[0][1]))
         wanted_port = 0 if self._chain else ctx.options.fault_port
-        self._seen["ports"] = ports = [await self._pacer.listen(index, wanted_port) for index in range(len(upstreams))]
-        self._seen["routed"] = bool(self._chain and self._chain.join(upstreams, ports))
+        ports = [await self._pacer.listen(index, wanted_port) for index in range(len(upstreams))]
+        self._seen = Totals(ports=ports, routed=bool(self._chain and self._chain.join(upstreams, ports)))
 
-    async def on_lift(self, rules: Rules) -> list[str]:
+    async def on_lift(self, rules: RegistryRules) -> list[str]:
         chain = self._chain_for(rules)
         return chain.leave() if chain else []
 
@@ -83,8 +84,8 @@ class RegistryAddon(FaultAddon[Rules]):
     def is_busy(self) -> bool:
         return bool(self._pacer and self._pacer.is_busy())
 
-    def measurements(self) -> Json:
-        return {**self._seen, "spent": self._budget.spent(), "delay": self._delays.summary()}
+    def totals(self) -> Totals:
+        return replace(self._seen, hits=self.hits, spent=self._budget.spent(), delay=self._delays.summary())
 
     async def request(self, flow: http.HTTPFlow) -> None:
         request = flow.request
@@ -92,7 +93,7 @@ class RegistryAddon(FaultAddon[Rules]):
             flow.response = http.Response.make(403, "This is mitmproxy's inner listener: use the fault's own port.\n")
             return
         link.in_flight, link.from_proxy, link.shape, link.ends_in_reset = True, VIA in request.headers, None, False
-        self._seen["requests"] += 1
+        self._seen = replace(self._seen, requests=self._seen.requests + 1)
         scopes = request.query.get_all("scope") + request.urlencoded_form.get_all("scope")
         pull = Pull.of(request.method, request.path.partition("?")[0], scopes)
         if self.rules and HOP not in request.query:
@@ -119,15 +120,17 @@ class RegistryAddon(FaultAddon[Rules]):
             return
         flow.response.stream = True
         if ROUTE_CHECK in visit.pull.repositories and self._chain:
-            flow.response.status_code, self._seen["routed"] = 404, True
+            flow.response.status_code = 404
+            self._seen = replace(self._seen, routed=True)
             self._chain.mark_routed()
-            self.emit("totals")
+            self.emit(Line("totals"))
         if visit.to_registry:
             self._router.keep_behind_proxy(flow, visit.entrance, visit.path)
         if challenges := flow.response.headers.get_all("WWW-Authenticate"):
             self._challenges[visit.link.upstream] = challenges[0]
         if self.rules and self.rules.covers(visit.pull) and flow.response.status_code in (200, 206):
-            self._chooser.pulls += visit.pull.opens
+            if visit.pull.opens:
+                self._chooser.pulls += 1
             if flow.request.method != "HEAD":
                 visit.link.shape = self._shape(flow.response, self.rules, visit.pull)
         visit.link.ends_in_reset = _RESETS in flow.response.headers
@@ -139,15 +142,15 @@ class RegistryAddon(FaultAddon[Rules]):
     def error(self, flow: http.HTTPFlow) -> None:
         self.response(flow)
         if flow.error and not flow.response and flow.client_conn.connected:
-            self._seen["upstream_error"] = f"{flow.request.host}: {flow.error.msg}"
+            self._seen = replace(self._seen, upstream_error=f"{flow.request.host}: {flow.error.msg}")
 
-    def _chain_for(self, rules: Rules) -> Chain | None:
+    def _chain_for(self, rules: RegistryRules) -> Chain | None:
         return Chain(Path(rules.config_path), rules.registry, self.fault_name) if rules.config_path else None
 
     def _link_of(self, client: connection.Client) -> Link | None:
         return self._pacer.links.get(client.peername[1]) if self._pacer else None
 
-    async def _fail_request(self, flow: http.HTTPFlow, rules: Rules, pull: Pull, link: Link) -> None:
+    async def _fail_request(self, flow: http.HTTPFlow, rules: RegistryRules, pull: Pull, link: Link) -> None:
         anonymous = "Authorization" not in flow.request.headers and not flow.request.content
         if rules.failure == "unauthorized" and anonymous:
             return  # the registry's own challenge makes the client show its credentials first
@@ -162,9 +165,10 @@ class RegistryAddon(FaultAddon[Rules]):
         if flow.request.method == "HEAD":
             flow.response.raw_content = b""
 
-    def _shape(self, response: http.Response, rules: Rules, pull: Pull) -> Shape | None:
+    def _shape(self, response: http.Response, rules: RegistryRules, pull: Pull) -> Shape | None:
         if rules.bandwidth and pull.kind == "blob":
-            self.hits += int(response.headers.get("Content-Length", _SMALLEST_HIT)) >= _SMALLEST_HIT
+            if int(response.headers.get("Content-Length", _SMALLEST_HIT)) >= _SMALLEST_HIT:
+                self._count_hit()
             return Shape(budget=self._budget)
         if rules.failure not in BODY_FAILURES or not self._chooser.picks(rules, pull, self.hits):
             return None

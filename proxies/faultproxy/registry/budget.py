@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable
 
-from ..kube import Json
+from chaoskube_shared.lines import Spent
 
 _BURST_SECONDS = 0.05
 _SLICE_SECONDS = 0.004
@@ -43,9 +43,5 @@ class Budget:
                     return
                 await asyncio.sleep(min((size - self._tokens) / rate, _BURST_SECONDS))
 
-    def spent(self) -> list[Json]:
-        """For each rate that was in force, the bytes sent and the time spent sending them."""
-        return [
-            {"rate": rate, "bytes": sent, "seconds": round(seconds, 3)}
-            for rate, (sent, seconds) in self._spent.copy().items()
-        ]
+    def spent(self) -> list[Spent]:
+        return [Spent(rate, sent, round(seconds, 3)) for rate, (sent, seconds) in self._spent.copy().items()]

@@ -12,15 +12,39 @@ import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from ..kube import Json
+from chaoskube_shared.stored import read
+
 from .hosts import HOSTS_FILE, Upstream, own_folder, read_upstreams
 
 _MARK = "# Written by chaoskube-faults. `chaoskube-faults cleanup` restores the original, which is kept beside it.\n"
 _ORIGINAL = "hosts.toml.chaoskube-faults.original"
 _STATE = "hosts.toml.chaoskube-faults.json"
 _SCRATCH = ".chaoskube-faults.tmp"
+
+
+@dataclass(frozen=True)
+class _Member:
+    fault: str
+    position: int
+    ports: list[int]
+
+
+@dataclass(kw_only=True)
+class _State:
+    """What stands beside hosts.toml. docs/formats.md describes it."""
+
+    version: int = 1
+    created_folder: bool
+    original: str | None  # the digest of the file from before
+    upstreams: list[Upstream]
+    proxies: list[_Member] = field(default_factory=list)
+    routed: bool = False
+
+    def write_to(self, folder: Path) -> None:
+        _write(folder / _STATE, json.dumps(asdict(self)), 0o600)  # a host's headers can hold credentials
 
 
 class Chain:
@@ -34,39 +58,36 @@ class Chain:
     def upstreams(self) -> list[Upstream]:
         with self._locked():
             if state := self._state():
-                return [Upstream(**fields) for fields in state["upstreams"]]
+                return state.upstreams
             return read_upstreams(self._folder if self._folder.exists() else self._root / "_default", self._registry)
 
     def join(self, upstreams: list[Upstream], ports: list[int]) -> bool:
         """Returns whether containerd is already known to follow this chain."""
         with self._locked():
             created = not self._folder.exists()
-            state = self._state() or {
-                "version": 1,
-                "created_folder": created,
-                "original": _digest(self._folder / HOSTS_FILE),
-                "upstreams": [vars(upstream) for upstream in upstreams],
-                "proxies": [],
-                "routed": False,
-            }
-            self._position = max((proxy["position"] for proxy in state["proxies"]), default=0) + 1
-            state["proxies"].append({"fault": self._fault, "position": self._position, "ports": ports})
+            state = self._state() or _State(
+                created_folder=created, original=_digest(self._folder / HOSTS_FILE), upstreams=upstreams
+            )
+            self._position = max((proxy.position for proxy in state.proxies), default=0) + 1
+            state.proxies.append(_Member(self._fault, self._position, ports))
             if created:  # an empty folder would hide `_default`, so it appears complete
                 (self._root / _SCRATCH).mkdir()
                 self._save(self._root / _SCRATCH, state)
                 (self._root / _SCRATCH).rename(self._folder)
             else:
                 self._save(self._folder, state)
-            return bool(state["routed"])
+            return state.routed
 
     def mark_routed(self) -> None:
         with self._locked():
             if state := self._state():
-                _write(self._folder / _STATE, json.dumps(state | {"routed": True}), 0o600)
+                state.routed = True
+                state.write_to(self._folder)
 
     def next_ports(self) -> list[int] | None:
-        older = [proxy for proxy in (self._state() or {}).get("proxies", ()) if proxy["position"] < self._position]
-        return older[-1]["ports"] if older else None
+        state = self._state()
+        older = [proxy for proxy in state.proxies if proxy.position < self._position] if state else []
+        return older[-1].ports if older else None
 
     def is_in_place(self) -> bool:
         return _is_ours(self._folder / HOSTS_FILE)
@@ -76,16 +97,17 @@ class Chain:
             (self._folder / _SCRATCH).unlink(missing_ok=True)
             if not (state := self._state()):
                 return []
-            state["proxies"] = [proxy for proxy in state["proxies"] if proxy["fault"] != self._fault]
+            state.proxies = [proxy for proxy in state.proxies if proxy.fault != self._fault]
             hosts, original = self._folder / HOSTS_FILE, self._folder / _ORIGINAL
             if not self.is_in_place():
                 original.unlink(missing_ok=True)
                 (self._folder / _STATE).unlink()
-                rewritten = _digest(hosts) != state["original"]  # or else a kill fell just before or after our turn
-                return [f"Something else rewrote {hosts} during the fault, and that version was kept."] * rewritten
-            if state["proxies"]:
+                if _digest(hosts) == state.original:  # a kill fell just before or after our turn
+                    return []
+                return [f"Something else rewrote {hosts} during the fault, and that version was kept."]
+            if state.proxies:
                 self._save(self._folder, state)
-            elif state["created_folder"] and {file.name for file in self._folder.iterdir()} == {HOSTS_FILE, _STATE}:
+            elif state.created_folder and {file.name for file in self._folder.iterdir()} == {HOSTS_FILE, _STATE}:
                 shutil.rmtree(self._folder.rename(self._root / _SCRATCH))
             else:
                 if os.path.lexists(original):
@@ -95,18 +117,17 @@ class Chain:
                 (self._folder / _STATE).unlink()
             return []
 
-    def _save(self, folder: Path, state: Json) -> None:
-        _write(folder / _STATE, json.dumps(state), 0o600)  # a host's headers can hold credentials
+    def _save(self, folder: Path, state: _State) -> None:
+        state.write_to(folder)
         hosts = folder / HOSTS_FILE
         if os.path.lexists(hosts) and not _is_ours(hosts):
             (folder / _ORIGINAL).unlink(missing_ok=True)
             os.link(hosts, folder / _ORIGINAL, follow_symlinks=False)  # keeps its owner, mode and times too
-        _write(hosts, _hosts_file(state["upstreams"], state["proxies"][-1]["ports"]), 0o644)
+        _write(hosts, _hosts_file(state.upstreams, state.proxies[-1].ports), 0o644)
 
-    def _state(self) -> Json | None:
+    def _state(self) -> _State | None:
         with suppress(FileNotFoundError):
-            state: Json = json.loads((self._folder / _STATE).read_text())
-            return state
+            return read(_State, json.loads((self._folder / _STATE).read_text()))
         return None
 
     @contextmanager
@@ -120,11 +141,11 @@ class Chain:
             os.close(descriptor)
 
 
-def _hosts_file(upstreams: list[Json], ports: list[int]) -> str:
+def _hosts_file(upstreams: list[Upstream], ports: list[int]) -> str:
     """Each real host gets a port of its own. containerd keeps its order and credentials apart, and none bypasses us."""
 
-    def capabilities(upstream: Json) -> str:
-        return f"capabilities = {json.dumps(upstream['capabilities'])}\n" if upstream["capabilities"] else ""
+    def capabilities(upstream: Upstream) -> str:
+        return f"capabilities = {json.dumps(upstream.capabilities)}\n" if upstream.capabilities else ""
 
     *mirrors, (server, server_port) = zip(upstreams, ports, strict=True)
     tables = "".join(f'[host."http://127.0.0.1:{port}"]\n{capabilities(mirror)}' for mirror, port in mirrors)

@@ -2,17 +2,19 @@
 
 import asyncio
 
-from ..base import FaultAddon
-from ..kube import Json
+from chaoskube_shared.registry_rules import EvictionRules
+from chaoskube_shared.stored import Fields, read
+
+from ..addon import FaultAddon
 from .cri import has_image, remove_image
 
 
-class EvictionAddon(FaultAddon[Json]):
-    def parse(self, rules: Json) -> Json:
-        return rules
+class EvictionAddon(FaultAddon[EvictionRules]):
+    def parse(self, rules: Fields, *, strict: bool = False) -> EvictionRules:
+        return read(EvictionRules, rules, strict=strict)
 
-    async def on_arm(self, rules: Json) -> None:
-        for image in rules["images"]:
-            if await asyncio.to_thread(has_image, rules["socket"], image):
-                await asyncio.to_thread(remove_image, rules["socket"], image)
+    async def on_arm(self, rules: EvictionRules) -> None:
+        for image in rules.images:
+            if await asyncio.to_thread(has_image, rules.socket, image):
+                await asyncio.to_thread(remove_image, rules.socket, image)
                 self.hits += 1

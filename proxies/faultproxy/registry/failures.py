@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from mitmproxy import http
 
-from .rules import Pull, Rules
+from chaoskube_shared.registry_rules import Pull, RegistryRules
 
 _DEFAULT_BREAK = 1024
 
@@ -20,16 +20,18 @@ class Chooser:
         self._exhausted = False
         self.pulls = 0
 
-    def notice(self, rules: Rules, pull: Pull) -> None:
+    def notice(self, rules: RegistryRules, pull: Pull) -> None:
         """The pull that uses up `after_pulls` may finish. The next one to start trips the failure."""
         self._exhausted |= pull.opens and rules.covers(pull) and self.pulls >= rules.after_pulls
 
-    def picks(self, rules: Rules, pull: Pull, hits: int) -> bool:
+    def picks(self, rules: RegistryRules, pull: Pull, hits: int) -> bool:
         due = (self._exhausted or not rules.after_pulls) and (not rules.times or hits < rules.times)
-        return due and pull.kind in rules.requests and rules.covers(pull) and self._random.random() < rules.share
+        return (
+            due and pull.kind in rules.failing_requests and rules.covers(pull) and self._random.random() < rules.share
+        )
 
 
-def refusal(rules: Rules, pull: Pull, challenge: str | None) -> http.Response:
+def refusal(rules: RegistryRules, pull: Pull, challenge: str | None) -> http.Response:
     missing = "name" if pull.kind == "token" else pull.kind  # the spec's list of codes is closed
     status, code, message, headers = {
         "token-forbidden": (403, "DENIED", "requested access to the resource is denied", {}),
@@ -50,11 +52,12 @@ def refusal(rules: Rules, pull: Pull, challenge: str | None) -> http.Response:
 def _rejection(challenge: str | None) -> dict[str, str]:
     if not challenge:
         return {}
-    is_bearer = challenge.lower().startswith("bearer") and "error=" not in challenge
-    return {"WWW-Authenticate": challenge + ',error="invalid_token"' * is_bearer}
+    if challenge.lower().startswith("bearer") and "error=" not in challenge:
+        challenge += ',error="invalid_token"'
+    return {"WWW-Authenticate": challenge}
 
 
-def break_point(rules: Rules, response: http.Response) -> int:
+def break_point(rules: RegistryRules, response: http.Response) -> int:
     """Counted from the blob's start, so that a resumed download meets the same break."""
     span, _, total = response.headers.get("Content-Range", "bytes 0").removeprefix("bytes ").partition("/")
     size = int(total if total.isdigit() else response.headers.get("Content-Length", 2 * _DEFAULT_BREAK))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from ..kube import Json
+from chaoskube_shared.stored import Fields
 
 HOSTS_FILE = "hosts.toml"
 
@@ -53,7 +53,7 @@ def read_upstreams(folder: Path, registry: str) -> list[Upstream]:
     return [_upstream(address, entry, folder, registry) for address, entry in entries]
 
 
-def _upstream(address: str, entry: Json, folder: Path, registry: str) -> Upstream:
+def _upstream(address: str, entry: Fields, folder: Path, registry: str) -> Upstream:
     skip_verify, override_path = entry.get("skip_verify", False), bool(address) and entry.get("override_path")
     capabilities = entry.get("capabilities") if address else None
     if not address:

@@ -12,9 +12,10 @@ from urllib.parse import urljoin, urlsplit
 
 from mitmproxy import http
 
+from chaoskube_shared.registry_rules import TOKEN_PATH
+
 from ..trust import Trust
 from .hosts import Upstream, canonical_host
-from .rules import TOKEN_PATH
 
 HOP = "chaoskube-hop"
 VIA = "X-Chaoskube-Via"
@@ -60,8 +61,9 @@ class Router:
         if hop := request.query.get(HOP):
             url = self._named.get(hop)
         elif path.startswith(TOKEN_PATH):
-            realm = self._named.get(path.removeprefix(TOKEN_PATH))
-            url = realm and realm + ("&" if "?" in realm else "?") * bool(query) + query
+            url = self._named.get(path.removeprefix(TOKEN_PATH))
+            if url and query:
+                url += f"&{query}" if "?" in url else f"?{query}"
         elif path.startswith("/v2/"):
             if urlsplit(upstream.origin).netloc == canonical_host(self._registry):  # only mirrors are told the `ns`
                 query = "&".join(part for part in query.split("&") if not part.startswith("ns="))

@@ -1,0 +1,106 @@
+"""What an activity works with: the cluster, the settings and the run that it is part of."""
+
+import math
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+from chaoskube_faults._cluster import Json, Query, kube, objects, tolerating
+from chaoskube_faults._cluster.connect import Cluster, connect
+from chaoskube_faults._cluster.workloads import node_query
+from chaoskube_faults._inputs import Missing, Refused, suggestion
+from chaoskube_faults._inputs.selectors import LabelSelector
+from chaoskube_faults._inputs.settings import Settings
+from chaoskube_faults._lifecycle.fault import Fault
+from chaoskube_faults._lifecycle.mechanism import Site
+from chaoskube_faults._lifecycle.plan import Plan
+from chaoskube_faults._lifecycle.progress import Access
+from chaoskube_faults._lifecycle.run import Run
+from chaoskube_faults._lifecycle.scene import Scene
+
+MAX_NODES = 500
+_LOOK_BACK = 600
+
+
+class Context:
+    def __init__(self, configuration: Mapping[str, Any] | None, secrets: Mapping[str, Any] | None) -> None:
+        self.configuration = dict(configuration or {})
+        self.secrets = dict(secrets or {})
+        self.settings = Settings.load(configuration)
+        self.run = Run.of(configuration)
+        self.allowed: set[str] = set(self.settings.allow)  # the guards that the user has overridden
+
+    @cached_property
+    def api(self) -> Cluster:
+        cluster = connect(self.secrets)
+        _check_identity(cluster, self.settings)
+        return cluster
+
+    @property
+    def access(self) -> Access:
+        return Access(self.api, self.settings, self.secrets, self.run)
+
+    @property
+    def scene(self) -> Scene:
+        return self.run.scene(self.access)
+
+    def inject(self, action: str, plan: Plan) -> Fault:
+        return self.run.inject(self.access, action, plan)
+
+    @property
+    def started(self) -> float:
+        return math.floor(self.run.started + self.api.clock_skew)
+
+    def since(self, look_back: float | None = None) -> float:
+        """From when events count, by the cluster's clock: the run's start, or without our control the last minutes."""
+        if look_back is None and self.run.controlled:
+            return self.started
+        return self.api.now() - (_LOOK_BACK if look_back is None else look_back)
+
+    def newest(self, items: list[Json]) -> list[Json]:
+        """Those that were created during the run, or all if none was."""
+        return [item for item in items if objects.created_at(item) >= self.since()] or items
+
+    def namespace(self, ns: str) -> Json:
+        upcoming = (item for item in self.run.upcoming if (item["kind"], objects.name_of(item)) == ("Namespace", ns))
+        if found := self.api.find(kube.NAMESPACES.at(name=ns)) or next(upcoming, None):
+            return found
+        known = []
+        with tolerating(403):
+            known = [objects.name_of(namespace) for namespace in Query(kube.NAMESPACES).list(self.api)]
+        raise Missing(f"The namespace {ns!r} does not exist{suggestion(ns, known)}")
+
+    def ready_nodes(self, selector: LabelSelector) -> list[Json]:
+        nodes = [
+            node
+            for node in node_query(selector).list(self.api)
+            if objects.is_true(node, "Ready") and objects.labels_of(node).get("kubernetes.io/os") != "windows"
+        ]
+        if not nodes:
+            raise Missing(f"No ready Linux node matches node_selector={str(selector)!r}")
+        if len(nodes) > MAX_NODES:
+            raise Refused(f"node_selector={str(selector)!r} picks {len(nodes)} nodes, and the limit is {MAX_NODES}")
+        return nodes
+
+    @cached_property
+    def standing_namespace(self) -> str | None:
+        if chosen := self.settings.proxy_namespace:
+            return objects.name_of(self.namespace(chosen))
+        if self.api.find(kube.NAMESPACES.at(name=objects.MANAGER)):
+            return objects.MANAGER
+        if self.settings.proxy_pull_secret:
+            raise Refused("chaoskube_proxy_pull_secret needs chaoskube_proxy_namespace: the namespace that holds it")
+        return None
+
+    def new_site(self) -> Site:
+        return self.run.new_site(self.standing_namespace)
+
+
+def _check_identity(cluster: Cluster, settings: Settings) -> None:
+    if settings.expect_context and settings.expect_context != cluster.context:
+        raise Refused(f"The experiment expects the context {settings.expect_context}, and this is {cluster}.")
+    expected = settings.expect_cluster
+    if expected and expected.rstrip("/") not in (cluster.name, cluster.address.rstrip("/")):
+        uid = cluster.get(kube.NAMESPACES.at(name="kube-system"))["metadata"]["uid"]
+        if expected != uid:
+            raise Refused(f"The experiment expects the cluster {expected}, and this is {cluster}, with the uid {uid}.")

@@ -1,0 +1,62 @@
+"""The wait for ready pods, which the steady-state probe and the recovery probe share."""
+
+import math
+from dataclasses import replace
+
+from chaoskube_faults._cluster import Json, objects, pulls
+from chaoskube_faults._cluster.connect import Cluster
+from chaoskube_faults._cluster.readiness import Diagnosis, laggards
+from chaoskube_faults._cluster.workloads import Selection, event_query, selection_name, selection_queries
+from chaoskube_faults._inputs.selectors import LabelSelector
+
+from .context import Context
+from .findings import Finding, Stopwatch, counted, nothing_matches, settle, some_of
+
+_RETRY_LAG = 15  # after a back-off has run out, the kubelet tries again only at its next pod sync
+
+
+def await_ready(
+    api: Cluster, ns: str, selector: LabelSelector, within: float, at_least: int | None = None, hold_for: float = 0
+) -> Finding:
+    name, stopwatch = selection_name(ns, selector), Stopwatch()
+    selection = Selection(selector, [], [])
+
+    def judge(lists: list[list[Json]]) -> Finding:
+        nonlocal selection
+        if not (selection := Selection.of(selector, lists)):
+            return nothing_matches(name)
+        ready = sum(map(objects.is_ready, selection.pods))
+        ok = ready >= at_least if at_least else ready > 0 and not laggards(selection)
+        return Finding(ok, f"{counted(ready, 'pod')} ready for {name}", stopwatch.seconds, within, final=ok)
+
+    finding = settle(api, selection_queries(ns, selector), judge, within, hold_for)
+    if finding.ok or not selection:
+        return finding
+    diagnosis = Diagnosis(selection, event_query(ns).list(api), api.now())
+    causes = [diagnosis.of(item, problem) for item, problem in laggards(selection)]
+    lines = [f"{finding.message}, and {at_least or 1} must be"] if at_least or not causes else []
+    symptom = next((cause.symptom for cause in causes if cause.symptom), None)
+    return replace(finding, message=some_of(lines + [cause.text for cause in causes]), measured=None, symptom=symptom)
+
+
+def await_recovery(
+    ctx: Context, ns: str, selector: LabelSelector, limit: float, at_least: int | None = None
+) -> Finding:
+    """Counts from the end of the run's last fault. What the kubelet's pull back-off still owes is added to `limit`."""
+    api = ctx.api
+    ends = [fault.result["ended"] + api.clock_skew for fault in ctx.run.faults if fault.result["ended"]]
+    ended = max(ends, default=api.now())
+    events = Selection.read(api, ns, selector).concerned_by(event_query(ns).list(api))
+    retry = max(map(pulls.next_attempt, objects.events_by_subject(events).values()), default=0)
+    back_off = round(max(retry + _RETRY_LAG - ended, 0))
+    finding = await_ready(api, ns, selector, max(ended + back_off + limit - api.now(), 0), at_least)
+    if not finding.ok:
+        return replace(finding, limit=limit + back_off)
+    ready = filter(objects.is_ready, Selection.read(api, ns, selector).pods)
+    since = sorted(objects.epoch(objects.condition_of(pod, "Ready")["lastTransitionTime"]) for pod in ready)
+    taken = max(math.ceil(max(since[:at_least], default=ended) - ended), 0)
+    when = f"{taken}s after the last fault ended" if taken else "when the last fault ended"
+    message = f"{selection_name(ns, selector)} was ready {when}"
+    if back_off and taken:
+        message += f", with {back_off}s allowed for pull back-off"
+    return Finding(taken <= limit + back_off, message, taken, limit + back_off)

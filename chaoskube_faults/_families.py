@@ -1,0 +1,17 @@
+"""The families. A new one is added to `_NAMES`, and has a `FAMILY` in its `_family.py`."""
+
+import importlib
+
+from chaoskube_faults._activities import guards
+from chaoskube_faults._activities.family import Family
+
+_NAMES = ("registry", "webhook", "storage", "termination", "workload", "node")
+
+FAMILIES: dict[str, Family] = {
+    name: importlib.import_module(f"chaoskube_faults.{name}._family").FAMILY for name in _NAMES
+}
+WITH_FAULTS = [name for name, family in FAMILIES.items() if family.faults]
+MODULES = [*(module for family in FAMILIES.values() for module in family.modules), "actions"]
+GUARDS = [*guards.COMMON, *(guard for family in FAMILIES.values() for guard in family.guards)]
+INCIDENTS = {incident.name: incident for family in FAMILIES.values() for incident in family.incidents}
+ADVICE = {symptom: text for family in FAMILIES.values() for symptom, text in family.advice.items()}

@@ -1,0 +1,61 @@
+"""Writes a record to the cluster, on the ClusterRole that anchors it, and keeps its heartbeat going."""
+
+import getpass
+import platform
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+
+from chaoskube_faults._cluster import ApiError, Json, kube, record
+from chaoskube_faults._cluster.permissions import Needs, as_rules, needs
+
+from .progress import Access
+
+TO_KEEP_RECORDS = needs("cluster", "create get list watch patch delete", kube.CLUSTER_ROLES)
+
+
+def who_am_i() -> str:
+    try:
+        return f"{getpass.getuser()}@{platform.node()}"
+    except (KeyError, OSError):  # a container's user may have no name
+        return platform.node()
+
+
+class Anchor:
+    def __init__(
+        self, access: Access, written: record.Record, pulse: Callable[[], record.Heartbeat] = record.Heartbeat
+    ) -> None:
+        self._access = access
+        self._pulse = pulse
+        self._silenced = threading.Event()
+        self._in_order = threading.Lock()
+        self.record = written
+
+    def create(self, grants: Needs = frozenset()) -> Json:
+        run = self._access.run
+        with run.lock:
+            run.watchdog.cover(self._access.secrets)
+        annotations = self.record.annotation | self._heartbeat()
+        metadata = {"name": self.record.name, "labels": record.OURS, "annotations": annotations}
+        created = self._access.api.create(kube.CLUSTER_ROLES, {"metadata": metadata, "rules": as_rules(grants)})
+        threading.Thread(target=self._keep_beating, daemon=True).start()
+        return created
+
+    def beat(self, *, rewrite: bool = False, timeout: float = 20, **metadata: object) -> None:
+        with self._in_order:
+            annotations = self._heartbeat() | (self.record.annotation if rewrite else {})
+            patch = {"metadata": {"annotations": annotations, **metadata}}
+            self._access.api.patch(self.record.path, patch, timeout=timeout)
+
+    def silence(self) -> None:
+        self._silenced.set()
+
+    def _heartbeat(self) -> dict[str, str]:
+        run = self._access.run
+        return replace(self._pulse(), at=self._access.api.now(), step=run.step, namespaces=run.namespaces).annotation
+
+    def _keep_beating(self) -> None:
+        while not self._silenced.wait(record.BEAT_SECONDS):
+            with suppress(ApiError):  # if this goes on, the proxies end the fault and say so
+                self.beat(timeout=2 * record.BEAT_SECONDS)

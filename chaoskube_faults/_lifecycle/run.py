@@ -1,0 +1,120 @@
+"""All that one run has in this process. Several runs can go on at once, each in a thread of its own.
+
+Chaos Toolkit hands an activity nothing but its configuration, so the control puts the run's id there. Activities that
+are called with no control, or from plain Python, share one default run.
+"""
+
+import atexit
+import itertools
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, ClassVar
+
+from chaoskube_faults._cluster import Json, objects
+from chaoskube_faults._inputs import Refused
+
+from . import log, records
+from .fault import Fault
+from .mechanism import Site
+from .plan import Plan
+from .progress import Access, Progress
+from .scene import Scene
+
+MAX_FAULTS = 20
+TOO_MANY_FAULTS = f"A run may have {MAX_FAULTS} faults in force at once."
+RUN_KEY = "_chaoskube_run"
+_DEFAULT = ""
+
+
+class Run(Progress):
+    _open: ClassVar[dict[str, "Run"]] = {}
+
+    def __init__(self, folders: Sequence[Path] = (), before_step: Callable[[str], None] = lambda section: None) -> None:
+        super().__init__()
+        self.started = time.time()
+        self.thread = threading.current_thread()  # the one that runs its method
+        self.supervisor: object = None  # our control's, which knows more than this layer does
+        self.folders = list(folders)  # where manifests are looked for
+        self.before_step = before_step  # for a facilitator
+        self.upcoming: list[Json] = []  # objects that the run creates before its faults
+        self.faults: list[Fault] = []
+        self.last = threading.local()  # what each thread's latest activity has to add to the journal
+        self._scene: Scene | None = None
+        self._numbers = itertools.count(1)
+
+    @classmethod
+    def of(cls, configuration: Mapping[str, Any] | None = None) -> "Run":
+        key = (configuration or {}).get(RUN_KEY, _DEFAULT)
+        return cls._open.get(key) or cls._open.setdefault(_DEFAULT, cls())
+
+    @classmethod
+    def in_this_thread(cls) -> list["Run"]:
+        return [run for run in list(cls._open.values()) if run.thread is threading.current_thread()]
+
+    def adopt(self, configuration: dict[str, Any]) -> None:
+        """Make the activities that get this configuration part of this run, until it is closed."""
+        self._open[self.id], self.thread = self, threading.current_thread()
+        configuration[RUN_KEY] = self.id
+
+    def new_name(self) -> str:
+        return f"{objects.MANAGER}-{self.id}-{next(self._numbers)}"
+
+    def new_site(self, standing_namespace: str | None) -> Site:
+        name = self.new_name()
+        return Site(name, standing_namespace or name, temporary=not standing_namespace)
+
+    def scene(self, access: Access) -> Scene:
+        with self.lock:
+            self._scene = self._scene or Scene(access)
+            return self._scene
+
+    def in_force(self) -> list[Fault]:
+        return [fault for fault in self.faults if fault.in_force]
+
+    def inject(self, access: Access, action: str, plan: Plan) -> Fault:
+        if len(self.in_force()) >= MAX_FAULTS:
+            raise Refused(TOO_MANY_FAULTS)
+        # One that ran out by itself may still be undoing, and would count as a conflict.
+        self.lift([fault for fault in self.faults if fault.result["ended"]])
+        records.sweep(access.api)
+        records.check_conflicts(access.api, plan.mechanism.site.name, plan.exclusive)
+        fault = Fault(access, action, plan)
+        fault.outpost.check()
+        self.faults.append(fault)
+        fault.inject()
+        return fault
+
+    def lift(self, faults: Sequence[Fault] | None = None, *, because: str | None = None) -> None:
+        """End faults at the same time. With `because`, they count as having ended early."""
+        with ThreadPoolExecutor(16) as pool:
+            list(pool.map(lambda fault: fault.stop(because), self.faults if faults is None else faults))
+
+    def abort(self, because: str) -> None:
+        self.closed_to_faults = because
+        self.lift(because=because)
+
+    def close(self) -> list[str]:
+        """Undo everything, and return what is left."""
+        self.lift()
+        left = [line for fault in self.faults for line in fault.stop()]
+        if self._scene:
+            left += self._scene.remove()
+        self.watchdog.dismiss()
+        for key in (self.id, _DEFAULT):
+            if self._open.get(key) is self:
+                del self._open[key]
+        return left
+
+    @classmethod
+    def close_at_exit(cls) -> None:
+        """For a run without our control. Python starts no thread while it exits, so the watchdog does the work."""
+        for run in list(cls._open.values()):
+            if any(not fault.stopped for fault in run.faults) or run._scene:
+                for line in run.watchdog.call():
+                    log.error("Left behind: %s", line)
+
+
+atexit.register(Run.close_at_exit)

@@ -1,0 +1,162 @@
+"""Faults on the admission proxy: webhook configurations that reach it, and proof that they do."""
+
+import base64
+import time
+from collections.abc import Sequence
+
+from chaoskube_faults._activities.guards import NAME_LABEL
+from chaoskube_faults._certificates import Identity
+from chaoskube_faults._cluster import ApiError, Json, Resource, kube, objects
+from chaoskube_faults._cluster.permissions import Needs, needs
+from chaoskube_faults._inputs.selectors import EVERYTHING, LabelSelector
+from chaoskube_faults._lifecycle import FaultError
+from chaoskube_faults._lifecycle.mechanism import Mechanism, Site
+from chaoskube_faults._lifecycle.outpost import Outpost
+from chaoskube_shared.admission import Behaviour
+from chaoskube_shared.redirection import Detour
+from chaoskube_shared.undo import Delete, RestoreWebhooks, Step
+
+TO_ADMIT = needs("proxy", "create get delete", kube.SECRETS, kube.SERVICES)
+TO_MUTATE = TO_ADMIT | needs("cluster", "create patch delete", kube.MUTATING)
+_CONFIRM_LABEL = "chaoskube-faults/confirm"
+_CONFIRM_SECONDS = 30
+_NOT_OURS = "!has(request.name) || !request.name.startsWith('chaoskube-faults-')"
+
+
+def host_of(site: Site, *, expired: bool = False) -> str:
+    service = f"{site.name}-expired" if expired else site.name
+    return f"{service}.{site.namespace}.svc"
+
+
+def rule(resource: Resource, *operations: str) -> Json:
+    return {
+        "apiGroups": [resource.group],
+        "apiVersions": ["*"],
+        "resources": [resource.plural],
+        "operations": list(operations),
+    }
+
+
+class AdmissionProxy(Mechanism):
+    def __init__(
+        self,
+        site: Site,
+        behaviour: Behaviour,
+        resource: Resource = kube.MUTATING,
+        *,
+        grants: Needs = frozenset(),
+        target_ns: str | None = None,
+        then_undo: Sequence[Step] = (),
+    ) -> None:
+        """`then_undo` is for what outlasts the webhooks."""
+        super().__init__("admission", site, behaviour)
+        self.grants = grants | needs("cluster", "delete", resource, name=site.name)
+        self.target_ns = target_ns
+        self.creates = [f"{resource.kind} {site.name}"]
+        self._resource = resource
+        self._then_undo = then_undo
+        self._authority = Identity.authority("chaoskube-faults")
+        self._webhooks: list[Json] = []
+        self._redirection: RestoreWebhooks | None = None
+        self._sentinels = {stage: self._sentinel(stage) for stage in ("reachable", "in-force")}
+
+    def add_webhook(
+        self,
+        name: str,
+        rules: list[Json],
+        namespaces: LabelSelector,
+        labels: LabelSelector = EVERYTHING,
+        *,
+        expired: bool = False,
+        **fields: object,
+    ) -> None:
+        client_config = self._client_config(f"/{name}", expired=expired)
+        self._webhooks.append(_webhook(name, client_config, rules, namespaces, labels) | fields)
+
+    def redirect(self, configuration: Json, webhooks: list[Json]) -> RestoreWebhooks:
+        """Have installed webhooks call the proxy instead. A call's path ends in its webhook's number."""
+        name = objects.name_of(configuration)
+        # The proxy's successor must be admitted while the proxy is dead.
+        (exclusion,) = LabelSelector.parse(f"{NAME_LABEL}!={self.site.namespace}").to_api()["matchExpressions"]
+        detours = {
+            hook["name"]: Detour(
+                original=hook["clientConfig"],
+                ours=self._client_config(f"/forward/{number}"),
+                exclusion=None if exclusion in hook["namespaceSelector"].get("matchExpressions", ()) else exclusion,
+            )
+            for number, hook in enumerate(webhooks)
+        }
+        managed_fields = configuration["metadata"].get("managedFields", [])
+        self.grants |= needs("cluster", "get list watch patch", self._resource, name=name)
+        self._redirection = RestoreWebhooks(
+            path=self._resource.at(name=name), managed_fields=managed_fields, webhooks=detours
+        )
+        return self._redirection
+
+    def engage(self, outpost: Outpost) -> None:
+        # First alone: a fail-closed webhook must not go in before the API server is known to reach the proxy.
+        outpost.create(self._resource, {"webhooks": [self._sentinels["reachable"]]})
+        self._confirm(outpost, "reachable")
+        if self._redirection:
+            try:
+                self._redirection.apply(outpost.api)
+            except (ValueError, ApiError) as error:
+                raise FaultError(f"Cannot redirect {self._redirection.path.rpartition('/')[2]}: {error}") from error
+        webhooks = [self._sentinels["in-force"], *self._webhooks]
+        outpost.api.patch(self._resource.at(name=self.site.name), {"webhooks": webhooks})
+        self._confirm(outpost, "in-force")
+
+    def undo_steps(self) -> list[Step]:
+        first = [self._redirection] if self._redirection else []
+        return [*first, Delete(path=self._resource.at(name=self.site.name)), *self._then_undo]
+
+    def _client_config(self, path: str, *, expired: bool = False) -> Json:
+        host = host_of(self.site, expired=expired)
+        service = host.partition(".")[0]
+        if service not in self.certificates:
+            self.certificates[service] = self._authority.issue(host, expired=expired).pem
+        return {
+            "service": {"namespace": self.site.namespace, "name": service, "path": path, "port": 443},
+            "caBundle": base64.b64encode(self._authority.certificate_pem.encode()).decode(),
+        }
+
+    def _sentinel(self, stage: str) -> Json:
+        """The API server loads configurations in order, so when it calls this it knows all that came before."""
+        webhook = _webhook(
+            "confirm",
+            self._client_config(f"/confirm/{stage}"),
+            [rule(kube.CONFIG_MAPS, "CREATE")],
+            LabelSelector.parse({NAME_LABEL: self.site.namespace}),
+            LabelSelector.parse({_CONFIRM_LABEL: self.site.name}),
+        )
+        return webhook | {"failurePolicy": "Fail"}
+
+    def _confirm(self, outpost: Outpost, stage: str) -> None:
+        metadata = {"name": "confirm", "namespace": self.site.namespace, "labels": {_CONFIRM_LABEL: self.site.name}}
+        deadline, answer = time.monotonic() + _CONFIRM_SECONDS, "it does not call the webhook"
+        while time.monotonic() < deadline:
+            outpost.check()
+            try:
+                outpost.api.create(kube.CONFIG_MAPS, {"metadata": metadata}, dryRun="All")
+            except ApiError as error:
+                if f"reached /confirm/{stage}" in (answer := str(error)):
+                    return
+            time.sleep(0.02)  # what the API server has loaded cannot be watched
+        raise FaultError(f"The API server does not reach the proxy pod on port 10250: {answer}")
+
+
+def _webhook(
+    name: str, client_config: Json, rules: list[Json], namespaces: LabelSelector, labels: LabelSelector
+) -> Json:
+    return {
+        "name": f"{name}.chaoskube-faults.invalid",
+        "clientConfig": client_config,
+        "rules": rules,
+        "namespaceSelector": namespaces.to_api(),
+        "objectSelector": labels.to_api(),
+        "matchConditions": [{"name": "not-the-faults-own-objects", "expression": _NOT_OURS}],
+        "admissionReviewVersions": ["v1"],
+        "sideEffects": "NoneOnDryRun",
+        "failurePolicy": "Ignore",
+        "timeoutSeconds": 5,
+    }

@@ -1,0 +1,108 @@
+"""What a run showed, as journals and result.json store it. docs/formats.md describes each field."""
+
+from typing import Literal, NotRequired, TypedDict
+
+from chaoskube_faults._inputs.toolkit import Values
+from chaoskube_faults._lifecycle.fault import FaultResult
+
+
+class ProbeResult(TypedDict):
+    section: str
+    name: str
+    at: float | None
+    met: bool | None  # None if it has no tolerance
+    crashed: bool
+    message: str
+    ok: bool | None
+    measured: float | None
+    limit: float | None
+    unit: str | None
+    symptom: str | None
+    details: Values | None
+
+
+class Recovery(TypedDict):
+    ok: bool
+    message: str
+    measured: float | None
+    limit: float | None
+
+
+class ClusterName(TypedDict):
+    name: str
+    version: str
+
+
+Phase = TypedDict("Phase", {"from": float, "to": float, "phase": str})
+
+
+class LaneWarning(TypedDict):
+    at: float
+    reason: str
+    message: str
+
+
+class LaneResult(TypedDict):
+    kind: str
+    name: str
+    node: str | None
+    phases: list[Phase]
+    warnings: list[LaneWarning]
+
+
+class Timeline(TypedDict):
+    began: float
+    ended: float
+    lanes: list[LaneResult]
+    omitted: int
+
+
+type Word = Literal["held", "deviated", "refused", "inconclusive", "unclean"]
+
+
+class Result(TypedDict):
+    version: int
+    title: str
+    verdict: Word
+    cause: str
+    symptom: str | None
+    exit_code: int
+    expected: str | None
+    started: float
+    ended: float
+    faults: list[FaultResult]
+    probes: list[ProbeResult]
+    residue: list[str] | None  # None if cleanup was not verified
+    interrupted: bool
+    recovery: Recovery | None
+    run: str | None
+    cluster: ClusterName | None
+    timeline: Timeline | None
+    stand_ins: NotRequired[list[str]]
+
+
+class Trial(TypedDict):
+    value: str
+    number: float
+    verdict: str
+
+
+class Limit(TypedDict):
+    """What `find-limit` found."""
+
+    holds: str | None
+    breaks: str | None
+    variable: str
+    message: str
+    exit_code: int
+    required: str | None
+    logarithmic: bool
+    trials: list[Trial]
+
+
+class Results(TypedDict):
+    version: int
+    verdict: str
+    exit_code: int
+    limit: Limit | None
+    experiments: list[Result]

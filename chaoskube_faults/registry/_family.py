@@ -1,0 +1,48 @@
+from chaoskube_faults._activities import guards
+from chaoskube_faults._activities.context import Context
+from chaoskube_faults._activities.family import SELECTS_NOTHING, Checkup, Family
+from chaoskube_faults._cluster import objects
+from chaoskube_faults._cluster.workloads import node_query
+from chaoskube_faults._inputs.selectors import EVERYTHING
+from chaoskube_faults._inputs.toolkit import Values
+
+from ._incidents import INCIDENTS
+from .actions import throttle_registry
+
+_KEEP_SERVING = "Roll out with maxUnavailable: 0, so that old pods serve until new ones run."
+_SECOND_HOST = f"Give containerd a second host in hosts.toml. {_KEEP_SERVING}"
+_ADVICE = {
+    "pull-queue": "The kubelet pulls one image at a time by default. Set serializeImagePulls: false, with "
+    "maxParallelImagePulls as a bound. imagePullPolicy: IfNotPresent keeps a cached image out of the queue.",
+    "slow-pull": "Nothing times a slow pull out while bytes still arrive. Shrink the image, pull it onto nodes ahead "
+    "of time, or use a nearby mirror. Alert on pods that stay in ContainerCreating.",
+    "pull-auth": "Keep a copy of the image in a registry that you control, and pin it by digest with imagePullPolicy: "
+    f"IfNotPresent. {_KEEP_SERVING}",
+    "pull-rate-limit": "Pull with credentials or through a caching mirror, and use imagePullPolicy: IfNotPresent, so "
+    "that a restart does not ask the registry.",
+    "pull-missing": f"Protect deployed tags from deletion, or mirror them. {_KEEP_SERVING}",
+    "pull-network": _SECOND_HOST,
+    "pull-server": _SECOND_HOST,
+    "pull-corrupt": _SECOND_HOST,
+}
+
+
+def _harmless(ctx: Context, ns: str) -> Values:
+    """One node stands for all, and one with containerd if there is any."""
+    nodes = [node for node in node_query(EVERYTHING).list(ctx.api) if objects.is_true(node, "Ready")]
+    nodes.sort(key=lambda node: (guards.has_opted_out(node), "containerd" not in str(node["status"]["nodeInfo"])))
+    label = "kubernetes.io/hostname"
+    return {
+        "registry": ctx.settings.proxy_image.registry,
+        "repositories": SELECTS_NOTHING,
+        "node_selector": {label: objects.labels_of(nodes[0])[label]} if nodes else {},
+        "bandwidth": "1GB/s",
+    }
+
+
+FAMILY = Family(
+    "registry",
+    checkup=Checkup(throttle_registry, _harmless, "containerd's config_path and the proxy image"),
+    incidents=INCIDENTS,
+    advice=_ADVICE,
+)

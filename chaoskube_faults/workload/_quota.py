@@ -1,0 +1,54 @@
+"""A namespace whose quota is used up."""
+
+from typing import Annotated
+
+from chaoskube_faults._activities import guards
+from chaoskube_faults._activities.activity import fault
+from chaoskube_faults._activities.context import Context
+from chaoskube_faults._cluster import Json, Query, kube, objects
+from chaoskube_faults._cluster.permissions import needs
+from chaoskube_faults._cluster.workloads import event_query
+from chaoskube_faults._inputs.values import Duration, Namespace, Text, matching
+from chaoskube_faults._lifecycle.plan import Plan
+from chaoskube_faults._mechanisms.changes import ObjectChanges, Sign, to_add, to_change
+
+_NAMES = (
+    r"pods|services(\.nodeports|\.loadbalancers)?|secrets|configmaps|persistentvolumeclaims|replicationcontrollers"
+    r"|cpu|memory|ephemeral-storage|(requests\.|limits\.|count/|hugepages-)[\w./-]+"
+    r"|[\w.-]+\.storageclass\.storage\.k8s\.io/(requests\.storage|persistentvolumeclaims)"
+)
+_Resource = Annotated[Text, matching(_NAMES, "a resource of a quota, such as pods, requests.cpu or count/jobs.batch")]
+
+
+@fault(to_change(to_add("target", kube.QUOTAS)) | needs("target", "list watch", kube.EVENTS, kube.REPLICA_SETS))
+def exhaust_quota(ctx: Context, ns: Namespace, resource: _Resource = "pods", duration: Duration = 600) -> Plan:
+    """Add a quota that leaves no room for `resource`, so that whatever asks for more is refused.
+
+    What runs keeps running, and what it frees stays taken. A hit is a controller that was refused.
+    """
+    site = ctx.new_site()
+
+    def names_the_quota(report: Json) -> bool:
+        return f"quota: {site.name}" in report.get("message", "")
+
+    changes = ObjectChanges(
+        site,
+        # Admission goes by the status, which the quota controller writes.
+        confirmed_by=Sign(Query.named(kube.QUOTAS, site.name, ns), lambda quota: quota["status"].get("used")),
+        hits=[
+            Sign(event_query(ns), names_the_quota, lambda event: event["involvedObject"].get("uid", "")),
+            # Events are rate-limited, so a ReplicaSet's condition counts too.
+            Sign(
+                Query(kube.REPLICA_SETS, ns), lambda item: names_the_quota(objects.condition_of(item, "ReplicaFailure"))
+            ),
+        ],
+    )
+    changes.add(kube.QUOTAS, ns, {"spec": {"hard": {resource: "0"}}})
+    return Plan(
+        mechanism=changes,
+        summary=f"the quota for {resource} in {ns} is used up",
+        duration=duration,
+        targets=[f"whatever asks for {resource} in {ns}"],
+        objections=list(guards.of_namespace(ctx, ns)),
+        if_no_hits=f"No controller asked for more {resource}. Start a rollout or replace a pod during the fault.",
+    )

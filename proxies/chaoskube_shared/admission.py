@@ -1,0 +1,113 @@
+"""What an admission fault implements: its parameters and one method, in one module of `behaviours`.
+
+A behaviour is immutable, and knows nothing of HTTP. What must outlast a change of rules is kept at the `Desk`.
+"""
+
+import asyncio
+import random
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Coroutine
+from dataclasses import dataclass, field
+from typing import Any
+
+from .kube import Api, Json
+from .rules import Rules, Seconds, Share
+from .samples import Samples
+from .view import Query
+
+
+@dataclass(frozen=True)
+class Call:
+    request: Json  # the AdmissionReview's
+    path: str
+    began: float  # when it began to arrive
+
+
+@dataclass(frozen=True)
+class Admit:
+    patch: list[Json] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Deny:
+    message: str
+
+
+@dataclass(frozen=True)
+class Fail:
+    """An HTTP 500."""
+
+    message: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Forward:
+    url: str
+    server_name: str
+    authorities: str
+
+
+type Answer = Admit | Deny | Fail | Forward
+
+
+@dataclass
+class Desk:
+    fault: str
+    api: Api | None  # None outside a cluster
+    pause: Callable[[float | None], Awaitable[bool]]  # False if the fault ended first
+    chance: random.Random
+    in_force: bool = True
+    hits: int = 0
+    delays: Samples = field(default_factory=Samples)
+    memory: dict[str, Any] = field(default_factory=dict)  # for the behaviour's own use
+    tasks: set[asyncio.Task[None]] = field(default_factory=set)
+
+    def start(self, work: Coroutine[Any, Any, None]) -> None:
+        """Work that goes on after the answer. The fault's end waits for it."""
+        self.tasks.add(task := asyncio.create_task(work))
+        task.add_done_callback(self.tasks.discard)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Behaviour(Rules, ABC):
+    behaviour: str = ""  # its module's name
+    delay: Seconds = 0
+    jitter: Seconds = 0
+    share: Share = 1
+    seed: int = 0
+    expired_host: str = ""  # a failed handshake with this name is a hit
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "behaviour", type(self).__module__.rpartition(".")[2])
+
+    @abstractmethod
+    async def answer(self, call: Call, desk: Desk) -> Answer:
+        """Also called after the fault's end, when `desk.in_force` is false."""
+
+    async def prepare(self, desk: Desk) -> None:
+        """Called before these rules get their first call. An `OSError` says why they cannot work."""
+
+    def relies_on(self) -> Query | None:
+        """An object that someone else may change during the fault."""
+        return None
+
+    def disturbance(self, found: list[Json], desk: Desk) -> str | None:
+        """Why the fault is no longer in force, given what `relies_on` finds now."""
+        return None
+
+    def chooses(self, desk: Desk) -> bool:
+        return desk.in_force and desk.chance.random() < self.share
+
+    def draw_delay(self, desk: Desk) -> float:
+        return max(self.delay + desk.chance.uniform(-self.jitter, self.jitter), 0)
+
+    async def hold_up(self, call: Call, desk: Desk) -> None:
+        """Count a hit, and wait."""
+        desk.hits += 1
+        if await desk.pause(call.began + self.draw_delay(desk) - time.time()):
+            desk.delays.add(time.time() - call.began)
+
+
+def pointer(*keys: str | int) -> str:
+    return "".join("/" + str(key).replace("~", "~0").replace("/", "~1") for key in keys)

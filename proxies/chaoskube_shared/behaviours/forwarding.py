@@ -1,0 +1,54 @@
+"""Stands in front of an installed webhook: waits, then passes the review on and its answer back."""
+
+import asyncio
+import ssl
+from dataclasses import dataclass, field
+from urllib.parse import urlsplit
+
+from ..admission import Answer, Behaviour, Call, Desk, Forward
+from ..kube import MUTATING, VALIDATING, Json
+from ..redirection import Redirection
+from ..view import Query
+
+
+@dataclass(frozen=True, kw_only=True)
+class Forwarding(Behaviour):
+    targets: list[Forward]  # the last part of a call's path is an index into these
+    ns: str | None = None
+    spared: list[str] = field(default_factory=list)
+    redirection: Redirection | None = None
+
+    async def prepare(self, desk: Desk) -> None:
+        """A webhook that we cannot reach or verify would break as soon as it is redirected."""
+        for target in self.targets:
+            trust = ssl.create_default_context(cadata=target.authorities or None)
+            trust.verify_flags &= ~ssl.VERIFY_X509_STRICT  # the API server does not demand this either
+            url = urlsplit(target.url)
+            try:
+                connecting = asyncio.open_connection(
+                    url.hostname, url.port or 443, ssl=trust, server_hostname=target.server_name
+                )
+                (await asyncio.wait_for(connecting, 10))[1].close()
+            except OSError as error:
+                raise OSError(f"it cannot reach and verify {target.server_name}: {error!r}") from error
+
+    async def answer(self, call: Call, desk: Desk) -> Answer:
+        ns = call.request.get("namespace", "")
+        selected = ns == self.ns if self.ns else ns not in self.spared
+        if selected and self.chooses(desk):
+            await self.hold_up(call, desk)
+        return self.targets[int(call.path.rpartition("/")[2])]
+
+    def relies_on(self) -> Query | None:
+        if not self.redirection:
+            return None
+        resource = MUTATING if MUTATING.plural in self.redirection.path else VALIDATING
+        return Query.named(resource, self.redirection.path.rpartition("/")[2])
+
+    def disturbance(self, found: list[Json], desk: Desk) -> str | None:
+        """A maintainer who rewrites half of the clientConfig breaks the webhook until we restore the other half."""
+        if found and self.redirection and self.redirection.is_in_place(found[0]):
+            desk.memory["redirected"] = True
+        elif desk.memory.get("redirected"):
+            return "someone rewrote the webhook's configuration"
+        return None

@@ -1,0 +1,29 @@
+"""A webhook of our own that answers late, never, with an error or with a denial."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from ..admission import Admit, Answer, Behaviour, Call, Deny, Desk, Fail
+
+Outcome = Literal["allow", "hang", "error", "deny", "expired-certificate"]
+_LONGEST_TIMEOUT = 30
+_INJECTED = "injected by chaoskube-faults"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Latency(Behaviour):
+    outcome: Outcome = "allow"
+
+    async def answer(self, call: Call, desk: Desk) -> Answer:
+        if not self.chooses(desk):
+            return Admit()
+        if self.outcome == "hang":
+            desk.hits += 1
+            await desk.pause(_LONGEST_TIMEOUT + 5)
+        else:
+            await self.hold_up(call, desk)
+        if desk.in_force and self.outcome == "error":
+            return Fail(_INJECTED)
+        if desk.in_force and self.outcome == "deny":
+            return Deny(_INJECTED)
+        return Admit()

@@ -1,0 +1,166 @@
+"""A fault's record in the cluster, on its anchor: a ClusterRole that owns all else that the fault creates.
+
+One annotation holds the record and another the runner's heartbeat. While the fault is armed, the anchor carries one
+finalizer for each proxy. Deleting the anchor therefore asks the fault to end, and the anchor goes only when every proxy
+has undone its part. The format is versioned and described in docs/formats.md.
+"""
+
+import json
+from dataclasses import asdict, dataclass, field
+from typing import Annotated, Self
+
+from .kube import CLUSTER_ROLES, STRATEGIC_PATCH, Api, Json, tolerating
+from .objects import MANAGER, annotations_of
+from .stored import Fields, read
+from .undo import Step, UnknownStep, read_step
+
+VERSION = 1
+MANAGED_BY = "app.kubernetes.io/managed-by"
+FAULT_LABEL = "chaoskube-faults/fault"
+RECORD = "chaoskube-faults/record"
+HEARTBEAT = "chaoskube-faults/heartbeat"
+OURS = {MANAGED_BY: MANAGER}
+_FINALIZER = "chaoskube-faults/proxy-"
+
+BEAT_SECONDS = 2
+SILENCE_SECONDS = 15  # without a heartbeat for this long, a fault ends
+
+# What no other fault may act on meanwhile: a list of values for each key. An empty or absent list stands for all.
+type Reservation = dict[str, list[str]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class HostPath:
+    path: str
+    type: str
+    at: str = ""  # where the pod sees it
+    writable: bool = False
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "at", self.at or self.path)
+
+
+@dataclass(frozen=True)
+class Role:
+    ns: str | None
+    rules: list[Json]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProxySpec:
+    """Enough to start a fault's proxies again."""
+
+    addon: str  # which entry file of proxies/ runs
+    namespace: str
+    temporary: bool  # the namespace is made for the fault
+    nodes: list[str]  # a proxy on each; with none, one proxy anywhere
+    host_paths: list[HostPath]
+    services: list[str]
+    role: Role
+    image: str
+    pull_secret: str | None
+    tolerations: list[Json]
+    resources: Json
+    undo_seconds: float = 0
+
+    @property
+    def count(self) -> int:
+        return len(self.nodes) or 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class Record:
+    """Release 0.1 cannot read a record with any further field at this level."""
+
+    version: int = VERSION
+    name: str
+    action: str
+    summary: str
+    run: str
+    started_by: str
+    proxy: ProxySpec | None = None  # None for a run's temporary objects
+    rules: Fields = field(default_factory=dict)  # the proxy knows their type
+    undo: list[Annotated[Step, read_step]] = field(default_factory=list)
+    exclusive: list[Reservation] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, anchor: Json) -> Self:
+        """Reads a newer release's record as far as it goes. Raises `ValueError` if that is not far enough."""
+        fields = json.loads(annotations_of(anchor).get(RECORD, ""))
+        try:
+            return read(cls, fields)
+        except ValueError as error:
+            if isinstance(fields, dict) and fields.get("version") != VERSION:
+                raise ValueError(_too_new(fields.get("version"))) from error
+            raise
+
+    @property
+    def beyond_us(self) -> str | None:
+        """Why only a newer release can tell that the fault is undone."""
+        if unknown := [step.op for step in self.undo if isinstance(step, UnknownStep)]:
+            return f"its undo step {unknown[0]!r} needs a newer chaoskube-faults"
+        return _too_new(self.version) if self.version > VERSION else None
+
+    @property
+    def annotation(self) -> dict[str, str]:
+        return {RECORD: json.dumps(asdict(self))}
+
+    @property
+    def path(self) -> str:
+        return CLUSTER_ROLES.at(name=self.name)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Heartbeat:
+    at: float = 0  # by the API server's clock
+    step: str = ""
+    namespaces: list[str] = field(default_factory=list)
+    left: float = 0  # seconds
+    counting: bool = False  # whether they are running down
+    hits: int | None = None
+
+    @classmethod
+    def of(cls, anchor: Json) -> Self:
+        return read(cls, json.loads(annotations_of(anchor).get(HEARTBEAT, "")))
+
+    @property
+    def annotation(self) -> dict[str, str]:
+        return {HEARTBEAT: json.dumps(asdict(self))}
+
+
+def _too_new(version: object) -> str:
+    return f"it has record format {version}, which needs a newer chaoskube-faults"
+
+
+def scene_name(run: str) -> str:
+    """The anchor of a run's temporary workloads."""
+    return f"{MANAGER}-{run}-scene"
+
+
+def metadata_for(anchor: Json, ns: str | None = None, suffix: str = "") -> Json:
+    """For an object that goes when the anchor does."""
+    name = anchor["metadata"]["name"]
+    labels = OURS | {FAULT_LABEL: name}
+    return {"name": name + suffix, "namespace": ns, "labels": labels, "ownerReferences": [reference_to(anchor)]}
+
+
+def reference_to(anchor: Json) -> Json:
+    name, uid = anchor["metadata"]["name"], anchor["metadata"]["uid"]
+    return {"apiVersion": CLUSTER_ROLES.api_version, "kind": CLUSTER_ROLES.kind, "name": name, "uid": uid}
+
+
+def finalizer(index: int) -> str:
+    return f"{_FINALIZER}{index}"
+
+
+def pending_proxies(anchor: Json) -> list[int]:
+    """The proxies that are armed and have not yet undone their part."""
+    finalizers = anchor["metadata"].get("finalizers", ())
+    return [int(name.removeprefix(_FINALIZER)) for name in finalizers if name.startswith(_FINALIZER)]
+
+
+def release(api: Api, record: Record, index: int) -> None:
+    with tolerating(404):
+        api.patch(
+            record.path, {"metadata": {"$deleteFromPrimitiveList/finalizers": [finalizer(index)]}}, STRATEGIC_PATCH
+        )

@@ -1,0 +1,15 @@
+"""What the rules of every fault share. Rules are immutable: a change replaces them whole."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from .units import parse_seconds, parse_share, parse_size
+
+type Seconds = Annotated[float, parse_seconds]
+type Share = Annotated[float, parse_share]
+type Size = Annotated[int, parse_size]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rules:
+    revision: int = 0  # a proxy names it once it follows these rules

@@ -1,0 +1,101 @@
+"""The undo steps that a record can name. Each is idempotent, and raises `NotYet` until its work is verified.
+
+An `op` never changes its meaning, so a step that a newer release wrote is either known or not taken.
+"""
+
+from abc import ABC, abstractmethod
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from .kube import Api
+from .objects import field_at, nested
+from .redirection import Redirection
+from .replacement import replace_pods
+from .stored import read
+
+
+class NotYet(Exception):
+    """Names what is still there."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Step(ABC):
+    op: str
+
+    @abstractmethod
+    def take(self, api: Api) -> list[str]:
+        """Returns what the user should know."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Delete(Step):
+    op: str = "delete"
+    path: str
+
+    def take(self, api: Api) -> list[str]:
+        api.delete(self.path)
+        return []
+
+
+@dataclass(frozen=True, kw_only=True)
+class RestoreField(Step):
+    """A value that someone else set meanwhile stays."""
+
+    op: str = "restore-field"
+    path: str
+    keys: list[str]
+    ours: Any
+    original: Any
+
+    def take(self, api: Api) -> list[str]:
+        if not (found := api.find(self.path)) or (current := field_at(found, self.keys)) == self.original:
+            return []
+        if current != self.ours:
+            return [f"Someone set {'.'.join(self.keys)} of {found['metadata']['name']} meanwhile, and that was kept."]
+        patch = nested(self.keys, self.original)
+        patch.setdefault("metadata", {})["resourceVersion"] = found["metadata"]["resourceVersion"]
+        api.patch(self.path, patch)
+        return []
+
+
+@dataclass(frozen=True, kw_only=True)
+class RestoreWebhooks(Redirection, Step):
+    op: str = "restore-webhooks"
+
+    def take(self, api: Api) -> list[str]:
+        return self.restore(api)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReplacePods(Step):
+    op: str = "replace-pods"
+    ns: str
+    fault: str
+
+    def take(self, api: Api) -> list[str]:
+        if remaining := replace_pods(api, self.ns, self.fault):
+            raise NotYet("; ".join(remaining))
+        return []
+
+
+@dataclass(frozen=True, kw_only=True)
+class UnknownStep(Step):
+    def take(self, api: Api) -> list[str]:
+        return [f"Its undo step {self.op!r} is unknown to this release, so that part was left to its proxy."]
+
+
+_KNOWN: dict[str, type[Step]] = {step.op: step for step in (Delete, RestoreField, RestoreWebhooks, ReplacePods)}
+
+
+def read_step(fields: Any) -> Step:
+    op = str(fields.get("op") if isinstance(fields, dict) else fields)
+    with suppress(KeyError, ValueError):
+        return read(_KNOWN[op], fields)
+    return UnknownStep(op=op)
+
+
+def take_steps(api: Api, steps: list[Step], notes: set[str]) -> None:
+    """In order, since a later one may rely on an earlier one. Adds to `notes` what the user should know."""
+    for step in steps:
+        notes.update(step.take(api))

@@ -1,1 +1,0 @@
-"""The admission proxy: the API server calls it through a Service. One module for each behaviour."""

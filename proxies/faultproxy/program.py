@@ -1,0 +1,150 @@
+"""What every proxy shares: its rules in force, its guardian, and the lines that tell the runner what it hit.
+
+The guardian has a thread of its own, so that a fault ends even while the event loop is busy.
+"""
+
+import asyncio
+import json
+import os
+import signal
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Coroutine
+from contextlib import suppress
+from dataclasses import asdict, replace
+from typing import Any
+
+from chaoskube_shared.kube import Api, InClusterApi
+from chaoskube_shared.lines import Line, Totals
+from chaoskube_shared.rules import Rules
+from chaoskube_shared.stored import Fields
+
+from .guardian import Guardian
+
+_REPORT_SECONDS = 0.25
+_DRAIN_SECONDS = 15
+
+
+class Program[Spec: Rules]:
+    def __init__(self) -> None:
+        self.api: Api | None = None
+        self.fault_name = "standalone"
+        self.rules: Spec | None = None  # None unless the fault is in force
+        self.hits = 0
+        self.lifted = asyncio.Event()
+        self._guardian: Guardian | None = None
+
+    # What a mechanism fills in.
+
+    def parse(self, rules: Fields, *, strict: bool = False) -> Spec:
+        raise NotImplementedError
+
+    async def on_arm(self, rules: Spec) -> None:
+        pass
+
+    async def on_change(self, rules: Spec) -> None:
+        """For what must be done at once. All else reads `self.rules` each time."""
+
+    async def on_lift(self, rules: Spec) -> list[str]:
+        """Also called in a successor that was never armed. Returns notes for the user."""
+        return []
+
+    def disturbance(self) -> str | None:
+        """Why the fault is no longer in force, if something else has changed what it relies on."""
+        return None
+
+    def is_busy(self) -> bool:
+        return False
+
+    def totals(self) -> Totals:
+        return Totals(hits=self.hits)
+
+    async def pause(self, seconds: float | None) -> bool:
+        """Wait, but not past the fault's end. True if the whole time passed."""
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self.lifted.wait(), seconds)
+        return not self.lifted.is_set()
+
+    # Its life.
+
+    def main(self) -> None:
+        """For a proxy that needs no mitmproxy. Its arguments are its record's name and its index."""
+
+        async def serve() -> None:
+            terminated = asyncio.Event()
+            asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, terminated.set)
+            self.start_reporting()
+            self.start_guardian(sys.argv[1], int(sys.argv[2]))
+            await terminated.wait()
+            await self.stop()
+
+        asyncio.run(serve())
+
+    def start_reporting(self) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._reporter = asyncio.create_task(self._report())
+
+    def start_guardian(self, name: str, index: int) -> None:
+        self.api, self.fault_name = InClusterApi(), name
+        self._guardian = Guardian(self.api, name, index, self)
+        self._thread = threading.Thread(target=self._guard, args=(self._guardian,), daemon=True)
+        self._thread.start()
+
+    async def put_in_force(self, rules: Spec) -> None:
+        self.rules = rules
+        await self.on_arm(rules)
+
+    async def stop(self) -> None:
+        if self._guardian:
+            self._guardian.terminated.set()
+            await asyncio.to_thread(self._thread.join)
+        self.emit(Line("stopped"))
+
+    # The guardian's calls, from its thread.
+
+    def arm(self, rules: Fields) -> None:
+        self._call(self.put_in_force(self.parse(rules)))
+
+    def change(self, rules: Fields) -> None:
+        changed = self.parse(rules)
+        self._call(self.on_change(changed))
+        self.rules = changed
+
+    def lift(self, rules: Fields) -> list[str]:
+        self.rules = None
+        self._loop.call_soon_threadsafe(self.lifted.set)
+        return self._call(self.on_lift(self.parse(rules)))
+
+    def drain(self) -> None:
+        deadline = time.monotonic() + _DRAIN_SECONDS
+        while self.is_busy() and time.monotonic() < deadline:
+            time.sleep(0.02)
+
+    def emit(self, line: Line) -> None:
+        try:
+            line = replace(line, totals=self.totals())
+        except Exception:  # a measurement must not stand in the way of undo
+            traceback.print_exc()
+        sys.stdout.write(json.dumps({"chaoskube": 1, **asdict(line)}) + "\n")
+        sys.stdout.flush()
+
+    def _call[T](self, work: Coroutine[Any, Any, T]) -> T:
+        return asyncio.run_coroutine_threadsafe(work, self._loop).result()
+
+    def _guard(self, guardian: Guardian) -> None:
+        try:
+            guardian.run()
+        except Exception as error:
+            # A proxy without its guardian would never end. The restarted container undoes the fault.
+            self.emit(Line("ending", reason=f"its proxy failed: {error!r}"))
+            os._exit(1)
+
+    async def _report(self) -> None:
+        reported = None
+        while True:
+            await asyncio.sleep(_REPORT_SECONDS)
+            if (totals := self.totals()) != reported:
+                reported = totals
+                self.emit(Line("totals"))

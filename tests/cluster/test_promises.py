@@ -1,0 +1,83 @@
+"""What every fault promises. A fault that a family registers is tested here with no further work."""
+
+import json
+import re
+
+import pytest
+
+from chaoskube_faults._cluster import kube, record
+from chaoskube_shared.undo import take_steps
+from support.cluster import eventually
+from support.commands import activity, cli, experiment, kill_machine, read_until, results_in, saved, shell, start
+from support.stage import FAULTS, stage_in
+
+pytestmark = pytest.mark.parametrize("name", FAULTS)
+HIT = activity("actions.wait_for_hits")
+LIFT = activity("actions.lift_faults")
+UNTIL_TOLD = shell("until [ -e go-on ]; do sleep 0.1; done")
+
+
+@pytest.fixture
+def stage(cluster, tmp_path):
+    with stage_in(cluster, tmp_path) as made:
+        yield made
+
+
+def test_under_its_role_it_plans_by_reading_hits_at_once_and_is_undone(name, stage, least_privilege, tmp_path):
+    cluster, role = stage.cluster, least_privilege([FAULTS[name][0]], stage.ns)
+    path, before = saved(tmp_path, experiment(stage.fault(name), HIT, LIFT, LIFT)), stage.effects()
+
+    calls = re.findall(r"^\S+ ([A-Z]+) (/[^\s:?]+)", cli("plan", path, "--verbose", env=role), re.MULTILINE)
+    writes = {target.rpartition("/")[2] for method, target in calls if method != "GET"}
+    assert (len(calls) > 5, writes) == (True, {"selfsubjectaccessreviews"})
+
+    runner = start("run", path, "--report-dir", tmp_path, env=role)
+    read_until(runner, "In force")
+    (anchor,) = cluster.list(kube.CLUSTER_ROLES, f"{record.MANAGED_BY}=chaoskube-faults")
+    stage.deploy("during")  # with no wait: the action has confirmed that the fault is in force
+    output = runner.communicate()[0]
+
+    assert runner.returncode == 0, output
+    (result,) = results_in(tmp_path)
+    assert (result["faults"][0]["hits"] > 0, result["residue"]) == (True, [])
+    take_steps(cluster.api, record.Record.of(anchor).undo, notes := set())
+    assert (notes, stage.effects(), cluster.ours()) == (set(), before, [])
+    stage.deploy("after")
+    stage.await_ready("after")
+
+
+def test_aimed_elsewhere_it_harms_nothing_and_is_inconclusive(name, stage, tmp_path):
+    elsewhere = stage.cluster.namespace(f"{stage.ns}-idle")
+    with stage_in(elsewhere, tmp_path) as idle:
+        path = saved(tmp_path, experiment(idle.fault(name), UNTIL_TOLD))
+        runner = start("run", path, "--report-dir", tmp_path, cwd=tmp_path)
+        try:
+            read_until(runner, "In force")
+            stage.deploy("bystander")
+            stage.await_ready("bystander")
+        finally:
+            (tmp_path / "go-on").touch()
+            runner.communicate()
+    elsewhere.api.delete(kube.NAMESPACES.at(name=elsewhere.ns))
+    (result,) = results_in(tmp_path)
+    assert (runner.returncode, result["verdict"]) == (3, "inconclusive")
+    assert f"{name} hit nothing" in result["cause"]
+
+
+def test_it_ends_by_itself_when_the_runners_machine_is_lost(name, stage, tmp_path, monkeypatch):
+    monkeypatch.delenv("CHAOSKUBE_PROXY_NAMESPACE")
+    before, waiting = stage.effects(), activity("node.probes.nodes_healthy", "wait") | {"pauses": {"after": 300}}
+    scene = {"manifests": "manifests/web.yaml", "ns": stage.ns}
+    runner = start("run", saved(tmp_path, experiment(stage.fault(name), HIT, waiting, control=scene)))
+    read_until(runner, "In force")
+    stage.deploy("during")
+    read_until(runner, "Method: wait")
+    faults = json.loads(cli("status", "--json"))["faults"]
+    assert sorted(fault["state"] for fault in faults) == ["in force", "temporary"]
+    assert stage.effects() != before
+
+    kill_machine(runner)
+    runner.communicate()
+
+    eventually(stage.effects, before)
+    eventually(stage.cluster.ours, [])

@@ -1,0 +1,68 @@
+"""One sandbox for all the tests of a worker. Each test has a namespace, and must leave nothing of ours behind."""
+
+import itertools
+import json
+import os
+from pathlib import Path
+
+import pytest
+
+from chaoskube_faults._cluster import kube
+from chaoskube_faults._cluster.connect import connect
+from chaoskube_faults._lifecycle import records
+from chaoskube_faults._lifecycle.run import Run
+from chaoskube_faults._sandbox.boot import boot
+from chaoskube_faults._sandbox.options import Options
+
+from .cluster import KUBERNETES, PROXIES, Cluster, eventually
+from .commands import cli
+
+_numbers = itertools.count(1)
+
+
+@pytest.fixture(scope="session")
+def sandbox():
+    with boot(Options(KUBERNETES), Path(os.environ["KUBECONFIG"]).parent) as booted:
+        Cluster(booted).namespace(PROXIES, **{"pod-security.kubernetes.io/enforce": "privileged"})
+        yield booted
+
+
+@pytest.fixture
+def cluster(sandbox, monkeypatch):
+    # Removing a namespace takes 5 s, so only the tests that are about that have one made for each fault.
+    monkeypatch.setenv("CHAOSKUBE_PROXY_NAMESPACE", PROXIES)
+    made = Cluster(sandbox).namespace(f"test-{next(_numbers)}")
+    Run.of().close()
+    files, run = made.node_files(), Run.of()
+    yield made
+    try:
+        assert run.close() == []
+        assert made.ours() == []
+        eventually(made.node_files, files, 0)
+    finally:
+        records.clean_up(connect())  # one failure must not spoil the next test
+        made.clear()
+        made.api.delete(kube.NAMESPACES.at(name=made.ns))
+
+
+@pytest.fixture
+def ns(cluster):
+    return cluster.ns
+
+
+@pytest.fixture
+def least_privilege(cluster, tmp_path):
+    """Gives the environment of a service account that has the role for some families, and no other."""
+    default, applied = Cluster(cluster.sandbox), []
+
+    def environment(families, target="default"):
+        applied.append(cli("rbac", *families, "-n", target, "--proxy-namespace", "test-rbac-" + cluster.ns))
+        Cluster(cluster.sandbox, "").kubectl("apply", "-f-", stdin=applied[0])
+        config = json.loads(Path(os.environ["KUBECONFIG"]).read_text())
+        token = default.kubectl("create", "token", "chaoskube-faults", "-n", "test-rbac-" + cluster.ns)
+        config["users"][0]["user"] = {"token": token.strip()}
+        (tmp_path / "kubeconfig").write_text(json.dumps(config))
+        return {"KUBECONFIG": str(tmp_path / "kubeconfig"), "CHAOSKUBE_PROXY_NAMESPACE": "test-rbac-" + cluster.ns}
+
+    yield environment
+    Cluster(cluster.sandbox, "").kubectl("delete", "--wait=false", "-f-", stdin=applied[0])

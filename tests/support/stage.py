@@ -1,0 +1,87 @@
+"""A namespace on which any fault can be aimed, and the everyday event that meets any fault there."""
+
+import base64
+from contextlib import contextmanager
+
+from chaoskube_faults._certificates import Identity
+from chaoskube_faults._cluster import kube, objects
+from chaoskube_faults._families import FAMILIES
+from chaoskube_faults._sandbox.control_plane import ADDRESS
+from chaoskube_shared.replacement import CARRIER_LABEL
+
+from . import mutating_webhook
+from .cluster import REGISTRY, on
+from .commands import activity
+from .servers import http_server
+
+FAULTS = {fault.name: (family.name, fault) for family in FAMILIES.values() for fault in family.faults}
+_CLAIM = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Mi"}}}
+_WEB = {"app": "web"}
+
+
+class Stage:
+    def __init__(self, cluster, folder):
+        self.cluster, self.ns, self._folder = cluster, cluster.ns, folder
+
+    def fault(self, name):
+        """Its arguments are filled in by their names. A new fault with a new required one adds it here."""
+        values = {
+            "ns": self.ns,
+            "label_selector": "app=web",
+            "service": "web",
+            "name": self.ns,  # of the installed webhook
+            "registry": REGISTRY,
+            "repositories": f"{self.ns}/*",
+            "node_selector": on(1),
+            "bandwidth": "10MB/s",
+            "failure": "not-found",
+            "delay": 1,
+            "seconds": 45,
+            "hold": 0,
+        }
+        family, definition = FAULTS[name]
+        given = {key: value for key, value in values.items() if key in definition.model.model_fields}
+        return activity(f"{family}.actions.{name}", **given)
+
+    def deploy(self, name):
+        """A new replica behind the Service, with an image that no node has and a volume that is yet to be made."""
+        self.cluster.publish(self._folder, f"{self.ns}/{name}")
+        volume = {"name": "data", "ephemeral": {"volumeClaimTemplate": {"metadata": {"labels": _WEB}, "spec": _CLAIM}}}
+        fields = {"image": f"{self.ns}/{name}:1", "node": 1, "volumes": [volume]}
+        self.cluster.workload(name, labels=_WEB | {"version": name}, **fields)
+
+    def await_ready(self, name):
+        self.cluster.until(kube.PODS, lambda pods: any(map(objects.is_ready, pods)), f"version={name}")
+
+    def effects(self):
+        """What of a fault can still harm."""
+        cluster = self.cluster
+        webhooks = {objects.name_of(found): found["webhooks"] for found in cluster.list(kube.MUTATING)}
+        added = [*cluster.list(kube.PODS, CARRIER_LABEL), *cluster.list(kube.QUOTAS)]
+        return webhooks, list(map(objects.title_of, added)), cluster.node_files()
+
+
+@contextmanager
+def stage_in(cluster, folder):
+    def answer(request):
+        return 200, {"Content-Type": "application/json"}, mutating_webhook.mutate(request.body, request.path)
+
+    authority = Identity.authority("maintainer")
+    with http_server(answer, authority.issue(ADDRESS), cluster.sandbox.hub.socket(), ADDRESS) as address:
+        bundle = base64.b64encode(authority.certificate_pem.encode()).decode()
+        hook = {
+            "name": "mutate.example.test",
+            "clientConfig": {"url": f"https://{address}/mutate", "caBundle": bundle},
+            "rules": [
+                {"apiGroups": ["apps"], "apiVersions": ["v1"], "resources": ["deployments"], "operations": ["CREATE"]}
+            ],
+            "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": cluster.ns}},
+            "sideEffects": "None",
+            "admissionReviewVersions": ["v1"],
+        }
+        cluster.api.create(kube.MUTATING, {"metadata": {"name": cluster.ns}, "webhooks": [hook]})
+        cluster.service()
+        try:
+            yield Stage(cluster, folder)
+        finally:
+            cluster.api.delete(kube.MUTATING.at(name=cluster.ns))
