@@ -5,7 +5,7 @@ import importlib
 from chaoskube_faults._activities import guards
 from chaoskube_faults._activities.family import Family
 
-_NAMES = ("registry", "webhook", "storage", "termination", "workload", "node")
+_NAMES = ("registry", "webhook", "storage", "termination", "traffic", "workload", "node")
 
 FAMILIES: dict[str, Family] = {
     name: importlib.import_module(f"chaoskube_faults.{name}._family").FAMILY for name in _NAMES

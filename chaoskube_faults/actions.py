@@ -6,6 +6,7 @@ from chaoskube_faults._cluster import units
 from chaoskube_faults._inputs.toolkit import Values
 from chaoskube_faults._inputs.values import Count, Duration, Several, Text
 from chaoskube_faults._lifecycle import FaultError
+from chaoskube_faults._lifecycle.fault import Fault
 
 __all__ = ["lift_faults", "wait_for_hits"]
 
@@ -27,17 +28,22 @@ def lift_faults(ctx: Context, actions: Several[Text] = ()) -> Work:
 
 
 @action()
-def wait_for_hits(ctx: Context, at_least: Count = 1, within: Duration = 60) -> Work:
-    """Wait until this run's latest fault has hit `at_least` requests. Fails if it has not within `within`."""
+def wait_for_hits(ctx: Context, at_least: Count = 1, within: Duration = 60, every: bool = False) -> Work:
+    """Wait until this run's latest fault, or `every` one in force, has `at_least` hits. Fails after `within`."""
 
     def do() -> Values:
         if not (faults := ctx.run.in_force()):
             raise FaultError("No fault of this run is in force.")
-        result = faults[-1].result
-        faults[-1].outpost.proxies.wait(lambda: result["hits"] >= at_least or result["ended"], within)
-        if result["hits"] < at_least:
-            waited = units.format_seconds(within)
-            raise FaultError(f"{result['action']} had {result['hits']} hits after {waited}. {result['if_no_hits']}")
-        return {"hits": result["hits"]}
+        for awaited in faults if every else faults[-1:]:
+            _await_hits(awaited, at_least, within)
+        return {"hits": faults[-1].result["hits"]}
 
-    return Work(summary=f"wait for the latest fault's hit number {at_least}", do=do)
+    return Work(summary=f"wait for hit number {at_least} of {'every' if every else 'the latest'} fault", do=do)
+
+
+def _await_hits(fault: Fault, at_least: int, within: float) -> None:
+    result = fault.result
+    fault.outpost.proxies.wait(lambda: result["hits"] >= at_least or result["ended"], within)
+    if result["hits"] < at_least:
+        waited = units.format_seconds(within)
+        raise FaultError(f"{result['action']} had {result['hits']} hits after {waited}. {result['if_no_hits']}")

@@ -29,6 +29,7 @@ from chaoskube_faults._lifecycle.run import Run
 from . import guards
 from .context import Context
 from .findings import Finding
+from .watch import Watch
 
 TO_INJECT = TO_KEEP_RECORDS | TO_RUN_PROXIES | guards.TO_CHECK_GUARDS
 _JSON_TYPES = {"integer": int, "number": float, "boolean": bool, "array": list, "object": dict}
@@ -56,6 +57,8 @@ class Activity:
     # For a probe of the hypothesis. Each takes the context and the probe's arguments.
     forewarning: Callable[[Context, Values], str | None] | None = None  # what `plan` should say
     recovery: Callable[[Context, Values], Finding] | None = None  # how its subject comes back after the faults
+    watch: Callable[[Context, Values], Watch] | None = None  # what it needs running for the whole run
+    subjects: Callable[[Context, Values], list[Json]] | None = None  # its workloads, unless an argument names them
 
     @property
     def name(self) -> str:
@@ -100,6 +103,14 @@ class Activity:
         fault = ctx.inject(self.name, prepared)
         log.info("In force for at most %s: %s", units.format_seconds(prepared.duration), prepared.summary)
         return fault.result
+
+
+def start_watch(ctx: Context, watch: Watch) -> None:
+    """Unless it runs already."""
+    with ctx.run.starting_observers:
+        if watch.key not in ctx.run.observers:
+            guards.enforce(watch.objections, ctx.allowed)
+            watch.start()
 
 
 def definition_of(function: object) -> Activity | None:

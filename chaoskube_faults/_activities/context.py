@@ -7,7 +7,8 @@ from typing import Any
 
 from chaoskube_faults._cluster import Json, Query, kube, objects, tolerating
 from chaoskube_faults._cluster.connect import Cluster, connect
-from chaoskube_faults._cluster.workloads import node_query
+from chaoskube_faults._cluster.owners import choose_workload
+from chaoskube_faults._cluster.workloads import CONTROLLERS, node_query, template_of
 from chaoskube_faults._inputs import Missing, Refused, suggestion
 from chaoskube_faults._inputs.selectors import LabelSelector
 from chaoskube_faults._inputs.settings import Settings
@@ -17,6 +18,7 @@ from chaoskube_faults._lifecycle.plan import Plan
 from chaoskube_faults._lifecycle.progress import Access
 from chaoskube_faults._lifecycle.run import Run
 from chaoskube_faults._lifecycle.scene import Scene
+from chaoskube_faults._observers.readiness import ReadinessObserver
 
 MAX_NODES = 500
 _LOOK_BACK = 600
@@ -69,6 +71,36 @@ class Context:
         with tolerating(403):
             known = [objects.name_of(namespace) for namespace in Query(kube.NAMESPACES).list(self.api)]
         raise Missing(f"The namespace {ns!r} does not exist{suggestion(ns, known)}")
+
+    def existing_and_upcoming(self, query: Query) -> list[Json]:
+        """A step that is checked before the run may name what an earlier step creates."""
+        upcoming = [
+            item
+            for item in self.run.upcoming
+            if (item["kind"], item["metadata"].get("namespace")) == (query.resource.kind, query.ns)
+        ]
+        return list({objects.name_of(item): item for item in [*upcoming, *query.list(self.api)]}.values())
+
+    def workloads(self, ns: str) -> list[Json]:
+        """Without the ReplicaSets that something else manages."""
+        found = (item for resource in CONTROLLERS for item in self.existing_and_upcoming(Query(resource, ns)))
+        return [item for item in found if item["kind"] != "ReplicaSet" or not objects.controller_of(item)]
+
+    def workload(self, ns: str, spelling: str) -> Json:
+        return choose_workload(self.workloads(ns), ns, spelling)
+
+    def workloads_behind(self, ns: str, selector: LabelSelector) -> list[Json]:
+        return [item for item in self.workloads(ns) if selector.matches(objects.labels_of(template_of(item)))]
+
+    def budgets(self, ns: str) -> list[Json]:
+        return self.existing_and_upcoming(Query(kube.BUDGETS, ns))
+
+    def readiness(self, ns: str) -> ReadinessObserver:
+        """The run's record of that namespace. Without our control, it begins with the first probe that asks."""
+        with self.run.lock:
+            if not isinstance(observer := self.run.observers.get(f"readiness in {ns}"), ReadinessObserver):
+                observer = self.run.observers[f"readiness in {ns}"] = ReadinessObserver(self.api, ns)
+            return observer
 
     def ready_nodes(self, selector: LabelSelector) -> list[Json]:
         nodes = [

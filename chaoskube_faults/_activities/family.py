@@ -1,18 +1,20 @@
 """All that is particular to one family. Nothing else in the project knows a family by its name."""
 
 import importlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from importlib.util import find_spec
 from typing import Any
 
-from chaoskube_faults._cluster import Json
+from chaoskube_faults._cluster import Json, objects
 from chaoskube_faults._cluster.permissions import Needs
-from chaoskube_faults._inputs.toolkit import Document, Values
+from chaoskube_faults._inputs.toolkit import Values
+from chaoskube_shared.rules import Rules
 
 from .activity import Activity, definition_of
 from .context import Context
+from .draft import Draft
 
 SELECTS_NOTHING = "chaoskube-faults/selects-nothing"
 ADMISSION_PROOF = "the proxy image and the API server's route to pods"
@@ -29,22 +31,30 @@ class Checkup:
     optional: bool = False  # `doctor` fails for it only if it is asked for by name
 
 
-@dataclass
-class Fitting:
-    """An experiment on its way to one workload."""
-
-    workload: Json
-    experiment: Document
-    values: Values
-    canary: str | None
-    notes: list[str] = field(default_factory=list)
-
-
 @dataclass(frozen=True)
 class Incident:
-    name: str  # also of the shipped experiment that it starts from
-    fit: Callable[[Context, Fitting], None] = lambda ctx, fitting: None
-    deletes_a_pod: bool = True
+    """A fault, the trigger that meets it in real life, and what must hold meanwhile."""
+
+    name: str
+    description: str
+    write: Callable[[Context, Draft], None]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Case:
+    """A workload that failed a probe, for which advice is wanted."""
+
+    workload: Json
+    symptom: str
+    floor: int
+    lowest: int  # of its Ready pods
+    lost_pods: bool
+    triggers: set[str]  # "rollout" and "eviction", if ours
+    rules: list[Rules]  # of the run's faults
+
+    @property
+    def title(self) -> str:
+        return objects.title_of(self.workload)
 
 
 @dataclass(frozen=True)
@@ -53,7 +63,8 @@ class Family:
     checkup: Checkup | None = None
     guards: Sequence[str] = ()
     incidents: Sequence[Incident] = ()
-    advice: Mapping[str, str] = field(default_factory=dict)  # by symptom
+    advise: Callable[[Case], Iterable[str]] = lambda case: ()  # from the workload's own spec, naming the field
+    advice: Mapping[str, str] = field(default_factory=dict)  # by symptom, for where no family has that
     for_every_role: Sequence[Callable[..., Any]] = ()  # activities that experiments of any family use
 
     @cached_property

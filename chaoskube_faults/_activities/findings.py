@@ -4,10 +4,13 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from chaoskube_faults._cluster import Api, Json, Query, View
+from chaoskube_faults._cluster import Api, Json, Query, View, units
 from chaoskube_faults._cluster.workloads import Selection, event_query, selection_name, selection_queries
 from chaoskube_faults._inputs.selectors import LabelSelector
 from chaoskube_faults._inputs.toolkit import Values
+from chaoskube_faults._lifecycle import FaultError
+from chaoskube_shared import spans
+from chaoskube_shared.spans import Span
 
 NOTHING_MATCHES = "nothing-matches"
 _NAMED = 3
@@ -30,6 +33,11 @@ def nothing_matches(what: str) -> Finding:
     return Finding(False, f"nothing matches {what}", symptom=NOTHING_MATCHES, final=False)
 
 
+def unseen(what: str, blind: list[Span], because: str = "the API server was away, or a watch broke") -> FaultError:
+    """A probe that was blind cannot tell, so the run is inconclusive."""
+    return FaultError(f"{what} could not be observed for {units.format_seconds(spans.total(blind))}: {because}")
+
+
 def some_of(lines: Sequence[str], total: int = 0) -> str:
     """`total` is for a caller that has worded only the first few."""
     more = max(total, len(lines)) - _NAMED
@@ -49,13 +57,17 @@ def settle(
     api: Api, queries: Sequence[Query], judge: Callable[[list[list[Json]]], Finding], within: float, hold_for: float = 0
 ) -> Finding:
     """Watch until `judge` is sure, for at most `within`. A good answer must then last for `hold_for`."""
-    with View(api, *queries) as view:
+    with View(api, *queries, vigilant=bool(hold_for)) as view:
         for lists in view.states(within):
             if (finding := judge(lists)).final:
                 break
         if finding.ok and hold_for:
-            later = (judge(lists) for lists in view.states(hold_for))
+            began = time.time()
+            later = (judge(lists) for lists in view.every_state(hold_for))
             finding = next((bad for bad in later if not bad.ok), finding)
+            view.check_sight()
+            if finding.ok and (blind := spans.since(began, view.blind_spans())):
+                raise unseen("What had to hold", blind)
         if view.error:  # lists that stopped changing prove nothing
             raise view.error
     return finding

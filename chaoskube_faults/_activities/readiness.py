@@ -55,7 +55,8 @@ def await_recovery(
     ready = filter(objects.is_ready, Selection.read(api, ns, selector).pods)
     since = sorted(objects.epoch(objects.condition_of(pod, "Ready")["lastTransitionTime"]) for pod in ready)
     taken = max(math.ceil(max(since[:at_least], default=ended) - ended), 0)
-    when = f"{taken}s after the last fault ended" if taken else "when the last fault ended"
+    last = "the last fault" if ends else "the method"
+    when = f"{taken}s after {last} ended" if taken else f"when {last} ended"
     message = f"{selection_name(ns, selector)} was ready {when}"
     if back_off and taken:
         message += f", with {back_off}s allowed for pull back-off"

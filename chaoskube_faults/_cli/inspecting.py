@@ -6,6 +6,7 @@ from typing import TypedDict
 
 from chaoslib.secret import load_secrets
 
+from chaoskube_faults._activities.activity import Work
 from chaoskube_faults._activities.context import Context
 from chaoskube_faults._cluster import units
 from chaoskube_faults._lifecycle import proxy_objects
@@ -68,7 +69,7 @@ def _plan(experiment: Experiment) -> _Planned:
     Run([experiment.path.parent]).adopt(configuration)
     ctx = Context(configuration, next((step.secrets for step in steps if step.definition), {}))
     checked = check_steps(steps, configuration)
-    shown = [found for found in checked if found.step.activity.get("type") == "action" or found.obstacles]
+    shown = [c for c in checked if c.step.activity.get("type") == "action" or c.obstacles or c.prepared]
     described: _Planned = Redactor(load_secrets(experiment.content.get("secrets", {}), configuration))(
         {
             "title": experiment.content["title"],
@@ -90,6 +91,7 @@ def _facts(ctx: Context, checked: Checked) -> dict[str, list[str]]:
     does = prepared.summary
     if isinstance(prepared, Plan):
         does += f", for at most {units.format_seconds(prepared.duration)}"
+    if not isinstance(prepared, Work):
         mechanism = prepared.mechanism
         anchor = {"metadata": {"name": mechanism.site.name, "uid": ""}}
         made = proxy_objects.all_objects(anchor, mechanism.proxy_spec(ctx.settings), {})

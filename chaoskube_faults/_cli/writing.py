@@ -50,9 +50,9 @@ def init(incident: str, workload: str, namespace: str, canary: str | None, outpu
     show_log()
     validated(_Names, {"namespaces": [namespace], "canary": canary}, "init")
     ctx = Context({}, {})
-    found = templates.find_workload(ctx, namespace, workload)
-    fitting = templates.fit(ctx, INCIDENTS[incident], found, canary)
-    experiment = fitting.experiment
+    ctx.namespace(namespace)
+    found = ctx.workload(namespace, workload)
+    experiment, notes = templates.write(ctx, INCIDENTS[incident], found, canary)
     path = output or Path(f"{objects.name_of(found)}-{incident}.json")
     make_folder(path.parent)
     is_yaml = path.suffix.lower() in (".yaml", ".yml")
@@ -64,7 +64,7 @@ def init(incident: str, workload: str, namespace: str, canary: str | None, outpu
     except FileExistsError:
         raise Refused(f"{path} exists already: choose another name with --output.") from None
     say(f"Wrote {path}. Its strengths and limits are under `configuration`. Next: chaoskube-faults plan {path}")
-    for note in fitting.notes:
+    for note in notes:
         say(f"Note: {note}", "yellow", errors)
 
 

@@ -60,7 +60,9 @@ def claim_templates(workload: Json) -> list[Json]:
 
 def wanted_replicas(workload: Json) -> int:
     if workload["kind"] == "DaemonSet":
-        return int(workload["status"].get("desiredNumberScheduled", 0))
+        # One that the controller has not seen yet, or that is still a manifest, wants at least one.
+        status = workload.get("status", {})
+        return int(status["desiredNumberScheduled"]) if status.get("observedGeneration") else 1
     return int(workload["spec"].get("replicas", 1))
 
 

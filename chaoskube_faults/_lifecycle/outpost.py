@@ -1,6 +1,7 @@
 """What one fault has in the cluster: its record, its proxies, and the objects that they need."""
 
 import dataclasses
+import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -16,7 +17,7 @@ from . import FaultError, proxy_objects, records
 from .anchor import Anchor
 from .ending import Ending
 from .progress import Access
-from .proxies import Proxies
+from .proxies import Listener, Proxies
 
 _ANSWER_SECONDS = 30
 _LAST_WORDS_SECONDS = 2
@@ -42,15 +43,18 @@ class Outpost:
         written: record.Record,
         on_news: Callable[[], None],
         pulse: Callable[[], record.Heartbeat],
+        on_line: Listener = lambda container, line: None,
     ) -> None:
         assert written.proxy
         self.api = access.api
         self.settings = access.settings
         self.anchor = Anchor(access, written, pulse)
-        self.proxies = Proxies(access.api, written.name, written.proxy.namespace, on_news)
+        self.proxies = Proxies(access.api, written.name, written.proxy.namespace, on_news, on_line)
         self._run = access.run
         self._proxy = written.proxy
         self._created: Json | None = None
+        self._replaced: set[str] = set()
+        self._replacing = threading.Lock()
 
     @property
     def end_reason(self) -> str | None:
@@ -79,6 +83,15 @@ class Outpost:
         self.anchor.record = dataclasses.replace(self.anchor.record, rules=dataclasses.asdict(rules), undo=undo)
         self.anchor.beat(rewrite=True)
         self._await_all("armed", _ANSWER_SECONDS, rules.revision)
+
+    def replace_leaving_proxy(self) -> None:
+        """For a proxy that hands over to its successor. A new Job starts one at once."""
+        with self._replacing:
+            if self._created and self.proxies.leaving - self._replaced:
+                self._replaced |= self.proxies.leaving
+                job = proxy_objects.job_for(self._created, self._proxy, 0, proxy_objects.own_sources())
+                self.api.delete(job.path)
+                self.api.create(*job)
 
     def create(self, resource: Resource, body: Json, ns: str | None = None, suffix: str = "") -> Json:
         """Add an object that goes when the fault does."""

@@ -21,13 +21,19 @@ _SCHEDULING_SECONDS = 20  # an autoscaler has said by then whether it adds a nod
 _NODE_COMING = ("TriggeredScaleUp", "Nominated")
 
 
+type Listener = Callable[[str, Line], None]  # takes the container's id
+
+
 @dataclass
 class Proxy:
     """What one container has said."""
 
     index: int
+    pod: str
+    container: str
     heard: dict[str, Line] = field(default_factory=dict)  # the latest line of each event
     totals: Totals = field(default_factory=Totals)
+    stopped: bool = False  # the container has
     silent: bool = False  # its log has ended
 
 
@@ -44,11 +50,13 @@ def is_running(pod: Json) -> bool:
 
 
 class Proxies:
-    def __init__(self, api: Api, name: str, ns: str, on_news: Callable[[], None]) -> None:
+    def __init__(self, api: Api, name: str, ns: str, on_news: Callable[[], None], on_line: Listener) -> None:
         self._api = api
         self._name = name
         self._ns = ns
         self._on_news = on_news
+        self._on_line = on_line
+        self.leaving: set[str] = set()  # the pods that were told to stop
         self._containers: dict[str, Proxy] = {}
         self._news = threading.Condition()
         self._closed = threading.Event()
@@ -115,40 +123,47 @@ class Proxies:
             statuses = objects.container_statuses(item)
             if gone or objects.is_terminating(item):
                 self.lost = self.lost or "its proxy pod was deleted"
+                self.leaving.add(objects.name_of(item))
             elif any(status["restartCount"] or "terminated" in status["state"] for status in statuses):
                 self.lost = self.lost or KILLED
+            running = {status["containerID"] for status in statuses if "running" in status["state"] and not gone}
+            for proxy in self.all():
+                if proxy.pod == objects.name_of(item) and proxy.container not in running:
+                    proxy.stopped = True
             for status in statuses:
                 if "running" in status["state"] and status["containerID"] not in self._containers:
-                    proxy = self._containers[status["containerID"]] = Proxy(index_of(item))
-                    threading.Thread(target=self._follow, args=(objects.name_of(item), proxy), daemon=True).start()
+                    proxy = Proxy(index_of(item), objects.name_of(item), status["containerID"])
+                    self._containers[proxy.container] = proxy
+                    threading.Thread(target=self._follow, args=(proxy,), daemon=True).start()
         self.announce()
 
-    def _follow(self, pod: str, proxy: Proxy) -> None:
+    def _follow(self, proxy: Proxy) -> None:
         while not self._closed.is_set() and "stopped" not in proxy.heard:
             try:
                 with self._api.open(
-                    "GET", kube.PODS.at(self._ns, pod, "log"), timeout=3600, follow="true", container="proxy"
+                    "GET", kube.PODS.at(self._ns, proxy.pod, "log"), timeout=3600, follow="true", container="proxy"
                 ) as reply:
                     for line in reply.lines():
-                        self._hear(pod, proxy, line)
+                        self._hear(proxy, line)
             except ApiError as error:
                 proxy.heard["unreadable"] = Line("unreadable", error=str(error))
                 if error.status == 404:
                     break
             else:
-                if self.lost:  # the log that we would get next is a successor's
+                if proxy.stopped:  # the log that we would get next is a successor's
                     break
             self._closed.wait(RETRY_SECONDS)
         proxy.silent = True
         self.announce()
 
-    def _hear(self, pod: str, proxy: Proxy, text: bytes) -> None:
+    def _hear(self, proxy: Proxy, text: bytes) -> None:
         try:
             line = read(Line, json.loads(text))
         except ValueError:  # one of mitmproxy's own lines
             return
-        log.debug("%s: %s", pod, text.decode().rstrip())
+        log.debug("%s: %s", proxy.pod, text.decode().rstrip())
         proxy.heard[line.event] = line
+        self._on_line(proxy.container, line)
         if line.totals.hits >= proxy.totals.hits:  # a log that is read again starts over
             proxy.totals = line.totals
         self.announce()

@@ -54,6 +54,8 @@ def describe(anchor: Json, now: float) -> Status:
         state = "abandoned"
     elif not fault.proxy:
         state = "temporary"
+    elif beat.observing:
+        state = "observing"
     else:
         state = "in force" if beat.counting else "starting"
     return Status(

@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 from chaoskube_faults._cluster import Json, objects
 from chaoskube_faults._inputs import Refused
@@ -19,6 +19,7 @@ from chaoskube_faults._inputs import Refused
 from . import log, records
 from .fault import Fault
 from .mechanism import Site
+from .observer import Observer
 from .plan import Plan
 from .progress import Access, Progress
 from .scene import Scene
@@ -27,6 +28,15 @@ MAX_FAULTS = 20
 TOO_MANY_FAULTS = f"A run may have {MAX_FAULTS} faults in force at once."
 RUN_KEY = "_chaoskube_run"
 _DEFAULT = ""
+
+
+class Change(NamedTuple):
+    """What a trigger did to a workload on purpose. It is not undone."""
+
+    ns: str
+    title: str
+    trigger: str
+    text: str
 
 
 class Run(Progress):
@@ -41,6 +51,10 @@ class Run(Progress):
         self.before_step = before_step  # for a facilitator
         self.upcoming: list[Json] = []  # objects that the run creates before its faults
         self.faults: list[Fault] = []
+        self.changes: list[Change] = []
+        self.observers: dict[str, Observer] = {}
+        self.starting_observers = threading.Lock()
+        self.method_began: float | None = None
         self.last = threading.local()  # what each thread's latest activity has to add to the journal
         self._scene: Scene | None = None
         self._numbers = itertools.count(1)
@@ -71,6 +85,9 @@ class Run(Progress):
             self._scene = self._scene or Scene(access)
             return self._scene
 
+    def changed(self, ns: str, title: str, trigger: str, text: str) -> None:
+        self.changes.append(Change(ns, title, trigger, text))
+
     def in_force(self) -> list[Fault]:
         return [fault for fault in self.faults if fault.in_force]
 
@@ -100,8 +117,11 @@ class Run(Progress):
         """Undo everything, and return what is left."""
         self.lift()
         left = [line for fault in self.faults for line in fault.stop()]
+        removals = [observer.stop for observer in self.observers.values()]
         if self._scene:
-            left += self._scene.remove()
+            removals.append(self._scene.remove)
+        with ThreadPoolExecutor(16) as pool:
+            left += [line for lines in pool.map(lambda remove: remove(), removals) for line in lines]
         self.watchdog.dismiss()
         for key in (self.id, _DEFAULT):
             if self._open.get(key) is self:
@@ -112,7 +132,7 @@ class Run(Progress):
     def close_at_exit(cls) -> None:
         """For a run without our control. Python starts no thread while it exits, so the watchdog does the work."""
         for run in list(cls._open.values()):
-            if any(not fault.stopped for fault in run.faults) or run._scene:
+            if any(not fault.stopped for fault in run.faults) or run._scene or run.observers:
                 for line in run.watchdog.call():
                     log.error("Left behind: %s", line)
 

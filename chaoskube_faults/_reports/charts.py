@@ -9,6 +9,8 @@ from chaoskube_faults._cluster import units
 from chaoskube_faults._runs.lanes import CALM
 from chaoskube_faults._runs.result import LaneResult, Limit, Result, Timeline
 
+from .plots import plots_of
+
 type Drawn = dict[str, Any]  # what a template reads
 
 PHASES = {
@@ -27,6 +29,8 @@ PHASES = {
     "termination": "termination",
 }
 _OPEN_LANES = 40
+_TROUBLE = ("pulling", "pull-failed", "unhealthy")
+_LONG_WAIT = 10
 _TICKS = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 1800, 3600, 21600, 86400)
 
 
@@ -60,6 +64,8 @@ def timeline(result: Result) -> Drawn:
     warnings = Counter((lane["name"], w["reason"], w["message"]) for lane in rows for w in lane["warnings"])
     return {
         "faults": [bar(f["began"], f["ended"] or recorded["ended"], fault=f) for f in result["faults"] if f["began"]],
+        "plots": list(plots_of(result.get("availability", []), place)),
+        "steps": [{**found, "left": place(found["at"])} for found in result.get("steps", ())],
         "open": sorted(rows[:_OPEN_LANES], key=_reading_order),
         "folded": sorted(rows[_OPEN_LANES:], key=_reading_order),
         "omitted": recorded["omitted"],
@@ -78,6 +84,10 @@ def trial_plot(limit: Limit) -> list[Drawn]:
     ]
 
 
-def _reading_order(lane: Drawn) -> tuple[bool, bool, float]:
+def _reading_order(lane: Drawn) -> tuple[bool, bool, bool, float]:
+    """Troubled lanes first, and among equals pods before claims and nodes, as they came."""
     first = lane["phases"][0]["from"] if lane["phases"] else 0
-    return lane["kind"] == "node", lane["kind"] == "claim", first
+    troubled = (
+        lane["warnings"] or any(span["phase"] in _TROUBLE for span in lane["phases"]) or lane["waited"] > _LONG_WAIT
+    )
+    return not troubled, lane["kind"] == "node", lane["kind"] == "claim", first

@@ -8,7 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from chaoskube_faults._cluster import units
 from chaoskube_faults._runs.result import Results
 
-from . import charts, wording
+from . import charts, users, wording
 
 
 def render(name: str, whole: Results) -> str:
@@ -26,7 +26,7 @@ def render(name: str, whole: Results) -> str:
         "seconds": units.format_seconds,
         "moment": lambda at: datetime.fromtimestamp(at, UTC).strftime("%Y-%m-%d %H:%M UTC"),
     }
-    return environment.get_template(f"{name}.j2").render(whole, charts=charts, wording=wording)
+    return environment.get_template(f"{name}.j2").render(whole, charts=charts, users=users, wording=wording)
 
 
 def _as_markdown_text(value: object) -> str:

@@ -6,6 +6,8 @@ from chaoskube_faults._activities.findings import counted, listed
 from chaoskube_faults._families import ADVICE
 from chaoskube_faults._runs.result import Result
 
+from .users import seen_by_users
+
 
 def printable(text: object) -> str:
     """Control characters could steer a terminal, and are not allowed in XML."""
@@ -20,8 +22,10 @@ def cleanup_of(result: Result) -> str:
     return " ".join(result["residue"]) or "Cleanup verified: the faults left nothing behind."
 
 
-def advice_of(result: Result) -> str | None:
-    return ADVICE.get(result["symptom"] or "")
+def advice_of(result: Result) -> list[str]:
+    """What the workload's own spec suggests, or else what is known to help against the symptom."""
+    general = ADVICE.get(result["symptom"] or "")
+    return result.get("advice") or ([general] if general else [])
 
 
 def stand_ins_of(result: Result) -> str | None:
@@ -32,6 +36,7 @@ def stand_ins_of(result: Result) -> str | None:
 
 def explanation(result: Result) -> Iterator[str]:
     """What follows the verdict and its cause."""
+    yield from (f"Users: {line}" for line in seen_by_users(result))
     for fault in result["faults"]:
         measured = [f"{found['measured']}" for found in fault["strength"] if found["measured"]]
         yield f"Fault: {fault['summary']}. {counted(fault['hits'], 'hit')}" + "".join(
@@ -43,8 +48,8 @@ def explanation(result: Result) -> Iterator[str]:
             yield f"Seen: {probe['message']}"
     if recovery := result["recovery"]:
         yield f"{'Recovered' if recovery['ok'] else 'Not recovered'}: {recovery['message']}"
-    if mitigation := advice_of(result):
-        yield f"Mitigation: {mitigation}"
+    yield from (f"Changed on purpose: {change}" for change in result.get("changes", ()))
+    yield from (f"Fix: {advice}" for advice in advice_of(result))
     if stand_ins := stand_ins_of(result):
         yield stand_ins
     yield cleanup_of(result)

@@ -7,6 +7,7 @@ from chaoskube_faults._activities import guards
 from chaoskube_faults._activities.activity import Work
 from chaoskube_faults._activities.context import Context
 from chaoskube_faults._activities.findings import listed
+from chaoskube_faults._activities.watch import Watch
 from chaoskube_faults._cluster import ApiError, kube, objects, tolerating
 from chaoskube_faults._cluster.discovery import find_kind
 from chaoskube_faults._cluster.permissions import Need, Needs, lacking, needs
@@ -23,7 +24,7 @@ _TO_MAKE_NAMESPACES = needs("cluster", "create get list watch delete", kube.NAME
 @dataclass
 class Checked:
     step: Step
-    prepared: Plan | Work | None = None
+    prepared: Plan | Work | Watch | None = None
     obstacles: list[str] = field(default_factory=list)
     later: str | None = None  # why it can be checked only when its turn comes
 
@@ -77,14 +78,20 @@ def _check(ctx: Context, found: Checked) -> None:
         with tolerating(403):
             if step.ns:
                 ctx.namespace(step.ns)
+        if definition.watch:
+            found.prepared = definition.watch(ctx, step.arguments)
+            guards.enforce(found.prepared.objections, ctx.allowed)
+        elif "workload" in step.arguments and step.ns:
+            ctx.workload(step.ns, step.arguments["workload"])
         return
     found.prepared = prepared = definition.prepare(ctx, step.arguments)
     if isinstance(prepared, Plan):
         records.check_conflicts(ctx.api, prepared.mechanism.site.name, prepared.exclusive, among_living=True)
     else:
-        ctx.run.upcoming += prepared.manifests
         for manifest in prepared.manifests:
             served = find_kind(ctx.api, manifest)
+            placed = {"namespace": step.ns} if served.namespaced else {}
+            ctx.run.upcoming.append(manifest | {"metadata": placed | manifest["metadata"]})
             wanted = needs("target" if served.namespaced else "cluster", "create", served.resource)
             _require(ctx, objects.title_of(manifest), wanted, manifest["metadata"].get("namespace", step.ns))
     guards.enforce(prepared.objections, ctx.allowed)

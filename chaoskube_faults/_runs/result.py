@@ -4,6 +4,7 @@ from typing import Literal, NotRequired, TypedDict
 
 from chaoskube_faults._inputs.toolkit import Values
 from chaoskube_faults._lifecycle.fault import FaultResult
+from chaoskube_faults._lifecycle.observer import Availability
 
 
 class ProbeResult(TypedDict):
@@ -57,6 +58,11 @@ class Timeline(TypedDict):
     omitted: int
 
 
+class StepResult(TypedDict):
+    name: str
+    at: float
+
+
 type Word = Literal["held", "deviated", "refused", "inconclusive", "unclean"]
 
 
@@ -78,6 +84,11 @@ class Result(TypedDict):
     run: str | None
     cluster: ClusterName | None
     timeline: Timeline | None
+    # Release 0.1 wrote none of these.
+    availability: NotRequired[list[Availability]]
+    changes: NotRequired[list[str]]
+    advice: NotRequired[list[str]]
+    steps: NotRequired[list[StepResult]]
     stand_ins: NotRequired[list[str]]
 
 

@@ -112,8 +112,10 @@ def _activities(experiment: Document, options: ControlArguments) -> Iterator[tup
 def _step(section: str, activity: Document, configuration: Values, secrets: Values) -> Step:
     provider = activity.get("provider", {})
     arguments = substitute(provider.get("arguments") or {}, configuration, secrets)
+    groups = [secrets.get(group, {}) for group in provider.get("secrets", ())]
+    chosen = {key: value for group in groups for key, value in group.items()}
     if not is_ours(activity):
-        return Step(section, activity, None, arguments if isinstance(arguments, dict) else {}, {})
+        return Step(section, activity, None, arguments if isinstance(arguments, dict) else {}, chosen)
     module, func = provider["module"].removeprefix(f"{PACKAGE}."), str(provider.get("func"))
     if module not in MODULES:
         raise Refused(f"There is no module {provider['module']}{suggestion(module, MODULES)}")
@@ -123,7 +125,6 @@ def _step(section: str, activity: Document, configuration: Values, secrets: Valu
         raise Refused(f"{func}: `secrets` belongs inside `provider`. Where it is, another cluster could be used.")
     if missing := [group for group in provider.get("secrets", ()) if group not in secrets]:
         raise Refused(f"{func}: the experiment has no secrets called {missing[0]!r}{suggestion(missing[0], secrets)}")
-    chosen = {key: value for group in provider.get("secrets", ()) for key, value in secrets[group].items()}
     checked = definition.arguments(arguments)
     _check_guards(f"{func}: allow", checked.get("allow", ()))
     return Step(section, activity, definition, checked, chosen)

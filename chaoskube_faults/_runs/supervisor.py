@@ -22,6 +22,7 @@ from chaoskube_faults._lifecycle.run import RUN_KEY, Run
 from . import RESULT_KEY
 from .abort import AbortConditions
 from .evidence import Recorder
+from .observation import Observation
 from .preflight import check_steps
 from .redaction import Redactor
 from .result import ClusterName, Recovery
@@ -63,6 +64,7 @@ class Supervisor:
         self._pauses: Document | None = None
         self._conditions = AbortConditions([], configuration, secrets)
         self._cluster: ClusterName | None = None
+        self._observation = Observation(run, [], configuration)
         self.section = "before"
         self.run, run.supervisor = run, self
         self.recorder: Recorder | None = None
@@ -97,6 +99,12 @@ class Supervisor:
     def before_method(self) -> None:
         if self.section == "before":
             self.section = "method"
+            try:
+                self._observation.start_watches()
+            except (Refused, FaultError, ApiError) as error:
+                self._stopped = str(error).rstrip(".")
+                raise InterruptExecution(self._stopped) from error
+            self.run.method_began = time.time()
             if problem := self._conditions.first_broken():
                 self._stopped = f"{problem}, before any fault"
                 raise InterruptExecution(self._stopped)
@@ -158,10 +166,14 @@ class Supervisor:
         self.lift()
         recovery = None
         if journal["status"] == "completed" or journal["deviated"]:
-            with suppress(ApiError, KeyboardInterrupt, SystemExit, InterruptExecution):  # the verdict stands without
+            with suppress(
+                ApiError, Refused, KeyboardInterrupt, SystemExit, InterruptExecution
+            ):  # the verdict stands without
                 recovery = self._measure_recovery()
         with _shielded():
             try:
+                availability = self._observation.availability()
+                disturbances = self._observation.disturbances()
                 timeline = self.recorder.timeline() if self.recorder else None
             finally:
                 residue = self.close()
@@ -177,7 +189,12 @@ class Supervisor:
                 hide=self._redactor,
                 timeline=timeline,
                 ended=time.time(),
+                disturbances=disturbances,
             )
+            result["availability"] = availability
+            result["changes"] = [change.text for change in self.run.changes]
+            if result["verdict"] == "deviated":
+                result["advice"] = self._observation.advice(result["probes"])
             if self.recorder and self.recorder.stand_ins:
                 result["stand_ins"] = sorted(self.recorder.stand_ins)
             journal["deviated"] |= result["verdict"] == "deviated"
@@ -213,8 +230,10 @@ class Supervisor:
         checked = check_steps(self._steps, self._configuration)
         if obstacles := [line for found in checked for line in found.obstacles]:
             raise Refused("\n".join(dict.fromkeys(obstacles)))
-        self.run.namespaces = sorted({step.ns for step in ours if step.ns})
+        self.run.namespaces = sorted({step.ns for step in self._steps if step.ns})
         self.recorder = self._stack.enter_context(Recorder(api, self.run.namespaces))
+        self._observation = Observation(self.run, self._steps, self._configuration)
+        self._observation.begin()
 
     def _set_scene(self) -> None:
         for step in self._steps:
@@ -237,7 +256,9 @@ class Supervisor:
         for step in self._steps:
             if step.section == "hypothesis" and step.definition and step.definition.recovery:
                 ctx = Context(self._configuration, step.secrets)
-                if ctx.settings.recovery_timeout and any(fault.result["began"] for fault in self.run.faults):
+                if ctx.settings.recovery_timeout and (
+                    self.run.changes or any(f.result["began"] for f in self.run.faults)
+                ):
                     self.run.step = "wait for recovery"
                     findings.append(step.definition.recovery(ctx, step.arguments))
         if not (worst := max(findings, key=lambda finding: (not finding.ok, finding.measured or 0), default=None)):

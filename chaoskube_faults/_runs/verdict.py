@@ -1,13 +1,13 @@
 """Reads a journal, and says what the run showed. The result's format is described in docs/formats.md."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple, cast
 
 from chaoslib.hypothesis import within_tolerance
 
-from chaoskube_faults._activities.findings import NOTHING_MATCHES, counted
+from chaoskube_faults._activities.findings import NOTHING_MATCHES, counted, some_of
 from chaoskube_faults._cluster import objects
 from chaoskube_faults._inputs import Refused
 from chaoskube_faults._inputs.toolkit import Document
@@ -54,12 +54,16 @@ def judge(
     cluster: ClusterName | None = None,
     timeline: Timeline | None = None,
     ended: float | None = None,
+    disturbances: Sequence[str] = (),
 ) -> Result:
-    """`residue` is None if cleanup was not verified. `stopped` is why the run was cut short, where that is known."""
+    """`residue` is None if cleanup was not verified. `stopped` is why the run was cut short, where that is known.
+
+    `disturbances` is what happened to workloads during the method, which counts where no fault of ours was injected.
+    """
     hide = hide or Redactor(journal["experiment"].get("secrets") or {}, journal["experiment"])
     journal = journal | {key: [_read(run, hide) for run in journal[key]] for key in ("run", "rollbacks")}
     probes = list(_probes(journal, min((fault["began"] or 0 for fault in faults), default=0), hide))
-    verdict = _decide(journal, probes, faults, residue or [], refusal, stopped)
+    verdict = _decide(journal, probes, faults, residue or [], refusal, stopped, disturbances)
     if verdict.verdict == "held" and recovery and not recovery["ok"]:
         verdict = Verdict("deviated", f"The pods did not recover once the faults had ended: {recovery['message']}")
     extensions = journal["experiment"].get("extensions") or ()
@@ -81,6 +85,12 @@ def judge(
         "run": run,
         "cluster": cluster,
         "timeline": timeline,
+        "availability": [],
+        "steps": [
+            {"name": run["activity"].get("name", ""), "at": objects.epoch(run["start"])}
+            for run in journal["run"]
+            if "start" in run
+        ],
     }
 
 
@@ -91,6 +101,7 @@ def _decide(
     residue: list[str],
     refusal: str | None,
     stopped: str | None,
+    disturbances: Sequence[str],
 ) -> Verdict:
     acted = any(run.get("status") == "succeeded" for run in _actions(journal["run"]))
     failed_rollbacks = [run for run in journal["rollbacks"] if run.get("status") == "failed" and acted]
@@ -103,6 +114,12 @@ def _decide(
         return Verdict("inconclusive", doubt)
     if broken := next((probe for probe in probes if probe["met"] is False), None):
         return Verdict("deviated", f'"{broken["name"]}" no longer held: {broken["message"]}', broken["symptom"])
+    if not faults and not disturbances:
+        return Verdict(
+            "inconclusive", "No fault was injected, and no workload was disturbed. Add a fault or a trigger."
+        )
+    if not faults:
+        return Verdict("held", f"The steady state held, with no fault of ours, while {some_of(disturbances)}.")
     hits = counted(sum(fault["hits"] for fault in faults), "hit")
     cause = f"The steady state held through {hits}: {'; '.join(fault['summary'] for fault in faults)}."
     judged = min((probe["at"] or 0 for probe in probes if probe["section"] != "before" and probe["met"]), default=0)
@@ -130,8 +147,6 @@ def _doubts(
             yield f'The probe "{probe["name"]}" could not tell: {probe["message"]}'
         if probe["section"] == "method" and probe["met"] is False and probe["symptom"] == NOTHING_MATCHES:
             yield f'The probe "{probe["name"]}" had nothing to judge: {probe["message"]}'
-    if not faults:
-        yield "No fault was injected. Add one of chaoskube-faults's to the method."
     for fault in faults:
         if fault["ended_early"]:
             yield f"{fault['action']} ended early: {fault['ended_because']}."

@@ -1,8 +1,10 @@
+from collections.abc import Iterator
+
 from chaoskube_faults._activities import guards
 from chaoskube_faults._activities.context import Context
-from chaoskube_faults._activities.family import SELECTS_NOTHING, Checkup, Family
+from chaoskube_faults._activities.family import SELECTS_NOTHING, Case, Checkup, Family
 from chaoskube_faults._cluster import objects
-from chaoskube_faults._cluster.workloads import node_query
+from chaoskube_faults._cluster.workloads import node_query, template_of
 from chaoskube_faults._inputs.selectors import EVERYTHING
 from chaoskube_faults._inputs.toolkit import Values
 
@@ -18,13 +20,25 @@ _ADVICE = {
     "of time, or use a nearby mirror. Alert on pods that stay in ContainerCreating.",
     "pull-auth": "Keep a copy of the image in a registry that you control, and pin it by digest with imagePullPolicy: "
     f"IfNotPresent. {_KEEP_SERVING}",
-    "pull-rate-limit": "Pull with credentials or through a caching mirror, and use imagePullPolicy: IfNotPresent, so "
-    "that a restart does not ask the registry.",
+    "pull-rate-limit": f"Pull with credentials, or through a caching mirror. {_KEEP_SERVING}",
     "pull-missing": f"Protect deployed tags from deletion, or mirror them. {_KEEP_SERVING}",
     "pull-network": _SECOND_HOST,
     "pull-server": _SECOND_HOST,
     "pull-corrupt": _SECOND_HOST,
 }
+
+
+def _advise(case: Case) -> Iterator[str]:
+    if not case.symptom.startswith("pull-"):
+        return
+    spec = template_of(case.workload)["spec"]
+    for key in ("initContainers", "containers"):
+        for container in spec.get(key, ()):
+            if container.get("imagePullPolicy") == "Always":
+                yield (
+                    f"{case.title} asks the registry even where its image is cached. In spec.template.spec.{key}"
+                    f"[{container['name']}], use imagePullPolicy: IfNotPresent, with a fixed tag or a digest."
+                )
 
 
 def _harmless(ctx: Context, ns: str) -> Values:
@@ -44,5 +58,6 @@ FAMILY = Family(
     "registry",
     checkup=Checkup(throttle_registry, _harmless, "containerd's config_path and the proxy image"),
     incidents=INCIDENTS,
+    advise=_advise,
     advice=_ADVICE,
 )

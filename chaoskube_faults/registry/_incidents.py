@@ -1,62 +1,104 @@
-"""The registry's incidents, fitted to a workload."""
+"""The registry's incidents, written for a workload. They cover every image of its pods, on any registry."""
+
+from functools import partial
 
 from chaoskube_faults._activities.context import Context
-from chaoskube_faults._activities.family import Fitting, Incident
-from chaoskube_faults._cluster import Query, kube, objects
-from chaoskube_faults._cluster.workloads import template_of
+from chaoskube_faults._activities.draft import SELECTION, Draft
+from chaoskube_faults._activities.family import Incident
+from chaoskube_faults._cluster import limits, objects
+from chaoskube_faults._cluster.workloads import wanted_replicas
+from chaoskube_faults._inputs import Refused
 from chaoskube_faults._inputs.images import Image
 from chaoskube_faults._inputs.selectors import EVERYTHING
-from chaoskube_faults._inputs.toolkit import Document, activity
+
+_ON_NODES = {"node_selector": "${node_selector}"}
+_CANARIES = {"ns": "${namespace}", "label_selector": "app=chaoskube-canary"}
 
 
-def _images(fitting: Fitting) -> list[Image]:
-    images = [Image.parse(container["image"]) for container in template_of(fitting.workload)["spec"]["containers"]]
-    fitting.values["registry"] = images[0].registry
-    fitting.values["repositories"] = [image.repository for image in images if image.registry == images[0].registry]
-    return images
+def _images(draft: Draft) -> list[Image]:
+    containers = [found for found in objects.containers_of(draft.pod_spec) if found.get("imagePullPolicy") != "Never"]
+    if not containers:
+        raise Refused(f"{draft.title} never pulls an image, so no registry can harm it.")
+    return list(dict.fromkeys(Image.parse(container["image"]) for container in containers))
 
 
-def _canary(fitting: Fitting, name: str, **arguments: object) -> Document:
+def _on_each_registry(
+    draft: Draft, images: list[Image], what: str, func: str, *, cold: bool, **arguments: object
+) -> None:
+    """A workload that does not need the registry must pass, so a canary proves that each fault is there."""
+    registries = list(dict.fromkeys(image.registry for image in images))
+    # All first: a node that is busy with a slow pull would not get to the next fault's test pull.
+    for number, registry in enumerate(registries):
+        suffix = f"_{number + 1}" if number else ""
+        draft.values[f"registry{suffix}"] = registry
+        draft.values[f"repositories{suffix}"] = sorted({i.repository for i in images if i.registry == registry})
+        target = {"registry": f"${{registry{suffix}}}", "repositories": f"${{repositories{suffix}}}"}
+        draft.do(f"{what} {registry}", f"registry.actions.{func}", **target, **_ON_NODES, **arguments)
+    for registry in registries:
+        own = [image for image in images if image.registry == registry]
+        for image in own if cold else own[:1]:
+            _canary(draft, f"have a canary pull {image}", image, cold=cold)
+    draft.do("wait until each fault hits", "actions.wait_for_hits", every=True)
+
+
+def _canary(draft: Draft, name: str, image: Image, *, cold: bool) -> None:
     """It is pulled with the workload's secret, and never run."""
-    if secrets := template_of(fitting.workload)["spec"].get("imagePullSecrets"):
-        arguments["pull_secret"] = secrets[0]["name"]
-    where = {"image": "${canary}", "ns": "${namespace}", "node_selector": "${node_selector}"}
-    return activity(name, "registry.actions.start_canary", **where, pull_only=True, **arguments)
+    where = {"image": str(image), "ns": "${namespace}", **_ON_NODES}
+    if secrets := draft.pod_spec.get("imagePullSecrets"):
+        where["pull_secret"] = secrets[0]["name"]
+    draft.do(name, "registry.actions.start_canary", **where, pull_only=True, cold=cold)
 
 
-def _slow_pull(ctx: Context, fitting: Fitting) -> None:
-    images, experiment = _images(fitting), fitting.experiment
-    image = Image.parse(fitting.canary) if fitting.canary else images[0]
-    fitting.values |= {"registry": image.registry, "canary": str(image)}
-    experiment["method"][1] = _canary(fitting, "start a cold pull")
-    if image.repository in (own.repository for own in images):  # the canary stands for a replica on a cold node
-        experiment["configuration"]["pull_limit"] = "60s"
-        arguments = {"ns": "${namespace}", "label_selector": "app=chaoskube-canary", "limit": "${pull_limit}"}
-        deadline = activity("a cold node pulls in time", "registry.probes.pulls_finish_within", **arguments)
-        experiment["method"][-1] = deadline | {"tolerance": True}
-    pods = Query(kube.PODS, fitting.values["namespace"], fitting.values["selector"]).list(ctx.api)
-    running = {pod["spec"].get("nodeName") for pod in pods}
-    if not fitting.canary and running >= set(map(objects.name_of, ctx.ready_nodes(EVERYTHING))):
-        fitting.notes.append("Every node runs this image, so none would download it. Name an unused one with --canary.")
+def _release(draft: Draft, images: list[Image]) -> None:
+    """A restart stands for a release, once no node knows the images by their names."""
+    draft.do(
+        "make the nodes forget the images", "registry.actions.evict_image", image=list(map(str, images)), **_ON_NODES
+    )
+    draft.roll_out("roll out images that no node has")
 
 
-def _rate_limit(ctx: Context, fitting: Fitting) -> None:
-    """A workload that no longer needs the registry must pass, so a canary proves that the fault is there."""
-    fitting.values["after_pulls"], fitting.experiment["configuration"]["canary"] = 0, str(_images(fitting)[0])
-    proof = _canary(fitting, "have a canary ask the registry", cold=False)
-    fitting.experiment["method"][1:1] = [proof, activity("wait until the fault hits", "actions.wait_for_hits")]
+def _outage(failure: str, ctx: Context, draft: Draft) -> None:
+    images = _images(draft)
+    draft.values["pull_limit"] = f"{limits.progress_deadline(draft.workload)}s"
+    for image in images:  # or else the verdict would hang on where the scheduler puts a pod
+        _canary(draft, f"cache {image} on every node", image, cold=False)
+    draft.do("wait for those pulls", "registry.probes.pulls_finish_within", **_CANARIES, limit="${pull_limit}")
+    _on_each_registry(draft, images, "break", "fail_registry", cold=False, failure=failure)
+    draft.roll_out("replace the pods, with cached images")
+    draft.demand("pods with cached images start", "workload.probes.pods_ready", **SELECTION, within="${ready_limit}")
+    if draft.can_roll:
+        _release(draft, images)
 
 
-def _private_image(ctx: Context, fitting: Fitting) -> None:
-    _rate_limit(ctx, fitting)
-    if all(c.get("imagePullPolicy") != "Always" for c in template_of(fitting.workload)["spec"]["containers"]):
-        where = {"image": list(map(str, _images(fitting))), "node_selector": "${node_selector}"}
-        evicting = activity("make the nodes forget the image", "registry.actions.evict_image", **where)
-        fitting.experiment["method"].insert(0, evicting)
+def _slow_pull(ctx: Context, draft: Draft) -> None:
+    images = _images(draft)
+    draft.values["pull_limit"] = f"{limits.progress_deadline(draft.workload)}s"
+    if draft.canary or wanted_replicas(draft.workload) < len(ctx.ready_nodes(EVERYTHING)):
+        draft.values["bandwidth"] = "8Mbit/s"
+        pulled = [Image.parse(draft.canary)] if draft.canary else images
+        _on_each_registry(draft, pulled, "throttle", "throttle_registry", cold=True, bandwidth="${bandwidth}")
+        draft.roll_out(patience="${pull_limit}")
+        draft.demand(
+            "a cold node pulls in time", "registry.probes.pulls_finish_within", **_CANARIES, limit="${pull_limit}"
+        )
+        return
+    draft.notes.append(
+        "Every node may run these images, so none would download their layers. The registry answers late instead. "
+        "To throttle a download, name an unused image with --canary."
+    )
+    draft.values["delay"] = "3s"
+    _on_each_registry(
+        draft, images, "slow", "fail_registry", cold=False, failure="latency", requests="manifest", delay="${delay}"
+    )
+    _release(draft, images)
+    draft.demand("the rollout finishes", "workload.probes.pods_ready", **SELECTION, within="${pull_limit}")
 
 
+_BOTH_ROLLOUTS = "Pods are replaced where their images are cached, and then rolled out to images that no node has."
 INCIDENTS = [
-    Incident("slow-pull", _slow_pull),
-    Incident("private-image", _private_image),
-    Incident("rate-limit", _rate_limit),
+    Incident(
+        "slow-pull", "A rollout, and a pull on a node that lacks the image, while the registry is slow.", _slow_pull
+    ),
+    Incident("private-image", f"The token service answers 403. {_BOTH_ROLLOUTS}", partial(_outage, "token-forbidden")),
+    Incident("rate-limit", f"The registry answers 429. {_BOTH_ROLLOUTS}", partial(_outage, "rate-limited")),
 ]

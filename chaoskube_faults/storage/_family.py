@@ -1,16 +1,33 @@
 from chaoskube_faults._activities.activity import definition_of
 from chaoskube_faults._activities.context import Context
-from chaoskube_faults._activities.family import ADMISSION_PROOF, SELECTS_NOTHING, Checkup, Family, Fitting, Incident
+from chaoskube_faults._activities.draft import SELECTION, Draft
+from chaoskube_faults._activities.family import ADMISSION_PROOF, SELECTS_NOTHING, Checkup, Family, Incident
+from chaoskube_faults._cluster import limits
 
 from .actions import delay_provisioning, start_volume_canary
 
 
-def _slow_volume(ctx: Context, fitting: Fitting) -> None:
-    """Refuses a workload that has no claim."""
+def _slow_volume(ctx: Context, draft: Draft) -> None:
+    """A canary stands for a new replica, since a real one's volume would stay."""
     canary = definition_of(start_volume_canary)
     assert canary
-    selection = {"ns": fitting.values["namespace"], "label_selector": fitting.values["selector"]}
-    canary.prepare(ctx, canary.arguments(selection))
+    canary.prepare(ctx, canary.arguments({"ns": draft.ns, "label_selector": draft.values["selector"]}))  # needs a claim
+    draft.values |= {
+        "delay": "7s",
+        "scale_up_delay": "0s",
+        "bind_limit": f"{limits.progress_deadline(draft.workload)}s",
+    }
+    canaries = {"ns": "${namespace}", "label_selector": "app=chaoskube-canary"}
+    has_own = any("ephemeral" in volume for volume in draft.pod_spec.get("volumes", ()))  # each new pod waits too
+    draft.expect("no node was added", "storage.probes.no_scale_up", ns="${namespace}")
+    held = {"ns": "${namespace}"} if has_own else canaries
+    draft.do("hold the provisioning", "storage.actions.delay_provisioning", **held, delay="${delay}")
+    draft.do("ask for a new replica's volumes", "storage.actions.start_volume_canary", **SELECTION)
+    if has_own:
+        draft.roll_out()
+    exposure = "storage.probes.no_scale_up_exposure"
+    draft.do("see whether a pod is exposed to a scale-up", exposure, **canaries, scale_up_delay="${scale_up_delay}")
+    draft.demand("the volumes come in time", "storage.probes.claims_bound_within", **canaries, limit="${bind_limit}")
 
 
 FAMILY = Family(
@@ -21,7 +38,7 @@ FAMILY = Family(
         ADMISSION_PROOF,
         shows_notes=True,
     ),
-    incidents=[Incident("slow-volume", _slow_volume, deletes_a_pod=False)],
+    incidents=[Incident("slow-volume", "A new replica's volumes are provisioned late.", _slow_volume)],
     advice={
         "volume": "Use a storage class with volumeBindingMode: WaitForFirstConsumer. Or raise the autoscaler's "
         "--new-pod-scale-up-delay, or the pod's cluster-autoscaler.kubernetes.io/pod-scale-up-delay annotation."

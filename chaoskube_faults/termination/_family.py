@@ -1,8 +1,7 @@
 from chaoskube_faults._activities.context import Context
-from chaoskube_faults._activities.family import ADMISSION_PROOF, SELECTS_NOTHING, Checkup, Family, Fitting, Incident
-from chaoskube_faults._cluster import objects
-from chaoskube_faults._cluster.workloads import wanted_replicas
-from chaoskube_faults._inputs import Refused
+from chaoskube_faults._activities.draft import SELECTION, Draft
+from chaoskube_faults._activities.family import ADMISSION_PROOF, SELECTS_NOTHING, Checkup, Family, Incident
+from chaoskube_faults._cluster import Query, Resource, tolerating
 
 from .actions import inject_grace_period
 
@@ -16,11 +15,42 @@ _ADVICE = {
 }
 
 
-def _grace_capped(ctx: Context, fitting: Fitting) -> None:
-    workload = fitting.workload
-    if workload["kind"] != "Deployment":
-        raise Refused(f"grace-capped rolls out a Deployment, and {objects.title_of(workload)} is none.")
-    fitting.values |= {"deployment": objects.name_of(workload), "replicas": wanted_replicas(workload) or 1}
+_POLICIES = Resource("admissionregistration.k8s.io/v1", "validatingadmissionpolicies", "ValidatingAdmissionPolicy")
+_NO_OVERFLOW = "termination.probes.no_overflowing_grace_periods"
+
+
+def _inject(draft: Draft) -> None:
+    draft.values |= {"seconds": "99999999999999999", "hold": "15s"}
+    value = {"seconds": "${seconds}", "hold": "${hold}"}
+    draft.do("give new pods the grace period", "termination.actions.inject_grace_period", **SELECTION, **value)
+
+
+def _grace_overflow(ctx: Context, draft: Draft) -> None:
+    """Any pod with the value is killed without its shutdown. A workload can only keep serving, and not carry it."""
+    _inject(draft)
+    draft.roll_out("roll out pods with the value")
+    draft.do("wait until the fault hits", "actions.wait_for_hits")
+    draft.replace_a_pod()
+    draft.do("see how a pod with the value stops", "termination.probes.no_failed_kills", **SELECTION)
+    draft.do("end the fault", "actions.lift_faults")
+    draft.demand("its own grace period does not overflow", _NO_OVERFLOW, **SELECTION)
+
+
+def _grace_capped(ctx: Context, draft: Draft) -> None:
+    policies = []
+    with tolerating(403):
+        policies = [found for found in Query(_POLICIES).list(ctx.api) if "terminationGracePeriodSeconds" in str(found)]
+    _inject(draft)
+    draft.roll_out()
+    draft.do("wait until the fault hits", "actions.wait_for_hits")
+    if policies:
+        draft.demand("the policy keeps the value out", _NO_OVERFLOW, **SELECTION)
+    else:
+        draft.do("see whether the value got in", _NO_OVERFLOW, **SELECTION)
+        draft.notes.append(
+            "No ValidatingAdmissionPolicy caps the grace period here, so the experiment only reports that the value "
+            "got in. Once you have one, write it again, and it demands that."
+        )
 
 
 FAMILY = Family(
@@ -31,6 +61,13 @@ FAMILY = Family(
         ADMISSION_PROOF,
     ),
     guards=["unbounded-stop"],
-    incidents=[Incident("grace-overflow"), Incident("grace-capped", _grace_capped, deletes_a_pod=False)],
+    incidents=[
+        Incident(
+            "grace-overflow", "Pods get a grace period that overflows, and one of them is replaced.", _grace_overflow
+        ),
+        Incident(
+            "grace-capped", "A rollout brings a grace period that overflows, for a policy to keep out.", _grace_capped
+        ),
+    ],
     advice=_ADVICE,
 )

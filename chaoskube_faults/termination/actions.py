@@ -126,6 +126,7 @@ def churn_pods(
                 raise FaultError(
                     f"No pod with the injected grace period was stopped: {because}. Raise count or patience"
                 )
+        ctx.run.changed(ns, name, "deletion", f"Deleted {counted(len(deleted), 'pod')} for {name}.")
         log.info("Deleted %s, and stopped because %s.", counted(len(deleted), "pod"), because)
         return {"deleted": list(map(objects.name_of, deleted.values())), "stopped_because": because}
 

@@ -1,6 +1,19 @@
+from chaoskube_faults._activities.context import Context
+from chaoskube_faults._activities.draft import SELECTION, Draft
 from chaoskube_faults._activities.family import ADMISSION_PROOF, SELECTS_NOTHING, Checkup, Family, Incident
 
 from .actions import inject_webhook_latency
+
+
+def _slow_webhook(ctx: Context, draft: Draft) -> None:
+    """No workload can get a pod past such webhooks. What it can do is keep serving without one."""
+    draft.values |= {"webhooks": 2, "timeout": "30s"}
+    hanging = {"outcome": "hang", "count": "${webhooks}", "timeout": "${timeout}", "failure_policy": "Ignore"}
+    draft.do("add webhooks that hang", "webhook.actions.inject_webhook_latency", **SELECTION, **hanging)
+    draft.replace_a_pod(patience="5s")
+    draft.do("wait until the fault hits", "actions.wait_for_hits")
+    draft.do("see whether the new pod comes", "workload.probes.pods_ready", **SELECTION, within="5s")
+
 
 FAMILY = Family(
     "webhook",
@@ -10,7 +23,9 @@ FAMILY = Family(
         ADMISSION_PROOF,
     ),
     guards=["control-plane"],
-    incidents=[Incident("slow-webhook")],
+    incidents=[
+        Incident("slow-webhook", "A pod is replaced while admission webhooks that fail open hang.", _slow_webhook)
+    ],
     advice={
         "admission": "failurePolicy: Ignore helps only after a webhook's timeout. Set timeoutSeconds to a few seconds, "
         "so that all mutating webhooks together stay well under the API server's 34 s, and narrow their selectors."

@@ -1,7 +1,9 @@
 from chaoskube_faults._activities.family import SELECTS_NOTHING, Checkup, Family
 
-from .actions import create_workloads, exhaust_quota
-from .probes import pods_ready, pods_start_within
+from ._advice import advise
+from ._triggers import BUDGET_GUARD
+from .actions import create_workloads, evict_pods, exhaust_quota, roll_out
+from .probes import BELOW_FLOOR, pods_ready, pods_start_within, stays_available
 
 _NOBODYS_RESOURCE = f"requests.{SELECTS_NOTHING.replace('/', '.invalid/')}"
 
@@ -10,6 +12,10 @@ FAMILY = Family(
     checkup=Checkup(
         exhaust_quota, lambda ctx, ns: {"ns": ns, "resource": _NOBODYS_RESOURCE}, "the proxy image", optional=True
     ),
-    advice={"quota": "Leave room in the quota for a rollout's surge, and roll out with maxUnavailable: 0."},
-    for_every_role=[create_workloads, pods_ready, pods_start_within],
+    guards=[BUDGET_GUARD],
+    advise=advise,
+    advice={
+        BELOW_FLOOR: "Its pods stopped being Ready by themselves. Look at their probes, and at what they depend on."
+    },
+    for_every_role=[create_workloads, roll_out, evict_pods, pods_ready, pods_start_within, stays_available],
 )

@@ -9,8 +9,9 @@ from chaoskube_faults._inputs.values import Namespace, Several, Text
 from chaoskube_faults._lifecycle.scene import TO_SET_SCENES
 
 from ._quota import exhaust_quota
+from ._triggers import evict_pods, roll_out
 
-__all__ = ["create_workloads", "exhaust_quota"]
+__all__ = ["create_workloads", "evict_pods", "exhaust_quota", "roll_out"]
 
 
 @action(TO_SET_SCENES)

@@ -1,18 +1,24 @@
 """Steady-state probes for pods."""
 
+import time
+from dataclasses import replace
+
 from chaoskube_faults._activities.activity import probe
 from chaoskube_faults._activities.context import Context
-from chaoskube_faults._activities.findings import Finding, Stopwatch, counted, nothing_matches, settle_selection
+from chaoskube_faults._activities.findings import Finding, Stopwatch, counted, nothing_matches, settle_selection, unseen
 from chaoskube_faults._activities.readiness import await_ready, await_recovery
-from chaoskube_faults._cluster import Json, objects, pulls, units
+from chaoskube_faults._cluster import Json, limits, objects, pulls, units
 from chaoskube_faults._cluster.readiness import Cause, Diagnosis
-from chaoskube_faults._cluster.workloads import TO_READ_WORKLOADS, Selection, selection_name
-from chaoskube_faults._inputs.selectors import EVERYTHING
+from chaoskube_faults._cluster.workloads import TO_READ_WORKLOADS, Selection, selection_name, wanted_replicas
+from chaoskube_faults._inputs.selectors import EVERYTHING, LabelSelector
 from chaoskube_faults._inputs.toolkit import Values
-from chaoskube_faults._inputs.values import Count, Duration, Namespace, Percentile, Seconds, Selector
-from chaoskube_shared import samples
+from chaoskube_faults._inputs.values import Count, Duration, Namespace, Percentile, Seconds, Selector, Text
+from chaoskube_faults._observers.readiness import TO_READ_BUDGETS
+from chaoskube_shared import samples, spans
 
-__all__ = ["pods_ready", "pods_start_within"]
+__all__ = ["pods_ready", "pods_start_within", "stays_available"]
+
+BELOW_FLOOR = "below-floor"
 
 
 def _matches_nothing(ctx: Context, given: Values) -> str | None:
@@ -83,6 +89,63 @@ def pods_start_within(
         return Finding(ok, message, measured, limit, symptom=cause.symptom, final=ok or measured > limit)
 
     return settle_selection(ctx.api, ns, label_selector, judge, limit + 2)
+
+
+def _selector_of(workload: Json) -> LabelSelector:
+    return LabelSelector.parse(workload["spec"]["selector"])
+
+
+def _whole_recovery(ctx: Context, given: Values) -> Finding:
+    """A rollout that the fault stalled has yet to replace every pod."""
+    workload = ctx.workload(given["ns"], given["workload"])
+    limit = max(ctx.settings.recovery_timeout, limits.step_seconds(workload) * wanted_replicas(workload))
+    return await_recovery(ctx, given["ns"], _selector_of(workload), limit)
+
+
+@probe(TO_READ_WORKLOADS | TO_READ_BUDGETS, recovery=_whole_recovery)
+def stays_available(
+    ctx: Context,
+    ns: Namespace,
+    workload: Text,
+    at_least: Count | None = None,
+    max_outage: Seconds = 0,
+    within: Seconds = 60,
+) -> Finding:
+    """True if the workload has had `at_least` Ready pods ever since the method began, but for `max_outage` in all.
+
+    Unset, `at_least` is its floor: what its disruption budget demands, or else 1. Before the method, it waits up to
+    `within` for the workload to settle. It cannot tell, and does not pass, if it was blind for longer than is allowed.
+    """
+    is_first = not ctx.run.method_began and (ctx.run.controlled or f"readiness in {ns}" not in ctx.run.observers)
+    observer, found, since = ctx.readiness(ns), ctx.workload(ns, workload), ctx.run.method_began
+    title = objects.title_of(found)
+    settled = await_ready(ctx.api, ns, _selector_of(found), within) if is_first else None
+    if not observer.wait(lambda: title in observer.tracks, within):
+        return nothing_matches(f"{title} in {ns}")
+    track = observer.tracks[title]
+    if not (floor := at_least or track.points[-1]["floor"]):
+        return nothing_matches(f"{title}: it wants no pod")
+    if settled:
+        if not observer.wait(lambda: track.points[-1]["ready"] >= floor, 2 if settled.ok else 0):
+            return replace(settled, ok=False, message=f"{title} lacks its floor of {floor}: {settled.message}")
+        return Finding(True, f"{title} has {counted(track.points[-1]['ready'], 'Ready pod')}, for a floor of {floor}")
+
+    def outages() -> list[spans.Span]:
+        return track.outages(since, time.time(), at_least)
+
+    observer.catch_up()
+    # An outage that still goes on may yet outgrow its limit.
+    observer.wait(lambda: track.points[-1]["ready"] >= floor or spans.total(outages()) > max_outage, max_outage + 1)
+    down, lowest = spans.total(outages()), track.lowest(since)
+    if down > max_outage:
+        still = ", and still is" if track.points[-1]["ready"] < floor else ""
+        message = f"{title} was down to {counted(lowest, 'Ready pod')}, below its floor of {floor}, for "
+        message += units.format_seconds(down) + still
+        return Finding(False, message, round(down, 3), max_outage, symptom=BELOW_FLOOR, details={"floor": floor})
+    if (blind := observer.blind(since)) and down + spans.total(blind) > max_outage:
+        raise unseen(title, blind)
+    message = f"{title} never had fewer than {counted(lowest, 'Ready pod')}, for a floor of {floor}"
+    return Finding(True, message, round(down, 3), max_outage, details={"floor": floor})
 
 
 def _start_up_time(pod: Json, now: float) -> float:

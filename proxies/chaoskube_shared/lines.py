@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from .samples import Percentiles
+from .traffic import Window
 
 # Why a fault ended.
 ON_TIME = "its duration ran out"
@@ -35,9 +36,10 @@ class Totals:
 
 @dataclass(frozen=True)
 class Line:
-    event: str  # ready, armed, totals, bug, retrying, ending, ended or stopped
+    event: str  # ready, armed, totals, requests, bug, retrying, ending, ended or stopped
     revision: int = 0
     reason: str = ""
     error: str = ""
     notes: list[str] = field(default_factory=list)
+    window: Window | None = None
     totals: Totals = field(default_factory=Totals)  # on every line, so that a lost one costs nothing

@@ -19,6 +19,7 @@ MANAGED_BY = "app.kubernetes.io/managed-by"
 FAULT_LABEL = "chaoskube-faults/fault"
 RECORD = "chaoskube-faults/record"
 HEARTBEAT = "chaoskube-faults/heartbeat"
+SERVING = "chaoskube-faults/serving"  # the pod that has taken over last, where one hands over to the next
 OURS = {MANAGED_BY: MANAGER}
 _FINALIZER = "chaoskube-faults/proxy-"
 
@@ -118,6 +119,7 @@ class Heartbeat:
     left: float = 0  # seconds
     counting: bool = False  # whether they are running down
     hits: int | None = None
+    observing: bool = False  # it is no fault, and lasts as long as its run
 
     @classmethod
     def of(cls, anchor: Json) -> Self:

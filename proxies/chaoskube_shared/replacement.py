@@ -13,10 +13,13 @@ _CREATION_SECONDS = 20  # how long to wait for an evicted pod's replacement to a
 _START_SECONDS = 600  # a sibling that is still not Ready at this age is broken, and is no longer waited for
 
 
-def evict(api: Api, pod: Json, **options: object) -> str | None:
-    """Ask for a pod's eviction. Returns the reason if a disruption budget forbids it for now."""
+def evict(api: Api, pod: Json, *, as_written: bool = False, **options: object) -> str | None:
+    """Ask for a pod's eviction. Returns the reason if a disruption budget forbids it for now.
+
+    A pod that carries an injected grace period stops with its ordinary one, unless `as_written`.
+    """
     ns, name = pod["metadata"]["namespace"], name_of(pod)
-    if ordinary := annotations_of(pod).get(ORDINARY_GRACE):
+    if not as_written and (ordinary := annotations_of(pod).get(ORDINARY_GRACE)):
         # Zero would be a forced delete, which can leave the container running.
         options = {"gracePeriodSeconds": max(int(ordinary), 1), **options}
     eviction = {

@@ -8,11 +8,15 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from .kube import Api
-from .objects import field_at, nested
+from .kube import ENDPOINT_SLICES, Api, tolerating
+from .objects import field_at, labels_of, name_of, nested
 from .redirection import Redirection
 from .replacement import replace_pods
 from .stored import read
+from .view import Query, wait_until
+
+_RESYNC = "chaoskube-faults/resync"
+_RESYNC_SECONDS = 20
 
 
 class NotYet(Exception):
@@ -80,12 +84,40 @@ class ReplacePods(Step):
 
 
 @dataclass(frozen=True, kw_only=True)
+class ResyncEndpoints(Step):
+    """A proxy that died took the changes that it held with it, and the controller would not send them again.
+
+    A label of ours makes the controller write each slice anew, which takes the label off. That is the proof.
+    """
+
+    op: str = "resync-endpoints"
+    ns: str
+    service: str
+
+    @property
+    def selector(self) -> str:
+        controller = "endpointslice.kubernetes.io/managed-by=endpointslice-controller.k8s.io"
+        return f"kubernetes.io/service-name={self.service},{controller}"
+
+    def take(self, api: Api) -> list[str]:
+        slices = Query(ENDPOINT_SLICES, self.ns, self.selector)
+        for found in slices.list(api):
+            with tolerating(404):
+                api.patch(ENDPOINT_SLICES.at(self.ns, name_of(found)), {"metadata": {"labels": {_RESYNC: "asked"}}})
+        if not wait_until(api, slices, lambda found: all(_RESYNC not in labels_of(s) for s in found), _RESYNC_SECONDS):
+            raise NotYet(f"the endpoints of service/{self.service} in {self.ns} have not been written anew")
+        return []
+
+
+@dataclass(frozen=True, kw_only=True)
 class UnknownStep(Step):
     def take(self, api: Api) -> list[str]:
         return [f"Its undo step {self.op!r} is unknown to this release, so that part was left to its proxy."]
 
 
-_KNOWN: dict[str, type[Step]] = {step.op: step for step in (Delete, RestoreField, RestoreWebhooks, ReplacePods)}
+_KNOWN: dict[str, type[Step]] = {
+    step.op: step for step in (Delete, RestoreField, RestoreWebhooks, ReplacePods, ResyncEndpoints)
+}
 
 
 def read_step(fields: Any) -> Step:

@@ -3,15 +3,21 @@
 import json
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Self
 
 from .kube import Api, ApiError, Json, Reply, Resource
+from .spans import Span, merged
 
 PAGE_SIZE = 500
 WATCH_SECONDS = 240
 RETRY_SECONDS = 0.5
+_VIGILANT_WATCH_SECONDS = 30  # a connection that died in silence shows when its watch fails to end
+_PING_SECONDS = 1
+_SILENCE_SECONDS = 5
+_SERVER = -1  # in place of a query's index
 
 
 def without_managed_fields(item: Json) -> Json:
@@ -61,9 +67,11 @@ class View:
     """Several queries, listed on entry and watched from the first wait on.
 
     `listener` hears each version of each object, and whether it is gone. It makes the watches start on entry.
+    A `vigilant` view also asks the API server every second whether it is alive, since a watch on one that hangs looks
+    just like a quiet one.
     """
 
-    def __init__(self, api: Api, *queries: Query, listener: Listener | None = None) -> None:
+    def __init__(self, api: Api, *queries: Query, listener: Listener | None = None, vigilant: bool = False) -> None:
         self._api = api
         self._queries = queries
         self._listener = listener
@@ -75,6 +83,11 @@ class View:
         self._changed = threading.Event()
         self._closed = threading.Event()
         self._watching = False
+        self._vigilant = vigilant
+        self._heard = dict.fromkeys([_SERVER, *range(len(queries))], time.time())
+        self._blind_since: dict[int, float] = {}
+        self._blind: list[Span] = []
+        self._unread: deque[tuple[int, Json, bool]] | None = None  # for `every_state`
 
     def __enter__(self) -> Self:
         for index in range(len(self._queries)):
@@ -98,6 +111,23 @@ class View:
         with self._lock:
             return next(iter(self._errors.values()), None)
 
+    def blind_spans(self) -> list[Span]:
+        """When a change may have been missed, or heard late."""
+        with self._lock:
+            return merged([*self._blind, *(Span(began, time.time()) for began in self._blind_since.values())])
+
+    def check_sight(self) -> None:
+        try:
+            with self._api.open("GET", "/livez", timeout=_SILENCE_SECONDS):
+                pass
+        except ApiError as error:
+            if error.status == 0 or error.status >= 500:
+                self._lose_sight(_SERVER, self._heard[_SERVER])
+                return
+        if time.time() - self._heard[_SERVER] > _PING_SECONDS + _SILENCE_SECONDS:  # this process itself stood still
+            self._lose_sight(_SERVER, self._heard[_SERVER])
+        self._regain_sight(_SERVER)
+
     def lists(self) -> list[list[Json]]:
         with self._lock:
             return [list(objects.values()) for objects in self._objects]
@@ -116,6 +146,26 @@ class View:
             self._closed.wait(min(now - began, tick, deadline - now))
             self._changed.wait(min(tick, deadline - time.monotonic()))
 
+    def every_state(self, seconds: float) -> Iterator[list[list[Json]]]:
+        """Yield the lists now and after each single change, for `seconds`. `states` passes over what came and went."""
+        deadline = time.monotonic() + seconds
+        with self._lock:
+            replayed, unread = [dict(objects) for objects in self._objects], deque[tuple[int, Json, bool]]()
+            self._unread = unread
+        self._start_watching()
+        yield [list(objects.values()) for objects in replayed]
+        while (left := deadline - time.monotonic()) > 0 or unread:
+            if left <= 0:
+                self._unread = None
+            elif not unread:
+                self._changed.wait(min(left, RETRY_SECONDS))
+                self._changed.clear()
+                continue
+            index, item, gone = unread.popleft()
+            _keep(replayed[index], item, gone)
+            yield [list(objects.values()) for objects in replayed]
+        self._unread = None
+
     def until(self, condition: Callable[..., object], seconds: float) -> bool:
         """Wait for `condition`, which takes one list for each query."""
         return any(condition(*lists) for lists in self.states(seconds))
@@ -125,6 +175,23 @@ class View:
             self._watching = True
             for index in range(len(self._queries)):
                 threading.Thread(target=self._follow, args=(index,), daemon=True).start()
+            if self._vigilant:
+                self._heard[_SERVER] = time.time()
+                threading.Thread(target=self._stay_vigilant, daemon=True).start()
+
+    def _stay_vigilant(self) -> None:
+        while not self._closed.wait(_PING_SECONDS):
+            self.check_sight()
+
+    def _lose_sight(self, source: int, since: float) -> None:
+        with self._lock:
+            self._blind_since.setdefault(source, since)
+
+    def _regain_sight(self, source: int) -> None:
+        with self._lock:
+            self._heard[source] = time.time()
+            if source in self._blind_since:
+                self._blind.append(Span(self._blind_since.pop(source), time.time()))
 
     def _list(self, index: int) -> None:
         found: dict[str, Json] = {}
@@ -139,10 +206,9 @@ class View:
 
     def _store(self, index: int, item: Json, *, gone: bool) -> None:
         with self._lock:
-            if gone:
-                self._objects[index].pop(item["metadata"]["uid"], None)
-            else:
-                self._objects[index][item["metadata"]["uid"]] = item
+            _keep(self._objects[index], item, gone)
+            if (unread := self._unread) is not None:
+                unread.append((index, item, gone))
             if self._listener and not self._closed.is_set():
                 self._listener(item, gone)
         self._changed.set()
@@ -153,22 +219,29 @@ class View:
                 if not self._versions[index]:
                     self._list(index)
                 self._watch(index)
-            except ApiError as error:
+            except Exception as error:  # whatever it is, a thread that died would leave lists that look current
                 self._versions[index] = ""
-                if error.status != 410:  # an expired watch loses nothing: the new list makes up for it
+                silent = time.time() - self._heard[index] > self._watch_seconds
+                self._lose_sight(index, self._heard[index] if silent else time.time())
+                failure = error if isinstance(error, ApiError) else ApiError(0, f"the watch failed: {error!r}")
+                if failure.status != 410:  # the lists of an expired watch are current again with the next one
                     with self._lock:
-                        self._errors[index] = error
+                        self._errors[index] = failure
                 self._closed.wait(RETRY_SECONDS)
+
+    @property
+    def _watch_seconds(self) -> int:
+        return _VIGILANT_WATCH_SECONDS if self._vigilant else WATCH_SECONDS
 
     def _watch(self, index: int) -> None:
         query = self._queries[index]
         with self._api.open(
             "GET",
             query.resource.at(query.ns),
-            timeout=WATCH_SECONDS + 10,
+            timeout=self._watch_seconds + 10,
             watch="true",
             allowWatchBookmarks="true",
-            timeoutSeconds=WATCH_SECONDS,
+            timeoutSeconds=self._watch_seconds,
             resourceVersion=self._versions[index],
             labelSelector=query.labels,
             fieldSelector=query.fields,
@@ -178,6 +251,7 @@ class View:
                     return
                 self._replies[index] = reply
                 self._errors.pop(index, None)
+                self._regain_sight(index)
             try:
                 for line in reply.lines():
                     if not line.endswith(b"\n"):
@@ -191,9 +265,16 @@ class View:
         item = event["object"]
         if event["type"] == "ERROR":
             raise ApiError(item["code"], item["message"])
-        self._versions[index] = item["metadata"]["resourceVersion"]
+        self._versions[index], self._heard[index] = item["metadata"]["resourceVersion"], time.time()
         if event["type"] != "BOOKMARK":
             self._store(index, self._queries[index].adopt(item), gone=event["type"] == "DELETED")
+
+
+def _keep(objects: dict[str, Json], item: Json, gone: bool) -> None:
+    if gone:
+        objects.pop(item["metadata"]["uid"], None)
+    else:
+        objects[item["metadata"]["uid"]] = item
 
 
 def wait_until(api: Api, query: Query, condition: Callable[[list[Json]], object], seconds: float) -> bool:

@@ -1,20 +1,26 @@
 """Ties a proxy to its fault's record, so that the fault ends whatever becomes of the runner."""
 
+import socket
 import threading
 import time
 from collections.abc import Callable
 from typing import Protocol
 
-from chaoskube_shared.kube import CLUSTER_ROLES, Api, ApiError, tolerating
+from chaoskube_shared.kube import CLUSTER_ROLES, Api, ApiError, Json, tolerating
 from chaoskube_shared.lines import ASKED, KILLED, ON_TIME, SILENT, TERMINATED, Line
-from chaoskube_shared.objects import is_terminating
-from chaoskube_shared.record import SILENCE_SECONDS, Heartbeat, Record, pending_proxies, release, scene_name
+from chaoskube_shared.objects import annotations_of, is_terminating
+from chaoskube_shared.record import SERVING, SILENCE_SECONDS, Heartbeat, Record, pending_proxies, release, scene_name
 from chaoskube_shared.stored import Fields
 from chaoskube_shared.undo import NotYet, take_steps
 from chaoskube_shared.view import RETRY_SECONDS, Query, View
 
+_HAND_OVER_SECONDS = 20
+_HANDED_OVER = "its successor has taken over"
+
 
 class Guarded(Protocol):
+    hands_over: bool
+
     def arm(self, rules: Fields) -> None: ...
     def change(self, rules: Fields) -> None: ...
     def disturbance(self) -> str | None: ...
@@ -38,22 +44,30 @@ class Guardian:
         self._record = Record.of(anchor)
         try:
             # A fault is armed only once its proxies run, so one that finds it armed replaces a dead one.
-            reason = KILLED if pending_proxies(anchor) else self._serve()
+            reason = KILLED if pending_proxies(anchor) and not self._fault.hands_over else self._serve()
         except (OSError, ValueError, ApiError) as error:
             reason = f"its proxy failed: {error}"
-        self._end(reason)
+        if reason == _HANDED_OVER:
+            self._fault.lift(self._record.rules)
+            self._fault.drain()
+        else:
+            self._end(reason)
 
     def _serve(self) -> str:
         rules, beat = None, None
-        heard = deadline = time.monotonic()
+        heard = deadline = wanted_at = time.monotonic()
         with View(self._api, Query.named(CLUSTER_ROLES, self._name)) as view:
             self._fault.emit(Line("ready"))
             for (anchors,) in view.states(float("inf"), tick=0.1):
                 if not anchors or is_terminating(anchors[0]):
                     return ASKED
-                if self.terminated.is_set():
-                    return TERMINATED
                 now = time.monotonic()  # only our own clock is used: the runner's may differ
+                if not self.terminated.is_set():
+                    wanted_at = now
+                elif not self._fault.hands_over:
+                    return TERMINATED
+                elif self._has_successor(anchors[0]) or now - wanted_at > _HAND_OVER_SECONDS:
+                    return _HANDED_OVER
                 if (latest := Heartbeat.of(anchors[0])) != beat:
                     beat, heard, deadline = latest, now, now + latest.left
                     self._record = Record.of(anchors[0])
@@ -65,9 +79,15 @@ class Guardian:
                     (self._fault.arm if rules is None else self._fault.change)(self._record.rules)
                     rules = self._record.rules
                     self._fault.emit(Line("armed", revision=rules.get("revision", 0)))
+                    if self._fault.hands_over:
+                        serving = {"metadata": {"annotations": {SERVING: socket.gethostname()}}}
+                        self._api.patch(self._record.path, serving)
                 if rules is not None and (disturbance := self._fault.disturbance()):
                     return disturbance
         raise AssertionError("an endless wait ended")
+
+    def _has_successor(self, anchor: Json) -> bool:
+        return annotations_of(anchor).get(SERVING) != socket.gethostname()
 
     def _end(self, reason: str) -> None:
         self._fault.emit(Line("ending", reason=reason))

@@ -28,6 +28,8 @@ _DRAIN_SECONDS = 15
 
 
 class Program[Spec: Rules]:
+    hands_over = False  # a successor carries on, where a fault's would undo
+
     def __init__(self) -> None:
         self.api: Api | None = None
         self.fault_name = "standalone"

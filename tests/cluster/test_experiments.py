@@ -96,6 +96,21 @@ def quota_full(result):
     assert result["faults"][0]["hits"] == 1
 
 
+def rollout(result):
+    service, workload = result["availability"]
+    assert (service["name"], service["failed"] > 0, service["outage_seconds"] > 0) == (
+        "service/chaoskube-web",
+        True,
+        True,
+    )
+    assert (workload["lowest"], workload["outage_seconds"]) == (3, 0)
+    assert ["lifecycle.preStop.sleep.seconds: 5" in advice for advice in result["advice"]] == [True]
+
+
+def rollout_with_pause(result):
+    assert (result["availability"][0]["failed"], result["availability"][0]["requests"] > 100) == (0, True)
+
+
 def game_day(result):
     assert [fault["hits"] > 0 for fault in result["faults"]] == [True] * 4
 

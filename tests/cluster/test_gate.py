@@ -16,30 +16,67 @@ def test_init_fits_every_incident_to_a_workload(cluster, ns, tmp_path):
     claims = {"serviceName": "db", "volumeClaimTemplates": [{"metadata": {"name": "data"}, "spec": CLAIM}]}
     cluster.workload("db", resource=kube.STATEFUL_SETS, spec=claims)
     cluster.workload("stateless", replicas=0)
+    cluster.service("db")
     cluster.ready("db")
-    for incident in set(_INCIDENTS.choices) - {"grace-capped"}:
+    for incident in _INCIDENTS.choices:
         cli("init", incident, "sts/db", "-n", ns, cwd=tmp_path)
-    assert "wants no pod" in cli("init", "grace-capped", "stateless", "-n", ns, cwd=tmp_path)
+    assert "wants no pod" in cli("init", "grace-capped", "stateless", "-n", ns, "-o", tmp_path / "unused/a.json")
     written = json.loads((tmp_path / "db-private-image.json").read_text())["configuration"]
     assert (written["selector"], written["registry"], written["repositories"]) == ("app=db", REGISTRY, ["web"])
     assert cli("plan", tmp_path).count("Nothing stands in the way") == len(_INCIDENTS.choices)
-    assert "Nothing matches app=bd" in cli("plan", tmp_path / "db-slow-webhook.json", "--var", "selector=app=bd")
+    assert "did you mean statefulset/db" in cli(
+        "plan", tmp_path / "db-rollout.json", "--var", "workload=statefulset/bd", expect=2
+    )
+    assert "Nothing matches app=bd" in cli("plan", "slow-webhook", "--var", "manifests=", "--var", "selector=app=bd")
     assert "exists already" in cli("init", "slow-volume", "db", "-n", ns, cwd=tmp_path, expect=2)
     assert "No workload with a volume claim" in cli("init", "slow-volume", "stateless", "-n", ns, expect=2)
-    assert "Unschedulable for its volume" in cli("run", tmp_path / "db-slow-volume.json", "--var", "delay=2s", expect=1)
+    assert "No Service" in cli("init", "rollout", "stateless", "-n", ns, expect=2)
+    assert "Unschedulable for its volume" in cli("run", tmp_path / "db-slow-volume.json", "--var", "delay=2s")
     assert len(cluster.list(kube.CLAIMS)) == 1
 
 
-def test_the_mitigation_that_a_failing_gate_names_makes_it_pass(cluster, ns, tmp_path):
-    cluster.workload(node=1, container={"imagePullPolicy": "Always"})
-    cluster.ready()
-    cli("init", "rate-limit", "web", "-n", ns, "-o", gate := tmp_path / "gate.json")
-    quick = ["--var", "ready_limit=10s", "--var", "chaoskube_recovery_timeout=0"]
-    assert "use imagePullPolicy: IfNotPresent" in cli("run", gate, *quick, expect=1)
+def gate(incident, ns, folder, *variables, expect):
+    """Writes the incident's experiment for `web`, runs it, and returns the result."""
+    cli("init", incident, "web", "-n", ns, "-o", path := folder / f"gate-{expect}.json")
+    settings = [word for variable in ("chaoskube_recovery_timeout=0", *variables) for word in ("--var", variable)]
+    cli("run", path, *settings, "--report-dir", folder, expect=expect)
+    return results_in(folder)[0]
+
+
+def test_the_fix_that_a_failing_gate_names_makes_it_pass(cluster, ns, tmp_path):
+    """The init container's image is on another registry."""
+
+    def deploy(policy):
+        migration = {"name": "migrate", "image": "other.test/large:1", "imagePullPolicy": policy, "command": ["true"]}
+        cluster.workload(node=1, initContainers=[migration])
+        cluster.ready()
+
+    deploy("Always")
+    (advice,) = gate("rate-limit", ns, tmp_path, "ready_limit=3s", f"node_selector={on(1)}", expect=1)["advice"]
+    assert "initContainers[migrate], use imagePullPolicy: IfNotPresent" in advice
     cluster.clear()
-    cluster.workload(node=1, container={"imagePullPolicy": "IfNotPresent"})
-    cluster.ready()
-    assert "HELD" in cli("run", gate, "--var", "ready_limit=60s")
+    deploy("IfNotPresent")
+    result = gate("rate-limit", ns, tmp_path, f"node_selector={on(1)}", expect=0)
+    assert [fault["hits"] > 0 for fault in result["faults"]] == [True, True]
+
+
+def test_a_rollout_that_stops_every_pod_first_fails_its_gate(cluster, ns, tmp_path):
+    cluster.workload(replicas=2, node=1, spec={"strategy": {"type": "Recreate"}})
+    cluster.ready(count=2)
+    result = gate("rate-limit", ns, tmp_path, f"node_selector={on(1)}", expect=1)
+    assert (result["availability"][0]["lowest"], "Set spec.strategy" in result["advice"][0]) == (0, True)
+
+
+def test_one_replica_fails_the_webhook_gate_and_two_pass_it_with_only_their_own_pods_touched(cluster, ns, tmp_path):
+    cluster.workload()
+    bare = cluster.pod("migration", app="web")
+    cluster.ready(count=2)
+    result = gate("slow-webhook", ns, tmp_path, "webhooks=1", "timeout=28s", "ready_limit=5s", expect=1)
+    assert result["advice"] == ["deployment/web has no pod to spare. Set spec.replicas: 2."]
+    cluster.kubectl("scale", "deployment/web", "--replicas=2")
+    cluster.ready(count=3)
+    gate("slow-webhook", ns, tmp_path, expect=0)
+    assert cluster.api.get(kube.PODS.at(ns, "migration"))["metadata"]["uid"] == bare["metadata"]["uid"]
 
 
 def test_the_facilitator_steps_and_then_lifts_all_faults_with_one_key(cluster, ns, tmp_path):

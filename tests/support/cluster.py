@@ -129,9 +129,9 @@ class Cluster:
     def on_node(self, number, script):
         return self.sandbox.nodes[number - 1].machine.script(script)
 
-    def kill(self, *programs):
+    def kill(self, *programs, signal="KILL"):
         """Of this sandbox's control plane."""
-        self.sandbox.hub.script(f"kill -9 $(busybox pidof {' '.join(programs)})")
+        self.sandbox.hub.script(f"kill -{signal} $(busybox pidof {' '.join(programs)})")
 
     def node_files(self):
         listing = "cd /etc/containerd; busybox find . -exec busybox stat -c '%n %a' {} + | busybox sort"

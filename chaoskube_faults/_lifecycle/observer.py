@@ -1,0 +1,46 @@
+"""What an observer is to a run, and what it adds to the result. docs/formats.md describes the fields."""
+
+from typing import NotRequired, Protocol, TypedDict
+
+from chaoskube_shared.spans import Span
+
+
+class ReadyPoint(TypedDict):
+    at: float
+    ready: int
+    floor: int
+
+
+class TrafficPoint(TypedDict):
+    at: float
+    seconds: float
+    requests: int
+    failed: int
+    median: float | None
+    slowest: float | None
+
+
+class Availability(TypedDict):
+    namespace: str
+    name: str
+    outage_seconds: float
+    outages: list[Span]
+    blind: list[Span]
+    # Of a workload.
+    floor: NotRequired[int]
+    lowest: NotRequired[int]
+    ready: NotRequired[list[ReadyPoint]]
+    # Of a Service with traffic.
+    requests: NotRequired[int]
+    failed: NotRequired[int]
+    failed_share: NotRequired[float]  # during its outages
+    failures: NotRequired[dict[str, int]]
+    traffic: NotRequired[list[TrafficPoint]]
+
+
+class Observer(Protocol):
+    def report(self, since: float | None) -> list[Availability]:
+        """`since` is when the method began, if it has."""
+
+    def stop(self) -> list[str]:
+        """Returns what is left in the cluster."""

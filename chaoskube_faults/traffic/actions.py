@@ -1,0 +1,49 @@
+"""Faults of the way from a Service to its pods."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from chaoskube_faults._activities import guards
+from chaoskube_faults._activities.activity import fault
+from chaoskube_faults._activities.context import Context
+from chaoskube_faults._cluster import kube, objects, units
+from chaoskube_faults._cluster.permissions import needs
+from chaoskube_faults._inputs.selectors import EVERYTHING, LabelSelector
+from chaoskube_faults._inputs.values import Duration, Namespace, Text
+from chaoskube_faults._lifecycle.plan import Plan, delay_strength, reservation
+from chaoskube_faults._mechanisms import TO_GRANT
+from chaoskube_faults._mechanisms.admission import TO_MUTATE, AdmissionProxy, rule
+from chaoskube_shared.behaviours.endpoints import EndpointLag
+from chaoskube_shared.undo import ResyncEndpoints
+
+from ._target import find_service
+from .probes import TO_FIND_SERVICES
+
+__all__ = ["delay_endpoints"]
+
+_TO_WRITE_SLICES = needs("target", "list watch patch", kube.ENDPOINT_SLICES)
+
+
+@fault(TO_MUTATE | TO_GRANT | TO_FIND_SERVICES | _TO_WRITE_SLICES)
+def delay_endpoints(
+    ctx: Context, ns: Namespace, service: Text, delay: Annotated[Duration, Field(le=600)], duration: Duration = 600
+) -> Plan:
+    """Make a Service's endpoints follow its pods `delay` late. A hit is a change of its endpoints that was delayed."""
+    found = find_service(ctx, ns, service)
+    name, resync = objects.name_of(found), ResyncEndpoints(ns=ns, service=objects.name_of(found))
+    proxy = AdmissionProxy(
+        ctx.new_site(), EndpointLag(delay=delay), grants=_TO_WRITE_SLICES, target_ns=ns, then_undo=[resync]
+    )
+    updates, slices = [rule(kube.ENDPOINT_SLICES, "UPDATE")], LabelSelector.parse(resync.selector)
+    proxy.add_webhook("lag", updates, guards.namespace_selector(ctx, ns), slices)
+    return Plan(
+        mechanism=proxy,
+        summary=f"the endpoints of service/{name} in {ns} lag by {units.format_seconds(delay)}",
+        duration=duration,
+        targets=[objects.title_of(found)],
+        objections=list(guards.of_namespace(ctx, ns, LabelSelector.parse(found["spec"]["selector"]))),
+        exclusive=reservation("endpoints", ns, EVERYTHING, service=[name]),
+        strength=delay_strength(delay),
+        if_no_hits="None of its pods came or went. Start a rollout during the fault: see roll_out.",
+    )

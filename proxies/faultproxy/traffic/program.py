@@ -1,0 +1,30 @@
+"""The traffic client as a proxy: it lives and ends by its record, as a fault does."""
+
+import asyncio
+
+from chaoskube_shared.lines import Line
+from chaoskube_shared.stored import Fields, read
+from chaoskube_shared.traffic import TrafficRules
+
+from ..program import Program
+from .schedule import Schedule
+
+
+class TrafficProgram(Program[TrafficRules]):
+    hands_over = True
+    _sending: asyncio.Task[None] | None = None
+
+    def parse(self, rules: Fields, *, strict: bool = False) -> TrafficRules:
+        return read(TrafficRules, rules, strict=strict)
+
+    async def on_arm(self, rules: TrafficRules) -> None:
+        schedule = Schedule(rules, lambda window: self.emit(Line("requests", window=window)))
+        self._sending = asyncio.create_task(schedule.run(self.lifted))
+
+    def disturbance(self) -> str | None:
+        if self._sending and self._sending.done():
+            return f"its client failed: {self._sending.exception()!r}"
+        return None
+
+    def is_busy(self) -> bool:
+        return bool(self._sending and not self._sending.done())
