@@ -5,7 +5,7 @@ import os
 import subprocess
 import sys
 
-_ALL = ("throttle", "pulls", "memory", "admission", "life_cycle", "start_up", "probes")
+_ALL = ("throttle", "pulls", "memory", "admission", "life_cycle", "start_up", "probes", "traffic", "verdicts")
 _CHILD = "--alone"
 
 

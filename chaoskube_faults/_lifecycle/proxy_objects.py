@@ -12,6 +12,7 @@ from chaoskube_shared.record import ProxySpec, metadata_for
 INDEX_LABEL = "chaoskube-faults/proxy"
 # GKE's private clusters let the API server reach pods only on this port and on 443, which needs root.
 _ADMISSION_PORT = 10250
+_SCRATCH = "/dev/shm"  # every pod has it. An emptyDir would make a plain `kubectl drain` refuse the node.
 
 TO_RUN_PROXIES = (
     needs("cluster", "create get delete", kube.CLUSTER_ROLE_BINDINGS)
@@ -100,11 +101,11 @@ def locked_down(user: int) -> Json:
 
 def _pod_spec(name: str, proxy: ProxySpec, index: int, sources: Json) -> Json:
     items = [{"key": key, "path": key.removesuffix(".py").replace(".", "/") + ".py"} for key in sources]
-    volumes: dict[str, Json] = {"/addons": {"configMap": {"name": name, "items": items}}, "/tmp": {"emptyDir": {}}}
+    volumes: dict[str, Json] = {"/addons": {"configMap": {"name": name, "items": items}}}
     volumes |= {path.at: {"hostPath": {"path": path.path, "type": path.type}} for path in proxy.host_paths}
     if proxy.services:
         volumes["/certificates"] = {"secret": {"secretName": name}}
-    writable = {"/tmp", *(path.at for path in proxy.host_paths if path.writable)}
+    writable = {path.at for path in proxy.host_paths if path.writable}
     placement: Json = {"nodeSelector": {"kubernetes.io/os": "linux"}}
     if proxy.nodes:
         placement = {"nodeName": proxy.nodes[index], "hostNetwork": proxy.addon == "registry"}
@@ -114,7 +115,7 @@ def _pod_spec(name: str, proxy: ProxySpec, index: int, sources: Json) -> Json:
         "image": proxy.image,
         "imagePullPolicy": "IfNotPresent",  # a successor must start although the registry is under fault
         "command": _command(name, proxy, index, sources),
-        "env": [{"name": "HOME", "value": "/tmp"}],
+        "env": [{"name": name, "value": _SCRATCH} for name in ("HOME", "TMPDIR")],
         "resources": proxy.resources,
         # On a node it must be root, which owns containerd's files and socket.
         "securityContext": locked_down(0 if proxy.nodes else 65532) | {"readOnlyRootFilesystem": True},
@@ -139,7 +140,7 @@ def _pod_spec(name: str, proxy: ProxySpec, index: int, sources: Json) -> Json:
 def _command(name: str, proxy: ProxySpec, index: int, sources: Json) -> list[str]:
     if (program := f"{proxy.addon}_program.py") in sources:
         return ["python3", f"/addons/{program}", name, str(index)]
-    options = ["confdir=/tmp/mitmproxy", "upstream_cert=false", "termlog_verbosity=warn"]
+    options = [f"confdir={_SCRATCH}/mitmproxy", "upstream_cert=false", "termlog_verbosity=warn"]
     options += [f"fault_record={name}", f"fault_index={index}"]
     if proxy.services:
         options += [f"mode=reverse:https://127.0.0.1:1@{_ADMISSION_PORT}", "block_global=false"]

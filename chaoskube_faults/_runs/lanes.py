@@ -43,7 +43,13 @@ class Lane:
         phases: list[Phase] = [
             {"from": round(a, 3), "to": round(b, 3), "phase": phase} for a, b, phase in self.spans(end)
         ]
-        return {"kind": self.kind, "name": self.name, "node": self.node, "phases": phases, "warnings": self.warnings}
+        return {
+            "kind": self.kind,
+            "name": self.name,
+            "node": self.node,
+            "phases": phases,
+            "warnings": list(self.warnings),
+        }
 
 
 def carve(spans: list[Span], overlay: Span) -> list[Span]:

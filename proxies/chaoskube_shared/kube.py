@@ -158,8 +158,10 @@ class Api(ABC):
 
 def _status_message(reply: Reply) -> str:
     text = reply.read().decode(errors="replace")
-    with suppress(ValueError, KeyError, TypeError):
-        return str(json.loads(text)["message"])
+    with suppress(ValueError, KeyError, TypeError, AttributeError):
+        status = json.loads(text)
+        causes = (status.get("details") or {}).get("causes", ())  # only these name the budget that refused an eviction
+        return " ".join([status["message"], *(c["message"] for c in causes if c.get("reason") == "DisruptionBudget")])
     return f"HTTP {reply.status}: {text[:200]}"
 
 

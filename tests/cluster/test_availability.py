@@ -101,11 +101,11 @@ def test_a_watch_that_dies_or_expires_is_blind_and_goes_on(cluster, ns):
         cluster.create(kube.SECRETS, "later")
         assert view.until(lambda found: len(found) == 2, 60)
         assert len(view.blind_spans()) == 1
-    with View(cluster.api, Query(kube.SECRETS, ns)) as view:
-        view._versions[0] = "1"  # older than the API server remembers
-        cluster.create(kube.SECRETS, "last")
-        assert view.until(lambda found: len(found) == 3, 60)
-        assert len(view.blind_spans()) == 1
+    with cluster.custom_resource() as things, View(cluster.api, Query(things, ns)) as view:
+        view._versions[0] = "1"  # from before the API server began to remember changes of this kind
+        cluster.create(things, "last")
+        assert view.until(bool, 60)
+        eventually(lambda: len(view.blind_spans()), 1)
 
 
 def test_an_api_server_that_hangs_is_never_taken_for_a_healthy_workload(cluster, ns):
@@ -171,7 +171,7 @@ def test_plan_names_what_keeps_a_trigger_from_working(cluster, ns, tmp_path):
         ("roll_out", "empty"): "wants no pod",
         ("evict_pods", "empty"): "wants no pod",
         ("roll_out", "rs/set"): "Use evict_pods",
-        ("roll_out", "wbe"): "did you mean deployment/web?",
+        ("roll_out", "deployment/wbe"): "did you mean deployment/web?",
         ("roll_out", "web"): 'poddisruptionbudget/web demands 1. To go ahead, add "budget"',
         ("evict_pods", "web"): "poddisruptionbudget/web allows no eviction",
     }

@@ -4,8 +4,9 @@ import json
 import os
 import subprocess
 import time
+from contextlib import contextmanager
 
-from chaoskube_faults._cluster import Query, View, kube, objects, record
+from chaoskube_faults._cluster import Query, Resource, View, kube, objects, record
 from chaoskube_faults._cluster.workloads import CONTROLLERS
 from chaoskube_faults._lifecycle.run import Run
 from chaoskube_faults._sandbox.images import build_image, busybox_layer
@@ -80,6 +81,25 @@ class Cluster:
         return self.create(
             kube.SERVICES, name, spec={"selector": {"app": name}, "ports": [{"port": 80, "targetPort": port}], **spec}
         )
+
+    @contextmanager
+    def custom_resource(self, versions=("v1",), **spec):
+        """A kind of the test's own. The first version is stored."""
+        definitions = Resource("apiextensions.k8s.io/v1", "customresourcedefinitions", "CustomResourceDefinition")
+        group, schema = f"{self.ns}.example.test", {"openAPIV3Schema": {"type": "object"}}
+        spec |= {"group": group, "scope": "Namespaced", "names": {"kind": "Thing", "plural": "things"}}
+        spec["versions"] = [
+            {"name": v, "served": True, "storage": v == versions[0], "schema": schema} for v in versions
+        ]
+        self.api.create(definitions, {"metadata": {"name": f"things.{group}"}, "spec": spec})
+        try:
+            self.kubectl("wait", f"crd/things.{group}", "--for=condition=Established")
+            yield Resource(f"{group}/{versions[0]}", "things", "Thing")
+        finally:
+            self.api.patch(
+                definitions.at(name=f"things.{group}"), {"spec": {"conversion": {"strategy": "None", "webhook": None}}}
+            )
+            self.api.delete(definitions.at(name=f"things.{group}"))
 
     def list(self, resource, labels=None):
         return self._query(resource, labels).list(self.api)
