@@ -29,6 +29,7 @@ from chaoskube_faults._lifecycle.run import Run
 from . import guards
 from .context import Context
 from .findings import Finding
+from .placement import place
 from .watch import Watch
 
 TO_INJECT = TO_KEEP_RECORDS | TO_RUN_PROXIES | guards.TO_CHECK_GUARDS
@@ -58,6 +59,7 @@ class Activity:
     forewarning: Callable[[Context, Values], str | None] | None = None  # what `plan` should say
     recovery: Callable[[Context, Values], Finding] | None = None  # how its subject comes back after the faults
     watch: Callable[[Context, Values], Watch] | None = None  # what it needs running for the whole run
+    observe: Callable[[Context, Values], object] | None = None  # the same, where that needs nothing in the cluster
     subjects: Callable[[Context, Values], list[Json]] | None = None  # its workloads, unless an argument names them
 
     @property
@@ -86,6 +88,7 @@ class Activity:
         prepared: Plan | Work = self.function(ctx, **{key: value for key, value in arguments.items() if key != "allow"})
         if isinstance(prepared, Plan):
             prepared.objections.extend(guards.of_duration(prepared.duration))
+            prepared.notes.extend(place(ctx, prepared.mechanism))
         return prepared
 
     def perform(self, ctx: Context, arguments: Values) -> object:

@@ -1,6 +1,7 @@
 """What an activity works with: the cluster, the settings and the run that it is part of."""
 
 import math
+import time
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
@@ -18,6 +19,7 @@ from chaoskube_faults._lifecycle.plan import Plan
 from chaoskube_faults._lifecycle.progress import Access
 from chaoskube_faults._lifecycle.run import Run
 from chaoskube_faults._lifecycle.scene import Scene
+from chaoskube_faults._observers.history import History
 from chaoskube_faults._observers.readiness import ReadinessObserver
 
 MAX_NODES = 500
@@ -94,6 +96,15 @@ class Context:
 
     def budgets(self, ns: str) -> list[Json]:
         return self.existing_and_upcoming(Query(kube.BUDGETS, ns))
+
+    def history(self, ns: str) -> History:
+        """Empty unless the run records that namespace."""
+        observer = self.run.observers.get(f"readiness in {ns}")
+        return observer.history if isinstance(observer, ReadinessObserver) else History()
+
+    def waited(self) -> float:
+        """How much of a probe's limit has gone by before it was called."""
+        return max(time.time() - self.run.counts_from(), 0)
 
     def readiness(self, ns: str) -> ReadinessObserver:
         """The run's record of that namespace. Without our control, it begins with the first probe that asks."""

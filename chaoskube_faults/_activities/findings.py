@@ -86,8 +86,8 @@ def settle_selection(
 
 
 class Stopwatch:
-    def __init__(self) -> None:
-        self._began = time.monotonic()
+    def __init__(self, already: float = 0) -> None:
+        self._began = time.monotonic() - already
 
     @property
     def seconds(self) -> float:

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Iterator
 
-from chaoskube_faults._cluster import Api, Json, Query, Resource, kube, objects, record
+from chaoskube_faults._cluster import Api, Json, Query, Resource, kube, limits, objects, record, tolerating
 from chaoskube_faults._cluster.permissions import needs
-from chaoskube_faults._cluster.workloads import pod_query
+from chaoskube_faults._cluster.workloads import pod_query, wanted_replicas
 from chaoskube_faults._inputs import Refused
 from chaoskube_faults._inputs.selectors import EVERYTHING, LabelSelector, Term
 from chaoskube_faults._inputs.values import ALL_NAMESPACES
@@ -12,7 +12,7 @@ from chaoskube_faults._lifecycle.plan import Objection
 
 from .context import Context
 
-COMMON = ("system-namespace", "cluster-wide", "large-share", "long-duration", "opted-out")
+COMMON = ("system-namespace", "cluster-wide", "large-share", "long-duration", "opted-out", "empty-selector", "budget")
 OPT_OUT = "chaoskube-faults/opt-out"
 NAME_LABEL = "kubernetes.io/metadata.name"
 TO_CHECK_GUARDS = needs("cluster", "get list", kube.NAMESPACES) | needs("cluster", "list", kube.NODES, kube.PODS)
@@ -27,6 +27,24 @@ def enforce(objections: Iterable[Objection], allowed: Iterable[str]) -> None:
 def of_duration(duration: float) -> Iterator[Objection]:
     if duration > _LONG:
         yield Objection("long-duration", "The duration is over one hour")
+
+
+def of_selector(selector: LabelSelector, ns: str) -> Iterator[Objection]:
+    """For an action that deletes or alters what it selects."""
+    if not selector:
+        yield Objection(
+            "empty-selector", f"label_selector is empty, as an unset variable leaves it, and picks all of {ns}"
+        )
+
+
+def of_evictions(ctx: Context, ns: str, workload: Json) -> Iterator[Objection]:
+    """Budgets that will never let one of its pods go."""
+    wanted, budgets = wanted_replicas(workload), []
+    with tolerating(403):
+        budgets = limits.budgets_of(workload, ctx.budgets(ns))
+    for budget in budgets:
+        if limits.budget_floor(workload, [budget], ctx.workloads(ns)) >= wanted > 0:
+            yield Objection("budget", f"{objects.title_of(budget)} allows no eviction of {objects.title_of(workload)}")
 
 
 def is_system(ns: str) -> bool:

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from chaoskube_faults._cluster import Json, objects, pulls
 from chaoskube_faults._cluster.connect import Cluster
+from chaoskube_faults._cluster.pod_state import State
 from chaoskube_faults._cluster.readiness import Diagnosis, laggards
 from chaoskube_faults._cluster.workloads import Selection, event_query, selection_name, selection_queries
 from chaoskube_faults._inputs.selectors import LabelSelector
@@ -39,6 +40,13 @@ def await_ready(
     return replace(finding, message=some_of(lines + [cause.text for cause in causes]), measured=None, symptom=symptom)
 
 
+def ready_since(api: Cluster, ns: str, selector: LabelSelector, at_least: int | None = None) -> float:
+    """When the last of the pods that are Ready now became so, or enough of them. It has whole seconds."""
+    ready = filter(objects.is_ready, Selection.read(api, ns, selector).pods)
+    stamps = (objects.condition_of(pod, "Ready").get("lastTransitionTime") for pod in ready)
+    return max(sorted(map(objects.epoch, filter(None, stamps)))[:at_least], default=0)
+
+
 def await_recovery(
     ctx: Context, ns: str, selector: LabelSelector, limit: float, at_least: int | None = None
 ) -> Finding:
@@ -46,15 +54,14 @@ def await_recovery(
     api = ctx.api
     ends = [fault.result["ended"] + api.clock_skew for fault in ctx.run.faults if fault.result["ended"]]
     ended = max(ends, default=api.now())
-    events = Selection.read(api, ns, selector).concerned_by(event_query(ns).list(api))
-    retry = max(map(pulls.next_attempt, objects.events_by_subject(events).values()), default=0)
-    back_off = round(max(retry + _RETRY_LAG - ended, 0))
+    waits = [pulls.longest_back_off(pod, ended) for pod in Selection.read(api, ns, selector).pods]
+    stays = ctx.history(ns).stays(State.PULL_FAILED, selector, ended - api.clock_skew)  # of pods that have it by now
+    back_off = max([*waits, *(pulls.longest_back_off(stay.pod, ended) for stay in stays)], default=0)
+    back_off = round(back_off + _RETRY_LAG) if back_off else 0
     finding = await_ready(api, ns, selector, max(ended + back_off + limit - api.now(), 0), at_least)
     if not finding.ok:
         return replace(finding, limit=limit + back_off)
-    ready = filter(objects.is_ready, Selection.read(api, ns, selector).pods)
-    since = sorted(objects.epoch(objects.condition_of(pod, "Ready")["lastTransitionTime"]) for pod in ready)
-    taken = max(math.ceil(max(since[:at_least], default=ended) - ended), 0)
+    taken = max(math.ceil(ready_since(api, ns, selector, at_least) - ended), 0)
     last = "the last fault" if ends else "the method"
     when = f"{taken}s after {last} ended" if taken else f"when {last} ended"
     message = f"{selection_name(ns, selector)} was ready {when}"

@@ -1,6 +1,6 @@
 """Every command and its options. Each imports its work only when it runs, which keeps `--help` quick."""
 
-import sys
+import traceback
 from pathlib import Path
 from typing import Any
 
@@ -31,7 +31,7 @@ class _Commands(click.Group):
             if isinstance(error, click.ClickException | click.exceptions.Exit | click.Abort | BrokenPipeError):
                 raise
             if not isinstance(error, Refused | ApiError):
-                sys.excepthook(*sys.exc_info())
+                complain(traceback.format_exc().rstrip())
                 ctx.exit(3)  # Python's own 1 would read as a deviation
             complain(error)
             ctx.exit(2)

@@ -4,19 +4,18 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import TypedDict
 
-from chaoslib.secret import load_secrets
-
 from chaoskube_faults._activities.activity import Work
 from chaoskube_faults._activities.context import Context
 from chaoskube_faults._cluster import units
+from chaoskube_faults._inputs.redaction import OUTPUT
 from chaoskube_faults._lifecycle import proxy_objects
 from chaoskube_faults._lifecycle.plan import Plan
 from chaoskube_faults._lifecycle.run import Run
 from chaoskube_faults._runs import EXIT_CODES
 from chaoskube_faults._runs.doctor import examine
+from chaoskube_faults._runs.doubts import doubts_about
 from chaoskube_faults._runs.experiment import Experiment, read_experiments, shipped_experiments
 from chaoskube_faults._runs.preflight import Checked, check_steps, forewarnings
-from chaoskube_faults._runs.redaction import Redactor
 
 from .running import parse_variables
 from .terminal import print_json, print_table, say, show_log
@@ -70,12 +69,14 @@ def _plan(experiment: Experiment) -> _Planned:
     ctx = Context(configuration, next((step.secrets for step in steps if step.definition), {}))
     checked = check_steps(steps, configuration)
     shown = [c for c in checked if c.step.activity.get("type") == "action" or c.obstacles or c.prepared]
-    described: _Planned = Redactor(load_secrets(experiment.content.get("secrets", {}), configuration))(
+    warnings = [*doubts_about(experiment.content, steps), *forewarnings(steps, configuration)]
+    warnings += [warning for found in checked for warning in found.warnings]
+    described: _Planned = OUTPUT(
         {
             "title": experiment.content["title"],
             "cluster": f"{ctx.api}, Kubernetes {ctx.api.version}",
             "blocked": any(found.obstacles for found in checked),
-            "warnings": list(dict.fromkeys(forewarnings(steps, configuration))),
+            "warnings": list(dict.fromkeys(warnings)),
             "steps": [{"section": c.step.section, "name": c.step.name, "facts": _facts(ctx, c)} for c in shown],
         }
     )

@@ -158,13 +158,13 @@ def find_limit(
             raise Refused("find-limit takes one experiment, and one --var NAME without a value.")
         if (name := names[0]) not in (known := chosen[0].declared):
             raise Refused(f"--var {name}: the experiment's configuration lacks it{suggestion(name, known)}")
-        search = Search(name, low, high, precision / 100, required)
+        search = Search(name, low, high, precision / 100, required, accepts=lambda value: _is_valid(trial(value)))
 
     def trial(value: str) -> Experiment:
         varied = chosen[0].with_variables({name: value})
         return replace(varied, content=varied.content | {"title": f"{name} = {value}"})
 
-    series.check([trial(low), trial(high)])
+    series.check([trial(value) for value in (low, high, required) if value])
     if (code := sandboxing.rerun_inside(**sandbox)) is not None:
         return code
     with (facilitator := Facilitator(stepping=False)).attending():
@@ -176,6 +176,13 @@ def find_limit(
     say(f"\n{limit['message']}", "bold")
     series.close(limit)
     return limit["exit_code"]
+
+
+def _is_valid(experiment: Experiment) -> bool:
+    with suppress(Refused):
+        experiment.check()
+        return True
+    return False
 
 
 def _row(experiment: Experiment, result: Result) -> tuple[object, ...]:

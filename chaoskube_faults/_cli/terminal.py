@@ -9,6 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from chaoskube_faults._cluster import log
+from chaoskube_faults._inputs.redaction import OUTPUT
 from chaoskube_faults._reports.wording import printable
 
 STYLES = {"held": "green", "deviated": "red", "refused": "yellow", "inconclusive": "yellow", "unclean": "white on red"}
@@ -28,7 +29,7 @@ def complain(error: object) -> None:
 
 
 def print_json(content: object) -> None:
-    print(json.dumps(content, indent=2))
+    print(json.dumps(OUTPUT(content), indent=2))
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
@@ -69,8 +70,5 @@ def show_log(to: Console = errors, indent: str = "") -> None:
 
 
 def show_debug_log() -> None:
-    from chaoskube_faults._runs.redaction import Redactor
-
     log.setLevel(logging.DEBUG)
-    log.addFilter(Redactor({}))  # a run adds one that knows its secrets
     show_log()

@@ -2,6 +2,7 @@
 
 import logging
 
+from chaoskube_faults._inputs.redaction import OUTPUT
 from chaoskube_shared import kube, objects, record, units
 from chaoskube_shared.kube import Api, ApiError, Json, Resource, tolerating
 from chaoskube_shared.view import Query, View, wait_until
@@ -23,3 +24,4 @@ __all__ = [
 ]
 
 log = logging.getLogger("chaostoolkit.chaoskube-faults")
+OUTPUT.guard(log)

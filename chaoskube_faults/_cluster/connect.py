@@ -11,6 +11,7 @@ from typing import Any
 import urllib3
 
 from chaoskube_faults._inputs import Refused
+from chaoskube_faults._inputs.redaction import OUTPUT
 
 from . import log
 from .pooled import PooledApi
@@ -32,6 +33,14 @@ def connect(secrets: Mapping[str, Any] | None = None) -> Cluster:
     environment = {key: value for key, value in os.environ.items() if key.startswith("KUBE")}
     given = {key: value for key, value in (secrets or {}).items() if key.startswith("KUBERNETES_")}
     return _connect(json.dumps([environment, given], sort_keys=True))
+
+
+def _sendable(header: str) -> str:
+    """A token that was pasted from a file often ends in a newline."""
+    OUTPUT.learn({"header": header.partition(" ")[2] or header})
+    if not re.fullmatch(r"[ -~]+", header := header.strip()):
+        raise Refused("The cluster's token holds a line break or a character outside ASCII. Copy it again.")
+    return header
 
 
 def check_version(version: str) -> None:
@@ -65,7 +74,9 @@ def _connect(inputs: str) -> Cluster:
 
     def credentials() -> dict[str, str]:
         tokens = client.configuration.auth_settings().values()  # refreshes a token that expires
-        return {token["key"]: token["value"] for token in tokens if token["in"] == "header" and token["value"]}
+        return {
+            token["key"]: _sendable(token["value"]) for token in tokens if token["in"] == "header" and token["value"]
+        }
 
     pool = client.rest_client.pool_manager
     pool.connection_pool_kw["maxsize"] = _CONNECTIONS

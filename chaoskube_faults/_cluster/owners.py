@@ -4,10 +4,12 @@ from collections.abc import Iterable
 from typing import NamedTuple, Self
 
 from chaoskube_faults._inputs import Missing, Refused, suggestion
+from chaoskube_faults._inputs.images import Image
 from chaoskube_shared import kube, objects
 from chaoskube_shared.kube import Json
+from chaoskube_shared.lines import REPOSITORY, Hit
 
-from .workloads import CONTROLLERS
+from .workloads import CONTROLLERS, template_of
 
 _SHORT_NAMES = {
     "deploy": "deployment",
@@ -47,6 +49,19 @@ def choose_workload(candidates: Iterable[Json], ns: str, text: str) -> Json:
 
 def resource_of(workload: Json) -> kube.Resource:
     return next(resource for resource in CONTROLLERS if resource.kind == workload["kind"])
+
+
+def is_reached(workload: Json, hit: Hit) -> bool | None:
+    """Whether a fault's hit was on the workload. None if that cannot be told from what was hit."""
+    if hit.kind == REPOSITORY:
+        containers = objects.containers_of(template_of(workload)["spec"])
+        return any(Image.parse(container["image"]).repository == hit.name for container in containers)
+    if hit.ns != workload["metadata"]["namespace"]:
+        return False
+    if hit.kind != "Pod":
+        return None
+    maker = hit.name.rpartition("-")[0] if workload["kind"] == "Deployment" else hit.name
+    return not hit.dry_run and maker == objects.name_of(workload)
 
 
 def own_pods(workload: Json, replica_sets: list[Json], pods: list[Json]) -> list[Json]:

@@ -3,14 +3,15 @@
 import re
 from dataclasses import dataclass
 
-from chaoskube_shared import objects
 from chaoskube_shared.kube import Json
 from chaoskube_shared.units import format_seconds, format_size, parse_seconds
+
+from .pod_state import failed_pulls, waiting_since
 
 _PULLED = re.compile(r'Successfully pulled image "(?P<image>[^"]+)" in (?P<download>\S+) \((?P<total>\S+) including')
 _SIZE = re.compile(r"Image size: (\d+) bytes")
 _PREAMBLE = re.compile(r'(rpc error: code = \w+ desc = |failed to (pull and unpack image|resolve reference) "[^"]*": )')
-_FAILED_STATES = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
+_FIRST_BACK_OFF, _LONGEST_BACK_OFF = 10, 300
 # The first that fits wins. Status codes are matched with their text, because digests and ports are full of digits.
 _CAUSES = {
     "rate-limit": r"429 too many|toomanyrequests|pull qps exceeded",
@@ -55,12 +56,19 @@ def is_failure(event: Json) -> bool:
     return event.get("reason") == "Failed" and event.get("message", "").startswith("Failed to pull image")
 
 
-def pull_error(pod: Json, events: list[Json]) -> str | None:
-    """Why the pod has no image now. In back-off its status no longer says, so its events must."""
-    if not (states := [state for state in objects.waiting_states(pod) if state.get("reason") in _FAILED_STATES]):
+def own_pull_error(pod: Json) -> str | None:
+    """What its status says of the cause. In back-off, kubelets before 1.32 say only that they back off."""
+    messages = (state.get("message") or state["reason"] for state in failed_pulls(pod))
+    causes = (message for message in messages if not re.fullmatch(r'Back-off pulling image "[^"]*"', message))
+    return next((_PREAMBLE.sub("", cause) for cause in causes), None)
+
+
+def pull_error(pod: Json, events: list[Json], remembered: str | None = None) -> str | None:
+    """Why the pod has no image now. Its status decides whether it has none, and all else only explains."""
+    if not (states := failed_pulls(pod)):
         return None
-    told = [states[0].get("message") or states[0]["reason"], *(e["message"] for e in events if is_failure(e))]
-    return _PREAMBLE.sub("", told[-1])
+    told = [_PREAMBLE.sub("", event["message"]) for event in events if is_failure(event)]
+    return own_pull_error(pod) or remembered or (told[-1] if told else states[0].get("message") or states[0]["reason"])
 
 
 def cause_of(error: str) -> str:
@@ -68,9 +76,11 @@ def cause_of(error: str) -> str:
     return next((cause for cause, pattern in _CAUSES.items() if re.search(pattern, unquoted)), "network")
 
 
-def next_attempt(events: list[Json]) -> float:
-    """When the kubelet's back-off lets it pull again: 10 s after a failure, doubling up to 300 s."""
-    if not (failures := list(filter(is_failure, events))):
+def longest_back_off(pod: Json, until: float) -> float:
+    """How long the kubelet may still wait before its next pull, if the pod's pulls failed `until` then.
+
+    The wait starts at 10 s and doubles, so it is at most 10 s more than all the earlier ones together.
+    """
+    if not failed_pulls(pod):
         return 0
-    attempts = sum(event.get("count", 1) for event in failures)
-    return objects.last_seen(failures[-1]) + min(10 << min(attempts - 1, 5), 300)
+    return min(max(until - waiting_since(pod), 0) + _FIRST_BACK_OFF, _LONGEST_BACK_OFF)

@@ -8,6 +8,7 @@ from chaoskube_shared.kube import Json
 from chaoskube_shared.units import format_seconds
 
 from . import pulls
+from .pod_state import WITHOUT_NODE, State, state_of
 from .workloads import Selection, is_observed, wanted_replicas
 
 _SCHEDULING_SYMPTOMS = {"Too many pods": "pod-slots", "PersistentVolumeClaim": "volume"}
@@ -65,17 +66,22 @@ class Diagnosis:
 
     def of_pod(self, pod: Json) -> Cause:
         events = self.events_of(pod)
-        if (scheduled := objects.condition_of(pod, "PodScheduled")).get("status") == "False":
+        state, scheduled = state_of(pod), objects.condition_of(pod, "PodScheduled")
+        if state == State.SCHEDULING_GATED:
+            return Cause(f"the scheduling gate {pod['spec']['schedulingGates'][0]['name']} holds it")
+        if state == State.READINESS_GATED and (gates := pod["spec"].get("readinessGates")):
+            return Cause(f"it waits for a readiness gate ({', '.join(gate['conditionType'] for gate in gates)})")
+        if state in WITHOUT_NODE and scheduled:
             message = scheduled.get("message", "").partition(" preemption:")[0]
             symptom = next((symptom for text, symptom in _SCHEDULING_SYMPTOMS.items() if text in message), None)
             return Cause(f"{scheduled.get('reason')}, {message}", symptom)
         if error := pulls.pull_error(pod, events):
             return Cause(error, f"pull-{pulls.cause_of(error)}")
-        if pulling := pulls.pull_under_way(events):
+        if state == State.CREATING and (pulling := pulls.pull_under_way(events)):
             return self._of_pull(pulling)
         if warning := _latest_warning(events):
             return Cause(warning)
-        return Cause(", ".join(state.get("reason", "") for state in objects.waiting_states(pod)))
+        return Cause(", ".join(waiting.get("reason", "") for waiting in objects.waiting_states(pod)))
 
     def _of_pull(self, pulling: Json) -> Cause:
         node = pulling.get("source", {}).get("host")
@@ -90,7 +96,8 @@ class Diagnosis:
         uid = workload["metadata"]["uid"]
         parts = [item for item in self._selection.controllers if (objects.controller_of(item) or {}).get("uid") == uid]
         events = sorted((e for item in [workload, *parts] for e in self.events_of(item)), key=objects.event_order)
-        if events and (warning := _latest_warning(events[-1:])):
+        refusal = objects.condition_of(workload, "ReplicaFailure").get("message")
+        if warning := f"FailedCreate, {refusal}" if refusal else _latest_warning(events[-1:]):
             return Cause(warning, "admission" if "webhook" in warning or "Timeout" in warning else None)
         return Cause("")
 

@@ -9,6 +9,7 @@ from chaoskube_shared.kube import Api, Json
 from chaoskube_shared.view import Query
 
 from .permissions import needs
+from .pod_state import State, state_of
 
 CONTROLLERS = (
     kube.DEPLOYMENTS,
@@ -20,6 +21,7 @@ CONTROLLERS = (
 TO_READ_WORKLOADS = needs("target", "list watch", kube.PODS, kube.EVENTS, *CONTROLLERS)
 
 _METADATA = ("name", "namespace", "uid", "creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds")
+_CONDITIONS = ("Ready", "ContainersReady", "PodScheduled")
 
 
 def only(mapping: Json, *keys: str) -> Json:
@@ -30,13 +32,16 @@ def slim_pod(pod: Json) -> Json:
     """What the probes read. Ten thousand whole pods would take several hundred megabytes."""
     metadata, status = pod["metadata"], pod.get("status", {})
     slim_status = only(status, "phase", "reason", "message")
-    slim_status["conditions"] = [c for c in status.get("conditions") or () if c["type"] in ("Ready", "PodScheduled")]
+    slim_status["conditions"] = [c for c in status.get("conditions") or () if c["type"] in _CONDITIONS]
     for key in ("initContainerStatuses", "containerStatuses"):
-        slim_status[key] = [only(container, "name", "state", "image") for container in status.get(key, ())]
+        slim_status[key] = [only(container, "name", "state", "image", "started") for container in status.get(key, ())]
+    spec = only(pod["spec"], "nodeName", "terminationGracePeriodSeconds", "readinessGates", "schedulingGates")
+    if "initContainers" in pod["spec"]:
+        spec["initContainers"] = [only(found, "name", "restartPolicy") for found in pod["spec"]["initContainers"]]
     return {
         "kind": "Pod",
-        "metadata": only(metadata, *_METADATA, "ownerReferences"),
-        "spec": only(pod["spec"], "nodeName", "terminationGracePeriodSeconds"),
+        "metadata": only(metadata, *_METADATA, "ownerReferences", "finalizers", "labels"),
+        "spec": spec,
         "status": slim_status,
     }
 
@@ -45,7 +50,7 @@ def slim_node(node: Json) -> Json:
     return {
         "kind": "Node",
         "metadata": only(node["metadata"], *_METADATA, "labels"),
-        "spec": only(node["spec"], "unschedulable"),
+        "spec": only(node["spec"], "unschedulable", "taints"),
         "status": only(node["status"], "conditions", "allocatable", "nodeInfo"),
     }
 
@@ -94,13 +99,13 @@ def selection_name(ns: str, selector: LabelSelector) -> str:
 @dataclass(frozen=True)
 class Selection:
     selector: LabelSelector
-    pods: list[Json]  # without those that have finished
+    pods: list[Json]  # without those that have finished, unless they are Terminating
     controllers: list[Json]
 
     @classmethod
     def of(cls, selector: LabelSelector, lists: list[list[Json]]) -> Self:
         """From the lists of `selection_queries`."""
-        pods = [pod for pod in lists[0] if not objects.is_finished(pod)]
+        pods = [pod for pod in lists[0] if state_of(pod) != State.FINISHED]
         controllers = [item for found in lists[1 : len(CONTROLLERS) + 1] for item in found]
         owners = {(objects.controller_of(pod) or {}).get("uid") for pod in pods}
         chosen = [

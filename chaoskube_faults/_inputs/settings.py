@@ -57,6 +57,9 @@ class Settings(BaseModel):
     )
     containerd_socket: NodePath = Field("/run/containerd/containerd.sock", description="Used by `evict_image` only.")
     node_paths: Several[NodePath] = Field([], description="More node folders with certificates that hosts.toml names.")
+    expect_drains: bool = Field(
+        False, description="Keep every proxy running through a drain, although no step of the experiment names one."
+    )
     recovery_timeout: Seconds = Field(60, description="How long the control waits for recovery. 0 does not measure it.")
     undo_timeout: Duration = Field(90, description="How long undo may take before the run is `unclean`.")
 

@@ -8,7 +8,7 @@ from chaoskube_faults._cluster import Api, ApiError, Json, Query, View, kube, ob
 from chaoskube_shared.undo import NotYet, take_steps
 from chaoskube_shared.view import RETRY_SECONDS
 
-from . import proxy_objects
+from . import namespaces, proxy_objects
 from .proxies import index_of, is_running, pods_of
 
 _TAKE_OVER_SECONDS = 20  # a proxy that runs but has not finished by then may be cut off from the API server
@@ -17,6 +17,16 @@ _RELAUNCH_SECONDS = 5
 
 class _BeyondUs(Exception):
     """No further try can help."""
+
+
+def _what_to_do(error: Exception, command: str) -> str:
+    if isinstance(error, NotYet) and error.remedy:
+        return f"To get past that, run: {error.remedy} && {command}"
+    if isinstance(error, _BeyondUs):
+        return f"With that release, run: {command}"
+    if isinstance(error, ApiError) and error.status in (401, 403):
+        return f"With credentials that may, run: {command}"
+    return f"Once that is mended, run: {command}"
 
 
 class Ending:
@@ -60,7 +70,7 @@ class Ending:
             except (ApiError, NotYet, _BeyondUs) as error:
                 forbidden = isinstance(error, ApiError) and error.status in (401, 403)
                 if forbidden or isinstance(error, _BeyondUs) or self._seconds_left <= 0:
-                    return [f"{self._record.name}: {error}. To remove it, run: {command}"]
+                    return [f"{self._record.name}: {error}. {_what_to_do(error, command)}"]
                 time.sleep(RETRY_SECONDS)
 
     def _undo(self) -> None:
@@ -78,7 +88,8 @@ class Ending:
                     return take_steps(self.api, self._record.undo, self.notes)
                 self._help(pending, pods)
         if nodes := self._proxy.nodes:
-            raise NotYet(f"its changes to {', '.join(nodes[index] for index in pending)} are not yet undone")
+            names = ", ".join(nodes[index] for index in pending)
+            raise NotYet(f"its changes to {names} are not undone, since its proxy does not run there or is cut off")
         return self._take_over([])  # a last try, which names what is in the way
 
     def _take_over(self, pods: list[Json]) -> None:
@@ -115,8 +126,8 @@ class Ending:
             # Another release may have started the fault. Its own code then undoes it.
             kept = self.api.find(kube.CONFIG_MAPS.at(self._proxy.namespace, self._record.name))
             sources = kept["data"] if kept else proxy_objects.own_sources()
-            wanted.append(job := proxy_objects.job_for(self.anchor, self._proxy, index, sources))
-            self.api.delete(job.path)
+            wanted.append(controller := proxy_objects.controller_for(self.anchor, self._proxy, index, sources))
+            self.api.delete(controller.path)
         for resource, body in wanted:
             with tolerating(403, 409):  # 403: the namespace is on its way out, and is made anew once it has gone
                 self.api.create(resource, body)
@@ -133,7 +144,7 @@ class Ending:
         self._await_gone(pods)
         namespace = self.api.find(kube.NAMESPACES.at(name=ns))
         if namespace and objects.labels_of(namespace).get(record.FAULT_LABEL) == self._record.name:
-            self._await_gone(Query.named(kube.NAMESPACES, ns))
+            namespaces.await_removal(self.api, ns, self._seconds_left)
         self._await_gone(Query.named(kube.CLUSTER_ROLES, self._record.name))
         for made in everything:
             if self.api.find(made.path):

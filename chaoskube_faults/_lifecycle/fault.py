@@ -6,7 +6,7 @@ import time
 from typing import Any, TypedDict
 
 from chaoskube_faults._cluster import record
-from chaoskube_shared.lines import ASKED, ON_TIME
+from chaoskube_shared.lines import ASKED, ON_TIME, Hit
 
 from . import log
 from .anchor import who_am_i
@@ -82,6 +82,10 @@ class Fault:
     @property
     def seconds_left(self) -> float:
         return self.plan.duration if self._deadline is None else max(self._deadline - time.monotonic(), 0)
+
+    @property
+    def hit_on(self) -> list[Hit]:
+        return sorted({hit for proxy in self.outpost.proxies.all() for hit in proxy.totals.hit_on})
 
     def inject(self) -> None:
         """Return once the fault is in force. On any failure or interruption, undo what was done."""

@@ -27,6 +27,8 @@ class Mechanism:
         self.site = site
         self.rules = rules
         self.nodes: list[str] = []  # a proxy on each; with none, one proxy anywhere
+        self.daemon_on: list[str] = []  # where its proxies outlast a drain
+        self.rejects = False  # what it hits is refused, and not just delayed
         self.host_paths: list[record.HostPath] = []
         self.certificates: dict[str, str] = {}  # a Service's name, and the key that it presents
         self.grants: Needs = frozenset()  # what the proxy may do besides ending its fault
@@ -71,4 +73,5 @@ class Mechanism:
             tolerations=tolerations,
             resources=settings.proxy_resources,
             undo_seconds=self.undo_seconds,
+            daemon_on=self.daemon_on,
         )

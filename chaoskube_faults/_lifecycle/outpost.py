@@ -25,6 +25,8 @@ _HINTS = {
     "hostPath type check": "Set chaoskube_containerd_config_path or chaoskube_containerd_socket to the nodes' path. "
     "containerd must have a registry `config_path`.",
     "PodSecurity": "Proxies on nodes need a namespace at the `privileged` level: set chaoskube_proxy_namespace.",
+    "webhook": "An admission webhook keeps it out: mend that, or exempt chaoskube_proxy_namespace from it.",
+    "OutOf": "That node is full: make room there, or leave it out with node_selector.",
     "quota": "Raise the quota, or set chaoskube_proxy_resources or chaoskube_proxy_namespace.",
     "Image": "Set chaoskube_proxy_image to a copy that the nodes can pull, and chaoskube_proxy_pull_secret if needed.",
     "Unschedulable": "Set chaoskube_proxy_tolerations or chaoskube_proxy_resources.",
@@ -89,7 +91,7 @@ class Outpost:
         with self._replacing:
             if self._created and self.proxies.leaving - self._replaced:
                 self._replaced |= self.proxies.leaving
-                job = proxy_objects.job_for(self._created, self._proxy, 0, proxy_objects.own_sources())
+                job = proxy_objects.controller_for(self._created, self._proxy, 0, proxy_objects.own_sources())
                 self.api.delete(job.path)
                 self.api.create(*job)
 

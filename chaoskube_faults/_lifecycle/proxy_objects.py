@@ -22,6 +22,7 @@ TO_RUN_PROXIES = (
     | needs("proxy", "get", kube.PODS, sub="log")
     | needs("cluster", "get", kube.NODES)
 )
+TO_OUTLAST_DRAINS = needs("proxy", "create get delete", kube.DAEMON_SETS)  # a role of release 0.1 lacks it
 
 
 class Typed(NamedTuple):
@@ -66,10 +67,10 @@ def supporting_objects(anchor: Json, proxy: ProxySpec, certificates: dict[str, s
         yield Typed(kube.SERVICES, {"metadata": metadata_for(anchor, ns) | {"name": service}, "spec": spec})
 
 
-def job_for(anchor: Json, proxy: ProxySpec, index: int, sources: Json) -> Typed:
-    """A Job, so that a proxy that dies has a successor, which undoes its work. `sources` is its ConfigMap's data."""
+def controller_for(anchor: Json, proxy: ProxySpec, index: int, sources: Json) -> Typed:
+    """So that a proxy that dies has a successor, which undoes its work. `sources` is its ConfigMap's data."""
     metadata = metadata_for(anchor, proxy.namespace, f"-{index}")
-    pod_metadata = {
+    pod_metadata: Json = {
         "labels": metadata["labels"] | {INDEX_LABEL: str(index), "sidecar.istio.io/inject": "false"},
         "annotations": {
             "linkerd.io/inject": "disabled",
@@ -78,6 +79,13 @@ def job_for(anchor: Json, proxy: ProxySpec, index: int, sources: Json) -> Typed:
         },
     }
     template = {"metadata": pod_metadata, "spec": _pod_spec(objects.name_of(anchor), proxy, index, sources)}
+    if proxy.daemon_on:
+        # With its node named, a pod heeds no NoSchedule taint, but the DaemonSet would not create it.
+        tolerations = [*proxy.tolerations, {"operator": "Exists", "effect": "NoSchedule"}]
+        template["spec"] |= {"nodeName": proxy.daemon_on[index], "restartPolicy": "Always", "tolerations": tolerations}
+        selector = {key: pod_metadata["labels"][key] for key in (record.FAULT_LABEL, INDEX_LABEL)}
+        spec = {"selector": {"matchLabels": selector}, "template": template}
+        return Typed(kube.DAEMON_SETS, {"metadata": metadata, "spec": spec})
     return Typed(kube.JOBS, {"metadata": metadata, "spec": {"backoffLimit": 1000, "template": template}})
 
 
@@ -85,7 +93,7 @@ def all_objects(anchor: Json, proxy: ProxySpec, certificates: dict[str, str]) ->
     return [
         *([namespace_for(anchor, proxy)] if proxy.temporary else []),
         *supporting_objects(anchor, proxy, certificates),
-        *(job_for(anchor, proxy, index, own_sources()) for index in range(proxy.count)),
+        *(controller_for(anchor, proxy, index, own_sources()) for index in range(proxy.count)),
     ]
 
 

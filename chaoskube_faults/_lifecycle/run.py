@@ -55,6 +55,8 @@ class Run(Progress):
         self.observers: dict[str, Observer] = {}
         self.starting_observers = threading.Lock()
         self.method_began: float | None = None
+        self.acted_at: float | None = None  # when the latest action ended, and later by each pause since
+        self.drains = False  # its method drains a node
         self.last = threading.local()  # what each thread's latest activity has to add to the journal
         self._scene: Scene | None = None
         self._numbers = itertools.count(1)
@@ -84,6 +86,11 @@ class Run(Progress):
         with self.lock:
             self._scene = self._scene or Scene(access)
             return self._scene
+
+    def counts_from(self) -> float:
+        """When a probe's limit begins: where the action before it ended, however long other probes have waited."""
+        in_turn = threading.current_thread() is self.thread
+        return self.acted_at if self.acted_at and in_turn else time.time()
 
     def changed(self, ns: str, title: str, trigger: str, text: str) -> None:
         self.changes.append(Change(ns, title, trigger, text))

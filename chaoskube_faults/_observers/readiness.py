@@ -13,11 +13,12 @@ from contextlib import ExitStack, suppress
 from chaoskube_faults._cluster import Api, ApiError, Json, Query, View, kube, objects, tolerating
 from chaoskube_faults._cluster.limits import budget_floor
 from chaoskube_faults._cluster.permissions import needs
-from chaoskube_faults._cluster.workloads import CONTROLLERS, only, wanted_replicas
+from chaoskube_faults._cluster.workloads import CONTROLLERS, slim_pod, wanted_replicas
 from chaoskube_faults._lifecycle.observer import Availability
 from chaoskube_shared import spans
 from chaoskube_shared.spans import Span
 
+from .history import History
 from .track import Track
 
 TO_READ_BUDGETS = needs("target", "list watch", kube.BUDGETS)
@@ -28,9 +29,10 @@ _COUNTED_KINDS = {resource.kind for resource in CONTROLLERS}
 class ReadinessObserver:
     def __init__(self, api: Api, ns: str) -> None:
         self._api = api
-        self._query = Query(kube.PODS, ns, keep=_slim)
+        self._query = Query(kube.PODS, ns, keep=slim_pod)
         self._missed: list[Span] = []
         self.ns = ns
+        self.history = History()
         self.tracks: dict[str, Track] = defaultdict(Track)
         self.named: set[str] = set()  # the workloads that the experiment is about
         self.workloads: dict[str, Json] = {}  # by title, as they last were
@@ -109,7 +111,10 @@ class ReadinessObserver:
 
     def _notice(self, item: Json, gone: bool) -> None:
         with self._news:
+            if item["kind"] in _COUNTED_KINDS:
+                self.history.notice_controller(item)
             if item["kind"] == "Pod":
+                self.history.notice_pod(item, gone)
                 self._notice_pod(item, gone)
             elif item["kind"] == kube.BUDGETS.kind:
                 self._notice_budget(item, gone)
@@ -172,12 +177,3 @@ class ReadinessObserver:
 
 def _title(owner: Json) -> str:
     return f"{owner['kind'].lower()}/{owner['name']}"
-
-
-def _slim(pod: Json) -> Json:
-    metadata = only(pod["metadata"], "uid", "name", "labels", "ownerReferences", "deletionTimestamp")
-    return {
-        "kind": "Pod",
-        "metadata": metadata,
-        "status": {"conditions": [only(objects.condition_of(pod, "Ready"), "status") | {"type": "Ready"}]},
-    }

@@ -42,6 +42,11 @@ class Track:
         earlier = [point for point in self.points if point["at"] <= start]
         return min(point["ready"] for point in earlier[-1:] + self.points[len(earlier) :])
 
+    def had_pods(self, began: float, ended: float) -> bool:
+        """At any moment of that stretch."""
+        before = [point for point in self.points if point["at"] <= began]
+        return any(point["ready"] for point in before[-1:] + self.points[len(before) :] if point["at"] <= ended)
+
     def shown(self) -> list[ReadyPoint]:
         """Few enough for a chart. Each keeps the lowest of those that it stands for."""
         size = -(-len(self.points) // _SHOWN_POINTS)
@@ -50,3 +55,15 @@ class Track:
 
     def _first_wanted(self) -> float:
         return next((point["at"] for point in self.points if point["floor"]), self.points[0]["at"])
+
+
+def enough_since(tracks: list[Track], at_least: int) -> float:
+    """Since when these workloads together have had that many Ready pods. Infinite if they have not now."""
+    changes = sorted(
+        (point["at"], number, point["ready"]) for number, track in enumerate(tracks) for point in track.points
+    )
+    ready, since = [0] * len(tracks), float("inf")
+    for at, number, count in changes:
+        ready[number] = count
+        since = min(since, at) if sum(ready) >= at_least else float("inf")
+    return since

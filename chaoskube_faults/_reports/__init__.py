@@ -6,6 +6,7 @@ from pathlib import Path
 
 from chaoslib import PayloadEncoder
 
+from chaoskube_faults._inputs.redaction import OUTPUT
 from chaoskube_faults._runs import EXIT_CODES, RESULT_VERSION
 from chaoskube_faults._runs.result import Limit, Result, Results
 
@@ -23,6 +24,7 @@ def write_json(path: Path, content: object) -> None:
 
 def write_reports(folder: Path, results: Sequence[Result], limit: Limit | None = None) -> None:
     """`limit` is what `find-limit` found. Its trials are meant to break, so it alone decides the outcome."""
+    results, limit = OUTPUT(results), OUTPUT(limit)
     verdict = worst_of(results)
     if limit:
         verdict = next(word for word, code in EXIT_CODES.items() if code == limit["exit_code"])

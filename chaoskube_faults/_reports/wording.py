@@ -4,22 +4,28 @@ from collections.abc import Iterator
 
 from chaoskube_faults._activities.findings import counted, listed
 from chaoskube_faults._families import ADVICE
+from chaoskube_faults._inputs.redaction import OUTPUT
 from chaoskube_faults._runs.result import Result
 
 from .users import seen_by_users
 
 
 def printable(text: object) -> str:
-    """Control characters could steer a terminal, and are not allowed in XML."""
-    return "".join(c if c.isprintable() or c == "\n" else " " if c.isspace() else "\ufffd" for c in str(text))
+    """Without secrets, and without control characters: they could steer a terminal, and are not allowed in XML."""
+    return "".join(
+        c if c.isprintable() or c == "\n" else " " if c.isspace() else "\ufffd" for c in OUTPUT.text(str(text))
+    )
 
 
 def cleanup_of(result: Result) -> str:
-    if result["verdict"] == "refused":
+    if result["verdict"] == "refused" and not result.get("touched"):
         return "Nothing was touched."
     if result["residue"] is None:
         return "Cleanup was not verified: check with `chaoskube-faults status`."
-    return " ".join(result["residue"]) or "Cleanup verified: the faults left nothing behind."
+    left = list(result["residue"])
+    if nodes := result.get("left_cordoned"):
+        left.append(f"Still cordoned since this run: {', '.join(nodes)}. Run: kubectl uncordon {' '.join(nodes)}")
+    return " ".join(left) or "Cleanup verified: the faults left nothing behind."
 
 
 def advice_of(result: Result) -> list[str]:

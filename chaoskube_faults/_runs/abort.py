@@ -7,9 +7,9 @@ from chaoslib.activity import run_activity
 from chaoslib.hypothesis import within_tolerance
 
 from chaoskube_faults._activities.context import Context
+from chaoskube_faults._inputs.redaction import OUTPUT
 from chaoskube_faults._inputs.toolkit import Values
 
-from .redaction import Redactor
 from .steps import Step
 
 _PAUSE_SECONDS = 1
@@ -51,7 +51,7 @@ class AbortConditions:
                 output, message = finding.answer or finding.ok, finding.message
             else:
                 output = run_activity(step.activity, self._configuration, self._secrets)
-                message = f"it gave {str(Redactor(self._secrets, self._configuration)(output))[:200]}"
+                message = f"it gave {str(OUTPUT(output))[:200]}"
             if within_tolerance(step.activity.get("tolerance", True), output, self._configuration, self._secrets):
                 return None
         except Exception as error:  # a condition that cannot be checked protects nothing

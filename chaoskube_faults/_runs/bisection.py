@@ -10,7 +10,7 @@ from chaoskube_faults._cluster import units
 from chaoskube_faults._inputs import Refused
 
 from . import EXIT_CODES
-from .result import Limit, Result, Trial
+from .result import Bracket, Limit, Result, Trial
 
 _MAX_STEPS = 12
 
@@ -57,6 +57,7 @@ class Search:
     high: str
     precision: float
     required: str | None = None
+    accepts: Callable[[str], bool] = lambda value: True  # whether the experiment can take a value
     trials: list[Trial] = field(default_factory=list)
 
     def __post_init__(self) -> None:
@@ -73,13 +74,18 @@ class Search:
         """`attempt` runs the experiment with a value and returns its result."""
         self._attempt = attempt
         self._ends: dict[str, str] = {}
+        self._so_far: Bracket | None = None
         try:
             outcome = self._search()
         except _Unknown as error:
-            outcome = _Outcome(self.trials[-1]["verdict"], f"No limit was found, because the trial at {error}")
+            message = f"No limit was found, because the trial at {error}"
+            if found := self._so_far:
+                message = f"{message.rstrip('.')}. So far, it holds at {found['holds']}, breaks at {found['breaks']}."
+            outcome = _Outcome(self.trials[-1]["verdict"], message)
         return {
             "holds": self._ends.get("holds"),
             "breaks": self._ends.get("breaks"),
+            "so_far": None if self._ends else self._so_far,
             "variable": self.variable,
             "message": outcome.message,
             "exit_code": EXIT_CODES[outcome.verdict],
@@ -97,12 +103,13 @@ class Search:
             return _Outcome("inconclusive", f"{message}, so no limit was found between them. Widen the range.")
         good, bad = holds, breaks = (self.low, self.high) if low_holds else (self.high, self.low)
         for _ in range(_MAX_STEPS):
-            a, b, middle = self.scale.parse(holds), self.scale.parse(breaks), self.scale.between(holds, breaks)
+            self._so_far = Bracket(holds=holds, breaks=breaks)
+            a, b, middle = self.scale.parse(holds), self.scale.parse(breaks), self._between(holds, breaks)
             if abs(a - b) <= self.precision * max(a, b) or not min(a, b) < self.scale.parse(middle) < max(a, b):
                 break
             holds, breaks = (middle, breaks) if self._holds(middle) else (holds, middle)
         # Bisection never contradicts itself, so one more trial on each side looks for a second limit.
-        for value, expected in [(self.scale.between(good, holds), True), (self.scale.between(breaks, bad), False)]:
+        for value, expected in [(self._between(good, holds), True), (self._between(breaks, bad), False)]:
             if self._holds(value) != expected:
                 return _Outcome(
                     "inconclusive",
@@ -118,6 +125,12 @@ class Search:
         return self._against_margin(
             message, self._holds(self.required) if undecided else abs(wanted - a) < abs(wanted - b)
         )
+
+    def _between(self, one: str, other: str) -> str:
+        """In the value's own grain: a timeout takes only whole seconds. With no such value between, it is `one`."""
+        middle = self.scale.between(one, other)
+        whole = self.scale.show(round(self.scale.parse(middle)))
+        return next(filter(self.accepts, (middle, whole)), one)
 
     def _against_margin(self, message: str, met: bool) -> _Outcome:
         return _Outcome(

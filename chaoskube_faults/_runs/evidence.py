@@ -8,6 +8,7 @@ import time
 from chaoskube_faults._cluster import Json, Query, kube, objects, pulls
 from chaoskube_faults._cluster.connect import Cluster
 from chaoskube_faults._cluster.permissions import needs
+from chaoskube_faults._cluster.pod_state import TERMINATING, WITHOUT_NODE, State, state_of
 from chaoskube_faults._cluster.workloads import event_query, slim_pod
 
 from .lanes import CALM, Lane
@@ -18,6 +19,13 @@ TO_GATHER_EVIDENCE = needs("target", "list watch", kube.PODS, kube.CLAIMS, kube.
 TO_GATHER_EVIDENCE |= needs("cluster", "list watch", kube.NODES)
 MAX_LANES = 1000
 _MAX_TRACKED = 50_000
+_PHASES = {
+    **dict.fromkeys(WITHOUT_NODE, "scheduling"),
+    **dict.fromkeys(TERMINATING, "termination"),
+    State.PULL_FAILED: "pull-failed",
+    State.READY: "running",
+    State.FINISHED: None,
+}
 _STAND_INS = "chaoskube-faults/stand-ins"  # the images of a pod that are not the real ones
 _NOTICEABLE_ADMISSION = 1.5
 
@@ -29,6 +37,8 @@ class Recorder(Overview):
         self._claims_of: dict[str, list[str]] = {}
         self._pulling: dict[str, float] = {}
         self.stand_ins: set[str] = set()
+        self.cordoned: dict[str, bool] = {}  # the nodes that were cordoned during the run, and whether they still are
+        self._was_open: set[str] = set()
 
     def timeline(self) -> Timeline:
         end, lanes = time.time(), list(self._lanes.copy().values())
@@ -63,10 +73,17 @@ class Recorder(Overview):
             self.stand_ins.update(item["stand_ins"])
             phase = _pod_phase(item, was_ready=any(phase == "running" for _, phase in lane.changes))
         elif item["kind"] == "Node":
+            self._notice_cordon(objects.name_of(item), bool(item["spec"].get("unschedulable")) and not gone)
             phase = node_phase(item)
         else:
             phase = "bound" if item["status"].get("phase") == "Bound" else "volume"
         lane.enter(now, None if gone else phase)
+
+    def _notice_cordon(self, node: str, is_cordoned: bool) -> None:
+        if node in self.cordoned or (is_cordoned and node in self._was_open):
+            self.cordoned[node] = is_cordoned
+        elif not is_cordoned:
+            self._was_open.add(node)
 
     def _notice_event(self, event: Json) -> None:
         subject, now = event["involvedObject"], time.time()
@@ -107,12 +124,4 @@ def _keep_pod(pod: Json) -> Json:
 
 
 def _pod_phase(pod: Json, *, was_ready: bool) -> str | None:
-    if objects.is_terminating(pod):
-        return "termination"
-    if objects.is_finished(pod):
-        return None
-    if objects.is_ready(pod):
-        return "running"
-    if pulls.pull_error(pod, []):
-        return "pull-failed"
-    return "scheduling" if not pod["spec"].get("nodeName") else "unhealthy" if was_ready else "start"
+    return _PHASES.get(state_of(pod), "unhealthy" if was_ready else "start")

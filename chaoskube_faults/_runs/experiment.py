@@ -20,12 +20,12 @@ from chaoskube_faults._activities.manifests import load_manifests
 from chaoskube_faults._folders import EXPERIMENTS
 from chaoskube_faults._inputs import Refused, suggestion
 from chaoskube_faults._inputs.documents import documents_in, read_documents, read_mapping
+from chaoskube_faults._inputs.redaction import OUTPUT
 from chaoskube_faults._inputs.settings import PREFIX
 from chaoskube_faults._inputs.toolkit import Document, Values
 from chaoskube_faults._lifecycle.run import Run
 
 from . import CONTROL, RESULT_KEY
-from .redaction import Redactor
 from .steps import Step, control_of, read_steps, with_references_resolved
 from .verdict import judge
 
@@ -117,11 +117,9 @@ class Experiment:
         try:
             configuration = self.configuration()
             secrets = load_secrets(self.content.get("secrets", {}), configuration)
+            OUTPUT.learn(secrets, self.content, configuration)
             # A value that a probe provides is known only once the run begins, and the control checks it then.
-            try:
-                steps = [] if self._probed_values() else read_steps(self.content, configuration, secrets)
-            except Refused as error:
-                raise Refused(Redactor(secrets)(str(error))) from None
+            steps = [] if self._probed_values() else read_steps(self.content, configuration, secrets)
             ensure_experiment_is_valid(copy.deepcopy(self.content))
             for step in steps:
                 if step.section == "abort":
@@ -130,7 +128,8 @@ class Experiment:
                     load_manifests(step.arguments["manifests"], [self.path.parent], configuration)
             self._strategy()
         except (Refused, ChaosException) as error:
-            raise Refused("\n".join(f"{self.path.name}: {line}" for line in str(error).splitlines())) from error
+            lines = OUTPUT.text(str(error)).splitlines()
+            raise Refused("\n".join(f"{self.path.name}: {line}" for line in lines)) from None
         except (AttributeError, TypeError, KeyError, ValueError) as error:
             raise Refused(f"{self.path.name} is not shaped like an experiment: {error}") from error
         return steps
@@ -156,7 +155,8 @@ class Experiment:
         """A journal for a run that has none of its own."""
         journal: Document = initialize_run_journal(self.content) | {"status": "aborted"}
         journal[RESULT_KEY] = judge(journal, faults=[], stopped=because, **facts)
-        redacted: Document = Redactor(self.content.get("secrets", {}), self.content)(journal)
+        OUTPUT.learn(self.content.get("secrets", {}), self.content)
+        redacted: Document = OUTPUT(journal)
         return redacted
 
     def _strategy(self) -> tuple[Strategy, Schedule]:

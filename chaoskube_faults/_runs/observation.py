@@ -3,46 +3,64 @@
 from collections.abc import Iterator
 from contextlib import suppress
 
+from chaoskube_faults._activities import guards
 from chaoskube_faults._activities.activity import start_watch
 from chaoskube_faults._activities.context import Context
 from chaoskube_faults._activities.family import Case
 from chaoskube_faults._activities.findings import counted
-from chaoskube_faults._cluster import ApiError, Json, log, objects
+from chaoskube_faults._cluster import ApiError, Json, log, objects, tolerating
 from chaoskube_faults._cluster.owners import Spelling
-from chaoskube_faults._cluster.workloads import template_of
+from chaoskube_faults._cluster.workloads import pod_query, template_of
 from chaoskube_faults._families import FAMILIES
 from chaoskube_faults._inputs import Missing, Refused
-from chaoskube_faults._inputs.selectors import LabelSelector
+from chaoskube_faults._inputs.selectors import EVERYTHING, LabelSelector
 from chaoskube_faults._inputs.toolkit import Values
 from chaoskube_faults._lifecycle.observer import Availability
 from chaoskube_faults._lifecycle.run import Run
 from chaoskube_faults._observers.readiness import ReadinessObserver
+from chaoskube_shared.lines import ON_TIME
 
+from . import remarks
 from .result import ProbeResult
 from .steps import Step
 
 _ADVISED_WORKLOADS = 5
+_DRAINED_NAMESPACES = 20
+_GLANCE_SECONDS = 0.2  # its view of the pods and ours may be this far apart
 
 
 class Observation:
     def __init__(self, run: Run, steps: list[Step], configuration: Values) -> None:
         self._run = run
+        self._all_steps = steps
         self._steps = [step for step in steps if step.ns]
         self._configuration = configuration
         self._observers: dict[str, ReadinessObserver] = {}
         self._subjects: dict[str, list[Json]] = {}  # by the step's name
 
     def begin(self) -> None:
-        for step in self._steps:
-            if step.ns and step.ns not in self._observers:
-                try:
-                    self._observers[step.ns] = self._context(step).readiness(step.ns)
-                except (ApiError, Refused) as error:
-                    log.warning("The availability of workloads in %s is not recorded: %s", step.ns, error)
+        for step in self._all_steps:
+            try:
+                for ns in self._namespaces_of(step) - self._observers.keys():
+                    self._observers[ns] = self._context(step).readiness(ns)
+            except (ApiError, Refused) as error:
+                log.warning("The availability of workloads is not recorded for %r: %s", step.name, error)
+
+    def _namespaces_of(self, step: Step) -> set[str]:
+        """A drain names no namespace, and may disturb any."""
+        found = set()
+        if step.drains:
+            with tolerating(403):
+                pods = pod_query(None, EVERYTHING).list(self._context(step).api)
+                found = {pod["metadata"]["namespace"] for pod in pods if objects.is_replaceable(pod)}
+        ordinary = sorted(ns for ns in found if not guards.is_system(ns) and not ns.startswith(objects.MANAGER))
+        return {*ordinary[:_DRAINED_NAMESPACES], *filter(None, [step.ns])}
 
     def start_watches(self) -> None:
         """Of probes that no first hypothesis has called yet."""
-        for step in self._steps:
+        for step in self._all_steps:
+            if step.definition and step.definition.observe:
+                step.definition.observe(self._context(step), step.arguments)
             if step.definition and step.definition.watch:
                 with suppress(Missing):  # the method may create it
                     ctx = self._context(step)
@@ -69,6 +87,30 @@ class Observation:
             for title, track in observer.tracks.copy().items()
             if (count := sum(at >= began for at in track.stops))
         ]
+
+    def remarks(self, probes: list[ProbeResult], availability: list[Availability]) -> Iterator[str]:
+        """Call it after `availability`."""
+        judging = {probe["name"] for probe in probes if probe["met"] is not None}
+        probed = [workload for name in judging for workload in self._subjects.get(name, ())]
+        for fault in self._run.faults:
+            yield from remarks.on_hits(fault.result["action"], fault.hit_on, probed)
+            if fault.result["ended_because"] == ON_TIME:
+                yield from remarks.on_expiry(fault.result, availability)
+        foreign = {step.name: step for step in self._steps if step.uses_kubernetes and not step.definition}
+        for probe in probes:
+            if probe["met"] and probe["section"] != "before" and (step := foreign.get(probe["name"])):
+                yield from self._without_pods(step, probe["ended"] or 0)
+
+    def _without_pods(self, step: Step, at: float) -> Iterator[str]:
+        """chaostoolkit-kubernetes's probes pass where there is nothing to look at."""
+        observer = self._observers.get(step.ns or "")
+        for title in map(objects.title_of, self._subjects.get(step.name, ())):
+            if (
+                observer
+                and (track := observer.tracks.get(title))
+                and not track.had_pods(at - _GLANCE_SECONDS, at + _GLANCE_SECONDS)
+            ):
+                yield f'"{step.name}" passed while {title} had no Ready pod.'
 
     def advice(self, probes: list[ProbeResult]) -> list[str]:
         """Call it after `availability`."""
@@ -100,7 +142,8 @@ class Observation:
         with suppress(ApiError, Refused, ValueError):  # another extension's selector may be anything
             if step.definition and step.definition.subjects:
                 return step.definition.subjects(self._context(step), step.arguments)
-            if isinstance(name := step.arguments.get("workload"), str):
+            name = step.arguments.get("workload" if step.definition else "name")
+            if isinstance(name, str):
                 return [item for title, item in workloads.items() if Spelling.parse(name).fits(title)]
             if "label_selector" in step.arguments:
                 selector = LabelSelector.parse(step.arguments["label_selector"])

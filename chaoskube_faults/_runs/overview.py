@@ -7,6 +7,7 @@ from typing import Self
 
 from chaoskube_faults._cluster import ApiError, Json, Query, View, kube, log, objects
 from chaoskube_faults._cluster.connect import Cluster
+from chaoskube_faults._cluster.pod_state import State, state_of
 from chaoskube_faults._cluster.workloads import event_query, node_query, slim_pod
 from chaoskube_faults._inputs.selectors import EVERYTHING
 
@@ -52,10 +53,9 @@ def is_warning(event: Json) -> bool:
 
 def _pod_state(pod: Json) -> str:
     """As kubectl would word it."""
-    if objects.is_terminating(pod) or objects.is_ready(pod):
-        return "Ready" if objects.is_ready(pod) else "Terminating"
-    reasons = [state.get("reason", "Waiting") for state in objects.waiting_states(pod)]
-    return str(reasons[0] if reasons else pod["status"].get("phase", "Pending").replace("Running", "NotReady"))
+    state = state_of(pod)
+    reasons = [waiting["reason"] for waiting in objects.waiting_states(pod) if "reason" in waiting]
+    return str(reasons[0] if reasons and state in (State.PULL_FAILED, State.FAILING) else state)
 
 
 def node_phase(node: Json) -> str:

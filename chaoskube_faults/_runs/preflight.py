@@ -1,6 +1,7 @@
 """What an experiment would do to the cluster, and what stands in its way. It only reads."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from chaoskube_faults._activities import guards
@@ -15,6 +16,7 @@ from chaoskube_faults._inputs import Missing, Refused
 from chaoskube_faults._inputs.toolkit import Values
 from chaoskube_faults._lifecycle import records
 from chaoskube_faults._lifecycle.plan import Plan
+from chaoskube_faults._lifecycle.run import Run
 
 from .steps import Step
 
@@ -26,11 +28,13 @@ class Checked:
     step: Step
     prepared: Plan | Work | Watch | None = None
     obstacles: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
     later: str | None = None  # why it can be checked only when its turn comes
 
 
 def check_steps(steps: list[Step], configuration: Values) -> list[Checked]:
-    checked, foreign_action_ran = [], False
+    checked, foreign_action_ran = list[Checked](), False
+    Run.of(configuration).drains = any(step.drains for step in steps)
     for step in steps:
         checked.append(found := Checked(step))
         if not step.definition:
@@ -40,6 +44,7 @@ def check_steps(steps: list[Step], configuration: Values) -> list[Checked]:
         ctx.api  # noqa: B018  without a cluster nothing else is worth saying
         try:
             _check(ctx, found)
+            _check_against(checked[:-1], found)
         except Missing as error:
             if foreign_action_ran:  # which may create it
                 found.later = str(error)
@@ -53,7 +58,7 @@ def check_steps(steps: list[Step], configuration: Values) -> list[Checked]:
 def forewarnings(steps: list[Step], configuration: Values) -> Iterator[str]:
     for step in steps:
         if step.section == "hypothesis" and step.definition and (look := step.definition.forewarning):
-            with tolerating(403):
+            with tolerating(403), suppress(Refused):  # that is an obstacle, and is shown as one
                 if warning := look(Context(configuration, step.secrets), step.arguments):
                     yield warning
 
@@ -95,6 +100,21 @@ def _check(ctx: Context, found: Checked) -> None:
             wanted = needs("target" if served.namespaced else "cluster", "create", served.resource)
             _require(ctx, objects.title_of(manifest), wanted, manifest["metadata"].get("namespace", step.ns))
     guards.enforce(prepared.objections, ctx.allowed)
+
+
+def _check_against(earlier: list[Checked], found: Checked) -> None:
+    """An earlier fault of the same experiment is still in force, unless it was lifted or has run out."""
+    if not isinstance(ours := found.prepared, Plan):
+        return
+    for other in reversed(earlier):
+        if other.step.definition and other.step.definition.lifts:
+            return
+        theirs = other.prepared.exclusive if isinstance(other.prepared, Plan) else []
+        if any(records.overlap(one, another) for one in ours.exclusive for another in theirs):
+            conflict = f'"{found.step.name}" acts on the same target as "{other.step.name}"'
+            if "duration" not in other.step.activity["provider"].get("arguments", {}):
+                raise Refused(f"{conflict}, which is still in force then. Put lift_faults between them.")
+            found.warnings.append(f"{conflict}, and is refused unless that has run out by then.")
 
 
 def _require(ctx: Context, subject: str, wanted: Needs, ns: str | None) -> None:

@@ -11,6 +11,7 @@ class ProbeResult(TypedDict):
     section: str
     name: str
     at: float | None
+    ended: NotRequired[float | None]
     met: bool | None  # None if it has no tolerance
     crashed: bool
     message: str
@@ -89,6 +90,8 @@ class Result(TypedDict):
     changes: NotRequired[list[str]]
     advice: NotRequired[list[str]]
     steps: NotRequired[list[StepResult]]
+    left_cordoned: NotRequired[list[str]]
+    touched: NotRequired[bool]  # false only if it was refused before it began
     stand_ins: NotRequired[list[str]]
 
 
@@ -98,11 +101,17 @@ class Trial(TypedDict):
     verdict: str
 
 
+class Bracket(TypedDict):
+    holds: str
+    breaks: str
+
+
 class Limit(TypedDict):
     """What `find-limit` found."""
 
     holds: str | None
     breaks: str | None
+    so_far: Bracket | None  # where a search that could not finish had got to
     variable: str
     message: str
     exit_code: int

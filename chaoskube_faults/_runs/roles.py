@@ -13,6 +13,7 @@ from chaoskube_faults._cluster.kinds import known_kind, usual_resource
 from chaoskube_faults._cluster.permissions import Need, Needs, as_rules, needs
 from chaoskube_faults._families import FAMILIES, WITH_FAULTS
 from chaoskube_faults._inputs import Refused
+from chaoskube_faults._lifecycle.proxy_objects import TO_OUTLAST_DRAINS, TO_RUN_PROXIES
 
 from .evidence import TO_GATHER_EVIDENCE
 from .experiment import Experiment, shipped_experiments
@@ -68,6 +69,8 @@ def _custom_kind(manifest: Json, experiment: Experiment, step: Step) -> Served:
 
 def role_objects(wanted: Needs, name: str, namespaces: Sequence[str], proxy_namespace: str) -> Iterator[Json]:
     """A service account with these needs. With no `namespaces`, it may target any."""
+    if wanted >= TO_RUN_PROXIES:
+        wanted |= TO_OUTLAST_DRAINS
     on_nodes = Need("proxy", "", "pods", "create") in wanted
     labels = {"pod-security.kubernetes.io/enforce": "privileged" if on_nodes else "restricted"}
     yield {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": proxy_namespace, "labels": labels}}

@@ -1,16 +1,19 @@
 """An experiment's activities, with their arguments filled in and checked. This needs no cluster."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from chaoslib import substitute
 from pydantic import BaseModel, ConfigDict
 
+from chaoskube_faults._activities import guards
 from chaoskube_faults._activities.activity import Activity
 from chaoskube_faults._activities.family import activities_of
 from chaoskube_faults._families import GUARDS, MODULES
 from chaoskube_faults._inputs import Refused, suggestion
+from chaoskube_faults._inputs.selectors import EVERYTHING
 from chaoskube_faults._inputs.settings import Settings
 from chaoskube_faults._inputs.toolkit import PACKAGE, Document, Values
 from chaoskube_faults._inputs.values import ALL_NAMESPACES, Namespace, Several, Text, validated
@@ -42,8 +45,20 @@ class Step:
         return str(self.activity.get("name", ""))
 
     @property
+    def uses_kubernetes(self) -> bool:
+        return bool(self.definition) or str(self.activity.get("provider", {}).get("module")).startswith("chaosk8s.")
+
+    @property
+    def drains(self) -> bool:
+        """As `drain_nodes` or `kubectl drain` does."""
+        provider = self.activity.get("provider", {})
+        return (
+            self.activity.get("type") == "action" and "drain" in f"{provider.get('func')} {provider.get('arguments')}"
+        )
+
+    @property
     def ns(self) -> str | None:
-        ns = self.arguments.get("ns")
+        ns = self.arguments.get("ns", "default" if self.uses_kubernetes and not self.definition else None)
         return ns if isinstance(ns, str) and ns != ALL_NAMESPACES else None
 
 
@@ -114,8 +129,11 @@ def _step(section: str, activity: Document, configuration: Values, secrets: Valu
     arguments = substitute(provider.get("arguments") or {}, configuration, secrets)
     groups = [secrets.get(group, {}) for group in provider.get("secrets", ())]
     chosen = {key: value for group in groups for key, value in group.items()}
+    _check_pauses(activity, configuration, secrets)
     if not is_ours(activity):
-        return Step(section, activity, None, arguments if isinstance(arguments, dict) else {}, chosen)
+        step = Step(section, activity, None, arguments if isinstance(arguments, dict) else {}, chosen)
+        _check_foreign_selector(step, configuration)
+        return step
     module, func = provider["module"].removeprefix(f"{PACKAGE}."), str(provider.get("func"))
     if module not in MODULES:
         raise Refused(f"There is no module {provider['module']}{suggestion(module, MODULES)}")
@@ -128,6 +146,19 @@ def _step(section: str, activity: Document, configuration: Values, secrets: Valu
     checked = definition.arguments(arguments)
     _check_guards(f"{func}: allow", checked.get("allow", ()))
     return Step(section, activity, definition, checked, chosen)
+
+
+def _check_pauses(activity: Document, configuration: Values, secrets: Values) -> None:
+    for when, seconds in substitute(activity.get("pauses") or {}, configuration, secrets).items():
+        with suppress(TypeError, ValueError):
+            if float(seconds) < 0:
+                raise Refused(f"{activity.get('name')}: pauses.{when}={seconds}: a pause cannot be negative")
+
+
+def _check_foreign_selector(step: Step, configuration: Values) -> None:
+    """chaostoolkit-kubernetes takes an empty selector for everything, too."""
+    if step.uses_kubernetes and step.activity.get("type") == "action" and step.arguments.get("label_selector") == "":
+        guards.enforce(guards.of_selector(EVERYTHING, step.ns or "the cluster"), Settings.load(configuration).allow)
 
 
 def _check_guards(subject: str, names: Sequence[str]) -> None:

@@ -15,6 +15,7 @@ from chaoslib.exit import exit_gracefully
 from chaoskube_faults._activities.context import Context
 from chaoskube_faults._cluster import ApiError
 from chaoskube_faults._inputs import Refused
+from chaoskube_faults._inputs.redaction import OUTPUT
 from chaoskube_faults._inputs.toolkit import Document, Values
 from chaoskube_faults._lifecycle import FaultError, log, records
 from chaoskube_faults._lifecycle.run import RUN_KEY, Run
@@ -24,8 +25,7 @@ from .abort import AbortConditions
 from .evidence import Recorder
 from .observation import Observation
 from .preflight import check_steps
-from .redaction import Redactor
-from .result import ClusterName, Recovery
+from .result import ClusterName, Recovery, Result
 from .steps import Step, is_ours, read_steps
 from .verdict import INTERRUPTED, judge
 
@@ -54,7 +54,7 @@ class Supervisor:
         self._experiment = experiment
         self._configuration = configuration
         self._secrets = secrets
-        self._redactor = Redactor(secrets, experiment, configuration)
+        OUTPUT.learn(secrets, experiment, configuration)
         self._stack = ExitStack()
         self._steps: list[Step] = []
         self._refusal: str | None = None
@@ -78,9 +78,7 @@ class Supervisor:
         self.run.controlled = True
         self._experiment.get("configuration", {}).pop(RUN_KEY, None)  # it means nothing in a journal
         self._stack.enter_context(_handling([signal.SIGHUP] if hasattr(signal, "SIGHUP") else [], _hang_up))
-        for logger in (log, logging.getLogger("chaostoolkit")):
-            logger.addFilter(self._redactor)
-            self._stack.callback(logger.removeFilter, self._redactor)
+        OUTPUT.guard(logging.getLogger("chaostoolkit"))
         try:
             self._check(arguments)
         except InterruptExecution:
@@ -114,10 +112,13 @@ class Supervisor:
         self.run.last.note = None
         if not self._in_turn:
             return
-        self.run.step = self._redactor(str(activity.get("name", "")))
+        self.run.step = OUTPUT(str(activity.get("name", "")))
         self.run.before_step(self.section)
         if self.run.closed_to_faults and self.section != "rollback":
             raise InterruptExecution(self.run.closed_to_faults)
+        if self.run.acted_at and activity.get("type") == "probe":
+            pauses = substitute(activity.get("pauses") or {}, self._configuration, self._secrets)
+            self.run.acted_at += float(pauses.get("before") or 0)
         if "after" in activity.get("pauses", ()) and not (self._experiment.get("dry") or activity.get("dry")):
             # Chaos Toolkit sits this pause out even after a signal, with the faults in force. So we take it over.
             self._pauses = activity["pauses"]
@@ -144,12 +145,20 @@ class Supervisor:
         except BaseException:
             self.lift(INTERRUPTED)
             raise
+        self._move_the_clock(activity, pause)
+
+    def _move_the_clock(self, activity: Document, pause_after: float) -> None:
+        """A probe's limit counts from the end of the last action. A pause is the user's own choice, and delays that."""
+        if activity["type"] == "action":
+            self.run.acted_at = time.time()
+        elif self.run.acted_at and self._in_turn:
+            self.run.acted_at += pause_after
 
     def after_method(self) -> None:
         self.section = "after"
 
     def before_rollbacks(self) -> None:
-        self.section = "rollback"
+        self.section, self.run.acted_at = "rollback", None
         self.lift()
         if not self._acted and (self._refusal or self._stopped):
             raise InterruptExecution("Nothing was done, so nothing is rolled back.")
@@ -166,42 +175,50 @@ class Supervisor:
         self.lift()
         recovery = None
         if journal["status"] == "completed" or journal["deviated"]:
-            with suppress(
-                ApiError, Refused, KeyboardInterrupt, SystemExit, InterruptExecution
-            ):  # the verdict stands without
+            # The verdict stands without it.
+            with suppress(ApiError, Refused, KeyboardInterrupt, SystemExit, InterruptExecution):
                 recovery = self._measure_recovery()
         with _shielded():
-            try:
-                availability = self._observation.availability()
-                disturbances = self._observation.disturbances()
-                timeline = self.recorder.timeline() if self.recorder else None
-            finally:
-                residue = self.close()
-            result = judge(
-                journal,
-                faults=[fault.result for fault in self.run.faults if fault.result["began"]],
-                residue=residue,
-                refusal=self._refusal,
-                stopped=self._stopped or self.run.closed_to_faults,
-                run=self.run.id,
-                cluster=self._cluster,
-                recovery=recovery,
-                hide=self._redactor,
-                timeline=timeline,
-                ended=time.time(),
-                disturbances=disturbances,
-            )
-            result["availability"] = availability
-            result["changes"] = [change.text for change in self.run.changes]
-            if result["verdict"] == "deviated":
-                result["advice"] = self._observation.advice(result["probes"])
-            if self.recorder and self.recorder.stand_ins:
-                result["stand_ins"] = sorted(self.recorder.stand_ins)
+            result = self._close_and_judge(journal, recovery)
             journal["deviated"] |= result["verdict"] == "deviated"
             if result["verdict"] not in ("held", "deviated") and journal["status"] == "completed":
                 journal["status"] = "failed"
-            journal.update(self._redactor(journal | {RESULT_KEY: result}))
-            logging.getLogger("chaostoolkit").info("%s: %s", result["verdict"].upper(), journal[RESULT_KEY]["cause"])
+            journal.update(OUTPUT(journal | {RESULT_KEY: result}))
+            logging.getLogger("chaostoolkit").info("%s: %s", result["verdict"].upper(), result["cause"])
+
+    def _close_and_judge(self, journal: Document, recovery: Recovery | None) -> Result:
+        recorder, observation = self.recorder, self._observation
+        try:
+            availability, disturbances = observation.availability(), observation.disturbances()
+            timeline = recorder.timeline() if recorder else None
+        finally:
+            residue = self.close()
+        cordoned = recorder.cordoned if recorder else {}
+        result = judge(
+            journal,
+            faults=[fault.result for fault in self.run.faults if fault.result["began"]],
+            residue=residue,
+            refusal=self._refusal,
+            stopped=self._stopped or self.run.closed_to_faults,
+            run=self.run.id,
+            cluster=self._cluster,
+            recovery=recovery,
+            timeline=timeline,
+            ended=time.time(),
+            disturbances=[*disturbances, *(f"{node} was cordoned" for node in cordoned)],
+        )
+        result["availability"] = availability
+        result["changes"] = [change.text for change in self.run.changes]
+        result["left_cordoned"] = sorted(node for node, still in cordoned.items() if still)
+        if recorder and recorder.stand_ins:
+            result["stand_ins"] = sorted(recorder.stand_ins)
+        if result["verdict"] == "deviated":
+            result["advice"] = observation.advice(result["probes"])
+        elif result["verdict"] == "held":
+            result["cause"] = " ".join(
+                [result["cause"], *dict.fromkeys(observation.remarks(result["probes"], availability))]
+            )
+        return result
 
     def close(self) -> list[str]:
         self.lift()
@@ -220,16 +237,22 @@ class Supervisor:
     def _check(self, arguments: Values) -> None:
         self._steps = read_steps(self._experiment, self._configuration, self._secrets, arguments)
         self._conditions = AbortConditions(self._steps, self._configuration, self._secrets)
-        if not (ours := [step for step in self._steps if step.definition]):
+        ours = [step for step in self._steps if step.definition]
+        if not (users := ours or [step for step in self._steps if step.uses_kubernetes]):
             return
-        api = Context(self._configuration, ours[0].secrets).api
+        try:
+            api = Context(self._configuration, users[0].secrets).api
+        except (Refused, ApiError) as error:
+            if ours:
+                raise
+            log.warning("Nothing is observed: %s", error)  # the experiment itself needs nothing of us
+            return
         self._cluster = {"name": str(api), "version": api.version}
-        if any(step.definition.kind == "fault" for step in ours if step.definition):
-            with suppress(ApiError):  # a missing permission is reported next
-                records.sweep(api)
         checked = check_steps(self._steps, self._configuration)
         if obstacles := [line for found in checked for line in found.obstacles]:
             raise Refused("\n".join(dict.fromkeys(obstacles)))
+        if any(step.definition.kind == "fault" for step in ours if step.definition):
+            records.sweep(api)  # only now, since a refused run touches nothing
         self.run.namespaces = sorted({step.ns for step in self._steps if step.ns})
         self.recorder = self._stack.enter_context(Recorder(api, self.run.namespaces))
         self._observation = Observation(self.run, self._steps, self._configuration)

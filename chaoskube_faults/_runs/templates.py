@@ -2,11 +2,11 @@
 
 from typing import NamedTuple
 
+from chaoskube_faults._activities import guards
 from chaoskube_faults._activities.context import Context
 from chaoskube_faults._activities.draft import Draft
 from chaoskube_faults._activities.family import Incident
-from chaoskube_faults._cluster import Json, limits, tolerating
-from chaoskube_faults._cluster.workloads import wanted_replicas
+from chaoskube_faults._cluster import Json
 from chaoskube_faults._inputs.toolkit import Document
 
 
@@ -16,9 +16,7 @@ class Written(NamedTuple):
 
 
 def write(ctx: Context, incident: Incident, workload: Json, canary: str | None) -> Written:
-    ns, demand = workload["metadata"]["namespace"], 0
-    with tolerating(403):
-        demand = limits.budget_floor(workload, ctx.budgets(ns), ctx.workloads(ns))
-    draft = Draft(workload, may_evict=not demand or demand < wanted_replicas(workload), canary=canary)
+    blocked = any(guards.of_evictions(ctx, workload["metadata"]["namespace"], workload))
+    draft = Draft(workload, may_evict=not blocked, canary=canary)
     incident.write(ctx, draft)
     return Written(draft.finish(incident.name, incident.description), draft.notes)

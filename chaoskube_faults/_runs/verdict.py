@@ -10,11 +10,11 @@ from chaoslib.hypothesis import within_tolerance
 from chaoskube_faults._activities.findings import NOTHING_MATCHES, counted, some_of
 from chaoskube_faults._cluster import objects
 from chaoskube_faults._inputs import Refused
+from chaoskube_faults._inputs.redaction import OUTPUT
 from chaoskube_faults._inputs.toolkit import Document
 from chaoskube_faults._lifecycle.fault import FaultResult
 
 from . import EXIT_CODES, RESULT_KEY, RESULT_VERSION
-from .redaction import Redactor
 from .result import ClusterName, ProbeResult, Recovery, Result, Timeline, Word
 from .steps import is_ours
 
@@ -37,7 +37,8 @@ def result_of(journal: Document) -> Result:
         result = judge(journal, faults=faults)
     if result["version"] > RESULT_VERSION:
         raise Refused(f"It has result format {result['version']}, which needs a newer chaoskube-faults.")
-    redacted: Result = Redactor(experiment.get("secrets") or {}, experiment)(result)
+    OUTPUT.learn(experiment.get("secrets") or {}, experiment)
+    redacted: Result = OUTPUT(result)
     return redacted
 
 
@@ -49,7 +50,6 @@ def judge(
     refusal: str | None = None,
     stopped: str | None = None,
     recovery: Recovery | None = None,
-    hide: Redactor | None = None,
     run: str | None = None,
     cluster: ClusterName | None = None,
     timeline: Timeline | None = None,
@@ -60,9 +60,9 @@ def judge(
 
     `disturbances` is what happened to workloads during the method, which counts where no fault of ours was injected.
     """
-    hide = hide or Redactor(journal["experiment"].get("secrets") or {}, journal["experiment"])
-    journal = journal | {key: [_read(run, hide) for run in journal[key]] for key in ("run", "rollbacks")}
-    probes = list(_probes(journal, min((fault["began"] or 0 for fault in faults), default=0), hide))
+    OUTPUT.learn(journal["experiment"].get("secrets") or {}, journal["experiment"])
+    journal = journal | {key: [_read(run) for run in journal[key]] for key in ("run", "rollbacks")}
+    probes = list(_probes(journal, min((fault["began"] or 0 for fault in faults), default=0)))
     verdict = _decide(journal, probes, faults, residue or [], refusal, stopped, disturbances)
     if verdict.verdict == "held" and recovery and not recovery["ok"]:
         verdict = Verdict("deviated", f"The pods did not recover once the faults had ended: {recovery['message']}")
@@ -86,6 +86,7 @@ def judge(
         "cluster": cluster,
         "timeline": timeline,
         "availability": [],
+        "touched": verdict.verdict != "refused" or not refusal,
         "steps": [
             {"name": run["activity"].get("name", ""), "at": objects.epoch(run["start"])}
             for run in journal["run"]
@@ -113,7 +114,10 @@ def _decide(
     if doubt := next(_doubts(journal, probes, faults, stopped), None):
         return Verdict("inconclusive", doubt)
     if broken := next((probe for probe in probes if probe["met"] is False), None):
-        return Verdict("deviated", f'"{broken["name"]}" no longer held: {broken["message"]}', broken["symptom"])
+        cause = f'"{broken["name"]}" no longer held: {broken["message"]}'
+        for fault in (fault for fault in faults if not fault["hits"]):
+            cause += f" ({fault['action']} hit nothing, so something else broke it)"
+        return Verdict("deviated", cause, broken["symptom"])
     if not faults and not disturbances:
         return Verdict(
             "inconclusive", "No fault was injected, and no workload was disturbed. Add a fault or a trigger."
@@ -150,15 +154,15 @@ def _doubts(
     for fault in faults:
         if fault["ended_early"]:
             yield f"{fault['action']} ended early: {fault['ended_because']}."
-        if not fault["hits"]:
+        if not fault["hits"] and not any(p["met"] is False and p["symptom"] != NOTHING_MATCHES for p in probes):
             yield f"{fault['action']} hit nothing ({fault['summary']}). {fault['if_no_hits']}"
     if not any(probe["section"] != "before" and probe["met"] is not None for probe in probes):
         yield "Nothing was checked during or after the fault. Add a steady-state hypothesis."
 
 
-def _probes(journal: Document, first_fault: float, hide: Redactor) -> Iterator[ProbeResult]:
+def _probes(journal: Document, first_fault: float) -> Iterator[ProbeResult]:
     def runs(state: Document | None) -> list[Document]:
-        return [_read(run, hide) for run in (state or {}).get("probes", ())]
+        return [_read(run) for run in (state or {}).get("probes", ())]
 
     def timed(section: str, run: Document) -> ProbeResult:
         """What ended before the first fault began says nothing about it, wherever it stands."""
@@ -178,14 +182,16 @@ def _probes(journal: Document, first_fault: float, hide: Redactor) -> Iterator[P
     yield from (_probe("after", run) for run in runs(states.get("after")))
 
 
-def _read(run: Document, hide: Redactor) -> Document:
+def _read(run: Document) -> Document:
     """Applies its tolerance, then hides secrets: once a message is cut short, they can no longer be found in it."""
     met = run.get("tolerance_met")
     if met is None and "tolerance" in run["activity"]:
         met = False
         with suppress(Exception):  # a tolerance that cannot be applied is not met
             met = run["status"] != "failed" and bool(within_tolerance(run["activity"]["tolerance"], run["output"]))
-    return run | {key: hide(run[key]) for key in ("output", "exception", RESULT_KEY) if key in run} | {"met": met}
+    return (
+        run | {key: OUTPUT(run[key], key) for key in ("output", "exception", RESULT_KEY) if key in run} | {"met": met}
+    )
 
 
 def _probe(section: str, run: Document) -> ProbeResult:
@@ -196,6 +202,7 @@ def _probe(section: str, run: Document) -> ProbeResult:
         "section": section,
         "name": activity["name"],
         "at": objects.epoch(run["start"]) if "start" in run else None,
+        "ended": objects.epoch(run["end"]) if "end" in run else None,
         "met": met,
         "crashed": failed and (is_ours(activity) or not on_purpose or met is None),
         "message": _error(run) if failed else note.get("message") or f"it gave {str(run['output'])[:200]}",

@@ -19,6 +19,7 @@ _TROUBLES = ("MemoryPressure", "DiskPressure", "PIDPressure", "NetworkUnavailabl
 @probe(needs("cluster", "list watch", kube.NODES, kube.LEASES))
 def nodes_healthy(ctx: Context, label_selector: Selector = EVERYTHING, within: Seconds = 10) -> Finding:
     """True once every selected node is Ready, is under no pressure, and has renewed its lease in time."""
+    waited, counts_from = ctx.waited(), ctx.run.counts_from()
 
     def judge(lists: list[list[Json]]) -> Finding:
         nodes, leases = lists[0], {objects.name_of(lease): lease["spec"] for lease in lists[1]}
@@ -31,9 +32,22 @@ def nodes_healthy(ctx: Context, label_selector: Selector = EVERYTHING, within: S
         ]
         if problems:
             return Finding(False, some_of(problems), symptom="node", final=False)
+        for node in nodes if waited > within else ():
+            if (taken := _ready_at(node) - ctx.api.clock_skew - counts_from) > within and objects.created_at(
+                node
+            ) < ctx.started:
+                late = f"{objects.title_of(node)} was Ready only {units.format_seconds(taken)} after the last action"
+                return Finding(False, late, symptom="node")
         return Finding(True, f"{counted(len(nodes), 'node')} healthy")
 
-    return settle(ctx.api, [node_query(label_selector), Query(kube.LEASES, "kube-node-lease")], judge, within)
+    return settle(
+        ctx.api, [node_query(label_selector), Query(kube.LEASES, "kube-node-lease")], judge, max(within - waited, 0)
+    )
+
+
+def _ready_at(node: Json) -> float:
+    stamp = objects.condition_of(node, "Ready").get("lastTransitionTime")
+    return objects.epoch(stamp) if stamp else 0
 
 
 def _problems(node: Json, lease: Json, now: float) -> Iterator[str]:

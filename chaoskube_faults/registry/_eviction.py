@@ -6,6 +6,7 @@ from chaoskube_faults._activities import guards
 from chaoskube_faults._activities.context import Context
 from chaoskube_faults._activities.findings import counted
 from chaoskube_faults._cluster import Json, Query, kube, objects, record
+from chaoskube_faults._inputs import Refused
 from chaoskube_faults._inputs.images import Image
 from chaoskube_faults._inputs.selectors import LabelSelector
 from chaoskube_faults._inputs.toolkit import Values
@@ -13,14 +14,16 @@ from chaoskube_faults._lifecycle import FaultError
 from chaoskube_faults._lifecycle.mechanism import Mechanism
 from chaoskube_faults._lifecycle.plan import Plan
 from chaoskube_faults._mechanisms.registry import containerd_nodes
-from chaoskube_shared.registry_rules import EvictionRules
+from chaoskube_shared.registry_rules import EvictionRules, RegistryRules
 
 
 def plan_eviction(ctx: Context, images: Sequence[Image], node_selector: LabelSelector) -> Plan:
     nodes = containerd_nodes(ctx, node_selector)
     names, wanted = [objects.name_of(node) for node in nodes], list(map(str, images))
+    in_force = [fault.mechanism.rules for fault in ctx.run.in_force()]
+    faulty = [rules.registry for rules in in_force if isinstance(rules, RegistryRules)]
     socket = ctx.settings.containerd_socket
-    mechanism = Mechanism("eviction", ctx.new_site(), EvictionRules(images=wanted, socket=socket))
+    mechanism = Mechanism("eviction", ctx.new_site(), EvictionRules(images=wanted, socket=socket, unasked=faulty))
     mechanism.nodes, mechanism.host_paths = names, [record.HostPath(path=socket, type="Socket")]
     return Plan(
         mechanism=mechanism,
@@ -43,11 +46,17 @@ def evict(ctx: Context, plan: Plan) -> Values:
 
 def _in_use(ctx: Context, images: list[str], nodes: list[str]) -> list[str]:
     def slim(pod: Json) -> Json:
-        named = [container["image"] for container in objects.containers_of(pod["spec"])]
-        return {"node": pod["spec"].get("nodeName"), "images": named}
+        containers = objects.containers_of(pod["spec"])
+        policies = {str(Image.parse(found["image"])): found.get("imagePullPolicy") for found in containers}
+        return {"title": objects.title_of(pod), "node": pod["spec"].get("nodeName"), "policies": policies}
 
-    running = Query(kube.PODS, fields="status.phase=Running", keep=slim).list(ctx.api)
-    used = {(str(Image.parse(name)), pod["node"]) for pod in running if pod["node"] in nodes for name in pod["images"]}
+    running = [
+        pod for pod in Query(kube.PODS, fields="status.phase=Running", keep=slim).list(ctx.api) if pod["node"] in nodes
+    ]
+    for pod in running:
+        if never := [image for image in images if pod["policies"].get(image) == "Never"]:
+            raise Refused(f"{pod['title']} has imagePullPolicy: Never, so {never[0]} must stay on {pod['node']}.")
+    used = {(image, pod["node"]) for pod in running for image in pod["policies"]}
     return [
         f"A running pod keeps the layers of {image} on {', '.join(sorted(n for i, n in used if i == image)[:5])}, "
         "so the next pull there fetches only its manifest."

@@ -6,7 +6,8 @@ from chaoskube_faults._activities.activity import probe
 from chaoskube_faults._activities.context import Context
 from chaoskube_faults._activities.findings import Finding, counted, nothing_matches, settle_selection, some_of
 from chaoskube_faults._activities.readiness import await_recovery
-from chaoskube_faults._cluster import Json, objects, pulls
+from chaoskube_faults._cluster import Json, objects, pulls, units
+from chaoskube_faults._cluster.pod_state import WITHOUT_IMAGE, WITHOUT_NODE, State, state_of, waiting_since
 from chaoskube_faults._cluster.readiness import Diagnosis
 from chaoskube_faults._cluster.workloads import TO_READ_WORKLOADS, Selection, selection_name
 from chaoskube_faults._inputs.selectors import EVERYTHING, LabelSelector
@@ -48,6 +49,14 @@ def pulls_finish_within(
             for pod in filter(_lacks_image, selection.live_pods):
                 cause = diagnosis.of(pod, "has no image yet")
                 return Finding(False, cause.text, None, limit, symptom=cause.symptom, final=False)
+            # The kubelet's event can be lost. Then the time for which the pod waited stands in for it.
+            told = {event["involvedObject"].get("uid") for event in recent if event.get("reason") == "Pulled"}
+            for stay in ctx.history(ns).ended_stays(State.CREATING, label_selector, 0):
+                if stay.seconds > limit and stay.pod["metadata"]["uid"] not in told:
+                    message = (
+                        f"{objects.title_of(stay.pod)} waited {units.format_seconds(stay.seconds)} for its container"
+                    )
+                    return Finding(False, message, round(stay.seconds, 3), limit, symptom="slow-pull")
         if not worst:
             return nothing_matches(f"a pull for {selection_name(ns, label_selector)}: the images were cached")
         subject, pull = worst
@@ -63,10 +72,18 @@ def no_pods_stuck_creating(
     ctx: Context, ns: Namespace = "default", label_selector: Selector = EVERYTHING, limit: Duration = 60
 ) -> Finding:
     """True unless a pod stays in `ContainerCreating` for longer than `limit`. It waits for those that are in it."""
+    counts_from = ctx.run.counts_from()
 
     def judge(selection: Selection, events: list[Json]) -> Finding:
         now = ctx.api.now()
-        creating = {objects.name_of(pod): now - _scheduled_at(pod) for pod in selection.live_pods if _is_creating(pod)}
+        for stay in ctx.history(ns).ended_stays(State.CREATING, label_selector, counts_from):
+            if stay.seconds > limit:
+                lasted = units.format_seconds(stay.seconds)
+                message = f"{objects.title_of(stay.pod)} was stuck in ContainerCreating for {lasted}"
+                return Finding(False, message, round(stay.seconds), limit)
+        creating = {
+            objects.name_of(pod): now - waiting_since(pod) for pod in selection.pods if state_of(pod) == State.CREATING
+        }
         if not (stuck := [pod for pod in selection.pods if creating.get(objects.name_of(pod), 0) > limit]):
             calm = Finding(True, f"none of {counted(len(selection.pods), 'pod')} is stuck", final=not creating)
             return _never_pulled(selection) or calm
@@ -112,14 +129,19 @@ def recovers_within(
 
 
 def _pull_failures(ctx: Context, ns: str, selector: LabelSelector, within: float) -> Finding:
+    history, counts_from = ctx.history(ns), ctx.run.counts_from()
+
     def judge(selection: Selection, events: list[Json]) -> Finding:
         by_pod, failures = objects.events_by_subject(events), dict[str, list[str]]()
-        for pod in selection.live_pods:
+        # A pod that has its image by now is judged as it was when it failed.
+        earlier = [stay.pod for stay in history.ended_stays(State.PULL_FAILED, selector, counts_from)]
+        for pod in {pod["metadata"]["uid"]: pod for pod in [*selection.live_pods, *earlier]}.values():
             own = by_pod.get(pod["metadata"]["uid"], [])
-            if error := pulls.pull_error(pod, own):
+            if error := pulls.pull_error(pod, own, history.pull_error_of(pod)):
                 failures.setdefault(pulls.cause_of(error), []).append(f"{objects.title_of(pod)}: {error}")
-            elif pulling := pulls.pull_under_way(own):
-                failures.setdefault("still-waiting", []).append(f"{objects.title_of(pod)}: {pulling['message']}")
+            elif state_of(pod) == State.CREATING:
+                waits = (pulls.pull_under_way(own) or {}).get("message", "its container is not made yet")
+                failures.setdefault("still-waiting", []).append(f"{objects.title_of(pod)}: {waits}")
         if not failures:
             settled = not any(map(_lacks_image, selection.live_pods))
             calm = Finding(True, f"no pull fails for {counted(len(selection.pods), 'pod')}", final=settled)
@@ -137,23 +159,10 @@ def _pull_failures(ctx: Context, ns: str, selector: LabelSelector, within: float
 
 def _never_pulled(selection: Selection) -> Finding | None:
     """A pod that does not get as far as a node says nothing good about its pull."""
-    if absent := selection.missing + sum(not pod["spec"].get("nodeName") for pod in selection.live_pods):
+    if absent := selection.missing + sum(state_of(pod) in WITHOUT_NODE for pod in selection.live_pods):
         return Finding(False, f"{counted(absent, 'pod')} did not get as far as a node", final=False)
     return None if selection.live_pods else nothing_matches("the selector: its workloads want no pod")
 
 
-def _is_creating(pod: Json) -> bool:
-    """A pod whose first pull is still under way may have no container status yet."""
-    statuses = objects.container_statuses(pod)
-    reasons = {state.get("reason") for state in objects.waiting_states(pod)}
-    initializing = "PodInitializing" in reasons and not any("running" in status["state"] for status in statuses)
-    return bool(pod["spec"].get("nodeName")) and (not statuses or "ContainerCreating" in reasons or initializing)
-
-
 def _lacks_image(pod: Json) -> bool:
-    return not pod["spec"].get("nodeName") or _is_creating(pod) or bool(pulls.pull_error(pod, []))
-
-
-def _scheduled_at(pod: Json) -> float:
-    scheduled = objects.condition_of(pod, "PodScheduled").get("lastTransitionTime")
-    return objects.epoch(scheduled) if scheduled else objects.created_at(pod)
+    return state_of(pod) in WITHOUT_IMAGE

@@ -6,18 +6,23 @@ from typing import NamedTuple
 from chaoskube_faults._activities.activity import probe
 from chaoskube_faults._activities.context import Context
 from chaoskube_faults._activities.findings import Finding, counted, nothing_matches, settle, some_of
-from chaoskube_faults._cluster import Json, Query, kube, objects, tolerating, units
+from chaoskube_faults._cluster import Json, Query, kube, objects, units
 from chaoskube_faults._cluster.permissions import needs
+from chaoskube_faults._cluster.pod_state import WITHOUT_NODE, state_of
 from chaoskube_faults._cluster.workloads import event_query, node_query, selection_name
 from chaoskube_faults._inputs.selectors import EVERYTHING
 from chaoskube_faults._inputs.values import Duration, Namespace, Seconds, Selector
 
+from ._autoscaler import TO_FIND_AUTOSCALER, autoscaler_of, decision_in
+
 __all__ = ["claims_bound_within", "no_scale_up", "no_scale_up_exposure"]
 
 SCALE_UP_DELAY = "cluster-autoscaler.kubernetes.io/pod-scale-up-delay"
+_RISK = (
+    " (no autoscaler was found, so this measured exposure only: a risk, which the autoscaler of the old incident acted "
+    "on, and today's Cluster Autoscaler and Karpenter as a rule do not)"
+)
 _FOR_A_VOLUME = ("unbound immediate PersistentVolumeClaims", "persistent volumes to bind")
-_AUTOSCALER_STATUS = "cluster-autoscaler-status"
-_TO_FIND_AUTOSCALER = needs("cluster", "get", kube.CONFIG_MAPS, name=_AUTOSCALER_STATUS)
 
 
 class _Binding(NamedTuple):
@@ -58,7 +63,7 @@ def claims_bound_within(
     return settle(ctx.api, [Query(kube.CLAIMS, ns, str(label_selector)), Query(kube.VOLUMES)], judge, limit + 2)
 
 
-@probe(needs("target", "list watch", kube.PODS, kube.EVENTS) | _TO_FIND_AUTOSCALER)
+@probe(needs("target", "list watch", kube.PODS, kube.EVENTS) | TO_FIND_AUTOSCALER)
 def no_scale_up_exposure(
     ctx: Context,
     ns: Namespace = "default",
@@ -66,62 +71,78 @@ def no_scale_up_exposure(
     scale_up_delay: Seconds = 0,
     within: Seconds = 120,
 ) -> Finding:
-    """True unless a pod was `Unschedulable` for its volume when older than the autoscaler's scale-up delay.
+    """True unless a pod that was `Unschedulable` for its volume made the cluster's autoscaler add a node.
 
-    The delay is `scale_up_delay`, or the pod's own annotation if that is longer. It waits up to `within` for pods to
-    be scheduled, and names the smallest delay that would have been safe.
+    Where no autoscaler runs, it replays the old incident: it is false if such a pod was older than `scale_up_delay`, or
+    than its own annotation if that is longer. It waits up to `within` for pods to be scheduled, and names the smallest
+    delay that would have been safe.
     """
-    remark = _without_autoscaler(ctx)
+    autoscaler, exposed = autoscaler_of(ctx.api), set[str]()
 
     def judge(lists: list[list[Json]]) -> Finding:
         if not (pods := ctx.newest(lists[0])):
             return nothing_matches(selection_name(ns, label_selector))
         events, now = objects.events_by_subject(lists[1]), ctx.api.now()
-        unplaced = [pod for pod in pods if not pod["spec"].get("nodeName")]
+        unplaced = [pod for pod in pods if state_of(pod) in WITHOUT_NODE]
+        for pod in pods:
+            told = [objects.condition_of(pod, "PodScheduled"), *events.get(pod["metadata"]["uid"], ())]
+            if any(text in said.get("message", "") for said in told for text in _FOR_A_VOLUME):
+                exposed.add(pod["metadata"]["uid"])
         exposures = [
             (_unscheduled_for(pod, now), _delay_for(pod, scale_up_delay), objects.title_of(pod))
             for pod in pods
-            for told in [[objects.condition_of(pod, "PodScheduled"), *events.get(pod["metadata"]["uid"], ())]]
-            if any(text in said.get("message", "") for said in told for text in _FOR_A_VOLUME)
+            if pod["metadata"]["uid"] in exposed
         ]
         if not exposures:
             if unplaced:
                 return Finding(False, f"{objects.title_of(unplaced[0])} is not scheduled yet", final=False)
-            return Finding(True, f"no pod of {len(pods)} was Unschedulable for a volume{remark}", 0, scale_up_delay)
+            return Finding(True, f"no pod of {len(pods)} was Unschedulable for a volume", 0, scale_up_delay)
         age, delay, title = max(exposures, key=lambda exposure: exposure[0] - exposure[1])
         safe = max(exposures)[0] + 1  # timestamps have whole seconds
+        message = f"{title} was Unschedulable for its volume for {age}s{' so far' if unplaced else ''}"
+        decisions = [found for uid in exposed for event in events.get(uid, ()) if (found := decision_in(event))]
+        details = {"smallest_safe_delay": safe, "exposure_only": not (autoscaler or decisions)}
+        if autoscaler or decisions:
+            added = next((found.text for found in decisions if found.adds_a_node), None)
+            message += (
+                f", and got a new node: {added}" if added else f", and {autoscaler or 'the autoscaler'} added no node"
+            )
+            ok = not added and not unplaced
+            return Finding(ok, message, age, symptom=None if ok else "volume", final=not unplaced, details=details)
         ok = age < delay and not unplaced
-        message = (
-            f"{title} was Unschedulable for its volume for {age}s{' so far' if unplaced else ''}, against a scale-up "
-            f"delay of {units.format_seconds(delay)}; the smallest safe delay is {safe}s{remark}"
+        message += (
+            f", against a scale-up delay of {units.format_seconds(delay)}; the smallest safe delay is {safe}s" + _RISK
         )
-        details = {"smallest_safe_delay": safe, "exposure_only": bool(remark)}
         return Finding(ok, message, age, delay, symptom=None if ok else "volume", final=not unplaced, details=details)
 
-    queries = Query(kube.PODS, ns, str(label_selector)), event_query(ns, reason="FailedScheduling")
+    queries = Query(kube.PODS, ns, str(label_selector)), event_query(ns)
     return settle(ctx.api, queries, judge, within)
 
 
 @probe(
     needs("target", "list", kube.EVENTS)
     | needs("cluster", "get list", kube.NODES, kube.NAMESPACES)
-    | _TO_FIND_AUTOSCALER
+    | TO_FIND_AUTOSCALER
 )
 def no_scale_up(ctx: Context, ns: Namespace = "default", look_back: Duration | None = None) -> Finding:
-    """True if no pod in `ns` got `TriggeredScaleUp` and no node joined during the run, or in the last `look_back`."""
+    """True if no pod in `ns` made an autoscaler add a node, and no node joined during the run, or in the last `look_back`."""
     since = ctx.since(look_back) if look_back else ctx.started
     if not ctx.api.find(kube.NAMESPACES.at(name=ns)):
         return nothing_matches(f"the namespace {ns}")
     nodes = node_query(EVERYTHING).list(ctx.api)
     signs = [
-        f"{objects.subject_of(event)}: {event['message']}"
-        for event in event_query(ns, reason="TriggeredScaleUp").list(ctx.api)
-        if objects.last_seen(event) >= since
+        found.text
+        for event in event_query(ns).list(ctx.api)
+        if objects.last_seen(event) >= since and (found := decision_in(event)) and found.adds_a_node
     ]
     signs += [f"{objects.title_of(node)} is new" for node in nodes if objects.created_at(node) >= since]
     if signs:
         return Finding(False, some_of(signs), symptom="volume")
-    return Finding(True, f"no scale-up, and still {counted(len(nodes), 'node')}{_without_autoscaler(ctx)}")
+    return Finding(
+        True,
+        f"no scale-up, and still {counted(len(nodes), 'node')}"
+        + ("" if autoscaler_of(ctx.api) else " (no autoscaler was found)"),
+    )
 
 
 def _unscheduled_for(pod: Json, now: float) -> int:
@@ -137,10 +158,3 @@ def _delay_for(pod: Json, given: float) -> float:
     with suppress(ValueError):
         return max(units.parse_seconds(text), given) if text.endswith(("s", "m", "h")) else given
     return given
-
-
-def _without_autoscaler(ctx: Context) -> str:
-    with tolerating(403):
-        if ctx.api.find(kube.CONFIG_MAPS.at("kube-system", _AUTOSCALER_STATUS)):
-            return ""
-    return " (no Cluster Autoscaler was found, so this measured exposure only)"

@@ -10,6 +10,8 @@ _ADVICE = {
     "experiment grace-capped.",
     "terminating": "A stop that has begun cannot be shortened. Cap terminationGracePeriodSeconds at admission, keep "
     "preStop hooks short, and make PID 1 exit on SIGTERM.",
+    "finalizer": "The pod has stopped, and waits for the controller behind its finalizer. Mend that controller, "
+    "or take the finalizer out of the pod template.",
     "pod-slots": "Terminating pods keep their slots. Cap terminationGracePeriodSeconds at admission, leave headroom "
     "under maxPods, and let the workload run on more than one node.",
 }

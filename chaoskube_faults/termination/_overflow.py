@@ -16,11 +16,16 @@ def overflows(seconds: int) -> bool:
     return (seconds + _KUBELET_ADDS) * _NANOSECONDS > INT64_MAX
 
 
+def fails_to_kill(seconds: int) -> bool:
+    """The kubelet's call to the runtime has a deadline in the past."""
+    return seconds > 0 and wrapped(seconds + _KUBELET_ADDS) <= 0
+
+
 def longest_stop(seconds: int) -> float:
     """How long a container that ignores SIGTERM would keep its pod in Terminating."""
     if seconds < 0:
         return 1
-    return 0 if wrapped(seconds + _KUBELET_ADDS) <= 0 else max(wrapped(seconds), 0)
+    return 0 if fails_to_kill(seconds) else max(wrapped(seconds), 0)
 
 
 def explain(seconds: int) -> str:
@@ -34,7 +39,7 @@ def explain(seconds: int) -> str:
             fate += ", but overflows once the kubelet adds its 2 minutes"
     else:
         fate = f"wraps to {'+' if wrapped(seconds) >= 0 else '-'}{_span(abs(wrapped(seconds)))}"
-    if wrapped(seconds + _KUBELET_ADDS) <= 0:
+    if fails_to_kill(seconds):
         expectation = "FailedKillPod, then a kill that skips the graceful shutdown"
     elif wrapped(seconds) <= 0:
         expectation = "a kill at once, with no event"

@@ -26,7 +26,7 @@ from chaoskube_shared.undo import ReplacePods
 
 from ._overflow import INT64_MAX, INT64_MIN, explain, longest_stop
 
-__all__ = ["churn_pods", "inject_grace_period"]
+__all__ = ["churn_pods", "delete_pods", "inject_grace_period"]
 
 _TO_REPLACE = needs("target", "list watch", kube.PODS) | needs("target", "create", kube.PODS, sub="eviction")
 _LONG_STOP = 3600
@@ -50,7 +50,10 @@ def inject_grace_period(
     """
     selection, name = Selection.read(ctx.api, ns, label_selector), selection_name(ns, label_selector)
     sleep, count = max(min(math.ceil(hold), seconds), 0), len(selection.pods)
-    objections = list(guards.of_namespace(ctx, ns, label_selector))
+    objections = [*guards.of_namespace(ctx, ns, label_selector), *guards.of_selector(label_selector, ns)]
+    for workload in ctx.workloads_behind(ns, label_selector):
+        for guard, reason in guards.of_evictions(ctx, ns, workload):
+            objections.append(Objection(guard, f"{reason}, so undo could not replace a pod that carries the value"))
     if longest_stop(seconds) > duration and not _only_ours(ctx, selection):
         reason = "A pod that ignores SIGTERM would hang past the fault's end, and nothing can shorten its stop"
         objections.append(Objection("unbounded-stop", f"{explain(seconds)} {reason}"))
@@ -85,12 +88,12 @@ def churn_pods(
     """Delete the newest selected pod, wait for its replacement to be Ready, and repeat.
 
     It stops after `count` deletes, after `duration`, or when a replacement takes longer than `patience`. It never
-    forces a delete, and leaves pods without a controller alone. Under `inject_grace_period` the first delete only
-    brings a pod with the value, so it fails if it gets no further.
+    forces a delete, and leaves pods of a Job or of no controller alone. Under `inject_grace_period` the first delete
+    only brings a pod with the value, so it fails if it gets no further.
     """
     query, name = Query(kube.PODS, ns, str(label_selector), keep=_keep_pod), selection_name(ns, label_selector)
-    pods = list(filter(objects.controller_of, query.list(ctx.api)))
-    objections = list(guards.of_namespace(ctx, ns, label_selector))
+    pods = list(filter(objects.is_replaceable, query.list(ctx.api)))
+    objections = [*guards.of_namespace(ctx, ns, label_selector), *guards.of_selector(label_selector, ns)]
     injected = any(isinstance(fault.mechanism.rules, Grace) for fault in ctx.run.in_force())
     for pod in [] if injected else pods:
         if longest_stop(seconds := pod["spec"].get("terminationGracePeriodSeconds", 0)) > _LONG_STOP:
@@ -103,7 +106,7 @@ def churn_pods(
 
         def ready(found: list[Json]) -> list[Json]:
             live = [pod for pod in found if objects.is_ready(pod) and pod["metadata"]["uid"] not in deleted]
-            return list(filter(objects.controller_of, live))
+            return list(filter(objects.is_replaceable, live))
 
         with View(ctx.api, query) as view:
             if not (wanted := len(ready(*view.lists()))):
@@ -134,6 +137,38 @@ def churn_pods(
         summary=f"delete up to {counted(count, 'pod')} for {name} in {units.format_seconds(duration)}",
         targets=[objects.title_of(pod) for pod in pods],
         objections=objections,
+        do=do,
+    )
+
+
+@action(needs("target", "list delete", kube.PODS) | guards.TO_CHECK_GUARDS)
+def delete_pods(
+    ctx: Context, ns: Namespace, label_selector: Selector, count: Annotated[Count, Field(le=1000)] = 1
+) -> Work:
+    """Delete `count` of the selected pods at once, whatever their budgets say.
+
+    It never forces a delete, and leaves pods of a Job or of no controller alone, since nothing would replace them.
+    """
+    name = selection_name(ns, label_selector)
+    live = [
+        pod
+        for pod in Query(kube.PODS, ns, str(label_selector), keep=slim_pod).list(ctx.api)
+        if not objects.is_terminating(pod)
+    ]
+    pods = [pod for pod in live if objects.is_replaceable(pod) and not objects.is_finished(pod)][:count]
+
+    def do() -> Values:
+        if not pods:
+            raise FaultError(f"No pod with a controller matches {name}")
+        for pod in pods:
+            _delete_gracefully(ctx, pod)
+        ctx.run.changed(ns, name, "deletion", f"Deleted {', '.join(map(objects.title_of, pods))} in {ns}.")
+        return {"deleted": list(map(objects.name_of, pods))}
+
+    return Work(
+        summary=f"delete {counted(count, 'pod')} for {name}",
+        targets=[objects.title_of(pod) for pod in pods],
+        objections=[*guards.of_namespace(ctx, ns, label_selector), *guards.of_selector(label_selector, ns)],
         do=do,
     )
 

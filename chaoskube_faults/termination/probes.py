@@ -6,7 +6,6 @@ from chaoskube_faults._activities.activity import probe
 from chaoskube_faults._activities.context import Context
 from chaoskube_faults._activities.findings import (
     Finding,
-    Stopwatch,
     counted,
     nothing_matches,
     settle,
@@ -15,6 +14,7 @@ from chaoskube_faults._activities.findings import (
 )
 from chaoskube_faults._cluster import Json, Query, Resource, kube, objects, units
 from chaoskube_faults._cluster.permissions import needs
+from chaoskube_faults._cluster.pod_state import TERMINATING, State, state_of
 from chaoskube_faults._cluster.workloads import (
     TO_READ_WORKLOADS,
     Selection,
@@ -24,6 +24,7 @@ from chaoskube_faults._cluster.workloads import (
     template_of,
 )
 from chaoskube_faults._inputs.selectors import EVERYTHING
+from chaoskube_faults._inputs.toolkit import Values
 from chaoskube_faults._inputs.values import (
     ALL_NAMESPACES,
     Count,
@@ -35,7 +36,8 @@ from chaoskube_faults._inputs.values import (
     Selector,
 )
 
-from ._overflow import explain, overflows, stop_began
+from ._drain import Drain
+from ._overflow import explain, fails_to_kill, overflows, stop_began
 
 __all__ = [
     "no_failed_kills",
@@ -55,16 +57,24 @@ def no_pods_stuck_terminating(
     ctx: Context, ns: Namespace = "default", label_selector: Selector = EVERYTHING, limit: Duration = 60
 ) -> Finding:
     """True unless a pod stays `Terminating` for longer than `limit`. It waits for those that are stopping."""
+    history, counts_from = ctx.history(ns), ctx.run.counts_from()
 
     def judge(selection: Selection, _: list[Json]) -> Finding:
-        stopping = filter(objects.is_terminating, selection.pods)
-        times = sorted(
-            ((int(ctx.api.now() - stop_began(pod)), objects.title_of(pod)) for pod in stopping), reverse=True
-        )
+        # Once its containers have stopped, a pod's own stamps no longer tell when its stop began.
+        stays = history.stays(State.STOPPING, label_selector, counts_from)
+        times = {stay.pod["metadata"]["uid"]: (int(stay.seconds), stay.pod) for stay in stays if stay.seconds > limit}
+        for pod in (pod for pod in selection.pods if state_of(pod) in TERMINATING):
+            seen = times.get(pod["metadata"]["uid"], (0,))[0]
+            times[pod["metadata"]["uid"]] = max(int(ctx.api.now() - stop_began(pod)), seen), pod
         if not times:
             return Finding(True, f"none of {counted(len(selection.pods), 'pod')} is Terminating")
-        message = some_of([f"{title} has been Terminating for {units.format_seconds(taken)}" for taken, title in times])
-        return Finding(False, message, times[0][0], limit, symptom="terminating", final=times[0][0] > limit)
+        ranked = sorted(times.values(), key=lambda found: -found[0])
+        lines = [
+            f"{objects.title_of(pod)} has been Terminating for {units.format_seconds(taken)}{_holder(pod)}"
+            for taken, pod in ranked
+        ]
+        symptom = "finalizer" if state_of(ranked[0][1]) == State.HELD else "terminating"
+        return Finding(False, some_of(lines), ranked[0][0], limit, symptom=symptom, final=ranked[0][0] > limit)
 
     return settle_selection(ctx.api, ns, label_selector, judge, limit + 2)
 
@@ -90,7 +100,17 @@ def no_failed_kills(
         }
         if failures:
             return Finding(False, some_of(list(failures.values())), symptom="overflow")
-        return Finding(True, "no FailedKillPod", final=not any(map(objects.is_terminating, selection.pods)))
+        if any(state_of(pod) == State.STOPPING for pod in selection.pods):
+            return Finding(True, "no FailedKillPod", final=False)
+        # The event can be lost, and with such a value the kubelet's first try always fails.
+        for stay in ctx.history(ns).ended_stays(
+            State.STOPPING, label_selector, ctx.since(look_back) - ctx.api.clock_skew
+        ):
+            if fails_to_kill(seconds := stay.pod["metadata"].get("deletionGracePeriodSeconds", 0)):
+                return Finding(
+                    False, f"{objects.title_of(stay.pod)} was stopped with {explain(seconds)}", symptom="overflow"
+                )
+        return Finding(True, "no FailedKillPod")
 
     return settle_selection(ctx.api, ns, label_selector, judge, within)
 
@@ -106,42 +126,49 @@ def pod_slots_free(
             return nothing_matches(f"the node selector {label_selector}")
         taken = Counter(pod["spec"].get("nodeName") for pod in lists[1])
         stopping = Counter(pod["spec"].get("nodeName") for pod in lists[1] if objects.is_terminating(pod))
-        slots = {objects.name_of(node): _whole(node["status"]["allocatable"]["pods"]) for node in lists[0]}
+        slots = {objects.name_of(node): objects.pod_slots_of(node) for node in lists[0]}
         free, name = min((total - taken[name], name) for name, total in slots.items())
         message = f"node/{name} has {free} of {slots[name]} pod slots free, with {stopping[name]} Terminating"
         ok = free >= at_least
         return Finding(ok, message, free, at_least, "slots", None if ok else "pod-slots", final=ok)
 
     return settle(
-        ctx.api, [node_query(label_selector), Query(kube.PODS, fields=_UNFINISHED, keep=slim_pod)], judge, within
+        ctx.api,
+        [node_query(label_selector), Query(kube.PODS, fields=_UNFINISHED, keep=slim_pod)],
+        judge,
+        max(within - ctx.waited(), 0),
     )
 
 
-@probe(_TO_READ_NODES)
+def _drain(ctx: Context, given: Values) -> Drain:
+    with ctx.run.lock:
+        if not isinstance(drain := ctx.run.observers.get(key := f"drain of {given['name']}"), Drain):
+            drain = ctx.run.observers[key] = Drain(ctx.api, given["name"])
+        return drain
+
+
+@probe(_TO_READ_NODES, observe=_drain)
 def node_drains_within(ctx: Context, name: Name, limit: Duration) -> Finding:
-    """True once the node is cordoned and runs only DaemonSet and static pods, within `limit`.
+    """True once the node runs only DaemonSet and static pods, within `limit` of being cordoned.
 
-    It only watches. Start the drain just before it, such as with chaostoolkit-kubernetes's `drain_nodes`.
+    It only watches. Start the drain before it, such as with chaostoolkit-kubernetes's `drain_nodes`.
     """
-    stopwatch = Stopwatch()
-
-    def judge(lists: list[list[Json]]) -> Finding:
-        if not lists[0]:
-            return nothing_matches(f"the node {name}")
-        if not lists[0][0]["spec"].get("unschedulable"):
-            return nothing_matches(f"a drain: node/{name} is not cordoned")
-        left = [
-            f"{objects.title_of(pod)} in {pod['metadata']['namespace']} is still "
-            + ("Terminating" if objects.is_terminating(pod) else "there")
-            for pod in lists[1]
-            if (objects.controller_of(pod) or {}).get("kind") not in ("DaemonSet", "Node")
-        ]
-        if left:
-            return Finding(False, some_of(left), None, limit, symptom="terminating", final=False)
-        return Finding(True, f"node/{name} is drained", stopwatch.seconds, limit)
-
-    pods = Query(kube.PODS, fields=f"spec.nodeName={name},{_UNFINISHED}", keep=slim_pod)
-    return settle(ctx.api, [Query.named(kube.NODES, name), pods], judge, limit)
+    drain = _drain(ctx, {"name": name})
+    drain.view.until(lambda *_: drain.cordoned_at, limit)
+    if not drain.cordoned_at:
+        return nothing_matches(f"a drain: node/{name} is not cordoned" if drain.exists else f"the node {name}")
+    drain.view.until(lambda *_: not drain.left, max(limit - drain.seconds, 0))
+    if error := drain.view.error:
+        raise error
+    left = [
+        f"{objects.title_of(pod)} in {pod['metadata']['namespace']} is still "
+        + ("Terminating" + _holder(pod) if state_of(pod) in TERMINATING else "there")
+        for pod in drain.left.copy().values()
+    ]
+    if left:
+        return Finding(False, some_of(left), None, limit, symptom="terminating")
+    message, ok = f"node/{name} was drained in {units.format_seconds(drain.seconds)}", drain.seconds <= limit
+    return Finding(ok, message, drain.seconds, limit, symptom=None if ok else "terminating")
 
 
 @probe(TO_READ_WORKLOADS | needs("target", "list", kube.JOBS, _CRON_JOBS))
@@ -168,5 +195,6 @@ def no_overflowing_grace_periods(
     return Finding(True, f"no grace period overflows in {counted(len(checked), 'object')}")
 
 
-def _whole(quantity: str) -> int:
-    return int(quantity.replace("k", "000"))  # a thousand is written 1k
+def _holder(pod: Json) -> str:
+    finalizers = pod["metadata"].get("finalizers")
+    return f", on the finalizer {finalizers[0]}" if finalizers and state_of(pod) == State.HELD else ""

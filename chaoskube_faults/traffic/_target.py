@@ -49,7 +49,7 @@ def target_of(
     own_path = probe.get("grpc", {}).get("service") if protocol == "grpc" else probe.get("httpGet", {}).get("path")
     address, number = service["spec"].get("clusterIP", "None"), entry["port"]
     if address == "None":  # its name leads straight to the pods
-        address, number = name, _number_of(entry.get("targetPort", entry["port"]), pod_spec) or number
+        address, number = name, _target_port(entry, pod_spec) or number
     path = "/" + (path or own_path or "").removeprefix("/")
     return Target(address, number, protocol, host, path, probe.get("timeoutSeconds", 1))
 
@@ -61,13 +61,17 @@ def _number_of(port: int | str, pod_spec: Json | None) -> int | None:
     return next((found["containerPort"] for found in declared if found.get("name") == port), None)
 
 
+def _target_port(entry: Json, pod_spec: Json | None) -> int | None:
+    return _number_of(entry.get("targetPort", entry["port"]), pod_spec)
+
+
 def _containers(pod_spec: Json | None) -> list[Json]:
     return objects.containers_of(pod_spec) if pod_spec else []
 
 
 def _probe_on(entry: Json, pod_spec: Json | None) -> Json:
     """The readiness probe that asks the port behind this one of the Service."""
-    number = _number_of(entry.get("targetPort", entry["port"]), pod_spec)
+    number = _target_port(entry, pod_spec)
     for probe in (container.get("readinessProbe", {}) for container in _containers(pod_spec)):
         handler = probe.get("httpGet") or probe.get("grpc") or probe.get("tcpSocket")
         if handler and _number_of(handler["port"], pod_spec) == number:

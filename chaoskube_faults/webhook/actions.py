@@ -40,6 +40,10 @@ __all__ = ["delay_existing_webhook", "inject_webhook_latency"]
 
 _Policy = Literal["Ignore", "Fail"]
 _TO_ADD_WEBHOOKS = TO_ADMIT | needs("cluster", "create patch delete", *KINDS.values())
+_FOR_ITS_MAINTAINER = (
+    "Pause whatever maintains this webhook. During the fault, an apply of its configuration conflicts or is rejected, "
+    "and a new caBundle fails its calls in every namespace for the moment until the fault has ended."
+)
 _NO_CALL = "The API server never called the webhook. Create or change a selected object during the fault."
 
 
@@ -91,6 +95,9 @@ def inject_webhook_latency(
         expired_host=host_of(site, expired=True),
     )
     proxy, namespaces = AdmissionProxy(site, behaviour, KINDS[kind]), guards.namespace_selector(ctx, ns)
+    proxy.rejects = outcome == "deny" or (
+        failure_policy == "Fail" and (outcome != "allow" or (delay or 0) - jitter > timeout)
+    )
     shared: Json = {"timeoutSeconds": int(timeout), "failurePolicy": failure_policy, "expired": expired}
     for number in range(1, count + 1):
         proxy.add_webhook(f"latency-{number}", rules, namespaces, label_selector, **shared)
@@ -155,9 +162,12 @@ def delay_existing_webhook(
         targets=[f"{hook['name']} in {objects.title_of(configuration)}" for hook in webhooks],
         objections=[*objections, *to_failing_closed(closed)],
         notes=[
-            f"{hook['name']} times out after {hook['timeoutSeconds']}s, and its policy is {hook['failurePolicy']}."
-            for hook in webhooks
-            if delay + jitter >= hook["timeoutSeconds"]
+            _FOR_ITS_MAINTAINER,
+            *(
+                f"{hook['name']} times out after {hook['timeoutSeconds']}s, and its policy is {hook['failurePolicy']}."
+                for hook in webhooks
+                if delay + jitter >= hook["timeoutSeconds"]
+            ),
         ],
         exclusive=reservation(resource.kind, None, EVERYTHING, configuration=[objects.name_of(configuration)]),
         strength=delay_strength(delay, jitter),

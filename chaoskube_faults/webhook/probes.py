@@ -1,5 +1,7 @@
 """Probes for admission."""
 
+import math
+
 from chaoskube_faults._activities.activity import probe
 from chaoskube_faults._activities.context import Context
 from chaoskube_faults._activities.findings import (
@@ -13,6 +15,7 @@ from chaoskube_faults._activities.findings import (
 from chaoskube_faults._activities.manifests import canary_pod, load_manifests
 from chaoskube_faults._cluster import ApiError, Json, Query, kube, objects, units
 from chaoskube_faults._cluster.discovery import Served, find_kind, find_resource
+from chaoskube_faults._cluster.owners import is_reached
 from chaoskube_faults._cluster.permissions import needs
 from chaoskube_faults._cluster.workloads import TO_READ_WORKLOADS, Selection, template_of
 from chaoskube_faults._inputs.selectors import EVERYTHING, LabelSelector
@@ -74,6 +77,7 @@ def no_failed_creates(
             for event in selection.concerned_by(events)
             if event.get("reason") == "FailedCreate" and objects.last_seen(event) >= ctx.since(look_back)
         }
+        failures = _refused_creates(ctx, ns, selection, ctx.since(look_back)) | failures
         if failures:
             return Finding(False, some_of(sorted(failures.values())), symptom="admission")
         if selection.missing:
@@ -116,6 +120,27 @@ def webhook_timeouts_fit(
     if worst:
         message += f": {some_of([f'{name} {seconds}s' for seconds, name in worst])}"
     return Finding(total < limit, message, total, limit, symptom=None if total < limit else "admission")
+
+
+def _refused_creates(ctx: Context, ns: str, selection: Selection, since: float) -> dict[str, str]:
+    """By the controllers' status and by our own count, since a controller soon stops sending events."""
+    refused, recorded = {}, ctx.history(ns).refused_creates.copy()
+    rejected = [
+        hit
+        for fault in ctx.run.faults
+        if fault.mechanism.rejects and (fault.result["ended"] or math.inf) > since
+        for hit in fault.hit_on
+    ]
+    for item in selection.controllers:
+        title, failure = objects.title_of(item), objects.condition_of(item, "ReplicaFailure")
+        at, message = recorded.get(item["metadata"]["uid"], (0, ""))
+        if item["kind"] == "Deployment":  # it only repeats what its ReplicaSet says
+            continue
+        if failure.get("reason") == "FailedCreate" or at + ctx.api.clock_skew >= since:
+            refused[title] = f"{title}: FailedCreate, {failure.get('message') or message}"
+        elif any(hit.kind == "Pod" and is_reached(item, hit) for hit in rejected):
+            refused[title] = f"{title}: FailedCreate, the fault's webhook refused its pod"
+    return refused
 
 
 def _is_called(hook: Json, served: Served, operation: str, namespace: Json, labels: LabelSelector) -> bool:

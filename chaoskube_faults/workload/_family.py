@@ -1,7 +1,6 @@
 from chaoskube_faults._activities.family import SELECTS_NOTHING, Checkup, Family
 
 from ._advice import advise
-from ._triggers import BUDGET_GUARD
 from .actions import create_workloads, evict_pods, exhaust_quota, roll_out
 from .probes import BELOW_FLOOR, pods_ready, pods_start_within, stays_available
 
@@ -12,7 +11,6 @@ FAMILY = Family(
     checkup=Checkup(
         exhaust_quota, lambda ctx, ns: {"ns": ns, "resource": _NOBODYS_RESOURCE}, "the proxy image", optional=True
     ),
-    guards=[BUDGET_GUARD],
     advise=advise,
     advice={
         BELOW_FLOOR: "Its pods stopped being Ready by themselves. Look at their probes, and at what they depend on."

@@ -11,9 +11,10 @@ from chaoskube_faults._activities import guards
 from chaoskube_faults._activities.activity import Work, action
 from chaoskube_faults._activities.context import Context
 from chaoskube_faults._activities.findings import Stopwatch, counted
-from chaoskube_faults._cluster import Json, Query, View, kube, limits, log, objects, pulls, units
+from chaoskube_faults._cluster import Json, Query, View, kube, limits, log, objects, units
 from chaoskube_faults._cluster.owners import own_pods, resource_of
 from chaoskube_faults._cluster.permissions import needs
+from chaoskube_faults._cluster.pod_state import State, state_of
 from chaoskube_faults._cluster.readiness import is_rolled_out
 from chaoskube_faults._cluster.workloads import TO_READ_WORKLOADS, pod_query, wanted_replicas
 from chaoskube_faults._inputs import Missing, Refused
@@ -25,7 +26,6 @@ from chaoskube_faults._lifecycle.plan import Objection
 from chaoskube_faults._observers.readiness import TO_READ_BUDGETS
 from chaoskube_shared.replacement import evict
 
-BUDGET_GUARD = "budget"
 _ROLLING = (kube.DEPLOYMENTS, kube.STATEFUL_SETS, kube.DAEMON_SETS)
 _TO_TRIGGER = TO_READ_WORKLOADS | TO_READ_BUDGETS | guards.TO_CHECK_GUARDS
 _RESTARTED_AT = "kubectl.kubernetes.io/restartedAt"
@@ -50,9 +50,9 @@ class _Own(NamedTuple):
     def obstacle(self) -> str | None:
         """Why no new pod can come, if nothing else is still under way."""
         waiting = [pod for pod in self.pods if not objects.is_ready(pod)]
-        errors = [None if objects.is_terminating(pod) else pulls.pull_error(pod, []) for pod in waiting]
-        if errors:
-            return f"{objects.title_of(waiting[0])} cannot pull its image" if all(errors) else None
+        if waiting:
+            stuck = all(state_of(pod) == State.PULL_FAILED for pod in waiting)
+            return f"{objects.title_of(waiting[0])} cannot pull its image" if stuck else None
         return objects.condition_of(self.workload, "ReplicaFailure").get("message")
 
 
@@ -98,12 +98,8 @@ def evict_pods(
     """
     found = ctx.workload(ns, workload)
     title, wanted = objects.title_of(found), _wanted_pods(found)
-    for budget in limits.budgets_of(found, ctx.budgets(ns)):
-        if limits.budget_floor(found, [budget], ctx.workloads(ns)) >= wanted:
-            raise Refused(
-                f"{objects.title_of(budget)} allows no eviction of {title}, which has {counted(wanted, 'pod')}. It "
-                "would block a drain too: add a replica, or give the budget maxUnavailable: 1."
-            )
+    for objection in guards.of_evictions(ctx, ns, found):
+        raise Refused(f"{objection.reason}, and would block a drain too. Add a replica, or give it maxUnavailable: 1.")
 
     def do() -> Values:
         evicted: list[str] = []
@@ -158,7 +154,7 @@ def _beyond_budget(ctx: Context, ns: str, workload: Json) -> Iterator[Objection]
     for budget in limits.budgets_of(workload, ctx.budgets(ns)):
         if lowest < (demand := limits.budget_floor(workload, [budget], ctx.workloads(ns))):
             yield Objection(
-                BUDGET_GUARD,
+                "budget",
                 f"The strategy of {objects.title_of(workload)} lets a rollout go down to {counted(lowest, 'pod')}, "
                 f"and {objects.title_of(budget)} demands {demand}",
             )
@@ -182,7 +178,7 @@ def _await_rollout(ctx: Context, workload: Json, patience: float | None) -> str 
     for own in _states(ctx, workload, limit * 3 * (wanted_replicas(workload) + 1)):
         if own.is_settled:
             return None
-        stages = {(pod["metadata"]["uid"], _stage_of(pod)) for pod in own.pods} | {("count", str(len(own.pods)))}
+        stages = {(pod["metadata"]["uid"], str(state_of(pod))) for pod in own.pods} | {("count", str(len(own.pods)))}
         if not stages <= furthest:
             furthest, moved = furthest | stages, time.monotonic()
         idle = time.monotonic() - moved
@@ -191,9 +187,3 @@ def _await_rollout(ctx: Context, workload: Json, patience: float | None) -> str 
         if idle >= limit or ctx.run.closed_to_faults:
             break
     return ctx.run.closed_to_faults or f"nothing moved for {units.format_seconds(limit)}"
-
-
-def _stage_of(pod: Json) -> str:
-    if objects.is_terminating(pod):
-        return "stopping"
-    return "ready" if objects.is_ready(pod) else "created"

@@ -6,14 +6,15 @@ from dataclasses import replace
 from chaoskube_faults._activities.activity import probe
 from chaoskube_faults._activities.context import Context
 from chaoskube_faults._activities.findings import Finding, Stopwatch, counted, nothing_matches, settle_selection, unseen
-from chaoskube_faults._activities.readiness import await_ready, await_recovery
+from chaoskube_faults._activities.readiness import await_ready, await_recovery, ready_since
 from chaoskube_faults._cluster import Json, limits, objects, pulls, units
-from chaoskube_faults._cluster.readiness import Cause, Diagnosis
+from chaoskube_faults._cluster.readiness import Cause, Diagnosis, laggards
 from chaoskube_faults._cluster.workloads import TO_READ_WORKLOADS, Selection, selection_name, wanted_replicas
 from chaoskube_faults._inputs.selectors import EVERYTHING, LabelSelector
 from chaoskube_faults._inputs.toolkit import Values
 from chaoskube_faults._inputs.values import Count, Duration, Namespace, Percentile, Seconds, Selector, Text
 from chaoskube_faults._observers.readiness import TO_READ_BUDGETS
+from chaoskube_faults._observers.track import enough_since
 from chaoskube_shared import samples, spans
 
 __all__ = ["pods_ready", "pods_start_within", "stays_available"]
@@ -21,12 +22,20 @@ __all__ = ["pods_ready", "pods_start_within", "stays_available"]
 BELOW_FLOOR = "below-floor"
 
 
-def _matches_nothing(ctx: Context, given: Values) -> str | None:
+def _not_ready_now(ctx: Context, given: Values) -> str | None:
     """No obstacle, because the probe waits for a workload that is yet to come."""
-    ns, selector = given["ns"], given["label_selector"]
-    if ctx.run.upcoming or Selection.read(ctx.api, ns, selector):
+    ns = given["ns"]
+    if ctx.run.upcoming:
         return None
-    return f"Nothing matches {selection_name(ns, selector)}, so the run would be inconclusive."
+    selector = _selector_of(ctx.workload(ns, given["workload"])) if "workload" in given else given["label_selector"]
+    if not (selection := Selection.read(ctx.api, ns, selector)):
+        return f"Nothing matches {selection_name(ns, selector)}, so the run would be inconclusive."
+    if not selection.live_pods and not selection.missing:
+        return f"The workloads for {selection_name(ns, selector)} want no pod, so the run would be inconclusive."
+    enough = given["at_least"] and sum(map(objects.is_ready, selection.pods)) >= given["at_least"]
+    if not enough and (behind := laggards(selection)):
+        return f"Now, {objects.title_of(behind[0][0])} {behind[0][1]}. If that lasts, the run may be inconclusive."
+    return None
 
 
 def _recovery(ctx: Context, given: Values) -> Finding:
@@ -34,7 +43,7 @@ def _recovery(ctx: Context, given: Values) -> Finding:
     return await_recovery(ctx, given["ns"], given["label_selector"], limit, given["at_least"])
 
 
-@probe(TO_READ_WORKLOADS, forewarning=_matches_nothing, recovery=_recovery)
+@probe(TO_READ_WORKLOADS, forewarning=_not_ready_now, recovery=_recovery)
 def pods_ready(
     ctx: Context,
     ns: Namespace = "default",
@@ -46,8 +55,30 @@ def pods_ready(
     """True once every selected pod is Ready and its workload has all its replicas and a finished rollout.
 
     With `at_least`, that many Ready pods are enough. With `hold_for`, it must then stay true for that long.
+    `within` counts from the end of the action before it, whatever other probes have waited since.
     """
-    return await_ready(ctx.api, ns, label_selector, within, at_least, hold_for)
+    waited, counts_from = ctx.waited(), ctx.run.counts_from()
+    finding = await_ready(ctx.api, ns, label_selector, max(within - waited, 0), at_least, hold_for)
+    if finding.ok and waited > within:
+        # Its answer is late, so what counts is when the pods became Ready.
+        taken = _enough_since(ctx, ns, label_selector, at_least) - counts_from
+        if taken > within:
+            message = f"{finding.message}, but only {units.format_seconds(taken)} after the last action"
+            return Finding(False, message, round(taken, 3), within)
+        return replace(finding, measured=round(max(taken, 0), 3), limit=within)
+    return replace(
+        finding, measured=finding.measured and round(finding.measured + waited, 3), limit=finding.limit and within
+    )
+
+
+def _enough_since(ctx: Context, ns: str, selector: LabelSelector, at_least: int | None) -> float:
+    """By the runner's clock. With `at_least`, pods that have gone since may have been enough."""
+    since = ready_since(ctx.api, ns, selector, at_least) - ctx.api.clock_skew
+    if not at_least:
+        return since
+    tracks = ctx.readiness(ns).tracks.copy()
+    titles = [objects.title_of(item) for item in Selection.read(ctx.api, ns, selector).workloads]
+    return min(since, enough_since([tracks[title] for title in titles if title in tracks], at_least))
 
 
 @probe(TO_READ_WORKLOADS)
@@ -63,7 +94,7 @@ def pods_start_within(
     It judges the pods made during the run; if there are none, older pods need only be Ready. A pod that is not Ready
     yet, or not even created, counts with its time so far.
     """
-    stopwatch = Stopwatch()
+    stopwatch = Stopwatch(ctx.waited())
 
     def judge(selection: Selection, events: list[Json]) -> Finding:
         pods, now = ctx.newest(selection.live_pods), ctx.api.now()
@@ -102,7 +133,7 @@ def _whole_recovery(ctx: Context, given: Values) -> Finding:
     return await_recovery(ctx, given["ns"], _selector_of(workload), limit)
 
 
-@probe(TO_READ_WORKLOADS | TO_READ_BUDGETS, recovery=_whole_recovery)
+@probe(TO_READ_WORKLOADS | TO_READ_BUDGETS, forewarning=_not_ready_now, recovery=_whole_recovery)
 def stays_available(
     ctx: Context,
     ns: Namespace,

@@ -12,6 +12,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from .kube import Api, Json
+from .lines import Hit, HitCounter
+from .objects import controller_of
 from .rules import Rules, Seconds, Share
 from .samples import Samples
 from .view import Query
@@ -58,10 +60,17 @@ class Desk:
     pause: Callable[[float | None], Awaitable[bool]]  # False if the fault ended first
     chance: random.Random
     in_force: bool = True
-    hits: int = 0
+    hits: HitCounter = field(default_factory=HitCounter)
     delays: Samples = field(default_factory=Samples)
     memory: dict[str, Any] = field(default_factory=dict)  # for the behaviour's own use
     tasks: set[asyncio.Task[None]] = field(default_factory=set)
+
+    def count(self, call: Call) -> None:
+        request = call.request
+        subject = request.get("object") or request.get("oldObject") or {}
+        maker = controller_of(subject) if subject.get("kind") == "Pod" and "metadata" in subject else None
+        name = maker["name"] if maker else request.get("name", "")
+        self.hits.add(Hit(subject.get("kind", ""), request.get("namespace", ""), name, bool(request.get("dryRun"))))
 
     def start(self, work: Coroutine[Any, Any, None]) -> None:
         """Work that goes on after the answer. The fault's end waits for it."""
@@ -104,7 +113,7 @@ class Behaviour(Rules, ABC):
 
     async def hold_up(self, call: Call, desk: Desk) -> None:
         """Count a hit, and wait."""
-        desk.hits += 1
+        desk.count(call)
         if await desk.pause(call.began + self.draw_delay(desk) - time.time()):
             desk.delays.add(time.time() - call.began)
 

@@ -22,9 +22,38 @@ class Spent:
     seconds: float
 
 
+MAX_HIT_SUBJECTS = 50
+REPOSITORY = "repository"
+
+
+@dataclass(frozen=True, order=True)
+class Hit:
+    """What was hit. A pod goes by its controller's name, if it has one."""
+
+    kind: str
+    ns: str
+    name: str
+    dry_run: bool = False
+
+    def __str__(self) -> str:
+        return f"pods of {self.name} in {self.ns}" if self.kind == "Pod" else f"{self.kind.lower()} {self.name}"
+
+
+class HitCounter:
+    def __init__(self) -> None:
+        self.count = 0
+        self.subjects: list[Hit] = []
+
+    def add(self, hit: Hit | None = None) -> None:
+        self.count += 1
+        if hit and hit not in self.subjects and len(self.subjects) < MAX_HIT_SUBJECTS:
+            self.subjects = [*self.subjects, hit]  # another thread reads it
+
+
 @dataclass(frozen=True, kw_only=True)
 class Totals:
     hits: int = 0
+    hit_on: list[Hit] = field(default_factory=list)
     delay: Percentiles | None = None
     # Of a registry proxy.
     requests: int = 0

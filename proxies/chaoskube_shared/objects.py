@@ -40,6 +40,11 @@ def controller_of(item: Json) -> Json | None:
     return next((owner for owner in item["metadata"].get("ownerReferences", ()) if owner.get("controller")), None)
 
 
+def is_replaceable(pod: Json) -> bool:
+    """A Job's pod would lose its work, and a static pod cannot be deleted."""
+    return (controller_of(pod) or {}).get("kind") not in (None, "Job", "Node")
+
+
 def condition_of(item: Json, kind: str) -> Json:
     return next((found for found in item.get("status", {}).get("conditions") or () if found["type"] == kind), {})
 
@@ -71,6 +76,10 @@ def containers_of(pod_spec: Json) -> list[Json]:
 
 def waiting_states(pod: Json) -> list[Json]:
     return [status["state"]["waiting"] for status in container_statuses(pod) if "waiting" in status.get("state", {})]
+
+
+def pod_slots_of(node: Json) -> int:
+    return int(node["status"]["allocatable"]["pods"].replace("k", "000"))  # a thousand is written 1k
 
 
 def epoch(timestamp: str) -> float:

@@ -63,6 +63,7 @@ class ProxySpec:
     tolerations: list[Json]
     resources: Json
     undo_seconds: float = 0
+    daemon_on: list[str] = field(default_factory=list)  # each proxy's node, if DaemonSets run them and not Jobs
 
     @property
     def count(self) -> int:

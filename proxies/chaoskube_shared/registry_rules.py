@@ -102,3 +102,4 @@ class RegistryRules(Rules):
 class EvictionRules(Rules):
     images: list[str]
     socket: str
+    unasked: list[str] = field(default_factory=list)  # registries under a fault, which cannot be asked now

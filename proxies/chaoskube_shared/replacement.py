@@ -1,6 +1,7 @@
 """Evicts the pods that carry an injected grace period, with their ordinary one, and one of a set at a time."""
 
 import time
+from typing import NamedTuple
 
 from .kube import PODS, Api, ApiError, Json
 from .objects import annotations_of, controller_of, created_at, is_finished, is_ready, is_terminating, name_of
@@ -11,6 +12,11 @@ ORDINARY_GRACE = "chaoskube-faults/ordinary-grace-period"
 _ROUND_SECONDS = 25
 _CREATION_SECONDS = 20  # how long to wait for an evicted pod's replacement to appear
 _START_SECONDS = 600  # a sibling that is still not Ready at this age is broken, and is no longer waited for
+
+
+class Carrier(NamedTuple):
+    text: str
+    remedy: str | None
 
 
 def evict(api: Api, pod: Json, *, as_written: bool = False, **options: object) -> str | None:
@@ -48,8 +54,8 @@ def _is_in_flux(pod: Json) -> bool:
     return not is_ready(pod) and not is_finished(pod) and time.time() - created_at(pod) < _START_SECONDS
 
 
-def replace_pods(api: Api, ns: str, fault: str) -> list[str]:
-    """Work for one round, and return a line for each pod that is still there."""
+def replace_pods(api: Api, ns: str, fault: str) -> list[Carrier]:
+    """Work for one round, and return the pods that are still there."""
     carrying = Query(PODS, ns, f"{CARRIER_LABEL}={fault}")
     awaited: dict[str, tuple[str, int, float]] = {}  # for each set: the evicted pod, the ready count before, and when
     reasons: dict[str, str | None] = {}
@@ -69,8 +75,18 @@ def replace_pods(api: Api, ns: str, fault: str) -> list[str]:
                 reasons[name_of(pod)] = refusal = evict(api, pod)
                 if not refusal and is_ready(pod) and controller_of(pod):
                     awaited[_set_of(pod)] = pod["metadata"]["uid"], len(ready), time.monotonic()
-    return [
-        f"pod {ns}/{name_of(pod)} still carries the injected grace period "
-        f"({'it is stopping' if is_terminating(pod) else reasons.get(name_of(pod)) or 'waiting for its turn'})"
-        for pod in carriers
-    ]
+    return [_carrier(pod, reasons.get(name_of(pod))) for pod in carriers]
+
+
+def _carrier(pod: Json, refusal: str | None) -> Carrier:
+    ns, name = pod["metadata"]["namespace"], name_of(pod)
+    text = f"pod {ns}/{name} still carries the injected grace period"
+    if is_terminating(pod):
+        if finalizers := pod["metadata"].get("finalizers"):
+            release = f"""kubectl patch pod {name} -n {ns} --type=merge -p '{{"metadata":{{"finalizers":null}}}}'"""
+            return Carrier(f"{text} (the finalizer {finalizers[0]} holds it)", release if is_finished(pod) else None)
+        return Carrier(f"{text} (it is stopping)", None)
+    if not refusal:
+        return Carrier(f"{text} (waiting for its turn)", None)
+    grace = max(int(annotations_of(pod).get(ORDINARY_GRACE, 30)), 1)
+    return Carrier(f"{text} ({refusal})", f"kubectl delete pod {name} -n {ns} --grace-period={grace}")

@@ -20,7 +20,11 @@ _RESYNC_SECONDS = 20
 
 
 class NotYet(Exception):
-    """Names what is still there."""
+    """Names what is still there. `remedy` is a command that gets past what is in the way, if one is known."""
+
+    def __init__(self, message: str, remedy: str | None = None) -> None:
+        super().__init__(message)
+        self.remedy = remedy
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,7 +83,8 @@ class ReplacePods(Step):
 
     def take(self, api: Api) -> list[str]:
         if remaining := replace_pods(api, self.ns, self.fault):
-            raise NotYet("; ".join(remaining))
+            commands = [carrier.remedy for carrier in remaining if carrier.remedy]
+            raise NotYet("; ".join(carrier.text for carrier in remaining), " && ".join(commands) or None)
         return []
 
 

@@ -68,7 +68,7 @@ class AdmissionAddon(FaultAddon[Behaviour]):
         return bool(self._in_flight)
 
     def totals(self) -> Totals:
-        return Totals(hits=self._desk.hits, delay=self._desk.delays.summary())
+        return Totals(hits=self._desk.hits.count, hit_on=self._desk.hits.subjects, delay=self._desk.delays.summary())
 
     async def pause(self, seconds: float | None) -> bool:
         if not (whole := await super().pause(seconds)):
@@ -105,7 +105,7 @@ class AdmissionAddon(FaultAddon[Behaviour]):
 
     def tls_failed_client(self, handshake: tls.TlsData) -> None:
         if self.rules and self.rules.expired_host and handshake.conn.sni == self.rules.expired_host:
-            self._desk.hits += 1
+            self._desk.hits.add()
 
     async def _answer(self, call: Call) -> Answer:
         if call.path.startswith("/confirm/") or not self._behaviour:

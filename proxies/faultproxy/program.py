@@ -17,7 +17,7 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from chaoskube_shared.kube import Api, InClusterApi
-from chaoskube_shared.lines import Line, Totals
+from chaoskube_shared.lines import HitCounter, Line, Totals
 from chaoskube_shared.rules import Rules
 from chaoskube_shared.stored import Fields
 
@@ -34,7 +34,7 @@ class Program[Spec: Rules]:
         self.api: Api | None = None
         self.fault_name = "standalone"
         self.rules: Spec | None = None  # None unless the fault is in force
-        self.hits = 0
+        self.hits = HitCounter()
         self.lifted = asyncio.Event()
         self._guardian: Guardian | None = None
 
@@ -61,7 +61,7 @@ class Program[Spec: Rules]:
         return False
 
     def totals(self) -> Totals:
-        return Totals(hits=self.hits)
+        return Totals(hits=self.hits.count)
 
     async def pause(self, seconds: float | None) -> bool:
         """Wait, but not past the fault's end. True if the whole time passed."""

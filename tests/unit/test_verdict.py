@@ -3,7 +3,7 @@ import logging
 
 import pytest
 
-from chaoskube_faults._runs.redaction import HIDDEN, Redactor
+from chaoskube_faults._inputs.redaction import HIDDEN, Redactor
 from chaoskube_faults._runs.verdict import judge
 from support.commands import experiment
 from support.journals import BROKEN, FAULT, MET, failed, journal

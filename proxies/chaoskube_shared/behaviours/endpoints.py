@@ -37,7 +37,7 @@ class EndpointLag(Behaviour):
         if queue.latest != _essence(wanted):
             queue.latest = _essence(wanted)
             queue.asked += 1
-            desk.hits += 1
+            desk.count(call)
             desk.start(self._write_later(queue, queue.asked, call, desk))
         return Admit([{"op": "add", "path": f"/{key}", "value": stored.get(key)} for key in _DELAYED])
 

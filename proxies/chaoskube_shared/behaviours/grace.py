@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from ..admission import Admit, Answer, Behaviour, Call, Desk, pointer
-from ..objects import annotations_of, controller_of, labels_of
+from ..objects import annotations_of, is_replaceable, labels_of
 from ..replacement import CARRIER_LABEL, ORDINARY_GRACE
 
 _DEFAULT_GRACE = 30
@@ -17,11 +17,10 @@ class Grace(Behaviour):
 
     async def answer(self, call: Call, desk: Desk) -> Answer:
         pod = call.request["object"]
-        replaceable = (controller_of(pod) or {}).get("kind") not in (None, "Job")
-        if not desk.in_force or not (replaceable or self.bare_pods) or CARRIER_LABEL in labels_of(pod):
+        if not desk.in_force or not (is_replaceable(pod) or self.bare_pods) or CARRIER_LABEL in labels_of(pod):
             return Admit()
         if not call.request.get("dryRun"):
-            desk.hits += 1
+            desk.count(call)
         ordinary = pod["spec"].get("terminationGracePeriodSeconds", _DEFAULT_GRACE)
         changes: dict[str, object] = {
             pointer("spec", "terminationGracePeriodSeconds"): self.seconds,

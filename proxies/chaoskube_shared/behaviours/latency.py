@@ -18,7 +18,7 @@ class Latency(Behaviour):
         if not self.chooses(desk):
             return Admit()
         if self.outcome == "hang":
-            desk.hits += 1
+            desk.count(call)
             await desk.pause(_LONGEST_TIMEOUT + 5)
         else:
             await self.hold_up(call, desk)

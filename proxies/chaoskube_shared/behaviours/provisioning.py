@@ -25,7 +25,7 @@ class Provisioning(Behaviour):
         added = {key: after[key] for key in _GO_AHEAD if key in after and key not in before}
         chosen = claim["spec"].get("storageClassName") in self.classes and not call.request.get("dryRun")
         if desk.in_force and added and chosen and uid not in desk.memory:
-            desk.hits += 1
+            desk.count(call)
             desk.memory[uid] = "held"
             desk.start(self._hold(claim["metadata"], added, call.began, desk))
         if desk.memory.get(uid) != "held":

@@ -8,7 +8,7 @@ from pathlib import Path
 from mitmproxy import connection, ctx, http, tls
 from mitmproxy.addonmanager import Loader
 
-from chaoskube_shared.lines import Line, Totals
+from chaoskube_shared.lines import REPOSITORY, Hit, Line, Totals
 from chaoskube_shared.registry_rules import BODY_FAILURES, ROUTE_CHECK, Pull, RegistryRules
 from chaoskube_shared.samples import Samples
 from chaoskube_shared.stored import Fields, read
@@ -85,7 +85,13 @@ class RegistryAddon(FaultAddon[RegistryRules]):
         return bool(self._pacer and self._pacer.is_busy())
 
     def totals(self) -> Totals:
-        return replace(self._seen, hits=self.hits, spent=self._budget.spent(), delay=self._delays.summary())
+        return replace(
+            self._seen,
+            hits=self.hits.count,
+            hit_on=self.hits.subjects,
+            spent=self._budget.spent(),
+            delay=self._delays.summary(),
+        )
 
     async def request(self, flow: http.HTTPFlow) -> None:
         request = flow.request
@@ -154,9 +160,9 @@ class RegistryAddon(FaultAddon[RegistryRules]):
         anonymous = "Authorization" not in flow.request.headers and not flow.request.content
         if rules.failure == "unauthorized" and anonymous:
             return  # the registry's own challenge makes the client show its credentials first
-        if not self._chooser.picks(rules, pull, self.hits):
+        if not self._chooser.picks(rules, pull, self.hits.count):
             return
-        self._count_hit()
+        self._count_hit(pull)
         if rules.failure == "latency":
             if await self.pause(rules.delay):
                 self._delays.add(time.time() - flow.request.timestamp_start)
@@ -168,26 +174,26 @@ class RegistryAddon(FaultAddon[RegistryRules]):
     def _shape(self, response: http.Response, rules: RegistryRules, pull: Pull) -> Shape | None:
         if rules.bandwidth and pull.kind == "blob":
             if int(response.headers.get("Content-Length", _SMALLEST_HIT)) >= _SMALLEST_HIT:
-                self._count_hit()
+                self._count_hit(pull)
             return Shape(budget=self._budget)
-        if rules.failure not in BODY_FAILURES or not self._chooser.picks(rules, pull, self.hits):
+        if rules.failure not in BODY_FAILURES or not self._chooser.picks(rules, pull, self.hits.count):
             return None
         offset = failures.break_point(rules, response)
         if rules.failure == "corrupt":
-            response.stream = failures.corrupting(offset, self._count_hit)
+            response.stream = failures.corrupting(offset, partial(self._count_hit, pull))
             return None
         if rules.failure == "reset":
             response.headers[_RESETS] = "1"
-        return Shape(break_at=offset, on_break=partial(self._break, rules.failure))
+        return Shape(break_at=offset, on_break=partial(self._break, rules.failure, pull))
 
-    async def _break(self, failure: str) -> str:
+    async def _break(self, failure: str, pull: Pull) -> str:
         if not self.rules:
             return "resume"
-        self._count_hit()
+        self._count_hit(pull)
         if failure == "stall":
             await self.pause(None)
             return "resume"
         return failure
 
-    def _count_hit(self) -> None:
-        self.hits += 1
+    def _count_hit(self, pull: Pull) -> None:
+        self.hits.add(Hit(REPOSITORY, "", pull.repositories[0]))

@@ -1,12 +1,18 @@
-"""Two calls of the container runtime's image service."""
+"""Three calls of the container runtime's image service."""
 
 import socket
 
 from ..grpc import Channel, first_field
 
 
-def has_image(runtime_socket: str, image: str) -> bool:
-    return bool(_call(runtime_socket, "ImageStatus", image))
+def image_status(runtime_socket: str, image: str) -> bytes:
+    """A protobuf message that holds the image's tags and digests as text. It is empty if the node lacks the image."""
+    return _call(runtime_socket, "ImageStatus", image)
+
+
+def pull_image(runtime_socket: str, image: str) -> None:
+    """With no credentials. For an image that the node has, it fetches only the manifest."""
+    _call(runtime_socket, "PullImage", image)
 
 
 def remove_image(runtime_socket: str, image: str) -> None:

@@ -1,12 +1,15 @@
 """Removes images from a node through its container runtime, as the kubelet's image garbage collection would."""
 
 import asyncio
+import re
 
 from chaoskube_shared.registry_rules import EvictionRules
 from chaoskube_shared.stored import Fields, read
 
 from ..addon import FaultAddon
-from .cri import has_image, remove_image
+from .cri import image_status, pull_image, remove_image
+
+_NEEDS_CREDENTIALS = re.compile(r"401 |403 |unauthorized|authorization failed|no basic auth", re.IGNORECASE)
 
 
 class EvictionAddon(FaultAddon[EvictionRules]):
@@ -14,7 +17,31 @@ class EvictionAddon(FaultAddon[EvictionRules]):
         return read(EvictionRules, rules, strict=strict)
 
     async def on_arm(self, rules: EvictionRules) -> None:
-        for image in rules.images:
-            if await asyncio.to_thread(has_image, rules.socket, image):
-                await asyncio.to_thread(remove_image, rules.socket, image)
-                self.hits += 1
+        await asyncio.to_thread(self._evict, rules)
+
+    def _evict(self, rules: EvictionRules) -> None:
+        cached = {image: status for image in rules.images if (status := image_status(rules.socket, image))}
+        for image, status in cached.items():
+            _check_that_it_can_return(image, status, rules)
+        for image in cached:
+            remove_image(rules.socket, image)
+            self.hits.add()
+
+
+def _check_that_it_can_return(image: str, status: bytes, rules: EvictionRules) -> None:
+    """Where the registry cannot be asked, it must do that the node once got the image from there.
+
+    Only a pull records a digest under the image's own name. `kind load` and the like do not.
+    """
+    name = re.sub(r"(:[^/@]+)?(@.+)?$", "", image, count=1)
+    cause = "the node did not get it from its registry"
+    if image.partition("/")[0] not in rules.unasked:
+        try:
+            return pull_image(rules.socket, image)
+        except OSError as error:
+            cause = str(error)
+            if not _NEEDS_CREDENTIALS.search(cause):
+                raise OSError(f"it keeps {image}, which could not be pulled again: {cause}") from error
+    if f"{name}@sha256:".encode() not in status:
+        raise OSError(f"it keeps {image}, which may not be pulled again: {cause}")
+    return None

@@ -1,0 +1,146 @@
+"""Keeps secrets out of the terminal, logs, journals and reports. All of them pass through `OUTPUT`."""
+
+import base64
+import html
+import logging
+import re
+import threading
+from collections.abc import Iterator
+from typing import Any
+
+from .toolkit import Values
+
+HIDDEN = "[redacted]"
+_SECRET_KEY = re.compile(r"authorization|passw|token$|api.?key|cookie|credential", re.IGNORECASE)
+_URL_PASSWORD = re.compile(r"(://[^/\s:@]*:)[^/\s@]+@")
+# These live among chaostoolkit-kubernetes's secrets, but hiding them would only garble the text around them.
+_PUBLIC = re.compile(r"KUBERNETES_(CONTEXT|HOST|VERIFY_SSL|DEBUG|API_KEY_PREFIX|\w+_FILE)")
+# A journal must stay readable even if a secret happens to be one of the words that give it its structure.
+_STRUCTURE = {
+    "status": "succeeded failed completed aborted interrupted",
+    "verdict": "held deviated refused inconclusive unclean",
+    "type": "action probe python process http env vault",
+    "section": "before method during after",
+    "kind": "pod claim node",
+    "phase": "admission scheduling volume queue download pulling pull-failed start running bound healthy unhealthy "
+    "termination",
+}
+_SHORTEST = 4
+_SHORTEST_LINE = 8  # of a secret with several
+_ESCAPES = {"\n": "n", "\r": "r", "\t": "t", "\b": "b", "\f": "f"}
+
+
+class Redactor(logging.Filter):
+    def __init__(self, secrets: Values | None = None, *others: object) -> None:
+        super().__init__()
+        self._values: set[str] = set()
+        self._patterns: list[re.Pattern[str]] = []
+        self._lock = threading.Lock()
+        self.learn(secrets or {}, *others)
+
+    def learn(self, secrets: Values, *others: object) -> None:
+        """Every value in `secrets` is one. In the `others`, values under a key such as `password` are."""
+        found = {*_values(secrets, secret=True), *(value for other in others for value in _values(other, secret=False))}
+        parts = {part for value in found for part in _parts(value)}
+        with self._lock:
+            if not parts <= self._values:
+                self._values |= parts
+                self._patterns = [_pattern(value) for value in sorted(self._values, key=len, reverse=True)]
+
+    def __call__(self, value: Any, key: str = "") -> Any:
+        if isinstance(value, dict):
+            if key == "secrets":
+                return dict.fromkeys(value, HIDDEN)
+            return {
+                self.text(name) if isinstance(name, str) else name: self(inner, str(name))
+                for name, inner in value.items()
+            }
+        if isinstance(value, list | tuple):
+            return [self(inner, key) for inner in value]
+        if (
+            isinstance(value, int)
+            and not isinstance(value, bool)
+            and key in ("output", "body")
+            and str(value) in self._values
+        ):
+            return HIDDEN
+        if not isinstance(value, str) or value in _STRUCTURE.get(key, "").split():
+            return value
+        return HIDDEN if _SECRET_KEY.search(key) else self.text(value)
+
+    def text(self, text: str) -> str:
+        for pattern in self._patterns:
+            text = pattern.sub(HIDDEN, text)
+        return _URL_PASSWORD.sub(rf"\1{HIDDEN}@", text)
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        record.msg, record.args = self.text(record.getMessage()), None
+        if record.exc_info:
+            record.exc_text, record.exc_info = self.text(logging.Formatter().formatException(record.exc_info)), None
+        return True
+
+    def guard(self, logger: logging.Logger) -> None:
+        """Its handlers too, since they also get what the loggers under it write."""
+        for gate in (logger, *logger.handlers):
+            gate.addFilter(self)
+
+
+def _values(value: object, *, secret: bool) -> Iterator[str]:
+    if isinstance(value, dict):
+        if value.get("type") in ("env", "vault") and value.keys() & {"key", "path"}:  # names where a secret is
+            yield from _values(value.get("default"), secret=secret)
+            return
+        for key, inner in value.items():
+            if not _PUBLIC.fullmatch(str(key)):
+                yield from _values(inner, secret=secret or bool(_SECRET_KEY.search(str(key))))
+    elif isinstance(value, list):
+        for inner in value:
+            yield from _values(inner, secret=secret)
+    elif secret and isinstance(value, str | int) and not isinstance(value, bool):
+        yield str(value)
+
+
+def _parts(value: str) -> Iterator[str]:
+    """The value, its lines, and the part of its Base64 that is the same whatever stands before and after it."""
+    if len(value := value.strip()) < _SHORTEST:
+        return
+    yield value
+    yield from (line for line in map(str.strip, value.splitlines()) if len(line) >= _SHORTEST_LINE)
+    raw = value.encode(errors="replace")
+    yield base64.b64encode(raw).decode()
+    for skipped in range(3):
+        whole_groups = raw[skipped:][: (len(raw) - skipped) // 3 * 3]
+        for encoded in (base64.b64encode(whole_groups), base64.urlsafe_b64encode(whole_groups)):
+            if len(encoded) >= _SHORTEST_LINE:
+                yield encoded.decode()
+
+
+def _pattern(value: str) -> re.Pattern[str]:
+    """Each character may be encoded on its own, since libraries differ in which they leave alone."""
+    return re.compile("".join(map(_spellings, value)))
+
+
+def _spellings(character: str) -> str:
+    if character.isascii() and character.isalnum():
+        return character
+    slashes, utf8 = r"\\{1,8}", character.encode(errors="replace")
+    utf16 = character.encode("utf-16-be", "replace")
+    encoded = [
+        "".join(f"%(?:25)?{byte:02x}" for byte in utf8),  # in a URL, or in a URL inside one
+        "".join(f"{slashes}x{byte:02x}" for byte in utf8),  # as Python shows bytes
+        "".join(f"{slashes}u{utf16[at : at + 2].hex()}" for at in range(0, len(utf16), 2)),  # in JSON
+        f"{slashes}(?:x{ord(character):02x}|U{ord(character):08x})",
+        f"&#x0*{ord(character):x};|&#0*{ord(character)};",
+    ]
+    plain = [
+        re.escape(html.escape(character)),
+        r"\\{0,8}" + re.escape(character) if character in "\\'\"/" else re.escape(character),
+    ]
+    if character in _ESCAPES:
+        plain.append(slashes + _ESCAPES[character])
+    if character == " ":
+        plain.append(r"\+|%2[bB]")
+    return f"(?:(?i:{'|'.join(encoded)})|{'|'.join(plain)})"
+
+
+OUTPUT = Redactor()  # it forgets nothing, since a run's last words come after its end
