@@ -1,32 +1,57 @@
 """Experiments, manifests and journals, read as people save them."""
 
 import json
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
+from yaml.composer import Composer
 
 from . import Refused
 
 MAX_BYTES = 1 << 20
-MAX_OBJECTS = 200
-_MAX_NODES = 200_000  # YAML aliases can make a small file huge
+SUFFIXES = (".json", ".yaml", ".yml")
+_SPARE_VALUES = 200_000  # YAML aliases can make a small file huge
 
 
-class _Loader(yaml.SafeLoader):
-    """Leaves dates and `1:30` as text, as kubectl does, and lets no repeated key hide another."""
+class Document(NamedTuple):
+    content: Any
+    line: int | None = None
+    item_lines: tuple[int, ...] = ()  # of the entries under `items`, as a List has them
 
-    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
-        node = super().compose_mapping_node(anchor)
-        _without_repeats([(key.value, None) for key, _ in node.value if key.tag == self.DEFAULT_SCALAR_TAG])
-        return node
+
+class _LenientLoader(Composer, yaml.CSafeLoader):
+    """Leaves dates, `=` and `1:30` as text, as kubectl does.
+
+    libyaml parses, for speed. Python composes, since deep nesting would overflow the C stack.
+    """
+
+    def __init__(self, stream: str | bytes) -> None:
+        yaml.CSafeLoader.__init__(self, stream)
+        Composer.__init__(self)
 
     def construct_yaml_int(self, node: yaml.ScalarNode) -> Any:
         return node.value if ":" in node.value else super().construct_yaml_int(node)
 
 
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda loader, node: node.value)
-_Loader.add_constructor("tag:yaml.org,2002:int", _Loader.construct_yaml_int)
+_LenientLoader.add_constructor("tag:yaml.org,2002:timestamp", lambda loader, node: node.value)
+_LenientLoader.add_constructor("tag:yaml.org,2002:value", lambda loader, node: node.value)
+_LenientLoader.add_constructor("tag:yaml.org,2002:int", _LenientLoader.construct_yaml_int)
+
+
+class _Loader(_LenientLoader):
+    """Lets no repeated key hide another."""
+
+    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        node = super().compose_mapping_node(anchor)
+        try:
+            _without_repeats([(key.value, None) for key, _ in node.value if key.tag == self.DEFAULT_SCALAR_TAG])
+        except ValueError as error:
+            raise ValueError(f"{error}: line {node.start_mark.line + 1}") from None
+        return node
 
 
 def parse_value(value: object) -> object:
@@ -37,24 +62,53 @@ def parse_value(value: object) -> object:
         raise ValueError("give JSON or YAML") from error
 
 
-def read_documents(path: Path, max_bytes: int = MAX_BYTES) -> list[Any]:
-    """Every document that is not empty. Both parsers find the encoding by themselves."""
+def read_bytes(path: Path, max_bytes: int = MAX_BYTES) -> bytes:
     try:
         with path.open("rb") as file:
             content = file.read(max_bytes + 1)
-        if len(content) > max_bytes:
-            raise Refused(f"{path} is larger than the limit of {max_bytes >> 20} MiB")
-        if path.suffix.lower() == ".json":
-            return [json.loads(content, object_pairs_hook=_without_repeats)]
-        documents = [document for document in yaml.load_all(content, _Loader) if document is not None]
-        _check_expansion(documents)
-        return documents
     except OSError as error:
         raise Refused(f"Cannot read {path}: {error.strerror}") from error
+    if len(content) > max_bytes:
+        raise Refused(f"{path} is larger than the limit of {max_bytes >> 20} MiB")
+    return content
+
+
+def parse_documents(content: bytes, name: str, *, repeats: bool = False) -> list[Document]:
+    """Every document that is not empty. Both parsers find the encoding by themselves.
+
+    With `repeats`, the last of two equal keys wins, as it does for kubectl. Templates often write such keys.
+    """
+    with _explained(name):
+        if name.lower().endswith(".json"):
+            return [Document(json.loads(content, object_pairs_hook=_without_repeats))]
+        loader = _LenientLoader(content) if repeats else _Loader(content)
+        documents = []
+        while loader.check_node() and (node := loader.get_node()):
+            if (built := loader.construct_document(node)) is not None:
+                documents.append(Document(built, node.start_mark.line + 1, _item_lines(node)))
+        _check_expansion([document.content for document in documents], len(content) + _SPARE_VALUES)
+        return documents
+
+
+def read_documents(path: Path, max_bytes: int = MAX_BYTES) -> list[Any]:
+    return [document.content for document in parse_documents(read_bytes(path, max_bytes), str(path))]
+
+
+@contextmanager
+def _explained(name: str) -> Iterator[None]:
+    try:
+        yield
     except (UnicodeError, yaml.reader.ReaderError) as error:
-        raise Refused(f"{path} is not Unicode text: save it as UTF-8") from error
+        raise Refused(f"{name} is not Unicode text: save it as UTF-8") from error
     except (ValueError, yaml.YAMLError, RecursionError) as error:
-        raise Refused(f"{path} cannot be parsed: {_without_source(error)}") from error
+        raise Refused(f"{name} cannot be parsed: {_without_source(error)}") from error
+
+
+def _item_lines(node: yaml.Node) -> tuple[int, ...]:
+    for key, value in node.value if isinstance(node, yaml.MappingNode) else ():
+        if key.value == "items" and isinstance(value, yaml.SequenceNode):
+            return tuple(item.start_mark.line + 1 for item in value.value)
+    return ()
 
 
 def read_mapping(path: Path, what: str, max_bytes: int = MAX_BYTES) -> dict[str, Any]:
@@ -65,25 +119,8 @@ def read_mapping(path: Path, what: str, max_bytes: int = MAX_BYTES) -> dict[str,
     return documents[0]
 
 
-def read_manifests(path: Path) -> list[dict[str, Any]]:
-    """The Kubernetes objects in a file, or in a folder's files."""
-    if path.is_dir():
-        return [item for file in documents_in(path) for item in read_manifests(file)]
-    found: list[Any] = []
-    for document in read_documents(path):
-        listed = isinstance(document, dict) and str(document.get("kind")).endswith("List")
-        found += document.get("items") or [] if listed else [document]
-    for number, item in enumerate(found, 1):
-        typed = isinstance(item, dict) and all(isinstance(item.get(key), str) for key in ("apiVersion", "kind"))
-        if not (typed and isinstance(item.get("metadata"), dict) and item["metadata"].get("name")):
-            raise Refused(f"{path}: object {number} needs an apiVersion, a kind and a metadata.name")
-    if not 0 < len(found) <= MAX_OBJECTS:
-        raise Refused(f"{path} holds {len(found)} objects, and should hold 1 to {MAX_OBJECTS}")
-    return found
-
-
 def documents_in(folder: Path) -> list[Path]:
-    files = [file for file in folder.iterdir() if file.suffix.lower() in (".json", ".yaml", ".yml")]
+    files = [file for file in folder.iterdir() if file.suffix.lower() in SUFFIXES]
     if not (visible := sorted(file for file in files if not file.name.startswith("."))):
         raise Refused(f"{folder} holds no JSON or YAML file")
     return visible
@@ -98,18 +135,19 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return mapping
 
 
-def _check_expansion(documents: list[Any]) -> None:
+def _check_expansion(documents: list[Any], limit: int) -> None:
     pending = list(documents)
-    for _ in range(_MAX_NODES):
+    for _ in range(limit):
         if not pending:
             return
         item = pending.pop()
         pending += item.values() if isinstance(item, dict) else item if isinstance(item, list) else ()
-    raise ValueError(f"it expands to more than {_MAX_NODES} values")
+    raise ValueError(f"it expands to more than {limit} values")
 
 
 def _without_source(error: Exception) -> str:
-    """PyYAML quotes the line, which may hold a secret."""
+    """PyYAML quotes the line, and a value that starts with * or !. Either may hold a secret."""
     if isinstance(error, yaml.MarkedYAMLError) and error.problem_mark:
-        return f"{error.problem}: line {error.problem_mark.line + 1} column {error.problem_mark.column + 1}"
+        problem = re.sub(r"(alias|tag|anchor) ['\"].*", r"\1 (put the value in quotes)", error.problem or "")
+        return f"{problem}: line {error.problem_mark.line + 1} column {error.problem_mark.column + 1}"
     return str(error)

@@ -37,5 +37,10 @@ class Image(NamedTuple):
         tag = match["tag"] or (None if match["digest"] else "latest")
         return cls(registry, full_repository(registry, match["path"]), tag, match["digest"])
 
+    @property
+    def place(self) -> str:
+        """Where it is within its registry."""
+        return self.repository + (f"@{self.digest}" if self.digest else f":{self.tag}")
+
     def __str__(self) -> str:
-        return f"{self.registry}/{self.repository}" + (f"@{self.digest}" if self.digest else f":{self.tag}")
+        return f"{self.registry}/{self.place}"

@@ -5,7 +5,8 @@ import platform
 import subprocess
 from functools import partial
 
-from chaoskube_faults._sandbox.programs import cached, fetch_from_conda_forge, fetch_packages
+from chaoskube_faults._programs import cached, fetch_from_conda_forge
+from chaoskube_faults._sandbox.programs import fetch_packages
 
 
 def run_actionlint(*arguments):
@@ -20,6 +21,8 @@ def run_chromium(profile, *arguments):
     (profile / "fonts.conf").write_text(f"<fontconfig><dir>{folder}/usr/share/fonts</dir></fontconfig>")
     paths = {"LD_LIBRARY_PATH": f"{libraries}:{libraries}/pulseaudio", "FONTCONFIG_FILE": f"{profile}/fonts.conf"}
     flags = ["--disable-gpu", "--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND"]
-    flags += [f"--user-data-dir={profile}/chromium", *["--no-sandbox"] * (os.geteuid() == 0)]
+    flags.append(f"--user-data-dir={profile}/chromium")
+    if os.geteuid() == 0:
+        flags.append("--no-sandbox")
     program = folder / "usr/lib/chromium/chromium-headless-shell"
     return subprocess.check_output([program, *flags, *arguments], env=paths, text=True, stderr=subprocess.DEVNULL)

@@ -1,0 +1,63 @@
+"""Turns what `kubectl get -o yaml` prints back into what someone would have written."""
+
+from .manifest import Manifest, Reading, dig
+
+_SET_BY_THE_SERVER = (
+    *("uid", "resourceVersion", "generation", "selfLink", "managedFields", "ownerReferences", "finalizers"),
+    *("creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds"),
+)
+_STALE_ANNOTATIONS = ("kubectl.kubernetes.io/last-applied", "pv.kubernetes.io/", "volume.kubernetes.io/")
+_STALE_SPEC = {
+    "Service": ("clusterIP", "clusterIPs", "ipFamilies", "ipFamilyPolicy", "healthCheckNodePort"),
+    "PersistentVolumeClaim": ("volumeName",),
+    "Pod": ("nodeName", "priority", "preemptionPolicy", "overhead", "ephemeralContainers"),
+    "Job.batch": ("selector",),
+}
+_KEPT_BY_A_CLUSTER = {
+    *("Node", "Event", "Event.events.k8s.io", "Endpoints", "PersistentVolume", "Lease.coordination.k8s.io"),
+    *("ControllerRevision.apps", "PodMetrics.metrics.k8s.io"),
+}
+
+
+def as_written(reading: Reading) -> Reading:
+    exported = [manifest for manifest in reading.manifests if _is_exported(manifest)]
+    uids = {str(manifest.content["metadata"].get("uid")) for manifest in exported}
+    dropped = {id(manifest) for manifest in exported if _is_made_by_the_cluster(manifest, uids)}
+    for manifest in exported:
+        _forget_the_cluster(manifest)
+    kept = [manifest for manifest in reading.manifests if id(manifest) not in dropped]
+    if dropped:
+        return Reading(kept, [*reading.skipped, f"exported objects that a cluster makes by itself ({len(dropped)})"])
+    return reading
+
+
+def _is_exported(manifest: Manifest) -> bool:
+    return bool(manifest.content["metadata"].keys() & {"uid", "resourceVersion", "managedFields"})
+
+
+def _is_made_by_the_cluster(manifest: Manifest, uids: set[str]) -> bool:
+    owners = manifest.content["metadata"].get("ownerReferences") or ()
+    # An operator does not run where its resource is copied to, so what it made must be copied too.
+    by_built_in = [owner for owner in owners if "." not in str(owner.get("apiVersion"))]
+    return (
+        any(owner.get("uid") in uids for owner in by_built_in)
+        or manifest.kind in _KEPT_BY_A_CLUSTER
+        or manifest.identity == "Service/default/kubernetes"
+        or manifest.title == "configmap/kube-root-ca.crt"
+        or manifest.content.get("type") == "kubernetes.io/service-account-token"
+    )
+
+
+def _forget_the_cluster(manifest: Manifest) -> None:
+    manifest.content.pop("status", None)
+    for key in _SET_BY_THE_SERVER:
+        manifest.content["metadata"].pop(key, None)
+    for key in [key for key in manifest.annotations if str(key).startswith(_STALE_ANNOTATIONS)]:
+        del manifest.annotations[key]
+    for key in _STALE_SPEC.get(manifest.kind, ()):
+        if manifest.spec.get(key) != "None":  # a headless Service stays one
+            manifest.spec.pop(key, None)
+    if manifest.kind == "Job.batch":
+        for holder in (manifest.content, manifest.pod):
+            for label in ("controller-uid", "batch.kubernetes.io/controller-uid"):
+                dig(holder, "metadata", "labels").pop(label, None)

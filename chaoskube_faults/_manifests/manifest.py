@@ -1,0 +1,95 @@
+"""An object, with the place where it is written."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+type Json = dict[str, Any]
+
+_TEMPLATE = ("spec", "template")
+# Where each kind keeps its pods' metadata and spec.
+POD_PATHS = {
+    "Pod": (),
+    "ReplicationController": _TEMPLATE,
+    "Deployment.apps": _TEMPLATE,
+    "ReplicaSet.apps": _TEMPLATE,
+    "StatefulSet.apps": _TEMPLATE,
+    "DaemonSet.apps": _TEMPLATE,
+    "Job.batch": _TEMPLATE,
+    "CronJob.batch": ("spec", "jobTemplate", *_TEMPLATE),
+}
+WEBHOOK_KINDS = (
+    "MutatingWebhookConfiguration.admissionregistration.k8s.io",
+    "ValidatingWebhookConfiguration.admissionregistration.k8s.io",
+)
+
+
+@dataclass(frozen=True)
+class Manifest:
+    content: Json
+    file: str
+    line: int | None = None
+
+    @property
+    def kind(self) -> str:
+        """With its group, such as Job.batch: a custom resource may share a built-in kind's name."""
+        group = self.content["apiVersion"].rpartition("/")[0]
+        return f"{self.content['kind']}.{group}".rstrip(".")
+
+    @property
+    def name(self) -> str:
+        return str(self.content["metadata"]["name"])
+
+    @property
+    def namespace(self) -> str:
+        return str(self.content["metadata"].get("namespace") or "default")
+
+    @property
+    def title(self) -> str:
+        return f"{self.content['kind'].lower()}/{self.name}"
+
+    @property
+    def identity(self) -> str:
+        return f"{self.kind}/{self.namespace}/{self.name}"
+
+    @property
+    def place(self) -> str:
+        return f"{self.file}:{self.line}" if self.line else self.file
+
+    @property
+    def annotations(self) -> dict[str, str]:
+        return self.content["metadata"].get("annotations") or {}
+
+    @property
+    def spec(self) -> Json:
+        return self.content.get("spec") or {}
+
+    @property
+    def pod(self) -> Json:
+        """The pod, or the template of its pods. It is empty for a kind that makes none."""
+        return dig(self.content, *POD_PATHS[self.kind]) if self.kind in POD_PATHS else {}
+
+    @property
+    def containers(self) -> list[Json]:
+        spec = dig(self.pod, "spec")
+        return [*spec.get("initContainers", ()), *spec.get("containers", ())]
+
+
+@dataclass
+class Reading:
+    manifests: list[Manifest] = field(default_factory=list)
+    skipped: list[str] = field(default_factory=list)  # each says what, and why
+
+    def add(self, other: "Reading") -> None:
+        self.manifests += other.manifests
+        self.skipped += other.skipped
+
+
+def dig(mapping: Json, *keys: str) -> Json:
+    for key in keys:
+        mapping = mapping.get(key) or {}
+    return mapping
+
+
+def of_kind(manifests: list[Manifest], *kinds: str) -> Iterator[Manifest]:
+    return (manifest for manifest in manifests if manifest.kind in kinds)
