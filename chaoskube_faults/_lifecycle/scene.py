@@ -8,7 +8,7 @@ from chaoskube_faults._cluster import ApiError, Json, Query, kube, objects, reco
 from chaoskube_faults._cluster.discovery import find_kind
 from chaoskube_faults._cluster.permissions import needs
 from chaoskube_faults._inputs import Refused
-from chaoskube_faults._inputs.documents import read_manifests
+from chaoskube_faults._manifests import read_manifests
 
 from . import FaultError, guards
 from .ending import Ending
