@@ -1,17 +1,39 @@
 """The `sandbox` commands, and the options that describe a sandbox."""
 
+from pathlib import Path
 from typing import Any
 
 import click
 
 from .options import EXISTING, together
 
+# Not checked here: `run --sandbox` parses its command line again inside the sandbox, where a pipe is gone.
+_INPUT = click.Path(allow_dash=True, path_type=Path)
+
 sandbox_options = together(
     click.option("--kubernetes", metavar="VERSION", help="The sandbox's Kubernetes version.  [default: 1.34]"),
-    click.option("--nodes", type=int, help="How many nodes the sandbox has.  [default: 2]"),
+    click.option("--nodes", type=int, help="How many nodes the sandbox has.  [default: 2, or what --apply needs]"),
     click.option("--kubelet", multiple=True, metavar="[NODE:]SETTING=VALUE", help="Such as node-1:maxPods=20."),
     click.option("--load", "archives", multiple=True, type=EXISTING, help="An image archive for the sandbox."),
-    click.option("--apply", "manifests", multiple=True, type=EXISTING, help="Manifests to apply in the sandbox."),
+    click.option(
+        "--apply",
+        "manifests",
+        multiple=True,
+        type=_INPUT,
+        help="Manifests to apply in the sandbox: a file, folder, kustomization, Helm chart, pipe or -.",
+    ),
+    click.option("--values", multiple=True, type=_INPUT, help="A values file for the Helm charts of --apply."),
+    click.option(
+        "--images",
+        type=click.Choice(["loaded", "pull", "stand-in"]),
+        help="Where the images that were not loaded come from.  [default: loaded]",
+    ),
+    click.option(
+        "--wait",
+        type=click.IntRange(0, 86400),
+        metavar="SECONDS",
+        help="The longest wait for the workloads of --apply.  [default: 120]",
+    ),
 )
 _name = click.option("--name", help="Which standing sandbox.  [default: the one in use]")
 

@@ -6,12 +6,14 @@ import shlex
 import shutil
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import click
 
 from chaoskube_faults._inputs import Refused
+from chaoskube_faults._manifests import read_inputs
 from chaoskube_faults._sandbox import SandboxError
 from chaoskube_faults._sandbox.options import Options
 
@@ -24,13 +26,15 @@ def execute(command: Sequence[str], given: dict[str, Any]) -> int:
     options = _options(given)
     from chaoskube_faults._sandbox import keeper
 
-    return keeper.run_command(options, command)
+    return keeper.run_command(options, command, _tell)
 
 
 def rerun_inside(sandbox: bool, **options: Any) -> int | None:
     """Runs this same command inside a new sandbox. The Kubernetes client reads KUBECONFIG once, as it is imported."""
     if not sandbox and any(value not in (None, ()) for value in options.values()):
-        raise Refused("--kubernetes, --nodes, --kubelet, --load and --apply need --sandbox.")
+        raise Refused(
+            "--kubernetes, --nodes, --kubelet, --load, --apply, --values, --images and --wait need --sandbox."
+        )
     if not sandbox or os.environ.pop(_INSIDE, ""):
         return None
     os.environ[_INSIDE] = "1"
@@ -42,7 +46,7 @@ def up(name: str, given: dict[str, Any]) -> int:
     options, folder = _options(given), _folder(name)
     from chaoskube_faults._sandbox import boot, keeper
 
-    if code := keeper.start_standing(options, folder):
+    if code := keeper.start_standing(options, folder, _tell):
         return code
     for key, value in boot.environment_for(folder).items():
         shown = f'{shlex.quote(str(folder / "bin"))}:"$PATH"' if key == "PATH" else shlex.quote(value)
@@ -59,8 +63,10 @@ def down(name: str | None) -> None:
 
     if keeper.ask(folder, {"do": "down"}) is None:
         shutil.rmtree(folder, ignore_errors=True)  # what a killed one left
-        others = ", ".join(sorted(other.parent.name for other in folder.parent.glob("*/control")))
-        click.echo(f"No sandbox named {folder.name} is up." + f" There is: {others}." * bool(others))
+        message = f"No sandbox named {folder.name} is up."
+        if others := sorted(other.parent.name for other in folder.parent.glob("*/control")):
+            message += f" There is: {', '.join(others)}."
+        click.echo(message)
     else:
         click.echo("The sandbox is down.")
 
@@ -83,7 +89,17 @@ def _require_linux() -> None:
 
 def _options(given: dict[str, Any]) -> Options:
     _require_linux()
-    return Options(**{key: value for key, value in given.items() if value is not None})
+    chosen = {key: value for key, value in given.items() if value is not None}
+    paths, values = chosen.pop("manifests"), chosen.pop("values")
+    if not paths and chosen.keys() & {"images", "wait"}:
+        raise Refused("--images and --wait are for the workloads of --apply, and none was given.")
+    options = Options(**chosen)
+    options = replace(options, application=read_inputs(paths, values, options.kubernetes))
+    return options if "nodes" in chosen else options.with_enough_nodes()
+
+
+def _tell(text: str) -> None:
+    say(text, "yellow" if text.startswith("Warning") else "", errors)
 
 
 def _folder(name: str) -> Path:

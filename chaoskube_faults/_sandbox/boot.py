@@ -18,13 +18,14 @@ from chaoskube_faults._certificates import Identity
 from chaoskube_faults._cluster import ApiError, Json, Query, View, kube, objects
 from chaoskube_faults._cluster.pooled import PooledApi
 from chaoskube_faults._inputs.images import STOCK_PROXY_IMAGE, Image
+from chaoskube_faults._programs import cache_folder
 
-from . import SandboxError, control_plane
+from . import SandboxError, control_plane, dns
 from .images import builtin_images
 from .machine import Machine, check_id_mapping, isolated_machine
 from .node import Node, prepare_proxy_mode
 from .options import Options
-from .programs import Programs, cache_folder, fetch_programs
+from .programs import Programs, fetch_programs
 from .provisioner import provisioning
 from .registry import Registry
 from .sockets import relay, serving
@@ -84,7 +85,10 @@ def boot(options: Options, folder: Path) -> Iterator[Sandbox]:
                 node.start_kubelet(kubelet_settings[node.name])
                 node.start_kube_proxy(proxy_mode)
             stack.enter_context(provisioning(api, hub))
+            dns.start(hub)
             _await_nodes(api, hub, nodes)
+            _await_port(hub, dns.PORT, control_plane.ADDRESS)
+            dns.add_service(api)
             api.create(kube.SECRETS, registry.pull_secret)
         except (OSError, ApiError) as error:
             raise SandboxError(f"The sandbox did not start: {error}") from error
@@ -103,6 +107,7 @@ def _fill(registry: Registry, blobs: Path, tags: dict[str, str]) -> None:
         repository, tag = name.split(":")
         served_tag = Image.parse(STOCK_PROXY_IMAGE).tag if tag == "stock" else tag
         registry.add_manifest(repository, digest, json.loads((blobs / digest).read_bytes()), served_tag)
+    registry.mark_as_built_in()
 
 
 def _expose_api(stack: ExitStack, hub: Machine, authority: Identity, token: str) -> PooledApi:
@@ -114,10 +119,10 @@ def _expose_api(stack: ExitStack, hub: Machine, authority: Identity, token: str)
     return PooledApi(address, stack.enter_context(pool), lambda: {"Authorization": f"Bearer {token}"})
 
 
-def _await_port(machine: Machine, port: int) -> None:
+def _await_port(machine: Machine, port: int, address: str = "127.0.0.1") -> None:
     def accepts() -> bool:
         with machine.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", port)) == 0
+            return probe.connect_ex((address, port)) == 0
 
     _poll(f"port {port}", machine, accepts)
 

@@ -14,18 +14,20 @@ import tarfile
 from collections.abc import Iterator, Mapping
 from importlib import metadata
 from pathlib import Path
+from typing import NamedTuple
 
 from packaging.requirements import Requirement
 from rich.console import Console
 
 from chaoskube_faults._cluster import Json
+from chaoskube_faults._programs import cached
 
-from .programs import Programs, cached
+from .programs import Programs
 
 OCI = "application/vnd.oci.image"
 _RECIPE = 1  # raise it when an image's content changes
 _TOO_BIG_TO_GZIP = 32 << 20  # unpacking it on every node would cost more than the copy
-_ARCHITECTURE = {"x86_64": "amd64", "aarch64": "arm64"}.get(platform.machine(), platform.machine())
+ARCHITECTURE = {"x86_64": "amd64", "aarch64": "arm64"}.get(platform.machine(), platform.machine())
 _UNTIL_SIGTERM = "trap 'exit 0' TERM; {} & wait"
 _UNUSED_STANDARD_LIBRARY = {"site-packages", "dist-packages", "test", "idlelib", "tkinter", "ensurepip", "lib2to3"}
 
@@ -42,29 +44,43 @@ def manifest_of(config: Json, layers: list[Json]) -> bytes:
     return json.dumps(manifest).encode()
 
 
+class Layer(NamedTuple):
+    descriptor: Json
+    diff_id: str
+
+
 def build_image(folder: Path, command: list[str], layers: list[Files], environment: tuple[str, ...] = ()) -> str:
     """Write an image's blobs into `folder`, each named by its digest, and return its manifest's."""
+    settings = {"Env": ["PATH=/usr/local/bin:/bin", *environment], "Cmd": command}
+    return assemble_image(folder, [store_layer(folder, files) for files in layers], settings)
 
-    def store(kind: str, content: bytes) -> Json:
-        digest = digest_of(content)
-        (folder / digest).write_bytes(content)
-        return {"mediaType": f"{OCI}.{kind}", "digest": digest, "size": len(content)}
 
-    tars = [_tar(files) for files in layers]
-    stored = [
-        store("layer.v1.tar+gzip", gzip.compress(tar, mtime=0))
-        if len(tar) < _TOO_BIG_TO_GZIP
-        else store("layer.v1.tar", tar)
-        for tar in tars
-    ]
-    config = {
-        "architecture": _ARCHITECTURE,
-        "os": "linux",
-        "rootfs": {"type": "layers", "diff_ids": [digest_of(tar) for tar in tars]},
-        "config": {"Env": ["PATH=/usr/local/bin:/bin", *environment], "Cmd": command},
-    }
-    manifest = manifest_of(store("config.v1+json", json.dumps(config).encode()), stored)
-    return str(store("manifest.v1+json", manifest)["digest"])
+def store_layer(folder: Path, files: Files) -> Layer:
+    tar = _tar(files)
+    if len(tar) < _TOO_BIG_TO_GZIP:
+        return Layer(_store(folder, "layer.v1.tar+gzip", gzip.compress(tar, mtime=0)), digest_of(tar))
+    return Layer(_store(folder, "layer.v1.tar", tar), digest_of(tar))
+
+
+def assemble_image(folder: Path, layers: list[Layer], settings: Json) -> str:
+    rootfs = {"type": "layers", "diff_ids": [layer.diff_id for layer in layers]}
+    config = {"architecture": ARCHITECTURE, "os": "linux", "rootfs": rootfs, "config": settings}
+    stored = _store(folder, "config.v1+json", json.dumps(config).encode())
+    manifest = manifest_of(stored, [layer.descriptor for layer in layers])
+    return str(_store(folder, "manifest.v1+json", manifest)["digest"])
+
+
+def _store(folder: Path, kind: str, content: bytes) -> Json:
+    digest = digest_of(content)
+    (folder / digest).write_bytes(content)
+    return {"mediaType": f"{OCI}.{kind}", "digest": digest, "size": len(content)}
+
+
+def libraries_of(binaries: list[Path], environment: Mapping[str, str] | None = None) -> dict[str, Path]:
+    """Each shared library by its name, and the loader by its path."""
+    linked = subprocess.run(["ldd", *binaries], env=environment, capture_output=True, text=True, check=False).stdout
+    libraries = {name: Path(path) for name, path in re.findall(r"\t([^/\s]+) => (/\S+)", linked)}
+    return libraries | {loader: Path(loader) for loader in re.findall(r"\t(/\S+)", linked)}
 
 
 def _tar(files: Files) -> bytes:
@@ -135,9 +151,7 @@ def _mitmproxy_layer() -> Files:
                 if ".." not in entry.parts and file.is_file():
                     copies[f"opt/site/{entry.parent}/{file.relative_to(source.parent)}"] = file
     binaries = [file for name, file in copies.items() if name.endswith((".so", "bin/python3"))]
-    linked = subprocess.run(["ldd", *binaries], capture_output=True, text=True, check=False).stdout
-    copies |= {f"usr/local/lib/{name}": Path(path) for name, path in re.findall(r"\t([^/\s]+) => (/\S+)", linked)}
-    copies |= {loader: Path(loader) for loader in re.findall(r"\t(/\S+)", linked)}
+    copies |= {str(Path("usr/local/lib", name)): file for name, file in libraries_of(binaries).items()}
     mitmdump = b"#!/usr/local/bin/python3\nfrom mitmproxy.tools.main import mitmdump\nmitmdump()\n"
     return {**copies, "usr/local/bin/mitmdump": mitmdump}
 

@@ -18,7 +18,8 @@ from typing import NoReturn
 from chaoskube_faults._cluster import Json
 from chaoskube_faults._inputs import Refused
 
-from .applying import apply
+from .application.deploying import deploy
+from .application.notes import Tell
 from .archives import load_archive
 from .boot import Sandbox, boot, environment_for
 from .options import Options
@@ -41,7 +42,7 @@ def ask(folder: Path, request: Json) -> Json | None:
     return answer
 
 
-def run_command(options: Options, command: Sequence[str]) -> int:
+def run_command(options: Options, command: Sequence[str], tell: Tell) -> int:
     """Run `command` against a new sandbox. The keeper is a child, so that it can tidy up after our `kill -9`."""
     parent = os.getpid()
     if keeper := os.fork():
@@ -49,10 +50,10 @@ def run_command(options: Options, command: Sequence[str]) -> int:
         for number in _STOP_SIGNALS:
             signal.signal(number, lambda received, _: os.kill(keeper, received))
         return _exit_code(os.waitstatus_to_exitcode(os.waitpid(keeper, 0)[1]))
-    return _finish(partial(_keep_for_command, parent, options, command))
+    return _finish(partial(_keep_for_command, parent, options, command, tell))
 
 
-def start_standing(options: Options, folder: Path) -> int:
+def start_standing(options: Options, folder: Path, tell: Tell) -> int:
     """Start a sandbox that outlives us. Returns an exit code once it is up, or has failed."""
     if ask(folder, {"do": "nothing"}) is not None:
         raise Refused(f"A sandbox named {folder.name} is already up: end it with `sandbox down`, or use --name.")
@@ -64,7 +65,7 @@ def start_standing(options: Options, folder: Path) -> int:
         return 0 if os.read(reader, 1) else _exit_code(os.waitstatus_to_exitcode(os.waitpid(keeper, 0)[1]))
 
     def keep() -> int:
-        with _kept(options, folder):
+        with _kept(options, folder, tell):
             os.setsid()
             for descriptor in (0, 1, 2):
                 os.dup2(os.open(os.devnull, os.O_RDWR), descriptor)
@@ -99,12 +100,12 @@ def _stop(number: int, _: object) -> NoReturn:
 
 
 @contextmanager
-def _kept(options: Options, folder: Path) -> Iterator[None]:
+def _kept(options: Options, folder: Path, tell: Tell) -> Iterator[None]:
     try:
         with boot(options, folder) as sandbox, taking_requests(sandbox):
             for archive in options.archives:
-                print(f"Loaded {', '.join(load_archive(sandbox.registry, archive))}", file=sys.stderr)
-            apply(sandbox.api, options.objects())
+                tell(f"Loaded {', '.join(load_archive(sandbox.registry, archive))}")
+            deploy(sandbox, options, tell)
             yield
     finally:
         shutil.rmtree(folder, ignore_errors=True)
@@ -144,7 +145,7 @@ def _control_address(folder: Path) -> Iterator[str]:
         os.close(descriptor)
 
 
-def _keep_for_command(parent: int, options: Options, command: Sequence[str]) -> int:
+def _keep_for_command(parent: int, options: Options, command: Sequence[str], tell: Tell) -> int:
     libc = ctypes.CDLL(None)
     libc.prctl(_PR_SET_CHILD_SUBREAPER, 1)
     libc.prctl(_PR_SET_PDEATHSIG, _ORPHANED)
@@ -152,7 +153,7 @@ def _keep_for_command(parent: int, options: Options, command: Sequence[str]) -> 
         return 1
     folder = Path(tempfile.mkdtemp(prefix="chaoskube-sandbox-"))
     try:
-        with _kept(options, folder):
+        with _kept(options, folder, tell):
             try:
                 process = subprocess.Popen(command, env=os.environ | environment_for(folder))
             except OSError as error:

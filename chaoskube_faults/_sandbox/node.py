@@ -4,8 +4,9 @@ import json
 import uuid
 
 from chaoskube_faults._cluster import Json
+from chaoskube_faults._inputs.images import Image
 
-from . import control_plane, registry
+from . import control_plane, dns, registry
 from .machine import Machine
 from .programs import LINKS, Programs, inside
 
@@ -18,7 +19,8 @@ _KUBELET = {
     "containerRuntimeEndpoint": "unix:///run/containerd/containerd.sock",
     "authentication": {"x509": {"clientCAFile": control_plane.AUTHORITY}, "webhook": {"enabled": False}},
     "authorization": {"mode": "AlwaysAllow"},
-    "clusterDNS": ["127.0.0.1"],  # there is no DNS server, and this makes a look-up fail at once
+    "clusterDNS": [control_plane.ADDRESS],  # not the Service's address, so that no fault on Services takes names away
+    "clusterDomain": dns.DOMAIN,
     "cgroupsPerQOS": False,
     "enforceNodeAllocatable": [],
     "failSwapOn": False,
@@ -79,12 +81,16 @@ class Node:
             disable_cgroup = true
             disable_apparmor = true
             disable_hugetlb_controller = true
+            enable_unprivileged_ports = true
             restrict_oom_score_adj = true
             cni = {{bin_dir = "{inside(programs.packages)}/usr/lib/cni"}}
             registry = {{config_path = "{_CONFIG_PATH}"}}
             """,
         )
         self.machine.start("containerd")
+
+    def pull(self, image: Image) -> None:
+        self.machine.run("ctr", "--namespace=k8s.io", "images", "pull", f"--hosts-dir={_CONFIG_PATH}", str(image))
 
     def start_kubelet(self, kubelet_settings: Json) -> None:
         self.machine.write("/etc/node/kubelet.json", json.dumps(_KUBELET | kubelet_settings))

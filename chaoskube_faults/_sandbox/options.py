@@ -1,16 +1,22 @@
 """What a user may choose about a sandbox. Importable on any platform."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Self
 
 import yaml
 
 from chaoskube_faults._cluster import Json
 from chaoskube_faults._inputs import Refused
-from chaoskube_faults._inputs.documents import read_manifests
+from chaoskube_faults._manifests import Reading
+
+from .application import room
 
 MAX_NODES = 10
+_USUAL_NODES = 2
+_USUAL_MAX_PODS = 110
+_SLOTS_FOR_FAULTS = 4
 # The shipped experiments need one node with each of these. node-1 and any further node keep the kubelet's defaults.
 _PRESETS: dict[str, Json] = {"node-2": {"serializeImagePulls": False, "maxPods": 16}}
 
@@ -18,10 +24,12 @@ _PRESETS: dict[str, Json] = {"node-2": {"serializeImagePulls": False, "maxPods":
 @dataclass(frozen=True)
 class Options:
     kubernetes: str = "1.34"
-    nodes: int = 2
+    nodes: int = _USUAL_NODES
     kubelet: tuple[str, ...] = ()  # [NODE:]SETTING=VALUE
     archives: tuple[Path, ...] = ()
-    manifests: tuple[Path, ...] = ()
+    application: Reading = field(default_factory=Reading)
+    images: str = "loaded"  # or "pull" or "stand-in": where the images that were not loaded come from
+    wait: float = 120  # the most seconds to wait for the application
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"1\.\d+(\.\d+)?", self.kubernetes) or self.minor_version < 30:
@@ -29,18 +37,39 @@ class Options:
         if not 1 <= self.nodes <= MAX_NODES:
             raise Refused(f"--nodes {self.nodes}: a sandbox has 1 to {MAX_NODES} nodes")
         self.kubelet_settings()
-        self.objects()
 
     @property
     def minor_version(self) -> int:
         return int(self.kubernetes.split(".")[1])
 
-    def objects(self) -> list[Json]:
-        return [item for path in self.manifests for item in read_manifests(path)]
+    def with_enough_nodes(self) -> Self:
+        wanted = min(room.nodes_wanted(self.application.manifests), MAX_NODES)
+        return replace(self, nodes=max(self.nodes, wanted))
+
+    def room_made(self) -> list[str]:
+        made = (
+            [f"{self.nodes} nodes"]
+            if _USUAL_NODES < self.nodes <= room.nodes_wanted(self.application.manifests)
+            else []
+        )
+        return made + [f"more pod slots on {name}" for name in self._names() if self._room_on(name)]
+
+    def _names(self) -> list[str]:
+        return [f"node-{number}" for number in range(1, self.nodes + 1)]
+
+    def _room_on(self, node: str) -> Json:
+        """An application that would crowd a node gets its slots on top, and may pull all its images at once."""
+        usual, wanted = (
+            _PRESETS.get(node, {}).get("maxPods", _USUAL_MAX_PODS),
+            room.slots_wanted(self.application.manifests),
+        )
+        if wanted <= usual - _SLOTS_FOR_FAULTS:
+            return {}
+        return {"maxPods": min(usual + wanted, room.MOST_PODS), "registryPullQPS": 0}
 
     def kubelet_settings(self) -> dict[str, Json]:
-        names = [f"node-{number}" for number in range(1, self.nodes + 1)]
-        settings = {name: dict(_PRESETS.get(name, {})) for name in names}
+        names = self._names()
+        settings = {name: _PRESETS.get(name, {}) | self._room_on(name) for name in names}
         for text in self.kubelet:
             if not (match := re.fullmatch(r"(?:([\w-]+):)?(\w+)=(.+)", text.strip())):
                 raise Refused(f"--kubelet {text}: give [NODE:]SETTING=VALUE, such as node-1:maxPods=20")

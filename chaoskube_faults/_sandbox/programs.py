@@ -1,13 +1,9 @@
 """Fetches the cluster's programs once, from conda-forge and the distribution's packages, without installing any."""
 
-import asyncio
-import fcntl
-import os
 import platform
 import re
 import shutil
 import subprocess
-import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -15,6 +11,8 @@ from pathlib import Path
 
 from rich.console import Console
 from rich.progress import track
+
+from chaoskube_faults._programs import cache_folder, cached, fetch_from_conda_forge
 
 from . import SandboxError, agent
 
@@ -32,27 +30,6 @@ LINKS = "/opt/bin"  # in the sandbox, for names that a package's installation wo
 _console = Console(stderr=True)
 
 
-def cache_folder() -> Path:
-    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute() / "chaoskube-faults"
-    folder.mkdir(parents=True, exist_ok=True)
-    folder.chmod(0o755)  # the sandbox reads it under other ids
-    return folder
-
-
-def cached(name: str, build: Callable[[Path], None]) -> Path:
-    """The cache's folder `name`, built first unless an earlier build finished."""
-    folder = cache_folder() / name
-    with (folder.parent / f"{name}.lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if not (folder / ".complete").exists():
-            shutil.rmtree(folder, ignore_errors=True)
-            folder.mkdir()
-            build(folder)
-            subprocess.run(["chmod", "-R", "a+rX", folder], check=True)
-            (folder / ".complete").touch()
-    return folder
-
-
 def inside(path: Path) -> str:
     """Where the sandbox sees a file of the cache."""
     return f"{agent.CACHE}/{path.relative_to(cache_folder())}"
@@ -62,6 +39,7 @@ def inside(path: Path) -> str:
 class Programs:
     kubernetes: Path
     packages: Path
+    dns: Path
 
     @property
     def kubectl(self) -> Path:
@@ -76,7 +54,7 @@ class Programs:
         roots = [inside(self.packages), f"{inside(self.packages)}/usr"]
         folders = [f"{root}/{folder}" for root in [*roots, "/usr", ""] for folder in ("bin", "sbin")]
         return {
-            "PATH": ":".join([f"{inside(self.kubernetes)}/bin", LINKS, *folders]),
+            "PATH": ":".join([f"{inside(self.kubernetes)}/bin", f"{inside(self.dns)}/bin", LINKS, *folders]),
             "LD_LIBRARY_PATH": ":".join(f"{root}/lib/{platform.machine()}-linux-gnu" for root in roots),
             "XTABLES_LIBDIR": f"{inside(self.packages)}/usr/lib/{platform.machine()}-linux-gnu/xtables",
             "HOME": "/run",
@@ -90,32 +68,12 @@ def fetch_programs(version: str) -> Programs:
     return Programs(
         cached(f"kubernetes-{version}", partial(fetch_from_conda_forge, _kubernetes_specs(version))),
         cached(f"packages-{system['ID']}-{system.get('VERSION_ID', '')}", partial(fetch_packages, _PACKAGES)),
+        cached("coredns", partial(fetch_from_conda_forge, ["coredns"])),
     )
 
 
 def _kubernetes_specs(version: str) -> list[str]:
     return [f"kubernetes-server {version}.*", f"kubernetes-client {version}.*", "etcd"]
-
-
-def fetch_from_conda_forge(specs: list[str], folder: Path) -> None:
-    import rattler  # slow to import, and needed only once
-
-    async def install() -> None:
-        downloads = folder / "downloads"
-        records = await rattler.solve(
-            ["conda-forge"],
-            specs,
-            gateway=rattler.Gateway(cache_dir=downloads / "index"),
-            virtual_packages=rattler.VirtualPackage.detect(),
-        )
-        await rattler.install(records, folder, cache_dir=downloads, show_progress=sys.stderr.isatty())
-        shutil.rmtree(downloads)
-
-    _console.print(f"Fetching {', '.join(specs)} from conda-forge (once)", highlight=False, soft_wrap=True)
-    try:
-        asyncio.run(install())
-    except Exception as error:  # rattler's errors share no base class
-        raise SandboxError(f"Could not fetch {specs[0]} from conda-forge: {error}") from error
 
 
 def fetch_packages(packages: list[str], folder: Path) -> None:

@@ -11,6 +11,7 @@ from typing import IO
 
 from chaoskube_faults._certificates import Identity
 from chaoskube_faults._cluster import Json
+from chaoskube_faults._inputs.images import STOCK_PROXY_IMAGE, Image
 
 from .machine import Machine
 from .programs import inside
@@ -27,6 +28,8 @@ _STORE = f"{_ROOT}/docker/registry/v2"
 class Registry:
     def __init__(self, machine: Machine, authority: Identity) -> None:
         self._machine = machine
+        self._built_in: set[str] = set()
+        self._places: set[str] = set()
         self._identity = authority.issue(HOST, TOKEN_HOST)
         tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         with tempfile.NamedTemporaryFile("w") as file:  # ssl reads keys from files only
@@ -60,6 +63,15 @@ class Registry:
             "stringData": {".dockerconfigjson": json.dumps({"auths": {HOST: login}})},
         }
 
+    def has(self, image: Image) -> bool:
+        """It answers for every registry, so a host matters only in that another's `web:1` is not the built-in one."""
+        may_be_built_in = image.registry == HOST or image.repository == Image.parse(STOCK_PROXY_IMAGE).repository
+        return image.place in self._places or (may_be_built_in and image.place in self._built_in)
+
+    def mark_as_built_in(self) -> None:
+        """All that it holds so far."""
+        self._built_in, self._places = self._places, set()
+
     def add_cached_blob(self, file: Path) -> None:
         self._machine.link(_blob_path(file.name), inside(file))
 
@@ -78,7 +90,9 @@ class Registry:
         blobs = [blob["digest"] for blob in [manifest.get("config"), *manifest.get("layers", ())] if blob]
         links = {f"_layers/{blob.replace(':', '/')}": blob for blob in blobs}
         links[f"_manifests/revisions/{digest.replace(':', '/')}"] = digest
+        self._places.add(f"{repository}@{digest}")
         if tag:
+            self._places.add(f"{repository}:{tag}")
             links[f"_manifests/tags/{tag}/current"] = digest
         for folder, target in links.items():
             self._machine.write(f"{_STORE}/repositories/{repository}/{folder}/link", target)

@@ -55,10 +55,11 @@ class _Handler(BaseHTTPRequestHandler):
         self._answer(form.get("scope", []), form.get("password", [""])[0], self.server.password)
 
     def _answer(self, scopes: list[str], offered: str | None, expected: str) -> None:
-        if offered and offered != expected:
+        # A pod may offer its login for the real registry that this one answers for.
+        if offered and offered != expected and any("repository:private/" in scope for scope in scopes):
             self.send_error(401)
             return
-        token = self.server.token(scopes, signed_in=bool(offered))
+        token = self.server.token(scopes, signed_in=offered == expected)
         body = json.dumps({"token": token, "access_token": token, "expires_in": _LIFETIME}).encode()
         self.send_response(200)
         self.send_header("Content-Type", "application/json")

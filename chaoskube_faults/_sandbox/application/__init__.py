@@ -1,0 +1,1 @@
+"""Runs a user's application in a new sandbox, and supplies what its manifests assume of their cluster."""

@@ -1,0 +1,70 @@
+"""Finds the images that the sandbox lacks, and provides them in the way that the user chose."""
+
+from contextlib import suppress
+
+from chaoskube_faults._certificates import Identity
+from chaoskube_faults._inputs.images import STOCK_PROXY_IMAGE, Image
+from chaoskube_faults._manifests.manifest import Manifest
+
+from ..boot import Sandbox
+from ..pulling import pull
+from ..stand_ins import building, rewriting
+from .notes import Notes, Tell, group
+
+
+def missing_images(sandbox: Sandbox, manifests: list[Manifest]) -> dict[str, Image]:
+    """By their names as written."""
+    missing = {}
+    for container in (container for manifest in manifests for container in manifest.containers):
+        with suppress(ValueError):  # the kubelet will call it an InvalidImageName
+            if not sandbox.registry.has(image := Image.parse(container["image"])):
+                missing[container["image"]] = image
+    return missing
+
+
+def provide(sandbox: Sandbox, manifests: list[Manifest], source: str, notes: Notes, tell: Tell) -> set[str]:
+    """Returns the images that are still missing."""
+    missing = missing_images(sandbox, manifests)
+    if missing and source == "pull":
+        pull(sandbox.registry, list(dict.fromkeys(missing.values())))
+        missing = {}
+    elif source == "stand-in":
+        proxy = Image.parse(STOCK_PROXY_IMAGE).repository
+        if replaced := {name: image for name, image in missing.items() if image.repository != proxy}:
+            _stand_in(sandbox, manifests, replaced, notes)
+            tell(_listed("Stand-ins run for these images, so their start-up and shutdown are not tested:", replaced))
+        missing = {name: image for name, image in missing.items() if name not in replaced}
+    if missing:
+        tell(
+            _listed("Warning: the sandbox lacks these images, so their pods cannot start:", missing)
+            + "\nGive each with --load (a `docker save` or OCI archive), copy them from their registries with "
+            "--images pull, or run without them with --images stand-in."
+        )
+    _preload(sandbox, manifests, set(missing))
+    return set(missing)
+
+
+def _stand_in(sandbox: Sandbox, manifests: list[Manifest], images: dict[str, Image], notes: Notes) -> None:
+    authority = Identity.authority("stand-ins")
+    identity = authority.issue("stand-in", *filter(str.isascii, rewriting.service_hosts(manifests)))
+    # The registry ignores hosts, so two names may be one image to it.
+    distinct = {image.place: image for image in images.values()}
+    digests = building.publish(sandbox.registry, sandbox.programs, list(distinct.values()), identity.pem)
+    rewriting.stand_in(manifests, {name: digests[distinct[image.place]] for name, image in images.items()})
+    trusted = rewriting.trust_webhooks(manifests, authority.certificate_pem)
+    notes.changed += group("webhooks allow everything, as stand-ins answer for", trusted)
+
+
+def _preload(sandbox: Sandbox, manifests: list[Manifest], missing: set[str]) -> None:
+    """With imagePullPolicy: Never, a pod expects its image on the node."""
+    containers = (container for manifest in manifests for container in manifest.containers)
+    for name in {
+        container["image"] for container in containers if container.get("imagePullPolicy") == "Never"
+    } - missing:
+        for node in sandbox.nodes:
+            with suppress(ValueError, OSError):  # the wait names the pod that lacks it
+                node.pull(Image.parse(name))
+
+
+def _listed(heading: str, images: dict[str, Image]) -> str:
+    return "\n  ".join([heading, *sorted(images)])

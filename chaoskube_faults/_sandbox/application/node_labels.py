@@ -1,0 +1,58 @@
+"""Chooses labels for the nodes, so that each workload finds as many nodes as the others' wishes allow."""
+
+from collections.abc import Mapping
+
+from chaoskube_faults._cluster import Json
+from chaoskube_faults._inputs.selectors import LabelSelector, Term
+from chaoskube_faults._manifests.manifest import Manifest, dig
+
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+# Faults refuse nodes of the control plane.
+_NEVER_SUPPLIED = {"node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master"}
+
+type Labels = dict[str, str]
+
+
+def choose_labels(manifests: list[Manifest], nodes: Mapping[str, Labels]) -> dict[str, Labels]:
+    """Each node's labels: those that it has, and more."""
+    specs = [manifest.pod["spec"] for manifest in manifests if manifest.pod]
+    wishes = list(dict.fromkeys(_alternatives(spec) for spec in specs))
+    labels = {name: dict(own) for name, own in nodes.items()}
+    granted: dict[str, list[LabelSelector]] = {name: [] for name in nodes}
+
+    def grant_one_more(alternatives: tuple[LabelSelector, ...]) -> None:
+        for name in labels:
+            for selector in alternatives if set(alternatives).isdisjoint(granted[name]) else ():
+                wider = selector.example() | labels[name]
+                if all(s.matches(wider) for s in [selector, *granted[name]]) and not wider.keys() & _NEVER_SUPPLIED:
+                    labels[name] = wider
+                    granted[name].append(selector)
+                    return
+
+    for _ in nodes:  # in rounds, so that each wish has one node before any has two
+        for alternatives in wishes:
+            grant_one_more(alternatives)
+    for key in sorted({key for spec in specs for key in _topology_keys(spec)}):
+        for name in labels:
+            labels[name].setdefault(key, name)  # each node is a zone of its own
+    return labels
+
+
+def _alternatives(spec: Json) -> tuple[LabelSelector, ...]:
+    """A node must match one of them."""
+    fixed = tuple(Term(str(key), "In", (value,)) for key, value in dig(spec, "nodeSelector").items())
+    terms = dig(spec, "affinity", "nodeAffinity", REQUIRED).get("nodeSelectorTerms") or [{}]
+    return tuple(LabelSelector(fixed + tuple(map(_term, term.get("matchExpressions", ())))) for term in terms)
+
+
+def _term(expression: Json) -> Term:
+    key, operator, values = expression["key"], expression["operator"], tuple(expression.get("values", ()))
+    if operator in ("Gt", "Lt") and values and values[0].isdecimal():
+        return Term(key, "In", (str(int(values[0]) + (1 if operator == "Gt" else -1)),))
+    return Term(key, operator, values)
+
+
+def _topology_keys(spec: Json) -> list[str]:
+    affinities = (dig(spec, "affinity", kind).get(REQUIRED, ()) for kind in ("podAffinity", "podAntiAffinity"))
+    terms = [*spec.get("topologySpreadConstraints", ()), *(term for terms in affinities for term in terms)]
+    return [term["topologyKey"] for term in terms]

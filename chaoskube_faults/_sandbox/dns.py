@@ -1,0 +1,42 @@
+"""CoreDNS. It runs beside the control plane and not as a pod, so that no drain or fault takes it away."""
+
+from chaoskube_faults._cluster import Api, Resource, kube
+
+from .control_plane import ADDRESS, KUBECONFIG
+from .machine import Machine
+
+DOMAIN = "cluster.local"
+PORT = 53
+_SERVICE_ADDRESS = "10.96.0.10"
+_SLICES = Resource("discovery.k8s.io/v1", "endpointslices", "EndpointSlice")
+_COREFILE = f"""
+{DOMAIN} in-addr.arpa {{
+    bind {ADDRESS}
+    errors
+    kubernetes {{
+        kubeconfig {KUBECONFIG} sandbox
+        pods insecure
+    }}
+}}
+. {{
+    bind {ADDRESS}
+    template ANY ANY {{
+        rcode NXDOMAIN
+    }}
+}}
+"""
+
+
+def start(hub: Machine) -> None:
+    hub.write("/etc/sandbox/Corefile", _COREFILE)
+    hub.start("coredns", conf="/etc/sandbox/Corefile")
+
+
+def add_service(api: Api) -> None:
+    """Proxies such as nginx are often told to ask kube-dns by its name."""
+    ports = [{"name": "dns", "port": PORT, "protocol": "UDP"}, {"name": "dns-tcp", "port": PORT, "protocol": "TCP"}]
+    labels = {"k8s-app": "kube-dns", "kubernetes.io/service-name": "kube-dns"}
+    metadata = {"name": "kube-dns", "namespace": "kube-system", "labels": labels}
+    api.create(kube.SERVICES, {"metadata": metadata, "spec": {"clusterIP": _SERVICE_ADDRESS, "ports": ports}})
+    endpoints = [{"addresses": [ADDRESS], "conditions": {"ready": True}}]
+    api.create(_SLICES, {"metadata": metadata, "addressType": "IPv4", "endpoints": endpoints, "ports": ports})

@@ -1,0 +1,110 @@
+"""The stand-in itself: `stand-in PORT...` answers HTTP, HTTPS and gRPC health checks on each port, until SIGTERM.
+
+It runs in a pod with only the modules that it imports here, under any user, and writes no file.
+"""
+
+import json
+import os
+import signal
+import socket
+import ssl
+import sys
+import threading
+from contextlib import suppress
+from functools import cache
+from http.server import BaseHTTPRequestHandler
+
+IDENTITY = "/.stand-in/identity.pem"
+_TLS_HANDSHAKE, _HTTP2_PREFACE = b"\x16", b"PRI"
+_SERVING = b"\x00\x00\x00\x00\x02\x08\x01"  # one gRPC message: HealthCheckResponse{status: SERVING}
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def _answer(self) -> None:
+        body = _reply_to(self.rfile.read(int(self.headers.get("Content-Length", 0))))
+        self.send_response(200)
+        self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Length", str(len(body)))
+        if "Transfer-Encoding" in self.headers:  # its body was not read
+            self.send_header("Connection", "close")
+        self.end_headers()
+        if self.command != "HEAD":
+            self.wfile.write(body)
+
+    do_GET = do_HEAD = do_POST = do_PUT = do_PATCH = do_DELETE = do_OPTIONS = _answer
+
+    def log_message(self, *_: object) -> None:
+        pass
+
+
+def _reply_to(body: bytes) -> bytes:
+    """As an admission webhook, it allows everything and changes nothing."""
+    with suppress(ValueError, KeyError, TypeError):
+        review = json.loads(body)
+        response = {"uid": review["request"]["uid"], "allowed": True}
+        return json.dumps({"apiVersion": review["apiVersion"], "kind": review["kind"], "response": response}).encode()
+    return b'{"stand-in": true}\n'
+
+
+def _serve_grpc(peer: socket.socket) -> None:
+    from h2 import config, connection, events  # slow to import, and few pods need it
+
+    session = connection.H2Connection(config.H2Configuration(client_side=False))
+    session.initiate_connection()
+    while data := peer.recv(1 << 16):
+        for event in session.receive_data(data):
+            if isinstance(event, events.DataReceived):
+                session.acknowledge_received_data(event.flow_controlled_length, event.stream_id)
+            elif isinstance(event, events.StreamEnded):
+                session.send_headers(event.stream_id, [(":status", "200"), ("content-type", "application/grpc")])
+                session.send_data(event.stream_id, _SERVING)
+                session.send_headers(event.stream_id, [("grpc-status", "0")], end_stream=True)
+        peer.sendall(session.data_to_send())
+
+
+@cache
+def _tls() -> ssl.SSLContext:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(IDENTITY)
+    return context
+
+
+def _serve(peer: socket.socket) -> None:
+    """The first bytes tell the protocol, so a port needs no setting."""
+    with suppress(OSError, ValueError), peer:
+        opening = peer.recv(len(_HTTP2_PREFACE), socket.MSG_PEEK)
+        if opening == _HTTP2_PREFACE:
+            _serve_grpc(peer)
+        elif opening.startswith(_TLS_HANDSHAKE):
+            with _tls().wrap_socket(peer, server_side=True) as secured:
+                _Handler(secured, ("", 0), None)  # type: ignore[arg-type]
+        elif opening:
+            _Handler(peer, ("", 0), None)  # type: ignore[arg-type]
+
+
+def _accept(listener: socket.socket) -> None:
+    while True:
+        with suppress(ConnectionError):
+            threading.Thread(target=_serve, args=(listener.accept()[0],), daemon=True).start()
+
+
+def main(ports: list[int]) -> None:
+    stops = {signal.SIGTERM, signal.SIGINT, signal.SIGQUIT}
+    signal.pthread_sigmask(signal.SIG_BLOCK, stops)
+    for port in ports:
+        try:
+            listener = socket.create_server(("", port), backlog=512)
+        except OSError as error:
+            print(f"Cannot listen on {port}: {error}", flush=True)
+        else:
+            threading.Thread(target=_accept, args=(listener,), daemon=True).start()
+    print(f"A stand-in for this image, with the ports {ports}", flush=True)
+    signal.sigwait(stops)
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    main([int(port) for port in sys.argv[1:]])
