@@ -1,7 +1,10 @@
-"""How soon the command answers, and how soon a cached sandbox runs a pod."""
+"""How soon the command answers, and how soon a cached sandbox runs a pod or an application."""
 
+import json
 import statistics
+import tempfile
 from functools import partial
+from pathlib import Path
 
 from support.commands import cli, read_until, start
 
@@ -17,6 +20,21 @@ def _until_a_pod_is_ready():
         return timed(read_until, process, "condition met")
 
 
+def _until_stand_ins_are_ready(deployments, replicas):
+    def deployment(name):
+        probe = {"httpGet": {"port": 8080}, "periodSeconds": 1}
+        container = {"name": "main", "image": f"images.example.test/{name}:1", "readinessProbe": probe}
+        template = {"metadata": {"labels": {"app": name}}, "spec": {"containers": [container]}}
+        spec = {"replicas": replicas, "selector": {"matchLabels": {"app": name}}, "template": template}
+        return {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": name}, "spec": spec}
+
+    with tempfile.TemporaryDirectory() as folder:
+        items = [deployment(f"app-{number}") for number in range(deployments)]
+        Path(folder, "fleet.json").write_text(json.dumps({"kind": "List", "items": items}))
+        with start("sandbox", "exec", "--images", "stand-in", "--apply", folder, "true") as process:
+            return timed(read_until, process, "All workloads are Ready")
+
+
 def measure():
     def median(flag, program):
         return statistics.median(timed(partial(cli, flag, program=program)) for _ in range(9))
@@ -29,3 +47,5 @@ def measure():
     baseline = f"a bare script: {_BARE_SCRIPT_SECONDS} s"
     measured = f"{ready:.1f} s, {ready / _BARE_SCRIPT_SECONDS:.2f} times"
     yield Row("Sandbox until a pod is Ready", baseline, measured, "1.5 times", ready <= 1.5 * _BARE_SCRIPT_SECONDS)
+    fleet = _until_stand_ins_are_ready(30, 2)
+    yield Row("Sandbox until 60 stand-ins are Ready", f"one pod: {ready:.1f} s", f"{fleet:.1f} s", "60 s", fleet <= 60)

@@ -13,6 +13,7 @@ _OWNERS = (*CONTROLLERS, kube.JOBS)
 # Such a state is normal for a moment: a claim binds, or a server crashes until its database is up.
 _PATIENCE_SECONDS = 20
 _CRASHES = 3
+_SETTLING_SECONDS = 3
 _STUCK_STATES = ("ErrImage", "ImagePullBackOff", "InvalidImageName", "CreateContainer")
 _STUCK_EVENTS = ("FailedMount", "FailedCreatePodSandBox")
 
@@ -58,7 +59,7 @@ class _State:
         family = self._family(workload)
         pods = [item for item in family if item["kind"] == "Pod" and not objects.is_terminating(item)]
         if _is_done(workload, pods):
-            return None
+            return _Problem("it has only just started") if any(map(_is_unproven, pods)) else None
         if objects.is_true(workload, "Failed"):
             return _Problem(f"it failed: {objects.condition_of(workload, 'Failed').get('message')}", 0)
         spec = workload["spec"] if workload["kind"] == "Pod" else workload["spec"]["template"]["spec"]
@@ -85,7 +86,7 @@ class _State:
                     objects.is_finished(pod) and not objects.controller_of(pod)
                 )
                 return _Problem(cause, 0) if final else _Problem(cause)
-        cause = self._diagnosis.of_pod(pod).text or "its pod is not Ready"
+        cause = self._diagnosis.of_pod(pod).text or "its pod is still starting: a longer --wait may help"
         events = self._diagnosis.events_of(pod)
         stuck = (
             objects.condition_of(pod, "PodScheduled").get("status") == "False"
@@ -94,6 +95,14 @@ class _State:
             or (events and events[-1].get("reason") in _STUCK_EVENTS)
         )
         return _Problem(cause, _PATIENCE_SECONDS) if stuck else _Problem(cause)
+
+
+def _is_unproven(pod: Json) -> bool:
+    """Without a readiness probe, a container that exits at once is Ready until the kubelet notices."""
+    unprobed = {container["name"] for container in pod["spec"]["containers"] if "readinessProbe" not in container}
+    states = [status["state"] for status in objects.container_statuses(pod) if status["name"] in unprobed]
+    starts = [state["running"].get("startedAt") for state in states if "running" in state]
+    return any(time.time() - objects.epoch(start) < _SETTLING_SECONDS for start in starts if start)
 
 
 def _is_done(workload: Json, pods: list[Json]) -> bool:

@@ -1,0 +1,27 @@
+"""The example: real nginx, Webdis and Redis, from a chart."""
+
+import subprocess
+import sys
+
+from support.cluster import KUBERNETES
+from support.commands import ROOT, cli, experiment, results_in, saved, shell
+
+SHOP = ROOT / "examples/shop"
+
+
+def test_the_shop_serves_visits_and_withstands_its_experiments(tmp_path):
+    subprocess.run([sys.executable, SHOP / "build_images.py", tmp_path / "shop.tar"], check=True)
+    # Through nginx and Webdis to Redis, each found by its name. A Service's rules follow its pods by a moment.
+    visit = (
+        "kubectl exec redis-0 -- sh -c 'for try in 1 2 3 4 5; do wget -qO- web/visit && break; sleep 1; done' > visit"
+    )
+    first = saved(tmp_path, experiment(shell(f"timeout 60 {visit}")))
+    sandbox = ["--sandbox", "--kubernetes", KUBERNETES, "--load", "shop.tar", "--apply", SHOP / "chart"]
+
+    output = cli("run", *sandbox, first, SHOP / "experiments", "--report-dir", "out", cwd=tmp_path)
+
+    assert "All workloads are Ready (3)" in output
+    assert (tmp_path / "visit").read_text() == '{"INCR":1}'
+    results = results_in(tmp_path / "out")[1:]
+    assert [result["verdict"] for result in results] == ["held"] * 4
+    assert all(fault["hits"] for result in results for fault in result["faults"])
