@@ -149,5 +149,6 @@ def _without_source(error: Exception) -> str:
     """PyYAML quotes the line, and a value that starts with * or !. Either may hold a secret."""
     if isinstance(error, yaml.MarkedYAMLError) and error.problem_mark:
         problem = re.sub(r"(alias|tag|anchor) ['\"].*", r"\1 (put the value in quotes)", error.problem or "")
+        problem = problem.replace("found character that", "found a character, such as a tab, that")
         return f"{problem}: line {error.problem_mark.line + 1} column {error.problem_mark.column + 1}"
     return str(error)

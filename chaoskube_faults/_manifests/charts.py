@@ -23,20 +23,21 @@ def is_chart(path: Path) -> bool:
 
 def render(chart: Path, values: Sequence[Path], kubernetes: str) -> list[Manifest]:
     """As `helm install` would, with the chart's name as the release's, in the namespace `default`."""
-    (about,) = parse_documents(_helm(chart, ["show", "chart"], []), f"{chart}/Chart.yaml")
+    (about,) = parse_documents(_helm(chart, ["show", "chart"], {}), f"{chart}/Chart.yaml")
     release = re.sub(r"[^a-z0-9]+", "-", str(about.content["name"]).lower())[:53].strip("-")
     arguments = ["template", "--include-crds", "--namespace=default", f"--kube-version={kubernetes}"]
-    secrets: list[str] = []
+    rewordings: dict[str, str] = {}
     with tempfile.TemporaryDirectory() as folder:  # helm could not read a pipe of ours, or one that was read before
         for number, path in enumerate(values):
             content = files.content_of(path)
             for document in parse_documents(content, files.name_of(path), repeats=True):
                 if not isinstance(document.content, dict):
                     raise Refused(f"--values {path}: it should hold a mapping of the chart's values")
-                secrets += _secrets_in(document.content, is_secret=False)
+                rewordings |= dict.fromkeys(_secrets_in(document.content, is_secret=False), "***")
             (copy := Path(folder, f"values-{number}.yaml")).write_bytes(content)
+            rewordings[str(copy)] = files.name_of(path)
             arguments.append(f"--values={copy}")
-        output = _helm(chart, [*arguments, release], secrets)
+        output = _helm(chart, [*arguments, release], rewordings)
     files.check_limits(str(chart), len(output), 0)
     before, *parts = _SOURCE.split(output)
     found = []
@@ -47,13 +48,15 @@ def render(chart: Path, values: Sequence[Path], kubernetes: str) -> list[Manifes
     return found
 
 
-def _helm(chart: Path, arguments: list[str], secrets: list[str]) -> bytes:
+def _helm(chart: Path, arguments: list[str], rewordings: dict[str, str]) -> bytes:
+    """`rewordings` has what its error must not say, and what to say instead."""
     command = [find_program("helm"), *arguments, str(chart.absolute())]
     done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False)
     if done.returncode:
         message = done.stderr.decode(errors="replace").split("Error: ", 1)[-1].partition("Use --debug")[0].strip()
-        for secret in sorted(secrets, key=len, reverse=True):
-            message = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", "***", message)
+        if rewordings:
+            words = "|".join(map(re.escape, sorted(rewordings, key=len, reverse=True)))
+            message = re.sub(rf"(?<!\w)({words})(?!\w)", lambda match: rewordings[match[0]], message)
         raise Refused(f"helm cannot render {chart}: {message}")
     return done.stdout
 

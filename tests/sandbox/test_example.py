@@ -18,10 +18,10 @@ def test_the_shop_serves_visits_and_withstands_its_experiments(tmp_path):
     first = saved(tmp_path, experiment(shell(f"timeout 60 {visit}")))
     sandbox = ["--sandbox", "--kubernetes", KUBERNETES, "--load", "shop.tar", "--apply", SHOP / "chart"]
 
-    output = cli("run", *sandbox, first, SHOP / "experiments", "--report-dir", "out", cwd=tmp_path)
+    output = cli("run", *sandbox, first, SHOP / "experiments", "--report-dir", "out", cwd=tmp_path, expect=3)
 
     assert "All workloads are Ready (3)" in output
     assert (tmp_path / "visit").read_text() == '{"INCR":1}'
-    results = results_in(tmp_path / "out")[1:]
-    assert [result["verdict"] for result in results] == ["held"] * 4
+    results = results_in(tmp_path / "out")
+    assert [result["verdict"] for result in results] == ["inconclusive", *["held"] * 4]  # the visit has no fault
     assert all(fault["hits"] for result in results for fault in result["faults"])

@@ -3,6 +3,7 @@
 import time
 
 from chaoskube_faults._cluster import Json, Query, kube, objects, tolerating
+from chaoskube_faults._inputs import Refused
 from chaoskube_faults._manifests.manifest import Manifest, dig
 
 from ..boot import Sandbox
@@ -14,6 +15,8 @@ from .node_labels import choose_labels
 from .notes import Notes, Tell, group
 from .order import API_SERVICE, Stage, in_stage, stage_of
 from .waiting import wait_for
+
+_ALWAYS_SERVED = ("v1", "apps/v1", "batch/v1")  # so an unknown kind in one is a mistake
 
 
 def deploy(sandbox: Sandbox, options: Options, tell: Tell) -> None:
@@ -61,6 +64,9 @@ class _Deployment:
         self._apply([manifest for manifest in foundation if self._applier.serves(manifest)])
         self._applier.await_definitions()
         unserved = [manifest for manifest in self._manifests if not self._applier.serves(manifest)]
+        if misspelt := next((m for m in unserved if m.content["apiVersion"] in _ALWAYS_SERVED), None):
+            version, kind = misspelt.content["apiVersion"], misspelt.content["kind"]
+            raise Refused(f"Cannot apply {misspelt.title} from {misspelt.place}: {version} has no kind {kind}")
         kinds = (f"{manifest.content['kind']} ({manifest.content['apiVersion']})" for manifest in unserved)
         self._notes.skipped += group("kinds that the sandbox does not serve:", kinds)
         self._drop(unserved)
