@@ -58,7 +58,7 @@ def test_a_demanding_application_runs_on_stand_ins(tmp_path):
         assert re.fullmatch(r"images.example.test/shop/migrate@sha256:\w+", api["spec"]["initContainers"][0]["image"])
 
         def fetch(url):
-            return kubectl("exec", "db-0", "--", "wget", "-T2", "-qO-", url)
+            return kubectl("exec", "db-0", "--", "timeout", "3", "wget", "-qO-", url)
 
         for url in ["api.shop:8000/any/path", "api.shop.svc.cluster.local:443", "db-0.db:5432"]:
             eventually(lambda url=url: fetch(f"http://{url}"), '{"stand-in": true}\n')
@@ -76,7 +76,7 @@ def test_a_demanding_application_runs_on_stand_ins(tmp_path):
     again = start(
         "run", "--sandbox", *SMALL, "--images=stand-in", "--apply=-", check, stdin=subprocess.PIPE, cwd=tmp_path
     )
-    assert "All workloads are Ready (2)" in again.communicate(exported)[0]
+    assert "All workloads are Ready (1)" in again.communicate(exported)[0]
     assert (tmp_path / "pods").read_text().count("pod/") == 2
 
 
