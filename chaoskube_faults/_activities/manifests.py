@@ -8,10 +8,10 @@ from chaoskube_faults._cluster.discovery import find_kind
 from chaoskube_faults._cluster.workloads import claim_templates
 from chaoskube_faults._folders import EXPERIMENTS
 from chaoskube_faults._inputs import Refused
-from chaoskube_faults._inputs.documents import read_manifests
 from chaoskube_faults._inputs.toolkit import Values
 from chaoskube_faults._lifecycle.plan import Objection
 from chaoskube_faults._lifecycle.proxy_objects import locked_down
+from chaoskube_faults._manifests import read_manifests
 
 from . import guards
 from .context import Context
