@@ -11,7 +11,7 @@ from chaoskube_faults._cluster import Json
 from chaoskube_faults._inputs import Refused
 from chaoskube_faults._manifests import Reading
 
-from .application import room
+from .fitting import room
 
 MAX_NODES = 10
 _USUAL_NODES = 2

@@ -125,7 +125,7 @@ def no_scale_up_exposure(
     | TO_FIND_AUTOSCALER
 )
 def no_scale_up(ctx: Context, ns: Namespace = "default", look_back: Duration | None = None) -> Finding:
-    """True if no pod in `ns` made an autoscaler add a node, and no node joined during the run, or in the last `look_back`."""
+    """True if no pod in `ns` made an autoscaler add a node, and none joined in the run, or the last `look_back`."""
     since = ctx.since(look_back) if look_back else ctx.started
     if not ctx.api.find(kube.NAMESPACES.at(name=ns)):
         return nothing_matches(f"the namespace {ns}")

@@ -62,7 +62,8 @@ def _number_of(port: int | str, pod_spec: Json | None) -> int | None:
 
 
 def _target_port(entry: Json, pod_spec: Json | None) -> int | None:
-    return _number_of(entry.get("targetPort", entry["port"]), pod_spec)
+    port: int | str = entry.get("targetPort") or entry["port"]
+    return _number_of(port, pod_spec)
 
 
 def _containers(pod_spec: Json | None) -> list[Json]:

@@ -3,9 +3,9 @@
 import pytest
 
 from chaoskube_faults._manifests import Manifest, Reading
-from chaoskube_faults._sandbox.application import room
-from chaoskube_faults._sandbox.application.node_labels import REQUIRED, choose_labels
 from chaoskube_faults._sandbox.application.supplies import missing_objects
+from chaoskube_faults._sandbox.fitting import room
+from chaoskube_faults._sandbox.fitting.node_labels import REQUIRED, choose_labels
 from chaoskube_faults._sandbox.options import Options
 from chaoskube_faults._sandbox.stand_ins.rewriting import stand_in
 

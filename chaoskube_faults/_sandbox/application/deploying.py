@@ -7,11 +7,12 @@ from chaoskube_faults._inputs import Refused
 from chaoskube_faults._manifests.manifest import Manifest, dig
 
 from ..boot import Sandbox
+from ..fitting import room
+from ..fitting.node_labels import choose_labels
 from ..options import Options
 from ..stand_ins.rewriting import is_served_by_stand_ins
-from . import image_sources, room, supplies
+from . import image_sources, supplies
 from .applying import Applier
-from .node_labels import choose_labels
 from .notes import Notes, Tell, group
 from .order import API_SERVICE, Stage, in_stage, stage_of
 from .waiting import wait_for

@@ -1,4 +1,4 @@
-"""Makes room for the workloads: nodes, pod slots, requests and user ids. Importable on any platform."""
+"""Makes room for the workloads: nodes, pod slots, requests and user ids."""
 
 import math
 from contextlib import suppress
