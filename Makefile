@@ -8,7 +8,7 @@ READY := $(VENV)/.ready
 IN_PARALLEL := -n 3 --dist worksteal
 KILLS ?= 100
 
-.PHONY: demo test quick lint bench soak matrix compatibility reference
+.PHONY: demo example test quick lint bench soak matrix compatibility reference
 
 $(READY): pyproject.toml constraints.txt
 	scripts/make-venv.sh $(VENV) $(PYTHON_VERSION)
@@ -16,6 +16,14 @@ $(READY): pyproject.toml constraints.txt
 
 demo: $(READY)
 	$(BIN)/chaoskube-faults run --sandbox --as-expected experiments/slow-pull.json experiments/slow-pull-parallel.json
+
+# The first run fails with exit code 1, and its advice makes the second pass.
+SHOP := $(BIN)/chaoskube-faults run --sandbox --load reports/shop.tar --apply examples/shop/chart examples/shop/rollout.yaml
+example: $(READY)
+	mkdir -p reports
+	$(BIN)/python examples/shop/build_images.py reports/shop.tar
+	$(SHOP) --report-dir reports/as-it-is; test $$? = 1
+	$(SHOP) --report-dir reports/with-a-pause --values examples/shop/pre-stop.yaml
 
 test: lint
 	TEST_KUBERNETES=$(KUBERNETES) $(BIN)/pytest $(IN_PARALLEL)

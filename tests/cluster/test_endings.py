@@ -31,24 +31,11 @@ from support.commands import (
     shell,
     start,
 )
+from support.stage import FAULTS, stage_in
 
-FAMILIES = ("registry", "webhook", "storage", "termination")
 WAYS = ("SIGINT", "SIGTERM", "SIGHUP", "SIGKILL", "machine")
 KILLS = int(os.environ.get("TEST_KILLS", len(WAYS)))
-
-
-def method_for(family, ns):
-    web = {"ns": ns, "label_selector": "app=web"}
-    churn = activity("termination.actions.churn_pods", **web, count=2)
-    return {
-        "registry": [activity("registry.actions.throttle_registry", registry=REGISTRY, bandwidth="1KiB/s")],
-        "webhook": [activity("webhook.actions.inject_webhook_latency", **web, outcome="hang", failure_policy="Fail")],
-        "storage": [activity("storage.actions.delay_provisioning", ns=ns, delay=60)],
-        "termination": [
-            activity("termination.actions.inject_grace_period", **web, seconds=99999999999999999, hold=1),
-            churn,
-        ],
-    }[family]
+THROTTLE = activity("registry.actions.throttle_registry", registry=REGISTRY, bandwidth="1KiB/s")
 
 
 def effects(cluster):
@@ -57,41 +44,51 @@ def effects(cluster):
     return [objects.title_of(item) for item in found], cluster.node_files()
 
 
+def fault_and_way(seed):
+    """Every fault comes once in each round, and each round moves the ways on by one."""
+    rounds, place = divmod(seed, len(FAULTS))
+    return list(FAULTS)[place], WAYS[(place + rounds) % len(WAYS)]
+
+
 @pytest.mark.parametrize("seed", range(KILLS))
-def test_a_kill_at_a_random_moment(cluster, ns, seed, tmp_path, monkeypatch, record_property):
-    chance = random.Random(seed)
-    family, way = FAMILIES[seed % len(FAMILIES)], WAYS[seed % len(WAYS)]
+def test_a_kill_at_a_random_moment(cluster, seed, tmp_path, monkeypatch, record_property):
+    chance, (name, way) = random.Random(seed), fault_and_way(seed)
     if chance.random() < 0.5:
         monkeypatch.delenv("CHAOSKUBE_PROXY_NAMESPACE")
-    cluster.workload()
-    cluster.ready()
-    before, path = effects(cluster), saved(tmp_path, experiment(*method_for(family, ns)))
-    runner = start("run", path, "--report-dir", tmp_path)
-    # A run goes straight from inject to undo, and each takes a few seconds.
-    read_until(runner, chance.choice(["Method:", "Method:", "In force", "After:"]))
-    time.sleep(chance.uniform(0, 2.5))
-    record_property("running", runner.poll() is None)
-    kill_machine(runner) if way == "machine" else runner.send_signal(getattr(signal, way))
-    killed = time.monotonic()
-    runner.communicate()
+    with stage_in(cluster, tmp_path) as stage:
+        method = [stage.fault(name), activity("actions.wait_for_hits")]
+        before, runner = stage.effects(), start("run", saved(tmp_path, experiment(*method)), "--report-dir", tmp_path)
+        # A run goes straight from inject to undo, and each takes a few seconds.
+        moment = chance.choice(["Method:", "Method:", "In force", "After:"])
+        read_until(runner, "Method:" if moment == "Method:" else "In force")
+        if moment != "Method:":
+            stage.deploy("during")
+        if moment == "After:":
+            read_until(runner, moment)
+        time.sleep(chance.uniform(0, 2.5))
+        record_property("running", runner.poll() is None)
+        kill_machine(runner) if way == "machine" else runner.send_signal(getattr(signal, way))
+        killed = time.monotonic()
+        runner.communicate()
 
-    eventually(lambda: effects(cluster), before, 30)
-    try:
-        eventually(cluster.ours, [], 30)
-        record_property("seconds", time.monotonic() - killed)
-    except AssertionError:
-        # With the machine lost while no proxy runs, nobody is left to remove the inert objects.
-        assert way == "machine"
-        assert effects(cluster) == before
-        record_property("inert", True)
-        cli("cleanup")
-    assert effects(cluster) == before
-    assert results_in(tmp_path)[0]["verdict"] == "inconclusive" or family == "termination"
+        eventually(stage.effects, before, 30)
+        try:
+            eventually(cluster.ours, [], 30)
+            record_property("seconds", time.monotonic() - killed)
+        except AssertionError:
+            # With the machine lost while no proxy runs, nobody is left to remove the inert objects.
+            assert way == "machine"
+            assert stage.effects() == before
+            record_property("inert", True)
+            cli("cleanup")
+        assert stage.effects() == before
+    assert results_in(tmp_path)[0]["verdict"] == "inconclusive" or moment != "Method:"
 
 
 def test_a_signal_does_not_wait_for_the_pause_after_its_activity(cluster, ns, tmp_path):
+    held = activity("storage.actions.delay_provisioning", ns=ns, delay=60)
     signalling = shell("kill -TERM $PPID; exec sleep 60") | {"pauses": {"after": 3600}}
-    content = experiment(*method_for("storage", ns), shell("true") | {"pauses": {"after": 1}}, signalling)
+    content = experiment(held, shell("true") | {"pauses": {"after": 1}}, signalling)
     result = run(tmp_path, content, expect=3)
     assert (result["interrupted"], result["residue"]) == (True, [])
     _, paused, cut = json.loads((tmp_path / "journal-01-experiment.json").read_text())["run"]
@@ -115,8 +112,8 @@ def test_a_fault_ends_early_when_its_proxy_dies(cluster, ns, how):
 
 def test_cleanup_needs_no_runner_and_no_proxy_and_touches_only_what_is_ours(cluster, ns, tmp_path):
     before = effects(cluster)
-    method = [*method_for("registry", ns), *method_for("webhook", ns)]
-    runner = start("run", saved(tmp_path, experiment(*method[:-1], method[-1] | {"pauses": {"after": 300}})))
+    hang = activity("webhook.actions.inject_webhook_latency", ns=ns, outcome="hang", failure_policy="Fail")
+    runner = start("run", saved(tmp_path, experiment(THROTTLE, hang | {"pauses": {"after": 300}})))
     read_until(runner, "1 mutating webhook")
     kill_machine(runner)
     runner.communicate()
@@ -144,7 +141,7 @@ def test_version_1_records_are_shown_and_undone(cluster):
 def test_overlapping_runs_leave_each_other_alone(cluster, ns, tmp_path):
     original = cluster.node_files()
     mine = throttle_registry(REGISTRY, "1KiB/s")
-    cli("run", saved(tmp_path, experiment(*method_for("registry", ns))), expect=3)
+    cli("run", saved(tmp_path, experiment(THROTTLE)), expect=3)
     assert not mine["ended"]
     assert cluster.node_files() != original
     assert mine["name"] in cli("status")

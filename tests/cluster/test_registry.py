@@ -125,5 +125,5 @@ def test_credentials_are_rejected_part_way_through_a_pull(cluster, ns):
     cluster.pod("private", "private/web:1", node=1, imagePullSecrets=[{"name": "login"}])
     assert pull_failure_cause(ns, within=60) == "auth"
     assert "failed to copy" in said()["message"]
-    log = cluster.kubectl("logs", "-n", "proxies", f"job/{fault['name']}-0")
+    log = cluster.kubectl("logs", "-n", "proxies", f"daemonset/{fault['name']}-0")
     assert "Bearer" not in log

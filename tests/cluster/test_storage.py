@@ -62,3 +62,26 @@ def test_a_class_that_cannot_be_held_is_named(cluster, ns):
             delay_provisioning(ns, 1, storage_class="sandbox-lat")
     finally:
         cluster.api.delete(kube.STORAGE_CLASSES.at(name=objects.name_of(made)))
+
+
+@pytest.mark.parametrize(
+    ("reason", "message", "ok"),
+    [
+        ("NotTriggerScaleUp", "pod didn't trigger scale-up", True),
+        ("Nominated", "Pod should schedule on: nodeclaim/a, node/b", True),
+        ("TriggeredScaleUp", "pod triggered scale-up", False),
+        ("Nominated", "Pod should schedule on: nodeclaim/a", False),
+    ],
+)
+def test_where_an_autoscaler_runs_its_decision_counts_and_not_the_exposure(cluster, ns, reason, message, ok):
+    """No autoscaler can run in the sandbox, so the test writes the event that it would."""
+    stateful_set(cluster, "db", ns)
+    pod = cluster.event("FailedScheduling")["involvedObject"]
+    cluster.create(kube.EVENTS, "decision", involvedObject=pod, reason=reason, message=message)
+    like = cluster.api.get(kube.STORAGE_CLASSES.at(name="sandbox"))
+    cluster.api.create(kube.STORAGE_CLASSES, {"metadata": {"name": ns}, "provisioner": like["provisioner"]})
+    try:
+        assert no_scale_up_exposure(ns, "app=db") is ok
+        assert said()["details"]["exposure_only"] is False
+    finally:
+        cluster.api.delete(kube.STORAGE_CLASSES.at(name=ns))

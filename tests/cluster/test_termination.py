@@ -66,7 +66,7 @@ def test_undo_waits_for_the_disruption_budget_and_says_what_is_left(cluster, ns,
     cluster.create(BUDGETS, "web", spec={"minAvailable": 1, "selector": {"matchLabels": {"app": "web"}}})
     selection = {"ns": ns, "label_selector": "app=web"}
     content = experiment(
-        activity("termination.actions.inject_grace_period", **selection, seconds=45, hold=0),
+        activity("termination.actions.inject_grace_period", **selection, seconds=45, hold=0, allow="budget"),
         activity("termination.actions.churn_pods", **selection, count=2, patience=60),
     )
 
@@ -74,6 +74,7 @@ def test_undo_waits_for_the_disruption_budget_and_says_what_is_left(cluster, ns,
 
     assert "disruption budget" in result["cause"]
     assert f"chaoskube-faults cleanup {result['faults'][0]['name']}" in result["cause"]
+    assert f" -n {ns} --grace-period=" in result["cause"]
     assert graces(cluster) == [45]
     assert "ending" in cli("status")
     cluster.api.delete(BUDGETS.at(ns, "web"))

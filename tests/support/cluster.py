@@ -139,8 +139,9 @@ class Cluster:
     def freeze_and_remove_pods(self):
         """For the proxies' namespace: they go with no chance to undo, and have no successor."""
         pods = self.list(kube.PODS, "chaoskube-faults/proxy")
-        self.api.delete(kube.JOBS.at(self.ns), propagationPolicy="Orphan")
-        self.until(kube.JOBS, lambda jobs: not jobs)
+        for owners in (kube.JOBS, kube.DAEMON_SETS):
+            self.api.delete(owners.at(self.ns), propagationPolicy="Orphan")
+            self.until(owners, lambda found: not found)
         for pod in pods:
             self.signal(pod, 19)
         self.api.delete(kube.PODS.at(self.ns), gracePeriodSeconds=1)

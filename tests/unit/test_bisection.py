@@ -50,3 +50,20 @@ def test_an_inconclusive_trial_is_tried_again():
     found = search(lambda count: doubts.pop() if doubts else count < 4, "1", "9")
     assert (found["holds"], found["breaks"]) == ("3", "4")
     assert [trial["value"] for trial in found["trials"][:2]] == ["1", "1"]
+
+
+def test_a_value_of_whole_seconds_is_tried_only_at_those():
+    def is_whole(value):
+        return units.parse_seconds(value) % 1 == 0
+
+    found = Search("timeout", "9s", "30s", 0.01, accepts=is_whole).run(
+        lambda value: {"verdict": "held" if units.parse_seconds(value) < 18 else "deviated", "cause": "why"}
+    )
+    assert (found["holds"], found["breaks"]) == ("17s", "18s")
+    assert all(is_whole(trial["value"]) for trial in found["trials"])
+
+
+def test_a_search_that_is_cut_short_keeps_what_it_learnt():
+    found = search(lambda delay: "refused" if delay == 3 else delay < 4)
+    assert (found["holds"], found["so_far"]) == (None, {"holds": "1s", "breaks": "5s"})
+    assert "So far, it holds at 1s, breaks at 5s" in found["message"]

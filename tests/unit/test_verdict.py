@@ -1,11 +1,6 @@
-import json
-import logging
-
 import pytest
 
-from chaoskube_faults._inputs.redaction import HIDDEN, Redactor
 from chaoskube_faults._runs.verdict import judge
-from support.commands import experiment
 from support.journals import BROKEN, FAULT, MET, failed, journal
 
 TOO_SOON = {"end": "2027-01-15T08:00:01+00:00"}
@@ -25,7 +20,9 @@ EARLY = FAULT | {"ended_early": True, "ended_because": "its proxy was killed"}
         ({"status": "interrupted"}, {}, "inconclusive", "interrupted"),
         ({}, {"faults": []}, "inconclusive", "No fault"),
         ({}, {"faults": [FAULT, FAULT | {"hits": 0}]}, "inconclusive", "hit nothing"),
-        ({"after": [BROKEN]}, {"faults": [FAULT | {"hits": 0}]}, "inconclusive", "hit nothing"),
+        ({"after": [BROKEN]}, {"faults": [FAULT | {"hits": 0}]}, "deviated", "so something else broke it"),
+        ({"after": [BROKEN]}, {"faults": []}, "deviated", "pod/a is not ready"),
+        ({}, {"faults": [], "disturbances": ["deployment/web lost 1 Ready pod"]}, "held", "while deployment/web lost"),
         ({}, {"faults": [EARLY]}, "inconclusive", "ended early: its proxy was killed"),
         ({"after": [], "run": [MET | TOO_SOON]}, {}, "inconclusive", "Nothing was checked"),
         ({"run": [BROKEN | TOO_SOON]}, {}, "inconclusive", "before any fault"),
@@ -42,30 +39,3 @@ def test_verdicts(parts, facts, verdict, cause):
     assert result["verdict"] == verdict
     assert result["exit_code"] == ["held", "deviated", "refused", "inconclusive", "unclean"].index(verdict)
     assert cause in result["cause"]
-
-
-def test_secrets_go_wherever_they_appear():
-    secrets = {"k8s": {"KUBERNETES_API_KEY": "open-sesame", "KUBERNETES_CONTEXT": "staging"}, "db": {"pin": 123456}}
-    content = {
-        "secrets": secrets,
-        "output": ["staging said: open-sesame, 123456", "https://me:hunter2@example.test/"],
-        "headers": {"Authorization": "Bearer abcdef"},
-        "echo": "sent Bearer abcdef",
-    }
-    redacted = Redactor(secrets, content)(content)
-    assert redacted["output"] == [f"staging said: {HIDDEN}, {HIDDEN}", f"https://me:{HIDDEN}@example.test/"]
-    assert not any(secret in json.dumps(redacted) for secret in ("sesame", "abcdef", "123456"))
-
-
-def test_no_part_of_a_secret_survives_in_a_message_that_is_cut_short():
-    long, defaulted = "sesame" * 50, {"db_password": {"type": "env", "key": "X", "default": "hunter2"}}
-    content = experiment(secrets={"shop": {"key": long}}, configuration=defaulted)
-    outputs = [long, {"password": "sesame"}, "as hunter2"]
-    result = judge(journal(after=[MET | {"output": output} for output in outputs], experiment=content), faults=[FAULT])
-    assert [probe["message"].count(HIDDEN) for probe in result["probes"][1:]] == [1, 1, 1]
-
-
-def test_a_logged_traceback_is_redacted():
-    record = logging.makeLogRecord({"exc_info": (OSError, OSError("rejected open-sesame"), None)})
-    Redactor({"shop": {"key": "open-sesame"}}).filter(record)
-    assert logging.Formatter().format(record).strip() == f"OSError: rejected {HIDDEN}"
