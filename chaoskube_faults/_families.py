@@ -10,7 +10,7 @@ _NAMES = ("registry", "webhook", "storage", "termination", "traffic", "workload"
 FAMILIES: dict[str, Family] = {
     name: importlib.import_module(f"chaoskube_faults.{name}._family").FAMILY for name in _NAMES
 }
-WITH_FAULTS = [name for name, family in FAMILIES.items() if family.faults]
+CAPABILITIES = {found.name: found for family in FAMILIES.values() for found in family.capabilities}
 MODULES = [*(module for family in FAMILIES.values() for module in family.modules), "actions"]
 GUARDS = [*guards.COMMON, *(guard for family in FAMILIES.values() for guard in family.guards)]
 INCIDENTS = {incident.name: incident for family in FAMILIES.values() for incident in family.incidents}

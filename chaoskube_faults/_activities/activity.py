@@ -55,6 +55,7 @@ class Activity:
     function: Callable[..., Any]
     needs: Needs
     lifts: bool = False  # it ends faults
+    on_a_node: bool = False  # it may disturb any namespace
     # For a probe of the hypothesis. Each takes the context and the probe's arguments.
     forewarning: Callable[[Context, Values], str | None] | None = None  # what `plan` should say
     recovery: Callable[[Context, Values], Finding] | None = None  # how its subject comes back after the faults
@@ -105,6 +106,7 @@ class Activity:
             return prepared.do()
         fault = ctx.inject(self.name, prepared)
         log.info("In force for at most %s: %s", units.format_seconds(prepared.duration), prepared.summary)
+        fault.proceed()
         return fault.result
 
 
@@ -120,8 +122,8 @@ def definition_of(function: object) -> Activity | None:
     return getattr(function, "__activity__", None)
 
 
-def fault(needs: Needs) -> Callable[[Callable[..., Plan]], Callable[..., Values]]:
-    return lambda function: _expose(Activity("fault", function, needs | TO_INJECT))
+def fault(needs: Needs, *, on_a_node: bool = False) -> Callable[[Callable[..., Plan]], Callable[..., Values]]:
+    return lambda function: _expose(Activity("fault", function, needs | TO_INJECT, on_a_node=on_a_node))
 
 
 def action(

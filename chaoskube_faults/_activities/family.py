@@ -26,9 +26,25 @@ class Checkup:
 
     fault: Callable[..., Any]
     arguments: Callable[[Context, str], Values]
-    proves: str  # what only a live try can show
+    proves: str | None  # what only a live try can show. None if no try is harmless.
     shows_notes: bool = False  # the plan's notes say something about the cluster
     optional: bool = False  # `doctor` fails for it only if it is asked for by name
+
+    @property
+    def activity(self) -> Activity:
+        found = definition_of(self.fault)
+        assert found
+        return found
+
+
+@dataclass(frozen=True)
+class Capability:
+    """What `rbac` and `doctor` take by name: a family, or one of the faults that stand apart from theirs."""
+
+    name: str
+    needs: Needs
+    checkup: Checkup | None
+    is_apart: bool = False
 
 
 @dataclass(frozen=True)
@@ -50,6 +66,7 @@ class Case:
     lowest: int  # of its Ready pods
     lost_pods: bool
     triggers: set[str]  # "rollout" and "eviction", if ours
+    lost_nodes: list[str]  # that a fault drained or silenced
     rules: list[Rules]  # of the run's faults
 
     @property
@@ -61,6 +78,7 @@ class Case:
 class Family:
     name: str
     checkup: Checkup | None = None
+    apart: Sequence[Checkup] = ()  # faults that write across the cluster, so that the family's role leaves them out
     guards: Sequence[str] = ()
     incidents: Sequence[Incident] = ()
     advise: Callable[[Case], Iterable[str]] = lambda case: ()  # from the workload's own spec, naming the field
@@ -81,8 +99,12 @@ class Family:
         return [activity for activity in self.activities if activity.kind == "fault"]
 
     @property
-    def needs(self) -> Needs:
-        return frozenset(need for activity in self.activities for need in activity.needs)
+    def capabilities(self) -> list[Capability]:
+        apart = [Capability(found.activity.name, found.activity.needs, found, is_apart=True) for found in self.apart]
+        rest = [found for found in self.activities if all(found.name != other.name for other in apart)]
+        if not any(activity.kind == "fault" for activity in rest):
+            return apart
+        return [Capability(self.name, frozenset(need for found in rest for need in found.needs), self.checkup), *apart]
 
 
 def activities_of(module: str) -> dict[str, Activity]:

@@ -12,7 +12,7 @@ from .options import EXISTING, ChoiceOf, together, with_verbose
 from .sandbox_commands import sandbox, sandbox_options
 
 _FOLDER = click.Path(file_okay=False, path_type=Path)
-_FAMILIES = ChoiceOf("WITH_FAULTS")
+_FAMILIES = ChoiceOf("CAPABILITIES")
 _INCIDENTS = ChoiceOf("INCIDENTS")
 
 

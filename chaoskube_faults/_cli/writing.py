@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from chaoskube_faults._activities.context import Context
 from chaoskube_faults._cluster import objects
-from chaoskube_faults._families import INCIDENTS, WITH_FAULTS
+from chaoskube_faults._families import INCIDENTS
 from chaoskube_faults._inputs import Refused
 from chaoskube_faults._inputs.documents import read_mapping
 from chaoskube_faults._inputs.values import ImageName, Name, Namespace, validated
@@ -40,7 +40,7 @@ def rbac(
 ) -> None:
     show_log()
     validated(_Names, {"name": name, "namespaces": [*namespaces, proxy_namespace]}, "rbac")
-    wanted = roles.needs_of_families(families or WITH_FAULTS) if families or not experiments else frozenset()
+    wanted = roles.needs_of_families(families) if families or not experiments else frozenset()
     for experiment in read_experiments(experiments, parse_variables(variables)) if experiments else ():
         wanted |= roles.needs_of_experiment(experiment)
     print(yaml.safe_dump_all(roles.role_objects(wanted, name, namespaces, proxy_namespace), sort_keys=False), end="")

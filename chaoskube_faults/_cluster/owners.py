@@ -51,6 +51,15 @@ def resource_of(workload: Json) -> kube.Resource:
     return next(resource for resource in CONTROLLERS if resource.kind == workload["kind"])
 
 
+def maker_of(pod: Json) -> str:
+    """The title of its workload, or its own."""
+    if not (owner := objects.controller_of(pod)):
+        return objects.title_of(pod)
+    if revision := objects.labels_of(pod).get("pod-template-hash"):
+        return f"deployment/{owner['name'].removesuffix(f'-{revision}')}"
+    return f"{owner['kind'].lower()}/{owner['name']}"
+
+
 def is_reached(workload: Json, hit: Hit) -> bool | None:
     """Whether a fault's hit was on the workload. None if that cannot be told from what was hit."""
     if hit.kind == REPOSITORY:

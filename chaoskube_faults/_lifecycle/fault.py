@@ -101,6 +101,11 @@ class Fault:
             self.stop()
             raise
 
+    def proceed(self) -> None:
+        for note in self.mechanism.proceed(self.outpost, lambda: self.in_force and not self._run.closed_to_faults):
+            self._note(note)
+        self._update()
+
     def change(self, **fields: Any) -> None:
         """Replace some of the rules, with no gap in the fault. Returns once the new ones are in force."""
         mechanism, earlier = self.mechanism, self.outpost.anchor.record.undo

@@ -1,6 +1,6 @@
 """What a fault is built from. Each mechanism has its own inject, confirm, count and undo."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from chaoskube_faults._cluster import record
@@ -28,6 +28,8 @@ class Mechanism:
         self.rules = rules
         self.nodes: list[str] = []  # a proxy on each; with none, one proxy anywhere
         self.daemon_on: list[str] = []  # where its proxies outlast a drain
+        self.avoids: list[str] = []  # nodes that it disturbs, which proxies keep off
+        self.keeps_off: list[str] = []  # those, and the ones that the run's other faults disturb
         self.rejects = False  # what it hits is refused, and not just delayed
         self.host_paths: list[record.HostPath] = []
         self.certificates: dict[str, str] = {}  # a Service's name, and the key that it presents
@@ -41,6 +43,10 @@ class Mechanism:
 
     def confirm_change(self, outpost: Outpost) -> None:
         """The same, after a change of rules."""
+
+    def proceed(self, outpost: Outpost, in_force: Callable[[], bool]) -> list[str]:
+        """What the action does or awaits once the fault is in force. Returns what the user should know."""
+        return []
 
     def count(self, totals: Sequence[Totals]) -> int:
         return sum(found.hits for found in totals)
@@ -74,4 +80,5 @@ class Mechanism:
             resources=settings.proxy_resources,
             undo_seconds=self.undo_seconds,
             daemon_on=self.daemon_on,
+            avoids=self.keeps_off,
         )

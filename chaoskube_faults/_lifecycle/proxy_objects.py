@@ -10,6 +10,7 @@ from chaoskube_faults._folders import PROXIES
 from chaoskube_shared.record import ProxySpec, metadata_for
 
 INDEX_LABEL = "chaoskube-faults/proxy"
+WITHOUT_PODS = "-down"  # ends the name of a Service that selects nothing
 # GKE's private clusters let the API server reach pods only on this port and on 443, which needs root.
 _ADMISSION_PORT = 10250
 _SCRATCH = "/dev/shm"  # every pod has it. An emptyDir would make a plain `kubectl drain` refuse the node.
@@ -60,7 +61,7 @@ def supporting_objects(anchor: Json, proxy: ProxySpec, certificates: dict[str, s
         yield Typed(kube.SECRETS, {"metadata": metadata_for(anchor, ns), "immutable": True, "stringData": certificates})
     for service in proxy.services:
         spec = {
-            "selector": {record.FAULT_LABEL: name},
+            "selector": {record.FAULT_LABEL: service if service.endswith(WITHOUT_PODS) else name},
             "ports": [{"port": 443, "targetPort": _ADMISSION_PORT}],
             "publishNotReadyAddresses": True,  # it keeps answering while it stops
         }
@@ -115,6 +116,11 @@ def _pod_spec(name: str, proxy: ProxySpec, index: int, sources: Json) -> Json:
         volumes["/certificates"] = {"secret": {"secretName": name}}
     writable = {path.at for path in proxy.host_paths if path.writable}
     placement: Json = {"nodeSelector": {"kubernetes.io/os": "linux"}}
+    if proxy.avoids:
+        # A term's fields take one value each.
+        others = [{"key": "metadata.name", "operator": "NotIn", "values": [node]} for node in proxy.avoids]
+        required = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [{"matchFields": others}]}}
+        placement["affinity"] = {"nodeAffinity": required}
     if proxy.nodes:
         placement = {"nodeName": proxy.nodes[index], "hostNetwork": proxy.addon == "registry"}
         placement["dnsPolicy"] = "Default"  # the node's resolver, which containerd uses

@@ -57,6 +57,7 @@ class Run(Progress):
         self.method_began: float | None = None
         self.acted_at: float | None = None  # when the latest action ended, and later by each pause since
         self.drains = False  # its method drains a node
+        self.remembered: dict[str, set[str]] = {}  # what a probe saw first, to compare with later
         self.last = threading.local()  # what each thread's latest activity has to add to the journal
         self._scene: Scene | None = None
         self._numbers = itertools.count(1)

@@ -3,15 +3,17 @@
 import base64
 import time
 from collections.abc import Sequence
+from typing import Any
 
 from chaoskube_faults._activities.guards import NAME_LABEL
 from chaoskube_faults._certificates import Identity
 from chaoskube_faults._cluster import ApiError, Json, Resource, kube, objects
 from chaoskube_faults._cluster.permissions import Needs, needs
-from chaoskube_faults._inputs.selectors import EVERYTHING, LabelSelector
+from chaoskube_faults._inputs.selectors import EVERYTHING, LabelSelector, Term
 from chaoskube_faults._lifecycle import FaultError
 from chaoskube_faults._lifecycle.mechanism import Mechanism, Site
 from chaoskube_faults._lifecycle.outpost import Outpost
+from chaoskube_faults._lifecycle.proxy_objects import WITHOUT_PODS
 from chaoskube_shared.admission import Behaviour
 from chaoskube_shared.redirection import Detour
 from chaoskube_shared.undo import Delete, RestoreWebhooks, Step
@@ -23,7 +25,9 @@ _CONFIRM_SECONDS = 30
 _NOT_OURS = "!has(request.name) || !request.name.startsWith('chaoskube-faults-')"
 
 
-def host_of(site: Site, *, expired: bool = False) -> str:
+def host_of(site: Site, *, expired: bool = False, down: bool = False) -> str:
+    if down:
+        return f"{site.name}{WITHOUT_PODS}.{site.namespace}.svc"
     service = f"{site.name}-expired" if expired else site.name
     return f"{service}.{site.namespace}.svc"
 
@@ -62,20 +66,23 @@ class AdmissionProxy(Mechanism):
 
     def add_webhook(
         self,
-        name: str,
+        word: str,
         rules: list[Json],
         namespaces: LabelSelector,
         labels: LabelSelector = EVERYTHING,
         *,
         expired: bool = False,
-        **fields: object,
+        down: bool = False,
+        **fields: Any,
     ) -> None:
-        client_config = self._client_config(f"/{name}", expired=expired)
-        self._webhooks.append(_webhook(name, client_config, rules, namespaces, labels) | fields)
+        """With `down`, it calls a Service that has no pods."""
+        client_config = self._client_config(f"/{word}", expired=expired, down=down)
+        webhook = _webhook(word, client_config, rules, namespaces, labels)
+        conditions = [*webhook["matchConditions"], *fields.pop("matchConditions", ())]
+        self._webhooks.append(webhook | fields | {"matchConditions": conditions})
 
     def redirect(self, configuration: Json, webhooks: list[Json]) -> RestoreWebhooks:
         """Have installed webhooks call the proxy instead. A call's path ends in its webhook's number."""
-        name = objects.name_of(configuration)
         # The proxy's successor must be admitted while the proxy is dead.
         (exclusion,) = LabelSelector.parse(f"{NAME_LABEL}!={self.site.namespace}").to_api()["matchExpressions"]
         detours = {
@@ -86,6 +93,20 @@ class AdmissionProxy(Mechanism):
             )
             for number, hook in enumerate(webhooks)
         }
+        return self._detour(configuration, detours)
+
+    def confine(self, configuration: Json, webhooks: list[Json], namespaces: Term) -> RestoreWebhooks:
+        """Have the API server call installed webhooks for these namespaces only."""
+        (term,) = LabelSelector((namespaces,)).to_api()["matchExpressions"]
+        detours = {
+            hook["name"]: Detour(original=hook["clientConfig"], ours=hook["clientConfig"], exclusion=term)
+            for hook in webhooks
+            if term not in hook["namespaceSelector"].get("matchExpressions", ())
+        }
+        return self._detour(configuration, detours)
+
+    def _detour(self, configuration: Json, detours: dict[str, Detour]) -> RestoreWebhooks:
+        name = objects.name_of(configuration)
         managed_fields = configuration["metadata"].get("managedFields", [])
         self.grants |= needs("cluster", "get list watch patch", self._resource, name=name)
         self._redirection = RestoreWebhooks(
@@ -110,8 +131,8 @@ class AdmissionProxy(Mechanism):
         first = [self._redirection] if self._redirection else []
         return [*first, Delete(path=self._resource.at(name=self.site.name)), *self._then_undo]
 
-    def _client_config(self, path: str, *, expired: bool = False) -> Json:
-        host = host_of(self.site, expired=expired)
+    def _client_config(self, path: str, *, expired: bool = False, down: bool = False) -> Json:
+        host = host_of(self.site, expired=expired, down=down)
         service = host.partition(".")[0]
         if service not in self.certificates:
             self.certificates[service] = self._authority.issue(host, expired=expired).pem

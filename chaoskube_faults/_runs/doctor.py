@@ -4,12 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from chaoskube_faults._activities import guards
-from chaoskube_faults._activities.activity import definition_of
 from chaoskube_faults._activities.context import Context
-from chaoskube_faults._activities.family import Checkup, Family
+from chaoskube_faults._activities.family import Capability, Checkup
 from chaoskube_faults._activities.findings import listed
 from chaoskube_faults._cluster import ApiError, tolerating
-from chaoskube_faults._families import FAMILIES
+from chaoskube_faults._families import CAPABILITIES
 from chaoskube_faults._inputs import Refused
 from chaoskube_faults._lifecycle import FaultError
 from chaoskube_faults._lifecycle.plan import Plan
@@ -30,9 +29,9 @@ def examine(ctx: Context, ns: str, names: Sequence[str], *, live: bool) -> Itera
     """With `live`, each family's fault is really injected and undone, with a selection that matches nothing."""
     with tolerating(403):
         ctx.namespace(ns)
-    for family in (FAMILIES[name] for name in names or FAMILIES):
+    for family in (CAPABILITIES[name] for name in names or CAPABILITIES):
         if checkup := family.checkup:
-            found = Support(family.name, required=bool(names) or not checkup.optional)
+            found = Support(family.name, required=bool(names) or not (checkup.optional or family.is_apart))
             try:
                 _try(ctx, ns, family, checkup, found, live=live)
             except (Refused, FaultError, ApiError) as error:
@@ -41,17 +40,18 @@ def examine(ctx: Context, ns: str, names: Sequence[str], *, live: bool) -> Itera
             yield found
 
 
-def _try(ctx: Context, ns: str, family: Family, checkup: Checkup, found: Support, *, live: bool) -> None:
+def _try(ctx: Context, ns: str, family: Capability, checkup: Checkup, found: Support, *, live: bool) -> None:
     if missing := missing_permissions(ctx, family.needs, ns):
         fix = f"Apply the output of `chaoskube-faults rbac {family.name}`, with every other family that you use."
         raise Refused(f"Not allowed to {listed(missing, 6)}. {fix}")
-    activity = definition_of(checkup.fault)
-    assert activity
+    activity = checkup.activity
     plan = activity.prepare(ctx, activity.arguments(checkup.arguments(ctx, ns) | {"duration": 60}))
     assert isinstance(plan, Plan)
     if checkup.shows_notes:
         found.notes += plan.notes
-    if live:
+    if not checkup.proves:
+        found.notes.append("No try of it is harmless, so only its plan was checked.")
+    elif live:
         guards.enforce(plan.objections, ctx.allowed)
         found.problems += ctx.inject("doctor", plan).stop()
     else:

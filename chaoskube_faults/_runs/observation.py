@@ -8,7 +8,7 @@ from chaoskube_faults._activities.activity import start_watch
 from chaoskube_faults._activities.context import Context
 from chaoskube_faults._activities.family import Case
 from chaoskube_faults._activities.findings import counted
-from chaoskube_faults._cluster import ApiError, Json, log, objects, tolerating
+from chaoskube_faults._cluster import ApiError, Json, log, objects
 from chaoskube_faults._cluster.owners import Spelling
 from chaoskube_faults._cluster.workloads import pod_query, template_of
 from chaoskube_faults._families import FAMILIES
@@ -40,17 +40,17 @@ class Observation:
 
     def begin(self) -> None:
         for step in self._all_steps:
-            try:
-                for ns in self._namespaces_of(step) - self._observers.keys():
+            for ns in sorted(self._namespaces_of(step) - self._observers.keys()):
+                try:
                     self._observers[ns] = self._context(step).readiness(ns)
-            except (ApiError, Refused) as error:
-                log.warning("The availability of workloads is not recorded for %r: %s", step.name, error)
+                except (ApiError, Refused) as error:
+                    log.warning("The availability of workloads in %s is not recorded: %s", ns, error)
 
     def _namespaces_of(self, step: Step) -> set[str]:
-        """A drain names no namespace, and may disturb any."""
+        """A drain or a node's fault that names no namespace may disturb any."""
         found = set()
-        if step.drains:
-            with tolerating(403):
+        if (step.definition.on_a_node and not step.ns) if step.definition else step.drains:
+            with suppress(ApiError, Refused):
                 pods = pod_query(None, EVERYTHING).list(self._context(step).api)
                 found = {pod["metadata"]["namespace"] for pod in pods if objects.is_replaceable(pod)}
         ordinary = sorted(ns for ns in found if not guards.is_system(ns) and not ns.startswith(objects.MANAGER))
@@ -134,6 +134,7 @@ class Observation:
                     triggers={
                         change.trigger for change in self._run.changes if (change.ns, change.title) == (ns, title)
                     },
+                    lost_nodes=[node for fault in self._run.faults for node in fault.mechanism.avoids],
                     rules=[fault.mechanism.rules for fault in self._run.faults],
                 )
 

@@ -11,7 +11,7 @@ from chaoskube_faults._cluster import ApiError, Json, kube, log
 from chaoskube_faults._cluster.discovery import Served, find_kind
 from chaoskube_faults._cluster.kinds import known_kind, usual_resource
 from chaoskube_faults._cluster.permissions import Need, Needs, as_rules, needs
-from chaoskube_faults._families import FAMILIES, WITH_FAULTS
+from chaoskube_faults._families import CAPABILITIES, FAMILIES
 from chaoskube_faults._inputs import Refused
 from chaoskube_faults._lifecycle.proxy_objects import TO_OUTLAST_DRAINS, TO_RUN_PROXIES
 
@@ -29,12 +29,16 @@ _FOREIGN = {
 
 
 def needs_of_families(families: Sequence[str]) -> Needs:
-    """Their activities, the steady-state probes, and the shipped experiments that use no other family."""
+    """Their activities, the steady-state probes, and the shipped experiments that use no other family.
+
+    With none named it takes every family, without the faults that stand apart.
+    """
+    families = families or [name for name, found in CAPABILITIES.items() if not found.is_apart]
     common = [definition_of(function) for family in FAMILIES.values() for function in family.for_every_role]
     wanted = TO_GATHER_EVIDENCE.union(*(found.needs for found in common if found))
-    wanted = wanted.union(*(FAMILIES[name].needs for name in families))
+    wanted = wanted.union(*(CAPABILITIES[name].needs for name in families))
     for experiment in map(Experiment.read, shipped_experiments().values()):
-        if set(WITH_FAULTS) & set(experiment.content["tags"]) <= set(families):
+        if CAPABILITIES.keys() & set(experiment.content["tags"]) <= set(families):
             wanted |= needs_of_experiment(experiment)
     return wanted
 

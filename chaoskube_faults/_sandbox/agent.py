@@ -62,6 +62,13 @@ class Agent:
     def socket(self) -> Answer:
         return None, [socket.socket().detach()]
 
+    def listen_at(self, path: str) -> Answer:
+        Path(path).parent.mkdir(parents=True, exist_ok=True)
+        listener = socket.socket(socket.AF_UNIX)
+        listener.bind(path)
+        listener.listen()
+        return None, [listener.detach()]
+
     def run(self, command: list[str], environment: dict[str, str]) -> Answer:
         done = subprocess.run(command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, check=False)
         return [done.returncode, done.stdout[-MESSAGE_SIZE // 4 :].decode(errors="replace")], []

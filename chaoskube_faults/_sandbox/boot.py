@@ -20,7 +20,7 @@ from chaoskube_faults._cluster.pooled import PooledApi
 from chaoskube_faults._inputs.images import STOCK_PROXY_IMAGE, Image
 from chaoskube_faults._programs import cache_folder
 
-from . import SandboxError, control_plane, dns
+from . import SandboxError, control_plane, csi, dns
 from .images import builtin_images
 from .machine import Machine, check_id_mapping, isolated_machine
 from .node import Node, prepare_proxy_mode
@@ -64,7 +64,7 @@ def boot(options: Options, folder: Path) -> Iterator[Sandbox]:
     with ExitStack() as stack:
         hub = stack.enter_context(isolated_machine(cache_folder(), programs.environment))
         try:
-            control_plane.prepare(hub, authority, token)
+            control_plane.prepare(hub, authority, token, options.node_names)
             control_plane.start_storage(hub)
             _await_port(hub, 2379)
             control_plane.start_api_server(hub)
@@ -85,6 +85,7 @@ def boot(options: Options, folder: Path) -> Iterator[Sandbox]:
                 node.start_kubelet(kubelet_settings[node.name])
                 node.start_kube_proxy(proxy_mode)
             stack.enter_context(provisioning(api, hub))
+            stack.enter_context(csi.driving(api, nodes))
             dns.start(hub)
             _await_nodes(api, hub, nodes)
             _await_port(hub, dns.PORT, control_plane.ADDRESS)

@@ -31,7 +31,7 @@ def kubeconfig(server: str, authority: Identity, token: str) -> Json:
     }
 
 
-def prepare(machine: Machine, authority: Identity, token: str) -> None:
+def prepare(machine: Machine, authority: Identity, token: str, nodes: list[str]) -> None:
     """Write the /etc that the nodes share, and make the network that they join. It has no route out."""
     identity = authority.issue("127.0.0.1", ADDRESS, "10.96.0.1", "kubernetes.default.svc")
     files = {
@@ -43,11 +43,18 @@ def prepare(machine: Machine, authority: Identity, token: str) -> None:
         "/etc/protocols": "icmp 1\ntcp 6\nudp 17\nsctp 132\n",
         "/etc/os-release": Path("/etc/os-release").read_text(),
         "/etc/ssl/certs/ca-certificates.crt": "",
-        "/etc/sandbox/tokens": f"{token},admin,admin,system:masters\n",
         AUTHORITY: authority.certificate_pem,
         _API_PEM: identity.pem,
-        KUBECONFIG: json.dumps(kubeconfig(f"https://{ADDRESS}:{API_PORT}", authority, token)),
     }
+    # Each kubelet has the name that it has on any cluster.
+    users = {KUBECONFIG: (token, "admin")} | {
+        f"{KUBECONFIG}-{node}": (token + node, f"system:node:{node}") for node in nodes
+    }
+    files["/etc/sandbox/tokens"] = "".join(
+        f"{secret},{user},{user},system:masters\n" for secret, user in users.values()
+    )
+    for path, (secret, _) in users.items():
+        files[path] = json.dumps(kubeconfig(f"https://{ADDRESS}:{API_PORT}", authority, secret))
     for path, text in files.items():
         machine.write(path, text)
     # A bridge without a fixed hardware address takes a port's, and its peers lose it when that port goes.

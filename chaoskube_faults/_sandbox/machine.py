@@ -70,6 +70,9 @@ class Machine:
             last_words = self.run("busybox", "tail", "-n5", f"/var/log/{program}.log")
             raise SandboxError(f"The sandbox's {program} stopped:\n{last_words[-1500:]}")
 
+    def listen_at(self, path: str) -> socket.socket:
+        return socket.socket(fileno=self._ask("listen_at", path)[1][0])
+
     def socket(self) -> socket.socket:
         """A TCP socket in this machine's network, for use by the caller."""
         return socket.socket(fileno=self._ask("socket")[1][0])

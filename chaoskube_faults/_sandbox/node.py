@@ -95,7 +95,10 @@ class Node:
     def start_kubelet(self, kubelet_settings: Json) -> None:
         self.machine.write("/etc/node/kubelet.json", json.dumps(_KUBELET | kubelet_settings))
         self.machine.start(
-            "kubelet", config="/etc/node/kubelet.json", kubeconfig=control_plane.KUBECONFIG, node_ip=self.address
+            "kubelet",
+            config="/etc/node/kubelet.json",
+            kubeconfig=f"{control_plane.KUBECONFIG}-{self.name}",
+            node_ip=self.address,
         )
 
     def start_kube_proxy(self, mode: str) -> None:

@@ -52,9 +52,10 @@ class Options:
             if _USUAL_NODES < self.nodes <= room.nodes_wanted(self.application.manifests)
             else []
         )
-        return made + [f"more pod slots on {name}" for name in self._names() if self._room_on(name)]
+        return made + [f"more pod slots on {name}" for name in self.node_names if self._room_on(name)]
 
-    def _names(self) -> list[str]:
+    @property
+    def node_names(self) -> list[str]:
         return [f"node-{number}" for number in range(1, self.nodes + 1)]
 
     def _room_on(self, node: str) -> Json:
@@ -68,7 +69,7 @@ class Options:
         return {"maxPods": min(usual + wanted, room.MOST_PODS), "registryPullQPS": 0}
 
     def kubelet_settings(self) -> dict[str, Json]:
-        names = self._names()
+        names = self.node_names
         settings = {name: _PRESETS.get(name, {}) | self._room_on(name) for name in names}
         for text in self.kubelet:
             if not (match := re.fullmatch(r"(?:([\w-]+):)?(\w+)=(.+)", text.strip())):

@@ -1,21 +1,27 @@
-"""Serving and relaying TCP connections from the keeper's threads."""
+"""Serving and relaying connections from the keeper's threads."""
 
 import socket
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
+
+
+def serving(
+    listener: socket.socket, address: tuple[str, int] | str, handle: Callable[[socket.socket], None]
+) -> AbstractContextManager[None]:
+    listener.bind(address)
+    listener.listen(256)
+    return accepting(listener, handle)
 
 
 @contextmanager
-def serving(listener: socket.socket, address: object, handle: Callable[[socket.socket], None]) -> Iterator[None]:
+def accepting(listener: socket.socket, handle: Callable[[socket.socket], None]) -> Iterator[None]:
     def accept() -> None:
         with suppress(OSError):
             while True:
                 threading.Thread(target=handle, args=(listener.accept()[0],), daemon=True).start()
 
     with listener:
-        listener.bind(address)  # type: ignore[arg-type]
-        listener.listen(256)
         threading.Thread(target=accept, daemon=True).start()
         try:
             yield

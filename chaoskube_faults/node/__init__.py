@@ -1,1 +1,1 @@
-"""Nodes: whether they are healthy."""
+"""Nodes: drains, nodes that fall silent, and whether they are healthy."""

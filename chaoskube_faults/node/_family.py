@@ -1,5 +1,40 @@
-from chaoskube_faults._activities.family import Family
+from collections.abc import Iterator
 
+from chaoskube_faults._activities.context import Context
+from chaoskube_faults._activities.family import Case, Checkup, Family
+from chaoskube_faults._activities.placement import usable_nodes
+from chaoskube_faults._cluster import objects
+from chaoskube_faults._cluster.workloads import template_of, wanted_replicas
+from chaoskube_faults._inputs import Refused
+from chaoskube_faults._inputs.toolkit import Values
+
+from ._targets import is_control_plane
+from .actions import drain_node, silence_node
 from .probes import nodes_healthy
 
-FAMILY = Family("node", for_every_role=[nodes_healthy])
+
+def _some_node(ctx: Context, ns: str) -> Values:
+    if not (nodes := sorted(usable_nodes(ctx), key=is_control_plane)):
+        raise Refused("No node is Ready and takes pods.")
+    return {"name": objects.name_of(nodes[0])}
+
+
+def _advise(case: Case) -> Iterator[str]:
+    if not case.lost_nodes or case.lowest >= case.floor or case.workload["kind"] == "DaemonSet":
+        return
+    if wanted_replicas(case.workload) > case.floor and "eviction" not in case.triggers:
+        spread = template_of(case.workload)["spec"].get("topologySpreadConstraints")
+        yield (
+            f"Too many pods of {case.title} shared {case.lost_nodes[0]}. "
+            "In spec.template.spec.topologySpreadConstraints, "
+            f"{'have' if spread else 'add'} one for kubernetes.io/hostname with whenUnsatisfiable: DoNotSchedule."
+        )
+
+
+FAMILY = Family(
+    "node",
+    apart=[Checkup(drain_node, _some_node, None), Checkup(silence_node, _some_node, None)],
+    guards=["lost-work", "silence-node", "node-eviction"],
+    advise=_advise,
+    for_every_role=[nodes_healthy],
+)

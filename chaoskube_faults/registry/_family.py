@@ -22,7 +22,7 @@ _ADVICE = {
     f"IfNotPresent. {_KEEP_SERVING}",
     "pull-rate-limit": f"Pull with credentials, or through a caching mirror. {_KEEP_SERVING}",
     "pull-missing": f"Protect deployed tags from deletion, or mirror them. {_KEEP_SERVING}",
-    "pull-network": _SECOND_HOST,
+    "pull-network": f"{_SECOND_HOST} For an x509 error, renew the registry's certificate, or name its authority there.",
     "pull-server": _SECOND_HOST,
     "pull-corrupt": _SECOND_HOST,
 }

@@ -27,4 +27,4 @@ def decision_in(event: Json) -> Decision | None:
     text = f"{objects.subject_of(event)}: {message}"
     if reason == "TriggeredScaleUp" or (reason == "Nominated" and "nodeclaim/" in message and " node/" not in message):
         return Decision(True, text)
-    return Decision(False, text) if reason == "NotTriggerScaleUp" else None
+    return Decision(False, text) if reason in ("NotTriggerScaleUp", "Nominated") else None

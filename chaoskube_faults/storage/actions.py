@@ -1,4 +1,4 @@
-"""Faults of volume provisioning."""
+"""Faults of volumes: their provisioning, attachment and detachment."""
 
 from chaoskube_faults._activities import guards
 from chaoskube_faults._activities.activity import Work, action, fault
@@ -25,10 +25,11 @@ from chaoskube_faults._mechanisms import TO_GRANT
 from chaoskube_faults._mechanisms.admission import TO_MUTATE, AdmissionProxy, rule
 from chaoskube_shared.behaviours.provisioning import Provisioning
 
+from ._attachment import delay_attachment, delay_detachment
 from ._classes import class_of, storage_classes, why_unholdable
 from .probes import SCALE_UP_DELAY
 
-__all__ = ["delay_provisioning", "start_volume_canary"]
+__all__ = ["delay_attachment", "delay_detachment", "delay_provisioning", "start_volume_canary"]
 
 _TO_RELEASE = needs("target", "patch", kube.CLAIMS)
 _TO_READ_CLASSES = needs("cluster", "list", kube.STORAGE_CLASSES)

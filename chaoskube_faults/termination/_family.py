@@ -1,9 +1,9 @@
 from chaoskube_faults._activities.context import Context
 from chaoskube_faults._activities.draft import SELECTION, Draft
 from chaoskube_faults._activities.family import ADMISSION_PROOF, SELECTS_NOTHING, Checkup, Family, Incident
-from chaoskube_faults._cluster import Query, Resource, tolerating
+from chaoskube_faults._cluster import Query, kube, tolerating
 
-from .actions import inject_grace_period
+from .actions import hold_deletion, inject_grace_period
 
 _ADVICE = {
     "overflow": "Cap terminationGracePeriodSeconds with a ValidatingAdmissionPolicy, and check that with the "
@@ -12,12 +12,13 @@ _ADVICE = {
     "preStop hooks short, and make PID 1 exit on SIGTERM.",
     "finalizer": "The pod has stopped, and waits for the controller behind its finalizer. Mend that controller, "
     "or take the finalizer out of the pod template.",
+    "budget": "A disruption budget that allows no eviction blocks every drain. Add a replica, or give the budget "
+    "maxUnavailable: 1 in place of minAvailable.",
     "pod-slots": "Terminating pods keep their slots. Cap terminationGracePeriodSeconds at admission, leave headroom "
     "under maxPods, and let the workload run on more than one node.",
 }
 
 
-_POLICIES = Resource("admissionregistration.k8s.io/v1", "validatingadmissionpolicies", "ValidatingAdmissionPolicy")
 _NO_OVERFLOW = "termination.probes.no_overflowing_grace_periods"
 
 
@@ -41,7 +42,9 @@ def _grace_overflow(ctx: Context, draft: Draft) -> None:
 def _grace_capped(ctx: Context, draft: Draft) -> None:
     policies = []
     with tolerating(403):
-        policies = [found for found in Query(_POLICIES).list(ctx.api) if "terminationGracePeriodSeconds" in str(found)]
+        policies = [
+            found for found in Query(kube.POLICIES).list(ctx.api) if "terminationGracePeriodSeconds" in str(found)
+        ]
     _inject(draft)
     draft.roll_out()
     draft.do("wait until the fault hits", "actions.wait_for_hits")
@@ -62,6 +65,7 @@ FAMILY = Family(
         lambda ctx, ns: {"ns": ns, "label_selector": SELECTS_NOTHING, "seconds": 30, "hold": 0},
         ADMISSION_PROOF,
     ),
+    apart=[Checkup(hold_deletion, lambda ctx, ns: {"ns": ns, "label_selector": SELECTS_NOTHING}, "the proxy image")],
     guards=["unbounded-stop"],
     incidents=[
         Incident(

@@ -24,9 +24,10 @@ from chaoskube_shared.behaviours.grace import Grace
 from chaoskube_shared.replacement import CARRIER_LABEL
 from chaoskube_shared.undo import ReplacePods
 
+from ._holding import hold_deletion
 from ._overflow import INT64_MAX, INT64_MIN, explain, longest_stop
 
-__all__ = ["churn_pods", "delete_pods", "inject_grace_period"]
+__all__ = ["churn_pods", "delete_pods", "hold_deletion", "inject_grace_period"]
 
 _TO_REPLACE = needs("target", "list watch", kube.PODS) | needs("target", "create", kube.PODS, sub="eviction")
 _LONG_STOP = 3600

@@ -12,7 +12,7 @@ from chaoskube_faults._activities.findings import (
     settle_selection,
     some_of,
 )
-from chaoskube_faults._cluster import Json, Query, Resource, kube, objects, units
+from chaoskube_faults._cluster import Json, Query, Resource, kube, limits, objects, tolerating, units
 from chaoskube_faults._cluster.permissions import needs
 from chaoskube_faults._cluster.pod_state import TERMINATING, State, state_of
 from chaoskube_faults._cluster.workloads import (
@@ -151,7 +151,7 @@ def _drain(ctx: Context, given: Values) -> Drain:
 def node_drains_within(ctx: Context, name: Name, limit: Duration) -> Finding:
     """True once the node runs only DaemonSet and static pods, within `limit` of being cordoned.
 
-    It only watches. Start the drain before it, such as with chaostoolkit-kubernetes's `drain_nodes`.
+    It only watches. Start the drain before it, such as with `drain_node`.
     """
     drain = _drain(ctx, {"name": name})
     drain.view.until(lambda *_: drain.cordoned_at, limit)
@@ -160,13 +160,10 @@ def node_drains_within(ctx: Context, name: Name, limit: Duration) -> Finding:
     drain.view.until(lambda *_: not drain.left, max(limit - drain.seconds, 0))
     if error := drain.view.error:
         raise error
-    left = [
-        f"{objects.title_of(pod)} in {pod['metadata']['namespace']} is still "
-        + ("Terminating" + _holder(pod) if state_of(pod) in TERMINATING else "there")
-        for pod in drain.left.copy().values()
-    ]
-    if left:
-        return Finding(False, some_of(left), None, limit, symptom="terminating")
+    if pods := list(drain.left.copy().values()):
+        obstacles = [_obstacle(ctx, pod) for pod in pods]
+        symptom = next((found.symptom for found in obstacles if found.symptom != "terminating"), "terminating")
+        return Finding(False, some_of([found.message for found in obstacles]), None, limit, symptom=symptom)
     message, ok = f"node/{name} was drained in {units.format_seconds(drain.seconds)}", drain.seconds <= limit
     return Finding(ok, message, drain.seconds, limit, symptom=None if ok else "terminating")
 
@@ -193,6 +190,22 @@ def no_overflowing_grace_periods(
     if bad:
         return Finding(False, some_of(bad), symptom="overflow")
     return Finding(True, f"no grace period overflows in {counted(len(checked), 'object')}")
+
+
+def _obstacle(ctx: Context, pod: Json) -> Finding:
+    """Why a pod has not left its node."""
+    ns = pod["metadata"]["namespace"]
+    title = f"{objects.title_of(pod)} in {ns}"
+    if state_of(pod) in TERMINATING:
+        symptom = "finalizer" if _holder(pod) else "terminating"
+        return Finding(False, f"{title} is still Terminating{_holder(pod)}", symptom=symptom)
+    with tolerating(403):
+        for budget in limits.budgets_of({"spec": {"template": pod}}, ctx.budgets(ns)):
+            if not budget.get("status", {}).get("disruptionsAllowed"):
+                return Finding(
+                    False, f"{title} is still there: {objects.title_of(budget)} allows no eviction", symptom="budget"
+                )
+    return Finding(False, f"{title} is still there", symptom="terminating")
 
 
 def _holder(pod: Json) -> str:

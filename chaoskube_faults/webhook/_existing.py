@@ -4,16 +4,34 @@ import base64
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from chaoskube_faults._cluster import Api, Json, Query, kube, objects
+from chaoskube_faults._activities import guards
+from chaoskube_faults._activities.context import Context
+from chaoskube_faults._cluster import Api, Json, Query, Resource, kube, objects
+from chaoskube_faults._cluster.permissions import needs
 from chaoskube_faults._inputs import Missing, Refused, suggestion
+from chaoskube_faults._inputs.values import ALL_NAMESPACES
+from chaoskube_faults._lifecycle.plan import Objection
+from chaoskube_faults._mechanisms.admission import TO_ADMIT
 from chaoskube_shared.admission import Forward
 
 from ._rules import KINDS
+
+TO_ADD_WEBHOOKS = TO_ADMIT | needs("cluster", "create patch delete", *KINDS.values())
+TO_FAULT_INSTALLED = TO_ADD_WEBHOOKS | needs("cluster", "get list watch", *KINDS.values())
 
 
 class Installed(NamedTuple):
     configuration: Json
     webhooks: list[Json]
+
+    @property
+    def resource(self) -> Resource:
+        return next(found for found in KINDS.values() if found.kind == self.configuration["kind"])
+
+
+def objections_to_reach(ctx: Context, ns: str | None) -> list[Objection]:
+    """A webhook has a reach of its own, so on a small cluster that alone is no cluster-wide selection."""
+    return list(guards.of_namespace(ctx, ns or ALL_NAMESPACES) if ns or guards.is_large(ctx) else ())
 
 
 def find_webhooks(api: Api, name: str, kind: str | None) -> Installed:

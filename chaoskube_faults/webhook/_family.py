@@ -2,6 +2,7 @@ from chaoskube_faults._activities.context import Context
 from chaoskube_faults._activities.draft import SELECTION, Draft
 from chaoskube_faults._activities.family import ADMISSION_PROOF, SELECTS_NOTHING, Checkup, Family, Incident
 
+from ._injection import NOT_INJECTED
 from .actions import inject_webhook_latency
 
 
@@ -27,7 +28,9 @@ FAMILY = Family(
         Incident("slow-webhook", "A pod is replaced while admission webhooks that fail open hang.", _slow_webhook)
     ],
     advice={
+        NOT_INJECTED: "The webhook fails open, so these pods run without it until they are replaced. Set its "
+        "failurePolicy to Fail, with its own namespace left out and two replicas behind it.",
         "admission": "failurePolicy: Ignore helps only after a webhook's timeout. Set timeoutSeconds to a few seconds, "
-        "so that all mutating webhooks together stay well under the API server's 34 s, and narrow their selectors."
+        "so that all mutating webhooks together stay well under the API server's 34 s, and narrow their selectors.",
     },
 )

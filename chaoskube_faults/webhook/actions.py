@@ -28,18 +28,18 @@ from chaoskube_faults._inputs.values import (
     one_of,
 )
 from chaoskube_faults._lifecycle.plan import Objection, Plan, Strength, delay_strength, reservation
-from chaoskube_faults._mechanisms.admission import TO_ADMIT, AdmissionProxy, host_of
+from chaoskube_faults._mechanisms.admission import AdmissionProxy, host_of
 from chaoskube_shared.behaviours.forwarding import Forwarding
 from chaoskube_shared.behaviours.latency import Latency, Outcome
 from chaoskube_shared.lines import Totals
 
-from ._existing import find_webhooks, target_of
+from ._existing import TO_ADD_WEBHOOKS, TO_FAULT_INSTALLED, find_webhooks, objections_to_reach, target_of
+from ._outage import fail_existing_webhook
 from ._rules import KINDS, Kind, Operation, to_failing_closed
 
-__all__ = ["delay_existing_webhook", "inject_webhook_latency"]
+__all__ = ["delay_existing_webhook", "fail_existing_webhook", "inject_webhook_latency"]
 
 _Policy = Literal["Ignore", "Fail"]
-_TO_ADD_WEBHOOKS = TO_ADMIT | needs("cluster", "create patch delete", *KINDS.values())
 _FOR_ITS_MAINTAINER = (
     "Pause whatever maintains this webhook. During the fault, an apply of its configuration conflicts or is rejected, "
     "and a new caBundle fails its calls in every namespace for the moment until the fault has ended."
@@ -47,7 +47,7 @@ _FOR_ITS_MAINTAINER = (
 _NO_CALL = "The API server never called the webhook. Create or change a selected object during the fault."
 
 
-@fault(_TO_ADD_WEBHOOKS)
+@fault(TO_ADD_WEBHOOKS)
 def inject_webhook_latency(
     ctx: Context,
     ns: NamespaceOrAll,
@@ -120,7 +120,7 @@ def inject_webhook_latency(
     )
 
 
-@fault(_TO_ADD_WEBHOOKS | needs("cluster", "get list watch", *KINDS.values()) | needs("cluster", "get", kube.SERVICES))
+@fault(TO_FAULT_INSTALLED | needs("cluster", "get", kube.SERVICES))
 def delay_existing_webhook(
     ctx: Context,
     name: Text,
@@ -137,11 +137,10 @@ def delay_existing_webhook(
     `name` is a webhook configuration, or one webhook in it. Without `ns`, calls for every namespace are delayed,
     except system and opted-out ones. A hit is a call that was delayed.
     """
-    configuration, webhooks = find_webhooks(ctx.api, name, kind)
-    resource = next(found for found in KINDS.values() if found.kind == configuration["kind"])
+    installed = find_webhooks(ctx.api, name, kind)
+    (configuration, webhooks), resource = installed, installed.resource
     one_ns = None if ns == ALL_NAMESPACES else ns
-    # A webhook has a reach of its own, so on a small cluster that alone is no cluster-wide selection.
-    objections = list(guards.of_namespace(ctx, ns or ALL_NAMESPACES) if ns or guards.is_large(ctx) else ())
+    objections = objections_to_reach(ctx, ns)
     closed = [rule for hook in webhooks if hook["failurePolicy"] == "Fail" for rule in hook.get("rules", ())]
     site = ctx.new_site()
     behaviour = Forwarding(

@@ -21,9 +21,10 @@ from chaoskube_faults._cluster.workloads import TO_READ_WORKLOADS, Selection, te
 from chaoskube_faults._inputs.selectors import EVERYTHING, LabelSelector
 from chaoskube_faults._inputs.values import Duration, Namespace, Seconds, Selector, Text
 
+from ._injection import pods_are_injected
 from ._rules import DEADLINE, KINDS, Operation, takes_in
 
-__all__ = ["admitted_within", "no_failed_creates", "webhook_timeouts_fit"]
+__all__ = ["admitted_within", "no_failed_creates", "pods_are_injected", "webhook_timeouts_fit"]
 
 
 @probe(TO_READ_WORKLOADS | needs("target", "create", kube.PODS))

@@ -64,6 +64,7 @@ class ProxySpec:
     resources: Json
     undo_seconds: float = 0
     daemon_on: list[str] = field(default_factory=list)  # each proxy's node, if DaemonSets run them and not Jobs
+    avoids: list[str] = field(default_factory=list)  # nodes that a proxy which may run anywhere keeps off
 
     @property
     def count(self) -> int:

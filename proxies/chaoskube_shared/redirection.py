@@ -2,9 +2,11 @@
 
 import copy
 from dataclasses import dataclass
+from typing import Any
 
-from .kube import JSON_PATCH, Api, Json
+from .kube import JSON_PATCH, MUTATING, VALIDATING, Api, Json
 from .objects import MANAGER
+from .view import Query
 
 _PARTS = (("service", "url"), ("caBundle",))  # CA injectors rewrite one and leave the other
 
@@ -15,7 +17,12 @@ class Detour:
 
     original: Json
     ours: Json
-    exclusion: Json | None  # the namespace expression that keeps the proxy's own pods out of the webhook's reach
+    exclusion: Json | None  # a namespace expression that is added, such as to keep the proxy's own pods out of reach
+
+    def is_taken_by(self, webhook: Json) -> bool:
+        if self.ours == self.original:  # then the exclusion is the whole change
+            return self.exclusion in webhook["namespaceSelector"].get("matchExpressions", ())
+        return bool(webhook["clientConfig"] == self.ours)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,9 +43,21 @@ class Redirection:
                     webhook["namespaceSelector"].setdefault("matchExpressions", []).append(detour.exclusion)
         self._replace(api, configuration, "/webhooks", webhooks)
 
-    def is_in_place(self, configuration: Json) -> bool:
-        found = {webhook["name"]: webhook["clientConfig"] for webhook in configuration.get("webhooks", ())}
-        return all(found.get(name) == detour.ours for name, detour in self.webhooks.items())
+    @property
+    def query(self) -> Query:
+        return Query.named(MUTATING if MUTATING.plural in self.path else VALIDATING, self.path.rpartition("/")[2])
+
+    def disturbance(self, found: list[Json], memory: dict[str, Any]) -> str | None:
+        """A maintainer who rewrites half of the clientConfig breaks the webhook until we restore the other half."""
+        if found and self._is_in_place(found[0]):
+            memory["redirected"] = True
+        elif memory.get("redirected"):
+            return "someone rewrote the webhook's configuration"
+        return None
+
+    def _is_in_place(self, configuration: Json) -> bool:
+        found = {webhook["name"]: webhook for webhook in configuration.get("webhooks", ())}
+        return all(name in found and detour.is_taken_by(found[name]) for name, detour in self.webhooks.items())
 
     def restore(self, api: Api) -> list[str]:
         name = self.path.rpartition("/")[2]
@@ -54,7 +73,7 @@ class Redirection:
                 if current == _part(detour.ours, keys):
                     others = {key: value for key, value in webhook["clientConfig"].items() if key not in keys}
                     webhook["clientConfig"] = others | _part(detour.original, keys)
-                elif current != _part(detour.original, keys):
+                elif current != _part(detour.original, keys) and detour.ours != detour.original:
                     changed = "/".join(keys)
                     notes.append(
                         f"Whoever maintains {webhook['name']} changed its {changed}, and that change was kept."

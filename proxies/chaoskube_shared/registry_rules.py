@@ -20,12 +20,16 @@ Failure = Literal[
     "truncate",
     "corrupt",
     "latency",
+    "expired-certificate",
+    "untrusted-certificate",
+    "connection-refused",
 ]
 Request = Literal["token", "manifest", "blob"]
 
 ROUTE_CHECK = "chaoskube-faults/route-check"
 TOKEN_PATH = "/chaoskube-faults/token/"
 ALL_REQUESTS = ("token", "manifest", "blob")
+CONNECTION_FAILURES = ("expired-certificate", "untrusted-certificate", "connection-refused")
 DEFAULT_REQUESTS = {
     "token-forbidden": ("token",),
     "unauthorized": ("manifest", "blob"),
@@ -37,6 +41,7 @@ DEFAULT_REQUESTS = {
     "truncate": ("blob",),
     "corrupt": ("blob",),
     "latency": ALL_REQUESTS,
+    **dict.fromkeys(CONNECTION_FAILURES, ALL_REQUESTS),
 }
 BODY_FAILURES = ("stall", "reset", "truncate", "corrupt")
 _API_PATH = re.compile(r"/v2/(?P<repository>.+)/(?P<kind>manifest|blob)s/(?P<reference>[^/]+)")

@@ -8,8 +8,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from .kube import ENDPOINT_SLICES, Api, tolerating
-from .objects import field_at, labels_of, name_of, nested
+from . import attachments, finalizers
+from .kube import ATTACHMENTS, ENDPOINT_SLICES, NODES, Api, Json, tolerating
+from .objects import field_at, is_true, labels_of, name_of, nested
 from .redirection import Redirection
 from .replacement import replace_pods
 from .stored import read
@@ -17,6 +18,7 @@ from .view import Query, wait_until
 
 _RESYNC = "chaoskube-faults/resync"
 _RESYNC_SECONDS = 20
+_RETURN_SECONDS = 15
 
 
 class NotYet(Exception):
@@ -115,14 +117,58 @@ class ResyncEndpoints(Step):
 
 
 @dataclass(frozen=True, kw_only=True)
+class ReleaseAttachments(Step):
+    op: str = "release-attachments"
+    fault: str
+
+    def take(self, api: Api) -> list[str]:
+        for attachment in Query(ATTACHMENTS).list(api):
+            attachments.release(api, attachment, self.fault)
+        return []
+
+
+@dataclass(frozen=True, kw_only=True)
+class RemoveFinalizer(Step):
+    """From all of the namespace, since an object's labels may have changed."""
+
+    op: str = "remove-finalizer"
+    ns: str
+    resources: list[str]
+    fault: str
+
+    def take(self, api: Api) -> list[str]:
+        finalizer = finalizers.finalizer_of(self.fault)
+        for resource in (finalizers.HOLDABLE[plural] for plural in self.resources):
+            for item in Query(resource, self.ns).list(api):
+                if finalizers.carries(item, finalizer):
+                    finalizers.remove_finalizer(api, resource, item, finalizer)
+        return []
+
+
+@dataclass(frozen=True, kw_only=True)
+class AwaitNode(Step):
+    op: str = "await-node"
+    name: str
+
+    def take(self, api: Api) -> list[str]:
+        def is_back(node: Json) -> bool:
+            taints = {taint["key"] for taint in node["spec"].get("taints", ())}
+            return is_true(node, "Ready") and "node.kubernetes.io/unreachable" not in taints
+
+        query = Query.named(NODES, self.name)
+        if not wait_until(api, query, lambda found: all(map(is_back, found)), _RETURN_SECONDS):
+            raise NotYet(f"node/{self.name} may report again, but is not Ready yet")
+        return [] if query.list(api) else [f"The node {self.name} left the cluster during the fault."]
+
+
+@dataclass(frozen=True, kw_only=True)
 class UnknownStep(Step):
     def take(self, api: Api) -> list[str]:
         return [f"Its undo step {self.op!r} is unknown to this release, so that part was left to its proxy."]
 
 
-_KNOWN: dict[str, type[Step]] = {
-    step.op: step for step in (Delete, RestoreField, RestoreWebhooks, ReplacePods, ResyncEndpoints)
-}
+_STEPS = (Delete, RestoreField, RestoreWebhooks, ReplacePods, ResyncEndpoints)
+_KNOWN: dict[str, type[Step]] = {step.op: step for step in (*_STEPS, ReleaseAttachments, RemoveFinalizer, AwaitNode)}
 
 
 def read_step(fields: Any) -> Step:

@@ -56,13 +56,14 @@ def test_a_kill_at_a_random_moment(cluster, seed, tmp_path, monkeypatch, record_
     if chance.random() < 0.5:
         monkeypatch.delenv("CHAOSKUBE_PROXY_NAMESPACE")
     with stage_in(cluster, tmp_path) as stage:
+        stage.prepare(name)
         method = [stage.fault(name), activity("actions.wait_for_hits")]
         before, runner = stage.effects(), start("run", saved(tmp_path, experiment(*method)), "--report-dir", tmp_path)
         # A run goes straight from inject to undo, and each takes a few seconds.
         moment = chance.choice(["Method:", "Method:", "In force", "After:"])
         read_until(runner, "Method:" if moment == "Method:" else "In force")
         if moment != "Method:":
-            stage.deploy("during")
+            stage.meet(name)
         if moment == "After:":
             read_until(runner, moment)
         time.sleep(chance.uniform(0, 2.5))

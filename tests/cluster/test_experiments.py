@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from chaoskube_faults._families import WITH_FAULTS
+from chaoskube_faults._families import CAPABILITIES
 from chaoskube_faults._runs.experiment import shipped_experiments
 from support.cluster import eventually
 from support.commands import ROOT, chaos_run, cli, results_in
@@ -111,6 +111,38 @@ def rollout_with_pause(result):
     assert (result["availability"][0]["failed"], result["availability"][0]["requests"] > 100) == (0, True)
 
 
+def slow_attach(result):
+    assert any("the volume could not be attached" in text for text in warnings(result, "FailedAttachVolume").values())
+    assert "FailedAttachVolume" in result["cause"]
+
+
+def multi_attach(result):
+    assert any("Multi-Attach error" in text for text in warnings(result, "FailedAttachVolume").values())
+    assert any("the one claim chaoskube-data" in advice for advice in result["advice"])
+
+
+def stuck_deletion(result):
+    assert (result["symptom"], "on the finalizer chaoskube-faults/" in result["cause"]) == ("finalizer", True)
+
+
+def blocked_drain(result):
+    assert (result["symptom"], "poddisruptionbudget/chaoskube-web" in result["cause"]) == ("budget", True)
+
+
+def silent_node(result):
+    assert "Kubelet stopped posting node status" in seen(result, "see what became of the node")["message"]
+    assert result["availability"][0]["lowest"] == 0
+    assert ["topologySpreadConstraints" in advice for advice in result["advice"]] == [True]
+
+
+def webhook_outage(result):
+    assert "was admitted without the container sidecar" in result["cause"]
+
+
+def registry_certificate(result):
+    assert "x509: certificate signed by unknown authority" in result["cause"]
+
+
 def game_day(result):
     assert [fault["hits"] > 0 for fault in result["faults"]] == [True] * 4
 
@@ -118,7 +150,7 @@ def game_day(result):
 @pytest.mark.parametrize("name", shipped_experiments())
 def test_shows_its_symptom_and_leaves_the_cluster_as_it_was(name, cluster, least_privilege, tmp_path):
     tags = json.loads(shipped_experiments()[name].read_text())["tags"]
-    environment = least_privilege([family for family in WITH_FAULTS if family in tags])
+    environment = least_privilege([family for family in CAPABILITIES if family in tags])
     if name != "rate-limit":  # waiting out the pull back-off once is enough
         environment["CHAOSKUBE_RECOVERY_TIMEOUT"] = "60" if name == "slow-pull" else "0"
     before, containers = cluster.everything(), cluster.containers()

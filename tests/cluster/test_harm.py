@@ -77,7 +77,7 @@ def test_plan_names_all_that_stands_in_the_way(cluster, ns, tmp_path):
     assert "did you mean `steady-state-hypothesis`" in plan(misspelt)
     assert "no steady-state hypothesis" in plan(experiment(slow, hypothesis=[]))
     assert "a pause cannot be negative" in plan(experiment(slow | {"pauses": {"after": -1}}), 2)
-    assert "deployment/none" in plan(experiment(slow, hypothesis=judging("none")))
+    assert "want no pod" in plan(experiment(slow, hypothesis=judging("none")))
     assert "sick" in plan(experiment(slow, hypothesis=judging("sick")))
     assert "Put lift_faults between them" in plan(experiment(held, held | {"name": "again"}), 2)
 

@@ -6,6 +6,7 @@ from chaoskube_faults._cluster import kube, objects
 from chaoskube_faults.registry.actions import fail_registry
 from chaoskube_faults.registry.probes import no_pods_stuck_creating, pulls_finish_within
 from chaoskube_faults.termination.probes import no_pods_stuck_terminating, node_drains_within
+from chaoskube_faults.webhook.actions import inject_webhook_latency
 from chaoskube_faults.workload.probes import pods_ready
 from support.cluster import REGISTRY, on, said
 from support.commands import activity, cli, experiment, run, saved
@@ -29,9 +30,8 @@ def delete(ns, app="web"):
 
 @pytest.mark.parametrize("resource", [kube.DEPLOYMENTS, kube.DAEMON_SETS], ids=lambda resource: resource.kind)
 def test_failed_creates_count_when_no_event_tells_of_them(cluster, ns, resource, tmp_path):
-    """A controller stops sending events after 25. Here a quota keeps all of them out."""
-    cluster.create(kube.QUOTAS, "silence", spec={"hard": {"count/events": 0}})
-    cluster.until(kube.QUOTAS, lambda quotas: quotas[0].get("status", {}).get("used"))
+    """A controller stops sending events after 25. Here a webhook keeps all of them out."""
+    inject_webhook_latency(ns, outcome="deny", resources="events")
     cluster.workload(resource=resource, node=1)
     cluster.ready()
     probe = activity("webhook.probes.no_failed_creates", tolerance=True, ns=ns, label_selector="app=web")

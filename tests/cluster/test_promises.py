@@ -6,6 +6,7 @@ import re
 import pytest
 
 from chaoskube_faults._cluster import kube, record
+from chaoskube_faults._families import CAPABILITIES
 from chaoskube_shared.undo import take_steps
 from support.cluster import eventually
 from support.commands import activity, cli, experiment, kill_machine, read_until, results_in, saved, shell, start
@@ -24,7 +25,8 @@ def stage(cluster, tmp_path):
 
 
 def test_under_its_role_it_plans_by_reading_hits_at_once_and_is_undone(name, stage, least_privilege, tmp_path):
-    cluster, role = stage.cluster, least_privilege([FAULTS[name][0]], stage.ns)
+    cluster, role = stage.cluster, least_privilege([name if name in CAPABILITIES else FAULTS[name][0]], stage.ns)
+    stage.prepare(name)
     path, before = saved(tmp_path, experiment(stage.fault(name), HIT, LIFT, LIFT)), stage.effects()
 
     calls = re.findall(r"^\S+ ([A-Z]+) (/[^\s:?]+)", cli("plan", path, "--verbose", env=role), re.MULTILINE)
@@ -34,7 +36,7 @@ def test_under_its_role_it_plans_by_reading_hits_at_once_and_is_undone(name, sta
     runner = start("run", path, "--report-dir", tmp_path, env=role)
     read_until(runner, "In force")
     (anchor,) = cluster.list(kube.CLUSTER_ROLES, f"{record.MANAGED_BY}=chaoskube-faults")
-    stage.deploy("during")  # with no wait: the action has confirmed that the fault is in force
+    stage.meet(name)  # with no wait: the action has confirmed that the fault is in force
     output = runner.communicate()[0]
 
     assert runner.returncode == 0, output
@@ -49,7 +51,9 @@ def test_under_its_role_it_plans_by_reading_hits_at_once_and_is_undone(name, sta
 def test_aimed_elsewhere_it_harms_nothing_and_is_inconclusive(name, stage, tmp_path):
     elsewhere = stage.cluster.namespace(f"{stage.ns}-idle")
     with stage_in(elsewhere, tmp_path) as idle:
-        path = saved(tmp_path, experiment(idle.fault(name), UNTIL_TOLD))
+        # A node that is silent for long enough is always hit.
+        brief = {"duration": 3} if name == "silence_node" else {}
+        path = saved(tmp_path, experiment(idle.fault(name, **brief), UNTIL_TOLD))
         runner = start("run", path, "--report-dir", tmp_path, cwd=tmp_path)
         try:
             read_until(runner, "In force")
@@ -66,11 +70,12 @@ def test_aimed_elsewhere_it_harms_nothing_and_is_inconclusive(name, stage, tmp_p
 
 def test_it_ends_by_itself_when_the_runners_machine_is_lost(name, stage, tmp_path, monkeypatch):
     monkeypatch.delenv("CHAOSKUBE_PROXY_NAMESPACE")
+    stage.prepare(name)
     before, waiting = stage.effects(), activity("node.probes.nodes_healthy", "wait") | {"pauses": {"after": 300}}
     scene = {"manifests": "manifests/web.yaml", "ns": stage.ns}
     runner = start("run", saved(tmp_path, experiment(stage.fault(name), HIT, waiting, control=scene)))
     read_until(runner, "In force")
-    stage.deploy("during")
+    stage.meet(name)
     read_until(runner, "Method: wait")
     faults = json.loads(cli("status", "--json"))["faults"]
     assert sorted(fault["state"] for fault in faults) == ["in force", "temporary"]

@@ -27,6 +27,9 @@ FAILURES = {
     "reset": ("network", "connection reset by peer"),
     "truncate": ("network", "failed to read expected number of bytes: unexpected EOF"),
     "corrupt": ("corrupt", "unexpected commit digest"),
+    "expired-certificate": ("network", "x509: certificate has expired or is not yet valid"),
+    "untrusted-certificate": ("network", "x509: certificate signed by unknown authority"),
+    "connection-refused": ("network", "connect: connection refused"),
 }
 
 

@@ -9,7 +9,7 @@ from chaoskube_faults._certificates import Identity
 from chaoskube_faults._cluster import ApiError, kube
 from chaoskube_faults._sandbox.control_plane import ADDRESS
 from chaoskube_faults.actions import lift_faults
-from chaoskube_faults.webhook.actions import delay_existing_webhook, inject_webhook_latency
+from chaoskube_faults.webhook.actions import delay_existing_webhook, fail_existing_webhook, inject_webhook_latency
 from chaoskube_faults.webhook.probes import admitted_within, webhook_timeouts_fit
 from support import mutating_webhook
 from support.cluster import PROXIES, eventually, said
@@ -126,6 +126,37 @@ def by_service(cluster, ns, install):
         kube.SERVICES, "hook", spec={"selector": {"app": "hook"}, "ports": [{"port": 443, "targetPort": 8443}]}
     )
     return install({"service": {"namespace": ns, "name": "hook", "path": "/mutate"}})
+
+
+@pytest.mark.parametrize(
+    ("outcome", "message"),
+    [
+        ("down", "no endpoints available for service"),
+        ("error", "injected by chaoskube-faults"),
+        ("expired-certificate", "certificate has expired"),
+    ],
+)
+def test_a_webhook_that_fails_closed_is_out_of_order_without_being_edited(cluster, ns, by_url, outcome, message):
+    before = cluster.api.get(by_url)
+    fault = fail_existing_webhook(ns, outcome)
+    error = try_create(cluster)[1]
+    assert ('failed calling webhook "mutate.example.test"' in error, message in error) == (True, True), error
+    assert try_create(cluster, ns="default")[1] is None
+    lift_faults()
+    assert (fault["hits"], cluster.api.get(by_url)) == (1, before)
+    eventually(lambda: try_create(cluster)[1], {"mutated-at": "/mutate"})
+
+
+def test_a_webhook_that_fails_open_is_skipped_only_where_it_was_asked_for(cluster, ns, by_url):
+    other = cluster.namespace(f"{ns}-other")
+    both = {"matchExpressions": [{"key": "kubernetes.io/metadata.name", "operator": "In", "values": [ns, other.ns]}]}
+    webhook = cluster.api.get(by_url)["webhooks"][0] | {"failurePolicy": "Ignore", "namespaceSelector": both}
+    before = cluster.api.patch(by_url, {"webhooks": [webhook]}, fieldManager="owner")
+    fault = fail_existing_webhook("mutate.example.test", ns=ns)
+    assert (try_create(cluster)[1], try_create(other)[1]) == (None, {"mutated-at": "/mutate"})
+    lift_faults()
+    assert (fault["hits"], essence(cluster.api.get(by_url))) == (1, essence(before))
+    cluster.api.delete(kube.NAMESPACES.at(name=other.ns))
 
 
 def essence(configuration):

@@ -18,7 +18,7 @@ _OURS = f"{record.MANAGED_BY}={objects.MANAGER}"
 _KINDS = [
     *(kube.CLUSTER_ROLES, kube.CLUSTER_ROLE_BINDINGS, kube.MUTATING, kube.VALIDATING, kube.NAMESPACES, kube.PODS),
     *(kube.JOBS, kube.SERVICES, kube.SECRETS, kube.CONFIG_MAPS, kube.SERVICE_ACCOUNTS, kube.ROLES, kube.ROLE_BINDINGS),
-    *(kube.CLAIMS, kube.QUOTAS, *CONTROLLERS),
+    *(kube.CLAIMS, kube.QUOTAS, kube.POLICIES, kube.POLICY_BINDINGS, *CONTROLLERS),
 ]
 
 

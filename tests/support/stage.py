@@ -4,9 +4,10 @@ import base64
 from contextlib import contextmanager
 
 from chaoskube_faults._certificates import Identity
-from chaoskube_faults._cluster import kube, objects
+from chaoskube_faults._cluster import Query, kube, objects
 from chaoskube_faults._families import FAMILIES
 from chaoskube_faults._sandbox.control_plane import ADDRESS
+from chaoskube_shared.attachments import MARK
 from chaoskube_shared.replacement import CARRIER_LABEL
 
 from . import mutating_webhook
@@ -15,15 +16,21 @@ from .commands import activity
 from .servers import http_server
 
 FAULTS = {fault.name: (family.name, fault) for family in FAMILIES.values() for fault in family.faults}
-_CLAIM = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Mi"}}}
+_CLAIM = {
+    "storageClassName": "sandbox-csi",
+    "accessModes": ["ReadWriteOnce"],
+    "resources": {"requests": {"storage": "1Mi"}},
+}
 _WEB = {"app": "web"}
+_ON_A_NODE = {"drain_node": {"name": "node-2"}, "silence_node": {"name": "node-2", "allow": "silence-node"}}
+_MET_BY_LEAVING = ("delay_detachment", "hold_deletion")
 
 
 class Stage:
     def __init__(self, cluster, folder):
         self.cluster, self.ns, self._folder = cluster, cluster.ns, folder
 
-    def fault(self, name):
+    def fault(self, name, **own):
         """Its arguments are filled in by their names. A new fault with a new required one adds it here."""
         values = {
             "ns": self.ns,
@@ -41,7 +48,19 @@ class Stage:
         }
         family, definition = FAULTS[name]
         given = {key: value for key, value in values.items() if key in definition.model.model_fields}
-        return activity(f"{family}.actions.{name}", **given)
+        return activity(f"{family}.actions.{name}", **given | _ON_A_NODE.get(name, {}) | own)
+
+    def prepare(self, fault):
+        """For a fault that meets only pods that are there already."""
+        if fault in _ON_A_NODE:
+            self.cluster.workload("resident", node=2, labels=_WEB | {"version": "resident"})
+            self.await_ready("resident")
+
+    def meet(self, fault, name="during"):
+        self.deploy(name)
+        if fault in _MET_BY_LEAVING:
+            self.await_ready(name)
+            self.cluster.api.delete(kube.DEPLOYMENTS.at(self.ns, name))
 
     def deploy(self, name):
         """A new replica behind the Service, with an image that no node has and a volume that is yet to be made."""
@@ -57,7 +76,18 @@ class Stage:
         """What of a fault can still harm."""
         cluster = self.cluster
         webhooks = {objects.name_of(found): found["webhooks"] for found in cluster.list(kube.MUTATING)}
-        added = [*cluster.list(kube.PODS, CARRIER_LABEL), *cluster.list(kube.QUOTAS)]
+        added = [
+            *cluster.list(kube.PODS, CARRIER_LABEL),
+            *cluster.list(kube.QUOTAS),
+            *Query(kube.POLICIES).list(cluster.api),
+        ]
+        added += [
+            node
+            for node in cluster.list(kube.NODES)
+            if node["spec"].get("unschedulable") or not objects.is_true(node, "Ready")
+        ]
+        added += [pod for pod in cluster.list(kube.PODS) if pod["metadata"].get("finalizers")]
+        added += [found for found in Query(kube.ATTACHMENTS).list(cluster.api) if MARK in str(found)]
         return webhooks, list(map(objects.title_of, added)), cluster.node_files()
 
 
@@ -76,6 +106,7 @@ def stage_in(cluster, folder):
                 {"apiGroups": ["apps"], "apiVersions": ["v1"], "resources": ["deployments"], "operations": ["CREATE"]}
             ],
             "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": cluster.ns}},
+            "failurePolicy": "Ignore",
             "sideEffects": "None",
             "admissionReviewVersions": ["v1"],
         }

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
 from ..admission import Answer, Behaviour, Call, Desk, Forward
-from ..kube import MUTATING, VALIDATING, Json
+from ..kube import Json
 from ..redirection import Redirection
 from ..view import Query
 
@@ -40,15 +40,7 @@ class Forwarding(Behaviour):
         return self.targets[int(call.path.rpartition("/")[2])]
 
     def relies_on(self) -> Query | None:
-        if not self.redirection:
-            return None
-        resource = MUTATING if MUTATING.plural in self.redirection.path else VALIDATING
-        return Query.named(resource, self.redirection.path.rpartition("/")[2])
+        return self.redirection.query if self.redirection else None
 
     def disturbance(self, found: list[Json], desk: Desk) -> str | None:
-        """A maintainer who rewrites half of the clientConfig breaks the webhook until we restore the other half."""
-        if found and self.redirection and self.redirection.is_in_place(found[0]):
-            desk.memory["redirected"] = True
-        elif desk.memory.get("redirected"):
-            return "someone rewrote the webhook's configuration"
-        return None
+        return self.redirection.disturbance(found, desk.memory) if self.redirection else None

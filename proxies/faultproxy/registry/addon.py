@@ -9,7 +9,7 @@ from mitmproxy import connection, ctx, http, tls
 from mitmproxy.addonmanager import Loader
 
 from chaoskube_shared.lines import REPOSITORY, Hit, Line, Totals
-from chaoskube_shared.registry_rules import BODY_FAILURES, ROUTE_CHECK, Pull, RegistryRules
+from chaoskube_shared.registry_rules import BODY_FAILURES, CONNECTION_FAILURES, ROUTE_CHECK, Pull, RegistryRules
 from chaoskube_shared.samples import Samples
 from chaoskube_shared.stored import Fields, read
 
@@ -17,6 +17,7 @@ from ..addon import FaultAddon
 from . import failures
 from .budget import Budget
 from .chain import Chain
+from .dead_ends import DeadEnds
 from .hosts import Upstream
 from .pacer import Link, Pacer, Shape
 from .routing import HOP, VIA, Router, trust_for
@@ -45,6 +46,7 @@ class RegistryAddon(FaultAddon[RegistryRules]):
         self._pacer: Pacer | None = None
         self._budget = Budget(lambda: self.rules.rate if self.rules else None)
         self._delays = Samples()
+        self._dead_ends = DeadEnds()
         self._challenges: dict[int, str] = {}
         self._seen = Totals()
 
@@ -69,6 +71,7 @@ class RegistryAddon(FaultAddon[RegistryRules]):
         self._trusts = [trust_for(upstream) for upstream in upstreams]
         self._router = Router(rules.registry, upstreams)
         self._chooser = failures.Chooser(rules.seed)
+        await self._dead_ends.open()
         self._pacer = Pacer(("127.0.0.1", server.listen_addrs()[0][1]))
         wanted_port = 0 if self._chain else ctx.options.fault_port
         ports = [await self._pacer.listen(index, wanted_port) for index in range(len(upstreams))]
@@ -166,6 +169,9 @@ class RegistryAddon(FaultAddon[RegistryRules]):
         if rules.failure == "latency":
             if await self.pause(rules.delay):
                 self._delays.add(time.time() - flow.request.timestamp_start)
+            return
+        if rules.failure in CONNECTION_FAILURES:
+            flow.response = self._dead_ends.redirect(rules.failure, flow.request.path)
             return
         flow.response = failures.refusal(rules, pull, self._challenges.get(link.upstream))
         if flow.request.method == "HEAD":

@@ -1,0 +1,93 @@
+"""A small CSI driver whose volumes really attach: a node can mount one only while it is attached there.
+
+The kubelet calls its node service over gRPC. Its attacher makes the same writes as external-attacher, in the same
+order, and like it acts only when an attachment changes.
+"""
+
+import queue
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import partial
+
+from chaoskube_faults._cluster import Api, ApiError, Json, Query, Resource, View, kube, objects, tolerating
+
+from . import grpc_server
+from .grpc_server import Message
+from .node import Node
+from .provisioner import CSI_DRIVER, FOLDER
+from .sockets import accepting
+
+_DRIVERS = Resource("storage.k8s.io/v1", "csidrivers", "CSIDriver")
+_FINALIZER = f"external-attacher/{CSI_DRIVER.replace('.', '-')}"
+_DEVICES = "/var/lib/attached"  # each node has its own
+_SOCKET = f"/var/lib/kubelet/plugins_registry/{CSI_DRIVER}.sock"
+
+
+def node_service(node: Node) -> grpc_server.Methods:
+    def publish(request: Message) -> Message:
+        volume, target = request[1].decode(), request[4].decode()
+        node.machine.run("busybox", "mkdir", "-p", target)
+        node.machine.run(
+            "sh", "-ec", 'busybox mountpoint -q "$1" || mount --bind "$0" "$1"', f"{_DEVICES}/{volume}", target
+        )
+        return {}
+
+    def unpublish(request: Message) -> Message:
+        node.machine.run("sh", "-ec", 'busybox umount "$0" || true; ! [ -e "$0" ] || rmdir "$0"', request[2].decode())
+        return {}
+
+    return {
+        "GetInfo": lambda _: {1: b"CSIPlugin", 2: CSI_DRIVER.encode(), 3: _SOCKET.encode(), 4: b"1.0.0"},
+        "NotifyRegistrationStatus": lambda _: {},
+        "NodeGetInfo": lambda _: {1: node.name.encode()},
+        "NodeGetCapabilities": lambda _: {},
+        "NodePublishVolume": publish,
+        "NodeUnpublishVolume": unpublish,
+    }
+
+
+@contextmanager
+def driving(api: Api, nodes: Sequence[Node]) -> Iterator[None]:
+    api.create(_DRIVERS, {"metadata": {"name": CSI_DRIVER}, "spec": {"attachRequired": True}})
+    changed = queue.SimpleQueue[str | None]()
+
+    def notice(attachment: Json, gone: bool) -> None:
+        if not gone and attachment["spec"]["attacher"] == CSI_DRIVER:
+            changed.put(objects.name_of(attachment))
+
+    def work() -> None:
+        while name := changed.get():
+            try:
+                with tolerating(404):
+                    _sync(api, api.get(kube.ATTACHMENTS.at(name=name)), nodes)
+            except (ApiError, OSError):
+                threading.Timer(1, changed.put, [name]).start()
+
+    with ExitStack() as stack:
+        for node in nodes:
+            stack.enter_context(
+                accepting(node.machine.listen_at(_SOCKET), partial(grpc_server.serve, node_service(node)))
+            )
+        stack.enter_context(View(api, Query(kube.ATTACHMENTS), listener=notice))
+        stack.callback(changed.put, None)
+        threading.Thread(target=work, daemon=True).start()
+        yield
+
+
+def _sync(api: Api, attachment: Json, nodes: Sequence[Node]) -> None:
+    name, volume = objects.name_of(attachment), attachment["spec"]["source"]["persistentVolumeName"]
+    machine = next(node.machine for node in nodes if node.name == attachment["spec"]["nodeName"])
+    path, status = kube.ATTACHMENTS.at(name=name), kube.ATTACHMENTS.at(None, name, "status")
+    finalizers, device = attachment["metadata"].get("finalizers", []), f"{_DEVICES}/{volume}"
+    if objects.is_terminating(attachment) and _FINALIZER in finalizers:
+        machine.run("busybox", "rm", "-f", device)
+        api.patch(path, {"metadata": {"finalizers": [other for other in finalizers if other != _FINALIZER] or None}})
+        api.patch(status, {"status": {"attached": False, "detachError": None, "attachmentMetadata": None}})
+    elif not objects.is_terminating(attachment) and not attachment["status"]["attached"]:
+        if _FINALIZER not in finalizers:
+            api.patch(path, {"metadata": {"finalizers": [*finalizers, _FINALIZER]}})
+        machine.link(device, f"{FOLDER}/{volume}")
+        stale = dict.fromkeys(attachment["status"].get("attachmentMetadata", ()))
+        report = {"attached": True, "attachError": None, "attachmentMetadata": stale | {"devicePath": device}}
+        api.patch(status, {"status": report})

@@ -1,0 +1,73 @@
+"""Serves unary gRPC calls whose messages hold only strings and other messages, which is all that the kubelet needs."""
+
+import socket
+import struct
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+
+from h2 import config, connection, events, exceptions
+
+type Message = dict[int, bytes]  # by field number. Of a repeated field, the last value.
+type Methods = Mapping[str, Callable[[Message], Message]]
+
+_PREFIX = struct.Struct(">BI")  # not compressed, and the size
+_SIZED = 2
+_UNIMPLEMENTED, _INTERNAL = 12, 13
+
+
+def encode(message: Message) -> bytes:
+    return b"".join(_varint(field << 3 | _SIZED) + _varint(len(value)) + value for field, value in message.items())
+
+
+def decode(data: bytes) -> Message:
+    """Numbers and booleans are passed over."""
+    message = {}
+    while data:
+        key, data = _take_varint(data)
+        number, data = _take_varint(data)
+        if key & 7 == _SIZED:
+            message[key >> 3], data = data[:number], data[number:]
+    return message
+
+
+def _varint(number: int) -> bytes:
+    return bytes([number]) if number < 0x80 else bytes([number & 0x7F | 0x80]) + _varint(number >> 7)
+
+
+def _take_varint(data: bytes) -> tuple[int, bytes]:
+    size = next(index for index, byte in enumerate(data) if byte < 0x80) + 1
+    return sum((byte & 0x7F) << 7 * index for index, byte in enumerate(data[:size])), data[size:]
+
+
+def serve(methods: Methods, client: socket.socket) -> None:
+    """`methods` has them by their last name. One fails by raising `OSError`."""
+    h2 = connection.H2Connection(config.H2Configuration(False, "latin-1", validate_inbound_headers=False))
+    h2.initiate_connection()
+    calls: dict[int, tuple[str, bytearray]] = {}
+    with client, suppress(OSError, exceptions.ProtocolError):
+        while data := client.recv(1 << 16):
+            for event in h2.receive_data(data):
+                if isinstance(event, events.RequestReceived):
+                    path = {str(name): str(value) for name, value in event.headers}[":path"]
+                    calls[event.stream_id] = path.rpartition("/")[2], bytearray()
+                elif isinstance(event, events.DataReceived):
+                    calls[event.stream_id][1].extend(event.data)
+                    h2.acknowledge_received_data(event.flow_controlled_length, event.stream_id)
+                elif isinstance(event, events.StreamEnded):
+                    name, body = calls.pop(event.stream_id)
+                    _answer(h2, event.stream_id, methods.get(name), bytes(body[_PREFIX.size :]))
+            client.sendall(h2.data_to_send())
+
+
+def _answer(
+    h2: connection.H2Connection, stream: int, method: Callable[[Message], Message] | None, request: bytes
+) -> None:
+    h2.send_headers(stream, [(":status", "200"), ("content-type", "application/grpc")])
+    status, reason = 0 if method else _UNIMPLEMENTED, ""
+    try:
+        if method:
+            answer = encode(method(decode(request)))
+            h2.send_data(stream, _PREFIX.pack(0, len(answer)) + answer)
+    except OSError as error:
+        status, reason = _INTERNAL, " ".join(str(error).split())
+    h2.send_headers(stream, [("grpc-status", str(status)), ("grpc-message", reason)], end_stream=True)

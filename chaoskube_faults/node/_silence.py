@@ -1,0 +1,136 @@
+"""A node that stops reporting. An admission policy denies what its kubelet writes, and its pods keep running."""
+
+import json
+import time
+from collections.abc import Callable, Iterator
+
+from chaoskube_faults._activities.activity import fault
+from chaoskube_faults._activities.context import Context
+from chaoskube_faults._activities.findings import Stopwatch, some_of
+from chaoskube_faults._cluster import ApiError, Json, Query, kube, objects, units
+from chaoskube_faults._cluster.permissions import needs
+from chaoskube_faults._inputs import Refused
+from chaoskube_faults._inputs.selectors import EVERYTHING
+from chaoskube_faults._inputs.values import Duration, Text
+from chaoskube_faults._lifecycle import FaultError
+from chaoskube_faults._lifecycle.outpost import Outpost
+from chaoskube_faults._lifecycle.plan import Objection, Plan, Strength, reservation
+from chaoskube_faults._mechanisms.changes import ObjectChanges, Sign, to_add
+from chaoskube_shared.undo import AwaitNode, Step
+
+from ._targets import find_node, is_control_plane, objections_to, pods_on, would_move
+
+_UNREACHABLE = "node.kubernetes.io/unreachable"
+_SOONEST_NOTICE = 30  # the controller waits 40 or 50 s from a heartbeat that may be 10 s old
+_LATEST_NOTICE = 120
+_CONFIRM_SECONDS = 30
+_REPORTS = {"": ["nodes", "nodes/status", "pods", "pods/status", "events"], "coordination.k8s.io": ["leases"]}
+
+
+class _Silence(ObjectChanges):
+    def __init__(self, ctx: Context, node: str) -> None:
+        unknown = Sign(Query.named(kube.NODES, node), lambda item: not objects.is_true(item, "Ready"))
+        super().__init__(ctx.new_site(), hits=[unknown])
+        self.avoids = [node]
+        self.noticed_after: float | None = None
+        self.add(kube.POLICIES, None, {"spec": _policy(node, self.site.name)})
+        self.add(kube.POLICY_BINDINGS, None, {"spec": {"policyName": self.site.name, "validationActions": ["Deny"]}})
+        self.grants |= needs("cluster", "list watch", kube.NODES, name=node)
+
+    def confirm_change(self, outpost: Outpost) -> None:
+        deadline, metadata = time.monotonic() + _CONFIRM_SECONDS, {"name": f"{self.site.name}-confirm"}
+        while time.monotonic() < deadline:
+            outpost.check()
+            try:
+                outpost.api.create(
+                    kube.CONFIG_MAPS, {"metadata": metadata | {"namespace": self.site.namespace}}, dryRun="All"
+                )
+            except ApiError as error:
+                if "is silenced" in str(error):
+                    return
+            time.sleep(0.05)  # what the API server has loaded cannot be watched
+        raise FaultError(f"The API server did not enforce the policy within {_CONFIRM_SECONDS} s.")
+
+    def proceed(self, outpost: Outpost, in_force: Callable[[], bool]) -> list[str]:
+        stopwatch = Stopwatch()
+        outpost.proxies.wait(lambda: self.count(()) or not in_force(), _LATEST_NOTICE)
+        self.noticed_after = stopwatch.seconds if self.count(()) else None
+        return []
+
+    def undo_steps(self) -> list[Step]:
+        return [*super().undo_steps(), AwaitNode(name=self.avoids[0])]
+
+
+def _policy(node: str, fault_name: str) -> Json:
+    """It also denies one dry run of ours, which shows that the API server has loaded it."""
+    kubelet, confirmation = json.dumps(f"system:node:{node}"), json.dumps(f"{fault_name}-confirm")
+    denied = f"request.userInfo.username == {kubelet} || (has(request.name) && request.name == {confirmation})"
+    rules = [
+        {"apiGroups": [group], "apiVersions": ["*"], "operations": ["CREATE", "UPDATE", "DELETE"], "resources": names}
+        for group, names in (*_REPORTS.items(), ("", ["configmaps"]))
+    ]
+    return {
+        "failurePolicy": "Ignore",
+        "matchConstraints": {"resourceRules": rules},
+        "validations": [{"expression": f"!({denied})", "message": f"{node} is silenced by chaoskube-faults"}],
+    }
+
+
+@fault(
+    to_add("cluster", kube.POLICIES)
+    | to_add("cluster", kube.POLICY_BINDINGS)
+    | needs("cluster", "list watch", kube.NODES),
+    on_a_node=True,
+)
+def silence_node(ctx: Context, name: Text, duration: Duration = 120) -> Plan:
+    """Keep a node from reporting: it goes `Unknown`, is tainted, and its pods leave their Services.
+
+    It needs `allow: silence-node`. It waits until the cluster has noticed, which takes about 50 s, and undo waits until
+    the node is Ready again. The one hit is that the node was no longer Ready.
+    """
+    node = find_node(ctx, name)
+    name = objects.name_of(node)
+    if is_control_plane(node):
+        raise Refused(f"{name} belongs to the control plane, and is never silenced.")
+    if not objects.is_true(node, "Ready"):
+        raise Refused(f"{name} is not Ready as it is.")
+    pods = [pod for pod in pods_on(node).list(ctx.api) if would_move(pod) and not objects.is_finished(pod)]
+    danger = Objection("silence-node", f"A cloud may replace {name} if it stays silent, and its pods are then lost")
+    silence = _Silence(ctx, name)
+
+    def noticed(_: object) -> list[Strength]:
+        seconds = silence.noticed_after
+        return [
+            Strength(
+                asked="silence", measured=None if seconds is None else f"Unknown after {units.format_seconds(seconds)}"
+            )
+        ]
+
+    return Plan(
+        mechanism=silence,
+        summary=f"{name} stops reporting",
+        duration=duration,
+        targets=[
+            objects.title_of(node),
+            *(f"{objects.title_of(pod)} in {pod['metadata']['namespace']}" for pod in pods),
+        ],
+        objections=[danger, *objections_to(ctx, node, pods), *_to_evictions(pods, duration)],
+        exclusive=reservation("silence", None, EVERYTHING),  # two could each rely on the other's node
+        strength=noticed,
+        if_no_hits="The node stayed Ready. Kubernetes takes about 50 s to notice, so give a longer duration.",
+    )
+
+
+def _to_evictions(pods: list[Json], duration: float) -> Iterator[Objection]:
+    if evicted := [
+        objects.title_of(pod) for pod in pods if _SOONEST_NOTICE + tolerated_seconds(pod["spec"]) < duration
+    ]:
+        yield Objection("node-eviction", f"The duration is long enough for Kubernetes to evict {some_of(evicted)}")
+
+
+def tolerated_seconds(pod_spec: Json) -> float:
+    """How long a pod stays on a node that is unreachable. Its first toleration that fits decides."""
+    for toleration in pod_spec.get("tolerations", ()):
+        if toleration.get("key", _UNREACHABLE) == _UNREACHABLE and toleration.get("effect", "NoExecute") == "NoExecute":
+            return float(toleration.get("tolerationSeconds", "inf"))
+    return 0

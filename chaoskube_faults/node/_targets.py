@@ -1,0 +1,47 @@
+"""What the faults of one node share: finding it, its pods, and the reasons to leave it alone."""
+
+from collections.abc import Iterator
+
+from chaoskube_faults._activities import guards
+from chaoskube_faults._activities.context import Context
+from chaoskube_faults._activities.placement import usable_nodes
+from chaoskube_faults._cluster import Json, Query, kube, objects, record
+from chaoskube_faults._inputs import Missing, Refused, suggestion
+from chaoskube_faults._lifecycle.plan import Objection
+
+_CONTROL_PLANE = {f"node-role.kubernetes.io/{role}" for role in ("control-plane", "master", "etcd")}
+
+
+def find_node(ctx: Context, spelling: str) -> Json:
+    """Refuses the last node that takes pods, since the fault's undo runs on another."""
+    name = spelling.rpartition("/")[2]
+    if not (node := ctx.api.find(kube.NODES.at(name=name))):
+        raise Missing(
+            f"There is no node {name}{suggestion(name, map(objects.name_of, Query(kube.NODES).list(ctx.api)))}"
+        )
+    if not usable_nodes(ctx, avoid=[name]):
+        raise Refused(f"No other node than {name} is Ready and takes pods, so they would have nowhere to go.")
+    return node | {"kind": "Node"}
+
+
+def is_control_plane(node: Json) -> bool:
+    return bool(_CONTROL_PLANE & objects.labels_of(node).keys())
+
+
+def pods_on(node: Json, ns: str | None = None, labels: str | None = None) -> Query:
+    return Query(kube.PODS, ns, labels, f"spec.nodeName={objects.name_of(node)}")
+
+
+def would_move(pod: Json) -> bool:
+    """As a drain sees it, but without our own proxies."""
+    bound = (objects.controller_of(pod) or {}).get("kind") in ("DaemonSet", "Node")
+    return not bound and record.FAULT_LABEL not in objects.labels_of(pod)
+
+
+def objections_to(ctx: Context, node: Json, pods: list[Json]) -> Iterator[Objection]:
+    name = objects.name_of(node)
+    if guards.has_opted_out(node):
+        yield Objection("opted-out", f"{name} has the label {guards.OPT_OUT}")
+    for ns in sorted({pod["metadata"]["namespace"] for pod in pods}):
+        for guard, reason in guards.of_place(ctx, ns):
+            yield Objection(guard, f"{reason}, and has pods on {name}")

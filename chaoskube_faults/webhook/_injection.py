@@ -1,0 +1,52 @@
+"""Sees pods that were admitted without what a webhook adds to them."""
+
+from chaoskube_faults._activities.activity import probe
+from chaoskube_faults._activities.context import Context
+from chaoskube_faults._activities.findings import Finding, counted, listed, nothing_matches, some_of
+from chaoskube_faults._cluster import Json, Query, kube, objects
+from chaoskube_faults._cluster.workloads import TO_READ_WORKLOADS, selection_name, template_of
+from chaoskube_faults._inputs.selectors import EVERYTHING
+from chaoskube_faults._inputs.values import Namespace, Selector, Several, Text
+from chaoskube_faults._lifecycle import FaultError
+
+NOT_INJECTED = "not-injected"
+
+
+@probe(TO_READ_WORKLOADS)
+def pods_are_injected(
+    ctx: Context,
+    ns: Namespace = "default",
+    label_selector: Selector = EVERYTHING,
+    containers: Several[Text] = (),
+    annotations: Several[Text] = (),
+) -> Finding:
+    """True if every selected pod has these `containers` and `annotations`, which a webhook adds.
+
+    With neither, its first call in a run notes the containers and variables that all the pods have and their templates
+    lack, and it demands those from then on.
+    """
+    name, everything = selection_name(ns, label_selector), Query(kube.PODS, ns, str(label_selector)).list(ctx.api)
+    if not (pods := [pod for pod in everything if not objects.is_terminating(pod) and not objects.is_finished(pod)]):
+        return nothing_matches(name)
+    wanted = {f"the container {word}" for word in containers} | {f"the annotation {word}" for word in annotations}
+    if not wanted:
+        written = (_parts(template_of(item)) for item in ctx.workloads_behind(ns, label_selector))
+        added = set.intersection(*map(_parts, pods)).difference(*written)
+        wanted = ctx.run.remembered.setdefault(f"injected into {name}", added)
+    if not wanted:
+        raise FaultError(f"The pods for {name} have nothing that their templates lack. Name containers or annotations.")
+    lacking = [
+        f"{objects.title_of(pod)} was admitted without {listed(sorted(missing), 3)}"
+        for pod in pods
+        if (missing := wanted - _parts(pod) - {f"the annotation {key}" for key in objects.annotations_of(pod)})
+    ]
+    if lacking:
+        return Finding(False, some_of(lacking), symptom=NOT_INJECTED)
+    return Finding(True, f"{counted(len(pods), 'pod')} with {listed(sorted(wanted), 3)}")
+
+
+def _parts(pod: Json) -> set[str]:
+    """Annotations are left out, since network plugins add theirs after admission."""
+    found = objects.containers_of(pod["spec"])
+    variables = {f"the variable {variable['name']}" for container in found for variable in container.get("env", ())}
+    return variables | {f"the container {container['name']}" for container in found}
