@@ -25,7 +25,9 @@ example: $(READY)
 	$(SHOP) --report-dir reports/as-it-is; test $$? = 1
 	$(SHOP) --report-dir reports/with-a-pause --values examples/shop/pre-stop.yaml
 
+# Compiled first: where PYTHONDONTWRITEBYTECODE is set, each of some hundred commands would compile it anew.
 test: lint
+	$(BIN)/python -m compileall -q chaoskube_faults proxies
 	TEST_KUBERNETES=$(KUBERNETES) $(BIN)/pytest $(IN_PARALLEL)
 
 quick: lint

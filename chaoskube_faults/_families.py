@@ -3,7 +3,7 @@
 import importlib
 
 from chaoskube_faults._activities import guards
-from chaoskube_faults._activities.family import Family
+from chaoskube_faults._incidents.family import Family
 
 _NAMES = ("registry", "webhook", "storage", "termination", "traffic", "workload", "node")
 
@@ -14,4 +14,7 @@ CAPABILITIES = {found.name: found for family in FAMILIES.values() for found in f
 MODULES = [*(module for family in FAMILIES.values() for module in family.modules), "actions"]
 GUARDS = [*guards.COMMON, *(guard for family in FAMILIES.values() for guard in family.guards)]
 INCIDENTS = {incident.name: incident for family in FAMILIES.values() for incident in family.incidents}
+AUDITED = {
+    name: incident for name, incident in sorted(INCIDENTS.items(), key=lambda item: item[1].column) if incident.predict
+}
 ADVICE = {symptom: text for family in FAMILIES.values() for symptom, text in family.advice.items()}

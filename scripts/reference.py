@@ -6,7 +6,7 @@ from typing import Annotated, Literal, TypeAliasType, get_args, get_origin
 
 import click
 
-from chaoskube_faults._activities.family import activities_of
+from chaoskube_faults._activities.activity import activities_of
 from chaoskube_faults._cli import main
 from chaoskube_faults._families import MODULES
 from chaoskube_faults._inputs.images import Image

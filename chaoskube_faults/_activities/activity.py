@@ -5,7 +5,9 @@ that it would do, so that all three can be checked before anything is touched.
 """
 
 import functools
+import importlib
 import inspect
+import threading
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
@@ -18,7 +20,7 @@ from chaoskube_faults._cluster.permissions import Needs
 from chaoskube_faults._inputs import Refused
 from chaoskube_faults._inputs.selectors import LabelSelector
 from chaoskube_faults._inputs.settings import Overrides
-from chaoskube_faults._inputs.toolkit import Values
+from chaoskube_faults._inputs.toolkit import PACKAGE, Values
 from chaoskube_faults._inputs.values import validated
 from chaoskube_faults._lifecycle import FaultError, log
 from chaoskube_faults._lifecycle.anchor import TO_KEEP_RECORDS
@@ -112,7 +114,7 @@ class Activity:
 
 def start_watch(ctx: Context, watch: Watch) -> None:
     """Unless it runs already."""
-    with ctx.run.starting_observers:
+    with ctx.run.starting_observers.setdefault(watch.key, threading.Lock()):
         if watch.key not in ctx.run.observers:
             guards.enforce(watch.objections, ctx.allowed)
             watch.start()
@@ -120,6 +122,12 @@ def start_watch(ctx: Context, watch: Watch) -> None:
 
 def definition_of(function: object) -> Activity | None:
     return getattr(function, "__activity__", None)
+
+
+def activities_of(module: str) -> dict[str, Activity]:
+    """`module` is under the package, such as `workload.actions`."""
+    found = importlib.import_module(f"{PACKAGE}.{module}")
+    return {name: definition for name in found.__all__ if (definition := definition_of(getattr(found, name)))}
 
 
 def fault(needs: Needs, *, on_a_node: bool = False) -> Callable[[Callable[..., Plan]], Callable[..., Values]]:

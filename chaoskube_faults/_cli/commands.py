@@ -9,7 +9,7 @@ import click
 from chaoskube_faults._inputs import Refused
 
 from .options import EXISTING, ChoiceOf, together, with_verbose
-from .sandbox_commands import sandbox, sandbox_options
+from .sandbox_commands import IMAGE_SOURCES, INPUT, sandbox, sandbox_options
 
 _FOLDER = click.Path(file_okay=False, path_type=Path)
 _FAMILIES = ChoiceOf("CAPABILITIES")
@@ -53,6 +53,32 @@ def main() -> None:
 
     Exit codes: 0 held, 1 deviated, 2 bad input or refused, 3 inconclusive, 4 unclean.
     """
+
+
+@main.command()
+@click.argument("paths", nargs=-1, type=INPUT)
+@click.option("--values", multiple=True, type=INPUT, help="A values file for the Helm charts.")
+@click.option("-n", "--namespace", "namespaces", multiple=True, help="Read this namespace of the cluster.")
+@click.option("-A", "--all-namespaces", is_flag=True, help="Read all of the cluster but its system namespaces.")
+@click.option("--incident", "incidents", multiple=True, type=ChoiceOf("AUDITED"), help="Only this incident.")
+@click.option("--shard", metavar="K/N", help="Only the Kth of N parts of the workloads.")
+@click.option("--baseline", type=EXISTING, help="A file of accepted findings.")
+@click.option("--prove", is_flag=True, help="Replay each incident in a sandbox.")
+@click.option("--fix-dir", type=_FOLDER, help="Write the fixes here. With --prove, verify them.")
+@click.option("--experiment-dir", type=_FOLDER, help="Write an experiment here for each finding that breaks.")
+@click.option("--report-dir", type=_FOLDER, help="Write audit.json, HTML, JUnit, Markdown, SARIF and a baseline here.")
+@click.option("--kubernetes", metavar="VERSION", help="For charts and the sandbox.  [default: 1.34]")
+@click.option("--load", "archives", multiple=True, type=EXISTING, help="An image archive for the sandbox.")
+@click.option("--images", type=IMAGE_SOURCES, help="Where the other images come from.  [default: stand-in]")
+@_json
+def audit(**options: Any) -> int:
+    """Say which workloads break under which incident, and what to change. It never writes to your cluster.
+
+    PATHS are manifests, folders, kustomizations, Helm charts or -.
+    """
+    from .auditing import audit
+
+    return audit(**options)
 
 
 @main.command()
@@ -163,7 +189,7 @@ def init(**options: Any) -> None:
 @click.argument("journals", nargs=-1, required=True, type=EXISTING)
 @click.option("--report-dir", type=_FOLDER, default="reports", show_default=True)
 def report(**options: Any) -> int:
-    """Write reports from the journals of `chaos run`."""
+    """Write reports from the journals of `chaos run`, or one from the audit.json files of several audits."""
     from .writing import report
 
     return report(**options)

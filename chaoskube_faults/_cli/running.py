@@ -1,6 +1,5 @@
 """`run` and `find-limit`."""
 
-import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -24,7 +23,7 @@ from chaoskube_faults._runs.verdict import INTERRUPTED
 
 from . import sandboxing
 from .live import Facilitator
-from .terminal import STYLES, console, print_table, say, show_log
+from .terminal import STYLES, console, make_folder, print_table, say, show_log
 
 _UNREAD = Experiment(Path(), {"title": "chaoskube-faults"})
 
@@ -38,15 +37,6 @@ def parse_variables(variables: Sequence[str]) -> Values:
                 f"--var {text.partition('=')[0]}: give KEY=VALUE, or KEY:TYPE=VALUE such as n:int=3"
             ) from None
     return {key.strip(): value for key, value in convert_vars(variables).items()}
-
-
-def make_folder(folder: Path) -> None:
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        if not os.access(folder, os.W_OK):
-            raise PermissionError(0, "Permission denied")
-    except OSError as error:
-        raise Refused(f"Cannot write to {folder}: {error.strerror}") from error
 
 
 class Series:

@@ -8,7 +8,8 @@ import click
 from .options import EXISTING, together
 
 # Not checked here: `run --sandbox` parses its command line again inside the sandbox, where a pipe is gone.
-_INPUT = click.Path(allow_dash=True, path_type=Path)
+INPUT = click.Path(allow_dash=True, path_type=Path)
+IMAGE_SOURCES = click.Choice(["loaded", "pull", "stand-in"])
 
 sandbox_options = together(
     click.option("--kubernetes", metavar="VERSION", help="The sandbox's Kubernetes version.  [default: 1.34]"),
@@ -19,13 +20,13 @@ sandbox_options = together(
         "--apply",
         "manifests",
         multiple=True,
-        type=_INPUT,
+        type=INPUT,
         help="Manifests to apply in the sandbox: a file, folder, kustomization, Helm chart, pipe or -.",
     ),
-    click.option("--values", multiple=True, type=_INPUT, help="A values file for the Helm charts of --apply."),
+    click.option("--values", multiple=True, type=INPUT, help="A values file for the Helm charts of --apply."),
     click.option(
         "--images",
-        type=click.Choice(["loaded", "pull", "stand-in"]),
+        type=IMAGE_SOURCES,
         help="Where the images that were not loaded come from.  [default: loaded]",
     ),
     click.option(

@@ -81,14 +81,14 @@ def load(archive: Path, image: str | None, name: str | None) -> None:
     click.echo("\n".join(f"Loaded {loaded}" for loaded in answer["images"]))
 
 
-def _require_linux() -> None:
+def require_linux() -> None:
     """Called before the rest of the sandbox is imported, which works on Linux only."""
     if not sys.platform.startswith("linux"):
         raise SandboxError(f"The sandbox needs Linux namespaces, and this is {sys.platform}. Use a Linux VM.")
 
 
 def _options(given: dict[str, Any]) -> Options:
-    _require_linux()
+    require_linux()
     chosen = {key: value for key, value in given.items() if value is not None}
     paths, values = chosen.pop("manifests"), chosen.pop("values")
     if not paths and chosen.keys() & {"images", "wait"}:
@@ -103,7 +103,7 @@ def _tell(text: str) -> None:
 
 
 def _folder(name: str) -> Path:
-    _require_linux()
+    require_linux()
     if not re.fullmatch(r"\w[\w.-]{0,62}", name):
         raise Refused(f"--name {name!r}: use letters, digits, dots and hyphens")
     return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state").absolute() / "chaoskube-faults" / name

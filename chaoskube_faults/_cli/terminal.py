@@ -2,17 +2,28 @@
 
 import json
 import logging
+import os
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
 from chaoskube_faults._cluster import log
+from chaoskube_faults._inputs import Refused
 from chaoskube_faults._inputs.redaction import OUTPUT
 from chaoskube_faults._reports.wording import printable
 
-STYLES = {"held": "green", "deviated": "red", "refused": "yellow", "inconclusive": "yellow", "unclean": "white on red"}
+STYLES = {
+    "holds": "green",
+    "breaks": "red",
+    "held": "green",
+    "deviated": "red",
+    "refused": "yellow",
+    "inconclusive": "yellow",
+    "unclean": "white on red",
+}
 
 _DEBUG_LINE = logging.Formatter("%(asctime)s.%(msecs)03d %(message)s", "%H:%M:%S")
 
@@ -32,12 +43,21 @@ def print_json(content: object) -> None:
     print(json.dumps(OUTPUT(content), indent=2))
 
 
+def make_folder(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        if not os.access(folder, os.W_OK):
+            raise PermissionError(0, "Permission denied")
+    except OSError as error:
+        raise Refused(f"Cannot write to {folder}: {error.strerror}") from error
+
+
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
     made = Table(box=None, pad_edge=False, header_style="dim")
     for heading in headings:
         made.add_column(heading, overflow="fold")
     for row in rows:
-        made.add_row(*(Text(printable(cell), STYLES.get(str(cell), "")) for cell in row))
+        made.add_row(*(Text(printable(cell), STYLES.get(str(cell).rstrip("*?"), "")) for cell in row))
     return made
 
 

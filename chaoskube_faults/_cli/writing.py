@@ -8,7 +8,6 @@ import yaml
 from pydantic import BaseModel
 
 from chaoskube_faults._activities.context import Context
-from chaoskube_faults._cluster import objects
 from chaoskube_faults._families import INCIDENTS
 from chaoskube_faults._inputs import Refused
 from chaoskube_faults._inputs.documents import read_mapping
@@ -18,8 +17,8 @@ from chaoskube_faults._runs import EXIT_CODES, roles, templates
 from chaoskube_faults._runs.experiment import read_experiments
 from chaoskube_faults._runs.verdict import result_of
 
-from .running import make_folder, parse_variables
-from .terminal import STYLES, errors, say, show_log
+from .running import parse_variables
+from .terminal import STYLES, errors, make_folder, say, show_log
 
 _MAX_JOURNAL_BYTES = 64 << 20
 
@@ -51,9 +50,9 @@ def init(incident: str, workload: str, namespace: str, canary: str | None, outpu
     validated(_Names, {"namespaces": [namespace], "canary": canary}, "init")
     ctx = Context({}, {})
     ctx.namespace(namespace)
-    found = ctx.workload(namespace, workload)
-    experiment, notes = templates.write(ctx, INCIDENTS[incident], found, canary)
-    path = output or Path(f"{objects.name_of(found)}-{incident}.json")
+    draft = templates.draft_from_cluster(ctx, namespace, workload, canary)
+    experiment, notes = templates.write(INCIDENTS[incident], draft)
+    path = output or Path(f"{draft.subject.name}-{incident}.json")
     make_folder(path.parent)
     is_yaml = path.suffix.lower() in (".yaml", ".yml")
     try:
@@ -70,10 +69,14 @@ def init(incident: str, workload: str, namespace: str, canary: str | None, outpu
 
 def report(journals: Sequence[Path], report_dir: Path) -> int:
     show_log()
-    results = []
-    for path in journals:
+    contents, results = [read_mapping(path, "journal", _MAX_JOURNAL_BYTES) for path in journals], []
+    if any("findings" in content for content in contents):
+        from .auditing import merge
+
+        return merge(dict(zip(journals, contents, strict=True)), report_dir)
+    for path, content in zip(journals, contents, strict=True):
         try:
-            results.append(result_of(read_mapping(path, "journal", _MAX_JOURNAL_BYTES)))
+            results.append(result_of(content))
         except (KeyError, TypeError, AttributeError, ValueError) as error:
             raise Refused(f"{path} is not a journal of `chaos run`: it lacks or garbles {error}") from error
     make_folder(report_dir)

@@ -1,6 +1,7 @@
 """What a workload's own spec and its disruption budgets allow, by Kubernetes's rules. All of it is pure."""
 
 import math
+import re
 from collections.abc import Iterable
 
 from chaoskube_faults._inputs.selectors import LabelSelector
@@ -12,6 +13,8 @@ from .workloads import template_of, wanted_replicas
 _SCHEDULE_AND_PULL = 30
 _DEFAULT_GRACE = 30
 _DEFAULT_DEADLINE = 600
+_SLEEP = re.compile(r"""\bsleep["']?\s+["']?(?:(?P<time>\d*\.?\d+[smhd]?)|\$[({]?(?P<variable>\w+))""")
+_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
 def scaled(value: int | str, total: int, *, up: bool) -> int:
@@ -69,7 +72,7 @@ def lowest_in_rollout(workload: Json) -> int:
     elif workload["kind"] == "DaemonSet":
         unavailable = scaled(given.get("maxUnavailable", 1), wanted, up=True)
         surge = scaled(given.get("maxSurge", 0), wanted, up=True)
-    else:
+    else:  # a StatefulSet heeds maxUnavailable only behind a feature gate
         unavailable, surge = scaled(given.get("maxUnavailable", 1), wanted, up=False), 0
     return max(wanted - (unavailable if unavailable or surge else 1), 0)
 
@@ -101,6 +104,23 @@ def start_seconds(workload: Json) -> int:
 
 def grace_seconds(workload: Json) -> int:
     return int(template_of(workload)["spec"].get("terminationGracePeriodSeconds", _DEFAULT_GRACE))
+
+
+def seconds_slept(command: list[str], container: Json) -> float:
+    """The sum of the `sleep`s in a hook's command line."""
+    variables = {variable.get("name"): str(variable.get("value")) for variable in container.get("env", ())}
+    times = [match["time"] or variables.get(match["variable"], "") for match in _SLEEP.finditer(" ".join(command))]
+    parsed = filter(None, (re.fullmatch(r"(\d*\.?\d+)([smhd]?)", time) for time in times))
+    return sum(float(match[1]) * _UNITS[match[2] or "s"] for match in parsed)
+
+
+def pre_stop_seconds(container: Json) -> float | None:
+    """None for a hook that does something else than sleep."""
+    if not (hook := container.get("lifecycle", {}).get("preStop")):
+        return 0
+    if "sleep" in hook:
+        return float(hook["sleep"]["seconds"])
+    return seconds_slept(hook.get("exec", {}).get("command", []), container) or None
 
 
 def progress_deadline(workload: Json) -> int:

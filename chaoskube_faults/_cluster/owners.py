@@ -16,6 +16,7 @@ _SHORT_NAMES = {
     "rs": "replicaset",
     "sts": "statefulset",
     "ds": "daemonset",
+    "cj": "cronjob",
     "rc": "replicationcontroller",
 }
 
@@ -58,6 +59,10 @@ def maker_of(pod: Json) -> str:
     if revision := objects.labels_of(pod).get("pod-template-hash"):
         return f"deployment/{owner['name'].removesuffix(f'-{revision}')}"
     return f"{owner['kind'].lower()}/{owner['name']}"
+
+
+def is_own(pod: Json, workload: Json) -> bool:
+    return maker_of(pod) == objects.title_of(workload)
 
 
 def is_reached(workload: Json, hit: Hit) -> bool | None:

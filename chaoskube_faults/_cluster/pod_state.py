@@ -48,6 +48,11 @@ def state_of(pod: Json) -> State:
     return _start_of(pod).state
 
 
+def has_started(pod: Json) -> bool:
+    """Its containers have their images and were started, however they fared then."""
+    return state_of(pod) not in (*WITHOUT_IMAGE, State.INITIALIZING, *TERMINATING)
+
+
 def waiting_since(pod: Json) -> float:
     """When it began to wait for the container that it lacks. The time that init containers ran is not part of that."""
     stamp = _start_of(pod).since or objects.condition_of(pod, "PodScheduled").get("lastTransitionTime")

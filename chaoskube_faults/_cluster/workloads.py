@@ -56,7 +56,8 @@ def slim_node(node: Json) -> Json:
 
 
 def template_of(workload: Json) -> Json:
-    return workload.get("spec", {}).get("template") or {}
+    spec = workload.get("spec", {})
+    return template_of(spec["jobTemplate"]) if "jobTemplate" in spec else spec.get("template") or {}
 
 
 def claim_templates(workload: Json) -> list[Json]:

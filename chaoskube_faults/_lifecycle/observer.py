@@ -39,6 +39,8 @@ class Availability(TypedDict):
 
 
 class Observer(Protocol):
+    subject: tuple[str, str] | None  # a namespace and a title, if it watches only one object
+
     def report(self, since: float | None) -> list[Availability]:
         """`since` is when the method began, if it has."""
 

@@ -53,7 +53,7 @@ class Run(Progress):
         self.faults: list[Fault] = []
         self.changes: list[Change] = []
         self.observers: dict[str, Observer] = {}
-        self.starting_observers = threading.Lock()
+        self.starting_observers: dict[str, threading.Lock] = {}
         self.method_began: float | None = None
         self.acted_at: float | None = None  # when the latest action ended, and later by each pause since
         self.drains = False  # its method drains a node

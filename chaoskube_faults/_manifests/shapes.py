@@ -1,14 +1,24 @@
 """Checks the fields that we read before an API server has seen them. The others are the API server's to judge."""
 
-from typing import Any, Required, TypedDict
+import re
+from typing import Annotated, Any, Literal, Required, TypedDict
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import AfterValidator, TypeAdapter, ValidationError
 
 from chaoskube_faults._inputs import Refused
 
 from .manifest import POD_PATHS, WEBHOOK_KINDS, Json, Manifest, dig
 
 type _Texts = dict[Any, str]
+
+
+def _count_or_percentage(value: object) -> object:
+    if not isinstance(value, int) and not re.fullmatch(r"[0-9]+%", str(value)):
+        raise ValueError("give a number without quotes, or a percentage such as 25%")
+    return value
+
+
+type _Amount = Annotated[object, AfterValidator(_count_or_percentage)]
 
 
 class _Metadata(TypedDict, total=False):
@@ -112,18 +122,36 @@ class _PodSpec(TypedDict, total=False):
     affinity: _Affinity
     topologySpreadConstraints: list[_Topology]
     securityContext: Json
+    terminationGracePeriodSeconds: int
     serviceAccountName: str
     priorityClassName: str
     runtimeClassName: str
 
 
+class _Rolling(TypedDict, total=False):
+    maxUnavailable: _Amount
+    maxSurge: _Amount
+    partition: int
+
+
+class _Strategy(TypedDict, total=False):
+    type: Literal["RollingUpdate", "Recreate", "OnDelete", ""]
+    rollingUpdate: _Rolling
+
+
 class _Spec(TypedDict, total=False):
-    """Of a workload, a Service or a claim."""
+    """Of a workload, a Service, a claim, a budget or an autoscaler."""
 
     replicas: int
     selector: Json
     ports: list[dict[str, str | int]]
     storageClassName: str
+    minAvailable: _Amount
+    maxUnavailable: _Amount
+    minReplicas: int
+    progressDeadlineSeconds: int
+    strategy: _Strategy
+    updateStrategy: _Strategy
     template: "_Object"
     jobTemplate: "_Object"
     volumeClaimTemplates: list["_Object"]
@@ -142,6 +170,7 @@ class _Object(TypedDict, total=False):
 _METADATA, _OBJECT, _POD_SPEC = TypeAdapter(_Metadata), TypeAdapter(_Object), TypeAdapter(_PodSpec)
 _SECRET_DATA = TypeAdapter(dict[Any, str | None])
 _READ_KINDS = {*POD_PATHS, *WEBHOOK_KINDS, "Service", "PersistentVolumeClaim", "PersistentVolume"}
+_READ_KINDS |= {"PodDisruptionBudget.policy", "HorizontalPodAutoscaler.autoscaling"}
 
 
 def checked(manifest: Manifest) -> Manifest:
@@ -165,7 +194,9 @@ def _check(manifest: Manifest, shape: TypeAdapter[Any], value: object, *path: st
     except ValidationError as error:
         first = error.errors()[0]
         field = ".".join(map(str, [*path, *first["loc"]]))
-        raise Refused(f"{manifest.place}: {manifest.title}: {field}: {first['msg'].lower()}") from None
+        raise Refused(
+            f"{manifest.place}: {manifest.title}: {field}: {first['msg'].lower().removeprefix('value error, ')}"
+        ) from None
 
 
 def _without_nulls(value: Any) -> Any:

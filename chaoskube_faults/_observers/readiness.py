@@ -32,6 +32,7 @@ class ReadinessObserver:
         self._query = Query(kube.PODS, ns, keep=slim_pod)
         self._missed: list[Span] = []
         self.ns = ns
+        self.subject: tuple[str, str] | None = None
         self.history = History()
         self.tracks: dict[str, Track] = defaultdict(Track)
         self.named: set[str] = set()  # the workloads that the experiment is about

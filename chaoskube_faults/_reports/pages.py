@@ -1,17 +1,17 @@
 """The HTML and Markdown reports. Every value is escaped for its format unless a template says otherwise."""
 
 import re
+from collections.abc import Mapping
 from datetime import UTC, datetime
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from chaoskube_faults._cluster import units
-from chaoskube_faults._runs.result import Results
 
 from . import charts, users, wording
 
 
-def render(name: str, whole: Results) -> str:
+def render(name: str, whole: Mapping[str, object]) -> str:
     is_html = name.endswith(".html")
     environment = Environment(
         loader=PackageLoader(__package__),

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 
 from chaoskube_faults._activities import guards
 from chaoskube_faults._activities.context import Context
-from chaoskube_faults._activities.family import Capability, Checkup
 from chaoskube_faults._activities.findings import listed
 from chaoskube_faults._cluster import ApiError, tolerating
 from chaoskube_faults._families import CAPABILITIES
+from chaoskube_faults._incidents.family import Capability, Checkup
 from chaoskube_faults._inputs import Refused
 from chaoskube_faults._lifecycle import FaultError
 from chaoskube_faults._lifecycle.plan import Plan

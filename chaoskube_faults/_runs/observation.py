@@ -6,12 +6,12 @@ from contextlib import suppress
 from chaoskube_faults._activities import guards
 from chaoskube_faults._activities.activity import start_watch
 from chaoskube_faults._activities.context import Context
-from chaoskube_faults._activities.family import Case
 from chaoskube_faults._activities.findings import counted
 from chaoskube_faults._cluster import ApiError, Json, log, objects
 from chaoskube_faults._cluster.owners import Spelling
 from chaoskube_faults._cluster.workloads import pod_query, template_of
 from chaoskube_faults._families import FAMILIES
+from chaoskube_faults._incidents.family import Case
 from chaoskube_faults._inputs import Missing, Refused
 from chaoskube_faults._inputs.selectors import EVERYTHING, LabelSelector
 from chaoskube_faults._inputs.toolkit import Values

@@ -9,8 +9,7 @@ from chaoslib import substitute
 from pydantic import BaseModel, ConfigDict
 
 from chaoskube_faults._activities import guards
-from chaoskube_faults._activities.activity import Activity
-from chaoskube_faults._activities.family import activities_of
+from chaoskube_faults._activities.activity import Activity, activities_of
 from chaoskube_faults._families import GUARDS, MODULES
 from chaoskube_faults._inputs import Refused, suggestion
 from chaoskube_faults._inputs.selectors import EVERYTHING

@@ -42,15 +42,18 @@ def ask(folder: Path, request: Json) -> Json | None:
     return answer
 
 
-def run_command(options: Options, command: Sequence[str], tell: Tell) -> int:
-    """Run `command` against a new sandbox. The keeper is a child, so that it can tidy up after our `kill -9`."""
+def run_command(options: Options, command: Sequence[str], tell: Tell, failure: Path | None = None) -> int:
+    """Run `command` against a new sandbox. The keeper is a child, so that it can tidy up after our `kill -9`.
+
+    Why the sandbox did not get to the command is printed, and also written to `failure`.
+    """
     parent = os.getpid()
     if keeper := os.fork():
         # A terminal sends Ctrl-C to the command as well, and the keeper then drops its copy.
         for number in _STOP_SIGNALS:
             signal.signal(number, lambda received, _: os.kill(keeper, received))
         return _exit_code(os.waitstatus_to_exitcode(os.waitpid(keeper, 0)[1]))
-    return _finish(partial(_keep_for_command, parent, options, command, tell))
+    return _finish(partial(_keep_for_command, parent, options, command, tell), failure)
 
 
 def start_standing(options: Options, folder: Path, tell: Tell) -> int:
@@ -76,7 +79,7 @@ def start_standing(options: Options, folder: Path, tell: Tell) -> int:
     return _finish(keep)
 
 
-def _finish(keep: Callable[[], int]) -> NoReturn:
+def _finish(keep: Callable[[], int], failure: Path | None = None) -> NoReturn:
     code = 3  # for a failure of our own: 1 would read as a deviation
     try:
         for number in (*_STOP_SIGNALS, _ORPHANED):
@@ -85,6 +88,8 @@ def _finish(keep: Callable[[], int]) -> NoReturn:
     except Refused as error:
         print(f"Error: {error}", file=sys.stderr)
         code = 2
+        if failure:
+            failure.write_text(str(error))
     except SystemExit as stopped:
         code = int(stopped.code or 0)
     except BaseException:

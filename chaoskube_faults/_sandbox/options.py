@@ -1,6 +1,7 @@
 """What a user may choose about a sandbox. Importable on any platform."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
@@ -9,7 +10,7 @@ import yaml
 
 from chaoskube_faults._cluster import Json
 from chaoskube_faults._inputs import Refused
-from chaoskube_faults._manifests import Reading
+from chaoskube_faults._manifests import Manifest, Reading
 
 from .fitting import room
 
@@ -30,6 +31,11 @@ class Options:
     application: Reading = field(default_factory=Reading)
     images: str = "loaded"  # or "pull" or "stand-in": where the images that were not loaded come from
     wait: float = 120  # the most seconds to wait for the application
+    # For an audit's twin.
+    adapt: Callable[[list[Manifest]], None] = lambda manifests: None  # called once their images are settled
+    stand_ins_for: tuple[str, ...] = ()  # whatever `images` says
+    caches_images: bool = False  # on every node
+    releases: tuple[str, ...] = ()  # repositories that get an image to be pulled, and never run
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"1\.\d+(\.\d+)?", self.kubernetes) or self.minor_version < 30:

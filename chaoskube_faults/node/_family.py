@@ -1,13 +1,14 @@
 from collections.abc import Iterator
 
 from chaoskube_faults._activities.context import Context
-from chaoskube_faults._activities.family import Case, Checkup, Family
 from chaoskube_faults._activities.placement import usable_nodes
 from chaoskube_faults._cluster import objects
 from chaoskube_faults._cluster.workloads import template_of, wanted_replicas
+from chaoskube_faults._incidents.family import Case, Checkup, Family
 from chaoskube_faults._inputs import Refused
 from chaoskube_faults._inputs.toolkit import Values
 
+from ._incident import NODE_DRAIN
 from ._targets import is_control_plane
 from .actions import drain_node, silence_node
 from .probes import nodes_healthy
@@ -35,6 +36,7 @@ FAMILY = Family(
     "node",
     apart=[Checkup(drain_node, _some_node, None), Checkup(silence_node, _some_node, None)],
     guards=["lost-work", "silence-node", "node-eviction"],
+    incidents=[NODE_DRAIN],
     advise=_advise,
     for_every_role=[nodes_healthy],
 )

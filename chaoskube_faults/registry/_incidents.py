@@ -2,14 +2,14 @@
 
 from functools import partial
 
-from chaoskube_faults._activities.context import Context
-from chaoskube_faults._activities.draft import SELECTION, Draft
-from chaoskube_faults._activities.family import Incident
 from chaoskube_faults._cluster import limits, objects
 from chaoskube_faults._cluster.workloads import wanted_replicas
+from chaoskube_faults._incidents import Incident, Replay
+from chaoskube_faults._incidents.draft import Draft
 from chaoskube_faults._inputs import Refused
 from chaoskube_faults._inputs.images import Image
-from chaoskube_faults._inputs.selectors import EVERYTHING
+
+from ._audit import predict_outage, predict_slowness, replay_outage, replay_slowness
 
 _ON_NODES = {"node_selector": "${node_selector}"}
 _CANARIES = {"ns": "${namespace}", "label_selector": "app=chaoskube-canary"}
@@ -57,7 +57,7 @@ def _release(draft: Draft, images: list[Image]) -> None:
     draft.roll_out("roll out images that no node has")
 
 
-def _outage(failure: str, ctx: Context, draft: Draft) -> None:
+def _outage(failure: str, draft: Draft) -> None:
     images = _images(draft)
     draft.values["pull_limit"] = f"{limits.progress_deadline(draft.workload)}s"
     for image in images:  # or else the verdict would hang on where the scheduler puts a pod
@@ -65,15 +65,15 @@ def _outage(failure: str, ctx: Context, draft: Draft) -> None:
     draft.do("wait for those pulls", "registry.probes.pulls_finish_within", **_CANARIES, limit="${pull_limit}")
     _on_each_registry(draft, images, "break", "fail_registry", cold=False, failure=failure)
     draft.roll_out("replace the pods, with cached images")
-    draft.demand("pods with cached images start", "workload.probes.pods_ready", **SELECTION, within="${ready_limit}")
+    draft.demand_new_pods("pods with cached images start", "${ready_limit}")
     if draft.can_roll:
         _release(draft, images)
 
 
-def _slow_pull(ctx: Context, draft: Draft) -> None:
+def _slow_pull(draft: Draft) -> None:
     images = _images(draft)
     draft.values["pull_limit"] = f"{limits.progress_deadline(draft.workload)}s"
-    if draft.canary or wanted_replicas(draft.workload) < len(ctx.ready_nodes(EVERYTHING)):
+    if draft.canary or wanted_replicas(draft.workload) < draft.subject.nodes:
         draft.values["bandwidth"] = "8Mbit/s"
         pulled = [Image.parse(draft.canary)] if draft.canary else images
         _on_each_registry(draft, pulled, "throttle", "throttle_registry", cold=True, bandwidth="${bandwidth}")
@@ -91,14 +91,32 @@ def _slow_pull(ctx: Context, draft: Draft) -> None:
         draft, images, "slow", "fail_registry", cold=False, failure="latency", requests="manifest", delay="${delay}"
     )
     _release(draft, images)
-    draft.demand("the rollout finishes", "workload.probes.pods_ready", **SELECTION, within="${pull_limit}")
+    draft.demand_new_pods("the rollout finishes", "${pull_limit}")
 
 
 _BOTH_ROLLOUTS = "Pods are replaced where their images are cached, and then rolled out to images that no node has."
+_SLOW = "A rollout, and a pull on a node that lacks the image, while the registry is slow."
 INCIDENTS = [
+    Incident("slow-pull", _SLOW, _slow_pull),
     Incident(
-        "slow-pull", "A rollout, and a pull on a node that lacks the image, while the registry is slow.", _slow_pull
+        "private-image",
+        f"The token service answers 403. {_BOTH_ROLLOUTS}",
+        partial(_outage, "token-forbidden"),
+        takes_jobs=True,
     ),
-    Incident("private-image", f"The token service answers 403. {_BOTH_ROLLOUTS}", partial(_outage, "token-forbidden")),
-    Incident("rate-limit", f"The registry answers 429. {_BOTH_ROLLOUTS}", partial(_outage, "rate-limited")),
+    Incident(
+        "rate-limit", f"The registry answers 429. {_BOTH_ROLLOUTS}", partial(_outage, "rate-limited"), takes_jobs=True
+    ),
+    Incident(
+        "registry-outage",
+        f"The registry answers 503. {_BOTH_ROLLOUTS}",
+        partial(_outage, "server-error"),
+        predict_outage,
+        Replay(replay_outage, caches_images=True),
+        column=2,
+        takes_jobs=True,
+    ),
+    Incident(
+        "slow-registry", _SLOW, _slow_pull, predict_slowness, Replay(replay_slowness, publishes_releases=True), column=3
+    ),
 ]

@@ -1,7 +1,7 @@
 """Storage classes, and which of them a hold can act on."""
 
 from chaoskube_faults._cluster import Api, Json, Query, kube, objects
-from chaoskube_faults._inputs import Missing, suggestion
+from chaoskube_faults._inputs import Missing, Refused, suggestion
 
 # These in-tree names are served by a CSI driver, which waits for the controller's annotation like any other.
 _MIGRATED = ("aws-ebs", "gce-pd", "azure-disk", "azure-file", "cinder", "vsphere-volume", "portworx-volume")
@@ -16,10 +16,19 @@ def storage_classes(api: Api, name: str | None = None) -> list[Json]:
 
 
 def class_of(api: Api, claim_spec: Json) -> Json | None:
+    return class_among(storage_classes(api, claim_spec.get("storageClassName") or None), claim_spec)
+
+
+def class_among(classes: list[Json], claim_spec: Json) -> Json | None:
     if (name := claim_spec.get("storageClassName")) is not None:
-        return storage_classes(api, name)[0] if name else None
-    defaults = [item for item in storage_classes(api) if objects.annotations_of(item).get(_DEFAULT) == "true"]
+        return next((item for item in classes if objects.name_of(item) == name), None)
+    defaults = [item for item in classes if objects.annotations_of(item).get(_DEFAULT) == "true"]
     return max(defaults, key=objects.created_at, default=None)
+
+
+def refuse_if_retained(storage_class: Json | None) -> None:
+    if storage_class and storage_class.get("reclaimPolicy") == "Retain":
+        raise Refused(f"The class {objects.name_of(storage_class)} retains volumes, so a canary would leave one.")
 
 
 def why_unholdable(storage_class: Json) -> str | None:

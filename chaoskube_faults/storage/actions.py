@@ -26,7 +26,7 @@ from chaoskube_faults._mechanisms.admission import TO_MUTATE, AdmissionProxy, ru
 from chaoskube_shared.behaviours.provisioning import Provisioning
 
 from ._attachment import delay_attachment, delay_detachment
-from ._classes import class_of, storage_classes, why_unholdable
+from ._classes import class_of, refuse_if_retained, storage_classes, why_unholdable
 from .probes import SCALE_UP_DELAY
 
 __all__ = ["delay_attachment", "delay_detachment", "delay_provisioning", "start_volume_canary"]
@@ -89,9 +89,8 @@ def start_volume_canary(ctx: Context, ns: Namespace, label_selector: Selector) -
     workload, specs = next(((item, found) for item in workloads if (found := _claims(ctx, ns, item))), ({}, []))
     if not specs:
         raise Missing(f"No workload with a volume claim matches {selection_name(ns, label_selector)}")
-    for storage_class in filter(None, (class_of(ctx.api, spec) for spec in specs)):
-        if storage_class.get("reclaimPolicy") == "Retain":
-            raise Refused(f"The class {objects.name_of(storage_class)} retains volumes, so a canary would leave one.")
+    for spec in specs:
+        refuse_if_retained(class_of(ctx.api, spec))
     template = template_of(workload)
     volumes = [
         {
@@ -100,9 +99,15 @@ def start_volume_canary(ctx: Context, ns: Namespace, label_selector: Selector) -
         }
         for number, spec in enumerate(specs)
     ]
+    uses: Json = {"volumeMounts": [], "volumeDevices": []}  # the kubelet waits only for a volume that is used
+    for number, spec in enumerate(specs):
+        field, key = (
+            ("volumeDevices", "devicePath") if spec.get("volumeMode") == "Block" else ("volumeMounts", "mountPath")
+        )
+        uses[field].append({"name": f"v{number}", key: f"/v{number}"})
     pod = canary_pod(
         ctx.run.new_name().replace("chaoskube-faults", "canary"),
-        {"image": str(ctx.settings.proxy_image), "command": ["sh", "-c", "trap exit TERM; sleep 86400 & wait"]},
+        {"image": str(ctx.settings.proxy_image), "command": ["sh", "-c", "trap exit TERM; sleep 86400 & wait"], **uses},
         volumes=volumes,
         **only(template["spec"], "nodeSelector", "tolerations"),
     )

@@ -9,12 +9,13 @@ from chaoskube_faults._lifecycle.observer import Availability
 
 
 class Drain:
-    def __init__(self, api: Api, node: str) -> None:
+    def __init__(self, api: Api, node: str, ns: str | None, labels: str) -> None:
+        self.subject: tuple[str, str] | None = None
         self.exists = False
         self.cordoned_at: float | None = None
         self.emptied_at: float | None = None
         self.left: dict[str, Json] = {}
-        pods = Query(kube.PODS, fields=f"spec.nodeName={node}", keep=slim_pod)
+        pods = Query(kube.PODS, ns, labels, f"spec.nodeName={node}", keep=slim_pod)
         self.view = View(api, Query.named(kube.NODES, node), pods, listener=self._notice).__enter__()
 
     @property

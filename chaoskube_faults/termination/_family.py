@@ -1,8 +1,8 @@
-from chaoskube_faults._activities.context import Context
-from chaoskube_faults._activities.draft import SELECTION, Draft
-from chaoskube_faults._activities.family import ADMISSION_PROOF, SELECTS_NOTHING, Checkup, Family, Incident
-from chaoskube_faults._cluster import Query, kube, tolerating
+from chaoskube_faults._incidents import Incident
+from chaoskube_faults._incidents.draft import SELECTION, Draft
+from chaoskube_faults._incidents.family import ADMISSION_PROOF, SELECTS_NOTHING, Checkup, Family
 
+from ._long_grace import LONG_GRACE
 from .actions import hold_deletion, inject_grace_period
 
 _ADVICE = {
@@ -28,7 +28,7 @@ def _inject(draft: Draft) -> None:
     draft.do("give new pods the grace period", "termination.actions.inject_grace_period", **SELECTION, **value)
 
 
-def _grace_overflow(ctx: Context, draft: Draft) -> None:
+def _grace_overflow(draft: Draft) -> None:
     """Any pod with the value is killed without its shutdown. A workload can only keep serving, and not carry it."""
     _inject(draft)
     draft.roll_out("roll out pods with the value")
@@ -39,12 +39,8 @@ def _grace_overflow(ctx: Context, draft: Draft) -> None:
     draft.demand("its own grace period does not overflow", _NO_OVERFLOW, **SELECTION)
 
 
-def _grace_capped(ctx: Context, draft: Draft) -> None:
-    policies = []
-    with tolerating(403):
-        policies = [
-            found for found in Query(kube.POLICIES).list(ctx.api) if "terminationGracePeriodSeconds" in str(found)
-        ]
+def _grace_capped(draft: Draft) -> None:
+    policies = [found for found in draft.subject.policies if "terminationGracePeriodSeconds" in str(found)]
     _inject(draft)
     draft.roll_out()
     draft.do("wait until the fault hits", "actions.wait_for_hits")
@@ -74,6 +70,7 @@ FAMILY = Family(
         Incident(
             "grace-capped", "A rollout brings a grace period that overflows, for a policy to keep out.", _grace_capped
         ),
+        LONG_GRACE,
     ],
     advice=_ADVICE,
 )

@@ -12,7 +12,7 @@ from chaoskube_faults._activities.findings import (
     settle_selection,
     some_of,
 )
-from chaoskube_faults._cluster import Json, Query, Resource, kube, limits, objects, tolerating, units
+from chaoskube_faults._cluster import Json, Query, kube, limits, objects, tolerating, units
 from chaoskube_faults._cluster.permissions import needs
 from chaoskube_faults._cluster.pod_state import TERMINATING, State, state_of
 from chaoskube_faults._cluster.workloads import (
@@ -47,7 +47,6 @@ __all__ = [
     "pod_slots_free",
 ]
 
-_CRON_JOBS = Resource("batch/v1", "cronjobs", "CronJob")
 _UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
 _TO_READ_NODES = needs("cluster", "list watch", kube.NODES, kube.PODS)
 
@@ -141,19 +140,22 @@ def pod_slots_free(
 
 
 def _drain(ctx: Context, given: Values) -> Drain:
+    name, ns, labels = given["name"], given["ns"], str(given["label_selector"])
     with ctx.run.lock:
-        if not isinstance(drain := ctx.run.observers.get(key := f"drain of {given['name']}"), Drain):
-            drain = ctx.run.observers[key] = Drain(ctx.api, given["name"])
+        if not isinstance(drain := ctx.run.observers.get(key := f"drain of {name} for {labels} in {ns}"), Drain):
+            drain = ctx.run.observers[key] = Drain(ctx.api, name, ns, labels)
         return drain
 
 
 @probe(_TO_READ_NODES, observe=_drain)
-def node_drains_within(ctx: Context, name: Name, limit: Duration) -> Finding:
+def node_drains_within(
+    ctx: Context, name: Name, limit: Duration, ns: Namespace | None = None, label_selector: Selector = EVERYTHING
+) -> Finding:
     """True once the node runs only DaemonSet and static pods, within `limit` of being cordoned.
 
-    It only watches. Start the drain before it, such as with `drain_node`.
+    It only watches. Start the drain before it, such as with `drain_node`. `ns` and `label_selector` narrow the pods.
     """
-    drain = _drain(ctx, {"name": name})
+    drain = _drain(ctx, {"name": name, "ns": ns, "label_selector": label_selector})
     drain.view.until(lambda *_: drain.cordoned_at, limit)
     if not drain.cordoned_at:
         return nothing_matches(f"a drain: node/{name} is not cordoned" if drain.exists else f"the node {name}")
@@ -168,7 +170,7 @@ def node_drains_within(ctx: Context, name: Name, limit: Duration) -> Finding:
     return Finding(ok, message, drain.seconds, limit, symptom=None if ok else "terminating")
 
 
-@probe(TO_READ_WORKLOADS | needs("target", "list", kube.JOBS, _CRON_JOBS))
+@probe(TO_READ_WORKLOADS | needs("target", "list", kube.JOBS, kube.CRON_JOBS))
 def no_overflowing_grace_periods(
     ctx: Context, ns: NamespaceOrAll = "default", label_selector: Selector = EVERYTHING
 ) -> Finding:
@@ -176,7 +178,7 @@ def no_overflowing_grace_periods(
     one_ns = None if ns == ALL_NAMESPACES else ns
     selection = Selection.read(ctx.api, one_ns, label_selector)
     templates = [(job, template_of(job)) for job in Query(kube.JOBS, one_ns).list(ctx.api)]
-    templates += [(job, template_of(job["spec"]["jobTemplate"])) for job in Query(_CRON_JOBS, one_ns).list(ctx.api)]
+    templates += [(job, template_of(job)) for job in Query(kube.CRON_JOBS, one_ns).list(ctx.api)]
     checked = [(item, template_of(item)) for item in selection.workloads]
     checked += [(item, template) for item, template in templates if label_selector.matches(objects.labels_of(template))]
     checked += [(pod, pod) for pod in selection.pods]

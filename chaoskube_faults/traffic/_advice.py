@@ -1,24 +1,23 @@
 """What keeps a workload from losing requests while its pods are replaced, from its own spec."""
 
-import itertools
 import math
 from collections.abc import Iterator
 
-from chaoskube_faults._activities.family import Case
-from chaoskube_faults._cluster import Json, limits
+from chaoskube_faults._cluster import limits
 from chaoskube_faults._cluster.workloads import template_of
+from chaoskube_faults._incidents.family import Case
 from chaoskube_shared.behaviours.endpoints import EndpointLag
 
 from .probes import LOST_REQUESTS
 
-_MARGIN_SECONDS = 3  # for kube-proxy to follow the endpoints
+MARGIN_SECONDS = 3  # for kube-proxy to follow the endpoints
 
 
 def advise(case: Case) -> Iterator[str]:
     if case.symptom != LOST_REQUESTS or not case.lost_pods or case.lowest == 0:
         return
     lag = max((rules.delay for rules in case.rules if isinstance(rules, EndpointLag)), default=0)
-    pause, containers = math.ceil(lag) + _MARGIN_SECONDS, template_of(case.workload)["spec"]["containers"]
+    pause, containers = math.ceil(lag) + MARGIN_SECONDS, template_of(case.workload)["spec"]["containers"]
     serving = [found for found in containers if found.get("ports") or "readinessProbe" in found] or containers
     grace = limits.grace_seconds(case.workload)
     for container in serving:
@@ -29,7 +28,7 @@ def advise(case: Case) -> Iterator[str]:
                 f"{case.title} stops serving before its Service has dropped the pod. Add a preStop pause: set "
                 f"{where}.lifecycle.preStop.sleep.seconds: {pause}."
             )
-        elif (slept := _sleep_of(hook)) is None:
+        elif (slept := limits.pre_stop_seconds(container)) is None:
             yield f"{case.title}: make sure that {where}.lifecycle.preStop keeps the server up for {pause} s."
         elif slept < pause:
             yield f"The pause of {case.title} is too short. Raise {where}.lifecycle.preStop to {pause} s."
@@ -40,12 +39,3 @@ def advise(case: Case) -> Iterator[str]:
             f"A pod of {case.title} is killed after {grace} s, pause or not. Set "
             f"spec.template.spec.terminationGracePeriodSeconds: {pause + 25}."
         )
-
-
-def _sleep_of(hook: Json) -> float | None:
-    """None for a hook that does something else."""
-    if "sleep" in hook:
-        return float(hook["sleep"]["seconds"])
-    words = " ".join(hook.get("exec", {}).get("command", ())).replace(";", " ").split()
-    amounts = [after.removesuffix("s") for word, after in itertools.pairwise(words) if word.endswith("sleep")]
-    return next((float(amount) for amount in amounts if amount.replace(".", "", 1).isdecimal()), None)

@@ -25,6 +25,7 @@ class Client:
     def __init__(self, access: Access, mechanism: Mechanism, ns: str, title: str, summary: str) -> None:
         assert isinstance(mechanism.rules, TrafficRules)
         self.rules = mechanism.rules
+        self.subject: tuple[str, str] | None = ns, title
         self._ns = ns
         self._title = title
         self._ledger = Ledger(self.rules.rate)

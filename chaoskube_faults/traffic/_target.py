@@ -7,6 +7,7 @@ from chaoskube_faults._cluster import Json, Query, kube, objects
 from chaoskube_faults._inputs import Missing, Refused, suggestion
 from chaoskube_shared.traffic import Protocol
 
+ALL_SERVICES = "*"
 _BY_PORT_NAME: dict[str, Protocol] = {"http": "http", "web": "http", "https": "https", "grpc": "grpc"}
 _BY_NUMBER: dict[int, Protocol] = {80: "http", 8080: "http", 443: "https", 8443: "https"}
 
@@ -34,12 +35,7 @@ def target_of(
     service: Json, ns: str, pod_spec: Json | None, port: str | None, protocol: Protocol | None, path: str | None
 ) -> Target:
     """`pod_spec` is that of a pod behind it. What the user gave wins."""
-    ports = [found for found in service["spec"].get("ports", ()) if found.get("protocol", "TCP") == "TCP"]
-    chosen = [found for found in ports if port in (None, str(found["port"]), found.get("name"))]
-    if not chosen:
-        known = ", ".join(f"{found['port']} {found.get('name', '')}".strip() for found in ports) or "none"
-        raise Refused(f"{objects.title_of(service)} has no TCP port {port or 'at all'}. It has: {known}")
-    entry = next((found for found in chosen if _probe_on(found, pod_spec)), chosen[0])
+    entry = _entry_for(service, pod_spec, port)
     probe = _probe_on(entry, pod_spec)
     protocol = protocol or _protocol_of(entry, probe)
     name = f"{objects.name_of(service)}.{ns}.svc"
@@ -54,6 +50,15 @@ def target_of(
     return Target(address, number, protocol, host, path, probe.get("timeoutSeconds", 1))
 
 
+def _entry_for(service: Json, pod_spec: Json | None, port: str | None) -> Json:
+    ports = tcp_ports(service)
+    chosen = [found for found in ports if port in (None, str(found["port"]), found.get("name"))]
+    if not chosen:
+        known = ", ".join(f"{found['port']} {found.get('name', '')}".strip() for found in ports) or "none"
+        raise Refused(f"{objects.title_of(service)} has no TCP port {port or 'at all'}. It has: {known}")
+    return next((found for found in chosen if _probe_on(found, pod_spec)), chosen[0])
+
+
 def _number_of(port: int | str, pod_spec: Json | None) -> int | None:
     if isinstance(port, int):
         return port
@@ -64,6 +69,20 @@ def _number_of(port: int | str, pod_spec: Json | None) -> int | None:
 def _target_port(entry: Json, pod_spec: Json | None) -> int | None:
     port: int | str = entry.get("targetPort") or entry["port"]
     return _number_of(port, pod_spec)
+
+
+def tcp_ports(service: Json) -> list[Json]:
+    return [port for port in service["spec"].get("ports", ()) if port.get("protocol", "TCP") == "TCP"]
+
+
+def serving_container(service: Json, pod_spec: Json) -> Json:
+    """The one that declares the port to which requests go by default, or else the last."""
+    number = _target_port(_entry_for(service, pod_spec, None), pod_spec)
+    containers: list[Json] = pod_spec["containers"]
+    declaring = (
+        found for found in containers if any(port["containerPort"] == number for port in found.get("ports", ()))
+    )
+    return next(declaring, containers[-1])
 
 
 def _containers(pod_spec: Json | None) -> list[Json]:

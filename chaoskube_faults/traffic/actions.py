@@ -15,9 +15,9 @@ from chaoskube_faults._lifecycle.plan import Plan, delay_strength, reservation
 from chaoskube_faults._mechanisms import TO_GRANT
 from chaoskube_faults._mechanisms.admission import TO_MUTATE, AdmissionProxy, rule
 from chaoskube_shared.behaviours.endpoints import EndpointLag
-from chaoskube_shared.undo import ResyncEndpoints
+from chaoskube_shared.undo import ResyncAllEndpoints, ResyncEndpoints
 
-from ._target import find_service
+from ._target import ALL_SERVICES, find_service
 from .probes import TO_FIND_SERVICES
 
 __all__ = ["delay_endpoints"]
@@ -29,9 +29,21 @@ _TO_WRITE_SLICES = needs("target", "list watch patch", kube.ENDPOINT_SLICES)
 def delay_endpoints(
     ctx: Context, ns: Namespace, service: Text, delay: Annotated[Duration, Field(le=600)], duration: Duration = 600
 ) -> Plan:
-    """Make a Service's endpoints follow its pods `delay` late. A hit is a change of its endpoints that was delayed."""
-    found = find_service(ctx, ns, service)
-    name, resync = objects.name_of(found), ResyncEndpoints(ns=ns, service=objects.name_of(found))
+    """Make a Service's endpoints follow its pods `delay` late. `service` may be `*`, for all of the namespace.
+
+    A hit is a change of endpoints that was delayed.
+    """
+    resync: ResyncEndpoints
+    if service == ALL_SERVICES:
+        names, pods, title, resync = [], EVERYTHING, "every Service", ResyncAllEndpoints(ns=ns)
+    else:
+        found = find_service(ctx, ns, service)
+        names, pods, title = (
+            [objects.name_of(found)],
+            LabelSelector.parse(found["spec"]["selector"]),
+            objects.title_of(found),
+        )
+        resync = ResyncEndpoints(ns=ns, service=names[0])
     proxy = AdmissionProxy(
         ctx.new_site(), EndpointLag(delay=delay), grants=_TO_WRITE_SLICES, target_ns=ns, then_undo=[resync]
     )
@@ -39,11 +51,11 @@ def delay_endpoints(
     proxy.add_webhook("lag", updates, guards.namespace_selector(ctx, ns), slices)
     return Plan(
         mechanism=proxy,
-        summary=f"the endpoints of service/{name} in {ns} lag by {units.format_seconds(delay)}",
+        summary=f"the endpoints of {title} in {ns} lag by {units.format_seconds(delay)}",
         duration=duration,
-        targets=[objects.title_of(found)],
-        objections=list(guards.of_namespace(ctx, ns, LabelSelector.parse(found["spec"]["selector"]))),
-        exclusive=reservation("endpoints", ns, EVERYTHING, service=[name]),
+        targets=[title],
+        objections=list(guards.of_namespace(ctx, ns, pods)),
+        exclusive=reservation("endpoints", ns, EVERYTHING, service=names),
         strength=delay_strength(delay),
         if_no_hits="None of its pods came or went. Start a rollout during the fault: see roll_out.",
     )

@@ -18,6 +18,8 @@ from ._rules import KINDS
 
 TO_ADD_WEBHOOKS = TO_ADMIT | needs("cluster", "create patch delete", *KINDS.values())
 TO_FAULT_INSTALLED = TO_ADD_WEBHOOKS | needs("cluster", "get list watch", *KINDS.values())
+# For one that the experiment is yet to create.
+_DEFAULTS = {"failurePolicy": "Fail", "timeoutSeconds": 10, "namespaceSelector": {}, "objectSelector": {}}
 
 
 class Installed(NamedTuple):
@@ -34,10 +36,13 @@ def objections_to_reach(ctx: Context, ns: str | None) -> list[Objection]:
     return list(guards.of_namespace(ctx, ns or ALL_NAMESPACES) if ns or guards.is_large(ctx) else ())
 
 
-def find_webhooks(api: Api, name: str, kind: str | None) -> Installed:
+def find_webhooks(ctx: Context, name: str, kind: str | None) -> Installed:
     """A configuration, and those of its webhooks that `name` means: it may name either."""
     queries = [Query(resource, keep=dict) for word, resource in KINDS.items() if kind in (None, word)]
-    configurations = [found for query in queries for found in query.list(api) if found.get("webhooks")]
+    configurations = [found for query in queries for found in ctx.existing_and_upcoming(query) if found.get("webhooks")]
+    configurations = [
+        found | {"webhooks": [_DEFAULTS | hook for hook in found["webhooks"]]} for found in configurations
+    ]
     matches = [(found, found["webhooks"]) for found in configurations if objects.name_of(found) == name] or [
         (found, [webhook]) for found in configurations for webhook in found["webhooks"] if webhook["name"] == name
     ]

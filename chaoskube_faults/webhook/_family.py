@@ -1,12 +1,13 @@
-from chaoskube_faults._activities.context import Context
-from chaoskube_faults._activities.draft import SELECTION, Draft
-from chaoskube_faults._activities.family import ADMISSION_PROOF, SELECTS_NOTHING, Checkup, Family, Incident
+from chaoskube_faults._incidents import Incident
+from chaoskube_faults._incidents.draft import SELECTION, Draft
+from chaoskube_faults._incidents.family import ADMISSION_PROOF, SELECTS_NOTHING, Checkup, Family
 
+from ._incident import WEBHOOK_OUTAGE
 from ._injection import NOT_INJECTED
 from .actions import inject_webhook_latency
 
 
-def _slow_webhook(ctx: Context, draft: Draft) -> None:
+def _slow_webhook(draft: Draft) -> None:
     """No workload can get a pod past such webhooks. What it can do is keep serving without one."""
     draft.values |= {"webhooks": 2, "timeout": "30s"}
     hanging = {"outcome": "hang", "count": "${webhooks}", "timeout": "${timeout}", "failure_policy": "Ignore"}
@@ -25,7 +26,8 @@ FAMILY = Family(
     ),
     guards=["control-plane"],
     incidents=[
-        Incident("slow-webhook", "A pod is replaced while admission webhooks that fail open hang.", _slow_webhook)
+        Incident("slow-webhook", "A pod is replaced while admission webhooks that fail open hang.", _slow_webhook),
+        WEBHOOK_OUTAGE,
     ],
     advice={
         NOT_INJECTED: "The webhook fails open, so these pods run without it until they are replaced. Set its "

@@ -30,22 +30,22 @@ def pods_are_injected(
         return nothing_matches(name)
     wanted = {f"the container {word}" for word in containers} | {f"the annotation {word}" for word in annotations}
     if not wanted:
-        written = (_parts(template_of(item)) for item in ctx.workloads_behind(ns, label_selector))
-        added = set.intersection(*map(_parts, pods)).difference(*written)
+        written = (parts_of(template_of(item)) for item in ctx.workloads_behind(ns, label_selector))
+        added = set.intersection(*map(parts_of, pods)).difference(*written)
         wanted = ctx.run.remembered.setdefault(f"injected into {name}", added)
     if not wanted:
         raise FaultError(f"The pods for {name} have nothing that their templates lack. Name containers or annotations.")
     lacking = [
         f"{objects.title_of(pod)} was admitted without {listed(sorted(missing), 3)}"
         for pod in pods
-        if (missing := wanted - _parts(pod) - {f"the annotation {key}" for key in objects.annotations_of(pod)})
+        if (missing := wanted - parts_of(pod) - {f"the annotation {key}" for key in objects.annotations_of(pod)})
     ]
     if lacking:
         return Finding(False, some_of(lacking), symptom=NOT_INJECTED)
     return Finding(True, f"{counted(len(pods), 'pod')} with {listed(sorted(wanted), 3)}")
 
 
-def _parts(pod: Json) -> set[str]:
+def parts_of(pod: Json) -> set[str]:
     """Annotations are left out, since network plugins add theirs after admission."""
     found = objects.containers_of(pod["spec"])
     variables = {f"the variable {variable['name']}" for container in found for variable in container.get("env", ())}

@@ -40,7 +40,7 @@ def fail_existing_webhook(
     Its own failure policy decides what follows. `name` and `ns` are as for `delay_existing_webhook`. Objects that have
     no namespace are left alone. A hit is a call that failed.
     """
-    installed = find_webhooks(ctx.api, name, kind)
+    installed = find_webhooks(ctx, name, kind)
     configuration, site = installed.configuration, ctx.new_site()
     if not (webhooks := [hook for hook in installed.webhooks if _namespaced_rules(hook)]):
         raise Refused(f"{name} is called for no object that has a namespace.")

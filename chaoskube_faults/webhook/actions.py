@@ -137,7 +137,7 @@ def delay_existing_webhook(
     `name` is a webhook configuration, or one webhook in it. Without `ns`, calls for every namespace are delayed,
     except system and opted-out ones. A hit is a call that was delayed.
     """
-    installed = find_webhooks(ctx.api, name, kind)
+    installed = find_webhooks(ctx, name, kind)
     (configuration, webhooks), resource = installed, installed.resource
     one_ns = None if ns == ALL_NAMESPACES else ns
     objections = objections_to_reach(ctx, ns)

@@ -8,10 +8,11 @@ from chaoskube_faults._inputs import Refused
 from chaoskube_faults._inputs.values import Namespace, Several, Text
 from chaoskube_faults._lifecycle.scene import TO_SET_SCENES
 
+from ._jobs import start_job
 from ._quota import exhaust_quota
 from ._triggers import evict_pods, roll_out
 
-__all__ = ["create_workloads", "evict_pods", "exhaust_quota", "roll_out"]
+__all__ = ["create_workloads", "evict_pods", "exhaust_quota", "roll_out", "start_job"]
 
 
 @action(TO_SET_SCENES)

@@ -17,7 +17,9 @@ from chaoskube_faults._observers.readiness import TO_READ_BUDGETS
 from chaoskube_faults._observers.track import enough_since
 from chaoskube_shared import samples, spans
 
-__all__ = ["pods_ready", "pods_start_within", "stays_available"]
+from ._jobs import job_starts_within
+
+__all__ = ["job_starts_within", "pods_ready", "pods_start_within", "stays_available"]
 
 BELOW_FLOOR = "below-floor"
 

@@ -22,7 +22,7 @@ class Spent:
     seconds: float
 
 
-MAX_HIT_SUBJECTS = 50
+MAX_HIT_SUBJECTS = 200
 REPOSITORY = "repository"
 
 

@@ -17,6 +17,7 @@ from .stored import read
 from .view import Query, wait_until
 
 _RESYNC = "chaoskube-faults/resync"
+_CONTROLLERS_SLICES = "endpointslice.kubernetes.io/managed-by=endpointslice-controller.k8s.io"
 _RESYNC_SECONDS = 20
 _RETURN_SECONDS = 15
 
@@ -103,8 +104,7 @@ class ResyncEndpoints(Step):
 
     @property
     def selector(self) -> str:
-        controller = "endpointslice.kubernetes.io/managed-by=endpointslice-controller.k8s.io"
-        return f"kubernetes.io/service-name={self.service},{controller}"
+        return f"kubernetes.io/service-name={self.service},{_CONTROLLERS_SLICES}"
 
     def take(self, api: Api) -> list[str]:
         slices = Query(ENDPOINT_SLICES, self.ns, self.selector)
@@ -114,6 +114,16 @@ class ResyncEndpoints(Step):
         if not wait_until(api, slices, lambda found: all(_RESYNC not in labels_of(s) for s in found), _RESYNC_SECONDS):
             raise NotYet(f"the endpoints of service/{self.service} in {self.ns} have not been written anew")
         return []
+
+
+@dataclass(frozen=True, kw_only=True)
+class ResyncAllEndpoints(ResyncEndpoints):
+    op: str = "resync-all-endpoints"
+    service: str = "*"
+
+    @property
+    def selector(self) -> str:
+        return _CONTROLLERS_SLICES
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -167,7 +177,7 @@ class UnknownStep(Step):
         return [f"Its undo step {self.op!r} is unknown to this release, so that part was left to its proxy."]
 
 
-_STEPS = (Delete, RestoreField, RestoreWebhooks, ReplacePods, ResyncEndpoints)
+_STEPS = (Delete, RestoreField, RestoreWebhooks, ReplacePods, ResyncEndpoints, ResyncAllEndpoints)
 _KNOWN: dict[str, type[Step]] = {step.op: step for step in (*_STEPS, ReleaseAttachments, RemoveFinalizer, AwaitNode)}
 
 

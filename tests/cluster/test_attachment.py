@@ -52,11 +52,11 @@ def test_a_pod_that_moves_waits_for_the_detachment_and_finds_its_data(cluster, n
     cluster.ready("first")
     delay_detachment(ns, "10m")
 
+    mount(cluster, "second", "data", 2, "grep kept /data/file")
+    assert "Multi-Attach error" in cluster.event("FailedAttachVolume", "second")["message"]
     cluster.api.delete(kube.PODS.at(ns, "first"))
     wait_for_hits()
-    mount(cluster, "second", "data", 2, "grep kept /data/file")
 
-    assert "Multi-Attach error" in cluster.event("FailedAttachVolume", "second")["message"]
     (held,) = attachments(cluster)
     assert held["metadata"]["finalizers"] == ["external-attacher/disks-sandbox-test"]
     assert MARK in objects.annotations_of(held)

@@ -85,13 +85,13 @@ def test_every_failure_as_the_kubelet_reports_it(cluster, ns, image):
     faults = {}
     for failure in FAILURES:
         faults[failure] = fail_registry(REGISTRY, failure, repositories=image(failure), node_selector=on(2))
-    for failure in FAILURES:
-        cluster.pod(failure, f"{ns}/{failure}:1", node=2)
     for failure, (cause, message) in FAILURES.items():
+        cluster.pod(failure, f"{ns}/{failure}:1", node=2)
         told = cluster.event("Failed", failure, "Failed to pull")["message"]
         assert message in told
         assert message in page
         assert pull_failure_cause(ns, f"app={failure}") == cause
+        cluster.api.delete(kube.PODS.at(ns, failure), gracePeriodSeconds=0)  # the node has few pod slots
     lift_faults()
     assert all(fault["hits"] for fault in faults.values())
 

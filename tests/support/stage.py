@@ -67,6 +67,7 @@ class Stage:
         self.cluster.publish(self._folder, f"{self.ns}/{name}")
         volume = {"name": "data", "ephemeral": {"volumeClaimTemplate": {"metadata": {"labels": _WEB}, "spec": _CLAIM}}}
         fields = {"image": f"{self.ns}/{name}:1", "node": 1, "volumes": [volume]}
+        fields["container"] = {"volumeMounts": [{"name": "data", "mountPath": "/data"}]}
         self.cluster.workload(name, labels=_WEB | {"version": name}, **fields)
 
     def await_ready(self, name):

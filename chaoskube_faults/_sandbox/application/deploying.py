@@ -42,7 +42,11 @@ class _Deployment:
         self._skip("hooks that no installation runs:", [m for m in self._manifests if stage_of(m) is Stage.NEVER])
         self._lay_foundation()
         self._missing_images = image_sources.provide(
-            self._sandbox, self._manifests, self._options.images, self._notes, self._tell
+            self._sandbox, self._manifests, self._options, self._notes, self._tell
+        )
+        self._options.adapt(self._manifests)
+        image_sources.preload(
+            self._sandbox, self._manifests, self._missing_images, everything=self._options.caches_images
         )
         self._fit()
         settings = in_stage(self._manifests, Stage.SETTINGS)

@@ -1,5 +1,6 @@
 """Finds the images that the sandbox lacks, and provides them in the way that the user chose."""
 
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 from chaoskube_faults._certificates import Identity
@@ -7,6 +8,8 @@ from chaoskube_faults._inputs.images import STOCK_PROXY_IMAGE, Image
 from chaoskube_faults._manifests.manifest import Manifest
 
 from ..boot import Sandbox
+from ..node import Node
+from ..options import Options
 from ..pulling import pull
 from ..stand_ins import building, rewriting
 from .notes import Notes, Tell, group
@@ -22,25 +25,30 @@ def missing_images(sandbox: Sandbox, manifests: list[Manifest]) -> dict[str, Ima
     return missing
 
 
-def provide(sandbox: Sandbox, manifests: list[Manifest], source: str, notes: Notes, tell: Tell) -> set[str]:
+def provide(sandbox: Sandbox, manifests: list[Manifest], options: Options, notes: Notes, tell: Tell) -> set[str]:
     """Returns the images that are still missing."""
     missing = missing_images(sandbox, manifests)
-    if missing and source == "pull":
+    proxy = Image.parse(STOCK_PROXY_IMAGE).repository
+    replaced = {
+        name: image
+        for name, image in missing.items()
+        if name in options.stand_ins_for or (options.images == "stand-in" and image.repository != proxy)
+    }
+    missing = {name: image for name, image in missing.items() if name not in replaced}
+    if missing and options.images == "pull":
         pull(sandbox.registry, list(dict.fromkeys(missing.values())))
         missing = {}
-    elif source == "stand-in":
-        proxy = Image.parse(STOCK_PROXY_IMAGE).repository
-        if replaced := {name: image for name, image in missing.items() if image.repository != proxy}:
-            _stand_in(sandbox, manifests, replaced, notes)
-            tell(_listed("Stand-ins run for these images, so their start-up and shutdown are not tested:", replaced))
-        missing = {name: image for name, image in missing.items() if name not in replaced}
+    if replaced:
+        _stand_in(sandbox, manifests, replaced, notes)
+        tell(_listed("Stand-ins run for these images, so their start-up and shutdown are not tested:", replaced))
+    for repository in options.releases:
+        building.publish_ballast(sandbox.registry, repository)
     if missing:
         tell(
             _listed("Warning: the sandbox lacks these images, so their pods cannot start:", missing)
             + "\nGive each with --load (a `docker save` or OCI archive), copy them from their registries with "
             "--images pull, or run without them with --images stand-in."
         )
-    _preload(sandbox, manifests, set(missing))
     return set(missing)
 
 
@@ -55,15 +63,18 @@ def _stand_in(sandbox: Sandbox, manifests: list[Manifest], images: dict[str, Ima
     notes.changed += group("webhooks allow everything, as stand-ins answer for", trusted)
 
 
-def _preload(sandbox: Sandbox, manifests: list[Manifest], missing: set[str]) -> None:
+def preload(sandbox: Sandbox, manifests: list[Manifest], missing: set[str], *, everything: bool) -> None:
     """With imagePullPolicy: Never, a pod expects its image on the node."""
     containers = (container for manifest in manifests for container in manifest.containers)
-    for name in {
-        container["image"] for container in containers if container.get("imagePullPolicy") == "Never"
-    } - missing:
-        for node in sandbox.nodes:
+    names = {found["image"] for found in containers if everything or found.get("imagePullPolicy") == "Never"} - missing
+
+    def fill(node: Node) -> None:
+        for name in names:
             with suppress(ValueError, OSError):  # the wait names the pod that lacks it
                 node.pull(Image.parse(name))
+
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(fill, sandbox.nodes))
 
 
 def _listed(heading: str, images: dict[str, Image]) -> str:

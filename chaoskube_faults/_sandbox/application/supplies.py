@@ -40,7 +40,11 @@ def adopt_storage_classes(manifests: list[Manifest]) -> list[str]:
     """A cloud's provisioner does not run here. The binding mode stays, since experiments depend on it."""
     adopted = []
     for storage_class in of_kind(manifests, STORAGE_CLASS):
-        if storage_class.content.get("provisioner") not in ("kubernetes.io/no-provisioner", provisioner.NAME):
+        if storage_class.content.get("provisioner") not in (
+            "kubernetes.io/no-provisioner",
+            provisioner.NAME,
+            provisioner.CSI_DRIVER,
+        ):
             storage_class.content["provisioner"] = provisioner.NAME
             storage_class.content.pop("allowedTopologies", None)
             adopted.append(storage_class.name)

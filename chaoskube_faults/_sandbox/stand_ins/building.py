@@ -28,6 +28,7 @@ SERVE = f"{_HOME}/serve"
 BUSYBOX = f"{_HOME}/busybox"
 _USER = "65532"  # a number, which runAsNonRoot can check
 _OWN_BYTES = 256 << 10  # something for a slow registry to be slow about
+_BALLAST_BYTES = 2 << 20
 _LIST_MODULES = """
 import sys
 import encodings.idna, h2.config, h2.connection, h2.events, runpy, threading
@@ -55,11 +56,21 @@ def publish(registry: Registry, programs: Programs, images: list[Image], identit
             }
             settings = {"Cmd": [SERVE, "8080"], "User": _USER, "Env": ["PATH=/bin"]}
             digests[image] = digest = assemble_image(blobs, [shared, store_layer(blobs, own)], settings)
-            for blob in blobs.iterdir():
-                registry.add_blob(io.BytesIO(blob.read_bytes()))
-            tag = None if image.digest else image.tag
-            registry.add_manifest(image.repository, digest, json.loads((blobs / digest).read_bytes()), tag)
+            _serve(registry, blobs, digest, image.repository, None if image.digest else image.tag)
     return digests
+
+
+def publish_ballast(registry: Registry, repository: str) -> None:
+    """An image that shares nothing with any other, and cannot run."""
+    with tempfile.TemporaryDirectory() as temporary:
+        layer = store_layer(blobs := Path(temporary), {"ballast": random.Random(repository).randbytes(_BALLAST_BYTES)})
+        _serve(registry, blobs, assemble_image(blobs, [layer], {}), repository, "1")
+
+
+def _serve(registry: Registry, blobs: Path, digest: str, repository: str, tag: str | None) -> None:
+    for blob in blobs.iterdir():
+        registry.add_blob(io.BytesIO(blob.read_bytes()))
+    registry.add_manifest(repository, digest, json.loads((blobs / digest).read_bytes()), tag)
 
 
 def _build_shared_layer(programs: Programs, folder: Path) -> None:

@@ -1,10 +1,9 @@
 """Makes containers run the stand-in. Only what names a program of the real image changes, and every timing stays."""
 
 import base64
-import re
 from collections.abc import Iterator, Mapping
 
-from chaoskube_faults._cluster import Json, objects
+from chaoskube_faults._cluster import Json, limits, objects
 from chaoskube_faults._inputs.images import Image
 from chaoskube_faults._manifests.manifest import WEBHOOK_KINDS, Manifest, dig, of_kind
 
@@ -12,8 +11,6 @@ from .building import BUSYBOX, SERVE
 
 ANNOTATION = "chaoskube-faults/stand-ins"
 _PROBES = ("startupProbe", "readinessProbe", "livenessProbe")
-_SLEEP = re.compile(r"""\bsleep["']?\s+["']?(?:(?P<time>\d*\.?\d+[smhd]?)|\$[({]?(?P<variable>\w+))""")
-_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
 def stand_in(manifests: list[Manifest], digests: Mapping[str, str]) -> None:
@@ -44,15 +41,20 @@ def trust_webhooks(manifests: list[Manifest], authority_pem: str) -> list[str]:
     return served
 
 
-def is_served_by_stand_ins(reference: Json, manifests: list[Manifest]) -> bool:
+def is_stand_in(container: Json) -> bool:
+    return next(iter(container.get("command", ())), None) in (SERVE, BUSYBOX)
+
+
+def servers_of(reference: Json, manifests: list[Manifest]) -> list[Manifest]:
+    """The workloads behind a webhook's or an API's Service."""
     identity = f"Service/{reference.get('namespace')}/{reference.get('name')}"
     services = [service for service in of_kind(manifests, "Service") if service.identity == identity]
-    return any(
-        _selects(service, workload)
-        and any(container.get("command", [""])[0] == SERVE for container in workload.containers)
-        for service in services
-        for workload in manifests
-    )
+    return [workload for service in services for workload in manifests if _selects(service, workload)]
+
+
+def is_served_by_stand_ins(reference: Json, manifests: list[Manifest]) -> bool:
+    containers = (container for workload in servers_of(reference, manifests) for container in workload.containers)
+    return any(SERVE in container.get("command", ()) for container in containers)
 
 
 def _client_configs(manifests: list[Manifest]) -> Iterator[Json]:
@@ -115,11 +117,4 @@ def _rewrite(container: Json, ports: list[int] | None, digest: str) -> None:
             action["command"] = [BUSYBOX, "true"]
     for hook in _hooks(container):
         if action := dig(hook, "exec"):
-            action["command"] = [BUSYBOX, "sleep", f"{_seconds_slept(action.get('command', []), container):g}"]
-
-
-def _seconds_slept(command: list[str], container: Json) -> float:
-    variables = {variable.get("name"): str(variable.get("value")) for variable in container.get("env", ())}
-    times = [match["time"] or variables.get(match["variable"], "") for match in _SLEEP.finditer(" ".join(command))]
-    parsed = filter(None, (re.fullmatch(r"(\d*\.?\d+)([smhd]?)", time) for time in times))
-    return sum(float(match[1]) * _UNITS[match[2] or "s"] for match in parsed)
+            action["command"] = [BUSYBOX, "sleep", f"{limits.seconds_slept(action.get('command', []), container):g}"]

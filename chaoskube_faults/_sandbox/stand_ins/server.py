@@ -3,6 +3,7 @@
 It runs in a pod with only the modules that it imports here, under any user, and writes no file.
 """
 
+import base64
 import json
 import os
 import signal
@@ -15,6 +16,7 @@ from functools import cache
 from http.server import BaseHTTPRequestHandler
 
 IDENTITY = "/.stand-in/identity.pem"
+INJECTING = "/stand-in-injects/"  # at a path under this, it adds an annotation to each pod
 _TLS_HANDSHAKE, _HTTP2_PREFACE = b"\x16", b"PRI"
 _SERVING = b"\x00\x00\x00\x00\x02\x08\x01"  # one gRPC message: HealthCheckResponse{status: SERVING}
 
@@ -24,7 +26,7 @@ class _Handler(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
 
     def _answer(self) -> None:
-        body = _reply_to(self.rfile.read(int(self.headers.get("Content-Length", 0))))
+        body = _reply_to(self.rfile.read(int(self.headers.get("Content-Length", 0))), self.path)
         self.send_response(200)
         self.send_header("Content-Type", "application/json")
         self.send_header("Content-Length", str(len(body)))
@@ -40,11 +42,16 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
 
-def _reply_to(body: bytes) -> bytes:
-    """As an admission webhook, it allows everything and changes nothing."""
+def _reply_to(body: bytes, path: str) -> bytes:
+    """As an admission webhook, it allows everything and as a rule changes nothing."""
     with suppress(ValueError, KeyError, TypeError):
         review = json.loads(body)
         response = {"uid": review["request"]["uid"], "allowed": True}
+        if path.startswith(INJECTING) and review["request"]["kind"]["kind"] == "Pod":
+            mark = {f"stand-in.chaoskube-faults/{path.removeprefix(INJECTING).partition('?')[0]}": "injected"}
+            annotations = (review["request"]["object"]["metadata"].get("annotations") or {}) | mark
+            patch = json.dumps([{"op": "add", "path": "/metadata/annotations", "value": annotations}])
+            response |= {"patchType": "JSONPatch", "patch": base64.b64encode(patch.encode()).decode()}
         return json.dumps({"apiVersion": review["apiVersion"], "kind": review["kind"], "response": response}).encode()
     return b'{"stand-in": true}\n'
 

@@ -1,20 +1,19 @@
 """All that is particular to one family. Nothing else in the project knows a family by its name."""
 
-import importlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from importlib.util import find_spec
 from typing import Any
 
+from chaoskube_faults._activities.activity import Activity, activities_of, definition_of
+from chaoskube_faults._activities.context import Context
 from chaoskube_faults._cluster import Json, objects
 from chaoskube_faults._cluster.permissions import Needs
-from chaoskube_faults._inputs.toolkit import Values
+from chaoskube_faults._inputs.toolkit import PACKAGE, Values
 from chaoskube_shared.rules import Rules
 
-from .activity import Activity, definition_of
-from .context import Context
-from .draft import Draft
+from . import Incident
 
 SELECTS_NOTHING = "chaoskube-faults/selects-nothing"
 ADMISSION_PROOF = "the proxy image and the API server's route to pods"
@@ -45,15 +44,6 @@ class Capability:
     needs: Needs
     checkup: Checkup | None
     is_apart: bool = False
-
-
-@dataclass(frozen=True)
-class Incident:
-    """A fault, the trigger that meets it in real life, and what must hold meanwhile."""
-
-    name: str
-    description: str
-    write: Callable[[Context, Draft], None]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,7 +78,7 @@ class Family:
     @cached_property
     def modules(self) -> list[str]:
         """Under the package."""
-        return [name for name in (f"{self.name}.actions", f"{self.name}.probes") if find_spec(_qualified(name))]
+        return [name for name in (f"{self.name}.actions", f"{self.name}.probes") if find_spec(f"{PACKAGE}.{name}")]
 
     @property
     def activities(self) -> list[Activity]:
@@ -105,12 +95,3 @@ class Family:
         if not any(activity.kind == "fault" for activity in rest):
             return apart
         return [Capability(self.name, frozenset(need for found in rest for need in found.needs), self.checkup), *apart]
-
-
-def activities_of(module: str) -> dict[str, Activity]:
-    found = importlib.import_module(_qualified(module))
-    return {name: definition for name in found.__all__ if (definition := definition_of(getattr(found, name)))}
-
-
-def _qualified(module: str) -> str:
-    return f"chaoskube_faults.{module}"

@@ -1,0 +1,1 @@
+"""The audit's findings: predicted from manifests, with their fixes. It needs no cluster, and no particular platform."""

@@ -1,0 +1,112 @@
+"""What is audited: the objects, from manifests or from a cluster, and the workloads among them."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Self
+
+from chaoskube_faults._activities import guards
+from chaoskube_faults._cluster import Api, Json, kube, objects
+from chaoskube_faults._incidents import reading
+from chaoskube_faults._incidents.changes import Change, changed, identity_of
+from chaoskube_faults._incidents.subject import Subject, namespace_of, subjects_of
+from chaoskube_faults._inputs import Refused, suggestion
+from chaoskube_faults._manifests import Manifest, Reading
+from chaoskube_faults._manifests.exports import as_written
+
+_READ = {
+    (found.group, found.kind): found
+    for found in (*reading.WORKLOADS, *reading.BESIDE_THEM, *reading.ACROSS_THE_CLUSTER)
+}
+_NEVER_IN_SERVICE = ("test", "test-success", "test-failure")
+
+
+@dataclass(frozen=True)
+class Fleet:
+    manifests: list[Manifest]
+    notes: list[str] = field(default_factory=list)
+    is_from_files: bool = True
+
+    @classmethod
+    def of(cls, read: Reading) -> Self:
+        """Of two objects with one name, the later counts, as when both are applied."""
+        last = {manifest.identity: manifest for manifest in read.manifests}
+        return cls(list(last.values()), [f"Skipped {what}." for what in read.skipped])
+
+    @classmethod
+    def in_cluster(cls, api: Api, namespaces: Sequence[str]) -> Self:
+        """With no `namespaces`, all but the system's."""
+        refused: list[str] = []
+        items = list(reading.listed_if_allowed(api, reading.ACROSS_THE_CLUSTER, None, refused))
+        known = [objects.name_of(item) for item in items if item["kind"] == kube.NAMESPACES.kind]
+        if absent := [ns for ns in namespaces if known and ns not in known]:
+            raise Refused(f"The namespace {absent[0]!r} does not exist{suggestion(absent[0], known)}")
+        for ns in dict.fromkeys(namespaces or [""]):
+            found = reading.listed(api, (*reading.WORKLOADS, *reading.BESIDE_THEM), ns)
+            items += [item for item in found if ns or not _is_not_the_users(item)]
+        notes = (
+            [f"Not allowed to list {', '.join(refused)}, so findings that depend on them are missing."]
+            if refused
+            else []
+        )
+        if not namespaces:
+            notes.append("System namespaces are left out. To audit one, name it with -n.")
+        return cls(as_written(Reading([Manifest(item, "the cluster") for item in items])).manifests, notes, False)
+
+    @cached_property
+    def read(self) -> list[Manifest]:
+        """The objects that predictions look at."""
+        return [manifest for manifest in self.manifests if resource_of(manifest)]
+
+    @cached_property
+    def subjects(self) -> list[Subject]:
+        """Without those that want no pod, and a chart's tests."""
+        with self.blaming(None):
+            found = subjects_of(manifest.content for manifest in self.read)
+        hooks = (objects.annotations_of(subject.written).get("helm.sh/hook") for subject in found)
+        return [
+            subject
+            for subject, hook in zip(found, hooks, strict=True)
+            if subject.replicas and hook not in _NEVER_IN_SERVICE
+        ]
+
+    @cached_property
+    def _by_identity(self) -> dict[tuple[str, str, str], Manifest]:
+        return {identity_of(manifest.content): manifest for manifest in self.read}
+
+    def manifest_of(self, item: Json) -> Manifest:
+        return self._by_identity[identity_of(item)]
+
+    def with_changes(self, changes: Iterable[Change]) -> Self:
+        by_target: dict[tuple[str, str, str], list[Change]] = {}
+        for change in changes:
+            by_target.setdefault(change.target, []).append(change)
+        patched = [
+            replace(found, content=changed(found.content, by_target.pop(identity_of(found.content), ())))
+            if resource_of(found)
+            else found
+            for found in self.manifests
+        ]
+        return replace(self, manifests=patched + [Manifest(new[-1].content, "a fix") for new in by_target.values()])
+
+    @contextmanager
+    def blaming(self, subject: Subject | None) -> Iterator[None]:
+        """No API server has seen these objects, so a field may hold anything."""
+        try:
+            yield
+        except (ValueError, TypeError, KeyError, AttributeError) as error:
+            where = (
+                f"{self.manifest_of(subject.written).place}: {subject.title}, or its budget or Service,"
+                if subject
+                else "An object"
+            )
+            raise Refused(f"{where} has a field that Kubernetes would refuse: {error!r}") from error
+
+
+def resource_of(manifest: Manifest) -> kube.Resource | None:
+    return _READ.get((manifest.content["apiVersion"].rpartition("/")[0], manifest.content["kind"]))
+
+
+def _is_not_the_users(item: Json) -> bool:
+    return guards.is_system(namespace_of(item)) or namespace_of(item).startswith(objects.MANAGER)

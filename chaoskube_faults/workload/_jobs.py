@@ -1,0 +1,77 @@
+"""Starts a CronJob's or a Job's work out of turn, and sees whether it gets going."""
+
+from chaoskube_faults._activities import guards
+from chaoskube_faults._activities.activity import Work, action, probe
+from chaoskube_faults._activities.context import Context
+from chaoskube_faults._activities.findings import Finding, nothing_matches, settle
+from chaoskube_faults._cluster import Json, Query, kube, objects, pulls
+from chaoskube_faults._cluster.owners import choose_workload
+from chaoskube_faults._cluster.permissions import needs
+from chaoskube_faults._cluster.pod_state import has_started, state_of
+from chaoskube_faults._cluster.workloads import event_query, template_of
+from chaoskube_faults._inputs.toolkit import Values
+from chaoskube_faults._inputs.values import Duration, Namespace, Text
+from chaoskube_faults._lifecycle.scene import SCENE_LABEL, TO_SET_SCENES
+
+_STARTED_FOR = "chaoskube-faults/started-for"
+_GIVEN_BY_THE_CONTROLLER = ("controller-uid", "job-name")
+_TO_FIND = needs("target", "list", kube.JOBS, kube.CRON_JOBS)
+
+
+def _find(ctx: Context, ns: str, spelling: str) -> Json:
+    found = [item for kind in (kube.CRON_JOBS, kube.JOBS) for item in ctx.existing_and_upcoming(Query(kind, ns))]
+    return choose_workload(found, ns, spelling)
+
+
+@action(TO_SET_SCENES | _TO_FIND | needs("target", "create", kube.JOBS))
+def start_job(ctx: Context, ns: Namespace, workload: Text) -> Work:
+    """Start one pod of a CronJob or a Job now, as a Job that is removed when the run ends. It does its real work."""
+    found = _find(ctx, ns, workload)
+    title, template = objects.title_of(found), template_of(found)
+    labels = {
+        key: text for key, text in objects.labels_of(template).items() if not key.endswith(_GIVEN_BY_THE_CONTROLLER)
+    }
+    pod = template | {"metadata": {"labels": labels, "annotations": objects.annotations_of(template)}}
+
+    def do() -> Values:
+        metadata = {"name": ctx.run.new_name().replace(objects.MANAGER, "job"), "annotations": {_STARTED_FOR: title}}
+        (job,) = ctx.scene.add(
+            [{"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": {"template": pod}}], ns
+        )
+        ctx.run.changed(ns, title, "job", f"Started {title} in {ns} out of turn, as {job}.")
+        return {"job": job}
+
+    return Work(
+        summary=f"start {title} now, and let it do its real work",
+        targets=[title],
+        creates=[f"a Job in {ns}"],
+        objections=list(guards.of_place(ctx, ns)),
+        do=do,
+    )
+
+
+@probe(_TO_FIND | needs("target", "list watch", kube.JOBS, kube.PODS, kube.EVENTS))
+def job_starts_within(ctx: Context, ns: Namespace, workload: Text, limit: Duration = 60) -> Finding:
+    """True once the containers of the pod that `start_job` started last for this workload have started."""
+    title = objects.title_of(_find(ctx, ns, workload))
+
+    def judge(lists: list[list[Json]]) -> Finding:
+        if not (jobs := [job for job in lists[0] if objects.annotations_of(job).get(_STARTED_FOR) == title]):
+            return nothing_matches(f"a Job that start_job made of {title}")
+        uid = max(jobs, key=lambda job: int(objects.name_of(job).rpartition("-")[2]))["metadata"]["uid"]
+        pods = [pod for pod in lists[1] if (objects.controller_of(pod) or {}).get("uid") == uid]
+        if any(map(has_started, pods)):
+            return Finding(True, f"the pod of {title} has started")
+        if not pods:
+            refusals = (event["message"] for event in lists[2] if event["involvedObject"].get("uid") == uid)
+            return Finding(False, f"{title} has no pod. {next(refusals, '')}".strip(), symptom="admission", final=False)
+        if error := pulls.pull_error(pods[0], []):
+            return Finding(False, f"the pod of {title}: {error}", symptom=f"pull-{pulls.cause_of(error)}", final=False)
+        return Finding(False, f"the pod of {title} is {state_of(pods[0])}", final=False)
+
+    queries = (
+        Query(kube.JOBS, ns, f"{SCENE_LABEL}={ctx.run.id}"),
+        Query(kube.PODS, ns),
+        event_query(ns, reason="FailedCreate"),
+    )
+    return settle(ctx.api, queries, judge, max(limit - ctx.waited(), 0))
