@@ -8,7 +8,7 @@ READY := $(VENV)/.ready
 IN_PARALLEL := -n 3 --dist worksteal
 KILLS ?= 100
 
-.PHONY: demo example test quick lint bench soak matrix compatibility reference
+.PHONY: demo example test thorough quick lint bench soak matrix compatibility reference
 
 $(READY): pyproject.toml constraints.txt
 	scripts/make-venv.sh $(VENV) $(PYTHON_VERSION)
@@ -28,7 +28,10 @@ example: $(READY)
 # Compiled first: where PYTHONDONTWRITEBYTECODE is set, each of some hundred commands would compile it anew.
 test: lint
 	$(BIN)/python -m compileall -q chaoskube_faults proxies
-	TEST_KUBERNETES=$(KUBERNETES) $(BIN)/pytest $(IN_PARALLEL)
+	TEST_KUBERNETES=$(KUBERNETES) $(BIN)/pytest $(IN_PARALLEL) -m "not thorough"
+
+thorough: $(READY)
+	TEST_KUBERNETES=$(KUBERNETES) $(BIN)/pytest $(IN_PARALLEL) -m thorough
 
 quick: lint
 	$(BIN)/pytest tests/unit
@@ -48,7 +51,7 @@ soak: $(READY)
 
 matrix:
 	for python in 3.12 3.13; do for kubernetes in 1.30 1.34; do \
-		$(MAKE) test PYTHON_VERSION=$$python KUBERNETES=$$kubernetes || exit; done; done
+		$(MAKE) test thorough PYTHON_VERSION=$$python KUBERNETES=$$kubernetes || exit; done; done
 
 compatibility: $(READY)
 	$(BIN)/pytest tests/releases

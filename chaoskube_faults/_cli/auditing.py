@@ -11,7 +11,7 @@ from typing import Any, cast
 from pydantic import TypeAdapter, ValidationError
 
 from chaoskube_faults._audit import acceptance, fixes
-from chaoskube_faults._audit.findings import VERSION, Audit, Finding, breaks, disagrees, exit_code, merged, outcome_of
+from chaoskube_faults._audit.findings import VERSION, Audit, breaks, exit_code, merged
 from chaoskube_faults._audit.fleet import Fleet
 from chaoskube_faults._audit.predicting import Predicted, predict
 from chaoskube_faults._cluster.connect import connect
@@ -20,14 +20,13 @@ from chaoskube_faults._incidents.draft import Draft
 from chaoskube_faults._inputs import Refused
 from chaoskube_faults._inputs.toolkit import Document
 from chaoskube_faults._manifests import read_inputs
-from chaoskube_faults._reports.audit import Row, basis, grid_of, headline, sentences, word_for, write_audit
+from chaoskube_faults._reports.audit import write_audit
 from chaoskube_faults._runs import templates
 from chaoskube_faults._sandbox.options import Options
 
+from .audit_view import show
 from .sandboxing import require_linux
-from .terminal import console, errors, make_folder, print_json, print_table, say, show_log
-
-_SHOWN_ROWS, _EXPLAINED_ROWS = 60, 10
+from .terminal import console, errors, make_folder, print_json, say, show_log
 
 
 def audit(
@@ -106,46 +105,6 @@ def merge(contents: Mapping[Path, Document], report_dir: Path) -> int:
     show(result)
     say(f"Report: {report_dir / 'report.html'}")
     return exit_code(result)
-
-
-def show(result: Audit) -> None:
-    grid = grid_of(result)
-    for row in reversed(grid.rows[:_EXPLAINED_ROWS]):  # the worst ends up nearest to the table
-        _explain(row)
-    cells = [
-        [row.name, *(word_for(row.cells[name]) if name in row.cells else "-" for name in grid.incidents)]
-        for row in grid.rows
-    ]
-    print_table(
-        ["Workload", *(name.replace("-", "\n") if console.is_terminal else name for name in grid.incidents)],
-        cells[:_SHOWN_ROWS],
-    )
-    if len(cells) > _EXPLAINED_ROWS:
-        say(
-            f"The first {_EXPLAINED_ROWS} of {len(cells)} workloads are explained. --report-dir has all.",
-            "dim",
-        )
-    say(f"\n{headline(result)}", "bold")
-    say(" ".join(basis(result)))
-
-
-def _explain(row: Row) -> None:
-    """Findings with one cause are told once."""
-    alike: dict[tuple[str, str], list[Finding]] = {}
-    for finding in row.cells.values():
-        if outcome_of(finding) in ("breaks", "inconclusive") or disagrees(finding):
-            alike.setdefault((word_for(finding), finding["reason"]), []).append(finding)
-    if alike:
-        say(row.name, "bold")
-    for (word, _), findings in alike.items():
-        say(
-            f"  {word} under {', '.join(found['incident'] for found in findings)}",
-            "red" if breaks(findings[0]) else "yellow",
-        )
-        for label, text in sentences(findings[0]):
-            say(f"    {label}: {text}", "" if label.lower().endswith(("fix", "help")) else "dim")
-    if alike:
-        say()
 
 
 def _parse_shard(text: str | None) -> tuple[int, int]:

@@ -6,7 +6,7 @@ from chaoskube_faults._cluster import limits, objects
 from .changes import Prediction, patch
 from .subject import Subject
 
-_SECOND_COPY = "It keeps data on a volume, so a second replica needs replication by the application itself."
+_SECOND_COPY = "It keeps data, so a second replica needs replication by the application itself. Or accept the gap."
 
 
 def replicas_field(subject: Subject) -> str:

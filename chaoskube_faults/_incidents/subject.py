@@ -1,5 +1,6 @@
 """A workload with all else that decides how it fares. All of it is pure."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -12,6 +13,9 @@ from chaoskube_faults._inputs.selectors import LabelSelector
 ROLLING = ("Deployment", "StatefulSet", "DaemonSet")
 JOBS = ("Job", "CronJob")
 USUAL_NODES = 2
+_DATA_STORES = re.compile(
+    r"(^|/)(postgres(ql)?|mysql|mariadb|mongo(db)?|redis|valkey|rabbitmq|etcd|elasticsearch|opensearch|minio)([:@]|$)"
+)
 
 
 def namespace_of(item: Json) -> str:
@@ -134,6 +138,11 @@ class Subject:
     @property
     def keeps_data(self) -> bool:
         """A second replica would then be a second copy, which no manifest can keep in step."""
+        is_a_store = _DATA_STORES.search(self.pod_spec["containers"][0]["image"])
+        return bool(is_a_store or self.has_a_volume_for_one_node)
+
+    @property
+    def has_a_volume_for_one_node(self) -> bool:
         return bool(self.single_node_claims or self.written["spec"].get("volumeClaimTemplates"))
 
 

@@ -4,7 +4,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple, cast
 
 from chaoskube_faults._activities.activity import Activity, activities_of
 from chaoskube_faults._activities.context import Context
@@ -74,8 +74,7 @@ class Trial:
 
     def do(self, path: str, /, **arguments: object) -> Values:
         activity = _activity(path)
-        output: Any = activity.perform(self._context(), activity.arguments(arguments))
-        return output  # type: ignore[no-any-return]
+        return cast(Values, activity.perform(self._context(), activity.arguments(arguments)))
 
     def judge(self, path: str, /, **arguments: object) -> Finding:
         activity = _activity(path)

@@ -25,6 +25,7 @@ from chaoskube_faults._sandbox import keeper
 from chaoskube_faults._sandbox.options import MAX_NODES, Options
 
 from . import batches, twin
+from .lightening import lighten
 from .replaying import Order
 
 _KUBELET = ("maxPods=250", "serializeImagePulls=false", "registryPullQPS=0")
@@ -124,7 +125,7 @@ class Prover:
             given,
             application=Reading(manifests),
             kubelet=_KUBELET,
-            adapt=partial(twin.lighten, replay=replay),
+            adapt=partial(lighten, replay=replay),
             caches_images=replay.caches_images,
             stand_ins_for=(twin.WEBHOOK_IMAGE,),
             releases=tuple(map(release_of, batch)) if replay.publishes_releases else (),

@@ -5,6 +5,7 @@ import os
 import sys
 import threading
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -51,7 +52,7 @@ class _Replay:
         try:
             if self._trial.open:
                 replay.run(self._trial)
-        except (ApiError, FaultError, Refused):
+        except (ApiError, FaultError, Refused) as error:
             stopped = Proof("inconclusive", f"The replay stopped: {error}")
             self._trial.each(lambda _: stopped)
 
@@ -73,12 +74,10 @@ class _Replay:
         ]
         seen = [*clients, readiness]
         warnings, stand_ins = [], None
-        try:
+        with suppress(FaultError):  # the sandbox lacks the workload, and the proof says so
             found = self._trial.look(subject)
             warnings = [f"{event['reason']}: {event['message']}" for event in found.warnings]
             stand_ins = objects.annotations_of(objects.field_at(found.workload, subject.template_path)).get(STAND_INS)
-        except FaultError:
-            pass
         rests_on = (
             f"A stand-in for {stand_ins.replace(',', ', ')}, so not on its own start-up and shutdown."
             if stand_ins

@@ -1,6 +1,7 @@
 """The `node-drain` incident: a workload's nodes are drained in turn, as in an upgrade."""
 
 import time
+from functools import partial
 
 from chaoskube_faults._activities.findings import counted
 from chaoskube_faults._cluster import Json, Query, kube, limits, objects
@@ -52,9 +53,10 @@ def _predict(subject: Subject) -> Prediction | None:
             subject, f"{field} and {floors.replicas_field(subject)}, so a drain never finishes."
         )
     if subject.replicas == 1:
-        return floors.with_a_pod_to_spare(
-            subject, f"{floors.replicas_field(subject)}, so it has no pod while that one moves."
-        )
+        reason = f"{floors.replicas_field(subject)}, so it has no pod while that one moves."
+        if not subject.services + subject.shared_services:
+            reason += " No Service selects it, so only its own work waits."
+        return floors.with_a_pod_to_spare(subject, reason)
     if _HOST in subject.pod_spec.get("nodeSelector", {}):
         reason = f"{subject.pod_field}.nodeSelector ties all its pods to one node."
         return Prediction(True, reason, advice="Let it run on more than one node.")
@@ -152,7 +154,7 @@ def _replay(trial: Trial) -> None:
         if any(on(node, subject) for subject in trial.open):
             trial.do("node.actions.drain_node", name=node, patience=0, duration=3600)
             has_ended = await_drain(node)
-            trial.each(lambda subject: judge(node, has_ended, subject))  # noqa: B023
+            trial.each(partial(judge, node, has_ended))
             trial.do("actions.lift_faults")
     trial.each(conclude)
 

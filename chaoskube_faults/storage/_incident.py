@@ -26,9 +26,8 @@ def _predict(subject: Subject) -> Prediction | None:
     strategy = floors.in_rollout(subject)
     if strategy.breaks:
         reason = f"{strategy.reason} That lasts until its volume has attached."
-        return Prediction(
-            True, reason, strategy.changes, _OWN_VOLUMES if subject.single_node_claims else strategy.advice
-        )
+        shares_one = subject.single_node_claims and (subject.kind == "Deployment" or subject.replicas > 1)
+        return Prediction(True, reason, strategy.changes, _OWN_VOLUMES if shares_one else strategy.advice)
     if subject.single_node_claims:
         reason = (
             f"spec.accessModes of the claim {subject.single_node_claims[0]} is for one node, and an old pod keeps it. "

@@ -1,5 +1,7 @@
 """The `webhook-outage` incident: each installed webhook that a workload's pods meet stops answering, in turn."""
 
+from functools import partial
+
 from chaoskube_faults._activities.findings import listed
 from chaoskube_faults._cluster import Json, kube, objects
 from chaoskube_faults._incidents import Incident, Replay
@@ -134,7 +136,7 @@ def _replay(trial: Trial) -> None:
     for configuration in trial.open[0].webhooks if trial.open else ():
         if trial.open and any(map(is_for_new_pods, configuration.get("webhooks", ()))):
             trial.do("webhook.actions.fail_existing_webhook", **_named(configuration), duration=3600)
-            trial.each(lambda subject: replace(configuration, subject))  # noqa: B023
+            trial.each(partial(replace, configuration))
             trial.do("actions.lift_faults")
     trial.each(conclude)
 
