@@ -5,7 +5,10 @@ import os
 import subprocess
 import sys
 
-_ALL = ("throttle", "pulls", "memory", "admission", "life_cycle", "start_up", "probes", "traffic", "verdicts")
+_ALL = (
+    *("throttle", "pulls", "memory", "admission", "holds", "life_cycle", "start_up", "probes", "traffic"),
+    *("verdicts", "audit", "agreement"),
+)
 _CHILD = "--alone"
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from chaoskube_faults._cluster import kube, objects
 from support.commands import activity, experiment
+from support.fleets import claim
 
 _HOLD = "example.test/hold"
 
@@ -22,6 +23,7 @@ class Pair:
     min_ready: int = 0
     pause: int = 0  # of preStop
     finalizer: bool = False
+    has_volume: bool = False
     strategy: dict | None = None
     experiment: dict | str = field(default="", repr=False)  # or the incident that `init` writes
     variables: tuple[str, ...] = ("chaoskube_recovery_timeout=0",)
@@ -56,6 +58,8 @@ class Pair:
             "initContainers": [container(name, **helpers[name]) for name in self.helpers],
             "containers": [container("web", readinessProbe=probe, lifecycle=hook)],
         }
+        if self.has_volume:
+            pod["volumes"] = [{"name": "data", "ephemeral": {"volumeClaimTemplate": {"spec": claim()["spec"]}}}]
         metadata = {"labels": {"app": "web"}, "finalizers": [_HOLD] if self.finalizer else None}
         spec = {"replicas": self.replicas, "minReadySeconds": self.min_ready, "strategy": self.strategy}
         if self.kind == "StatefulSet":
@@ -138,8 +142,10 @@ def lost_requests(pair, chance):
 def slow_volume(pair, chance):
     delay, limit = (8, 4) if pair.weak else (chance.choice([1, 3]), 20)
     method = [activity("storage.actions.delay_provisioning", ns=pair.ns, delay=delay)]
-    method += [activity("storage.actions.start_volume_canary", ns=pair.ns)]
-    method += [activity("storage.probes.claims_bound_within", tolerance=True, ns=pair.ns, limit=limit)]
+    method += [activity("storage.actions.start_volume_canary", **pair.web)]
+    canary = {"ns": pair.ns, "label_selector": "app=chaoskube-canary"}
+    method += [activity("storage.probes.claims_bound_within", tolerance=True, **canary, limit=limit)]
+    pair.has_volume = True
     pair.experiment = experiment(*method)
 
 

@@ -55,6 +55,7 @@ class Audit(TypedDict):
     findings: list[Finding]
     interrupted: bool
     notes: list[str]
+    shard: tuple[int, int]  # its number, and how many there are
 
 
 def key_of(finding: Finding) -> tuple[str, str]:
@@ -87,9 +88,16 @@ def exit_code(audit: Audit) -> int:
     return 3 if audit["interrupted"] or "inconclusive" in outcomes else 0
 
 
+def missing_shards(audits: Iterable[Audit]) -> list[str]:
+    given = {(audit["shard"][0], audit["shard"][1]) for audit in audits}
+    needed = {(part, parts) for _, parts in given for part in range(1, parts + 1)}
+    return [f"{part}/{parts}" for part, parts in sorted(needed - given)]
+
+
 def merged(audits: Iterable[Audit]) -> Audit:
     """Of two findings for one workload and incident, a proved one stays."""
-    whole, by_key = Audit(version=VERSION, findings=[], interrupted=False, notes=[]), dict[tuple[str, str], Finding]()
+    whole = Audit(version=VERSION, findings=[], interrupted=False, notes=[], shard=(1, 1))
+    by_key: dict[tuple[str, str], Finding] = {}
     for audit in audits:
         whole["interrupted"] |= audit["interrupted"]
         whole["notes"] = list(dict.fromkeys(whole["notes"] + audit["notes"]))

@@ -10,8 +10,9 @@ from typing import Any, cast
 
 from pydantic import TypeAdapter, ValidationError
 
+from chaoskube_faults._activities.findings import listed
 from chaoskube_faults._audit import acceptance, fixes
-from chaoskube_faults._audit.findings import VERSION, Audit, breaks, exit_code, merged
+from chaoskube_faults._audit.findings import VERSION, Audit, breaks, exit_code, merged, missing_shards
 from chaoskube_faults._audit.fleet import Fleet
 from chaoskube_faults._audit.predicting import Predicted, predict
 from chaoskube_faults._cluster.connect import connect
@@ -58,7 +59,11 @@ def audit(
     for folder in filter(None, (fix_dir, experiment_dir, report_dir)):
         make_folder(folder)
     result = Audit(
-        version=VERSION, findings=[found.finding for found in predicted], interrupted=prove, notes=list(fleet.notes)
+        version=VERSION,
+        findings=[found.finding for found in predicted],
+        interrupted=prove,
+        notes=list(fleet.notes),
+        shard=(part, parts),
     )
 
     def report() -> None:
@@ -99,7 +104,10 @@ def merge(contents: Mapping[Path, Document], report_dir: Path) -> int:
             raise Refused(
                 f"{path} is no audit.json, since it lacks or garbles {field}. Give only audits, or only journals."
             ) from None
-    result = merged(cast(Audit, content) for content in contents.values())
+    audits = [cast(Audit, content) for content in contents.values()]
+    if missing := missing_shards(audits):
+        raise Refused(f"The audit.json of --shard {listed(missing, 5)} is missing, so its workloads would go unjudged.")
+    result = merged(audits)
     make_folder(report_dir)
     write_audit(report_dir, result)
     show(result)
@@ -156,7 +164,8 @@ def _prove(
     from chaoskube_faults._proof.proving import Prover  # it works on Linux only
 
     prover = Prover(sandbox, lambda text: say(text, "dim", errors))
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.default_int_handler)
     try:
         prover.prove(fleet, predicted, report)
         if with_fixes:
@@ -177,9 +186,11 @@ def _hand_over(folder: Path, broken: Sequence[Predicted]) -> list[str]:
             notes.append(f"No experiment was written for {finding['incident']}: {error}")
             continue
         written.experiment["description"] = " ".join([written.experiment["description"], *written.notes])
+        if written.experiment["configuration"].get("node") == "":
+            notes.append("An experiment that moves a pod needs a node that runs one: give it --var node=NAME.")
         text = json.dumps(written.experiment, indent=2) + "\n"
         if not path.exists():
             path.write_text(text)
         elif path.read_text() != text:
             notes.append(f"{path} differs from what this audit would write, and was kept.")
-    return notes
+    return list(dict.fromkeys(notes))

@@ -8,6 +8,8 @@ from chaoskube_faults._cluster import Json, objects
 
 from .subject import Subject, namespace_of
 
+# Merged into a quoted percentage, kustomize would quote a number too, and Kubernetes refuses that.
+REPLACING = {"$patch": "replace"}
 _MERGED_BY_NAME = ("containers", "initContainers", "webhooks")
 
 
@@ -54,6 +56,8 @@ def patch_pods(subject: Subject, topic: str, pod_spec: Json, summary: str, cost:
 
 def merged(stored: Any, given: Any, key: str = "") -> Any:
     """As kustomize and kubectl merge the patches that we write."""
+    if isinstance(given, dict) and "$patch" in given:
+        return {name: value for name, value in given.items() if name not in REPLACING}
     if isinstance(given, dict):
         before = stored if isinstance(stored, dict) else {}
         after = before | {name: merged(before.get(name), value, name) for name, value in given.items()}

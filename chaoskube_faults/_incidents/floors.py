@@ -1,9 +1,9 @@
 """Why a workload falls below its floor, and the smallest change that keeps it there. Several incidents ask that."""
 
 from chaoskube_faults._activities.findings import counted
-from chaoskube_faults._cluster import limits, objects
+from chaoskube_faults._cluster import Json, limits, objects
 
-from .changes import Prediction, patch
+from .changes import REPLACING, Change, Prediction, patch
 from .subject import Subject
 
 _SECOND_COPY = "It keeps data, so a second replica needs replication by the application itself. Or accept the gap."
@@ -40,10 +40,8 @@ def in_rollout(subject: Subject) -> Prediction:
 def with_a_pod_to_spare(subject: Subject, reason: str) -> Prediction:
     """For a workload that is at its floor with all its pods."""
     if subject.replicas > 1:
-        loosened = {"spec": {"minAvailable": None, "maxUnavailable": 1}}
-        cost = "One pod at a time may be missing."
         changes = [
-            patch(budget, "budget", loosened, f"Give {objects.title_of(budget)} maxUnavailable: 1.", cost)
+            one_at_a_time(budget, "One pod at a time may be missing.")
             for budget in subject.budgets
             if limits.budget_floor(subject.workload, [budget], subject.neighbours) >= subject.replicas
         ]
@@ -59,6 +57,12 @@ def with_a_pod_to_spare(subject: Subject, reason: str) -> Prediction:
     return Prediction(True, reason, [more])
 
 
+def one_at_a_time(budget: Json, cost: str) -> Change:
+    is_quoted = isinstance(budget["spec"].get("maxUnavailable"), str)
+    spec = (REPLACING | budget["spec"] if is_quoted else {"minAvailable": None}) | {"maxUnavailable": 1}
+    return patch(budget, "budget", {"spec": spec}, f"Give {objects.title_of(budget)} maxUnavailable: 1.", cost)
+
+
 def _with_a_safe_strategy(subject: Subject, strategy: str, reason: str) -> Prediction:
     ports = [port for container in subject.pod_spec["containers"] for port in container.get("ports", ())]
     on_host = subject.pod_spec.get("hostNetwork") or any("hostPort" in port for port in ports)
@@ -69,6 +73,6 @@ def _with_a_safe_strategy(subject: Subject, strategy: str, reason: str) -> Predi
     else:
         rolling = {"maxUnavailable": 0, "maxSurge": 1}
         cost = "A slower rollout, with room for one more pod. Two versions run side by side meanwhile."
-    fields = {"spec": {strategy: {"type": "RollingUpdate", "rollingUpdate": rolling}}}
+    fields = {"spec": {strategy: {"type": "RollingUpdate", "rollingUpdate": REPLACING | rolling}}}
     summary = f"Roll out with {' and '.join(f'{key}: {value}' for key, value in rolling.items())}."
     return Prediction(True, reason, [patch(subject.written, "strategy", fields, summary, cost)])

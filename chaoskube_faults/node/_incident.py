@@ -75,17 +75,21 @@ def _predict(subject: Subject) -> Prediction | None:
 
 
 def _budget_for(subject: Subject) -> Change:
-    content: Json = {"apiVersion": "policy/v1", "kind": kube.BUDGETS.kind, "spec": {"maxUnavailable": 1}}
+    cost = "A drain waits for each replacement, and so takes longer."
     if subject.budgets:
-        content["spec"]["minAvailable"] = None
-    else:
-        content["spec"]["selector"] = subject.written["spec"]["selector"]
+        return floors.one_at_a_time(subject.budgets[0], cost)
+    spec = {"maxUnavailable": 1, "selector": subject.written["spec"]["selector"]}
     return Change(
         topic="budget",
-        content={"metadata": metadata_like(next(iter(subject.budgets), subject.written))} | content,
+        content={
+            "apiVersion": "policy/v1",
+            "kind": kube.BUDGETS.kind,
+            "metadata": metadata_like(subject.written),
+            "spec": spec,
+        },
         summary="Give it a PodDisruptionBudget with maxUnavailable: 1.",
-        cost="A drain waits for each replacement, and so takes longer.",
-        is_new=not subject.budgets,
+        cost=cost,
+        is_new=True,
     )
 
 

@@ -111,6 +111,9 @@ def _replay(trial: Trial) -> None:
         own = [met for met in met_by(subject) if objects.title_of(met.configuration) == title]
         new, met = trial.replace_a_pod(subject), f"The API server called {title} for its pod, and got no answer."
         is_hit = trial.until(lambda: trial.was_hit(subject), 3 if own else 0)
+        served = (found.hook["name"] for found in met_by(subject) if is_served_by(subject, found))
+        if not is_hit and any(f'"{name}"' in (new.refusal or "") for name in served):
+            return Proof("deviated", f"No pod was created: {new.refusal}", "Its own webhook went with its pod.")
         if not is_hit:
             return (
                 None
@@ -136,9 +139,18 @@ def _replay(trial: Trial) -> None:
     for configuration in trial.open[0].webhooks if trial.open else ():
         if trial.open and any(map(is_for_new_pods, configuration.get("webhooks", ()))):
             trial.do("webhook.actions.fail_existing_webhook", **_named(configuration), duration=3600)
-            trial.each(partial(replace, configuration))
+            # A webhook's own server goes last, so that no other workload meets its absence.
+            trial.each(partial(replace, configuration), [found for found in trial.open if not _is_a_server(found)])
+            trial.each(partial(replace, configuration), filter(_is_a_server, trial.open))
             trial.do("actions.lift_faults")
     trial.each(conclude)
+
+
+def _is_a_server(subject: Subject) -> bool:
+    hooks = (
+        Met(configuration, hook) for configuration in subject.webhooks for hook in configuration.get("webhooks", ())
+    )
+    return any(is_served_by(subject, met) for met in hooks)
 
 
 def _marks(pod: Json) -> set[str]:

@@ -8,6 +8,9 @@ from chaoskube_faults._families import CAPABILITIES
 from chaoskube_faults._runs.experiment import shipped_experiments
 from support.cluster import eventually
 from support.commands import ROOT, chaos_run, cli, results_in
+from support.marks import each_of
+
+ONE_OF_EACH_FAMILY = {"slow-pull", "slow-webhook", "multi-attach", "grace-overflow", "rollout", "blocked-drain"}
 
 
 def warnings(result, reason):
@@ -147,7 +150,7 @@ def game_day(result):
     assert [fault["hits"] > 0 for fault in result["faults"]] == [True] * 4
 
 
-@pytest.mark.parametrize("name", shipped_experiments())
+@each_of(shipped_experiments(), thorough=shipped_experiments().keys() - ONE_OF_EACH_FAMILY)
 def test_shows_its_symptom_and_leaves_the_cluster_as_it_was(name, cluster, least_privilege, tmp_path):
     tags = json.loads(shipped_experiments()[name].read_text())["tags"]
     environment = least_privilege([family for family in CAPABILITIES if family in tags])

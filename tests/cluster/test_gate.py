@@ -4,6 +4,8 @@ import json
 import random
 import subprocess
 
+import pytest
+
 from chaoskube_faults._cli.commands import _INCIDENTS
 from chaoskube_faults._cluster import kube, units
 from support.cluster import REGISTRY, on
@@ -18,12 +20,14 @@ def test_init_fits_every_incident_to_a_workload(cluster, ns, tmp_path):
     cluster.workload("stateless", replicas=0)
     cluster.service("db")
     cluster.ready("db")
-    for incident in _INCIDENTS.choices:
+    assert "No installed webhook" in cli("init", "webhook-outage", "sts/db", "-n", ns, cwd=tmp_path, expect=2)
+    incidents = set(_INCIDENTS.choices) - {"webhook-outage"}
+    for incident in incidents:
         cli("init", incident, "sts/db", "-n", ns, cwd=tmp_path)
     assert "wants no pod" in cli("init", "grace-capped", "stateless", "-n", ns, "-o", tmp_path / "unused/a.json")
     written = json.loads((tmp_path / "db-private-image.json").read_text())["configuration"]
     assert (written["selector"], written["registry"], written["repositories"]) == ("app=db", REGISTRY, ["web"])
-    assert cli("plan", tmp_path).count("Nothing stands in the way") == len(_INCIDENTS.choices)
+    assert cli("plan", tmp_path).count("Nothing stands in the way") == len(incidents)
     assert "did you mean statefulset/db" in cli(
         "plan", tmp_path / "db-rollout.json", "--var", "workload=statefulset/bd", expect=2
     )
@@ -43,6 +47,7 @@ def gate(incident, ns, folder, *variables, expect):
     return results_in(folder)[0]
 
 
+@pytest.mark.thorough
 def test_the_fix_that_a_failing_gate_names_makes_it_pass(cluster, ns, tmp_path):
     """The init container's image is on another registry."""
 
@@ -95,6 +100,7 @@ def test_the_facilitator_steps_and_then_lifts_all_faults_with_one_key(cluster, n
     assert not (tmp_path / "went-on").exists()
 
 
+@pytest.mark.thorough
 def test_the_breaking_bandwidth_is_the_images_size_divided_by_the_deadline(cluster, ns, tmp_path):
     cluster.publish(tmp_path, ns, {"ballast": random.Random(2).randbytes(1 << 20)})
     size, deadline = sum(blob.stat().st_size for blob in (tmp_path / ns).iterdir()), 6

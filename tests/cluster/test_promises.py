@@ -10,9 +10,10 @@ from chaoskube_faults._families import CAPABILITIES
 from chaoskube_shared.undo import take_steps
 from support.cluster import eventually
 from support.commands import activity, cli, experiment, kill_machine, read_until, results_in, saved, shell, start
+from support.marks import each_of
 from support.stage import FAULTS, stage_in
 
-pytestmark = pytest.mark.parametrize("name", FAULTS)
+ONE_OF_EACH_MECHANISM = {"fail_registry", "delay_existing_webhook", "drain_node", "hold_deletion"}
 HIT = activity("actions.wait_for_hits")
 LIFT = activity("actions.lift_faults")
 UNTIL_TOLD = shell("until [ -e go-on ]; do sleep 0.1; done")
@@ -24,6 +25,7 @@ def stage(cluster, tmp_path):
         yield made
 
 
+@each_of(FAULTS, thorough=["silence_node"])
 def test_under_its_role_it_plans_by_reading_hits_at_once_and_is_undone(name, stage, least_privilege, tmp_path):
     cluster, role = stage.cluster, least_privilege([name if name in CAPABILITIES else FAULTS[name][0]], stage.ns)
     stage.prepare(name)
@@ -48,6 +50,7 @@ def test_under_its_role_it_plans_by_reading_hits_at_once_and_is_undone(name, sta
     stage.await_ready("after")
 
 
+@each_of(FAULTS, thorough=FAULTS.keys() - {"inject_webhook_latency"})
 def test_aimed_elsewhere_it_harms_nothing_and_is_inconclusive(name, stage, tmp_path):
     elsewhere = stage.cluster.namespace(f"{stage.ns}-idle")
     with stage_in(elsewhere, tmp_path) as idle:
@@ -68,6 +71,7 @@ def test_aimed_elsewhere_it_harms_nothing_and_is_inconclusive(name, stage, tmp_p
     assert f"{name} hit nothing" in result["cause"]
 
 
+@each_of(FAULTS, thorough=FAULTS.keys() - ONE_OF_EACH_MECHANISM)
 def test_it_ends_by_itself_when_the_runners_machine_is_lost(name, stage, tmp_path, monkeypatch):
     monkeypatch.delenv("CHAOSKUBE_PROXY_NAMESPACE")
     stage.prepare(name)

@@ -3,12 +3,15 @@
 import subprocess
 import sys
 
+import pytest
+
 from support.cluster import KUBERNETES
 from support.commands import ROOT, cli, experiment, results_in, saved, shell
 
 SHOP = ROOT / "examples/shop"
 
 
+@pytest.mark.thorough
 def test_the_shop_serves_visits_withstands_its_experiments_and_is_mended_by_the_advice(tmp_path):
     subprocess.run([sys.executable, SHOP / "build_images.py", tmp_path / "shop.tar"], check=True)
     # Through nginx and Webdis to Redis, each found by its name. A Service's rules follow its pods by a moment.

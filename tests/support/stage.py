@@ -52,7 +52,7 @@ class Stage:
 
     def prepare(self, fault):
         """For a fault that meets only pods that are there already."""
-        if fault in _ON_A_NODE:
+        if fault in (*_ON_A_NODE, "hold_deletion"):
             self.cluster.workload("resident", node=2, labels=_WEB | {"version": "resident"})
             self.await_ready("resident")
 
@@ -65,7 +65,8 @@ class Stage:
     def deploy(self, name):
         """A new replica behind the Service, with an image that no node has and a volume that is yet to be made."""
         self.cluster.publish(self._folder, f"{self.ns}/{name}")
-        volume = {"name": "data", "ephemeral": {"volumeClaimTemplate": {"metadata": {"labels": _WEB}, "spec": _CLAIM}}}
+        self.cluster.create(kube.CLAIMS, name, _WEB, spec=_CLAIM)
+        volume = {"name": "data", "persistentVolumeClaim": {"claimName": name}}
         fields = {"image": f"{self.ns}/{name}:1", "node": 1, "volumes": [volume]}
         fields["container"] = {"volumeMounts": [{"name": "data", "mountPath": "/data"}]}
         self.cluster.workload(name, labels=_WEB | {"version": name}, **fields)

@@ -40,3 +40,10 @@ def test_a_node_with_a_version_1_state_is_restored(tmp_path, original):
     assert [upstream.origin for upstream in chain.upstreams()] == ["https://registry.sandbox.test"]
     assert chain.leave() == []
     assert {file.name: file.read_text() for file in folder.iterdir()} == ({"hosts.toml": original} if original else {})
+
+
+def test_a_version_1_audit_is_reported_whole_and_a_newer_one_is_refused(tmp_path):
+    audit = json.loads((V1 / "audit.json").read_text())
+    assert report(tmp_path, audit).exit_code == 1
+    assert json.loads((tmp_path / "audit.json").read_text()) == audit
+    assert "needs a newer" in report(tmp_path, audit | {"version": 99}).output

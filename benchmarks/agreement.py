@@ -1,0 +1,18 @@
+"""How often the audit's prediction agrees with its proof, on seeded random workloads."""
+
+import os
+import tempfile
+from pathlib import Path
+
+from support.fleets import random_fleet, saved_fleet
+
+from .audit import audited, shares
+
+_WORKLOADS = int(os.environ.get("BENCH_WORKLOADS", "200"))
+
+
+def measure():
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = Path(temporary)
+        _, findings = audited(folder, saved_fleet(folder, random_fleet(_WORKLOADS)), "--prove")
+    yield from shares(findings, f"{_WORKLOADS} random workloads")
