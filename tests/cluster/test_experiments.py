@@ -10,7 +10,7 @@ from support.cluster import eventually
 from support.commands import ROOT, chaos_run, cli, results_in
 from support.marks import each_of
 
-ONE_OF_EACH_FAMILY = {"slow-pull", "slow-webhook", "multi-attach", "grace-overflow", "rollout", "blocked-drain"}
+IN_CI = {"slow-pull", "slow-webhook", "stuck-deletion", "rollout", "blocked-drain"}
 
 
 def warnings(result, reason):
@@ -150,7 +150,7 @@ def game_day(result):
     assert [fault["hits"] > 0 for fault in result["faults"]] == [True] * 4
 
 
-@each_of(shipped_experiments(), thorough=shipped_experiments().keys() - ONE_OF_EACH_FAMILY)
+@each_of(shipped_experiments(), thorough=shipped_experiments().keys() - IN_CI)
 def test_shows_its_symptom_and_leaves_the_cluster_as_it_was(name, cluster, least_privilege, tmp_path):
     tags = json.loads(shipped_experiments()[name].read_text())["tags"]
     environment = least_privilege([family for family in CAPABILITIES if family in tags])

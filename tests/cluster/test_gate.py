@@ -14,6 +14,7 @@ from support.commands import activity, cli, experiment, read_until, results_in, 
 CLAIM = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Mi"}}}
 
 
+@pytest.mark.thorough
 def test_init_fits_every_incident_to_a_workload(cluster, ns, tmp_path):
     claims = {"serviceName": "db", "volumeClaimTemplates": [{"metadata": {"name": "data"}, "spec": CLAIM}]}
     cluster.workload("db", resource=kube.STATEFUL_SETS, spec=claims)
@@ -65,6 +66,7 @@ def test_the_fix_that_a_failing_gate_names_makes_it_pass(cluster, ns, tmp_path):
     assert [fault["hits"] > 0 for fault in result["faults"]] == [True, True]
 
 
+@pytest.mark.thorough
 def test_a_rollout_that_stops_every_pod_first_fails_its_gate(cluster, ns, tmp_path):
     cluster.workload(replicas=2, node=1, spec={"strategy": {"type": "Recreate"}})
     cluster.ready(count=2)
@@ -72,6 +74,7 @@ def test_a_rollout_that_stops_every_pod_first_fails_its_gate(cluster, ns, tmp_pa
     assert (result["availability"][0]["lowest"], "Set spec.strategy" in result["advice"][0]) == (0, True)
 
 
+@pytest.mark.thorough
 def test_one_replica_fails_the_webhook_gate_and_two_pass_it_with_only_their_own_pods_touched(cluster, ns, tmp_path):
     cluster.workload()
     bare = cluster.pod("migration", app="web")

@@ -155,6 +155,7 @@ def test_plan_only_reads_and_names_what_stands_in_the_way(cluster, ns, tmp_path)
     assert cluster.everything() <= before
 
 
+@pytest.mark.thorough
 def test_doctor_and_plan_name_missing_permissions(cluster, ns, tmp_path):
     assert all(family["supported"] for family in json.loads(cli("doctor", "--live", "--json", "-n", ns))["families"])
     config = json.loads((cluster.sandbox.folder / "kubeconfig").read_text())

@@ -79,6 +79,7 @@ def test_a_long_init_container_is_no_slow_pull_and_gates_are_named(cluster, ns):
         assert gate in said()["message"]
 
 
+@pytest.mark.thorough
 def test_a_limit_does_not_begin_after_another_probes_wait(cluster, ns, tmp_path):
     cluster.workload(container={"readinessProbe": {"tcpSocket": {"port": 8080}, "initialDelaySeconds": 4}})
     cluster.ready()
@@ -87,6 +88,7 @@ def test_a_limit_does_not_begin_after_another_probes_wait(cluster, ns, tmp_path)
     assert result["cause"].startswith('"strict" no longer held')
 
 
+@pytest.mark.thorough
 def test_a_pass_says_that_the_workload_came_back_only_after_the_fault(cluster, ns, tmp_path):
     cluster.workload()
     cluster.ready()
@@ -94,6 +96,7 @@ def test_a_pass_says_that_the_workload_came_back_only_after_the_fault(cluster, n
     assert "deployment/web had no pod, and came back only after inject_webhook_latency had ended" in result["cause"]
 
 
+@pytest.mark.thorough
 def test_a_pass_says_that_no_hit_was_on_a_probed_workload(cluster, ns, tmp_path):
     for app in ("web", "other"):
         cluster.workload(app)
@@ -121,6 +124,7 @@ def test_another_extensions_action_counts(cluster, ns, tmp_path):
     assert run(tmp_path, experiment(kill, hypothesis=[ready(ns, 0)]), *NO_WAIT, expect=1)["verdict"] == "deviated"
 
 
+@pytest.mark.thorough
 def test_find_limit_steps_in_whole_seconds_where_the_argument_does(ns, tmp_path):
     slow = activity("webhook.actions.inject_webhook_latency", ns=ns, outcome="hang", timeout="${timeout}")
     admitted = [activity("webhook.probes.admitted_within", tolerance=True, ns=ns, limit="1.9s")]

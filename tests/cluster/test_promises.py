@@ -13,7 +13,9 @@ from support.commands import activity, cli, experiment, kill_machine, read_until
 from support.marks import each_of
 from support.stage import FAULTS, stage_in
 
-ONE_OF_EACH_MECHANISM = {"fail_registry", "delay_existing_webhook", "drain_node", "hold_deletion"}
+# CI has time for one promise of most faults. A new fault is in neither set, so CI runs its first promise.
+KILLED_IN_CI = {"fail_registry", "delay_existing_webhook", "hold_deletion"}
+MET_BY_OTHER_TESTS = {"silence_node", "drain_node", "delay_detachment", "delay_provisioning", "inject_webhook_latency"}
 HIT = activity("actions.wait_for_hits")
 LIFT = activity("actions.lift_faults")
 UNTIL_TOLD = shell("until [ -e go-on ]; do sleep 0.1; done")
@@ -25,7 +27,7 @@ def stage(cluster, tmp_path):
         yield made
 
 
-@each_of(FAULTS, thorough=["silence_node"])
+@each_of(FAULTS, thorough=KILLED_IN_CI | MET_BY_OTHER_TESTS)
 def test_under_its_role_it_plans_by_reading_hits_at_once_and_is_undone(name, stage, least_privilege, tmp_path):
     cluster, role = stage.cluster, least_privilege([name if name in CAPABILITIES else FAULTS[name][0]], stage.ns)
     stage.prepare(name)
@@ -71,7 +73,7 @@ def test_aimed_elsewhere_it_harms_nothing_and_is_inconclusive(name, stage, tmp_p
     assert f"{name} hit nothing" in result["cause"]
 
 
-@each_of(FAULTS, thorough=FAULTS.keys() - ONE_OF_EACH_MECHANISM)
+@each_of(FAULTS, thorough=FAULTS.keys() - KILLED_IN_CI)
 def test_it_ends_by_itself_when_the_runners_machine_is_lost(name, stage, tmp_path, monkeypatch):
     monkeypatch.delenv("CHAOSKUBE_PROXY_NAMESPACE")
     stage.prepare(name)

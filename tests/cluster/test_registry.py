@@ -66,6 +66,7 @@ def test_a_throttle_is_shared_filtered_changed_and_lifted(cluster, ns, image):
     assert float(fault["strength"][0]["measured"].split()[0]) <= 2.1
 
 
+@pytest.mark.thorough
 def test_a_canary_is_cold_every_time(cluster, ns, image):
     name = f"{REGISTRY}/{image()}:1"
     fault = throttle_registry(REGISTRY, "100MB/s", node_selector=on(1))
@@ -79,6 +80,7 @@ def test_a_canary_is_cold_every_time(cluster, ns, image):
     assert fault["hits"] == 2
 
 
+@pytest.mark.thorough
 def test_every_failure_as_the_kubelet_reports_it(cluster, ns, image):
     """All at once on one node, which also shows that they stack."""
     page = (ROOT / "docs/registry.md").read_text()

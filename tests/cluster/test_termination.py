@@ -60,6 +60,7 @@ def test_a_stop_that_could_outlast_the_fault_needs_the_users_word(cluster, ns):
     assert no_pods_stuck_terminating(ns, "app=web", limit=60)
 
 
+@pytest.mark.thorough
 def test_undo_waits_for_the_disruption_budget_and_says_what_is_left(cluster, ns, tmp_path):
     cluster.workload()
     cluster.ready()
@@ -83,6 +84,7 @@ def test_undo_waits_for_the_disruption_budget_and_says_what_is_left(cluster, ns,
     assert graces(cluster) == [30]
 
 
+@pytest.mark.thorough
 def test_undo_keeps_a_pod_ready_however_long_the_replacement_takes(cluster, ns):
     fault = inject_grace_period(ns, "app=web", 45, hold=0)
     opened = {"readinessProbe": {"exec": {"command": ["test", "-e", "/tmp/open"]}, "periodSeconds": 1}}

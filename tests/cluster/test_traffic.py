@@ -52,6 +52,7 @@ def test_the_client_is_restricted_survives_a_drain_and_sees_an_outage(cluster, n
     cluster.api.delete(kube.NAMESPACES.at(name=home.ns))
 
 
+@pytest.mark.thorough
 def test_a_client_that_was_away_is_blind_and_does_not_pass(cluster, ns):
     cluster.workload(container=PROBED)
     cluster.service()
@@ -96,6 +97,7 @@ def test_plan_shows_the_client_and_refuses_a_service_that_leads_out_of_the_clust
     assert cluster.ours() == []
 
 
+@pytest.mark.thorough
 def test_the_client_ends_by_itself_when_the_runners_machine_is_lost(cluster, ns, tmp_path):
     cluster.workload(container=PROBED)
     cluster.service()

@@ -92,6 +92,7 @@ def test_a_later_steps_problem_refuses_the_whole_run(cluster, slow, tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
+@pytest.mark.thorough
 def test_the_breaking_point_of_a_delay_is_the_webhooks_timeout(ns, tmp_path):
     slow = activity("webhook.actions.inject_webhook_latency", ns=ns, delay="${delay}", timeout=2, failure_policy="Fail")
     admitted = [activity("webhook.probes.admitted_within", tolerance=True, ns=ns, limit=30)]

@@ -107,6 +107,7 @@ def test_a_workload_that_never_gets_ready_is_inconclusive_and_spoils_no_other(tm
     assert [found["proved"] for found in audit_in(tmp_path)["findings"]] == ["held", "inconclusive"]
 
 
+@pytest.mark.thorough
 def test_ctrl_c_leaves_a_report_of_what_was_done(tmp_path):
     process = start(*arguments(tmp_path, [workload(pod=LONG)], "slow-registry", "long-grace"))
     read_until(process, "[2/2]")

@@ -59,6 +59,7 @@ def test_a_signal_leaves_no_process_mount_or_file(tmp_path, way):
     assert Path("/proc/self/mounts").read_text() == mounts
 
 
+@pytest.mark.thorough
 def test_a_standing_sandbox_takes_an_image_and_settings(tmp_path):
     home = {"XDG_STATE_HOME": str(tmp_path)}
     exports = cli("sandbox", "up", *SMALL, "--kubelet", "node-1:maxPods=7", env=home)

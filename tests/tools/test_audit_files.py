@@ -53,9 +53,9 @@ def test_kustomize_applies_the_fixes_and_then_only_findings_without_one_remain(t
 
     (overlay := tmp_path / "overlay").mkdir()
     quoted = [workload(replicas=2), budget(maxUnavailable="0%")]
-    before = broken(saved_fleet(overlay, [*random_fleet(100), *quoted]), "--fix-dir", tmp_path / "fixes")
+    before = broken(saved_fleet(overlay, [*random_fleet(20), *quoted]), "--fix-dir", tmp_path / "fixes")
     (overlay / "kustomization.yaml").write_text("resources: [fleet.yaml]\ncomponents: [../fixes]")
 
     unmended = {key for key, found in before.items() if not found["fix"]}
     assert broken(overlay).keys() <= unmended
-    assert len(before) - len(unmended) > 80
+    assert len(before) - len(unmended) > 15

@@ -174,6 +174,7 @@ def pause(seconds):
 )
 def test_advice_names_the_field_to_change_and_nothing_that_is_so_already(item, symptom, lowest, trigger, advice):
     facts = {"floor": 1, "lowest": lowest, "lost_pods": True, "triggers": {trigger}, "rules": [EndpointLag(delay=2)]}
+    facts["lost_nodes"] = []
     lines = [
         line for family in FAMILIES.values() for line in family.advise(Case(workload=item, symptom=symptom, **facts))
     ]
