@@ -108,7 +108,7 @@ def registry_outage(pair, chance):
 
 def hanging_pull(pair, chance):
     pair.always_pulled = chance.choice(["web", *pair.helpers]) if pair.weak else None
-    target = {"registry": pair.registry, "failure": "stall", "requests": "manifest"}
+    target = {"registry": pair.registry, "failure": "latency", "delay": 120, "requests": "manifest"}
     canary = {"image": f"{pair.registry}/web:1", "ns": pair.ns, "pull_only": True, "cold": False}
     method = [activity("registry.actions.fail_registry", **target), _delete(pair)]
     method += [activity("registry.actions.start_canary", **canary), activity("actions.wait_for_hits")]

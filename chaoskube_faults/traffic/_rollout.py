@@ -1,6 +1,7 @@
 """The `rollout` incident: a rolling update while a Service's endpoints follow its pods late."""
 
 import itertools
+from collections.abc import Sequence
 
 from chaoskube_faults._cluster import Json, limits, objects
 from chaoskube_faults._incidents import Incident, Replay, floors
@@ -86,6 +87,7 @@ def _write(draft: Draft) -> None:
 
 def _replay(trial: Trial) -> None:
     served = [subject for subject in trial.open if _own_service(subject)]
+    doubted: list[Subject] = []
 
     def requests(subject: Subject) -> Json:
         name = objects.name_of(_own_service(subject) or {})
@@ -95,7 +97,7 @@ def _replay(trial: Trial) -> None:
         before = trial.judge("traffic.probes.requests_succeed", **requests(subject))
         return None if before.ok else Proof("inconclusive", f"Before any fault, {before.message}")
 
-    def roll(subject: Subject) -> Proof:
+    def roll(subject: Subject) -> Proof | None:
         rollout = trial.do(
             "workload.actions.roll_out", ns=subject.ns, workload=subject.title, patience=trial.patience(subject)
         )
@@ -113,23 +115,32 @@ def _replay(trial: Trial) -> None:
         )
         if not any((hit.ns, hit.name.rpartition("-")[0]) == (subject.ns, service[:57]) for hit in trial.hits()):
             return Proof("inconclusive", f"No change of the endpoints of service/{service} was delayed.")
-        container = serving_container(_own_service(subject) or {}, subject.pod_spec)
-        if not found.ok and limits.pre_stop_seconds(container) is None and trial.runs_stand_ins(subject):
-            return Proof("inconclusive", "A stand-in cannot run its preStop hook. Load or pull the real image.")
+        pause = limits.pre_stop_seconds(serving_container(_own_service(subject) or {}, subject.pod_spec))
+        if not found.ok and trial.runs_stand_ins(subject):
+            if pause is None:
+                return Proof("inconclusive", "A stand-in cannot run its preStop hook. Load or pull the real image.")
+            if pause >= _ENOUGH and subject not in doubted:
+                doubted.append(subject)  # a busy machine adds a lag of its own, so it is replayed alone
+                return None
         return Proof(
             "held" if found.ok else "deviated", found.message, f"The endpoints of service/{service} lagged by {LAG} s."
         )
+
+    def roll_under_traffic(wave: Sequence[Subject]) -> None:
+        trial.ctx.run.method_began = None
+        trial.each(start_traffic, wave)
+        trial.begin(wave)
+        trial.each(roll, wave)
+        trial.stop_observers()
 
     trial.begin()
     trial.each(roll, [subject for subject in trial.open if subject not in served])
     namespaces = {subject.ns: subject for subject in served}
     trial.each(lambda found: _lag(trial, found.ns), namespaces.values())
     for wave in itertools.batched(served, _AT_ONCE):
-        trial.ctx.run.method_began = None
-        trial.each(start_traffic, wave)
-        trial.begin(wave)
-        trial.each(roll, wave)
-        trial.stop_observers()
+        roll_under_traffic(wave)
+    for subject in doubted:
+        roll_under_traffic([subject])
 
 
 def _lag(trial: Trial, ns: str) -> None:
