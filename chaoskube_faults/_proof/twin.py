@@ -65,6 +65,8 @@ def _place(workload: Manifest, subject: Subject, replay: Replay) -> None:
         workload.spec.pop("paused", None)
     if subject.kind == "CronJob":
         workload.spec["suspend"] = True
+    for job in (workload.spec, dig(workload.spec, "jobTemplate", "spec")):
+        job.pop("ttlSecondsAfterFinished", None)  # it would be gone before its proof
     is_tied = _HOST in spec.get("nodeSelector", {}) or (replay.attaches_volumes and subject.single_node_claims)
     dig(spec, "affinity").pop("nodeAffinity", None)
     spec.pop("nodeSelector", None)

@@ -29,6 +29,7 @@ FLEETS = {
     "registry-outage": (
         [
             workload("good"),
+            workload("good-once", kind="Job", ttlSecondsAfterFinished=0),
             workload("recreated", strategy={"type": "Recreate"}),
             workload("nightly", kind="CronJob", container={"image": IMAGE}),
         ],

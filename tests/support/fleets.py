@@ -15,7 +15,7 @@ def workload(name="web", ns="shop", kind="Deployment", labels=(), container=(), 
     template = {"metadata": {"labels": {"app": name, **dict(labels)}}, "spec": {"containers": [main], **dict(pod)}}
     if kind in ("Job", "CronJob"):
         template["spec"]["restartPolicy"] = "Never"
-        job = {"template": template}
+        job = {"template": template, **spec}
         scheduled = {"schedule": "@daily", "jobTemplate": {"spec": job}}
         return made("batch/v1", kind, name, ns, spec=job if kind == "Job" else scheduled)
     return made(
