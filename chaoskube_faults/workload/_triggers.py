@@ -42,9 +42,12 @@ class _Own(NamedTuple):
     def ready(self) -> list[Json]:
         return [pod for pod in self.pods if objects.is_ready(pod)]
 
-    @property
-    def is_settled(self) -> bool:
-        return is_rolled_out(self.workload) and len(self.pods) == len(self.ready) == wanted_replicas(self.workload)
+    def has_replaced(self, old_uids: set[str]) -> bool:
+        """The workload's status is not enough, since the watch on its pods may lag behind."""
+        old = [pod for pod in self.pods if pod["metadata"]["uid"] in old_uids]
+        are_new = len(old) <= limits.rolling_update_of(self.workload).get("partition", 0)
+        are_ready = len(self.pods) == len(self.ready) == wanted_replicas(self.workload)
+        return is_rolled_out(self.workload) and are_new and are_ready
 
     @property
     def obstacle(self) -> str | None:
@@ -71,10 +74,11 @@ def roll_out(ctx: Context, ns: Namespace, workload: Text, patience: Seconds | No
     def do() -> Values:
         path = resource_of(found).at(ns, objects.name_of(found))
         stamp = {_RESTARTED_AT: datetime.now(UTC).isoformat()}
+        old_uids = {pod["metadata"]["uid"] for own in _states(ctx, found, 0) for pod in own.pods}
         changed = ctx.api.patch(path, {"spec": {"template": {"metadata": {"annotations": stamp}}}})
         ctx.run.changed(ns, title, "rollout", f"Rolled out {title} in {ns}, which keeps a new restartedAt annotation.")
         stopwatch = Stopwatch()
-        stalled = _await_rollout(ctx, changed, patience)
+        stalled = _await_rollout(ctx, changed, old_uids, patience)
         if stalled:
             log.info("The rollout of %s has not finished: %s.", title, stalled)
         return {"finished": not stalled, "stalled_because": stalled, "seconds": stopwatch.seconds}
@@ -170,13 +174,13 @@ def _states(ctx: Context, workload: Json, seconds: float) -> Iterator[_Own]:
             yield _Own(found[0], own_pods(found[0], replica_sets, pods))
 
 
-def _await_rollout(ctx: Context, workload: Json, patience: float | None) -> str | None:
+def _await_rollout(ctx: Context, workload: Json, old_uids: set[str], patience: float | None) -> str | None:
     """Why it has not finished, if it has not."""
     limit = limits.step_seconds(workload) if patience is None else patience
     furthest: set[tuple[str, str]] = set()  # what each pod has reached. One that flaps makes no further progress.
     moved = time.monotonic()
     for own in _states(ctx, workload, limit * 3 * (wanted_replicas(workload) + 1)):
-        if own.is_settled:
+        if own.has_replaced(old_uids):
             return None
         stages = {(pod["metadata"]["uid"], str(state_of(pod))) for pod in own.pods} | {("count", str(len(own.pods)))}
         if not stages <= furthest:
