@@ -11,6 +11,7 @@ from chaoskube_faults._cluster.connect import Cluster, connect
 from chaoskube_faults._cluster.owners import choose_workload
 from chaoskube_faults._cluster.workloads import CONTROLLERS, node_query, template_of
 from chaoskube_faults._inputs import Missing, Refused, suggestion
+from chaoskube_faults._inputs.images import Image
 from chaoskube_faults._inputs.selectors import LabelSelector
 from chaoskube_faults._inputs.settings import Settings
 from chaoskube_faults._lifecycle.fault import Fault
@@ -21,6 +22,8 @@ from chaoskube_faults._lifecycle.run import Run
 from chaoskube_faults._lifecycle.scene import Scene
 from chaoskube_faults._observers.history import History
 from chaoskube_faults._observers.readiness import ReadinessObserver
+
+from .proxy_image import choose_image
 
 MAX_NODES = 500
 _LOOK_BACK = 600
@@ -135,8 +138,13 @@ class Context:
             raise Refused("chaoskube_proxy_pull_secret needs chaoskube_proxy_namespace: the namespace that holds it")
         return None
 
+    @cached_property
+    def proxy_image(self) -> Image:
+        return choose_image(self.api, self.settings)
+
     def new_site(self) -> Site:
-        return self.run.new_site(self.standing_namespace)
+        name, standing = self.run.new_name(), self.standing_namespace
+        return Site(name, standing or name, temporary=not standing, image=self.proxy_image)
 
 
 def _check_identity(cluster: Cluster, settings: Settings) -> None:

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from chaoskube_faults._cluster import Json, Query, kube, objects
+from chaoskube_faults._cluster import Json, Query, kube, objects, record, tolerating
 from chaoskube_faults._cluster.discovery import find_kind
 from chaoskube_faults._cluster.workloads import claim_templates
 from chaoskube_faults._folders import EXPERIMENTS
 from chaoskube_faults._inputs import Refused
 from chaoskube_faults._inputs.toolkit import Values
+from chaoskube_faults._lifecycle import guests
 from chaoskube_faults._lifecycle.plan import Objection
-from chaoskube_faults._lifecycle.proxy_objects import locked_down
 from chaoskube_faults._manifests import read_manifests
 
 from . import guards
@@ -76,13 +76,17 @@ def _old_claim(ctx: Context, manifest: Json, ns: str | None) -> Json | None:
     return next((claim for claim in claims if objects.name_of(claim).rpartition("-")[0] in stems), None)
 
 
-def canary_pod(name: str, container: Json, **spec: object) -> Json:
+def canary_pod(ctx: Context, ns: str, name: str, container: Json, **spec: object) -> Json:
     """A pod that passes the `restricted` Pod Security level, and that no Service of the user's selects."""
-    container = {"name": "canary", "securityContext": locked_down(65532), **container}
+    user = record.USUAL_USER
+    with tolerating(403):
+        user = guests.user_in(ctx.namespace(ns))
+    resources = guests.small_resources(ctx.settings)
+    container = {"name": "canary", "securityContext": guests.locked_down(user), "resources": resources, **container}
     fixed = {"containers": [container], "automountServiceAccountToken": False, "terminationGracePeriodSeconds": 1}
     return {
         "apiVersion": "v1",
         "kind": "Pod",
-        "metadata": {"name": name, "labels": CANARY_LABELS},
+        "metadata": guests.outside_meshes({"name": name, "labels": CANARY_LABELS}),
         "spec": fixed | spec,
     }

@@ -5,6 +5,8 @@ from typing import NamedTuple, Self
 
 DOCKER_HUB = "docker.io"
 STOCK_PROXY_IMAGE = "docker.io/mitmproxy/mitmproxy:12.3.1"
+STOCK_PROXY_DIGEST = "sha256:2711066c855659b5af8b1dbb84494ed3eff69b42ece439c60b4fe09a2db829d4"
+UNPINNED_LABEL = "chaoskube-faults/proxy-image-by-tag"  # on nodes whose mirror serves another build under that tag
 _HUB_ALIASES = {"index.docker.io", "registry-1.docker.io"}
 _HOST = re.compile(r"([a-z0-9]([a-z0-9.-]*[a-z0-9])?|\[[0-9a-f:]+\])(:\d{1,5})?")
 _IMAGE = re.compile(r"(?P<path>[a-z0-9][a-z0-9._/-]*)(:(?P<tag>\w[\w.-]{0,127}))?(@(?P<digest>\w+:[0-9a-f]{32,}))?")

@@ -39,7 +39,9 @@ class Settings(BaseModel):
     allow: Overrides = Field([], description="Guards to override for every action.")
     large_cluster: Count = Field(10, description="From this many nodes on, a cluster counts as large.")
     max_share: Share = Field(0.25, description="The share of a large cluster's nodes or pods that a fault may select.")
-    proxy_image: ImageName = Field(Image.parse(STOCK_PROXY_IMAGE), description="The stock mitmproxy image, or a copy.")
+    proxy_image: ImageName = Field(
+        Image.parse(STOCK_PROXY_IMAGE), description="A copy of the stock mitmproxy image. Unset: that, by its digest."
+    )
     proxy_pull_secret: Name | None = Field(None, description="A pull secret for it, in the proxy namespace.")
     proxy_namespace: Namespace | None = Field(
         None, description="Where proxies run. Unset: `chaoskube-faults` if it exists, or else one made for each fault."
@@ -48,14 +50,17 @@ class Settings(BaseModel):
         None, description="The proxies' tolerations. Unset: all taints on chosen nodes, none for admission proxies."
     )
     proxy_resources: Annotated[dict[str, Any], _Structured] = Field(
-        {"requests": {"cpu": "50m", "memory": "128Mi"}, "limits": {"memory": "512Mi"}},
+        {"requests": {"cpu": "50m", "memory": "128Mi"}, "limits": {"cpu": "1", "memory": "512Mi"}},
         description="The proxies' requests and limits.",
     )
+    proxy_priority_class: Name | None = Field(None, description="The proxies' PriorityClass.")
     proxy_start_timeout: Duration = Field(180, description="How long a proxy may take to start, with its image pull.")
     containerd_config_path: NodePath = Field(
-        "/etc/containerd/certs.d", description="containerd's registry `config_path` on the nodes."
+        "/etc/containerd/certs.d", description="containerd's registry `config_path`. Unset: found on each node."
     )
-    containerd_socket: NodePath = Field("/run/containerd/containerd.sock", description="Used by `evict_image` only.")
+    containerd_socket: NodePath = Field(
+        "/run/containerd/containerd.sock", description="Used to evict images. Unset: found on each node."
+    )
     node_paths: Several[NodePath] = Field([], description="More node folders with certificates that hosts.toml names.")
     expect_drains: bool = Field(
         False, description="Keep every proxy running through a drain, although no step of the experiment names one."

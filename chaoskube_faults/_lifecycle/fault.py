@@ -91,15 +91,27 @@ class Fault:
         """Return once the fault is in force. On any failure or interruption, undo what was done."""
         try:
             with self._lock:
-                self.outpost.set_up(self.mechanism.cluster_grants, self.mechanism.certificates)
+                self.outpost.set_up(self.mechanism.cluster_grants, self.mechanism.certificates, self.mechanism.prepare)
                 self.mechanism.engage(self.outpost)
                 self.outpost.check()
+                self._name_left_out()
                 self._deadline = time.monotonic() + self.plan.duration
                 self.outpost.anchor.beat()
                 self.result["began"] = time.time()
         except BaseException:
             self.stop()
             raise
+
+    def _name_left_out(self) -> None:
+        nodes_by_cause: dict[str, list[str]] = {}
+        for node, cause in self.outpost.left_out.items():
+            nodes_by_cause.setdefault(cause.replace(node, "NODE"), []).append(node)
+        for nodes in nodes_by_cause.values():
+            self._note(f"It leaves out {', '.join(nodes)}. {self.outpost.left_out[nodes[0]]}")
+        if left_out := self.outpost.left_out:
+            gone = {f"node/{node}" for node in left_out}
+            self.result["targets"] = [target for target in self.plan.targets if target not in gone][:_SHOWN_TARGETS]
+            self.result["summary"] += f", less {len(left_out)} left out"
 
     def proceed(self) -> None:
         for note in self.mechanism.proceed(self.outpost, lambda: self.in_force and not self._run.closed_to_faults):

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from chaoskube_faults._cluster import record
 from chaoskube_faults._cluster.permissions import Needs, as_rules
+from chaoskube_faults._inputs.images import Image
 from chaoskube_faults._inputs.settings import Settings
 from chaoskube_shared.lines import Totals
 from chaoskube_shared.rules import Rules
@@ -19,6 +20,7 @@ class Site(NamedTuple):
     name: str
     namespace: str
     temporary: bool  # the namespace is made for the fault
+    image: Image
 
 
 class Mechanism:
@@ -37,6 +39,9 @@ class Mechanism:
         self.target_ns: str | None = None  # where grants with the scope "target" count; None for everywhere
         self.undo_seconds = 0.0  # what undo may need beyond the setting `undo_timeout`
         self.creates: list[str] = []  # for `plan`
+
+    def prepare(self, outpost: Outpost) -> None:
+        """Called once the record and the namespace exist, before any proxy does."""
 
     def engage(self, outpost: Outpost) -> None:
         """Called once the proxies follow the rules. Returns once the fault is confirmed to be in force."""
@@ -74,11 +79,12 @@ class Mechanism:
             host_paths=self.host_paths,
             services=list(self.certificates),
             role=record.Role(self.target_ns, as_rules(need for need in self.grants if need.scope == "target")),
-            image=str(settings.proxy_image),
+            image=str(self.site.image),
             pull_secret=settings.proxy_pull_secret,
             tolerations=tolerations,
             resources=settings.proxy_resources,
             undo_seconds=self.undo_seconds,
             daemon_on=self.daemon_on,
             avoids=self.keeps_off,
+            priority_class=settings.proxy_priority_class,
         )

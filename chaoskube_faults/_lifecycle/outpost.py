@@ -5,32 +5,23 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from chaoskube_faults._cluster import ApiError, Json, Resource, kube, record
+from chaoskube_faults._cluster import ApiError, Json, Query, Resource, kube, objects, record, tolerating, wait_until
 from chaoskube_faults._cluster.permissions import Needs, needs
 from chaoskube_shared.lines import ASKED
 from chaoskube_shared.rules import Rules
 from chaoskube_shared.undo import Step
 
-from . import FaultError, proxy_objects, records
+from . import FaultError, guests, proxy_objects, records
 from .anchor import Anchor
 from .ending import Ending
+from .obstacles import explained
 from .progress import Access
-from .proxies import Listener, Proxies
+from .proxies import Listener, Proxies, index_of, pods_of
 
 _ANSWER_SECONDS = 30
 _LAST_WORDS_SECONDS = 2
-_HINTS = {
-    "hostPath type check": "Set chaoskube_containerd_config_path or chaoskube_containerd_socket to the nodes' path. "
-    "containerd must have a registry `config_path`.",
-    "PodSecurity": "Proxies on nodes need a namespace at the `privileged` level: set chaoskube_proxy_namespace.",
-    "webhook": "An admission webhook keeps it out: mend that, or exempt chaoskube_proxy_namespace from it.",
-    "OutOf": "That node is full: make room there, or leave it out with node_selector.",
-    "quota": "Raise the quota, or set chaoskube_proxy_resources or chaoskube_proxy_namespace.",
-    "Image": "Set chaoskube_proxy_image to a copy that the nodes can pull, and chaoskube_proxy_pull_secret if needed.",
-    "Unschedulable": "Set chaoskube_proxy_tolerations or chaoskube_proxy_resources.",
-}
 
 
 class Removal(NamedTuple):
@@ -52,8 +43,9 @@ class Outpost:
         self.settings = access.settings
         self.anchor = Anchor(access, written, pulse)
         self.proxies = Proxies(access.api, written.name, written.proxy.namespace, on_news, on_line)
-        self._run = access.run
-        self._proxy = written.proxy
+        self.run = access.run
+        self.proxy = written.proxy
+        self.left_out: dict[str, str] = {}  # each node that the fault goes on without, and why
         self._created: Json | None = None
         self._replaced: set[str] = set()
         self._replacing = threading.Lock()
@@ -64,34 +56,68 @@ class Outpost:
         reasons = sorted((line.reason for line in self.proxies.said("ending")), key=lambda reason: reason == ASKED)
         return reasons[0] if reasons else self.proxies.lost
 
-    def set_up(self, grants: Needs, certificates: dict[str, str]) -> None:
+    def set_up(
+        self, grants: Needs, certificates: dict[str, str], prepare: Callable[["Outpost"], None] | None = None
+    ) -> None:
         """Return once every proxy follows the rules."""
         written = self.anchor.record
         grants |= needs("cluster", "get list watch patch delete", kube.CLUSTER_ROLES, name=written.name)
         grants |= needs("cluster", "delete", kube.CLUSTER_ROLES, name=record.scene_name(written.run))
         self._created = self.anchor.create(grants)
         records.check_conflicts(self.api, written.name, written.exclusive)
-        everything = proxy_objects.all_objects(self._created, self._proxy, certificates)
-        for made in everything[: -self._proxy.count]:
+        for made in proxy_objects.all_objects(self._created, self.proxy, certificates)[: -self.proxy.count]:
             self.api.create(*made)
+        self._fit_user()
+        if prepare:
+            prepare(self)
         self.proxies.watch()
         with ThreadPoolExecutor(8) as pool:
-            list(pool.map(lambda job: self.api.create(*job), everything[-self._proxy.count :]))
-        self._await_all("ready", self.settings.proxy_start_timeout)
-        self.anchor.beat(finalizers=[record.finalizer(index) for index in range(self._proxy.count)])
-        self._await_all("armed", _ANSWER_SECONDS)
+            list(pool.map(lambda index: self.api.create(*self._controller(index)), self.proxy.taking_part))
+        self._await_start()
+        self.anchor.beat(finalizers=[record.finalizer(index) for index in self.proxy.taking_part])
+        self._await_armed()
+
+    def amend(self, rules: Rules | None = None, **proxy_fields: Any) -> None:
+        """Rewrite what the record says of its proxies."""
+        self.proxy = dataclasses.replace(self.proxy, **proxy_fields)
+        fields = dataclasses.asdict(rules) if rules else self.anchor.record.rules
+        self.anchor.record = dataclasses.replace(self.anchor.record, proxy=self.proxy, rules=fields)
+        self.anchor.beat(rewrite=True)
+
+    def leave_out(self, causes: dict[int, str]) -> None:
+        """Go on without these proxies, once they have undone their part. With no other left, it fails."""
+        if not causes:
+            return
+        if causes.keys() >= set(self.proxy.taking_part):
+            others = f" {len(self.left_out)} more could not have it either." if self.left_out else ""
+            raise FaultError(causes[min(causes)] + others)
+        self.proxies.left_out |= causes.keys()
+        self.left_out |= {self.proxy.nodes[index]: cause for index, cause in sorted(causes.items())}
+        self.amend(left_out=sorted(self.proxies.left_out))
+
+        def have_undone(anchors: list[Json]) -> bool:
+            return not any(causes.keys() & record.pending_proxies(anchor) for anchor in anchors)
+
+        name, ns = self.anchor.record.name, self.proxy.namespace
+        if not wait_until(self.api, Query.named(kube.CLUSTER_ROLES, name), have_undone, _ANSWER_SECONDS):
+            raise FaultError(causes[min(causes)])
+        for index in causes:
+            self.api.delete(self._controller(index).path)
+        for pod in pods_of(name, ns).list(self.api):
+            if index_of(pod) in causes:  # with no grace, since a broken node would never confirm its end
+                self.api.delete(kube.PODS.at(ns, objects.name_of(pod)), gracePeriodSeconds=0)
 
     def change(self, rules: Rules, undo: list[Step]) -> None:
         self.anchor.record = dataclasses.replace(self.anchor.record, rules=dataclasses.asdict(rules), undo=undo)
         self.anchor.beat(rewrite=True)
-        self._await_all("armed", _ANSWER_SECONDS, rules.revision)
+        self._await_armed(rules.revision)
 
     def replace_leaving_proxy(self) -> None:
         """For a proxy that hands over to its successor. A new Job starts one at once."""
         with self._replacing:
             if self._created and self.proxies.leaving - self._replaced:
                 self._replaced |= self.proxies.leaving
-                job = proxy_objects.controller_for(self._created, self._proxy, 0, proxy_objects.own_sources())
+                job = self._controller(0)
                 self.api.delete(job.path)
                 self.api.create(*job)
 
@@ -101,8 +127,14 @@ class Outpost:
         self.check()
         return self.api.create(resource, {"metadata": record.metadata_for(self._created, ns, suffix), **body})
 
+    def start_pod(self, suffix: str, spec: Json) -> Json:
+        assert self._created
+        self.check()
+        metadata = guests.outside_meshes(record.metadata_for(self._created, self.proxy.namespace, suffix))
+        return self.api.create(kube.PODS, {"metadata": metadata, "spec": spec})
+
     def check(self) -> None:
-        if reason := self._run.closed_to_faults or self.end_reason:
+        if reason := self.run.closed_to_faults or self.end_reason:
             raise FaultError(f"The fault ended before it was in force: {reason}")
 
     def wait(self, condition: Callable[[], object], seconds: float) -> bool:
@@ -130,14 +162,47 @@ class Outpost:
         notes = ending.notes.union(*(line.notes for line in self.proxies.said("ended")))
         return Removal(residue or ending.remove_objects(), sorted(notes))
 
-    def _await_all(self, event: str, seconds: float, revision: int = 0) -> None:
-        def all_said() -> bool:
-            if obstacle := self.proxies.obstacle():
-                hint = next((hint for cause, hint in _HINTS.items() if cause in obstacle), "")
-                raise FaultError(f"The proxy cannot start: {obstacle.rstrip('.')}. {hint}".strip())
-            self.check()
-            return sum(line.revision >= revision for line in self.proxies.said(event)) >= self._proxy.count
+    def _controller(self, index: int) -> proxy_objects.Typed:
+        assert self._created
+        return proxy_objects.controller_for(self._created, self.proxy, index, proxy_objects.own_sources())
 
-        if not self.proxies.wait(all_said, seconds):
-            errors = [line.error for line in self.proxies.said("retrying") + self.proxies.said("unreadable")]
-            raise FaultError(f"The proxy was not {event} within {seconds:g} s. {' '.join(errors[:1])}".strip())
+    def _fit_user(self) -> None:
+        """A new namespace gets its range of users a moment after it is made, on a cluster that gives them."""
+
+        def has_range(found: list[Json]) -> bool:
+            return any(guests.USER_RANGE in objects.annotations_of(namespace) for namespace in found)
+
+        own = Query.named(kube.NAMESPACES, self.proxy.namespace)
+        with tolerating(403):
+            if self.proxy.temporary:
+                if not has_range(Query.named(kube.NAMESPACES, "default").list(self.api)):
+                    return
+                self.wait(lambda: has_range(own.list(self.api)), _ANSWER_SECONDS)
+            if has_range(found := own.list(self.api)):
+                self.amend(user=guests.user_in(found[0]))
+
+    def _await_start(self) -> None:
+        def starting() -> set[int]:
+            return set(self.proxy.taking_part) - {proxy.index for proxy in self.proxies.all() if "ready" in proxy.heard}
+
+        def all_ready() -> bool:
+            self.leave_out({index: explained(found) for index, found in self.proxies.obstacles().items()})
+            self.check()
+            return not starting()
+
+        if not self.proxies.wait(all_ready, seconds := self.settings.proxy_start_timeout):
+            self.leave_out(dict.fromkeys(starting(), self._too_late("ready", seconds)))
+
+    def _await_armed(self, revision: int = 0) -> None:
+        def all_armed() -> bool:
+            if obstacles := self.proxies.obstacles():
+                raise FaultError(explained(next(iter(obstacles.values()))))
+            self.check()
+            return sum(line.revision >= revision for line in self.proxies.said("armed")) >= len(self.proxy.taking_part)
+
+        if not self.proxies.wait(all_armed, _ANSWER_SECONDS):
+            raise FaultError(self._too_late("armed", _ANSWER_SECONDS))
+
+    def _too_late(self, event: str, seconds: float) -> str:
+        errors = [line.error for line in self.proxies.said("retrying") + self.proxies.said("unreadable")]
+        return f"The proxy was not {event} within {seconds:g} s. {' '.join(errors[:1])}".strip()

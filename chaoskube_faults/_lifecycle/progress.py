@@ -7,6 +7,7 @@ from typing import NamedTuple
 from chaoskube_faults._cluster.connect import Cluster
 from chaoskube_faults._inputs.settings import Settings
 from chaoskube_faults._inputs.toolkit import Values
+from chaoskube_shared.layout import Layout
 
 from .watchdog import Watchdog
 
@@ -18,6 +19,7 @@ class Progress:
         self.step = ""
         self.namespaces: list[str] = []
         self.closed_to_faults: str | None = None  # why, once a facilitator or an abort condition has lifted them
+        self.layouts: dict[tuple[str, str], Layout] = {}  # by a node's uid and a registry
         self.watchdog = Watchdog(self.id)
         self.lock = threading.RLock()
 

@@ -1,6 +1,7 @@
 """The runner's ear on a fault's proxies: their pods, and the lines that they log."""
 
 import json
+import re
 import threading
 import time
 from collections.abc import Callable
@@ -14,9 +15,9 @@ from chaoskube_shared.stored import read
 from chaoskube_shared.view import RETRY_SECONDS
 
 from . import log
+from .obstacles import problem_of
 from .proxy_objects import INDEX_LABEL
 
-_STILL_STARTING = ("ContainerCreating", "PodInitializing")
 _SCHEDULING_SECONDS = 20  # an autoscaler has said by then whether it adds a node
 _NODE_COMING = ("TriggeredScaleUp", "Nominated")
 
@@ -62,7 +63,8 @@ class Proxies:
         self._closed = threading.Event()
         self._views = ExitStack()
         self._began = time.monotonic()
-        self.lost: str | None = None
+        self._lost: dict[int, str] = {}
+        self.left_out: set[int] = set()  # what becomes of these is of no account
 
     def watch(self) -> None:
         queries = pods_of(self._name, self._ns), event_query(self._ns)
@@ -73,7 +75,7 @@ class Proxies:
         self._views.close()
 
     def all(self) -> list[Proxy]:
-        return list(self._containers.copy().values())
+        return [proxy for proxy in self._containers.copy().values() if proxy.index not in self.left_out]
 
     def said(self, event: str) -> list[Line]:
         return [proxy.heard[event] for proxy in self.all() if event in proxy.heard]
@@ -87,34 +89,29 @@ class Proxies:
                 self._news.wait(0.1)  # also covers news that came just before this line
         return True
 
-    def obstacle(self) -> str | None:
-        """Why a proxy will not start."""
+    @property
+    def lost(self) -> str | None:
+        """What became of the first proxy that died."""
+        return next((cause for index, cause in self._lost.copy().items() if index not in self.left_out), None)
+
+    def obstacles(self) -> dict[int, str]:
+        """Why a proxy will not start, by its index."""
         pods, events = self._view.lists()
         awaited = {event["involvedObject"].get("uid") for event in events if event.get("reason") in _NODE_COMING}
-        for pod in pods:
-            if problem := self._problem_of(pod, node_coming=pod["metadata"]["uid"] in awaited):
-                return f"{objects.title_of(pod)} on {pod['spec'].get('nodeName', 'no node')}: {problem}"
+        found: dict[int, str] = {}
         for event in (event for event in events if event.get("type") == "Warning"):
             fatal = event["reason"] == "FailedCreate" or "hostPath type check failed" in event["message"]
-            if fatal and event["involvedObject"]["name"].startswith(f"{self._name}-"):
-                return f"{event['reason']}: {event['message']}"
-        return None
+            if fatal and (ours := re.match(rf"{self._name}-(\d+)\b", event["involvedObject"]["name"])):
+                found[int(ours[1])] = f"{event['reason']}: {event['message']}"
+        for pod in pods:
+            if problem := problem_of(pod) or self._why_unscheduled(pod, awaited):
+                found[index_of(pod)] = f"its pod on {pod['spec'].get('nodeName', 'no node')}: {problem}"
+        return {index: obstacle for index, obstacle in found.items() if index not in self.left_out}
 
-    def _problem_of(self, pod: Json, *, node_coming: bool) -> str | None:
-        if pod["status"].get("phase") == "Failed":
-            return f"{pod['status'].get('reason')}: {pod['status'].get('message')}"
-        for status in objects.container_statuses(pod):
-            if ended := status["state"].get("terminated") or status.get("lastState", {}).get("terminated"):
-                return f"it exited with {ended['exitCode']}: {ended.get('message', ended.get('reason', '')).strip()}"
-        for state in objects.waiting_states(pod):
-            if state.get("reason") not in _STILL_STARTING:
-                return f"{state.get('reason')}: {state.get('message')}"
+    def _why_unscheduled(self, pod: Json, awaiting_a_node: set[str]) -> str | None:
         scheduled = objects.condition_of(pod, "PodScheduled")
-        if (
-            scheduled.get("status") == "False"
-            and not node_coming
-            and time.monotonic() - self._began > _SCHEDULING_SECONDS
-        ):
+        overdue = time.monotonic() - self._began > _SCHEDULING_SECONDS
+        if scheduled.get("status") == "False" and overdue and pod["metadata"]["uid"] not in awaiting_a_node:
             return f"Unschedulable: {scheduled.get('message')}"
         return None
 
@@ -122,12 +119,12 @@ class Proxies:
         if item["kind"] == "Pod":
             statuses = objects.container_statuses(item)
             if gone or objects.is_terminating(item):
-                self.lost = self.lost or "its proxy pod was deleted"
+                self._lost.setdefault(index_of(item), "its proxy pod was deleted")
                 self.leaving.add(objects.name_of(item))
             elif any(status["restartCount"] or "terminated" in status["state"] for status in statuses):
-                self.lost = self.lost or KILLED
+                self._lost.setdefault(index_of(item), KILLED)
             running = {status["containerID"] for status in statuses if "running" in status["state"] and not gone}
-            for proxy in self.all():
+            for proxy in self._containers.copy().values():
                 if proxy.pod == objects.name_of(item) and proxy.container not in running:
                     proxy.stopped = True
             for status in statuses:

@@ -9,6 +9,8 @@ from chaoskube_faults._cluster.permissions import needs
 from chaoskube_faults._folders import PROXIES
 from chaoskube_shared.record import ProxySpec, metadata_for
 
+from . import guests
+
 INDEX_LABEL = "chaoskube-faults/proxy"
 WITHOUT_PODS = "-down"  # ends the name of a Service that selects nothing
 # GKE's private clusters let the API server reach pods only on this port and on 443, which needs root.
@@ -71,14 +73,9 @@ def supporting_objects(anchor: Json, proxy: ProxySpec, certificates: dict[str, s
 def controller_for(anchor: Json, proxy: ProxySpec, index: int, sources: Json) -> Typed:
     """So that a proxy that dies has a successor, which undoes its work. `sources` is its ConfigMap's data."""
     metadata = metadata_for(anchor, proxy.namespace, f"-{index}")
-    pod_metadata: Json = {
-        "labels": metadata["labels"] | {INDEX_LABEL: str(index), "sidecar.istio.io/inject": "false"},
-        "annotations": {
-            "linkerd.io/inject": "disabled",
-            "cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
-            "karpenter.sh/do-not-disrupt": "true",
-        },
-    }
+    staying = {"cluster-autoscaler.kubernetes.io/safe-to-evict": "false", "karpenter.sh/do-not-disrupt": "true"}
+    labels = metadata["labels"] | {INDEX_LABEL: str(index)}
+    pod_metadata = guests.outside_meshes({"labels": labels, "annotations": staying})
     template = {"metadata": pod_metadata, "spec": _pod_spec(objects.name_of(anchor), proxy, index, sources)}
     if proxy.daemon_on:
         # With its node named, a pod heeds no NoSchedule taint, but the DaemonSet would not create it.
@@ -98,23 +95,18 @@ def all_objects(anchor: Json, proxy: ProxySpec, certificates: dict[str, str]) ->
     ]
 
 
-def locked_down(user: int) -> Json:
-    return {
-        "runAsUser": user,
-        "runAsNonRoot": user != 0,
-        "allowPrivilegeEscalation": False,
-        "capabilities": {"drop": ["ALL"]},
-        "seccompProfile": {"type": "RuntimeDefault"},
-    }
+def sources_volume(name: str, sources: Json) -> Json:
+    items = [{"key": key, "path": key.removesuffix(".py").replace(".", "/") + ".py"} for key in sources]
+    return {"configMap": {"name": name, "items": items}}
 
 
 def _pod_spec(name: str, proxy: ProxySpec, index: int, sources: Json) -> Json:
-    items = [{"key": key, "path": key.removesuffix(".py").replace(".", "/") + ".py"} for key in sources]
-    volumes: dict[str, Json] = {"/addons": {"configMap": {"name": name, "items": items}}}
-    volumes |= {path.at: {"hostPath": {"path": path.path, "type": path.type}} for path in proxy.host_paths}
+    host_paths = proxy.variant_of(index).host_paths
+    volumes = {"/addons": sources_volume(name, sources)}
+    volumes |= {path.at: {"hostPath": {"path": path.path, "type": path.type}} for path in host_paths}
     if proxy.services:
         volumes["/certificates"] = {"secret": {"secretName": name}}
-    writable = {path.at for path in proxy.host_paths if path.writable}
+    writable = {path.at for path in host_paths if path.writable}
     placement: Json = {"nodeSelector": {"kubernetes.io/os": "linux"}}
     if proxy.avoids:
         # A term's fields take one value each.
@@ -124,6 +116,7 @@ def _pod_spec(name: str, proxy: ProxySpec, index: int, sources: Json) -> Json:
     if proxy.nodes:
         placement = {"nodeName": proxy.nodes[index], "hostNetwork": proxy.addon == "registry"}
         placement["dnsPolicy"] = "Default"  # the node's resolver, which containerd uses
+    security = guests.on_a_node() if proxy.nodes else guests.locked_down(proxy.user)
     container = {
         "name": "proxy",
         "image": proxy.image,
@@ -131,21 +124,19 @@ def _pod_spec(name: str, proxy: ProxySpec, index: int, sources: Json) -> Json:
         "command": _command(name, proxy, index, sources),
         "env": [{"name": name, "value": _SCRATCH} for name in ("HOME", "TMPDIR")],
         "resources": proxy.resources,
-        # On a node it must be root, which owns containerd's files and socket.
-        "securityContext": locked_down(0 if proxy.nodes else 65532) | {"readOnlyRootFilesystem": True},
+        "securityContext": security | {"readOnlyRootFilesystem": True},
         "terminationMessagePolicy": "FallbackToLogsOnError",
         "volumeMounts": [
             {"name": f"v{number}", "mountPath": path, "readOnly": path not in writable}
             for number, path in enumerate(volumes)
         ],
     }
-    return placement | {
+    return {
+        **guests.shared_spec(proxy),
+        **placement,
         "serviceAccountName": name,
         "restartPolicy": "OnFailure",
-        "enableServiceLinks": False,
         "shareProcessNamespace": True,  # as PID 1, mitmdump would miss a SIGTERM that came while it loads
-        "tolerations": proxy.tolerations,
-        "imagePullSecrets": [{"name": proxy.pull_secret}] if proxy.pull_secret else [],
         "containers": [container],
         "volumes": [{"name": f"v{number}", **source} for number, source in enumerate(volumes.values())],
     }

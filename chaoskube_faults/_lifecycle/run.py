@@ -18,7 +18,6 @@ from chaoskube_faults._inputs import Refused
 
 from . import log, records
 from .fault import Fault
-from .mechanism import Site
 from .observer import Observer
 from .plan import Plan
 from .progress import Access, Progress
@@ -78,10 +77,6 @@ class Run(Progress):
 
     def new_name(self) -> str:
         return f"{objects.MANAGER}-{self.id}-{next(self._numbers)}"
-
-    def new_site(self, standing_namespace: str | None) -> Site:
-        name = self.new_name()
-        return Site(name, standing_namespace or name, temporary=not standing_namespace)
 
     def scene(self, access: Access) -> Scene:
         with self.lock:

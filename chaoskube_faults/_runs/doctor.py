@@ -53,6 +53,8 @@ def _try(ctx: Context, ns: str, family: Capability, checkup: Checkup, found: Sup
         found.notes.append("No try of it is harmless, so only its plan was checked.")
     elif live:
         guards.enforce(plan.objections, ctx.allowed)
-        found.problems += ctx.inject("doctor", plan).stop()
+        fault = ctx.inject("doctor", plan)
+        found.notes += [note for note in fault.result["notes"] if note not in plan.notes]
+        found.problems += fault.stop()
     else:
         found.notes.append(f"Only `doctor --live` can prove {checkup.proves}.")

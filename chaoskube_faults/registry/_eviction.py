@@ -11,10 +11,19 @@ from chaoskube_faults._inputs.images import Image
 from chaoskube_faults._inputs.selectors import LabelSelector
 from chaoskube_faults._inputs.toolkit import Values
 from chaoskube_faults._lifecycle import FaultError
-from chaoskube_faults._lifecycle.mechanism import Mechanism
 from chaoskube_faults._lifecycle.plan import Plan
-from chaoskube_faults._mechanisms.registry import containerd_nodes
+from chaoskube_faults._mechanisms.nodes import Fitting, OnNodes, containerd_nodes
+from chaoskube_shared.layout import Layout
 from chaoskube_shared.registry_rules import EvictionRules, RegistryRules
+
+
+class _Eviction(OnNodes):
+    def fit(self, node: Json, layout: Layout) -> Fitting:
+        return _fitting(layout.socket)
+
+
+def _fitting(socket: str) -> Fitting:
+    return Fitting([record.HostPath(path=socket, type="Socket")], {"socket": socket})
 
 
 def plan_eviction(ctx: Context, images: Sequence[Image], node_selector: LabelSelector) -> Plan:
@@ -23,8 +32,15 @@ def plan_eviction(ctx: Context, images: Sequence[Image], node_selector: LabelSel
     in_force = [fault.mechanism.rules for fault in ctx.run.in_force()]
     faulty = [rules.registry for rules in in_force if isinstance(rules, RegistryRules)]
     socket = ctx.settings.containerd_socket
-    mechanism = Mechanism("eviction", ctx.new_site(), EvictionRules(images=wanted, socket=socket, unasked=faulty))
-    mechanism.nodes, mechanism.host_paths = names, [record.HostPath(path=socket, type="Socket")]
+    mechanism = _Eviction(
+        "eviction",
+        ctx.new_site(),
+        EvictionRules(images=wanted, socket=socket, unasked=faulty),
+        nodes,
+        registry=images[0].registry,
+        assumed=_fitting(socket),
+        looks="containerd_socket" not in ctx.settings.model_fields_set,
+    )
     return Plan(
         mechanism=mechanism,
         summary=f"remove {', '.join(wanted)} from the cache of {counted(len(nodes), 'node')}",
@@ -41,7 +57,9 @@ def evict(ctx: Context, plan: Plan) -> Values:
     if residue := fault.stop():
         raise FaultError(" ".join(residue))
     ctx.run.faults.remove(fault)
-    return {"removed": fault.result["hits"], "nodes": plan.mechanism.nodes}
+    left_out = fault.outpost.left_out
+    done = {"removed": fault.result["hits"], "nodes": [node for node in plan.mechanism.nodes if node not in left_out]}
+    return done | ({"left_out": left_out} if left_out else {})
 
 
 def _in_use(ctx: Context, images: list[str], nodes: list[str]) -> list[str]:

@@ -11,6 +11,8 @@ from chaoskube_faults._inputs.toolkit import Values
 from ._incidents import INCIDENTS
 from .actions import throttle_registry
 
+_HOSTNAME = "kubernetes.io/hostname"
+_POOL_LABELS = ("nodepool", "nodegroup", "agentpool")  # GKE and Karpenter, EKS, AKS
 _KEEP_SERVING = "Roll out with maxUnavailable: 0, so that old pods serve until new ones run."
 _SECOND_HOST = f"Give containerd a second host in hosts.toml. {_KEEP_SERVING}"
 _ADVICE = {
@@ -42,14 +44,22 @@ def _advise(case: Case) -> Iterator[str]:
 
 
 def _harmless(ctx: Context, ns: str) -> Values:
-    """One node stands for all, and one with containerd if there is any."""
+    """One node stands for all that have its system and runtime. Those with containerd count, if there are any."""
     nodes = [node for node in node_query(EVERYTHING).list(ctx.api) if objects.is_true(node, "Ready")]
-    nodes.sort(key=lambda node: (guards.has_opted_out(node), "containerd" not in str(node["status"]["nodeInfo"])))
-    label = "kubernetes.io/hostname"
+    able = [
+        node for node in nodes if "containerd" in str(node["status"]["nodeInfo"]) and not guards.has_opted_out(node)
+    ]
+    kinds: dict[tuple[str, ...], str] = {}
+    for node in able or nodes[:1]:
+        labels, system = objects.labels_of(node), node["status"]["nodeInfo"]
+        pools = [value for key, value in labels.items() if key.endswith(_POOL_LABELS)]
+        kinds.setdefault((system["osImage"], system["containerRuntimeVersion"], *pools), labels[_HOSTNAME])
+    is_large = len(nodes) >= ctx.settings.large_cluster
+    names = list(kinds.values())[: max(int(len(nodes) * ctx.settings.max_share), 1) if is_large else None]
     return {
         "registry": ctx.settings.proxy_image.registry,
         "repositories": SELECTS_NOTHING,
-        "node_selector": {label: objects.labels_of(nodes[0])[label]} if nodes else {},
+        "node_selector": f"{_HOSTNAME} in ({','.join(names)})" if names else {},
         "bandwidth": "1GB/s",
     }
 

@@ -11,7 +11,8 @@ from chaoskube_faults._cluster import objects
 from chaoskube_faults._inputs.images import full_repository
 from chaoskube_faults._inputs.selectors import LabelSelector
 from chaoskube_faults._lifecycle.plan import Plan
-from chaoskube_faults._mechanisms.registry import RegistryProxy, containerd_nodes
+from chaoskube_faults._mechanisms.nodes import containerd_nodes
+from chaoskube_faults._mechanisms.registry import RegistryProxy
 from chaoskube_shared.registry_rules import RegistryRules
 
 

@@ -31,6 +31,7 @@ from chaoskube_faults._inputs.values import (
     one_of,
 )
 from chaoskube_faults._lifecycle import FaultError
+from chaoskube_faults._lifecycle.guests import small_resources
 from chaoskube_faults._lifecycle.plan import Plan, Strength, delay_strength
 from chaoskube_faults._lifecycle.scene import TO_SET_SCENES
 from chaoskube_faults._mechanisms.registry import TO_INTERCEPT
@@ -195,19 +196,27 @@ def start_canary(
     container: Json = {"image": str(image), "imagePullPolicy": "IfNotPresent" if cold else "Always"}
     if pull_only:
         container["envFrom"] = [{"configMapRef": {"name": f"pull-only-{ctx.run.id}"}}]
+    elif "proxy_resources" not in ctx.settings.model_fields_set:  # a limit of ours could kill the user's program
+        container["resources"] = {"requests": small_resources(ctx.settings)["requests"]}
     shared = {
         "tolerations": [{"operator": "Exists"}],
         "imagePullSecrets": [{"name": pull_secret}] if pull_secret else [],
     }
-    pods = [
-        canary_pod(f"canary-{plan.mechanism.site.name.split('-', 2)[2]}-{number}", container, nodeName=node, **shared)
-        for number, node in enumerate(plan.mechanism.nodes)
-    ]
+    stem = f"canary-{plan.mechanism.site.name.split('-', 2)[2]}"
+
+    def do() -> Values:
+        evicted = evict(ctx, plan) if cold else {}
+        spared = {node for fault in ctx.run.in_force() for node in fault.outpost.left_out}
+        chosen = evicted.get("nodes", plan.mechanism.nodes)
+        nodes = [node for node in chosen if node not in spared] or chosen
+        pods = [canary_pod(ctx, ns, f"{stem}-{n}", container, nodeName=node, **shared) for n, node in enumerate(nodes)]
+        return evicted | {"created": ctx.scene.add(pods, ns)}
+
     return Work(
         summary=f"{plan.summary}, and pull it there again" if cold else f"ask the registry for {image}",
         targets=plan.targets,
         objections=[*plan.objections, *guards.of_place(ctx, ns)],
         notes=plan.notes if cold else [],
         creates=[f"a pod in {ns} on each node"],
-        do=lambda: (evict(ctx, plan) if cold else {}) | {"created": ctx.scene.add(pods, ns)},
+        do=do,
     )

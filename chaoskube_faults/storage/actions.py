@@ -105,13 +105,19 @@ def start_volume_canary(ctx: Context, ns: Namespace, label_selector: Selector) -
             ("volumeDevices", "devicePath") if spec.get("volumeMode") == "Block" else ("volumeMounts", "mountPath")
         )
         uses[field].append({"name": f"v{number}", key: f"/v{number}"})
+    secrets = list(template["spec"].get("imagePullSecrets", ()))  # one of the two may open the proxy image's registry
+    if (own := {"name": ctx.settings.proxy_pull_secret})["name"] and own not in secrets:
+        secrets.append(own)
     pod = canary_pod(
+        ctx,
+        ns,
         ctx.run.new_name().replace("chaoskube-faults", "canary"),
-        {"image": str(ctx.settings.proxy_image), "command": ["sh", "-c", "trap exit TERM; sleep 86400 & wait"], **uses},
+        {"image": str(ctx.proxy_image), "command": ["sh", "-c", "trap exit TERM; sleep 86400 & wait"], **uses},
         volumes=volumes,
+        imagePullSecrets=secrets,
         **only(template["spec"], "nodeSelector", "tolerations"),
     )
-    pod["metadata"]["annotations"] = only(objects.annotations_of(template), SCALE_UP_DELAY)
+    pod["metadata"]["annotations"] |= only(objects.annotations_of(template), SCALE_UP_DELAY)
     return Work(
         summary=f"start a pod with new volumes like those of {objects.title_of(workload)}",
         objections=list(guards.of_place(ctx, ns)),

@@ -163,7 +163,7 @@ def _is_called(hook: Json, served: Served, operation: str, namespace: Json, labe
 
 
 def _sample_pod(ctx: Context, ns: str, selector: LabelSelector) -> Json:
-    pod = canary_pod("", {"image": str(ctx.settings.proxy_image)})
+    pod = canary_pod(ctx, ns, "", {"image": str(ctx.proxy_image)})
     pod["metadata"] = {"labels": selector.example()}
     for workload in Selection.read(ctx.api, ns, selector).workloads if selector else ():
         if not workload["spec"].get("volumeClaimTemplates"):  # the template alone lacks those volumes

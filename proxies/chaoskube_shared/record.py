@@ -23,6 +23,7 @@ SERVING = "chaoskube-faults/serving"  # the pod that has taken over last, where 
 OURS = {MANAGED_BY: MANAGER}
 _FINALIZER = "chaoskube-faults/proxy-"
 
+USUAL_USER = 65532
 BEAT_SECONDS = 2
 SILENCE_SECONDS = 15  # without a heartbeat for this long, a fault ends
 
@@ -39,6 +40,15 @@ class HostPath:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "at", self.at or self.path)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Variant:
+    """For the proxies whose nodes are not laid out as most are."""
+
+    indexes: list[int]
+    host_paths: list[HostPath]
+    rules: Fields  # those that differ
 
 
 @dataclass(frozen=True)
@@ -65,10 +75,22 @@ class ProxySpec:
     undo_seconds: float = 0
     daemon_on: list[str] = field(default_factory=list)  # each proxy's node, if DaemonSets run them and not Jobs
     avoids: list[str] = field(default_factory=list)  # nodes that a proxy which may run anywhere keeps off
+    variants: list[Variant] = field(default_factory=list)
+    left_out: list[int] = field(default_factory=list)  # the proxies that the fault goes on without
+    user: int = USUAL_USER  # of a proxy that may run anywhere
+    priority_class: str | None = None
 
     @property
     def count(self) -> int:
         return len(self.nodes) or 1
+
+    @property
+    def taking_part(self) -> list[int]:
+        return [index for index in range(self.count) if index not in self.left_out]
+
+    def variant_of(self, index: int) -> Variant:
+        usual = Variant(indexes=[], host_paths=self.host_paths, rules={})
+        return next((variant for variant in self.variants if index in variant.indexes), usual)
 
 
 @dataclass(frozen=True, kw_only=True)

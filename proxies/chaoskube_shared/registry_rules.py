@@ -82,6 +82,7 @@ class RegistryRules(Rules):
     delay: Seconds = 0
     registry: str = ""
     config_path: str = ""
+    base: str = ""  # a folder above it, under which it is made if it is absent
 
     def __post_init__(self) -> None:
         if (self.failure is None) == (self.bandwidth is None):

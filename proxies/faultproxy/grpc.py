@@ -9,12 +9,6 @@ from h2 import config, connection, events, exceptions
 _PREFIX = struct.Struct(">BI")  # not compressed, and the size
 
 
-def first_field(payload: bytes) -> bytes:
-    """A protobuf message whose field 1 holds `payload`, which is shorter than 16 KiB."""
-    size = len(payload)
-    return b"\x0a" + bytes([size] if size < 0x80 else [size & 0x7F | 0x80, size >> 7]) + payload
-
-
 @dataclass
 class Call:
     done: bool = False

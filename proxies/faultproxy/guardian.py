@@ -16,6 +16,7 @@ from chaoskube_shared.view import RETRY_SECONDS, Query, View
 
 _HAND_OVER_SECONDS = 20
 _HANDED_OVER = "its successor has taken over"
+_LEFT_OUT = "the fault goes on without its node"
 
 
 class Guarded(Protocol):
@@ -47,11 +48,21 @@ class Guardian:
             reason = KILLED if pending_proxies(anchor) and not self._fault.hands_over else self._serve()
         except (OSError, ValueError, ApiError) as error:
             reason = f"its proxy failed: {error}"
-        if reason == _HANDED_OVER:
-            self._fault.lift(self._record.rules)
+        if self._is_left_out:
+            self._withdraw()
+        elif reason == _HANDED_OVER:
+            self._fault.lift(self._rules)
             self._fault.drain()
         else:
             self._end(reason)
+
+    @property
+    def _rules(self) -> Fields:
+        return self._record.rules | (self._record.proxy.variant_of(self._index).rules if self._record.proxy else {})
+
+    @property
+    def _is_left_out(self) -> bool:
+        return bool(self._record.proxy and self._index in self._record.proxy.left_out)
 
     def _serve(self) -> str:
         rules, beat = None, None
@@ -61,6 +72,10 @@ class Guardian:
             for (anchors,) in view.states(float("inf"), tick=0.1):
                 if not anchors or is_terminating(anchors[0]):
                     return ASKED
+                if (latest := Heartbeat.of(anchors[0])) != beat:
+                    self._record = Record.of(anchors[0])
+                if self._is_left_out:  # before all else, since the runner stops such a proxy next
+                    return _LEFT_OUT
                 now = time.monotonic()  # only our own clock is used: the runner's may differ
                 if not self.terminated.is_set():
                     wanted_at = now
@@ -68,16 +83,15 @@ class Guardian:
                     return TERMINATED
                 elif self._has_successor(anchors[0]) or now - wanted_at > _HAND_OVER_SECONDS:
                     return _HANDED_OVER
-                if (latest := Heartbeat.of(anchors[0])) != beat:
+                if latest != beat:
                     beat, heard, deadline = latest, now, now + latest.left
-                    self._record = Record.of(anchors[0])
                 if now - heard > SILENCE_SECONDS:
                     return SILENT
                 if now >= deadline and beat and beat.counting:
                     return ON_TIME
-                if pending_proxies(anchors[0]) and self._record.rules != rules:
-                    (self._fault.arm if rules is None else self._fault.change)(self._record.rules)
-                    rules = self._record.rules
+                if pending_proxies(anchors[0]) and self._rules != rules:
+                    (self._fault.arm if rules is None else self._fault.change)(self._rules)
+                    rules = self._rules
                     self._fault.emit(Line("armed", revision=rules.get("revision", 0)))
                     if self._fault.hands_over:
                         serving = {"metadata": {"annotations": {SERVING: socket.gethostname()}}}
@@ -86,6 +100,13 @@ class Guardian:
                     return disturbance
         raise AssertionError("an endless wait ended")
 
+    def _withdraw(self) -> None:
+        anchor = self._persist(lambda: self._api.find(self._record.path))
+        if anchor and self._index in pending_proxies(anchor):
+            self._fault.lift(self._rules)
+            self._fault.drain()
+            self._persist(lambda: release(self._api, self._record, self._index))
+
     def _has_successor(self, anchor: Json) -> bool:
         return annotations_of(anchor).get(SERVING) != socket.gethostname()
 
@@ -93,7 +114,7 @@ class Guardian:
         self._fault.emit(Line("ending", reason=reason))
         notes: set[str] = set()
         try:
-            notes.update(self._fault.lift(self._record.rules))  # first, because it needs no API server
+            notes.update(self._fault.lift(self._rules))  # first, because it needs no API server
         finally:  # if that fails, its successor tries again, and the rest need not wait for it
             if reason == SILENT:
                 self._persist(lambda: self._delete(CLUSTER_ROLES.at(name=scene_name(self._record.run))))

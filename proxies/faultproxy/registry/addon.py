@@ -20,7 +20,8 @@ from .chain import Chain
 from .dead_ends import DeadEnds
 from .hosts import Upstream
 from .pacer import Link, Pacer, Shape
-from .routing import HOP, VIA, Router, trust_for
+from .rewrites import original_name
+from .routing import HOP, VIA, Router, answers_in_time, trust_for
 
 # A node that has an image's layers still fetches its small config blob. Slowing only that proves nothing.
 _SMALLEST_HIT = 32 << 10
@@ -68,6 +69,7 @@ class RegistryAddon(FaultAddon[RegistryRules]):
             origin = f"{mode.scheme}://{mode.address[0]}:{mode.address[1]}".removesuffix(":443")
             authorities = [authority] if authority else []
             upstreams = [Upstream(origin=origin, authorities=authorities, skip_verify=ctx.options.ssl_insecure)]
+        self._upstreams = upstreams
         self._trusts = [trust_for(upstream) for upstream in upstreams]
         self._router = Router(rules.registry, upstreams)
         self._chooser = failures.Chooser(rules.seed)
@@ -105,7 +107,10 @@ class RegistryAddon(FaultAddon[RegistryRules]):
         self._seen = replace(self._seen, requests=self._seen.requests + 1)
         scopes = request.query.get_all("scope") + request.urlencoded_form.get_all("scope")
         pull = Pull.of(request.method, request.path.partition("?")[0], scopes)
-        if self.rules and HOP not in request.query:
+        upstream, is_hop = self._upstreams[link.upstream], HOP in request.query
+        rewrites = upstream.others.get("rewrite", {})
+        pull = pull._replace(repositories=tuple(original_name(name, rewrites) for name in pull.repositories))
+        if self.rules and not is_hop:
             self._chooser.notice(self.rules, pull)
             if self.rules.failure not in (None, *BODY_FAILURES):
                 await self._fail_request(flow, self.rules, pull, link)
@@ -117,6 +122,9 @@ class RegistryAddon(FaultAddon[RegistryRules]):
             self._router.to_proxy(request, next_ports[link.upstream])
         elif not self._router.to_registry(request, link.upstream):
             flow.response = http.Response.make(404)
+        elif not flow.server_conn.connected and not await answers_in_time(request, upstream):
+            self._seen = replace(self._seen, upstream_error=f"{request.host}: no answer within its dial_timeout")
+            flow.response = http.Response.make(502)
 
     def tls_start_server(self, handshake: tls.TlsData) -> None:
         link = self._link_of(handshake.context.client)
@@ -134,8 +142,8 @@ class RegistryAddon(FaultAddon[RegistryRules]):
             self._chain.mark_routed()
             self.emit(Line("totals"))
         if visit.to_registry:
-            self._router.keep_behind_proxy(flow, visit.entrance, visit.path)
-        if challenges := flow.response.headers.get_all("WWW-Authenticate"):
+            self._router.keep_behind_proxy(flow, visit.link.upstream, visit.entrance, visit.path)
+        if HOP not in visit.path and (challenges := flow.response.headers.get_all("WWW-Authenticate")):
             self._challenges[visit.link.upstream] = challenges[0]
         if self.rules and self.rules.covers(visit.pull) and flow.response.status_code in (200, 206):
             if visit.pull.opens:
@@ -154,7 +162,9 @@ class RegistryAddon(FaultAddon[RegistryRules]):
             self._seen = replace(self._seen, upstream_error=f"{flow.request.host}: {flow.error.msg}")
 
     def _chain_for(self, rules: RegistryRules) -> Chain | None:
-        return Chain(Path(rules.config_path), rules.registry, self.fault_name) if rules.config_path else None
+        if not rules.config_path:
+            return None
+        return Chain(Path(rules.config_path), rules.registry, self.fault_name, Path(rules.base or rules.config_path))
 
     def _link_of(self, client: connection.Client) -> Link | None:
         return self._pacer.links.get(client.peername[1]) if self._pacer else None

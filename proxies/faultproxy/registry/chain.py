@@ -5,7 +5,6 @@ one, and the oldest to the real hosts. The last to leave puts the original file 
 order that a successor can finish after a kill at any point.
 """
 
-import fcntl
 import hashlib
 import json
 import os
@@ -17,7 +16,8 @@ from pathlib import Path
 
 from chaoskube_shared.stored import read
 
-from .hosts import HOSTS_FILE, Upstream, own_folder, read_upstreams
+from .folder import held
+from .hosts import HOSTS_FILE, Upstream, folder_in_use, own_folder, read_upstreams
 
 _MARK = "# Written by chaoskube-faults. `chaoskube-faults cleanup` restores the original, which is kept beside it.\n"
 _ORIGINAL = "hosts.toml.chaoskube-faults.original"
@@ -47,9 +47,18 @@ class _State:
         _write(folder / _STATE, json.dumps(asdict(self)), 0o600)  # a host's headers can hold credentials
 
 
+def real_upstreams(config_path: Path, registry: str) -> list[Upstream]:
+    """The registry's hosts as they are without any fault."""
+    if state := _state_in(own_folder(config_path, registry)):
+        return state.upstreams
+    return read_upstreams(folder_in_use(config_path, registry), registry)
+
+
 class Chain:
-    def __init__(self, config_path: Path, registry: str, fault: str) -> None:
+    def __init__(self, config_path: Path, registry: str, fault: str, base: Path | None = None) -> None:
+        """With a `base` above it, `config_path` is made if it is absent."""
         self._root = config_path
+        self._base = base or config_path
         self._registry = registry
         self._fault = fault
         self._folder = own_folder(config_path, registry)
@@ -57,9 +66,7 @@ class Chain:
 
     def upstreams(self) -> list[Upstream]:
         with self._locked():
-            if state := self._state():
-                return state.upstreams
-            return read_upstreams(self._folder if self._folder.exists() else self._root / "_default", self._registry)
+            return real_upstreams(self._root, self._registry)
 
     def join(self, upstreams: list[Upstream], ports: list[int]) -> bool:
         """Returns whether containerd is already known to follow this chain."""
@@ -126,31 +133,41 @@ class Chain:
         _write(hosts, _hosts_file(state.upstreams, state.proxies[-1].ports), 0o644)
 
     def _state(self) -> _State | None:
-        with suppress(FileNotFoundError):
-            return read(_State, json.loads((self._folder / _STATE).read_text()))
-        return None
+        return _state_in(self._folder)
 
     @contextmanager
     def _locked(self) -> Iterator[None]:
-        descriptor = os.open(self._root, os.O_RDONLY)
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        with held(self._root, self._base):
             shutil.rmtree(self._root / _SCRATCH, ignore_errors=True)
             yield
-        finally:
-            os.close(descriptor)
+
+
+def _state_in(folder: Path) -> _State | None:
+    with suppress(FileNotFoundError):
+        return read(_State, json.loads((folder / _STATE).read_text()))
+    return None
 
 
 def _hosts_file(upstreams: list[Upstream], ports: list[int]) -> str:
     """Each real host gets a port of its own. containerd keeps its order and credentials apart, and none bypasses us."""
 
-    def capabilities(upstream: Upstream) -> str:
-        return f"capabilities = {json.dumps(upstream.capabilities)}\n" if upstream.capabilities else ""
+    def keys(upstream: Upstream) -> str:
+        capabilities = f"capabilities = {_toml(upstream.capabilities)}\n" if upstream.capabilities else ""
+        return capabilities + "".join(f"{_toml(key)} = {_toml(value)}\n" for key, value in upstream.others.items())
 
     *mirrors, (server, server_port) = zip(upstreams, ports, strict=True)
-    tables = "".join(f'[host."http://127.0.0.1:{port}"]\n{capabilities(mirror)}' for mirror, port in mirrors)
+    tables = "".join(f'[host."http://127.0.0.1:{port}"]\n{keys(mirror)}' for mirror, port in mirrors)
     # containerd 1.6 rejects a file without a [host] table.
-    return f'{_MARK}server = "http://127.0.0.1:{server_port}"\n{capabilities(server)}{tables or "[host]\n"}'
+    return f'{_MARK}server = "http://127.0.0.1:{server_port}"\n{keys(server)}{tables or "[host]\n"}'
+
+
+def _toml(value: object) -> str:
+    """The stock image can read TOML, but not write it. Apart from tables, its values are spelt as JSON's are."""
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{_toml(key)} = {_toml(inner)}" for key, inner in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ", ".join(map(_toml, value)) + "]"
+    return json.dumps(value, ensure_ascii=False)
 
 
 def _is_ours(hosts: Path) -> bool:
@@ -165,7 +182,7 @@ def _digest(file: Path) -> str | None:
 
 def _write(path: Path, text: str, mode: int) -> None:
     scratch = path.with_name(_SCRATCH)
-    with os.fdopen(os.open(scratch, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, mode), "w") as file:
+    with os.fdopen(os.open(scratch, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, mode), "w", encoding="utf-8") as file:
         file.write(text)
         file.flush()
         os.fsync(file.fileno())

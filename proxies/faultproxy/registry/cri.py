@@ -1,27 +1,49 @@
-"""Three calls of the container runtime's image service."""
+"""The few calls that we make of the container runtime."""
 
+import json
 import socket
 
-from ..grpc import Channel, first_field
+from chaoskube_shared.stored import Fields
+
+from ..grpc import Channel
+from ..protobuf import encode, values_of
+
+_VERBOSE = b"\x08\x01"
 
 
 def image_status(runtime_socket: str, image: str) -> bytes:
     """A protobuf message that holds the image's tags and digests as text. It is empty if the node lacks the image."""
-    return _call(runtime_socket, "ImageStatus", image)
+    return _ask_about_image(runtime_socket, "ImageStatus", image)
 
 
 def pull_image(runtime_socket: str, image: str) -> None:
     """With no credentials. For an image that the node has, it fetches only the manifest."""
-    _call(runtime_socket, "PullImage", image)
+    _ask_about_image(runtime_socket, "PullImage", image)
 
 
 def remove_image(runtime_socket: str, image: str) -> None:
-    _call(runtime_socket, "RemoveImage", image)
+    _ask_about_image(runtime_socket, "RemoveImage", image)
 
 
-def _call(runtime_socket: str, method: str, image: str) -> bytes:
+def runs_pod(runtime_socket: str, uid: str) -> bool:
+    label = encode(1, b"io.kubernetes.pod.uid") + encode(2, uid.encode())
+    return bool(_call(runtime_socket, "RuntimeService/ListPodSandbox", encode(1, encode(3, label)), "a list of pods"))
+
+
+def configuration(runtime_socket: str) -> Fields:
+    """It can hold credentials."""
+    entries = values_of(2, _call(runtime_socket, "RuntimeService/Status", _VERBOSE, "its status"))
+    return next((json.loads(values_of(2, entry)[0]) for entry in entries if values_of(1, entry) == [b"config"]), {})
+
+
+def _ask_about_image(runtime_socket: str, method: str, image: str) -> bytes:
+    request = encode(1, encode(1, image.encode()))
+    return _call(runtime_socket, f"ImageService/{method}", request, f"{method} for {image}")
+
+
+def _call(runtime_socket: str, method: str, request: bytes, what: str) -> bytes:
     channel = Channel("localhost")
-    call = channel.start(f"/runtime.v1.ImageService/{method}", first_field(first_field(image.encode())))
+    call = channel.start(f"/runtime.v1.{method}", request)
     with socket.socket(socket.AF_UNIX) as connection:
         connection.settimeout(60)
         connection.connect(runtime_socket)
@@ -29,5 +51,5 @@ def _call(runtime_socket: str, method: str, image: str) -> bytes:
             connection.sendall(channel.outgoing())
             channel.receive(connection.recv(1 << 16))
     if call.status != 0:
-        raise OSError(f"the container runtime refused {method} for {image}: {call.error}")
+        raise OSError(f"the container runtime refused {what}: {call.error}")
     return call.message

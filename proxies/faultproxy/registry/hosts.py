@@ -9,6 +9,8 @@ from urllib.parse import urlsplit
 from chaoskube_shared.stored import Fields
 
 HOSTS_FILE = "hosts.toml"
+# What the proxy takes over from containerd. All else stays for containerd to read.
+_OURS = {"server", "host", "capabilities", "ca", "client", "skip_verify", "header", "override_path"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,6 +24,7 @@ class Upstream:
     client: list[str] = field(default_factory=list)
     skip_verify: bool = False
     headers: dict[str, list[str]] = field(default_factory=dict)
+    others: Fields = field(default_factory=dict)  # such as `dial_timeout` and `rewrite`
 
 
 def own_folder(config_path: Path, registry: str) -> Path:
@@ -29,6 +32,11 @@ def own_folder(config_path: Path, registry: str) -> Path:
     host, colon, port = registry.rpartition(":")
     spellings = [config_path / name for name in ([f"{host}_{port}_"] if colon else []) + [registry]]
     return next((folder for folder in spellings if folder.exists()), spellings[-1])
+
+
+def folder_in_use(config_path: Path, registry: str) -> Path:
+    own = own_folder(config_path, registry)
+    return own if own.exists() else config_path / "_default"
 
 
 def canonical_host(registry: str) -> str:
@@ -72,6 +80,7 @@ def _upstream(address: str, entry: Fields, folder: Path, registry: str) -> Upstr
         client=[str(folder / name) for name in _listed(clients[0]) if name] if clients else [],
         skip_verify=skip_verify,
         headers={name: _listed(value) for name, value in entry.get("header", {}).items()},
+        others={key: value for key, value in entry.items() if key not in _OURS},
     )
 
 

@@ -2,17 +2,23 @@
 
 A redirect or token realm is handed to the client as an opaque key. So the proxy can be made to reach only what the
 registry itself named, and a signed URL appears in no error message.
+
+A client keeps one login for each host and port, as they are spelt. So where a redirect leads to another registry that
+asks for its own, the client meets that one under another spelling of the proxy's address.
 """
 
+import asyncio
 import re
 import secrets
 from collections import OrderedDict
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urljoin, urlsplit
 
 from mitmproxy import http
 
 from chaoskube_shared.registry_rules import TOKEN_PATH
+from chaoskube_shared.units import parse_seconds
 
 from ..trust import Trust
 from .hosts import Upstream, canonical_host
@@ -41,11 +47,24 @@ def trust_for(upstream: Upstream) -> Trust:
         ) from error
 
 
+async def answers_in_time(request: http.Request, upstream: Upstream) -> bool:
+    """A short `dial_timeout` is how a node gets past a mirror that is down, and mitmproxy has none."""
+    with suppress(KeyError, ValueError):
+        seconds = parse_seconds(upstream.others["dial_timeout"])
+        try:
+            _, connection = await asyncio.wait_for(asyncio.open_connection(request.host, request.port), seconds or None)
+            connection.close()
+        except OSError as error:  # mitmproxy words any other failure itself
+            return not isinstance(error, TimeoutError)
+    return True
+
+
 class Router:
     def __init__(self, registry: str, upstreams: list[Upstream]) -> None:
         self._registry = registry
         self._upstreams = upstreams
         self._named: OrderedDict[str, str] = OrderedDict()
+        self._challengers: list[str] = []  # the other registries that have asked for a login
 
     def to_proxy(self, request: http.Request, port: int) -> None:
         entrance = request.host_header
@@ -72,18 +91,28 @@ class Router:
             url = None
         if not url:
             return False
-        request.url = url
-        if hop and not url.startswith(upstream.origin + "/"):
-            request.headers.pop("Authorization", None)
+        entrance, request.url = request.host_header or "", url
+        if hop and _origin(url) != _origin(upstream.origin):
+            if entrance != self._own_entrance(url, entrance):
+                request.headers.pop("Authorization", None)
         else:
+            if hop and entrance.startswith("localhost:0"):  # led back, with the other registry's login
+                request.headers.pop("Authorization", None)
             for name, values in upstream.headers.items():
                 request.headers.set_all(name, values)
         return True
 
-    def keep_behind_proxy(self, flow: http.HTTPFlow, entrance: str, asked_path: str) -> None:
+    def keep_behind_proxy(self, flow: http.HTTPFlow, index: int, entrance: str, asked_path: str) -> None:
         assert flow.response
-        headers = flow.response.headers
-        if flow.response.status_code in (301, 302, 303, 307, 308) and "Location" in headers:
+        headers, url = flow.response.headers, flow.request.url
+        is_elsewhere = HOP in asked_path and _origin(url) != _origin(self._upstreams[index].origin)
+        if flow.response.status_code == 401 and is_elsewhere:
+            if _origin(url) not in self._challengers:
+                self._challengers.append(_origin(url))
+            if entrance != (own := self._own_entrance(url, entrance)):
+                flow.response.status_code, headers["Location"] = 307, f"http://{own}{asked_path}"
+                headers.pop("WWW-Authenticate", None)
+        elif flow.response.status_code in (301, 302, 303, 307, 308) and "Location" in headers:
             key = self._remember(urljoin(flow.request.url, headers["Location"]))
             kept = [part for part in asked_path.partition("?")[2].split("&") if part.startswith("scope=")]
             headers["Location"] = f"{asked_path.partition('?')[0]}?" + "&".join([f"{HOP}={key}", *kept])
@@ -94,6 +123,13 @@ class Router:
         if challenges := headers.get_all("WWW-Authenticate"):
             headers.set_all("WWW-Authenticate", [_REALM.sub(hide, challenge) for challenge in challenges])
 
+    def _own_entrance(self, url: str, entrance: str) -> str | None:
+        """The same port, with one more leading zero for each registry."""
+        if _origin(url) not in self._challengers:
+            return None
+        zeros = "0" * (self._challengers.index(_origin(url)) + 1)
+        return f"localhost:{zeros}{entrance.rpartition(':')[2].lstrip('0')}"
+
     def _remember(self, url: str) -> str:
         key = secrets.token_hex(8)
         if url.startswith(("http://", "https://")):
@@ -101,3 +137,8 @@ class Router:
         if len(self._named) > _REMEMBERED:
             self._named.popitem(last=False)
         return key
+
+
+def _origin(url: str) -> str:
+    parts = urlsplit(url)
+    return f"{parts.scheme}://{parts.hostname}:{parts.port or (443 if parts.scheme == 'https' else 80)}"

@@ -13,7 +13,8 @@ import h11
 from chaoskube_shared import traffic
 from chaoskube_shared.traffic import TrafficRules
 
-from ..grpc import Channel, first_field
+from ..grpc import Channel
+from ..protobuf import encode
 
 _KEPT = 4  # idle connections, used in turn, so that they reach several pods
 _LONGEST_BODY = 1 << 20
@@ -90,7 +91,7 @@ class _Grpc(_Connection):
     async def ask(self, *, keep: bool) -> str:
         self.answered = self.reusable = False
         self._channel = channel = self._channel or Channel(self._rules.host)
-        call = channel.start("/grpc.health.v1.Health/Check", first_field(self._rules.path.strip("/").encode()))
+        call = channel.start("/grpc.health.v1.Health/Check", encode(1, self._rules.path.strip("/").encode()))
         while not call.done:
             self._writer.write(channel.outgoing())
             channel.receive(await self._reader.read(1 << 16))
