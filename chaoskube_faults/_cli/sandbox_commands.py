@@ -5,14 +5,22 @@ from typing import Any
 
 import click
 
+from chaoskube_faults._sandbox.runtimes import DEFAULT_CONTAINERD, SUITE_OF_CONTAINERD
+
 from .options import EXISTING, together
 
 # Not checked here: `run --sandbox` parses its command line again inside the sandbox, where a pipe is gone.
 INPUT = click.Path(allow_dash=True, path_type=Path)
 IMAGE_SOURCES = click.Choice(["loaded", "pull", "stand-in"])
 
+containerd_option = click.option(
+    "--containerd",
+    type=click.Choice(list(SUITE_OF_CONTAINERD)),
+    help=f"The sandbox's containerd version.  [default: {DEFAULT_CONTAINERD}]",
+)
 sandbox_options = together(
     click.option("--kubernetes", metavar="VERSION", help="The sandbox's Kubernetes version.  [default: 1.34]"),
+    containerd_option,
     click.option("--nodes", type=int, help="How many nodes the sandbox has.  [default: 2, or what --apply needs]"),
     click.option("--kubelet", multiple=True, metavar="[NODE:]SETTING=VALUE", help="Such as node-1:maxPods=20."),
     click.option("--load", "archives", multiple=True, type=EXISTING, help="An image archive for the sandbox."),

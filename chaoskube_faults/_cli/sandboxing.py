@@ -33,7 +33,8 @@ def rerun_inside(sandbox: bool, **options: Any) -> int | None:
     """Runs this same command inside a new sandbox. The Kubernetes client reads KUBECONFIG once, as it is imported."""
     if not sandbox and any(value not in (None, ()) for value in options.values()):
         raise Refused(
-            "--kubernetes, --nodes, --kubelet, --load, --apply, --values, --images and --wait need --sandbox."
+            "--kubernetes, --containerd, --nodes, --kubelet, --load, --apply, --values, --images and --wait "
+            "need --sandbox."
         )
     if not sandbox or os.environ.pop(_INSIDE, ""):
         return None

@@ -23,7 +23,7 @@ from chaoskube_faults._programs import cache_folder
 from . import SandboxError, control_plane, csi, dns
 from .images import builtin_images
 from .machine import Machine, check_id_mapping, isolated_machine
-from .node import Node, prepare_proxy_mode
+from .node import Node, prepare_proxy_mode, prepare_runc
 from .options import Options
 from .programs import Programs, fetch_programs
 from .provisioner import provisioning
@@ -58,7 +58,7 @@ def environment_for(folder: Path) -> dict[str, str]:
 def boot(options: Options, folder: Path) -> Iterator[Sandbox]:
     """Run a sandbox. Its kubeconfig and a link to kubectl go into `folder`, which the caller makes and removes."""
     check_id_mapping()
-    programs = fetch_programs(options.kubernetes)
+    programs = fetch_programs(options.kubernetes, options.containerd)
     blobs, tags = builtin_images(programs)
     authority, token = Identity.authority("sandbox"), secrets.token_hex()
     with ExitStack() as stack:
@@ -73,6 +73,7 @@ def boot(options: Options, folder: Path) -> Iterator[Sandbox]:
             stack.enter_context(registry.running())
             _fill(registry, blobs, tags)
             nodes = [Node(hub, number, options.nodes) for number in range(1, options.nodes + 1)]
+            prepare_runc(hub, programs, options.containerd)
             for node in nodes:
                 node.start_runtime(programs)
 

@@ -30,6 +30,17 @@ _KUBELET = {
     "imageGCHighThresholdPercent": 100,
     "volumePluginDir": "/run/volume-plugins",
 }
+# runc ignores a key that it does not know, so renaming one removes it. Within a JSON string, quotes are escaped and
+# cannot match.
+_RUNC_WITHOUT_CGROUPS = """#!/bin/sh
+for argument; do
+    if [ "$previous" = --bundle ]; then
+        busybox sed -i 's/"cgroupsPath":"/"_cgroupsPath":"/; s/"resources":{/"_resources":{/' "$argument/config.json"
+    fi
+    previous=$argument
+done
+exec RUNC "$@"
+"""
 
 
 class Node:
@@ -114,6 +125,13 @@ class Node:
         }
         self.machine.write("/etc/node/kube-proxy.json", json.dumps(proxy))
         self.machine.start("kube-proxy", config="/etc/node/kube-proxy.json")
+
+
+def prepare_runc(hub: Machine, programs: Programs, containerd: str) -> None:
+    """The sandbox has no cgroups, and containerd 2 dropped `disable_cgroup`. It finds this runc first on its PATH."""
+    if not containerd.startswith("1."):
+        hub.write(f"{LINKS}/runc", _RUNC_WITHOUT_CGROUPS.replace("RUNC", f"{inside(programs.packages)}/usr/sbin/runc"))
+        hub.run("busybox", "chmod", "+x", f"{LINKS}/runc")
 
 
 def prepare_proxy_mode(hub: Machine, programs: Programs, minor_version: int) -> str:

@@ -13,6 +13,7 @@ from chaoskube_faults._inputs import Refused
 from chaoskube_faults._manifests import Manifest, Reading
 
 from .fitting import room
+from .runtimes import DEFAULT_CONTAINERD, SUITE_OF_CONTAINERD
 
 MAX_NODES = 10
 _USUAL_NODES = 2
@@ -26,6 +27,7 @@ _PRESETS: dict[str, Json] = {"node-2": {"serializeImagePulls": False, "maxPods":
 class Options:
     kubernetes: str = "1.34"
     nodes: int = _USUAL_NODES
+    containerd: str = DEFAULT_CONTAINERD
     kubelet: tuple[str, ...] = ()  # [NODE:]SETTING=VALUE
     archives: tuple[Path, ...] = ()
     application: Reading = field(default_factory=Reading)
@@ -40,6 +42,8 @@ class Options:
     def __post_init__(self) -> None:
         if not re.fullmatch(r"1\.\d+(\.\d+)?", self.kubernetes) or self.minor_version < 30:
             raise Refused(f"--kubernetes {self.kubernetes}: give 1.30 or later, such as 1.34 or 1.34.3")
+        if self.containerd not in SUITE_OF_CONTAINERD:
+            raise Refused(f"--containerd {self.containerd}: give one of {', '.join(SUITE_OF_CONTAINERD)}")
         if not 1 <= self.nodes <= MAX_NODES:
             raise Refused(f"--nodes {self.nodes}: a sandbox has 1 to {MAX_NODES} nodes")
         self.kubelet_settings()

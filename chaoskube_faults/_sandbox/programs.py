@@ -1,23 +1,22 @@
-"""Fetches the cluster's programs once, from conda-forge and the distribution's packages, without installing any."""
+"""Fetches the cluster's programs once, from conda-forge and Debian, without installing any."""
 
 import platform
-import re
 import shutil
 import subprocess
-from collections.abc import Callable
+import sys
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from rich.console import Console
-from rich.progress import track
-
 from chaoskube_faults._programs import cache_folder, cached, fetch_from_conda_forge
+from chaoskube_faults._programs.apt import BOOKWORM_KEY, fetch_from_debian
 
 from . import SandboxError, agent
+from .runtimes import DEFAULT_CONTAINERD, SUITE_OF_CONTAINERD
 
-_PACKAGES = [
-    "containerd",
+_RECIPE = 1  # raise it when the packages change
+# From Debian 12 on every host, because programs built for an older C library run on a newer one.
+_TOOLS = [
     "runc",
     "containernetworking-plugins",
     "docker-registry",
@@ -26,8 +25,14 @@ _PACKAGES = [
     "iptables",
     "iproute2",
 ]
+# All that they link to, but for libc, libselinux, libtinfo and zlib: every host has those, and its own `mount` and
+# shell must not be given older ones.
+_LIBRARIES = [
+    *("libbpf1", "libbsd0", "libcap2", "libedit2", "libelf1", "libgmp10", "libip4tc2", "libip6tc2", "libjansson4"),
+    *("libmd0", "libmnl0", "libnetfilter-conntrack3", "libnfnetlink0", "libnftables1", "libnftnl11", "libseccomp2"),
+    "libxtables12",
+]
 LINKS = "/opt/bin"  # in the sandbox, for names that a package's installation would have made
-_console = Console(stderr=True)
 
 
 def inside(path: Path) -> str:
@@ -40,6 +45,7 @@ class Programs:
     kubernetes: Path
     packages: Path
     dns: Path
+    containerd: Path
 
     @property
     def kubectl(self) -> Path:
@@ -53,22 +59,24 @@ class Programs:
     def environment(self) -> dict[str, str]:
         roots = [inside(self.packages), f"{inside(self.packages)}/usr"]
         folders = [f"{root}/{folder}" for root in [*roots, "/usr", ""] for folder in ("bin", "sbin")]
+        prefixes = [self.kubernetes, self.dns, self.containerd / "usr"]
         return {
-            "PATH": ":".join([f"{inside(self.kubernetes)}/bin", f"{inside(self.dns)}/bin", LINKS, *folders]),
+            "PATH": ":".join([*(f"{inside(prefix)}/bin" for prefix in prefixes), LINKS, *folders]),
             "LD_LIBRARY_PATH": ":".join(f"{root}/lib/{platform.machine()}-linux-gnu" for root in roots),
             "XTABLES_LIBDIR": f"{inside(self.packages)}/usr/lib/{platform.machine()}-linux-gnu/xtables",
             "HOME": "/run",
         }
 
 
-def fetch_programs(version: str) -> Programs:
+def fetch_programs(kubernetes: str, containerd: str = DEFAULT_CONTAINERD) -> Programs:
     if not shutil.which("apt-get"):
-        raise SandboxError("The sandbox takes containerd from Debian's or Ubuntu's packages, and apt-get is not here.")
-    system = platform.freedesktop_os_release()
+        raise SandboxError("The sandbox fetches Debian's packages with apt-get, which is not here.")
+    packages = cached(f"debian-tools-{_RECIPE}", _fetch_tools)
     return Programs(
-        cached(f"kubernetes-{version}", partial(fetch_from_conda_forge, _kubernetes_specs(version))),
-        cached(f"packages-{system['ID']}-{system.get('VERSION_ID', '')}", partial(fetch_packages, _PACKAGES)),
+        cached(f"kubernetes-{kubernetes}", partial(fetch_from_conda_forge, _kubernetes_specs(kubernetes))),
+        packages,
         cached("coredns", partial(fetch_from_conda_forge, ["coredns"])),
+        cached(f"containerd-{containerd}", partial(_fetch_containerd, containerd, packages)),
     )
 
 
@@ -76,45 +84,20 @@ def _kubernetes_specs(version: str) -> list[str]:
     return [f"kubernetes-server {version}.*", f"kubernetes-client {version}.*", "etcd"]
 
 
-def fetch_packages(packages: list[str], folder: Path) -> None:
-    """Unpacks them into `folder`, with what they need and the system lacks."""
-    state = folder / "apt"
-    for part in ("lists/partial", "archives/partial"):
-        (state / part).mkdir(parents=True)
+def _fetch_tools(folder: Path) -> None:
+    print("Fetching runc and the network's programs from Debian bookworm (once)", file=sys.stderr)
+    fetch_from_debian("bookworm", BOOKWORM_KEY, [*_TOOLS, *_LIBRARIES, "debian-archive-keyring"], folder)
 
-    def apt(program: str, *arguments: str) -> str:
-        # Lists and archives of our own need no root, and leave the system's as they are.
-        options = [f"Dir::State::Lists={state}/lists", f"Dir::Cache={state}", "Debug::NoLocking=1"]
-        done = subprocess.run(
-            [program, *(f"-o{option}" for option in options), *arguments], capture_output=True, text=True, check=False
+
+def _fetch_containerd(version: str, packages: Path, folder: Path) -> None:
+    suite = SUITE_OF_CONTAINERD[version]
+    print(f"Fetching containerd {version} from Debian {suite} (once)", file=sys.stderr)
+    # One release's keyring, itself verified, vouches for the later releases.
+    fetch_from_debian(suite, packages / "usr/share/keyrings/debian-archive-keyring.gpg", ["containerd"], folder)
+    # A release that is still in testing may move on to another version, or to a newer C library.
+    said = subprocess.run([folder / "usr/bin/containerd", "--version"], capture_output=True, text=True, check=False)
+    if not any(word.removeprefix("v").startswith(f"{version}.") for word in said.stdout.split()[:3]):
+        raise SandboxError(
+            f"Debian {suite} has no containerd {version} that runs here: {(said.stderr or said.stdout).strip()}\n"
+            "Choose another with --containerd."
         )
-        if done.returncode and arguments != ("update",):  # one broken third-party source need not stop us
-            raise SandboxError(f"{program} {arguments[0]} failed: {done.stderr.strip()}")
-        return done.stdout
-
-    def pinned(name: str) -> str:
-        return f"{name}={usable_containerd(apt('apt-cache', 'madison', name))}" if name == "containerd" else name
-
-    def download() -> None:
-        flags = ["--download-only", "--reinstall", "--no-install-recommends", "--allow-downgrades", "--yes"]
-        apt("apt-get", "install", *flags, *map(pinned, packages))
-
-    def unpack() -> None:
-        for package in state.glob("archives/*.deb"):
-            subprocess.run(["dpkg", "-x", package, folder], check=True)
-        shutil.rmtree(state)
-
-    steps: list[Callable[[], object]] = [partial(apt, "apt-get", "update"), download, unpack]
-    for step in track(steps, f"Fetching {', '.join(packages[:2])} and more (once)", console=_console):
-        step()
-
-
-def usable_containerd(offers: str) -> str:
-    """The newest 1.x in `apt-cache madison`'s table. containerd 2 cannot run without cgroups of its own."""
-    versions = [line.split("|")[1].strip() for line in offers.splitlines() if line.endswith("Packages")]
-    if usable := next((version for version in versions if re.match(r"(\d+:)?1\.[67]\.", version)), None):
-        return usable
-    raise SandboxError(
-        f"The sandbox needs containerd 1.6 or 1.7, and this distribution offers {', '.join(versions) or 'none'}. "
-        "Run it on Debian 12, or in a privileged Debian 12 container."
-    )

@@ -9,8 +9,8 @@ from functools import partial
 from pathlib import Path
 
 from chaoskube_faults._programs import cached
+from chaoskube_faults._programs.apt import fetch_from_system
 from chaoskube_faults._sandbox.images import assemble_image, libraries_of, store_layer
-from chaoskube_faults._sandbox.programs import fetch_packages
 
 REGISTRY = "registry.example.com/shop"
 PACKAGES = ["nginx", "webdis", "redis-server", "redis-tools", "busybox"]
@@ -31,7 +31,7 @@ def files_of(packages: Path, programs: list[str]) -> dict:
 
 
 def main(archive: Path) -> None:
-    packages = cached("example-shop", partial(fetch_packages, PACKAGES))
+    packages = cached("example-shop", partial(fetch_from_system, PACKAGES))
     with tempfile.TemporaryDirectory() as temporary, tarfile.open(archive, "w") as tar:
         blobs, entries = Path(temporary), []
         for name, (programs, command) in IMAGES.items():

@@ -10,8 +10,10 @@ from chaoskube_faults._cluster import Query, Resource, View, kube, objects, reco
 from chaoskube_faults._cluster.workloads import CONTROLLERS
 from chaoskube_faults._lifecycle.run import Run
 from chaoskube_faults._sandbox.images import build_image, busybox_layer
+from chaoskube_faults._sandbox.runtimes import DEFAULT_CONTAINERD
 
 KUBERNETES = os.environ.get("TEST_KUBERNETES", "1.34")
+CONTAINERD = os.environ.get("TEST_CONTAINERD") or DEFAULT_CONTAINERD
 REGISTRY = "registry.sandbox.test"
 PROXIES = "proxies"
 _OURS = f"{record.MANAGED_BY}={objects.MANAGER}"

@@ -14,7 +14,7 @@ from chaoskube_faults._lifecycle.run import Run
 from chaoskube_faults._sandbox.boot import boot
 from chaoskube_faults._sandbox.options import Options
 
-from .cluster import KUBERNETES, PROXIES, Cluster, eventually
+from .cluster import CONTAINERD, KUBERNETES, PROXIES, Cluster, eventually
 from .commands import cli
 
 _numbers = itertools.count(1)
@@ -22,7 +22,7 @@ _numbers = itertools.count(1)
 
 @pytest.fixture(scope="session")
 def sandbox():
-    with boot(Options(KUBERNETES), Path(os.environ["KUBECONFIG"]).parent) as booted:
+    with boot(Options(KUBERNETES, containerd=CONTAINERD), Path(os.environ["KUBECONFIG"]).parent) as booted:
         Cluster(booted).namespace(PROXIES, **{"pod-security.kubernetes.io/enforce": "privileged"})
         yield booted
 

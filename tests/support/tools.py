@@ -6,7 +6,7 @@ import subprocess
 from functools import partial
 
 from chaoskube_faults._programs import cached, fetch_from_conda_forge
-from chaoskube_faults._sandbox.programs import fetch_packages
+from chaoskube_faults._programs.apt import fetch_from_system
 
 
 def run_actionlint(*arguments):
@@ -16,7 +16,7 @@ def run_actionlint(*arguments):
 
 def run_chromium(profile, *arguments):
     """Returns what it prints. Every host name fails to resolve, so a page can load nothing from a network."""
-    folder = cached("chromium", partial(fetch_packages, ["chromium-headless-shell", "fonts-dejavu-core"]))
+    folder = cached("chromium", partial(fetch_from_system, ["chromium-headless-shell", "fonts-dejavu-core"]))
     libraries = f"{folder}/usr/lib/{platform.machine()}-linux-gnu"
     (profile / "fonts.conf").write_text(f"<fontconfig><dir>{folder}/usr/share/fonts</dir></fontconfig>")
     paths = {"LD_LIBRARY_PATH": f"{libraries}:{libraries}/pulseaudio", "FONTCONFIG_FILE": f"{profile}/fonts.conf"}

@@ -11,7 +11,6 @@ from click.testing import CliRunner
 from chaoskube_faults._cli import main
 from chaoskube_faults._cluster.connect import check_version
 from chaoskube_faults._inputs import Refused
-from chaoskube_faults._sandbox.programs import usable_containerd
 from support.commands import ROOT, activity, cli, experiment, results_in, saved, shell
 
 
@@ -92,9 +91,6 @@ def test_too_many_faults(tmp_path):
 
 
 def test_the_sandbox_says_where_it_cannot_run(monkeypatch):
-    with pytest.raises(Refused, match=r"needs containerd 1.6 or 1.7.*offers 2.1.4.*Debian 12"):
-        usable_containerd("containerd | 2.1.4 | stable/main amd64 Packages")
-    assert usable_containerd("containerd | 2.0.5 | a Packages\ncontainerd | 1.7.12-0 | b Packages") == "1.7.12-0"
     monkeypatch.setattr(sys, "platform", "darwin")
     assert "Use a Linux VM" in refusal("sandbox", "exec", "true")
 
