@@ -1,6 +1,8 @@
-# PYTHON_VERSION=3.13 and KUBERNETES=1.30 choose another pair.
+# PYTHON_VERSION=3.13, KUBERNETES=1.30 and CONTAINERD=1.6 choose other versions.
 PYTHON_VERSION ?=
 KUBERNETES ?= 1.34
+CONTAINERD ?=
+VERSIONS := TEST_KUBERNETES=$(KUBERNETES) TEST_CONTAINERD=$(CONTAINERD)
 VENV := .venv$(PYTHON_VERSION)
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
@@ -8,7 +10,7 @@ READY := $(VENV)/.ready
 IN_PARALLEL := -n 3 --dist worksteal
 KILLS ?= 100
 
-.PHONY: demo example test thorough quick lint bench soak matrix compatibility reference
+.PHONY: demo example test thorough quick lint bench soak runtimes matrix compatibility reference
 
 $(READY): pyproject.toml constraints.txt
 	scripts/make-venv.sh $(VENV) $(PYTHON_VERSION)
@@ -28,10 +30,10 @@ example: $(READY)
 # Compiled first: where PYTHONDONTWRITEBYTECODE is set, each of some hundred commands would compile it anew.
 test: lint
 	$(BIN)/python -m compileall -q chaoskube_faults proxies
-	TEST_KUBERNETES=$(KUBERNETES) $(BIN)/pytest $(IN_PARALLEL) -m "not thorough"
+	$(VERSIONS) $(BIN)/pytest $(IN_PARALLEL) -m "not thorough"
 
 thorough: $(READY)
-	TEST_KUBERNETES=$(KUBERNETES) $(BIN)/pytest $(IN_PARALLEL) -m thorough
+	$(VERSIONS) $(BIN)/pytest $(IN_PARALLEL) -m thorough
 
 quick: lint
 	$(BIN)/pytest tests/unit
@@ -47,9 +49,15 @@ bench: $(READY)
 	PYTHONPATH=tests $(BIN)/python -m benchmarks $(ONLY)
 
 soak: $(READY)
-	TEST_KILLS=$(KILLS) TEST_KUBERNETES=$(KUBERNETES) $(BIN)/pytest $(IN_PARALLEL) -k test_a_kill_at_a_random_moment tests/cluster
+	TEST_KILLS=$(KILLS) $(VERSIONS) $(BIN)/pytest $(IN_PARALLEL) -k test_a_kill_at_a_random_moment tests/cluster
 
-matrix:
+# All that depends on the runtime: registry faults, eviction, and finding its files.
+ON_EACH_RUNTIME := $(addprefix tests/cluster/,test_registry.py test_real_registries.py test_distributions.py)
+runtimes: $(READY)
+	for containerd in $(or $(CONTAINERD),1.6 1.7 2); do \
+		TEST_KUBERNETES=$(KUBERNETES) TEST_CONTAINERD=$$containerd $(BIN)/pytest $(IN_PARALLEL) $(ON_EACH_RUNTIME) || exit; done
+
+matrix: runtimes
 	for python in 3.12 3.13; do for kubernetes in 1.30 1.34; do \
 		$(MAKE) test thorough PYTHON_VERSION=$$python KUBERNETES=$$kubernetes || exit; done; done
 
