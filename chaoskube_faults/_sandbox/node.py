@@ -4,7 +4,7 @@ import json
 import uuid
 
 from chaoskube_faults._cluster import Json
-from chaoskube_faults._inputs.images import Image
+from chaoskube_faults._inputs.images import UNPINNED_LABEL, Image
 
 from . import control_plane, dns, registry
 from .machine import Machine
@@ -110,6 +110,7 @@ class Node:
             config="/etc/node/kubelet.json",
             kubeconfig=f"{control_plane.KUBECONFIG}-{self.name}",
             node_ip=self.address,
+            node_labels=f"{UNPINNED_LABEL}=true",  # the stand-in has another digest
         )
 
     def start_kube_proxy(self, mode: str) -> None:
