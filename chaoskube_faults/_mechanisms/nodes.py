@@ -17,6 +17,7 @@ from chaoskube_shared.rules import Rules
 from chaoskube_shared.stored import Fields, read
 
 _MOUNT = "/node"
+_ASSUMING = "Could not look at %s, so the usual paths count for it: %s"
 _NOT_ADMITTED = (400, 403, 422)
 
 
@@ -157,7 +158,7 @@ class OnNodes(Mechanism):
         except ApiError as error:
             if error.status not in _NOT_ADMITTED:
                 raise
-            log.debug("No survey of %s: %s", self.nodes[index], error)
+            log.info(_ASSUMING, self.nodes[index], error)
             return None
 
 
@@ -170,5 +171,5 @@ def _answer_of(pod: Json) -> Layout | None:
     for status in objects.container_statuses(pod):
         if (ended := status["state"].get("terminated")) and ended["exitCode"] == 0 and ended.get("message"):
             return read(Layout, json.loads(ended["message"]))
-    log.debug("No survey of %s: %s", pod["spec"]["nodeName"], obstacles.problem_of(pod))
+    log.info(_ASSUMING, pod["spec"]["nodeName"], obstacles.problem_of(pod))
     return None

@@ -3,6 +3,7 @@
 import base64
 import io
 import json
+import re
 from contextlib import contextmanager
 
 import pytest
@@ -15,7 +16,8 @@ from chaoskube_faults._sandbox.images import OCI, build_image, busybox_layer
 from chaoskube_faults.actions import lift_faults, wait_for_hits
 from chaoskube_faults.registry.actions import fail_registry, throttle_registry
 from chaoskube_faults.registry.probes import pull_failure_cause
-from support.cluster import REGISTRY, eventually, on
+from support.cluster import REGISTRY, on
+from support.layouts import start_containerd, stop_program
 from support.servers import http_server, ranged
 
 CERTS = "/etc/containerd/certs.d"
@@ -113,6 +115,49 @@ def test_a_mirror_with_a_path_override_is_used_and_no_fallback_hides_a_failure(c
     assert "/cache/v2/hub/app/manifests/1?ns=mirrored.test" in [request.path for request in requests["registry"]]
 
 
+def test_a_redirect_to_a_registry_with_a_login_of_its_own_works_selected_or_not(cluster, ns, tmp_path):
+    """Each has its own token service, and takes no other token."""
+    (blobs := tmp_path / "blobs").mkdir()
+    layers = {name: busybox_layer(cluster.sandbox.programs, ns + name) for name in ("chosen", "other")}
+    digests = {name: build_image(blobs, ["sleep", "86400"], [layer]) for name, layer in layers.items()}
+    tokens_seen = {"front": set(), "back": set()}
+
+    def guarded(name, serve):
+        def answer(request):
+            tokens_seen[name].add(token := request.headers["Authorization"])
+            if request.path.startswith("/token"):
+                return 200, {}, json.dumps({"token": name}).encode()
+            if token != f"Bearer {name}":
+                return 401, {"WWW-Authenticate": f'Bearer realm="https://{request.headers["Host"]}/token"'}, b""
+            return serve(request.path.partition("?")[0])
+
+        return http_server(answer, AUTHORITY.issue(ADDRESS, "auth.sandbox.test"), cluster.sandbox.hub.socket(), ADDRESS)
+
+    def content(path):
+        _, _, repository, *_, reference = path.split("/")
+        digest = digests.get(repository) if reference == "1" else reference
+        if not (blobs / digest).exists():
+            return 404, {}, b""
+        headers = {"Content-Type": f"{OCI}.manifest.v1+json", "Docker-Content-Digest": digest}
+        return 200, headers, (blobs / digest).read_bytes()
+
+    def redirect(path):
+        return 307, {"Location": f"https://{back.replace(ADDRESS, 'auth.sandbox.test')}{path}"}, b""
+
+    with (
+        guarded("back", content) as back,
+        guarded("front", redirect) as front,
+        configured(cluster, front, 'ca = "ca.pem"\n[host]\n'),
+    ):
+        fault = throttle_registry(front, "20MB/s", repositories="chosen", node_selector=on(1))
+        for name in layers:
+            cluster.pod(name, f"{front}/{name}:1", node=1, terminationGracePeriodSeconds=1)
+        for name in layers:
+            cluster.ready(name)
+    assert fault["hits"] == 1
+    assert tokens_seen == {name: {None, f"Bearer {name}"} for name in tokens_seen}
+
+
 def test_an_upstream_that_cannot_be_verified_fails_early(cluster, hosted):
     unverified = pytest.raises(ActivityFailed, match=r"cannot reach .*[Cc]ertificate verify failed")
     with configured(cluster, hosted[0], "[host]\n"), unverified:
@@ -148,26 +193,29 @@ def test_short_names_indexes_digests_and_tainted_nodes_with_the_proxy_image_from
 
 
 def restart_containerd(cluster, old, new):
-    own = 'for p in $(busybox pidof containerd); do [ "$(readlink /proc/$p/ns/uts)" != "$(readlink /proc/$$/ns/uts)" ] || echo $p; done'  # noqa: E501
-    pid = int(cluster.on_node(1, own))
-    cluster.on_node(1, f"busybox sed -i 's,{old}\",{new}\",' /etc/containerd/config.toml; kill -9 {pid}")
-    cluster.sandbox.nodes[0].machine.start("containerd")
-    eventually(lambda: cluster.on_node(1, "ctr version >/dev/null 2>&1 && echo up || true"), "up\n")
+    stop_program(node := cluster.sandbox.nodes[0], "containerd")
+    cluster.on_node(1, f"busybox sed -i 's,{old}\",{new}\",' /etc/containerd/config.toml")
+    start_containerd(node)
 
 
-def test_another_config_path_must_be_set_and_then_works(cluster, ns, tmp_path):
+def test_a_node_that_does_not_read_the_folder_that_was_set_is_left_out_and_restored_at_once(cluster, ns, tmp_path):
     cluster.publish(tmp_path, ns)
     cluster.on_node(1, f"cp -r {CERTS} /etc/node/certs.d")
     restart_containerd(cluster, CERTS, "/etc/node/certs.d")
+    before, wrong = cluster.node_files(), {"chaoskube_containerd_config_path": CERTS}
     try:
-        with pytest.raises(
-            ActivityFailed, match=r"node-1 does not pull from .* set .*chaoskube_containerd_config_path"
-        ):
-            throttle_registry(REGISTRY, "10MB/s", node_selector=on(1))
-        settings = {"chaoskube_containerd_config_path": "/etc/node/certs.d"}
-        throttle_registry(REGISTRY, "10MB/s", node_selector=on(1), configuration=settings)
-        cluster.pod("web", f"{ns}:1", node=1)
+        fault = throttle_registry(REGISTRY, "10MB/s", configuration=wrong)
+        assert re.match(r"It leaves out node-1. .* does not read /etc/containerd/certs.d. If", fault["notes"][0])
+        assert [now == then for now, then in zip(cluster.node_files(), before, strict=True)] == [True, False]
+        cluster.pod("other", f"{ns}:1", node=2)
         assert wait_for_hits() == {"hits": 1}
+        assert not fault["ended"]
+        lift_faults()
+
+        found = throttle_registry(REGISTRY, "10MB/s")
+        cluster.pod("web", f"{ns}:1", node=1)
+        wait_for_hits()
+        assert (found["notes"], found["hits"]) == ([], 1)
         lift_faults()
     finally:
         restart_containerd(cluster, "/etc/node/certs.d", CERTS)

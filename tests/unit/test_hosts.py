@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from faultproxy.registry import chain
+from faultproxy.registry import chain, folder
 from faultproxy.registry.hosts import own_folder, read_upstreams
 
 MIRRORED = b'server = "https://a.test"\r\n[host."m.test/cache"]\r\ncapabilities = ["pull"] # \xc3\xa9'
@@ -32,8 +32,8 @@ def snapshot(root):
     }
 
 
-def join(root, number):
-    link = chain.Chain(root, "a.test", f"fault-{number}")
+def join(root, number, base=None):
+    link = chain.Chain(root, "a.test", f"fault-{number}", base)
     upstreams = link.upstreams()
     link.join(upstreams, [1000 + number] * len(upstreams))
     return link
@@ -73,8 +73,8 @@ def test_a_ports_folder_has_two_spellings(tmp_path):
 
 @given(st.sampled_from(LAYOUTS), st.permutations(range(4)))
 def test_faults_leave_in_any_order_and_no_host_ever_bypasses_them(files, order):
-    with tempfile.TemporaryDirectory() as folder:
-        before = lay_out(root := Path(folder), files)
+    with tempfile.TemporaryDirectory() as scratch:
+        before = lay_out(root := Path(scratch), files)
         links = {number: join(root, number) for number in range(4)}
         for number in order:
             hosts = tomllib.loads((root / "a.test/hosts.toml").read_text())
@@ -84,26 +84,58 @@ def test_faults_leave_in_any_order_and_no_host_ever_bypasses_them(files, order):
         assert snapshot(root) == before
 
 
-@pytest.mark.parametrize("files", LAYOUTS)
-def test_a_successor_restores_the_files_after_a_kill_at_any_line(tmp_path, files):
+@pytest.mark.parametrize(("files", "absent"), [*((files, "") for files in LAYOUTS), ({}, "certs.d:/etc/docker")])
+def test_a_successor_restores_the_files_after_a_kill_at_any_line(tmp_path, files, absent):
     (root := tmp_path / "root").mkdir()
     before, moments = lay_out(root, files), []
 
     def copy_the_disk(frame, *_):
-        if frame.f_code.co_filename != chain.__file__:
+        if frame.f_code.co_filename not in (chain.__file__, folder.__file__):
             return None
         moments.append(shutil.copytree(root, tmp_path / str(len(moments))))
         return copy_the_disk
 
     sys.settrace(copy_the_disk)
     try:
-        join(root, 0).leave()
+        join(root / absent, 0, root).leave()
     finally:
         sys.settrace(None)
     assert len(moments) > 50
     for moment in moments:
-        assert chain.Chain(moment, "a.test", "fault-0").leave() == []
+        assert chain.Chain(moment / absent, "a.test", "fault-0", moment).leave() == []
         assert snapshot(moment) == before
+
+
+def test_a_folder_that_we_made_goes_with_the_last_fault_unless_someone_has_put_a_file_there(tmp_path):
+    root = tmp_path / "certs.d"
+    first = join(root, 0, folder.base_of(root))
+    second = join(root, 1, folder.base_of(root))
+    first.leave()
+    assert second.is_in_place()
+    second.leave()
+    assert snapshot(tmp_path) == {}
+
+    link = join(root, 2, tmp_path)
+    lay_out(root, {"b.test/hosts.toml": b"[host]"})
+    link.leave()
+    assert [path.name for path in root.glob("*.test")] == ["b.test"]
+
+
+def test_what_we_do_not_own_stays_in_force(tmp_path):
+    text = """
+        dial_timeout = "200ms"
+        [rewrite]
+        '^é\\.io/(.*)' = 'a"b/$1'
+        [host."m.test"]
+        ca = "ca.pem"
+        future = [1, {on = true}]
+        rewrite = {"(.*)" = "hub/$1"}
+    """
+    lay_out(tmp_path, {"a.test/hosts.toml": text.encode()})
+    join(tmp_path, 0)
+    written, original = tomllib.loads((tmp_path / "a.test/hosts.toml").read_text()), tomllib.loads(text)
+    assert (written["dial_timeout"], written["rewrite"]) == ("200ms", original["rewrite"])
+    assert list(written["host"].values()) == [{"future": [1, {"on": True}], "rewrite": {"(.*)": "hub/$1"}}]
 
 
 def test_a_rewrite_by_someone_else_is_kept(tmp_path):

@@ -1,5 +1,6 @@
 """Looks at a node, and changes nothing. Its answer is the pod's termination message."""
 
+import codecs
 import json
 import os
 import re
@@ -34,6 +35,8 @@ _BUNDLES = [
 def main() -> None:
     """Its arguments are where the node's files are mounted, containerd's version, and the registry."""
     mount, version, registry = sys.argv[1:]
+    codecs.lookup("utf-8-sig")  # Python's own files are out of reach afterwards
+    sys.path.clear()  # and the node's are not ours to run
     with Path("/dev/termination-log").open("w") as answer:
         os.chroot(mount)  # so that the node's links lead where they do for containerd
         answer.write(json.dumps(asdict(survey(os.environ["POD_UID"], version, registry))))
