@@ -1,6 +1,7 @@
 """Our pods on clusters with strict rules, and with nodes that are full or broken."""
 
 import json
+import subprocess
 import threading
 from contextlib import contextmanager
 
@@ -21,7 +22,8 @@ PRIORITY_CLASSES = Resource("scheduling.k8s.io/v1", "priorityclasses", "Priority
 FIRST_USER = 20000  # the sandbox maps only 65536 users
 IN_RANGE = (
     f"'{USER_RANGE}' in namespaceObject.metadata.?annotations.orValue({{}}) && object.spec.containers.all(c, "
-    f"c.?securityContext.?runAsUser.orValue(0) == int(namespaceObject.metadata.annotations['{USER_RANGE}'].split('/')[0]))"
+    "c.?securityContext.?runAsUser.orValue(0) == "
+    f"int(namespaceObject.metadata.annotations['{USER_RANGE}'].split('/')[0]))"
 )
 
 
@@ -86,7 +88,7 @@ def like_openshift(cluster):
 def test_doctor_is_right_where_users_have_a_range_and_admission_is_restricted(cluster, ns, monkeypatch):
     monkeypatch.delenv("CHAOSKUBE_PROXY_NAMESPACE")
     with like_openshift(cluster):
-        told = json.loads(cli("doctor", "--live", "--json", "-n", ns, expect=1))
+        told = json.loads(cli("doctor", "--live", "--json", "-n", ns, expect=1, stderr=subprocess.DEVNULL))
     problems = {found["family"]: found["problems"] for found in told["families"] if found["required"]}
     (refusal,) = problems.pop("registry")
     assert "outside the namespace's range. Exempt a namespace from that policy" in refusal

@@ -183,3 +183,33 @@ def test_bad_rules_stop_mitmdump_and_are_quoted(tmp_path, rules, cause):
     assert process.returncode
     assert json.dumps(rules) in output
     assert cause in output
+
+
+@pytest.fixture
+def on_a_node(tmp_path):
+    """Starts a proxy for the registry a.test, whose hosts.toml has this text."""
+    with ExitStack() as stack:
+
+        def start(hosts, **rules):
+            (tmp_path / "a.test").mkdir()
+            (tmp_path / "a.test/hosts.toml").write_text(hosts)
+            rules |= {"registry": "a.test", "config_path": str(tmp_path)}
+            return stack.enter_context(registry_proxy("http://127.0.0.1:1", rules, tmp_path))
+
+        yield start
+
+
+def test_repositories_are_selected_by_their_names_from_before_a_rewrite(on_a_node):
+    with http_server(serve_blob) as address:
+        hosts = f'server = "http://{address}"\nrewrite = {{"(.*)" = "hub/$1"}}'
+        proxy = on_a_node(hosts, failure="not-found", repositories=["team/*"])
+        assert [get(proxy, f"/v2/hub/{name}/manifests/1").status for name in ("team/app", "app")] == [404, 200]
+    assert [hit["name"] for hit in proxy.stop()["hit_on"]] == ["team/app"]
+
+
+def test_a_host_that_does_not_answer_is_given_up_after_its_dial_timeout(on_a_node):
+    with socket.create_server(("127.0.0.1", 0), backlog=0) as deaf, socket.create_connection(deaf.getsockname()):
+        hosts = f'server = "http://127.0.0.1:{deaf.getsockname()[1]}"\ndial_timeout = "200ms"'
+        proxy = on_a_node(hosts, bandwidth="1MB/s")
+        assert get(proxy).status == 502
+    assert "dial_timeout" in proxy.stop()["upstream_error"]
