@@ -118,7 +118,7 @@ def test_a_folder_that_we_made_goes_with_the_last_fault_unless_someone_has_put_a
     link = join(root, 2, tmp_path)
     lay_out(root, {"b.test/hosts.toml": b"[host]"})
     link.leave()
-    assert [path.name for path in root.glob("*.test")] == ["b.test"]
+    assert [path.name for path in root.iterdir()] == ["b.test"]
 
 
 def test_what_we_do_not_own_stays_in_force(tmp_path):

@@ -44,8 +44,11 @@ def _make(top: Path, folder: Path) -> None:
 
 
 def _remove_if_unused(top: Path) -> None:
-    if [path for path in top.rglob("*") if not path.is_dir()] == [top / _MARK]:
+    files = [path.name for path in top.rglob("*") if not path.is_dir()]
+    if files == [_MARK]:
         shutil.rmtree(top.rename(top.with_name(_SCRATCH)))
+    elif [name for name in files if "chaoskube-faults" in name] == [_MARK]:  # it is somebody else's by now
+        (top / _MARK).unlink()
 
 
 @contextmanager
