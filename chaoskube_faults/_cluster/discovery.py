@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from chaoskube_faults._inputs import Missing, suggestion
 from chaoskube_shared.kube import Api, Json, Resource, tolerating
+from chaoskube_shared.retries import Patience
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,8 @@ def _versions(api: Api, wanted: str) -> list[str]:
 
 def _entries(api: Api, version: str) -> list[Json]:
     with tolerating(404, 503):  # an aggregated API may be down
-        return list(api.get(f"/apis/{version}" if "/" in version else f"/api/{version}")["resources"])
+        path = f"/apis/{version}" if "/" in version else f"/api/{version}"
+        return list(api.get(path, patience=Patience(broken=2))["resources"])
     return []
 
 

@@ -6,12 +6,15 @@ from email.utils import parsedate_to_datetime
 
 import urllib3
 
+from chaoskube_shared.errors import Trouble
 from chaoskube_shared.kube import Api, Reply, wake_reader
 
 from . import log
 
 # The Date header has whole seconds, so a smaller difference says nothing about the clocks.
 _NOTICEABLE_SKEW = 3
+# A pooled connection may have died while idle. Without `other`, a write would be sent again after a TLS error.
+_ONE_MORE_READ = urllib3.Retry(1, other=0, allowed_methods=["GET"], redirect=False, respect_retry_after_header=False)
 
 
 class PooledApi(Api):
@@ -26,6 +29,12 @@ class PooledApi(Api):
     def now(self) -> float:
         """The time by the API server's clock, which stamps the objects."""
         return time.time() + self.clock_skew
+
+    def trouble_of(self, error: BaseException) -> Trouble | None:
+        cause = error.reason if isinstance(error, urllib3.exceptions.MaxRetryError) and error.reason else error
+        if isinstance(cause, urllib3.exceptions.ConnectTimeoutError):  # also a refusal, or an unknown name
+            return Trouble.UNREACHABLE
+        return super().trouble_of(next((inner for inner in cause.args if isinstance(inner, OSError)), cause))
 
     def send(self, method: str, target: str, body: bytes | None, headers: dict[str, str], timeout: float) -> Reply:
         began = time.monotonic()
@@ -45,8 +54,7 @@ class PooledApi(Api):
             body=body,
             headers=headers | self._credentials(),
             timeout=urllib3.Timeout(connect=min(timeout, 5), read=timeout),
-            # A pooled connection may have died while idle. Only a read is safe to send twice.
-            retries=urllib3.Retry(1, allowed_methods=["GET"], redirect=False, respect_retry_after_header=False),
+            retries=_ONE_MORE_READ,
             preload_content=False,
         )
         if target == "/version" and (date := response.headers.get("Date")):
@@ -61,4 +69,6 @@ class PooledApi(Api):
             response.close()
             response.release_conn()
 
-        return Reply(response.status, response.read, lambda: iter(response), abort, close)
+        return Reply(
+            response.status, response.read, lambda: iter(response), abort, close, response.headers.get("Retry-After")
+        )

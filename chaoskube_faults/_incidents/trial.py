@@ -170,7 +170,8 @@ class Trial:
     # Triggers that would be unsafe anywhere but on a twin.
 
     def delete(self, pod: Json) -> None:
-        self.ctx.api.delete(kube.PODS.at(pod["metadata"]["namespace"], objects.name_of(pod)))
+        path = kube.PODS.at(pod["metadata"]["namespace"], objects.name_of(pod))
+        self.ctx.api.delete(path, preconditions={"uid": pod["metadata"]["uid"]})
 
     def replace_a_pod(self, subject: Subject) -> Replacement:
         """Whatever its budget says. For a Job or a CronJob, it starts one."""

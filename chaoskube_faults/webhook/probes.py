@@ -20,6 +20,7 @@ from chaoskube_faults._cluster.permissions import needs
 from chaoskube_faults._cluster.workloads import TO_READ_WORKLOADS, Selection, template_of
 from chaoskube_faults._inputs.selectors import EVERYTHING, LabelSelector
 from chaoskube_faults._inputs.values import Duration, Namespace, Seconds, Selector, Text
+from chaoskube_shared.retries import ONCE, patiently
 
 from ._injection import pods_are_injected
 from ._rules import DEADLINE, KINDS, Operation, takes_in
@@ -45,16 +46,24 @@ def admitted_within(
         body = _sample_pod(ctx, ns, label_selector)
     served = find_kind(ctx.api, body)
     body["metadata"] = body["metadata"] | {"namespace": ns if served.namespaced else None}
-    stopwatch = Stopwatch()
-    try:
-        ctx.api.create(served.resource, body, dryRun="All", timeout=2 * DEADLINE)
-    except ApiError as error:
-        if error.status in (0, 401) or "cannot create resource" in str(error):
-            raise
-        return Finding(False, f"a {body['kind']} was refused: {error}", stopwatch.seconds, limit, symptom="admission")
-    taken = stopwatch.seconds
-    message = f"a {body['kind']} was admitted in {units.format_seconds(taken)}"
-    return Finding(taken <= limit, message, taken, limit, symptom="admission" if taken > limit else None)
+
+    def time_one_try() -> Finding:
+        """The wait for a busy API server is no part of admission."""
+        stopwatch = Stopwatch()
+        try:
+            ctx.api.create(served.resource, body, dryRun="All", timeout=2 * DEADLINE, patience=ONCE)
+        except ApiError as error:
+            # Slow webhooks end in the server's own timeout, and a quicker second try must not hide that.
+            timed_out = error.status >= 500 and stopwatch.seconds > min(limit, DEADLINE)
+            if (error.trouble and not timed_out) or error.status in (0, 401) or "cannot create resource" in str(error):
+                raise
+            message = f"a {body['kind']} was refused: {error}"
+            return Finding(False, message, stopwatch.seconds, limit, symptom="admission")
+        taken = stopwatch.seconds
+        message = f"a {body['kind']} was admitted in {units.format_seconds(taken)}"
+        return Finding(taken <= limit, message, taken, limit, symptom="admission" if taken > limit else None)
+
+    return patiently(time_one_try)
 
 
 @probe(TO_READ_WORKLOADS)

@@ -7,11 +7,16 @@ import socket
 import ssl
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import quote, urlencode
+
+from .errors import ApiError as ApiError
+from .errors import Trouble, refusal
+from .errors import tolerating as tolerating
+from .retries import ONCE, USUAL, Patience, patiently
 
 type Json = dict[str, Any]  # a Kubernetes object, or a part of one
 
@@ -19,6 +24,8 @@ MERGE_PATCH = "application/merge-patch+json"
 STRATEGIC_PATCH = "application/strategic-merge-patch+json"
 JSON_PATCH = "application/json-patch+json"
 APPLY_PATCH = "application/apply-patch+yaml"
+_AGENT = "chaoskube-faults"  # the API server also makes it the manager of the fields that we write
+_LOOK_SECONDS = 3
 
 
 class Resource(NamedTuple):
@@ -73,23 +80,6 @@ POLICY_BINDINGS = Resource(
 )
 
 
-class ApiError(Exception):
-    """The API server refused a request, or, with status 0, could not be reached."""
-
-    def __init__(self, status: int, message: str) -> None:
-        super().__init__(message)
-        self.status = status
-
-
-@contextmanager
-def tolerating(*statuses: int) -> Iterator[None]:
-    try:
-        yield
-    except ApiError as error:
-        if error.status not in statuses:
-            raise
-
-
 @dataclass(frozen=True)
 class Reply:
     status: int
@@ -97,6 +87,7 @@ class Reply:
     lines: Callable[[], Iterator[bytes]]
     abort: Callable[[], None]  # wakes a reader in another thread
     close: Callable[[], None]
+    retry_after: str | None = None
 
 
 def wake_reader(peer: socket.socket) -> None:
@@ -108,9 +99,16 @@ def wake_reader(peer: socket.socket) -> None:
 class Api(ABC):
     address: str
     transport_errors: tuple[type[Exception], ...] = (OSError, http.client.HTTPException)
+    _is_up: bool | None = None  # None until its first answer, and False from a wait in vain until its next
 
     @abstractmethod
     def send(self, method: str, target: str, body: bytes | None, headers: dict[str, str], timeout: float) -> Reply: ...
+
+    def trouble_of(self, error: BaseException) -> Trouble | None:
+        """For one of the `transport_errors`."""
+        if isinstance(error, ssl.SSLCertVerificationError):
+            return None
+        return Trouble.UNREACHABLE if isinstance(error, ConnectionRefusedError) else Trouble.LOST
 
     @contextmanager
     def open(
@@ -121,54 +119,133 @@ class Api(ABC):
         *,
         content_type: str = "application/json",
         timeout: float = 20,
+        patience: Patience = Patience(broken=0),  # noqa: B008
         **query: str | int | None,
     ) -> Iterator[Reply]:
+        """For a stream. It waits for a busy server, but only its reader knows how to go on after a break."""
         parameters = urlencode({key: value for key, value in query.items() if value})
         payload = None if body is None else json.dumps(body).encode()
-        headers = {"Content-Type": content_type, "Accept": "application/json, */*", "User-Agent": "chaoskube-faults"}
-        try:
-            reply = self.send(method, f"{path}?{parameters}".rstrip("?"), payload, headers, timeout)
-            try:
-                if reply.status >= 300:
-                    raise ApiError(reply.status, _status_message(reply))
-                yield reply
-            finally:
-                reply.close()
-        except self.transport_errors as error:
-            raise ApiError(0, f"no answer from the API server at {self.address}: {error}") from error
+        headers = {"Content-Type": content_type, "Accept": "application/json, */*", "User-Agent": _AGENT}
 
-    def request(self, method: str, path: str, body: Any = None, **options: Any) -> Json:
-        with self.open(method, path, body, **options) as reply:
-            answer: Json = json.loads(reply.read())
-            return answer
+        def begin() -> Reply:
+            with self._in_transit():
+                reply = self.send(method, f"{path}?{parameters}".rstrip("?"), payload, headers, timeout)
+                if reply.status < 300:
+                    self._is_up = True
+                    return reply
+                with closing(reply):
+                    raise refusal(reply.status, reply.read(), reply.retry_after)
+
+        with self._in_transit(), closing(patiently(begin, patience)) as reply:
+            yield reply
+
+    def request(
+        self,
+        method: str,
+        path: str,
+        body: Any = None,
+        *,
+        repeatable: bool = False,
+        patience: Patience = USUAL,
+        **options: Any,
+    ) -> Json:
+        """A write that may have been done is sent again only if it is `repeatable`: twice does no more than once."""
+
+        def attempt() -> Json:
+            with self.open(method, path, body, patience=ONCE, **options) as reply:
+                answer: Json = json.loads(reply.read())
+                return answer
+
+        return self._persist(attempt, patience, repeatable=repeatable or method == "GET")
 
     def get(self, path: str, **options: Any) -> Json:
         return self.request("GET", path, **options)
 
-    def find(self, path: str) -> Json | None:
+    def find(self, path: str, **options: Any) -> Json | None:
         with tolerating(404):
-            return self.get(path)
+            return self.get(path, **options)
         return None
 
-    def create(self, resource: Resource, body: Json, **options: Any) -> Json:
+    def create(self, resource: Resource, body: Json, *, patience: Patience = USUAL, **options: Any) -> Json:
+        """If the answer is lost, it looks whether the object is there before it sends it again."""
         typed = {"apiVersion": resource.api_version, "kind": resource.kind, **body}
-        return self.request("POST", resource.at(body.get("metadata", {}).get("namespace")), typed, **options)
+        ns, name = (body.get("metadata", {}).get(key) for key in ("namespace", "name"))
+        stores_nothing = bool(options.get("dryRun")) or resource.group == "authorization.k8s.io"
+        if stores_nothing or not name:  # a name that the server makes up cannot be looked for
+            return self.request("POST", resource.at(ns), typed, repeatable=stores_nothing, patience=patience, **options)
+        in_doubt = False
+
+        def made_by_us() -> Json | None:
+            with tolerating(403):
+                found = self.find(resource.at(ns, name), patience=ONCE, timeout=_LOOK_SECONDS)
+                return found if found and _came_from(found["metadata"], body["metadata"]) else None
+            return None
+
+        def attempt() -> Json:
+            nonlocal in_doubt
+            if in_doubt and (found := made_by_us()):
+                return found
+            try:
+                return self.request("POST", resource.at(ns), typed, patience=ONCE, **options)
+            except ApiError as error:
+                in_doubt |= error.trouble is Trouble.LOST
+                if in_doubt and error.status == 409 and (found := made_by_us()):  # it was still on its way
+                    return found
+                raise
+
+        try:
+            return self._persist(attempt, patience, repeatable=True)
+        except ApiError as error:
+            with suppress(ApiError):  # after a timeout, no patience was left to look
+                if error.trouble is Trouble.LOST and (found := made_by_us()):
+                    return found
+            raise
 
     def patch(self, path: str, body: Any, content_type: str = MERGE_PATCH, **options: Any) -> Json:
-        return self.request("PATCH", path, body, content_type=content_type, **options)
+        """The other kinds of patch state a result. A JSON patch states steps, such as to append."""
+        repeatable = content_type != JSON_PATCH
+        return self.request("PATCH", path, body, content_type=content_type, repeatable=repeatable, **options)
 
     def delete(self, path: str, **delete_options: Any) -> None:
-        with tolerating(404):
-            self.request("DELETE", path, {"propagationPolicy": "Background", **delete_options})
+        """It may be sent twice. So where a successor can take the name, give the uid in `preconditions`."""
+        body = {"propagationPolicy": "Background", **delete_options}
+        with tolerating(404, 409) if "uid" in body.get("preconditions", ()) else tolerating(404):
+            self.request("DELETE", path, body, repeatable=True)
+
+    def _persist(self, attempt: Callable[[], Json], patience: Patience, *, repeatable: bool) -> Json:
+        """A server that is away is waited for once, not by each request in turn. One never reached is not."""
+
+        def may_repeat(error: ApiError) -> bool:
+            if error.trouble is Trouble.UNREACHABLE:
+                return bool(self._is_up)
+            return error.trouble is Trouble.BUSY or (repeatable and self._is_up is not False)
+
+        try:
+            return patiently(attempt, patience, may_repeat)
+        except ApiError as error:
+            if not error.trouble and error.status:
+                self._is_up = True
+            elif error.trouble is not Trouble.BUSY and repeatable and patience == USUAL:
+                self._is_up = False
+            raise
+
+    @contextmanager
+    def _in_transit(self) -> Iterator[None]:
+        try:
+            yield
+        except self.transport_errors as error:
+            message = f"no answer from the API server at {self.address}: {error}"
+            raise ApiError(0, message, self.trouble_of(error)) from error
 
 
-def _status_message(reply: Reply) -> str:
-    text = reply.read().decode(errors="replace")
-    with suppress(ValueError, KeyError, TypeError, AttributeError):
-        status = json.loads(text)
-        causes = (status.get("details") or {}).get("causes", ())  # only these name the budget that refused an eviction
-        return " ".join([status["message"], *(c["message"] for c in causes if c.get("reason") == "DisruptionBudget")])
-    return f"HTTP {reply.status}: {text[:200]}"
+def _came_from(found: Json, sent: Json) -> bool:
+    """By their metadata. The answer that was lost may have been that someone else's object has the name."""
+    if found.get("deletionTimestamp"):
+        return False
+    if owners := {owner["uid"] for owner in sent.get("ownerReferences") or ()}:
+        return owners <= {owner["uid"] for owner in found.get("ownerReferences", ())}
+    marked = all((sent.get(key) or {}).items() <= found.get(key, {}).items() for key in ("labels", "annotations"))
+    return marked and any(entry["manager"] == _AGENT for entry in found.get("managedFields", ()))
 
 
 class InClusterApi(Api):
@@ -190,5 +267,10 @@ class InClusterApi(Api):
         peer = connection.sock
         response = connection.getresponse()
         return Reply(
-            response.status, response.read, lambda: iter(response), lambda: wake_reader(peer), connection.close
+            response.status,
+            response.read,
+            lambda: iter(response),
+            lambda: wake_reader(peer),
+            connection.close,
+            response.getheader("Retry-After"),
         )

@@ -6,6 +6,7 @@ from typing import Any
 
 from .kube import JSON_PATCH, MUTATING, VALIDATING, Api, Json
 from .objects import MANAGER
+from .retries import ONCE, patiently
 from .view import Query
 
 _PARTS = (("service", "url"), ("caBundle",))  # CA injectors rewrite one and leave the other
@@ -32,7 +33,11 @@ class Redirection:
     webhooks: dict[str, Detour]
 
     def apply(self, api: Api) -> None:
-        configuration = api.get(self.path)
+        patiently(lambda: self._apply(api))
+
+    def _apply(self, api: Api) -> None:
+        if self._is_in_place(configuration := api.get(self.path, patience=ONCE)):  # only the answer was lost
+            return
         webhooks = copy.deepcopy(configuration.get("webhooks", []))
         for webhook in webhooks:
             if detour := self.webhooks.get(webhook["name"]):

@@ -35,9 +35,10 @@ def evict(api: Api, pod: Json, *, as_written: bool = False, **options: object) -
         "deleteOptions": {"preconditions": {"uid": pod["metadata"]["uid"]}, **options},
     }
     try:
-        api.request("POST", PODS.at(ns, name, "eviction"), eviction)
+        # The uid spares a successor, and a pod that is stopping already takes nothing more from its budget.
+        api.request("POST", PODS.at(ns, name, "eviction"), eviction, repeatable=True)
     except ApiError as error:
-        if error.status == 429:
+        if error.status == 429 and not error.trouble:
             return str(error)
         if error.status not in (404, 409):
             raise

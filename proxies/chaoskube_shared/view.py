@@ -8,7 +8,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Self
 
+from .errors import Trouble
+from .gaps import Gap
 from .kube import Api, ApiError, Json, Reply, Resource
+from .retries import ONCE, Patience, patiently, pause_after
 from .spans import Span, merged
 
 PAGE_SIZE = 500
@@ -17,6 +20,7 @@ RETRY_SECONDS = 0.5
 _VIGILANT_WATCH_SECONDS = 30  # a connection that died in silence shows when its watch fails to end
 _PING_SECONDS = 1
 _SILENCE_SECONDS = 5
+_BETWEEN_PINGS = Patience(busy=0, broken=_PING_SECONDS)  # an outage this short could fall between two pings anyway
 _SERVER = -1  # in place of a query's index
 
 
@@ -77,7 +81,8 @@ class View:
         self._listener = listener
         self._objects: list[dict[str, Json]] = [{} for _ in queries]
         self._versions = [""] * len(queries)
-        self._errors: dict[int, ApiError] = {}
+        self._gaps: dict[int, Gap] = {}  # the latest of each watch
+        self._gaps_at_deadline: list[Gap] = []
         self._replies: dict[int, Reply] = {}
         self._lock = threading.RLock()
         self._changed = threading.Event()
@@ -85,7 +90,7 @@ class View:
         self._watching = False
         self._vigilant = vigilant
         self._heard = dict.fromkeys([_SERVER, *range(len(queries))], time.time())
-        self._blind_since: dict[int, float] = {}
+        self._silent_since: float | None = None  # of the server
         self._blind: list[Span] = []
         self._unread: deque[tuple[int, Json, bool]] | None = None  # for `every_state`
 
@@ -107,26 +112,39 @@ class View:
 
     @property
     def error(self) -> ApiError | None:
-        """Why the lists may be out of date, if they may be."""
+        """Why the lists may be out of date, or were when the last wait ran out."""
+        self._await_watches()
         with self._lock:
-            return next(iter(self._errors.values()), None)
+            doubts = [gap for gap in self._gaps.values() if gap.is_open and gap.error.status != 410]
+            doubts += [gap for gap in self._gaps_at_deadline if gap.is_blind and gap.error.status != 410]
+            return doubts[0].error if doubts else None
 
     def blind_spans(self) -> list[Span]:
         """When a change may have been missed, or heard late."""
+        self._await_watches()
         with self._lock:
-            return merged([*self._blind, *(Span(began, time.time()) for began in self._blind_since.values())])
+            silence = [Span(self._silent_since, time.time())] if self._silent_since else []
+            return merged([*self._blind, *silence, *(gap.span for gap in self._gaps.values() if gap.is_blind)])
 
     def check_sight(self) -> None:
-        try:
-            with self._api.open("GET", "/livez", timeout=_SILENCE_SECONDS):
+        def ping() -> None:
+            with self._api.open("GET", "/livez", timeout=_SILENCE_SECONDS, patience=ONCE):
                 pass
+
+        alive = True
+        try:
+            patiently(ping, _BETWEEN_PINGS)
         except ApiError as error:
-            if error.status == 0 or error.status >= 500:
-                self._lose_sight(_SERVER, self._heard[_SERVER])
-                return
-        if time.time() - self._heard[_SERVER] > _PING_SECONDS + _SILENCE_SECONDS:  # this process itself stood still
-            self._lose_sight(_SERVER, self._heard[_SERVER])
-        self._regain_sight(_SERVER)
+            alive = 0 < error.status < 500
+        with self._lock:
+            stood_still = time.time() - self._heard[_SERVER] > _PING_SECONDS + _SILENCE_SECONDS  # this process did
+            if not alive or stood_still:
+                self._silent_since = self._silent_since or self._heard[_SERVER]
+            if alive:
+                self._heard[_SERVER] = time.time()
+                if self._silent_since:
+                    self._blind.append(Span(self._silent_since, time.time()))
+                    self._silent_since = None
 
     def lists(self) -> list[list[Json]]:
         with self._lock:
@@ -138,6 +156,8 @@ class View:
         while True:
             self._changed.clear()
             began = time.monotonic()
+            with self._lock:
+                self._gaps_at_deadline = [gap for gap in self._gaps.values() if began >= deadline and gap.is_open]
             yield self.lists()
             if (now := time.monotonic()) >= deadline:
                 return
@@ -183,15 +203,11 @@ class View:
         while not self._closed.wait(_PING_SECONDS):
             self.check_sight()
 
-    def _lose_sight(self, source: int, since: float) -> None:
-        with self._lock:
-            self._blind_since.setdefault(source, since)
-
-    def _regain_sight(self, source: int) -> None:
-        with self._lock:
-            self._heard[source] = time.time()
-            if source in self._blind_since:
-                self._blind.append(Span(self._blind_since.pop(source), time.time()))
+    def _await_watches(self) -> None:
+        """A watch that has just broken will soon show whether that mattered."""
+        for gap in list(self._gaps.values()):
+            while gap.is_undecided and not self._closed.wait(0.02):
+                pass
 
     def _list(self, index: int) -> None:
         found: dict[str, Json] = {}
@@ -220,14 +236,24 @@ class View:
                     self._list(index)
                 self._watch(index)
             except Exception as error:  # whatever it is, a thread that died would leave lists that look current
-                self._versions[index] = ""
-                silent = time.time() - self._heard[index] > self._watch_seconds
-                self._lose_sight(index, self._heard[index] if silent else time.time())
+                if self._closed.is_set():
+                    return
                 failure = error if isinstance(error, ApiError) else ApiError(0, f"the watch failed: {error!r}")
-                if failure.status != 410:  # the lists of an expired watch are current again with the next one
-                    with self._lock:
-                        self._errors[index] = failure
-                self._closed.wait(RETRY_SECONDS)
+                gap = self._note_failure(index, failure)
+                # A proxy must hear its runner's heartbeat again in time, whatever Retry-After asks.
+                self._closed.wait(min(pause_after(failure, gap.failures), _SILENCE_SECONDS))
+
+    def _note_failure(self, index: int, failure: ApiError) -> Gap:
+        with self._lock:
+            if not (gap := self._gaps.get(index)) or not (gap.is_open or gap.is_undecided):
+                if gap and gap.is_blind:
+                    self._blind.append(gap.span)
+                silent = time.time() - self._heard[index] > self._watch_seconds
+                gap = self._gaps[index] = Gap(self._heard[index] if silent else time.time(), failure)
+            gap.fail(failure)
+            if not failure.trouble:  # such as a version that has expired: only a new list helps
+                self._versions[index] = ""
+            return gap
 
     @property
     def _watch_seconds(self) -> int:
@@ -239,6 +265,7 @@ class View:
             "GET",
             query.resource.at(query.ns),
             timeout=self._watch_seconds + 10,
+            patience=ONCE,  # each failure must count towards the gap
             watch="true",
             allowWatchBookmarks="true",
             timeoutSeconds=self._watch_seconds,
@@ -250,13 +277,15 @@ class View:
                 if self._closed.is_set():
                     return
                 self._replies[index] = reply
-                self._errors.pop(index, None)
-                self._regain_sight(index)
+                self._heard[index] = time.time()
+                if gap := self._gaps.get(index):
+                    gap.close()
             try:
                 for line in reply.lines():
                     if not line.endswith(b"\n"):
-                        raise ApiError(0, "the watch broke off")
+                        raise ApiError(0, "the watch broke off", Trouble.LOST)
                     self._apply(index, json.loads(line))
+                self._heard[index] = time.time()
             finally:
                 with self._lock:
                     del self._replies[index]
@@ -267,6 +296,8 @@ class View:
             raise ApiError(item["code"], item["message"])
         self._versions[index], self._heard[index] = item["metadata"]["resourceVersion"], time.time()
         if event["type"] != "BOOKMARK":
+            if gap := self._gaps.get(index):
+                gap.hear_change()
             self._store(index, self._queries[index].adopt(item), gone=event["type"] == "DELETED")
 
 
