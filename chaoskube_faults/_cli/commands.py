@@ -8,7 +8,7 @@ import click
 
 from chaoskube_faults._inputs import Refused
 
-from .options import EXISTING, ChoiceOf, together, with_verbose
+from .options import EXISTING, ChoiceOf, on_a_cluster, together, with_verbose
 from .sandbox_commands import IMAGE_SOURCES, INPUT, sandbox, sandbox_options
 
 _FOLDER = click.Path(file_okay=False, path_type=Path)
@@ -71,6 +71,7 @@ def main() -> None:
 @click.option("--load", "archives", multiple=True, type=EXISTING, help="An image archive for the sandbox.")
 @click.option("--images", type=IMAGE_SOURCES, help="Where the other images come from.  [default: stand-in]")
 @_json
+@on_a_cluster
 def audit(**options: Any) -> int:
     """Say which workloads break under which incident, and what to change. It never writes to your cluster.
 
@@ -87,6 +88,7 @@ def audit(**options: Any) -> int:
 @click.option("--step", is_flag=True, help="Wait for a key before each step of the method.")
 @click.option("--as-expected", is_flag=True, help="Exit 0 if each verdict is the one that its experiment expects.")
 @_run_options
+@on_a_cluster
 def run(**options: Any) -> int:
     """Run experiments: files, folders, or shipped ones by name."""
     from .running import run
@@ -106,6 +108,7 @@ def run(**options: Any) -> int:
     "--precision", type=click.FloatRange(1, 50), default=15, show_default=True, help="The gap to stop at, in percent."
 )
 @_run_options
+@on_a_cluster
 def find_limit(**options: Any) -> int:
     """Bisect one variable to where the hypothesis breaks."""
     from .running import find_limit
@@ -117,6 +120,7 @@ def find_limit(**options: Any) -> int:
 @click.argument("experiment")
 @_variables
 @_json
+@on_a_cluster
 def plan(**options: Any) -> int:
     """Show what an experiment would do. It only reads."""
     from .inspecting import plan
@@ -129,6 +133,7 @@ def plan(**options: Any) -> int:
 @click.option("-n", "--namespace", default="default", show_default=True, help="The namespace that faults will target.")
 @click.option("--live", is_flag=True, help="Also inject and undo each fault, with a selection that matches nothing.")
 @_json
+@on_a_cluster
 def doctor(**options: Any) -> int:
     """Say which faults this cluster supports."""
     from .inspecting import doctor
@@ -139,6 +144,7 @@ def doctor(**options: Any) -> int:
 @main.command()
 @click.option("--watch", is_flag=True, help="Keep showing them, with pods, nodes and warnings.")
 @_json
+@on_a_cluster
 def status(**options: Any) -> int:
     """List the faults in force."""
     from .stopping import status
@@ -149,6 +155,7 @@ def status(**options: Any) -> int:
 @main.command()
 @click.argument("names", nargs=-1)
 @_json
+@on_a_cluster
 def cleanup(**options: Any) -> int:
     """End every fault now, or the named ones."""
     from .stopping import cleanup
@@ -163,6 +170,7 @@ def cleanup(**options: Any) -> int:
 @click.option("-n", "--namespace", "namespaces", multiple=True, help="A namespace to target.  [default: any]")
 @click.option("--proxy-namespace", default="chaoskube-faults", show_default=True)
 @click.option("--name", default="chaoskube-faults", show_default=True, help="Of the service account and the roles.")
+@on_a_cluster
 def rbac(**options: Any) -> None:
     """Print the least permissions for fault families, as YAML."""
     from .writing import rbac
@@ -178,6 +186,7 @@ def rbac(**options: Any) -> None:
 @click.option(
     "-o", "--output", type=click.Path(dir_okay=False, path_type=Path), help="[default: WORKLOAD-INCIDENT.json]"
 )
+@on_a_cluster
 def init(**options: Any) -> None:
     """Write an experiment for a workload, such as deployment/web."""
     from .writing import init

@@ -1,10 +1,13 @@
 """What the commands' options share."""
 
 from collections.abc import Callable
+from functools import wraps
 from pathlib import Path
 from typing import Any
 
 import click
+
+from chaoskube_faults._inputs import Refused
 
 type _Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
@@ -18,6 +21,27 @@ def together(*decorators: _Decorator) -> _Decorator:
         return function
 
     return apply
+
+
+def on_a_cluster(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Adds `--kubeconfig` and `--context`, which hold for all that the command does. It goes right above the `def`."""
+
+    @click.option("--kubeconfig", type=EXISTING, metavar="FILE", help="Use this file, whatever KUBECONFIG says.")
+    @click.option("--context", metavar="NAME", help="Use this context of the kubeconfig.")
+    @wraps(command)
+    def chosen(kubeconfig: Path | None, context: str | None, **options: Any) -> Any:
+        if kubeconfig is None and context is None:
+            return command(**options)
+        if options.get("sandbox"):
+            raise Refused("--kubeconfig and --context choose a cluster of yours, so they do not go with --sandbox.")
+        if options.get("paths"):
+            raise Refused("--kubeconfig and --context are for reading a cluster with -n or -A, and not for files.")
+        from chaoskube_faults._cluster.choosing import choosing
+
+        with choosing(kubeconfig, context):
+            return command(**options)
+
+    return chosen
 
 
 class ChoiceOf(click.Choice[str]):

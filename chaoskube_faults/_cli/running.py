@@ -10,6 +10,7 @@ from chaoslib import convert_vars
 from chaoslib.exceptions import InterruptExecution
 
 from chaoskube_faults._cluster import units
+from chaoskube_faults._cluster.connect import lead_chaosk8s
 from chaoskube_faults._inputs import Refused, suggestion
 from chaoskube_faults._inputs.toolkit import Document, Values
 from chaoskube_faults._lifecycle.run import Run
@@ -111,6 +112,7 @@ def run(
     series.check(chosen)
     if (code := sandboxing.rerun_inside(**sandbox)) is not None:
         return code
+    lead_chaosk8s()
     with (facilitator := Facilitator(stepping=step)).attending():
         for number, experiment in enumerate(chosen, 1):
             result = series.run(experiment, facilitator.new_run())
@@ -157,6 +159,7 @@ def find_limit(
     series.check([trial(value) for value in (low, high, required) if value])
     if (code := sandboxing.rerun_inside(**sandbox)) is not None:
         return code
+    lead_chaosk8s()
     with (facilitator := Facilitator(stepping=False)).attending():
         limit = search.run(lambda value: series.run(trial(value), facilitator.new_run()))
     say()

@@ -1,8 +1,11 @@
-"""Finds the cluster and the credentials that chaostoolkit-kubernetes would use."""
+"""Connects to the cluster that kubectl would use, and takes chaostoolkit-kubernetes' activities to the same one."""
 
 import json
 import os
 import re
+import ssl
+import sys
+import threading
 import warnings
 from collections.abc import Mapping
 from functools import cache
@@ -11,36 +14,70 @@ from typing import Any
 import urllib3
 
 from chaoskube_faults._inputs import Refused
-from chaoskube_faults._inputs.redaction import OUTPUT
+from chaoskube_shared.kube import ApiError, Reply
 
 from . import log
+from .choosing import context_by_flag
+from .login import Credential
 from .pooled import PooledApi
+from .route import Route, find_route, their_factory
 
 OLDEST_MINOR = 30
 _CONNECTIONS = 1024  # each watch and each proxy's log holds one
 
 
 class Cluster(PooledApi):
-    context: str | None = None
-    name: str | None = None
     version = ""
+
+    def __init__(self, route: Route) -> None:
+        super().__init__(route.configuration.host, route.pool(None), dict)
+        self._pool.connection_pool_kw["maxsize"] = _CONNECTIONS
+        self.context, self.name = route.context, route.cluster_name
+        self._route = route
+        self._pem: bytes | None = None
+        self._changing = threading.Lock()
 
     def __str__(self) -> str:
         return f"{self.context} ({self.address})" if self.context else self.address
 
+    def send(self, method: str, target: str, body: bytes | None, headers: dict[str, str], timeout: float) -> Reply:
+        login = self._route.login
+        reply = super().send(method, target, body, headers | self._present(credential := login.current()), timeout)
+        if reply.status == 401 and login.renew(credential):  # nothing was done, so a write may go again too
+            reply.close()
+            reply = super().send(method, target, body, headers | self._present(login.current()), timeout)
+            if reply.status == 401:
+                login.rest()
+        return reply
+
+    def _present(self, credential: Credential) -> dict[str, str]:
+        with self._changing:
+            if credential.pem != self._pem:
+                try:  # with another context, urllib3 makes new connections
+                    self._pool.connection_pool_kw["ssl_context"] = self._route.tls(credential.pem)
+                except ssl.SSLError:
+                    raise ApiError(0, f"The client certificate for {self} and its key cannot be used.") from None
+                self._pem = credential.pem
+        return {"Authorization": credential.header} if credential.header else {}
+
 
 def connect(secrets: Mapping[str, Any] | None = None) -> Cluster:
-    environment = {key: value for key, value in os.environ.items() if key.startswith("KUBE")}
-    given = {key: value for key, value in (secrets or {}).items() if key.startswith("KUBERNETES_")}
-    return _connect(json.dumps([environment, given], sort_keys=True))
+    cluster = _connect(_route(_inputs(secrets)))
+    lead_chaosk8s()
+    return cluster
 
 
-def _sendable(header: str) -> str:
-    """A token that was pasted from a file often ends in a newline."""
-    OUTPUT.learn({"header": header.partition(" ")[2] or header})
-    if not re.fullmatch(r"[ -~]+", header := header.strip()):
-        raise Refused("The cluster's token holds a line break or a character outside ASCII. Copy it again.")
-    return header
+@cache
+def lead_chaosk8s() -> None:
+    """It takes KUBECONFIG for one path, and falls back on localhost. It has no hook, so its factory is replaced."""
+    theirs = their_factory()
+
+    def create_k8s_api_client(secrets: Mapping[str, Any] | None = None) -> Any:
+        return _route(_inputs(secrets)).client()
+
+    for module in list(sys.modules.values()):  # each has imported it by name
+        if getattr(module, "__dict__", {}).get("create_k8s_api_client") is theirs:
+            vars(module)["create_k8s_api_client"] = create_k8s_api_client
 
 
 def check_version(version: str) -> None:
@@ -52,44 +89,33 @@ def check_version(version: str) -> None:
         )
 
 
+def _inputs(secrets: Mapping[str, Any] | None) -> str:
+    environment = {key: value for key, value in os.environ.items() if key.startswith("KUBE")}
+    given = {key: value for key, value in (secrets or {}).items() if key.startswith("KUBERNETES_")}
+    return json.dumps([environment | given, context_by_flag()], sort_keys=True)
+
+
 @cache
-def _connect(inputs: str) -> Cluster:
-    # Slow to import, and they read KUBECONFIG as they load.
-    import chaosk8s
-    from kubernetes import config
-
-    environment, secrets = json.loads(inputs)
-    settings = environment | secrets
-    from_file = chaosk8s.has_local_config_file()
-    if not (from_file or os.environ.get("CHAOSTOOLKIT_IN_POD") == "true" or "KUBERNETES_HOST" in settings):
-        raise Refused(
-            f"No cluster is configured: {chaosk8s.get_config_path()} is not a file. Set KUBECONFIG to one file, "
-            "give KUBERNETES_HOST in the experiment's secrets, or use `chaoskube-faults run --sandbox`."
+def _route(inputs: str) -> Route:
+    settings, flag = json.loads(inputs)
+    named = settings.get("KUBERNETES_CONTEXT")
+    route = find_route(settings, flag or named)
+    address = route.configuration.host
+    if flag and named not in (None, "", flag):
+        log.warning("The experiment's secrets name the context %s, but --context %s counts.", named, flag)
+    if route.context and settings.get("KUBERNETES_HOST", address) != address:
+        log.warning(
+            "A kubeconfig exists, so KUBERNETES_HOST is ignored and the cluster is %s (%s).", route.context, address
         )
-    try:
-        client = chaosk8s.create_k8s_api_client(secrets)
-    except Exception as error:  # its messages can quote the kubeconfig, so only the harmless kind is shown
-        cause = str(error) if isinstance(error, config.ConfigException) else type(error).__name__
-        raise Refused(f"Cannot use the cluster configuration in {chaosk8s.get_config_path()}: {cause}") from None
-
-    def credentials() -> dict[str, str]:
-        tokens = client.configuration.auth_settings().values()  # refreshes a token that expires
-        return {
-            token["key"]: _sendable(token["value"]) for token in tokens if token["in"] == "header" and token["value"]
-        }
-
-    pool = client.rest_client.pool_manager
-    pool.connection_pool_kw["maxsize"] = _CONNECTIONS
-    cluster = Cluster(client.configuration.host, pool, credentials)
-    if from_file:
-        contexts, current = config.list_kube_config_contexts()
-        cluster.context = settings.get("KUBERNETES_CONTEXT") or current["name"]
-        cluster.name = next(entry["context"]["cluster"] for entry in contexts if entry["name"] == cluster.context)
-        if settings.get("KUBERNETES_HOST", cluster.address) != cluster.address:
-            log.warning("A kubeconfig exists, so KUBERNETES_HOST is ignored and the cluster is %s.", cluster)
-    if not (client.configuration.verify_ssl and cluster.address.startswith("https://")):
-        log.warning("TLS is not verified for %s, so anyone on the path can pose as the cluster.", cluster.address)
+    if not (route.configuration.verify_ssl and address.startswith("https://")):
+        log.warning("TLS is not verified for %s, so anyone on the path can pose as the cluster.", address)
         warnings.simplefilter("ignore", urllib3.exceptions.InsecureRequestWarning)
+    return route
+
+
+@cache
+def _connect(route: Route) -> Cluster:
+    cluster = Cluster(route)
     cluster.version = cluster.get("/version", timeout=10)["gitVersion"]
     check_version(cluster.version)
     return cluster

@@ -9,10 +9,13 @@ from dataclasses import replace
 
 from chaoskube_faults._cluster import ApiError, Json, kube, record
 from chaoskube_faults._cluster.permissions import Needs, as_rules, needs
+from chaoskube_shared.retries import ONCE, USUAL, Patience, patiently
 
 from .progress import Access
 
 TO_KEEP_RECORDS = needs("cluster", "create get list watch patch delete", kube.CLUSTER_ROLES)
+# The next beat is due by then, whatever Retry-After asks: silence would end the fault.
+_UNTIL_THE_NEXT = Patience(record.BEAT_SECONDS, record.BEAT_SECONDS)
 
 
 def who_am_i() -> str:
@@ -35,18 +38,23 @@ class Anchor:
     def create(self, grants: Needs = frozenset()) -> Json:
         run = self._access.run
         with run.lock:
-            run.watchdog.cover(self._access.secrets)
+            run.watchdog.cover(self._access.secrets, self._access.api.context)
         annotations = self.record.annotation | self._heartbeat()
         metadata = {"name": self.record.name, "labels": record.OURS, "annotations": annotations}
         created = self._access.api.create(kube.CLUSTER_ROLES, {"metadata": metadata, "rules": as_rules(grants)})
         threading.Thread(target=self._keep_beating, daemon=True).start()
         return created
 
-    def beat(self, *, rewrite: bool = False, timeout: float = 20, **metadata: object) -> None:
-        with self._in_order:
-            annotations = self._heartbeat() | (self.record.annotation if rewrite else {})
-            patch = {"metadata": {"annotations": annotations, **metadata}}
-            self._access.api.patch(self.record.path, patch, timeout=timeout)
+    def beat(
+        self, *, rewrite: bool = False, timeout: float = 20, patience: Patience = USUAL, **metadata: object
+    ) -> None:
+        def attempt() -> None:
+            with self._in_order:  # not held between tries, when the heartbeat must go on
+                annotations = self._heartbeat() | (self.record.annotation if rewrite else {})
+                patch = {"metadata": {"annotations": annotations, **metadata}}
+                self._access.api.patch(self.record.path, patch, timeout=timeout, patience=ONCE)
+
+        patiently(attempt, patience)
 
     def silence(self) -> None:
         self._silenced.set()
@@ -58,4 +66,4 @@ class Anchor:
     def _keep_beating(self) -> None:
         while not self._silenced.wait(record.BEAT_SECONDS):
             with suppress(ApiError):  # if this goes on, the proxies end the fault and say so
-                self.beat(timeout=2 * record.BEAT_SECONDS)
+                self.beat(timeout=2 * record.BEAT_SECONDS, patience=_UNTIL_THE_NEXT)

@@ -27,7 +27,7 @@ class Watchdog:
         self._process: subprocess.Popen[str] | None = None
         self._clusters: set[str] = set()
 
-    def cover(self, secrets: Mapping[str, Any]) -> None:
+    def cover(self, secrets: Mapping[str, Any], context: str | None) -> None:
         """Call before the run's first write to a cluster."""
         self._process = self._process or subprocess.Popen(
             [sys.executable, "-c", _PROGRAM, self._run],
@@ -37,7 +37,9 @@ class Watchdog:
             text=True,
             start_new_session=True,  # what ends the runner's terminal or process group must miss it
         )
-        line = json.dumps({key: value for key, value in secrets.items() if key.startswith("KUBERNETES_")})
+        given = {key: value for key, value in secrets.items() if key.startswith("KUBERNETES_")}
+        # By name, since someone may switch the kubeconfig's current context during the run.
+        line = json.dumps(given | ({"KUBERNETES_CONTEXT": context} if context else {}))
         if line not in self._clusters:
             self._clusters.add(line)
             with suppress(BrokenPipeError):  # someone killed it; the proxies still guard their faults
