@@ -47,6 +47,9 @@ def admitted_within(
     served = find_kind(ctx.api, body)
     body["metadata"] = body["metadata"] | {"namespace": ns if served.namespaced else None}
 
+    def refused(error: ApiError, seconds: float | None) -> Finding:
+        return Finding(False, f"a {body['kind']} was refused: {error}", seconds, limit, symptom="admission")
+
     def time_one_try() -> Finding:
         """The wait for a busy API server is no part of admission."""
         stopwatch = Stopwatch()
@@ -57,13 +60,17 @@ def admitted_within(
             timed_out = error.status >= 500 and stopwatch.seconds > min(limit, DEADLINE)
             if (error.trouble and not timed_out) or error.status in (0, 401) or "cannot create resource" in str(error):
                 raise
-            message = f"a {body['kind']} was refused: {error}"
-            return Finding(False, message, stopwatch.seconds, limit, symptom="admission")
+            return refused(error, stopwatch.seconds)
         taken = stopwatch.seconds
         message = f"a {body['kind']} was admitted in {units.format_seconds(taken)}"
         return Finding(taken <= limit, message, taken, limit, symptom="admission" if taken > limit else None)
 
-    return patiently(time_one_try)
+    try:
+        return patiently(time_one_try)
+    except ApiError as error:
+        if error.status != 500:
+            raise
+        return refused(error, None)  # it lasts, as when a webhook's patch does not apply
 
 
 @probe(TO_READ_WORKLOADS)

@@ -108,6 +108,13 @@ def test_a_budget_and_a_webhook_answer_at_once_and_load_is_waited_for(cluster, n
 
     way.script("POST", "pods", BUSY, Mishap(503), CUT)
     assert admitted_within("1s", ns), said()
+    way.script("POST", "pods", Mishap(500, retry_after=60))
+    assert not admitted_within("1s", ns)
+    way.delay = 0.2
+    way.script("POST", "pods", Mishap(504))
+    assert not admitted_within("100ms", ns)
+    assert "was refused" in said()["message"]
+    way.delay = 0
 
     stored = cluster.api.create(kube.VALIDATING, {"metadata": {"name": ns}, "webhooks": [webhook_for(ns)]})
     try:

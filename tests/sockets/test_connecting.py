@@ -162,6 +162,14 @@ def test_bad_choices(tmp_path, monkeypatch, command, message):
     assert (message in output, "open-sesame" in output) == (True, False), output
 
 
+def test_an_auth_providers_token_is_sent(serve, tmp_path, monkeypatch):
+    server, token = serve(), "e30.e30.signature"
+    user = {"auth-provider": {"name": "oidc", "config": {"id-token": token}}}
+    monkeypatch.setenv("KUBECONFIG", written(tmp_path, "a", server.address, user, current=False) + os.pathsep)
+    invoke("status", "--context", "a")
+    assert set(server.tokens) == {token}
+
+
 def test_a_cluster_that_is_not_there_is_reported_at_once(tmp_path):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
