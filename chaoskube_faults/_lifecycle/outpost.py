@@ -22,6 +22,7 @@ from .proxies import Listener, Proxies, index_of, pods_of
 
 _ANSWER_SECONDS = 30
 _LAST_WORDS_SECONDS = 2
+_REOPEN_SECONDS = 5
 
 
 class Removal(NamedTuple):
@@ -156,6 +157,8 @@ class Outpost:
             self.proxies.close()
 
     def _remove(self, anchor: Json) -> Removal:
+        if not self.run.closed_to_faults:  # a log goes with its pod, and so would the hits that we have not heard of
+            self.proxies.wait(lambda: all(p.silent or not p.cut_off for p in self.proxies.all()), _REOPEN_SECONDS)
         ending = Ending(self.api, anchor, self.anchor.record, self.settings.undo_timeout)
         residue = ending.undo()
         self.proxies.wait(lambda: all(p.silent or "ended" in p.heard for p in self.proxies.all()), _LAST_WORDS_SECONDS)

@@ -36,6 +36,7 @@ class Proxy:
     totals: Totals = field(default_factory=Totals)
     stopped: bool = False  # the container has
     silent: bool = False  # its log has ended
+    cut_off: bool = False  # its log broke, and is not open again yet
 
 
 def pods_of(name: str, ns: str) -> Query:
@@ -140,9 +141,11 @@ class Proxies:
                 with self._api.open(
                     "GET", kube.PODS.at(self._ns, proxy.pod, "log"), timeout=3600, follow="true", container="proxy"
                 ) as reply:
+                    proxy.cut_off = False
                     for line in reply.lines():
                         self._hear(proxy, line)
             except ApiError as error:
+                proxy.cut_off = bool(error.trouble)
                 proxy.heard["unreadable"] = Line("unreadable", error=str(error))
                 if error.status == 404:
                     break

@@ -205,6 +205,18 @@ def test_heartbeats_go_on_whatever_retry_after_asks(cluster, ns, way):
     assert not fault["ended_early"]
 
 
+@pytest.mark.thorough
+def test_hits_count_though_the_log_is_broken_when_the_fault_ends(cluster, ns, way):
+    fault, mended_at = inject_webhook_latency(ns, "10ms"), float("inf")
+    way.seen.clear()
+    way.choose = lambda method, target: Mishap(503) if "/log" in target and time.time() < mended_at else None
+    way.cut_streams()
+    eventually(lambda: bool(way.times("GET", "/log")), True)
+    assert admitted_within("30s", ns)
+    mended_at = time.time() + 4
+    assert (Run.of().close(), fault["hits"]) == ([], 1)
+
+
 def rough_run(way, folder, seed, content, expect):
     way.delay, way.choose = 0.15, at_random(seed)
     result = run(folder, content, expect=expect)

@@ -98,7 +98,7 @@ class RoughWay:
         timer = threading.Timer(mishap.after if mishap else 3600, wake_reader, [peer])
         timer.daemon = True
         timer.start()
-        if "watch=" in request.path:
+        if "watch=" in request.path or "follow=" in request.path:
             self.streams.add(peer)
         try:
             request.send_response(response.status)
