@@ -52,7 +52,7 @@ soak: $(READY)
 	TEST_KILLS=$(KILLS) $(VERSIONS) $(BIN)/pytest $(IN_PARALLEL) -k test_a_kill_at_a_random_moment tests/cluster
 
 # All that depends on the runtime: registry faults, eviction, and finding its files.
-ON_EACH_RUNTIME := $(addprefix tests/cluster/,test_registry.py test_real_registries.py test_distributions.py)
+ON_EACH_RUNTIME := $(addprefix tests/cluster/,test_registry.py test_real_registries.py test_distributions.py test_runtime.py)
 runtimes: $(READY)
 	for containerd in $(or $(CONTAINERD),1.6 1.7 2); do \
 		TEST_KUBERNETES=$(KUBERNETES) TEST_CONTAINERD=$$containerd $(BIN)/pytest $(IN_PARALLEL) $(ON_EACH_RUNTIME) || exit; done

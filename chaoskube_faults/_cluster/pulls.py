@@ -10,7 +10,9 @@ from .pod_state import failed_pulls, waiting_since
 
 _PULLED = re.compile(r'Successfully pulled image "(?P<image>[^"]+)" in (?P<download>\S+) \((?P<total>\S+) including')
 _SIZE = re.compile(r"Image size: (\d+) bytes")
-_PREAMBLE = re.compile(r'(rpc error: code = \w+ desc = |failed to (pull and unpack image|resolve reference) "[^"]*": )')
+_PREAMBLE = re.compile(
+    r'rpc error: code = \w+ desc = |failed to (pull and unpack image|resolve reference|resolve image)( "[^"]*")?: '
+)
 _FIRST_BACK_OFF, _LONGEST_BACK_OFF = 10, 300
 # The first that fits wins. Status codes are matched with their text, because digests and ports are full of digits.
 _CAUSES = {
@@ -72,7 +74,7 @@ def pull_error(pod: Json, events: list[Json], remembered: str | None = None) -> 
 
 
 def cause_of(error: str) -> str:
-    unquoted = re.sub(r'"[^"]*"', "", error.lower())  # an image may be called anything
+    unquoted = re.sub(r'"[^"]*"|https?://\S+', "", error.lower())  # an image may be called anything
     return next((cause for cause, pattern in _CAUSES.items() if re.search(pattern, unquoted)), "network")
 
 

@@ -125,6 +125,7 @@ class Prover:
             given,
             application=Reading(manifests),
             kubelet=_KUBELET,
+            limits_downloads=False,  # one workload's slow pull must not hold up another's proof
             adapt=partial(lighten, replay=replay),
             caches_images=replay.caches_images,
             stand_ins_for=(twin.WEBHOOK_IMAGE,),

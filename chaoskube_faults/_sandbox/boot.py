@@ -75,7 +75,7 @@ def boot(options: Options, folder: Path) -> Iterator[Sandbox]:
             nodes = [Node(hub, number, options.nodes) for number in range(1, options.nodes + 1)]
             prepare_runc(hub, programs, options.containerd)
             for node in nodes:
-                node.start_runtime(programs)
+                node.start_runtime(programs, options.limits_downloads)
 
             api = _expose_api(stack, hub, authority, token)
             _poll("the API server", hub, partial(control_plane.is_ready, api))

@@ -30,6 +30,7 @@ _KUBELET = {
     "imageGCHighThresholdPercent": 100,
     "volumePluginDir": "/run/volume-plugins",
 }
+_NO_DOWNLOAD_LIMIT = '[plugins."io.containerd.transfer.v1.local"]\nmax_concurrent_downloads = 0'
 # runc ignores a key that it does not know, so renaming one removes it. Within a JSON string, quotes are escaped and
 # cannot match.
 _RUNC_WITHOUT_CGROUPS = """#!/bin/sh
@@ -71,7 +72,7 @@ class Node:
             {"; ".join(routes)}
         """)
 
-    def start_runtime(self, programs: Programs) -> None:
+    def start_runtime(self, programs: Programs, limits_downloads: bool) -> None:
         addresses = {"type": "host-local", "ranges": [[{"subnet": self._pods}]], "routes": [{"dst": "0.0.0.0/0"}]}
         bridge = {"type": "bridge", "bridge": "cni0", "isGateway": True, "hairpinMode": True, "ipam": addresses}
         self.machine.write(
@@ -96,6 +97,7 @@ class Node:
             restrict_oom_score_adj = true
             cni = {{bin_dir = "{inside(programs.packages)}/usr/lib/cni"}}
             registry = {{config_path = "{_CONFIG_PATH}"}}
+            {"" if limits_downloads else _NO_DOWNLOAD_LIMIT}
             """,
         )
         self.machine.start("containerd")

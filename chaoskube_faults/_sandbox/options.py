@@ -37,6 +37,7 @@ class Options:
     adapt: Callable[[list[Manifest]], None] = lambda manifests: None  # called once their images are settled
     stand_ins_for: tuple[str, ...] = ()  # whatever `images` says
     caches_images: bool = False  # on every node
+    limits_downloads: bool = True  # containerd 2 runs three at a time, for all of a node's pulls together
     releases: tuple[str, ...] = ()  # repositories that get an image to be pulled, and never run
 
     def __post_init__(self) -> None:

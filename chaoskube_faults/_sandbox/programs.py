@@ -25,8 +25,8 @@ _TOOLS = [
     "iptables",
     "iproute2",
 ]
-# All that they link to, but for libc, libselinux, libtinfo and zlib: every host has those, and its own `mount` and
-# shell must not be given older ones.
+# All that they link to, but for libc, libtinfo and zlib: every host has those, and its own programs must not be given
+# older ones.
 _LIBRARIES = [
     *("libbpf1", "libbsd0", "libcap2", "libedit2", "libelf1", "libgmp10", "libip4tc2", "libip6tc2", "libjansson4"),
     *("libmd0", "libmnl0", "libnetfilter-conntrack3", "libnfnetlink0", "libnftables1", "libnftnl11", "libseccomp2"),

@@ -82,7 +82,8 @@ def grace_capped(result):
 def private_image(result):
     for pod in ("pod/chaoskube-set-", "pod/chaoskube-controller-"):
         assert pod in result["cause"]
-    assert "failed to authorize: failed to fetch oauth token: unexpected status: 403 Forbidden" in result["cause"]
+    assert "failed to authorize: failed to fetch oauth token: unexpected status" in result["cause"]
+    assert ": 403 Forbidden" in result["cause"]
 
 
 def private_image_rolling_update(result):

@@ -13,19 +13,19 @@ from chaoskube_faults.registry.actions import (
     throttle_registry,
 )
 from chaoskube_faults.registry.probes import no_pull_failures, pull_failure_cause, pulls_finish_within, recovers_within
-from support.cluster import REGISTRY, on, said
+from support.cluster import CONTAINERD, REGISTRY, on, said
 from support.commands import ROOT
 
 HOSTS = f"/etc/containerd/certs.d/{REGISTRY}/hosts.toml"
-# Each failure's cause, and what the kubelet says. docs/registry.md must list the same words.
+# Each failure's cause, and what the kubelet says on every runtime. docs/registry.md must list the same words.
 FAILURES = {
-    "token-forbidden": ("auth", "failed to fetch anonymous token: unexpected status: 403 Forbidden"),
+    "token-forbidden": ("auth", "failed to fetch anonymous token: unexpected status ... 403 Forbidden"),
     "unauthorized": ("auth", "server message: invalid_token: authorization failed"),
     "rate-limited": ("rate-limit", "429 Too Many Requests"),
     "not-found": ("missing", ": not found"),
     "server-error": ("server", "503 Service Unavailable"),
     "reset": ("network", "connection reset by peer"),
-    "truncate": ("network", "failed to read expected number of bytes: unexpected EOF"),
+    "truncate": ("network", "unexpected EOF"),
     "corrupt": ("corrupt", "unexpected commit digest"),
     "expired-certificate": ("network", "x509: certificate has expired or is not yet valid"),
     "untrusted-certificate": ("network", "x509: certificate signed by unknown authority"),
@@ -46,13 +46,14 @@ def test_a_throttle_is_shared_filtered_changed_and_lifted(cluster, ns, image):
     ballast = {"ballast": random.Random(1).randbytes(1 << 20)}
     slow, also_slow, other = image("slow-a", ballast), image("slow-b"), image("other")
     fault = throttle_registry(REGISTRY, "2KiB/s", repositories=f"{ns}/slow-*", node_selector=on(2))
-    for name, repository in [("a", slow), ("b", also_slow)]:
-        cluster.pod(name, f"{repository}:1", node=2, app="slow")
-    wait_for_hits(3)
+    cluster.pod("a", f"{slow}:1", node=2, app="slow")
+    wait_for_hits(2)
     cluster.pod("other", f"{other}:1", node=2)
     cluster.pod("elsewhere", f"{slow}:1", node=1)
     assert cluster.ready("other")
     assert cluster.ready("elsewhere")
+    cluster.pod("b", f"{also_slow}:1", node=2, app="slow")  # only now: it takes containerd 2's last download slot
+    wait_for_hits(3)
     assert pull_failure_cause(ns, "app=slow", 0) == "still-waiting"
 
     change_bandwidth("64KiB/s")
@@ -64,6 +65,20 @@ def test_a_throttle_is_shared_filtered_changed_and_lifted(cluster, ns, image):
     assert fault["hits"] == 3
     assert [strength["asked"] for strength in fault["strength"]] == ["2 KiB/s", "64 KiB/s"]
     assert float(fault["strength"][0]["measured"].split()[0]) <= 2.1
+
+
+@pytest.mark.thorough
+def test_three_slow_layers_hold_up_a_nodes_other_pulls_only_on_containerd_2(cluster, ns, image):
+    layers = [{"ballast": random.Random(seed).randbytes(1 << 20)} for seed in (2, 3)]
+    slow, other = image("slow", *layers), image("other")
+    throttle_registry(REGISTRY, "2KiB/s", repositories=slow, node_selector=on(2))
+    cluster.pod("slow", f"{slow}:1", node=2)
+    wait_for_hits(3)
+    cluster.pod("other", f"{other}:1", node=2)
+    cluster.event("Pulling", "other")
+    assert pulls_finish_within(20, ns, "app=other") == (CONTAINERD != "2")
+    lift_faults()
+    assert cluster.ready("other")
 
 
 @pytest.mark.thorough
@@ -90,9 +105,11 @@ def test_every_failure_as_the_kubelet_reports_it(cluster, ns, image):
     for failure, (cause, message) in FAILURES.items():
         cluster.pod(failure, f"{ns}/{failure}:1", node=2)
         told = cluster.event("Failed", failure, "Failed to pull")["message"]
-        assert message in told
-        assert message in page
+        for words in message.split(" ... "):
+            assert words in told
+            assert words in page
         assert pull_failure_cause(ns, f"app={failure}") == cause
+        assert "failed to resolve" not in said()["message"]  # the same words before every cause
         cluster.api.delete(kube.PODS.at(ns, failure), gracePeriodSeconds=0)  # the node has few pod slots
     lift_faults()
     assert all(fault["hits"] for fault in faults.values())

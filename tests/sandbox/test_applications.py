@@ -12,12 +12,12 @@ import yaml
 
 from chaoskube_faults._sandbox.images import ARCHITECTURE, OCI, digest_of
 from support.archives import oci_archive, saved_image, unique_image
-from support.cluster import KUBERNETES, REGISTRY, eventually
+from support.cluster import REGISTRY, VERSIONS, eventually
 from support.commands import cli, experiment, saved, shell, start
 from support.servers import http_server
 
 DEMANDING = Path(__file__).with_name("demanding.yaml")
-SMALL = ("--kubernetes", KUBERNETES, "--nodes", 1)
+SMALL = (*VERSIONS, "--nodes", 1)
 
 
 @contextmanager
@@ -44,7 +44,7 @@ def pod(name, image, **fields):
 
 
 def test_a_demanding_application_runs_on_stand_ins(tmp_path):
-    options = ("--kubernetes", KUBERNETES, "--images", "stand-in", "--apply", DEMANDING)
+    options = (*VERSIONS, "--images", "stand-in", "--apply", DEMANDING)
     with standing(tmp_path, *options) as (said, kubectl):
         assert "All workloads are Ready (2)" in said
         for word in ["secret/database", "storageclass/gp3", "pool", "ServiceMonitor", "job/wipe", "cpu requests"]:

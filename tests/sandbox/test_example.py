@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from support.cluster import KUBERNETES
+from support.cluster import VERSIONS
 from support.commands import ROOT, cli, experiment, results_in, saved, shell
 
 SHOP = ROOT / "examples/shop"
@@ -20,7 +20,7 @@ def test_the_shop_serves_visits_withstands_its_experiments_and_is_mended_by_the_
     )
     first = saved(tmp_path, experiment(shell(f"timeout 60 {visit}")))
     files = [first, SHOP / "experiments", SHOP / "rollout.yaml"]
-    sandbox = ["--sandbox", "--kubernetes", KUBERNETES, "--load", "shop.tar", "--apply", SHOP / "chart"]
+    sandbox = ["--sandbox", *VERSIONS, "--load", "shop.tar", "--apply", SHOP / "chart"]
 
     output = cli("run", *sandbox, *files, "--report-dir", "out", cwd=tmp_path, expect=3)
 

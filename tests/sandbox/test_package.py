@@ -4,7 +4,7 @@ import subprocess
 import sys
 import zipfile
 
-from support.cluster import KUBERNETES
+from support.cluster import VERSIONS
 from support.commands import BIN, ROOT, cli
 
 
@@ -25,7 +25,7 @@ def test_the_wheel_runs_a_shipped_experiment_by_name(tmp_path):
     uv("pip", "install", "--python", "venv", "--constraint", ROOT / "constraints.txt", wheel)
 
     installed = {"program": tmp_path / "venv/bin/chaoskube-faults", "cwd": tmp_path}
-    sandbox = ["--sandbox", "--kubernetes", KUBERNETES, "--nodes", 1]
+    sandbox = ["--sandbox", *VERSIONS, "--nodes", 1]
     output = cli("run", "slow-volume", "--var", "delay=2s", *sandbox, "--report-dir", "out", **installed, expect=1)
 
     assert "DEVIATED" in output

@@ -37,7 +37,8 @@ FLEETS = {
     ),
     "rollout": ([*sound("good"), workload("abrupt", replicas=2), service("abrupt")], {"deployment/abrupt": "failed"}),
     "slow-registry": (
-        [workload("good"), workload("hasty", progressDeadlineSeconds=20)],
+        # More than containerd 2 would download at once, on two nodes.
+        [*(workload(f"good-{number}") for number in range(7)), workload("hasty", progressDeadlineSeconds=20)],
         {"deployment/hasty": "Its rollout failed after 20 s"},
     ),
     "webhook-outage": (

@@ -11,10 +11,10 @@ from pathlib import Path
 import pytest
 
 from support.archives import saved_image
-from support.cluster import KUBERNETES, eventually
+from support.cluster import VERSIONS, eventually
 from support.commands import cli, read_until, start
 
-SMALL = ("--kubernetes", KUBERNETES, "--nodes", 1)
+SMALL = (*VERSIONS, "--nodes", 1)
 
 
 def family_of(pid):

@@ -14,6 +14,7 @@ from chaoskube_faults._sandbox.runtimes import DEFAULT_CONTAINERD
 
 KUBERNETES = os.environ.get("TEST_KUBERNETES", "1.34")
 CONTAINERD = os.environ.get("TEST_CONTAINERD") or DEFAULT_CONTAINERD
+VERSIONS = ("--kubernetes", KUBERNETES, "--containerd", CONTAINERD)
 REGISTRY = "registry.sandbox.test"
 PROXIES = "proxies"
 _OURS = f"{record.MANAGED_BY}={objects.MANAGER}"

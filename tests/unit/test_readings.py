@@ -56,6 +56,8 @@ def test_a_pull_splits_into_queueing_and_download(times, queued, download, size)
         ("429 Too Many Requests - Server message: toomanyrequests", "rate-limit"),
         ("a.test/b:1: not found", "missing"),
         ("unexpected status from HEAD request to https://a.test/v2/b/manifests/1: 502 Bad Gateway", "server"),
+        ("unexpected status from HEAD request to https://a.test/v2/b/manifests/denied: 502 Bad Gateway", "server"),
+        ("oauth token: unexpected status from GET request to https://a.test/?scope=b: 403 Forbidden", "auth"),
         ('Head "https://a.test/v2/toomanyrequests/manifests/401": dial tcp 10.0.0.1:443: i/o timeout', "network"),
         ("read tcp 127.0.0.1:40429->127.0.0.1:50301: read: connection reset by peer", "network"),
         ("dial tcp: lookup a.test on 10.0.0.2:53: no such host", "network"),

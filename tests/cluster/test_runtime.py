@@ -1,0 +1,19 @@
+"""The sandbox's containerd, which `TEST_CONTAINERD` chooses."""
+
+from chaoskube_faults._cluster import kube
+from support.cluster import CONTAINERD
+
+
+def test_the_chosen_containerd_runs_a_pod_as_written_and_in_no_cgroup_of_its_own(cluster):
+    versions = [node["status"]["nodeInfo"]["containerRuntimeVersion"] for node in cluster.list(kube.NODES)]
+    assert {version.startswith(f"containerd://{CONTAINERD}.") for version in versions} == {True}
+
+    lookalike = '{"cgroupsPath":"/a","resources":{}}'
+    limited = {"env": [{"name": "SETTINGS", "value": lookalike}], "resources": {"limits": {"memory": "64Mi"}}}
+    cluster.pod("web", node=1, container=limited)
+    (pod,) = cluster.ready()
+
+    assert cluster.kubectl("exec", "web", "--", "sh", "-c", 'echo "$SETTINGS"') == f"{lookalike}\n"
+    container = pod["status"]["containerStatuses"][0]["containerID"].partition("//")[2]
+    pid = cluster.on_node(1, f"ctr -n k8s.io tasks list | busybox grep {container}").split()[1]
+    assert cluster.on_node(1, f"cat /proc/{pid}/cgroup") == cluster.on_node(1, "cat /proc/self/cgroup")
