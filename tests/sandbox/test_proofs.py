@@ -89,7 +89,8 @@ def test_each_workload_gets_its_own_verdict_and_its_fix_is_verified(tmp_path, tm
 
     findings = {found["workload"]: found for found in audit_in(tmp_path)["findings"]}
     verdicts = {name: (found["predicted"], found["proved"]) for name, found in findings.items()}
-    assert verdicts == {name: ("holds", "held") if "good" in name else ("breaks", "deviated") for name in findings}
+    expected = {name: ("holds", "held") if "good" in name else ("breaks", "deviated") for name in findings}
+    assert verdicts == expected, json.dumps({name: found["evidence"] for name, found in findings.items()})
     assert {name for name in findings if "good" not in name} == causes.keys()
     for name, cause in causes.items():
         assert cause in findings[name]["evidence"]["cause"]
