@@ -23,6 +23,7 @@ def elsewhere(tmp_path):
         "PATH": str(tmp_path / "no-programs"),
         "XDG_CACHE_HOME": str(tmp_path / "cache"),
         "PYTHONWARNINGS": "ignore:only soft file lock",  # Windows has a lock of its own
+        "USERNAME": "someone",  # as Windows sets it
         "LC_ALL": "C",
         "PYTHONUTF8": "0",
         "PYTHONIOENCODING": "cp1252",
@@ -57,7 +58,7 @@ def test_the_commands_run(cluster, ns, elsewhere, tmp_path):
     command("init", "rate-limit", "deployment/web", "-n", ns, "-o", "chaos.json")
     written = json.loads((tmp_path / "chaos.json").read_text())
     (tmp_path / "chaos.json").write_text(json.dumps(written | {"title": "Grün → 限"}, ensure_ascii=False))
-    assert "fail_registry" in command("plan", "chaos.json")
+    assert "rate-limited" in command("plan", "chaos.json")
 
     command("run", "chaos.json", "--report-dir", "out")
     assert results_in(tmp_path / "out")[0]["faults"][0]["hits"]

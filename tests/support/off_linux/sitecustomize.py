@@ -4,6 +4,7 @@ import asyncio  # noqa: F401  the standard library picks its own way on each sys
 import os
 import signal
 import socket
+import subprocess
 import sys
 
 for module in ("fcntl", "grp", "pty", "pwd", "resource", "syslog", "termios", "tty"):
@@ -17,3 +18,4 @@ _LACKING = {
 for owner, names in _LACKING.items():
     for name in names.split():
         delattr(owner, name)
+subprocess.Popen.kill = lambda process: process.send_signal(9)  # on Windows it works without SIGKILL
