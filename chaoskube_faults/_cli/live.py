@@ -68,7 +68,8 @@ class Facilitator:
         with ExitStack() as stack:
             if self._stepping:
                 if sys.stdin.isatty():
-                    stack.enter_context(_single_keys())
+                    with suppress(ImportError):  # Windows: a key then counts once Enter follows it
+                        stack.enter_context(_single_keys())
                 threading.Thread(target=self._listen, daemon=True).start()
             if console.is_terminal:
                 stack.enter_context(Live(console=console, get_renderable=self._board, transient=True))

@@ -1,8 +1,10 @@
 """Output for people. Text from users and clusters is never read as markup or as control codes."""
 
+import io
 import json
 import logging
 import os
+import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -26,6 +28,9 @@ STYLES = {
 }
 
 _DEBUG_LINE = logging.Formatter("%(asctime)s.%(msecs)03d %(message)s", "%H:%M:%S")
+
+if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe on Windows is not UTF-8, and a title may hold any character
+    sys.stdout.reconfigure(errors="backslashreplace")
 
 console = Console(markup=False, highlight=False, emoji=False)
 errors = Console(stderr=True, markup=False, highlight=False, emoji=False)
