@@ -37,7 +37,8 @@ FLEETS = {
     ),
     "rollout": ([*sound("good"), workload("abrupt", replicas=2), service("abrupt")], {"deployment/abrupt": "failed"}),
     "slow-registry": (
-        [workload("good"), workload("hasty", progressDeadlineSeconds=20)],
+        # More than containerd 2 would download at once, on two nodes.
+        [*(workload(f"good-{number}") for number in range(7)), workload("hasty", progressDeadlineSeconds=20)],
         {"deployment/hasty": "Its rollout failed after 20 s"},
     ),
     "webhook-outage": (
@@ -88,7 +89,8 @@ def test_each_workload_gets_its_own_verdict_and_its_fix_is_verified(tmp_path, tm
 
     findings = {found["workload"]: found for found in audit_in(tmp_path)["findings"]}
     verdicts = {name: (found["predicted"], found["proved"]) for name, found in findings.items()}
-    assert verdicts == {name: ("holds", "held") if "good" in name else ("breaks", "deviated") for name in findings}
+    expected = {name: ("holds", "held") if "good" in name else ("breaks", "deviated") for name in findings}
+    assert verdicts == expected, json.dumps({name: found["evidence"] for name, found in findings.items()})
     assert {name for name in findings if "good" not in name} == causes.keys()
     for name, cause in causes.items():
         assert cause in findings[name]["evidence"]["cause"]
