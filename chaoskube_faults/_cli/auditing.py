@@ -125,7 +125,7 @@ def _parse_shard(text: str | None) -> tuple[int, int]:
 def _sandbox_for(prove: bool, given: dict[str, Any]) -> Options:
     chosen = {key: value for key, value in given.items() if value not in (None, ())}
     if not prove and chosen.keys() - {"kubernetes"}:
-        raise Refused("--load and --images need --prove.")
+        raise Refused("--containerd, --load and --images need --prove.")
     if prove:
         require_linux()
     return replace(Options(images="stand-in", wait=300), **chosen)

@@ -9,7 +9,7 @@ import click
 from chaoskube_faults._inputs import Refused
 
 from .options import EXISTING, ChoiceOf, on_a_cluster, together, with_verbose
-from .sandbox_commands import IMAGE_SOURCES, INPUT, sandbox, sandbox_options
+from .sandbox_commands import IMAGE_SOURCES, INPUT, containerd_option, sandbox, sandbox_options
 
 _FOLDER = click.Path(file_okay=False, path_type=Path)
 _FAMILIES = ChoiceOf("CAPABILITIES")
@@ -68,6 +68,7 @@ def main() -> None:
 @click.option("--experiment-dir", type=_FOLDER, help="Write an experiment here for each finding that breaks.")
 @click.option("--report-dir", type=_FOLDER, help="Write audit.json, HTML, JUnit, Markdown, SARIF and a baseline here.")
 @click.option("--kubernetes", metavar="VERSION", help="For charts and the sandbox.  [default: 1.34]")
+@containerd_option
 @click.option("--load", "archives", multiple=True, type=EXISTING, help="An image archive for the sandbox.")
 @click.option("--images", type=IMAGE_SOURCES, help="Where the other images come from.  [default: stand-in]")
 @_json
