@@ -21,7 +21,7 @@ _UNTIL_THE_NEXT = Patience(record.BEAT_SECONDS, record.BEAT_SECONDS)
 def who_am_i() -> str:
     try:
         return f"{getpass.getuser()}@{platform.node()}"
-    except (KeyError, OSError):  # a container's user may have no name
+    except (KeyError, OSError, ImportError):  # a container's user may have no name
         return platform.node()
 
 

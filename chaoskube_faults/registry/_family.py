@@ -17,7 +17,8 @@ _KEEP_SERVING = "Roll out with maxUnavailable: 0, so that old pods serve until n
 _SECOND_HOST = f"Give containerd a second host in hosts.toml. {_KEEP_SERVING}"
 _ADVICE = {
     "pull-queue": "The kubelet pulls one image at a time by default. Set serializeImagePulls: false, with "
-    "maxParallelImagePulls as a bound. imagePullPolicy: IfNotPresent keeps a cached image out of the queue.",
+    "maxParallelImagePulls as a bound. From containerd 2.1 on, also raise its max_concurrent_downloads. "
+    "imagePullPolicy: IfNotPresent keeps a cached image out of the queue.",
     "slow-pull": "Nothing times a slow pull out while bytes still arrive. Shrink the image, pull it onto nodes ahead "
     "of time, or use a nearby mirror. Alert on pods that stay in ContainerCreating.",
     "pull-auth": "Keep a copy of the image in a registry that you control, and pin it by digest with imagePullPolicy: "

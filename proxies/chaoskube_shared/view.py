@@ -51,7 +51,7 @@ class Query:
                 limit=PAGE_SIZE,
                 **{"continue": token},
             )
-            page["items"] = [self.adopt(item) for item in page["items"] or ()]
+            page["items"] = [self.adopt(item) for item in page.get("items") or ()]  # 1.30 can leave it out
             yield page
             if not (token := page["metadata"].get("continue")):
                 return

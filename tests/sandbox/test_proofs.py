@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from support.cluster import KUBERNETES
+from support.cluster import VERSIONS
 from support.commands import cli, read_until, start
 from support.fleets import (
     IMAGE,
@@ -74,7 +74,7 @@ FLEETS = {
 
 def arguments(folder, items, *incidents):
     chosen = [word for incident in incidents for word in ("--incident", incident)]
-    return ["audit", saved_fleet(folder, items), "--prove", "--kubernetes", KUBERNETES, "--report-dir", folder, *chosen]
+    return ["audit", saved_fleet(folder, items), "--prove", *VERSIONS, "--report-dir", folder, *chosen]
 
 
 def audit_in(folder):
