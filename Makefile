@@ -46,7 +46,7 @@ lint: $(READY)
 
 # ONLY="throttle probes" chooses some.
 bench: $(READY)
-	$(VERSIONS) PYTHONPATH=tests $(BIN)/python -m benchmarks $(ONLY)
+	PYTHONPATH=tests $(BIN)/python -m benchmarks $(ONLY)
 
 soak: $(READY)
 	TEST_KILLS=$(KILLS) $(VERSIONS) $(BIN)/pytest $(IN_PARALLEL) -k test_a_kill_at_a_random_moment tests/cluster

@@ -30,7 +30,7 @@ def execute(command: Sequence[str], given: dict[str, Any]) -> int:
 
 
 def rerun_inside(sandbox: bool, **options: Any) -> int | None:
-    """Runs this same command inside a new sandbox. The Kubernetes client reads KUBECONFIG once, as it is imported."""
+    """Runs this same command inside a new sandbox. Other extensions may read KUBECONFIG only as they load."""
     if not sandbox and any(value not in (None, ()) for value in options.values()):
         raise Refused(
             "--kubernetes, --containerd, --nodes, --kubelet, --load, --apply, --values, --images and --wait "
