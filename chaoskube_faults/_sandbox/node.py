@@ -52,7 +52,7 @@ class Node:
         self._pods = _pod_network(number)
         self.machine.script(f"""
             busybox hostname {self.name}
-            for folder in /var/lib /var/log /etc/containerd /etc/cni /etc/node /run/containerd /run/netns; do
+            for folder in /var/lib /var/log /etc/containerd /etc/cni /etc/node /run/containerd /run/netns /run/nri; do
                 mkdir -p $folder; mount -t tmpfs -o mode=755 tmpfs $folder
             done
             echo {uuid.uuid4().hex} > /etc/node/machine-id; ln -sf node/machine-id /etc/machine-id

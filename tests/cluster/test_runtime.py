@@ -17,3 +17,11 @@ def test_the_chosen_containerd_runs_a_pod_as_written_and_in_no_cgroup_of_its_own
     container = pod["status"]["containerStatuses"][0]["containerID"].partition("//")[2]
     pid = cluster.on_node(1, f"ctr -n k8s.io tasks list | busybox grep {container}").split()[1]
     assert cluster.on_node(1, f"cat /proc/{pid}/cgroup") == cluster.on_node(1, "cat /proc/self/cgroup")
+
+
+def test_no_two_nodes_share_a_socket(cluster):
+    """Two runtimes that start together would race for it, and one would stop."""
+    listing = "busybox find /run -type s -exec busybox stat -c '%d %i %n' {} +"
+    first, second = (set(cluster.on_node(number, listing).splitlines()) for number in (1, 2))
+    assert first
+    assert not first & second
