@@ -21,7 +21,7 @@ def test_the_chosen_containerd_runs_a_pod_as_written_and_in_no_cgroup_of_its_own
 
 def test_no_two_nodes_share_a_socket(cluster):
     """Two runtimes that start together would race for it, and one would stop."""
-    listing = "busybox find /run -type s -exec busybox stat -c '%d %i %n' {} +"
+    listing = "busybox stat -c '%d %i %n' /run/*/*.sock"
     first, second = (set(cluster.on_node(number, listing).splitlines()) for number in (1, 2))
     assert first
     assert not first & second
