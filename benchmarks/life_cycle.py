@@ -6,6 +6,7 @@ from functools import partial
 
 from chaoskube_faults._cluster import kube
 from chaoskube_faults._inputs.images import STOCK_PROXY_IMAGE
+from chaoskube_faults._lifecycle.run import Run
 from chaoskube_faults.actions import lift_faults
 from chaoskube_faults.registry.actions import throttle_registry
 from chaoskube_faults.storage.actions import delay_provisioning
@@ -54,10 +55,16 @@ def _rows(name, inject, bare):
         )
 
 
+def _first_registry_fault():
+    Run.of().layouts.clear()
+    _FAULTS["registry"]()
+
+
 def measure():
     with own_cluster() as cluster:
         bare = _medians(partial(_bare_pod, cluster))
         for family, inject in _FAULTS.items():
             yield from _rows(family, inject, bare)
+        yield next(_rows("registry, first in its run", _first_registry_fault, bare))
         del os.environ["CHAOSKUBE_PROXY_NAMESPACE"]
         yield from _rows("webhook, in a namespace of its own", _FAULTS["webhook"], bare)
