@@ -112,13 +112,8 @@ def _by_settings(settings: Mapping[str, Any]) -> Route:
         {key: file for key, file in [("client-certificate", theirs.cert_file), ("client-key", theirs.key_file)] if file}
     )
     bare = copy.copy(theirs)
-    bare.api_key, bare.api_key_prefix, bare.refresh_api_key_hook, bare.cert_file, bare.key_file = (
-        {},
-        {},
-        None,
-        None,
-        None,
-    )
+    bare.api_key, bare.api_key_prefix = {}, {}
+    bare.refresh_api_key_hook = bare.cert_file = bare.key_file = None
     return Route(bare, Login(_header_in(theirs), pem))
 
 

@@ -79,7 +79,7 @@ class Outpost:
         self._await_armed()
 
     def amend(self, rules: Rules | None = None, **proxy_fields: Any) -> None:
-        """Rewrite what the record says of its proxies."""
+        """Rewrite what the record says of its rules and proxies."""
         self.proxy = dataclasses.replace(self.proxy, **proxy_fields)
         fields = dataclasses.asdict(rules) if rules else self.anchor.record.rules
         self.anchor.record = dataclasses.replace(self.anchor.record, proxy=self.proxy, rules=fields)
@@ -109,8 +109,8 @@ class Outpost:
                 self.api.delete(kube.PODS.at(ns, objects.name_of(pod)), gracePeriodSeconds=0)
 
     def change(self, rules: Rules, undo: list[Step]) -> None:
-        self.anchor.record = dataclasses.replace(self.anchor.record, rules=dataclasses.asdict(rules), undo=undo)
-        self.anchor.beat(rewrite=True)
+        self.anchor.record = dataclasses.replace(self.anchor.record, undo=undo)
+        self.amend(rules)
         self._await_armed(rules.revision)
 
     def replace_leaving_proxy(self) -> None:

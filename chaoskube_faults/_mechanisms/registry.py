@@ -139,7 +139,7 @@ def _check_layout(node: Json, layout: Layout) -> None:
             f"containerd on {name} has no registry `config_path`, so it reads no hosts.toml. In {layout.config_file}, "
             'set it to "/etc/containerd/certs.d" and restart containerd. In kind, use containerdConfigPatches.'
         )
-    if len(PurePosixPath(layout.base).parts) < 3:  # the proxy would have to write to all of /etc
+    is_absent = layout.base != layout.config_path
+    if is_absent and len(PurePosixPath(layout.base).parts) < 3:  # the proxy would have to write to all of /etc
         first = PurePosixPath(*PurePosixPath(layout.config_path).parts[:3])
-        if layout.base != layout.config_path:
-            raise Unfit(f"containerd on {name} reads {layout.config_path}. To let us create that, run: mkdir {first}")
+        raise Unfit(f"containerd on {name} reads {layout.config_path}. To let us create that, run: mkdir {first}")
