@@ -63,7 +63,7 @@ class _Own(NamedTuple):
 def roll_out(ctx: Context, ns: Namespace, workload: Text, patience: Seconds | None = None) -> Work:
     """Restart a Deployment, StatefulSet or DaemonSet as `kubectl rollout restart` does, and wait for the outcome.
 
-    It waits until the old pods are gone, or until nothing has moved for `patience`. Unset, that comes from the
+    It waits until the old pods have stopped, or until nothing has moved for `patience`. Unset, that comes from the
     workload's own probes and deadlines, and it also stops once new pods are refused or cannot pull. A rollout that
     stalls is no error: judge it with a probe.
     """

@@ -139,7 +139,9 @@ def test_each_kind_rolls_out_and_a_pod_that_only_shares_its_labels_stays(cluster
 
     with ThreadPoolExecutor() as pool:
         assert [found["finished"] for found in pool.map(lambda name: roll_out(ns, name), kinds)] == [True] * 3
-    assert not uids(cluster.list(kube.PODS)) & uids(pod for pods in before.values() for pod in pods)
+    # The kubelet reports a stopped pod as finished a moment before it removes the object.
+    running = [pod for pod in cluster.list(kube.PODS) if not objects.is_finished(pod)]
+    assert not uids(running) & uids(pod for pods in before.values() for pod in pods)
     assert len(evict_pods(ns, "deployment/web", count=5)["evicted"]) == 1
     assert bare["metadata"]["uid"] in uids(filter(objects.is_ready, cluster.list(kube.PODS)))
     assert len(Run.of().changes) == 4
