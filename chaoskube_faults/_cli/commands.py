@@ -8,7 +8,8 @@ import click
 
 from chaoskube_faults._inputs import Refused
 
-from .options import EXISTING, ChoiceOf, on_a_cluster, together, with_verbose
+from .live_commands import LIVE_COMMANDS
+from .options import EXISTING, ChoiceOf, json_option, on_a_cluster, together, with_verbose
 from .sandbox_commands import IMAGE_SOURCES, INPUT, containerd_option, sandbox, sandbox_options
 
 _FOLDER = click.Path(file_okay=False, path_type=Path)
@@ -43,7 +44,6 @@ _run_options = together(
     sandbox_options,
 )
 _variables = click.option("--var", "variables", multiple=True, metavar="KEY=VALUE", help="Set a configuration value.")
-_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -71,7 +71,7 @@ def main() -> None:
 @containerd_option
 @click.option("--load", "archives", multiple=True, type=EXISTING, help="An image archive for the sandbox.")
 @click.option("--images", type=IMAGE_SOURCES, help="Where the other images come from.  [default: stand-in]")
-@_json
+@json_option
 @on_a_cluster
 def audit(**options: Any) -> int:
     """Say which workloads break under which incident, and what to change. It never writes to your cluster.
@@ -120,7 +120,7 @@ def find_limit(**options: Any) -> int:
 @main.command()
 @click.argument("experiment")
 @_variables
-@_json
+@json_option
 @on_a_cluster
 def plan(**options: Any) -> int:
     """Show what an experiment would do. It only reads."""
@@ -133,35 +133,13 @@ def plan(**options: Any) -> int:
 @click.argument("families", nargs=-1, type=_FAMILIES)
 @click.option("-n", "--namespace", default="default", show_default=True, help="The namespace that faults will target.")
 @click.option("--live", is_flag=True, help="Also inject and undo each fault, with a selection that matches nothing.")
-@_json
+@json_option
 @on_a_cluster
 def doctor(**options: Any) -> int:
     """Say which faults this cluster supports."""
     from .inspecting import doctor
 
     return doctor(**options)
-
-
-@main.command()
-@click.option("--watch", is_flag=True, help="Keep showing them, with pods, nodes and warnings.")
-@_json
-@on_a_cluster
-def status(**options: Any) -> int:
-    """List the faults in force."""
-    from .stopping import status
-
-    return status(**options)
-
-
-@main.command()
-@click.argument("names", nargs=-1)
-@_json
-@on_a_cluster
-def cleanup(**options: Any) -> int:
-    """End every fault now, or the named ones."""
-    from .stopping import cleanup
-
-    return cleanup(**options)
 
 
 @main.command()
@@ -213,5 +191,6 @@ def list_() -> None:
     list_shipped()
 
 
-main.add_command(sandbox)
+for command in (*LIVE_COMMANDS, sandbox):
+    main.add_command(command)
 with_verbose(main)

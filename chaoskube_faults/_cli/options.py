@@ -12,6 +12,7 @@ from chaoskube_faults._inputs import Refused
 type _Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 EXISTING = click.Path(exists=True, path_type=Path)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
 def together(*decorators: _Decorator) -> _Decorator:
