@@ -24,11 +24,13 @@ from chaoskube_faults._inputs.toolkit import PACKAGE, Values
 from chaoskube_faults._inputs.values import validated
 from chaoskube_faults._lifecycle import FaultError, log
 from chaoskube_faults._lifecycle.anchor import TO_KEEP_RECORDS
+from chaoskube_faults._lifecycle.fault import Fault
 from chaoskube_faults._lifecycle.plan import Objection, Plan
 from chaoskube_faults._lifecycle.proxy_objects import TO_RUN_PROXIES
 from chaoskube_faults._lifecycle.run import Run
 
 from . import guards
+from .adjusting import Adjuster, is_same_fault
 from .context import Context
 from .findings import Finding
 from .placement import place
@@ -85,6 +87,12 @@ class Activity:
         present = {key: value for key, value in given.items() if key not in optional or value not in (None, "")}
         return dict(validated(self.model, present, self.name))
 
+    def some_arguments(self, given: Mapping[str, Any]) -> Values:
+        """For a change of these alone."""
+        fields: Values = {name: (info.annotation, info) for name, info in self.model.model_fields.items()}
+        model = create_model(self.name, **{name: fields[name] for name in given})
+        return dict(validated(model, given, self.name))
+
     def prepare(self, ctx: Context, arguments: Values) -> Plan | Work:
         """For faults and actions. It only reads."""
         ctx.allowed = {*arguments["allow"], *ctx.settings.allow}
@@ -95,6 +103,9 @@ class Activity:
         return prepared
 
     def perform(self, ctx: Context, arguments: Values) -> object:
+        if self.kind == "probe" and ctx.run.passes_over(self.watch is not None):
+            ctx.run.last.note = {"message": "it was passed over in this dry run"}
+            return True
         if self.kind == "probe":
             finding: Finding = self.function(ctx, **arguments)
             (log.info if finding.ok else log.warning)("%s: %s", self.name, finding.message)
@@ -102,14 +113,38 @@ class Activity:
             return finding.answer or finding.ok
         prepared = self.prepare(ctx, arguments)
         guards.enforce(prepared.objections, ctx.allowed)
+        if isinstance(prepared, Plan) and (same := self._in_force_already(ctx, arguments, prepared)):
+            assert same.adjuster
+            differing = {key: value for key, value in arguments.items() if value != same.adjuster.arguments[key]}
+            same.adjuster.adjust(differing | {"duration": arguments["duration"]}, by="")
+            return same.result
         for note in prepared.notes:
             log.info("%s", note)
         if isinstance(prepared, Work):
             return prepared.do()
         fault = ctx.inject(self.name, prepared)
+        fault.adjuster = Adjuster(fault, arguments, self.some_arguments, functools.partial(self._plan_anew, ctx))
         log.info("In force for at most %s: %s", units.format_seconds(prepared.duration), prepared.summary)
         fault.proceed()
         return fault.result
+
+    def _plan_anew(self, ctx: Context, arguments: Values, left: float) -> Plan:
+        plan = self.prepare(ctx, arguments)
+        assert isinstance(plan, Plan)
+        # That guard is against a fault that is forgotten, so only the time from now counts.
+        others = [objection for objection in plan.objections if objection.guard != "long-duration"]
+        guards.enforce([*others, *guards.of_duration(left)], ctx.allowed)
+        return plan
+
+    def _in_force_already(self, ctx: Context, arguments: Values, plan: Plan) -> Fault | None:
+        """A fault that reserves nothing can be injected twice, and then adds to itself."""
+        if not plan.exclusive and not ctx.run.repeating:
+            return None
+        for fault in reversed(ctx.run.in_force()):
+            adjuster = fault.adjuster if fault.result["action"] == self.name else None
+            if adjuster and is_same_fault(adjuster.arguments, arguments):
+                return fault
+        return None
 
 
 def start_watch(ctx: Context, watch: Watch) -> None:

@@ -1,124 +1,185 @@
-"""The live view of a run, and the facilitator's keys."""
+"""Shows a run as it goes, and lets a facilitator steer it with keys."""
 
-import os
 import sys
-import threading
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
-from queue import SimpleQueue
-from typing import NamedTuple
+from queue import Empty, SimpleQueue
 
 from chaoslib.exceptions import InterruptExecution
-from rich.console import Group, RenderableType
+from rich.console import RenderableType
 from rich.live import Live
-from rich.panel import Panel
 from rich.text import Text
 
 from chaoskube_faults._cluster import units
 from chaoskube_faults._lifecycle import log
+from chaoskube_faults._lifecycle.director import GLANCE_SECONDS, Cue, Director
 from chaoskube_faults._lifecycle.run import Run
-from chaoskube_faults._reports.wording import printable
-from chaoskube_faults._runs.overview import Overview
 from chaoskube_faults._runs.supervisor import Supervisor
 
-from .terminal import console, say, table
+from . import keyboard
+from .keyboard import END, ENTER
+from .screen import InForce, Screen
+from .terminal import console, say
 
 _SECTIONS = {"scene": "Set-up", "before": "Before", "method": "Method", "after": "After", "rollback": "Rollback"}
-_KEYS = "l: lift all faults   Ctrl-C: stop and clean up"
+_CUES = {ENTER: Cue.GO, "c": Cue.GO, "s": Cue.SKIP, "r": Cue.REPEAT}
+_LIFTING = "l123456789"
+_STOP = "Ctrl-C: stop and clean up"
+_LIFT = "l: lift all faults · 1-9: lift one"
+_AT_A_CUE = "Enter: go on · s: skip it · r: repeat the last step · c: run on"
+_AT_THE_END = "end the method, and check the steady state"
+_LINES_OF_LOG = 3  # that stay in sight above the view
 
 
-class InForce(NamedTuple):
-    summary: str
-    hits: int | None
-    seconds_left: float
-
-
-def board(step: str, faults: list[InForce], overview: Overview | None, footer: str) -> RenderableType:
-    def line(label: str, text: str, style: str = "") -> Text:
-        content = (" ".join(printable(text).split()), style)
-        return Text.assemble((f"{label:<9}", "dim"), content, no_wrap=True, overflow="ellipsis")
-
-    parts: list[RenderableType] = [line("Step", step or "none", "bold")]
-    if overview:
-        for label, kind, calm in [("Pods", "Pod", "Ready"), ("Nodes", "Node", "healthy")]:
-            counts = overview.counts(kind)
-            text = ", ".join(f"{count} {state}" for state, count in sorted(counts.items()))
-            parts.append(line(label, text or "none", "yellow" if counts.keys() - {calm} else "green"))
-        parts += [line("Warning", warning, "yellow") for warning in list(overview.latest_warnings)[-3:]]
-    rows = [(f.summary, f.hits, units.format_seconds(round(f.seconds_left))) for f in faults]
-    parts.append(table(("Faults in force", "Hits", "Time left"), rows) if rows else line("Faults", "none in force"))
-    return Panel(Group(*parts), subtitle=Text(footer), subtitle_align="left", border_style="red" if rows else "dim")
-
-
-class Facilitator:
+class Facilitator(Director):
     """Prints each step, and with `stepping` waits for a key before it."""
 
     def __init__(self, *, stepping: bool) -> None:
-        self._stepping = stepping
-        self._go: SimpleQueue[bool] = SimpleQueue()  # False once the input has ended
-        self._waiting = False
+        self.gives_cues = self._has_keys = stepping
+        self.holds_the_end = self._is_person = stepping and sys.stdin.isatty()
+        self._keys: SimpleQueue[str] = SimpleQueue()
         self._run = Run()
+        self._upcoming = ""  # while it waits for a cue
+        self._pause_left: float | None = None  # while it sits out a step's pause
+        self._is_held = False  # that pause stands still
+        self._runs_on = False
 
     def new_run(self) -> Run:
-        self._run = Run(before_step=self._before_step)
+        self._run, self._runs_on = Run(director=self), False
         return self._run
 
     @contextmanager
     def attending(self) -> Iterator[None]:
         with ExitStack() as stack:
-            if self._stepping:
-                if sys.stdin.isatty():
-                    with suppress(ImportError):  # Windows: a key then counts once Enter follows it
-                        stack.enter_context(_single_keys())
-                threading.Thread(target=self._listen, daemon=True).start()
+            if self._has_keys:
+                stack.enter_context(keyboard.listening(self._press))
             if console.is_terminal:
-                stack.enter_context(Live(console=console, get_renderable=self._board, transient=True))
+                stack.enter_context(Live(console=console, get_renderable=self._draw, transient=True))
             yield
 
-    def _board(self) -> RenderableType:
-        if not (supervisor := Supervisor.of(self._run)):
-            return Text()
-        faults = [InForce(f.plan.summary, f.result["hits"], f.seconds_left) for f in self._run.in_force()]
-        if self._waiting:
-            return board(f"next: {self._run.step}", faults, supervisor.recorder, f"Enter: go on   {_KEYS}")
-        footer = _KEYS if self._stepping else "Ctrl-C: stop and clean up"
-        return board(self._run.step, faults, supervisor.recorder, footer)
+    # What the run asks.
 
-    def _before_step(self, section: str) -> None:
-        name = self._run.step
-        if self._stepping and section in ("method", "after") and not self._run.closed_to_faults:
-            if not console.is_terminal:
-                say(f"  Next: {name}. Enter: go on   {_KEYS}")
-            self._waiting = True
-            try:
-                if not self._go.get():
+    def announce(self, section: str) -> None:
+        say(f"  {_SECTIONS[section]}: {self._run.step}")
+
+    def takes_over(self, failure: Mapping[str, object] | None) -> bool:
+        if self._is_person:
+            log.warning("It failed: %s", (failure or {}).get("error"))
+            self._runs_on = False
+        return self._is_person
+
+    def cue(self, upcoming: str | None) -> Cue:
+        self._is_held = False
+        if self._runs_on:
+            return Cue.GO
+        self._upcoming = _AT_THE_END if upcoming is None else upcoming
+        if not console.is_terminal:
+            say(f"  Next: {self._upcoming}. {_AT_A_CUE} · {_LIFT}")
+        try:
+            cue = self._await_cue()
+        finally:
+            self._upcoming = ""
+        if cue is Cue.SKIP and upcoming is not None:
+            say(f"  Skipped: {upcoming}")
+        return cue
+
+    def sit_out(self, seconds: float, is_stopped: Callable[[], object]) -> None:
+        self._pause_left, looked = seconds, time.monotonic()
+        while self._pause_left > 0 and not is_stopped():
+            time.sleep(min(self._pause_left, GLANCE_SECONDS))
+            passed, looked = time.monotonic() - looked, time.monotonic()
+            if not self._is_held:
+                self._pause_left -= passed
+        self._pause_left = None
+
+    # The keys.
+
+    def _await_cue(self) -> Cue:
+        while not self._run.is_stopped():
+            with suppress(Empty):
+                if (key := self._keys.get(timeout=GLANCE_SECONDS)) == END:
+                    self._keys.put(END)
                     raise InterruptExecution("--step has no more input")
-            finally:
-                self._waiting = False
-        if not self._run.closed_to_faults or section == "rollback":
-            say(f"  {_SECTIONS[section]}: {name}")
+                if key in _CUES:
+                    self._runs_on = key == "c"
+                    return _CUES[key]
+                self._act_on(key)
+        return Cue.GO
 
-    def _listen(self) -> None:
-        while key := os.read(sys.stdin.fileno(), 1).lower():
-            if key == b"l":
-                log.warning("Lifting all faults.")
-                self._run.abort("the facilitator lifted all faults")
-                if self._waiting:
-                    self._go.put(True)
-            # A key pressed early in a terminal is a slip. From a pipe it is a script.
-            elif key in b"\r\n " and (self._waiting or not sys.stdin.isatty()):
-                self._go.put(True)
-        self._go.put(False)
+    def _press(self, key: str) -> None:
+        """A key pressed early in a terminal is a slip. From a pipe it is a script, and waits for its turn."""
+        is_its_turn = self._is_person or self._keys.empty()
+        if key != END and is_its_turn and self._act_on(key):
+            return
+        if key == END or self._upcoming or not self._is_person:
+            self._keys.put(key)
+
+    def _act_on(self, key: str) -> bool:
+        """False for a key that needs a cue."""
+        if key in _LIFTING:
+            self._lift(key)
+        elif key == "p" and not self._is_held:
+            self._is_held, self._runs_on = not self._upcoming, False
+        elif self._is_held and key in ("p", "c", ENTER):
+            self._is_held, self._runs_on = False, key == "c"
+        elif key == "s" and self._pause_left is not None:
+            self._pause_left = 0
+        else:
+            return False
+        return True
+
+    def _lift(self, key: str) -> None:
+        faults = self._run.in_force()
+        if chosen := faults if key == "l" else faults[int(key) - 1 : int(key)]:
+            log.warning("Lifting %s.", "all faults" if key == "l" else chosen[0].plan.summary)
+            self._run.lift_and_go_on(chosen)
+            log.info("%s", " ".join(line for fault in chosen for line in fault.stop()) or "Lifted.")
+
+    # The view.
+
+    def _footer(self) -> list[str]:
+        if not self._has_keys:
+            return [_STOP]
+        keys = "p: pause"
+        if self._upcoming:
+            keys = _AT_A_CUE
+        elif self._is_held:
+            keys = "PAUSED. Enter: go on · c: run on"
+        elif (left := self._pause_left) is not None:
+            keys = f"Waiting for {units.format_seconds(round(max(left, 0)))}. s: cut it short · p: pause"
+        return ["", keys, f"{_LIFT} · {_STOP}"]
+
+    def _draw(self) -> RenderableType:
+        if not (supervisor := Supervisor.of(run := self._run)):
+            return Text()
+        screen = Screen(
+            overview=supervisor.recorder,
+            served=run.served(),
+            footer=self._footer(),
+            act=run.act,
+            step=f"{run.step} (done)" if self._upcoming and run.step else run.step,
+            upcoming=self._upcoming,
+            faults=[InForce(f.plan.summary, f.result["hits"], f.seconds_left) for f in run.in_force()],
+        )
+        return screen.draw(console.height - _LINES_OF_LOG)
 
 
-@contextmanager
-def _single_keys() -> Iterator[None]:
-    import termios  # not on Windows
-    import tty
+class Holder(Facilitator):
+    """For `inject`: holds the one fault until it ends, or until Ctrl-C."""
 
-    before = tty.setcbreak(sys.stdin)
-    try:
-        yield
-    finally:
-        with suppress(termios.error):  # the terminal has hung up
-            termios.tcsetattr(sys.stdin, termios.TCSADRAIN, before)
+    def __init__(self) -> None:
+        super().__init__(stepping=False)
+        self.gives_cues = self.holds_the_end = True
+
+    def cue(self, upcoming: str | None) -> Cue:
+        run = self._run
+        try:
+            if upcoming is None:
+                for fault in run.in_force():
+                    say(f"    It is {fault.result['name']}. Ctrl-C lifts it.", "dim")
+                Director.sit_out(self, float("inf"), lambda: run.is_stopped() or not run.in_force())
+        except KeyboardInterrupt:
+            log.warning("Lifting the fault.")
+        run.lift_and_go_on(run.faults)
+        return Cue.GO

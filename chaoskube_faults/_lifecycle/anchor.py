@@ -6,12 +6,14 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 from chaoskube_faults._cluster import ApiError, Json, kube, record
 from chaoskube_faults._cluster.permissions import Needs, as_rules, needs
 from chaoskube_shared.retries import ONCE, USUAL, Patience, patiently
 
 from .progress import Access
+from .requests import Inbox
 
 TO_KEEP_RECORDS = needs("cluster", "create get list watch patch delete", kube.CLUSTER_ROLES)
 # The next beat is due by then, whatever Retry-After asks: silence would end the fault.
@@ -34,6 +36,7 @@ class Anchor:
         self._silenced = threading.Event()
         self._in_order = threading.Lock()
         self.record = written
+        self.inbox = Inbox(access.api, written.name, partial(access.run.handle, written.name))
 
     def create(self, grants: Needs = frozenset()) -> Json:
         run = self._access.run
@@ -43,6 +46,7 @@ class Anchor:
         metadata = {"name": self.record.name, "labels": record.OURS, "annotations": annotations}
         created = self._access.api.create(kube.CLUSTER_ROLES, {"metadata": metadata, "rules": as_rules(grants)})
         threading.Thread(target=self._keep_beating, daemon=True).start()
+        threading.Thread(target=self.inbox.listen, args=(self._silenced,), daemon=True).start()
         return created
 
     def beat(
@@ -61,7 +65,17 @@ class Anchor:
 
     def _heartbeat(self) -> dict[str, str]:
         run = self._access.run
-        return replace(self._pulse(), at=self._access.api.now(), step=run.step, namespaces=run.namespaces).annotation
+        return replace(
+            self._pulse(),
+            at=self._access.api.now(),
+            listens=True,
+            title=run.title,
+            act=run.act,
+            step=run.step,
+            waiting=run.waiting,
+            namespaces=run.namespaces,
+            served=run.served(),
+        ).annotation
 
     def _keep_beating(self) -> None:
         while not self._silenced.wait(record.BEAT_SECONDS):

@@ -3,9 +3,11 @@
 import dataclasses
 import threading
 import time
-from typing import Any, TypedDict
+from typing import Any, NotRequired, Protocol, TypedDict
 
-from chaoskube_faults._cluster import record
+from chaoskube_faults._cluster import record, units
+from chaoskube_faults._inputs import Refused
+from chaoskube_faults._inputs.toolkit import Values
 from chaoskube_shared.lines import ASKED, ON_TIME, Hit
 
 from . import log
@@ -15,7 +17,15 @@ from .plan import Plan, Strength
 from .progress import Access
 
 _LIFTED = "the run lifted it"
+BY_FACILITATOR = "the facilitator lifted it"
 _SHOWN_TARGETS = 50
+
+
+class Adjustment(TypedDict):
+    at: float
+    arguments: Values  # as they were written
+    was: str | None  # the summary, if its strength changed
+    hits: int  # so far
 
 
 class FaultResult(TypedDict):
@@ -33,6 +43,22 @@ class FaultResult(TypedDict):
     strength: list[Strength]
     notes: list[str]
     if_no_hits: str
+    adjustments: NotRequired[list[Adjustment]]
+
+
+def as_pairs(arguments: Values) -> str:
+    """As `adjust` takes them."""
+    times = {key: units.format_seconds(v) for key, v in arguments.items() if type(v) is float and key != "share"}
+    return " ".join(f"{key}={value}" for key, value in (arguments | times).items())
+
+
+class Adjusts(Protocol):
+    """Knows the arguments that a fault was made from."""
+
+    @property
+    def arguments(self) -> Values: ...
+
+    def adjust(self, changes: Values, by: str) -> str: ...
 
 
 class Fault:
@@ -45,6 +71,8 @@ class Fault:
         self._lock = threading.RLock()  # held while injecting or stopping
         self._updating = threading.Lock()
         self._asked_to_stop = False
+        self._asked_before: list[str] = []  # its earlier strengths
+        self.adjuster: Adjusts | None = None
         written = record.Record(
             name=mechanism.site.name,
             action=action,
@@ -126,12 +154,44 @@ class Fault:
         self.outpost.change(mechanism.rules, [step for step in mechanism.undo_steps() if step not in earlier] + earlier)
         mechanism.confirm_change(self.outpost)
 
-    def stop(self, because: str | None = None) -> list[str]:
+    def adjust(self, plan: Plan | None, strengths: list[str], left: float | None, written: Values, by: str) -> None:
+        """Take on these fields of another plan's rules, and a new time left."""
+        with self._lock:
+            if not self.in_force:
+                raise Refused(f"{self.result['action']} is not in force.")
+            made = Adjustment(at=time.time(), arguments=written, was=None, hits=self.result["hits"])
+            if left is not None:
+                self.result["duration"] = round(self.result["duration"] + left - self.seconds_left, 3)
+                self._deadline = time.monotonic() + left
+                self.outpost.anchor.beat()
+            if plan:
+                made["was"] = self.result["summary"]
+                self._take_on(plan, strengths)
+            self.result.setdefault("adjustments", []).append(made)
+        told = as_pairs(written)
+        self._run.logbook.add("adjustment", f"{self.result['action']}: {told}", by)
+        log.info("Adjusted %s: %s", self.result["action"], told)
+
+    def _take_on(self, plan: Plan, strengths: list[str]) -> None:
+        mechanism, anchor, asked = self.mechanism, self.outpost.anchor, self.plan.strength([])[0]["asked"]
+        anchor.record = dataclasses.replace(anchor.record, summary=plan.summary)
+        if plan.mechanism.undo_seconds > self.outpost.proxy.undo_seconds:
+            self.outpost.amend(undo_seconds=plan.mechanism.undo_seconds)
+        self.change(**{key: getattr(plan.mechanism.rules, key) for key in strengths})
+        mechanism.rejects = plan.mechanism.rejects
+        self._asked_before.append(asked)
+        self.result["summary"] = self.result["summary"].replace(self.plan.summary, plan.summary)
+        self.plan = dataclasses.replace(self.plan, summary=plan.summary, strength=plan.strength)
+        for note in plan.notes:
+            self._note(note)
+        self._update()
+
+    def stop(self, because: str | None = None, *, on_purpose: str = _LIFTED) -> list[str]:
         """Undo and verify, once. Returns what is left."""
         with self._lock:
             if not self.stopped:
                 self._notice_end()
-                self._mark_ended(because or _LIFTED, early=bool(because))
+                self._mark_ended(because or on_purpose, early=bool(because))
                 self._asked_to_stop = True
                 removal = self._remove()
                 self.result["residue"] = removal.residue
@@ -156,9 +216,16 @@ class Fault:
             totals = [proxy.totals for proxy in self.outpost.proxies.all() if proxy.heard]
             try:
                 self.result["hits"] = self.mechanism.count(totals)
-                self.result["strength"] = self.plan.strength(totals)
+                self.result["strength"] = self._with_earlier(self.plan.strength(totals))
             except Exception as error:  # it would end the thread that hears a proxy
                 self._note(f"Its strength could not be measured: {error!r}")
+
+    def _with_earlier(self, strength: list[Strength]) -> list[Strength]:
+        """One measurement covers all the strengths that it has had."""
+        if len(strength) != 1 or strength[0]["asked"] in self._asked_before[-1:]:
+            return strength
+        asked = ", then ".join([*self._asked_before, strength[0]["asked"]])
+        return [Strength(asked=asked, measured=strength[0]["measured"])]
 
     def _notice_end(self) -> None:
         with self._updating:
@@ -168,6 +235,11 @@ class Fault:
             if reason == ON_TIME or (reason == ASKED and self.seconds_left < 1):
                 self._mark_ended(ON_TIME, early=False)
                 log.info("%s ended: %s.", action, ON_TIME)
+                return
+            if reason.startswith("someone ") and self._run.director.gives_cues and not self._run.closed_to_faults:
+                # On a game day, that is the facilitator's move, or the team's remedy.
+                self._mark_ended(BY_FACILITATOR if reason == ASKED else reason, early=False)
+                log.info("%s ended: %s.", action, self.result["ended_because"])
                 return
             self._mark_ended(reason, early=True)
             log.warning("%s ended: %s.", action, reason)

@@ -48,14 +48,25 @@ class Outpost:
         self.proxy = written.proxy
         self.left_out: dict[str, str] = {}  # each node that the fault goes on without, and why
         self._created: Json | None = None
+        self._disturbance: str | None = None
         self._replaced: set[str] = set()
         self._replacing = threading.Lock()
 
     @property
     def end_reason(self) -> str | None:
         """When one proxy ends a fault, the others only learn that its record was deleted."""
+        if self._disturbance:
+            return self._disturbance
         reasons = sorted((line.reason for line in self.proxies.said("ending")), key=lambda reason: reason == ASKED)
         return reasons[0] if reasons else self.proxies.lost
+
+    def end_unless_ending(self, reason: str) -> None:
+        """For a disturbance that only the runner can see. Undo deletes the record first, and so is none."""
+        with suppress(ApiError):
+            if (anchor := self.api.find(self.anchor.record.path)) and not objects.is_terminating(anchor):
+                self._disturbance = reason
+                self.proxies.announce()
+                self.api.delete(self.anchor.record.path)
 
     def set_up(
         self, grants: Needs, certificates: dict[str, str], prepare: Callable[["Outpost"], None] | None = None

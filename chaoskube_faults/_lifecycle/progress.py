@@ -2,26 +2,43 @@
 
 import secrets
 import threading
+from abc import ABC, abstractmethod
 from typing import NamedTuple
 
+from chaoskube_faults._cluster import record
 from chaoskube_faults._cluster.connect import Cluster
 from chaoskube_faults._inputs.settings import Settings
 from chaoskube_faults._inputs.toolkit import Values
 from chaoskube_shared.layout import Layout
 
+from .director import Director
+from .logbook import Logbook
+from .requests import Request
 from .watchdog import Watchdog
 
 
-class Progress:
-    def __init__(self) -> None:
+class Progress(ABC):
+    def __init__(self, director: Director) -> None:
         self.id = secrets.token_hex(4)
         self.controlled = False  # our control supervises it
-        self.step = ""
+        self.director = director
+        self.logbook = Logbook()
+        self.title = ""
+        self.act = ""
+        self.step = ""  # the latest that has begun
+        self.waiting = False  # for a cue
         self.namespaces: list[str] = []
-        self.closed_to_faults: str | None = None  # why, once a facilitator or an abort condition has lifted them
+        self.closed_to_faults: str | None = None  # why, once the stop button or an abort condition has lifted them
         self.layouts: dict[tuple[str, str], Layout] = {}  # by a node's uid and a registry
         self.watchdog = Watchdog(self.id)
         self.lock = threading.RLock()
+
+    @abstractmethod
+    def handle(self, name: str, request: Request) -> str:
+        """Do what was asked of the record `name`, and say what that was."""
+
+    @abstractmethod
+    def served(self) -> list[record.Served]: ...
 
 
 class Access(NamedTuple):

@@ -11,7 +11,8 @@ from chaoskube_faults._cluster.connect import Cluster
 from chaoskube_faults._inputs import Refused
 from chaoskube_faults._inputs.settings import Settings
 
-from . import log
+from . import log, requests
+from .anchor import who_am_i
 from .ending import Ending
 
 ANCHORS = Query(kube.CLUSTER_ROLES, labels=f"{record.MANAGED_BY}={objects.MANAGER}")
@@ -29,6 +30,16 @@ class Status:
     seconds_left: int | None = None
     step: str | None = None
     namespaces: list[str] = field(default_factory=list)
+    heard_at: float = 0
+    title: str = ""
+    act: str = ""
+    waiting: bool = False
+    listens: bool = False
+    served: list[record.Served] = field(default_factory=list)
+
+    @property
+    def is_live(self) -> bool:
+        return self.state not in ("ending", "abandoned", "unreadable")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,7 +64,7 @@ def describe(anchor: Json, now: float) -> Status:
     elif silence > record.SILENCE_SECONDS:
         state = "abandoned"
     elif not fault.proxy:
-        state = "temporary"
+        state = "running" if beat.bare else "temporary"
     elif beat.observing:
         state = "observing"
     else:
@@ -62,18 +73,31 @@ def describe(anchor: Json, now: float) -> Status:
         name=fault.name,
         state=state,
         action=fault.action,
-        summary=fault.summary,
+        summary=f"the run of {beat.title}" if beat.bare else fault.summary,
         run=fault.run,
         started_by=fault.started_by,
         hits=beat.hits,
         seconds_left=round(max(beat.left - silence, 0)) if state == "in force" else None,
         step=beat.step,
         namespaces=beat.namespaces,
+        heard_at=beat.at,
+        title=beat.title,
+        act=beat.act,
+        waiting=beat.waiting,
+        listens=beat.listens,
+        served=beat.served,
     )
 
 
 def list_records(api: Cluster) -> list[Status]:
     return [describe(anchor, api.now()) for anchor in ANCHORS.list(api) if is_anchor(anchor)]
+
+
+def stop_runs(api: Cluster, records: list[Status]) -> None:
+    """A stepped run goes on when a fault of it ends, so it must hear that all is to stop."""
+    for found in records:
+        if found.listens and found.state in ("running", "temporary"):
+            requests.post(api, found.name, requests.Request(kind=requests.STOP, by=who_am_i()))
 
 
 def clean_up(api: Cluster, names: list[str] | None = None, run: str | None = None) -> list[Cleaned]:

@@ -8,16 +8,17 @@ import atexit
 import itertools
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Protocol, runtime_checkable
 
-from chaoskube_faults._cluster import Json, objects
+from chaoskube_faults._cluster import Json, objects, record
 from chaoskube_faults._inputs import Refused
 
-from . import log, records
-from .fault import Fault
+from . import log, records, requests
+from .director import Director
+from .fault import BY_FACILITATOR, Fault
 from .observer import Observer
 from .plan import Plan
 from .progress import Access, Progress
@@ -26,6 +27,8 @@ from .scene import Scene
 MAX_FAULTS = 20
 TOO_MANY_FAULTS = f"A run may have {MAX_FAULTS} faults in force at once."
 RUN_KEY = "_chaoskube_run"
+STOP_BUTTON = "someone ran cleanup"
+SERVED_SECONDS = 5
 _DEFAULT = ""
 
 
@@ -38,16 +41,23 @@ class Change(NamedTuple):
     text: str
 
 
+@runtime_checkable
+class _SendsRequests(Protocol):
+    def summary(self, since: float | None, until: float) -> Any: ...
+
+
 class Run(Progress):
     _open: ClassVar[dict[str, "Run"]] = {}
 
-    def __init__(self, folders: Sequence[Path] = (), before_step: Callable[[str], None] = lambda section: None) -> None:
-        super().__init__()
+    def __init__(self, folders: Sequence[Path] = (), director: Director | None = None) -> None:
+        super().__init__(director or Director())
         self.started = time.time()
         self.thread = threading.current_thread()  # the one that runs its method
         self.supervisor: object = None  # our control's, which knows more than this layer does
         self.folders = list(folders)  # where manifests are looked for
-        self.before_step = before_step  # for a facilitator
+        self.upcoming_act = ""  # it begins with the next step that is played
+        self.repeating = False  # the present step has been played before
+        self.touches_nothing = False  # it is a dry run
         self.upcoming: list[Json] = []  # objects that the run creates before its faults
         self.faults: list[Fault] = []
         self.changes: list[Change] = []
@@ -94,6 +104,40 @@ class Run(Progress):
     def in_force(self) -> list[Fault]:
         return [fault for fault in self.faults if fault.in_force]
 
+    def passes_over(self, probe_needs_pod: bool) -> bool:
+        """In a dry run, a probe must not start a pod, nor wait for what was never made or done."""
+        return self.touches_nothing and (probe_needs_pod or bool(self.upcoming) or self.method_began is not None)
+
+    def is_stopped(self) -> bool:
+        if self.director.gives_cues and self._scene and self._scene.is_deleted:
+            self.closed_to_faults = self.closed_to_faults or STOP_BUTTON
+        return bool(self.closed_to_faults)
+
+    def served(self) -> list[record.Served]:
+        now, found = time.time(), []
+        for observer in list(self.observers.values()):
+            if observer.subject and isinstance(observer, _SendsRequests):
+                (ns, title), seen = observer.subject, observer.summary(now - SERVED_SECONDS, now)
+                service = title.rpartition("/")[2]
+                found.append(record.Served(ns=ns, service=service, requests=seen.requests, failed=seen.failed))
+        return found
+
+    def handle(self, name: str, request: requests.Request) -> str:
+        fault = next((fault for fault in self.in_force() if fault.result["name"] == name), None)
+        if request.kind == requests.STOP:
+            self.closed_to_faults = self.closed_to_faults or STOP_BUTTON
+            return "It stops."
+        if request.kind == requests.NOTE and self.controlled:
+            self.logbook.note(request.fields.get("text", ""), request.fields.get("mark", ""), request.by)
+            return "Noted."
+        if request.kind == requests.NOTE:
+            raise Refused("That experiment does not list our control, so it has no timeline to keep a note on.")
+        if request.kind != requests.ADJUST:
+            raise Refused(f"The runner's release does not know the request {request.kind}.")
+        if not fault or not fault.adjuster:
+            raise Refused(f"{name} is not in force.")
+        return fault.adjuster.adjust(dict(request.fields), request.by)
+
     def inject(self, access: Access, action: str, plan: Plan) -> Fault:
         if len(self.in_force()) >= MAX_FAULTS:
             raise Refused(TOO_MANY_FAULTS)
@@ -111,6 +155,10 @@ class Run(Progress):
         """End faults at the same time. With `because`, they count as having ended early."""
         with ThreadPoolExecutor(16) as pool:
             list(pool.map(lambda fault: fault.stop(because), self.faults if faults is None else faults))
+
+    def lift_and_go_on(self, faults: Sequence[Fault]) -> None:
+        with ThreadPoolExecutor(16) as pool:
+            list(pool.map(lambda fault: fault.stop(on_purpose=BY_FACILITATOR), faults))
 
     def abort(self, because: str) -> None:
         self.closed_to_faults = because

@@ -1,8 +1,11 @@
-"""A run's temporary workloads. They have an anchor of their own, so that they go when the run does."""
+"""A run's temporary workloads. They have an anchor of their own, so that they go when the run does.
+
+A run that people attend has that anchor from its start, even with no workload, so that they can reach it.
+"""
 
 import threading
 
-from chaoskube_faults._cluster import ApiError, Json, Query, kube, objects, record, wait_until
+from chaoskube_faults._cluster import ApiError, Json, Query, kube, objects, record, tolerating, wait_until
 from chaoskube_faults._cluster.discovery import find_kind
 from chaoskube_faults._cluster.permissions import needs
 from chaoskube_faults._cluster.workloads import claim_templates
@@ -28,20 +31,29 @@ class Scene:
             run=access.run.id,
             started_by=who_am_i(),
         )
-        self._anchor = Anchor(access, written)
+        self._is_bare = True
+        self._anchor = Anchor(access, written, lambda: record.Heartbeat(bare=self._is_bare))
         self._created: Json | None = None
         self._creating = threading.Lock()
 
-    def add(self, manifests: list[Json], ns: str) -> list[str]:
+    @property
+    def is_deleted(self) -> bool:
+        return self._anchor.inbox.is_deleted
+
+    def open(self) -> Json:
         with self._creating:
             self._created = self._created or self._anchor.create()
-        api, titles = self._access.api, []
+            return self._created
+
+    def add(self, manifests: list[Json], ns: str) -> list[str]:
+        self._is_bare = False
+        anchor, api, titles = self.open(), self._access.api, []
         for manifest in sorted(manifests, key=lambda manifest: manifest["kind"] != "Namespace"):
             served = find_kind(api, manifest)
             metadata = manifest["metadata"] | {
                 "namespace": manifest["metadata"].get("namespace", ns) if served.namespaced else None,
                 "labels": objects.labels_of(manifest) | record.OURS | {SCENE_LABEL: self._access.run.id},
-                "ownerReferences": [record.reference_to(self._created) | {"blockOwnerDeletion": True}],
+                "ownerReferences": [record.reference_to(anchor) | {"blockOwnerDeletion": True}],
             }
             body = manifest | {"metadata": metadata}
             if claim_templates(manifest):  # by default its claims and their disks would stay
@@ -56,6 +68,10 @@ class Scene:
         return titles
 
     def remove(self) -> list[str]:
+        if self._is_bare and not self._created:  # it was not allowed, or a signal cut off the answer
+            with tolerating(403):
+                self._access.api.delete(self._anchor.record.path)
+            return []
         if self._residue is None:
             timeout = self._access.settings.undo_timeout
             self._residue = Ending(self._access.api, self._created or {}, self._anchor.record, timeout).undo()

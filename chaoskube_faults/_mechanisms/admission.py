@@ -7,7 +7,7 @@ from typing import Any
 
 from chaoskube_faults._activities.guards import NAME_LABEL
 from chaoskube_faults._certificates import Identity
-from chaoskube_faults._cluster import ApiError, Json, Resource, kube, objects
+from chaoskube_faults._cluster import ApiError, Json, Query, Resource, View, kube, objects, tolerating
 from chaoskube_faults._cluster.permissions import Needs, needs
 from chaoskube_faults._inputs.selectors import EVERYTHING, LabelSelector, Term
 from chaoskube_faults._lifecycle import FaultError
@@ -61,6 +61,7 @@ class AdmissionProxy(Mechanism):
         self._then_undo = then_undo
         self._authority = Identity.authority("chaoskube-faults")
         self._webhooks: list[Json] = []
+        self._view: View | None = None
         self._redirection: RestoreWebhooks | None = None
         self._sentinels = {stage: self._sentinel(stage) for stage in ("reachable", "in-force")}
 
@@ -126,6 +127,21 @@ class AdmissionProxy(Mechanism):
         webhooks = [self._sentinels["in-force"], *self._webhooks]
         outpost.api.patch(self._resource.at(name=self.site.name), {"webhooks": webhooks})
         self._confirm(outpost, "in-force")
+        self._watch_configuration(outpost)
+
+    def close(self) -> None:
+        if self._view:
+            self._view.close()
+
+    def _watch_configuration(self, outpost: Outpost) -> None:
+        """To delete the webhook is the first remedy that anyone tries, and the fault is then over."""
+
+        def notice(configuration: Json, gone: bool) -> None:
+            if gone:
+                outpost.end_unless_ending(f"someone deleted {objects.title_of(configuration)}")
+
+        with tolerating(403):  # an older role may not
+            self._view = View(outpost.api, Query.named(self._resource, self.site.name), listener=notice).__enter__()
 
     def undo_steps(self) -> list[Step]:
         first = [self._redirection] if self._redirection else []

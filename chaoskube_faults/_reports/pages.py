@@ -8,7 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from chaoskube_faults._cluster import units
 
-from . import charts, users, wording
+from . import charts, debriefing, users, wording
 
 
 def render(name: str, whole: Mapping[str, object]) -> str:
@@ -26,7 +26,8 @@ def render(name: str, whole: Mapping[str, object]) -> str:
         "seconds": units.format_seconds,
         "moment": lambda at: datetime.fromtimestamp(at, UTC).strftime("%Y-%m-%d %H:%M UTC"),
     }
-    return environment.get_template(f"{name}.j2").render(whole, charts=charts, users=users, wording=wording)
+    helpers = {"charts": charts, "debriefing": debriefing, "users": users, "wording": wording}
+    return environment.get_template(f"{name}.j2").render(whole, **helpers)
 
 
 def _as_markdown_text(value: object) -> str:

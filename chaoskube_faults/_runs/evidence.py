@@ -15,8 +15,8 @@ from .lanes import CALM, Lane
 from .overview import Overview, is_warning, node_phase
 from .result import Timeline
 
-TO_GATHER_EVIDENCE = needs("target", "list watch", kube.PODS, kube.CLAIMS, kube.EVENTS)
-TO_GATHER_EVIDENCE |= needs("cluster", "list watch", kube.NODES)
+TO_GATHER_EVIDENCE = needs("target", "list watch", kube.PODS, kube.CLAIMS, kube.EVENTS, kube.ENDPOINT_SLICES)
+TO_GATHER_EVIDENCE |= needs("cluster", "list watch", kube.NODES, kube.MUTATING, kube.VALIDATING)
 MAX_LANES = 1000
 _MAX_TRACKED = 50_000
 _PHASES = {

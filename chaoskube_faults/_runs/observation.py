@@ -6,7 +6,7 @@ from contextlib import suppress
 from chaoskube_faults._activities import guards
 from chaoskube_faults._activities.activity import start_watch
 from chaoskube_faults._activities.context import Context
-from chaoskube_faults._activities.findings import counted
+from chaoskube_faults._activities.findings import counted, listed
 from chaoskube_faults._cluster import ApiError, Json, log, objects
 from chaoskube_faults._cluster.owners import Spelling
 from chaoskube_faults._cluster.workloads import pod_query, template_of
@@ -15,6 +15,7 @@ from chaoskube_faults._incidents.family import Case
 from chaoskube_faults._inputs import Missing, Refused
 from chaoskube_faults._inputs.selectors import EVERYTHING, LabelSelector
 from chaoskube_faults._inputs.toolkit import Values
+from chaoskube_faults._lifecycle.logbook import Entry
 from chaoskube_faults._lifecycle.observer import Availability
 from chaoskube_faults._lifecycle.run import Run
 from chaoskube_faults._observers.readiness import ReadinessObserver
@@ -96,6 +97,12 @@ class Observation:
             yield from remarks.on_hits(fault.result["action"], fault.hit_on, probed)
             if fault.result["ended_because"] == ON_TIME:
                 yield from remarks.on_expiry(fault.result, availability)
+            if (changed := [made for made in fault.result.get("adjustments", ()) if made["was"]]) and (
+                changed[-1]["hits"] == fault.result["hits"]
+            ):
+                yield f"Every hit of {fault.result['action']} came before its strength was last changed."
+        if skipped := [f'"{entry["text"]}"' for entry in self._run.logbook.of("skip")]:
+            yield f"The facilitator skipped {listed(skipped, 5)}."
         foreign = {step.name: step for step in self._steps if step.uses_kubernetes and not step.definition}
         for probe in probes:
             if probe["met"] and probe["section"] != "before" and (step := foreign.get(probe["name"])):
@@ -112,9 +119,12 @@ class Observation:
             ):
                 yield f'"{step.name}" passed while {title} had no Ready pod.'
 
-    def advice(self, probes: list[ProbeResult]) -> list[str]:
-        """Call it after `availability`."""
-        cases = (case for probe in probes if probe["met"] is False for case in self._cases(probe))
+    def advice(self, probes: list[ProbeResult], changes: list[Entry]) -> list[str]:
+        """Call it after `availability`. Where people have changed a workload, its spec is not the one that failed."""
+        triggers = [entry["trigger"] for entry in changes if "trigger" in entry]
+        changed = {(found["ns"], found["workload"]) for found in triggers if found["kind"] == "rollout"}
+        cases = [case for probe in probes if probe["met"] is False for case in self._cases(probe)]
+        cases = [case for case in cases if (case.workload["metadata"]["namespace"], case.title) not in changed]
         lines = (line for case in cases for family in FAMILIES.values() for line in family.advise(case))
         return list(dict.fromkeys(lines))
 

@@ -4,6 +4,7 @@ from typing import Literal, NotRequired, TypedDict
 
 from chaoskube_faults._inputs.toolkit import Values
 from chaoskube_faults._lifecycle.fault import FaultResult
+from chaoskube_faults._lifecycle.logbook import Entry
 from chaoskube_faults._lifecycle.observer import Availability
 
 
@@ -64,6 +65,25 @@ class StepResult(TypedDict):
     at: float
 
 
+class Act(TypedDict):
+    name: str
+    began: float
+    ended: float
+    # Seconds from its beginning.
+    noticed: float | None
+    diagnosed: float | None
+    fixed: float | None
+    recovered: float | None  # when the last outage that began in it was over
+    had_outage: bool
+
+
+class Debrief(TypedDict):
+    utc_offset: int  # of the runner's clock, in seconds
+    acts: list[Act]
+    logbook: list[Entry]
+    unwatched: list[str]  # the kinds whose changes the runner was not allowed to see
+
+
 type Word = Literal["held", "deviated", "refused", "inconclusive", "unclean"]
 
 
@@ -93,6 +113,7 @@ class Result(TypedDict):
     left_cordoned: NotRequired[list[str]]
     touched: NotRequired[bool]  # false only if it was refused before it began
     stand_ins: NotRequired[list[str]]
+    debrief: NotRequired[Debrief]
 
 
 class Trial(TypedDict):

@@ -11,22 +11,26 @@ from typing import Any
 from chaoslib import substitute
 from chaoslib.exceptions import InterruptExecution
 from chaoslib.exit import exit_gracefully
+from chaoslib.types import Dry
 
 from chaoskube_faults._activities.context import Context
-from chaoskube_faults._cluster import ApiError
+from chaoskube_faults._cluster import ApiError, tolerating
 from chaoskube_faults._inputs import Refused
 from chaoskube_faults._inputs.redaction import OUTPUT
 from chaoskube_faults._inputs.toolkit import Document, Values
 from chaoskube_faults._lifecycle import FaultError, log, records
 from chaoskube_faults._lifecycle.run import RUN_KEY, Run
 
-from . import RESULT_KEY
+from . import RESULT_KEY, rehearsal
 from .abort import AbortConditions
+from .debrief import debrief_of
 from .evidence import Recorder
 from .observation import Observation
 from .preflight import check_steps
+from .prompting import Prompter
 from .result import ClusterName, Recovery, Result
 from .steps import Step, is_ours, read_steps
+from .team import TeamChanges
 from .verdict import INTERRUPTED, judge
 
 _STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGUSR1") if hasattr(signal, name)]
@@ -60,7 +64,9 @@ class Supervisor:
         self._refusal: str | None = None
         self._stopped: str | None = None
         self._acted = False
-        self._tripped = threading.Event()
+        self._dry: Dry | None = None
+        self._prompter: Prompter | None = None
+        self._team: TeamChanges | None = None
         self._pauses: Document | None = None
         self._conditions = AbortConditions([], configuration, secrets)
         self._cluster: ClusterName | None = None
@@ -75,7 +81,7 @@ class Supervisor:
 
     def begin(self, arguments: Values) -> None:
         """Raises `InterruptExecution` if the experiment must not run."""
-        self.run.controlled = True
+        self.run.controlled, self.run.title = True, OUTPUT.text(str(self._experiment.get("title", "")))
         self._experiment.get("configuration", {}).pop(RUN_KEY, None)  # it means nothing in a journal
         self._stack.enter_context(_handling([signal.SIGHUP] if hasattr(signal, "SIGHUP") else [], _hang_up))
         OUTPUT.guard(logging.getLogger("chaostoolkit"))
@@ -95,34 +101,50 @@ class Supervisor:
             raise InterruptExecution(self._stopped) from error
 
     def before_method(self) -> None:
-        if self.section == "before":
-            self.section = "method"
-            try:
-                self._observation.start_watches()
-            except (Refused, FaultError, ApiError) as error:
-                self._stopped = str(error).rstrip(".")
-                raise InterruptExecution(self._stopped) from error
+        if self.section != "before":
+            return
+        self.section = "method"
+        if self.run.touches_nothing:
             self.run.method_began = time.time()
-            if problem := self._conditions.first_broken():
-                self._stopped = f"{problem}, before any fault"
-                raise InterruptExecution(self._stopped)
-            self._conditions.watch(self._trip)
+            return
+        try:
+            self._observation.start_watches()
+        except (Refused, FaultError, ApiError) as error:
+            self._stopped = str(error).rstrip(".")
+            raise InterruptExecution(self._stopped) from error
+        self.run.method_began = time.time()
+        if problem := self._conditions.first_broken():
+            self._stopped = f"{problem}, before any fault"
+            raise InterruptExecution(self._stopped)
+        self._conditions.watch(self._trip)
+        if self.run.director.gives_cues:
+            self._prompter = Prompter(self.run, self._experiment)
+            self._prompter.add_next()
 
     def before_activity(self, activity: Document) -> None:
         self.run.last.note = None
         if not self._in_turn:
+            if "act" in activity:
+                self._begin_act(activity)
             return
         self.run.step = OUTPUT(str(activity.get("name", "")))
-        self.run.before_step(self.section)
-        if self.run.closed_to_faults and self.section != "rollback":
+        if self.run.is_stopped() and self.section != "rollback":
             raise InterruptExecution(self.run.closed_to_faults)
+        self._begin_act(activity)
+        self.run.director.announce(self.section)
         if self.run.acted_at and activity.get("type") == "probe":
             pauses = substitute(activity.get("pauses") or {}, self._configuration, self._secrets)
             self.run.acted_at += float(pauses.get("before") or 0)
-        if "after" in activity.get("pauses", ()) and not (self._experiment.get("dry") or activity.get("dry")):
+        if "after" in activity.get("pauses", ()) and not (self._dry or activity.get("dry")):
             # Chaos Toolkit sits this pause out even after a signal, with the faults in force. So we take it over.
             self._pauses = activity["pauses"]
             activity["pauses"] = {key: value for key, value in self._pauses.items() if key != "after"}
+
+    def _begin_act(self, activity: Document) -> None:
+        run = self.run
+        act, run.upcoming_act = str(activity.get("act") or run.upcoming_act), ""
+        if act and self.section == "method" and not run.repeating:
+            run.act = run.logbook.add("act", act)["text"]
 
     def after_activity(self, activity: Document, run: Document | None) -> None:
         pause = 0.0
@@ -137,15 +159,19 @@ class Supervisor:
         if note := getattr(self.run.last, "note", None):
             run[RESULT_KEY] = note
         if activity["type"] == "action" and self.section == "method":
-            if run["status"] == "failed" and is_ours(activity):
+            if run["status"] == "failed" and is_ours(activity) and not self.run.director.takes_over(note):
                 raise InterruptExecution("The rest of the method would prove nothing without this action.")
             self._acted |= run["status"] == "succeeded"
         try:
-            self._tripped.wait(pause)
+            began = time.time()
+            if pause:
+                self.run.director.sit_out(pause, lambda: self.section != "rollback" and self.run.is_stopped())
+            self._move_the_clock(activity, time.time() - began)
+            if self._prompter and self._in_turn:
+                self._prompter.add_next()
         except BaseException:
             self.lift(INTERRUPTED)
             raise
-        self._move_the_clock(activity, pause)
 
     def _move_the_clock(self, activity: Document, pause_after: float) -> None:
         """A probe's limit counts from the end of the last action. A pause is the user's own choice, and delays that."""
@@ -156,9 +182,16 @@ class Supervisor:
 
     def after_method(self) -> None:
         self.section = "after"
+        self._stop_prompting()
+
+    def _stop_prompting(self) -> None:
+        if self._prompter:
+            self._prompter.close()
+        self._prompter = None
 
     def before_rollbacks(self) -> None:
         self.section, self.run.acted_at = "rollback", None
+        self._stop_prompting()
         self.lift()
         if not self._acted and (self._refusal or self._stopped):
             raise InterruptExecution("Nothing was done, so nothing is rolled back.")
@@ -172,6 +205,7 @@ class Supervisor:
             self.run.lift(because=self.run.closed_to_faults)
 
     def finish(self, journal: Document) -> None:
+        self._stop_prompting()
         self.lift()
         recovery = None
         if journal["status"] == "completed" or journal["deviated"]:
@@ -181,22 +215,25 @@ class Supervisor:
         with _shielded():
             result = self._close_and_judge(journal, recovery)
             journal["deviated"] |= result["verdict"] == "deviated"
-            if result["verdict"] not in ("held", "deviated") and journal["status"] == "completed":
+            is_fine = result["verdict"] in ("held", "deviated") or (self._dry and rehearsal.went_well(journal, result))
+            if not is_fine and journal["status"] == "completed":
                 journal["status"] = "failed"
             journal.update(OUTPUT(journal | {RESULT_KEY: result}))
             logging.getLogger("chaostoolkit").info("%s: %s", result["verdict"].upper(), result["cause"])
 
     def _close_and_judge(self, journal: Document, recovery: Recovery | None) -> Result:
         recorder, observation = self.recorder, self._observation
+        faults = [fault.result for fault in self.run.faults if fault.result["began"]]
         try:
             availability, disturbances = observation.availability(), observation.disturbances()
-            timeline = recorder.timeline() if recorder else None
+            timeline, observed_until = recorder.timeline() if recorder else None, time.time()
+            changes = list(self._team.entries(journal, faults)) if self._team else []
         finally:
             residue = self.close()
         cordoned = recorder.cordoned if recorder else {}
         result = judge(
-            journal,
-            faults=[fault.result for fault in self.run.faults if fault.result["began"]],
+            rehearsal.without_unplayed_probes(journal, self._dry),
+            faults=faults,
             residue=residue,
             refusal=self._refusal,
             stopped=self._stopped or self.run.closed_to_faults,
@@ -212,8 +249,13 @@ class Supervisor:
         result["left_cordoned"] = sorted(node for node, still in cordoned.items() if still)
         if recorder and recorder.stand_ins:
             result["stand_ins"] = sorted(recorder.stand_ins)
+        entries = [*self.run.logbook.entries, *changes]
+        if self._is_attended or any(entry["kind"] != "adjustment" or "by" in entry for entry in entries):
+            result["debrief"] = debrief_of(
+                result, entries, [*self._team.unwatched] if self._team else [], observed_until
+            )
         if result["verdict"] == "deviated":
-            result["advice"] = observation.advice(result["probes"])
+            result["advice"] = observation.advice(result["probes"], changes)
         elif result["verdict"] == "held":
             result["cause"] = " ".join(
                 [result["cause"], *dict.fromkeys(observation.remarks(result["probes"], availability))]
@@ -230,18 +272,25 @@ class Supervisor:
         return left
 
     @property
+    def _is_attended(self) -> bool:
+        """People watch it, and may want to reach it."""
+        return self.run.director.gives_cues or any("act" in step.activity for step in self._steps)
+
+    @property
     def _in_turn(self) -> bool:
         """False for an activity in the background, or a hypothesis that runs all along."""
         return threading.current_thread() is self.run.thread
 
     def _check(self, arguments: Values) -> None:
+        self._dry = rehearsal.dry_mode_of(self._experiment)
+        self.run.touches_nothing = rehearsal.touches_nothing(self._dry)
         self._steps = read_steps(self._experiment, self._configuration, self._secrets, arguments)
         self._conditions = AbortConditions(self._steps, self._configuration, self._secrets)
         ours = [step for step in self._steps if step.definition]
         if not (users := ours or [step for step in self._steps if step.uses_kubernetes]):
             return
         try:
-            api = Context(self._configuration, users[0].secrets).api
+            api = (ctx := Context(self._configuration, users[0].secrets)).api
         except (Refused, ApiError) as error:
             if ours:
                 raise
@@ -251,18 +300,25 @@ class Supervisor:
         checked = check_steps(self._steps, self._configuration)
         if obstacles := [line for found in checked for line in found.obstacles]:
             raise Refused("\n".join(dict.fromkeys(obstacles)))
+        if self.run.touches_nothing:
+            return
         if any(step.definition.kind == "fault" for step in ours if step.definition):
             records.sweep(api)  # only now, since a refused run touches nothing
         self.run.namespaces = sorted({step.ns for step in self._steps if step.ns})
         self.recorder = self._stack.enter_context(Recorder(api, self.run.namespaces))
         self._observation = Observation(self.run, self._steps, self._configuration)
         self._observation.begin()
+        if self._is_attended or any(step.activity.get("pauses") for step in self._steps):
+            self._team = self._stack.enter_context(TeamChanges(api, self.run.namespaces))
+        if self._is_attended:
+            with tolerating(403):  # it injects no fault, and its role may keep no record
+                ctx.scene.open()
 
     def _set_scene(self) -> None:
         for step in self._steps:
-            if step.section == "scene" and step.definition and not self._experiment.get("dry"):
+            if step.section == "scene" and step.definition and not self.run.touches_nothing:
                 self.run.step = step.name
-                self.run.before_step("scene")
+                self.run.director.announce("scene")
                 step.definition.perform(Context(self._configuration, step.secrets), step.arguments)
 
     def _trip(self, problem: str) -> None:
@@ -270,9 +326,7 @@ class Supervisor:
         self.run.closed_to_faults = problem
         threading.Thread(target=self.run.abort, args=(problem,)).start()
         if self.run.thread is threading.main_thread():
-            exit_gracefully()
-        else:  # no signal reaches it, so it stops before its next step
-            self._tripped.set()
+            exit_gracefully()  # in any other thread, it stops before its next step
 
     def _measure_recovery(self) -> Recovery | None:
         findings = []

@@ -136,6 +136,16 @@ class Record:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Served:
+    """The latest requests to a Service."""
+
+    ns: str
+    service: str
+    requests: int
+    failed: int
+
+
+@dataclass(frozen=True, kw_only=True)
 class Heartbeat:
     at: float = 0  # by the API server's clock
     step: str = ""
@@ -144,6 +154,12 @@ class Heartbeat:
     counting: bool = False  # whether they are running down
     hits: int | None = None
     observing: bool = False  # it is no fault, and lasts as long as its run
+    bare: bool = False  # it anchors nothing, and only lets others find its run
+    listens: bool = False  # its runner answers requests
+    title: str = ""  # of the experiment
+    act: str = ""
+    waiting: bool = False  # `step` is over, and the next has not begun
+    served: list[Served] = field(default_factory=list)
 
     @classmethod
     def of(cls, anchor: Json) -> Self:

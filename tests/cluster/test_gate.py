@@ -2,14 +2,13 @@
 
 import json
 import random
-import subprocess
 
 import pytest
 
 from chaoskube_faults._cli.commands import _INCIDENTS
 from chaoskube_faults._cluster import kube, units
 from support.cluster import REGISTRY, on
-from support.commands import activity, cli, experiment, read_until, results_in, saved, shell, start
+from support.commands import activity, cli, experiment, results_in, saved
 
 CLAIM = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Mi"}}}
 
@@ -85,22 +84,6 @@ def test_one_replica_fails_the_webhook_gate_and_two_pass_it_with_only_their_own_
     cluster.ready(count=3)
     gate("slow-webhook", ns, tmp_path, expect=0)
     assert cluster.api.get(kube.PODS.at(ns, "migration"))["metadata"]["uid"] == bare["metadata"]["uid"]
-
-
-def test_the_facilitator_steps_and_then_lifts_all_faults_with_one_key(cluster, ns, tmp_path):
-    content = experiment(activity("webhook.actions.inject_webhook_latency", ns=ns, delay=1), shell("touch went-on"))
-    runner = start("run", "--step", saved(tmp_path, content), "--report-dir", ".", stdin=subprocess.PIPE, cwd=tmp_path)
-    read_until(runner, "Next: inject_webhook_latency")
-    assert cluster.ours() == []
-    print(end="\r", file=runner.stdin, flush=True)  # what Enter gives in a terminal under Python 3.12.1
-    read_until(runner, "Next: touch")
-    assert len(cluster.list(kube.MUTATING)) == 1
-
-    runner.communicate("l\n")
-
-    assert (runner.returncode, cluster.ours()) == (3, [])
-    assert "the facilitator lifted all faults" in results_in(tmp_path)[0]["cause"]
-    assert not (tmp_path / "went-on").exists()
 
 
 @pytest.mark.thorough

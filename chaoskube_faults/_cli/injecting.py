@@ -1,0 +1,91 @@
+"""`inject`."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+import yaml
+
+from chaoskube_faults._activities.context import Context
+from chaoskube_faults._cluster import tolerating
+from chaoskube_faults._inputs import Refused
+from chaoskube_faults._inputs.toolkit import Document
+from chaoskube_faults._inputs.values import ALL_NAMESPACES
+from chaoskube_faults._runs import EXIT_CODES, improvised
+from chaoskube_faults._runs.experiment import Experiment
+from chaoskube_faults._runs.overview import ordinary_namespaces
+from chaoskube_faults._runs.result import Result
+
+from .live import Holder
+from .pairs import parse_pairs
+from .running import Series
+from .terminal import console, make_folder, say, show_log
+
+# The steady state is not a condition here: people also inject faults into what is unwell.
+_ONLY_AFTERWARDS = {"runtime": {"hypothesis": {"strategy": "after-method-only"}}}
+
+
+def inject(
+    action: str,
+    arguments: Sequence[str],
+    namespaces: Sequence[str],
+    services: Sequence[str],
+    report_dir: Path | None,
+    save: Path | None,
+) -> int:
+    show_log(console, "    ")
+    with (series := Series(report_dir)).reading():
+        fault = improvised.find_fault(action)
+        fields = fault.definition.model.model_fields
+        given = parse_pairs(arguments, fields)
+        if "ns" in fields and "ns" not in given and len(namespaces) == 1:  # as with kubectl
+            given = {"ns": namespaces[0]} | given
+        ns = fault.definition.arguments(given).get("ns")
+        if save:
+            _check_room_for(save)
+        ctx = Context({}, {})
+        watched = list(namespaces or ([ns] if ns not in (None, ALL_NAMESPACES) else []))
+        if services and len(watched) != 1:
+            raise Refused("--service needs one namespace: give it with -n.")
+        for name in watched:
+            ctx.namespace(name)
+        checks = []
+        with tolerating(403):  # the run then names every permission that the fault lacks
+            checks = improvised.checks_for(ctx, watched or ordinary_namespaces(ctx.api), services)
+    experiment = Experiment(
+        Path(fault.definition.name), improvised.experiment_of(fault, given, checks) | _ONLY_AFTERWARDS
+    )
+    series.check([experiment])
+    with (holder := Holder()).attending():
+        result = series.run(experiment, holder.new_run())
+    series.close()
+    if save and result["faults"]:
+        _save(save, improvised.replay_of(fault, given, checks, result), result)
+    return _exit_code(result)
+
+
+def _exit_code(result: Result) -> int:
+    """It is no gate: all went well if the fault was in force, ended when it should, and left nothing."""
+    if result["verdict"] in ("refused", "unclean") or not result["faults"]:
+        return result["exit_code"]
+    (fault,) = result["faults"]
+    was_asked = result["interrupted"] or "someone ran cleanup" in str(fault["ended_because"])
+    return EXIT_CODES["inconclusive"] if fault["ended_early"] and not was_asked else 0
+
+
+def _check_room_for(path: Path) -> None:
+    if path.exists():
+        raise Refused(f"{path} exists already: choose another name for --save.")
+    make_folder(path.parent)
+
+
+def _save(path: Path, content: Document, result: Result) -> None:
+    is_yaml = path.suffix.lower() in (".yaml", ".yml")
+    path.write_text(yaml.safe_dump(content, sort_keys=False) if is_yaml else json.dumps(content, indent=2) + "\n")
+    say(f"Saved {path}. To play it again: chaoskube-faults run {path}")
+    changes = [entry for entry in result["debrief"]["logbook"] if entry["kind"] == "change"]
+    for entry in changes:
+        if "trigger" not in entry:
+            say(f"  It leaves out: {entry['text']}", "yellow")
+    if not any("trigger" in entry for entry in changes):
+        say("  No rollout or deletion of a pod was seen. If nothing else meets the fault, add roll_out.", "yellow")
