@@ -8,6 +8,7 @@ from queue import Empty, SimpleQueue
 
 from chaoslib.exceptions import InterruptExecution
 from rich.console import RenderableType
+from rich.constrain import Constrain
 from rich.live import Live
 from rich.text import Text
 
@@ -30,6 +31,7 @@ _LIFT = "l: lift all faults · 1-9: lift one"
 _AT_A_CUE = "Enter: go on · s: skip it · r: repeat the last step · c: run on"
 _AT_THE_END = "end the method, and check the steady state"
 _LINES_OF_LOG = 3  # that stay in sight above the view
+_ECHO = 3  # room for the ^C that a terminal prints, which would wrap and leave a line behind
 
 
 class Facilitator(Director):
@@ -162,7 +164,7 @@ class Facilitator(Director):
             upcoming=self._upcoming,
             faults=[InForce(f.plan.summary, f.result["hits"], f.seconds_left) for f in run.in_force()],
         )
-        return screen.draw(console.height - _LINES_OF_LOG)
+        return Constrain(screen.draw(console.height - _LINES_OF_LOG), console.width - _ECHO)
 
 
 class Holder(Facilitator):

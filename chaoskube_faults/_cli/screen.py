@@ -61,9 +61,7 @@ class Screen:
         is_troubled = any(service.state != "UP" for service in services)
         return Panel(
             Group(*lines, *foot),
-            title=_text(
-                f"{time.strftime('%H:%M:%S')} · {', '.join(self.overview.namespaces if self.overview else ())}"
-            ),
+            title=_text(" · ".join([time.strftime("%H:%M:%S"), *(self.overview.namespaces if self.overview else ())])),
             title_align="left",
             subtitle=_text(self.footer[-1]) if self.footer else None,
             subtitle_align="left",

@@ -19,7 +19,7 @@ type Kind = Literal["act", "note", "skip", "adjustment", "change"]
 class Trigger(TypedDict):
     """A change that an experiment can make again."""
 
-    kind: str  # rollout or deletion
+    kind: str  # restart, rollout of a new template, or deletion of a pod
     ns: str
     workload: str
 

@@ -8,6 +8,7 @@ from chaoskube_faults._activities.findings import listed
 from chaoskube_faults._cluster import Json
 from chaoskube_faults._cluster.workloads import only
 
+RESTARTED = "restarted"
 _RESTARTED_AT = "kubectl.kubernetes.io/restartedAt"
 _METADATA = ("name", "namespace", "uid", "labels", "ownerReferences", "creationTimestamp", "deletionTimestamp")
 _SHOWN_TEXT = ("image", "type", "imagePullPolicy", "failurePolicy", "maxUnavailable", "minAvailable", "maxSurge")
@@ -49,7 +50,7 @@ def _differences(path: list[str], old: Any, new: Any) -> Iterator[str]:
     if old == new:
         return
     if path[-1:] == [_RESTARTED_AT]:
-        yield "restarted" if (new or "") > (old or "") else "rolled back"
+        yield RESTARTED if (new or "") > (old or "") else "rolled back"
     elif isinstance(old or {}, dict) and isinstance(new or {}, dict) and dict in (type(old), type(new)):
         for key in sorted((old or {}).keys() | (new or {}).keys()):
             yield from _differences([*path, key], (old or {}).get(key), (new or {}).get(key))

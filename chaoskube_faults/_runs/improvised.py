@@ -101,7 +101,7 @@ def _triggers(entries: Sequence[Entry]) -> Iterator[tuple[float, Document]]:
         if not (trigger := entry.get("trigger")):
             continue
         target, title = {"ns": trigger["ns"], "workload": trigger["workload"]}, trigger["workload"]
-        if trigger["kind"] == "rollout":
+        if trigger["kind"] != "deletion":
             yield entry["at"], activity(f"roll out {title}", "workload.actions.roll_out", **target)
         elif (earlier := latest.get(str(target))) and entry["at"] - earlier[0] < _ONE_COMMAND:
             earlier[1]["provider"]["arguments"]["count"] += 1

@@ -74,6 +74,7 @@ class Overview:
                         each["conditions"].get("ready", True),
                     )
                     for each in found.get("endpoints") or ()
+                    if not each["conditions"].get("terminating")
                 )
         return {key: Endpoints(sum(states.values()), len(states)) for key, states in ready.items()}
 

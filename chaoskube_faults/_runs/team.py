@@ -105,8 +105,9 @@ class TeamChanges:
             self._keep(item, "created", writer)
         elif not (writer == "" and (item["kind"] == "Node" or item["kind"].endswith("WebhookConfiguration"))):
             templates = [found["content"].get("spec", {}).get("template") for found in (before, item)]
-            trigger = "rollout" if templates[0] != templates[1] else ""
-            self._keep(item, edits.told(before, item), writer, trigger=trigger, of=objects.title_of(item))
+            what = edits.told(before, item)
+            trigger = "" if templates[0] == templates[1] else "restart" if what == edits.RESTARTED else "rollout"
+            self._keep(item, what, writer, trigger=trigger, of=objects.title_of(item))
         elif before["content"].get("spec", {}).get("unschedulable") and not item["content"]["spec"].get(
             "unschedulable"
         ):
