@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import statistics
 import tempfile
 
@@ -11,6 +12,9 @@ for name in [name for name in os.environ if name.startswith(("KUBE", "CHAOSKUBE_
     del os.environ[name]
 _FOLDER = tempfile.mkdtemp(prefix="chaoskube-tests-")
 os.environ["KUBECONFIG"] = f"{_FOLDER}/kubeconfig"
+
+# A shell's background job ignores Ctrl-C, and so would every command that a test starts.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")

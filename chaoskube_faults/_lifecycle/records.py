@@ -116,6 +116,9 @@ def clean_up(api: Cluster, names: list[str] | None = None, run: str | None = Non
 
 def _end(api: Cluster, anchor: Json, timeout: float) -> Cleaned:
     cleaned = Cleaned(**vars(describe(anchor, api.now())))
+    if cleaned.state == "running":  # it owns nothing
+        api.delete(kube.CLUSTER_ROLES.at(name=cleaned.name))
+        return cleaned
     try:
         ending = Ending(api, anchor, record.Record.of(anchor), timeout)
     except ValueError as error:

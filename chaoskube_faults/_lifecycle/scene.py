@@ -4,8 +4,9 @@ A run that people attend has that anchor from its start, even with no workload, 
 """
 
 import threading
+from contextlib import suppress
 
-from chaoskube_faults._cluster import ApiError, Json, Query, kube, objects, record, tolerating, wait_until
+from chaoskube_faults._cluster import ApiError, Json, Query, kube, objects, record, wait_until
 from chaoskube_faults._cluster.discovery import find_kind
 from chaoskube_faults._cluster.permissions import needs
 from chaoskube_faults._cluster.workloads import claim_templates
@@ -46,7 +47,9 @@ class Scene:
             return self._created
 
     def add(self, manifests: list[Json], ns: str) -> list[str]:
-        self._is_bare = False
+        was_announced, self._is_bare = self._is_bare and self._created, False
+        if was_announced:
+            self._anchor.beat()
         anchor, api, titles = self.open(), self._access.api, []
         for manifest in sorted(manifests, key=lambda manifest: manifest["kind"] != "Namespace"):
             served = find_kind(api, manifest)
@@ -68,10 +71,13 @@ class Scene:
         return titles
 
     def remove(self) -> list[str]:
-        if self._is_bare and not self._created:  # it was not allowed, or a signal cut off the answer
-            with tolerating(403):
+        if self._is_bare:  # it owns nothing, so garbage collection need not be awaited
+            self._anchor.silence()
+            with suppress(ApiError):
                 self._access.api.delete(self._anchor.record.path)
-            return []
+                return []
+            if not self._created:  # it was not allowed
+                return []
         if self._residue is None:
             timeout = self._access.settings.undo_timeout
             self._residue = Ending(self._access.api, self._created or {}, self._anchor.record, timeout).undo()
