@@ -8,8 +8,6 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from filelock import FileLock
-
 from chaoskube_faults._inputs import Refused
 
 _CONDA_PACKAGES = {"helm": "kubernetes-helm"}
@@ -24,6 +22,8 @@ def cache_folder() -> Path:
 
 def cached(name: str, build: Callable[[Path], None]) -> Path:
     """The cache's folder `name`, built first unless an earlier build finished."""
+    from filelock import FileLock  # slow to import, and plain manifests need no program
+
     folder = cache_folder() / name
     with FileLock(f"{folder}.lock"):
         if not (folder / ".complete").exists():
