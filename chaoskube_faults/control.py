@@ -6,14 +6,20 @@ It checks the whole experiment first, gathers evidence, undoes every fault on ev
 into the journal. Its arguments are `manifests`, `ns` and `abort_unless`: see docs/experiments.md.
 """
 
+import logging
 from pathlib import Path
 from typing import Any
 
 import click
+from chaoslib.exceptions import InvalidActivity
+from chaoslib.loader import parse_experiment_from_file
 
+from chaoskube_faults._inputs.redaction import OUTPUT
 from chaoskube_faults._inputs.toolkit import Document, Values
 from chaoskube_faults._lifecycle.run import RUN_KEY, Run
+from chaoskube_faults._runs.quoting import shorten_logged_error
 from chaoskube_faults._runs.supervisor import Supervisor
+from chaoskube_faults._runs.validation import certain_problems, problems_of_defaults
 
 __all__ = [
     "after_activity_control",
@@ -24,7 +30,29 @@ __all__ = [
     "before_method_control",
     "before_rollback_control",
     "cleanup_control",
+    "validate_control",
 ]
+
+_toolkit_log = logging.getLogger("chaostoolkit")
+
+
+def validate_control(control: Document) -> None:
+    """Chaos Toolkit hands this hook nothing of the experiment, so it reads the file that `chaos validate` was given.
+
+    A run calls it too, and is checked later instead: with its variables, and with a journal that says `refused`.
+    """
+    command = click.get_current_context(silent=True)
+    if not command or command.command.name != "validate" or not (source := command.params.get("source")):
+        return
+    if not Path(source).is_file():
+        _toolkit_log.warning("The arguments of chaoskube-faults' activities are checked only in a local file.")
+        return
+    experiment, arguments = parse_experiment_from_file(source), control["provider"].get("arguments") or {}
+    OUTPUT.learn(experiment.get("secrets") or {}, experiment)
+    if problems := certain_problems(experiment, arguments):
+        raise InvalidActivity(OUTPUT.text("\n".join(problems)))
+    for problem in problems_of_defaults(experiment, arguments):
+        _toolkit_log.warning("A run is refused unless it is given another value: %s", OUTPUT.text(problem))
 
 
 def before_experiment_control(
@@ -33,6 +61,7 @@ def before_experiment_control(
     configuration = {} if configuration is None else configuration
     if RUN_KEY not in configuration:  # plain `chaos run`
         Run(_folders_under_chaos_run()).adopt(configuration)
+        _toolkit_log.addFilter(shorten_logged_error)
     if not _supervisor(configuration):  # it may be listed both in the experiment and in the settings
         Supervisor(Run.of(configuration), context, configuration, secrets or {}).begin(arguments)
 

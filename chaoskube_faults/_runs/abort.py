@@ -10,6 +10,7 @@ from chaoskube_faults._activities.context import Context
 from chaoskube_faults._inputs.redaction import OUTPUT
 from chaoskube_faults._inputs.toolkit import Values
 
+from .quoting import line_of_error, line_of_output
 from .steps import Step
 
 _PAUSE_SECONDS = 1
@@ -51,9 +52,9 @@ class AbortConditions:
                 output, message = finding.answer or finding.ok, finding.message
             else:
                 output = run_activity(step.activity, self._configuration, self._secrets)
-                message = f"it gave {str(OUTPUT(output))[:200]}"
+                message = line_of_output(OUTPUT(output))
             if within_tolerance(step.activity.get("tolerance", True), output, self._configuration, self._secrets):
                 return None
         except Exception as error:  # a condition that cannot be checked protects nothing
-            message = str(error)
+            message = line_of_error(OUTPUT.text(str(error)))
         return f'the abort condition "{step.name}" tripped: {message}'

@@ -6,9 +6,10 @@ from difflib import get_close_matches
 from chaoskube_faults._inputs.toolkit import Document
 
 from .steps import Step
+from .strategies import BLIND
 
 _KEYS = {
-    "the experiment": "title description tags version configuration secrets controls contributions extensions "
+    "the experiment": "$schema title description tags version configuration secrets controls contributions extensions "
     "runtime dry steady-state-hypothesis method rollbacks",
     "the hypothesis": "title probes controls",
     "activity": "type name provider tolerance background pauses controls ref dry secrets configuration description",
@@ -24,10 +25,12 @@ def doubts_about(experiment: Document, steps: list[Step]) -> Iterator[str]:
         yield from _unknown_keys(step.activity, "activity", f'"{step.name}"')
         for part in ("provider", "pauses"):
             yield from _unknown_keys(step.activity.get(part) or {}, part, f'the {part} of "{step.name}"')
-    if not any(
-        step.section == "hypothesis" or (step.section == "method" and "tolerance" in step.activity) for step in steps
-    ):
-        yield "It has no steady-state hypothesis, and no probe with a tolerance, so the run would be inconclusive."
+    if not any(step.section == "method" and "tolerance" in step.activity for step in steps):
+        strategy = experiment.get("runtime", {}).get("hypothesis", {}).get("strategy")
+        if not any(step.section == "hypothesis" for step in steps):
+            yield "It has no steady-state hypothesis, and no probe with a tolerance, so the run would be inconclusive."
+        elif strategy in BLIND:
+            yield f"No probe of its method has a tolerance, and {BLIND[strategy]}, so the run would be inconclusive."
     if not any(step.section == "method" and step.activity.get("type") == "action" for step in steps):
         yield "Its method has no action, so the run would be inconclusive."
 

@@ -70,13 +70,34 @@ def control_of(experiment: Document) -> Document | None:
     return next((found for found in controls if found.get("provider", {}).get("module") == CONTROL), None)
 
 
+def own_activities(experiment: Document) -> list[tuple[str, Document]]:
+    """Each with its section."""
+    own = [("hypothesis", probe) for probe in (experiment.get("steady-state-hypothesis") or {}).get("probes", ())]
+    own += [("method", activity) for activity in experiment.get("method") or ()]
+    own += [("rollback", activity) for activity in experiment.get("rollbacks") or ()]
+    return own
+
+
+def definition_for(activity: Document) -> Activity:
+    """For one of ours."""
+    provider = activity["provider"]
+    module, func = provider["module"].removeprefix(f"{PACKAGE}."), str(provider.get("func"))
+    if module not in MODULES:
+        raise Refused(f"There is no module {provider['module']}{suggestion(module, MODULES)}")
+    if not (definition := activities_of(module).get(func)):
+        raise Refused(f"{provider['module']} has no {func}{suggestion(func, activities_of(module))}")
+    if "secrets" in activity and "secrets" not in provider:
+        raise Refused(f"{func}: `secrets` belongs inside `provider`. Where it is, another cluster could be used.")
+    return definition
+
+
 def read_steps(experiment: Document, configuration: Values, secrets: Values, given: Values | None = None) -> list[Step]:
     """Raises `Refused` with every problem that it finds. `given` is the control's arguments."""
     if given is None:
         given = (control_of(experiment) or {}).get("provider", {}).get("arguments") or {}
     steps, problems = [], []
     try:
-        _check_guards("setting: chaoskube_allow", Settings.load(configuration).allow)
+        check_guards("setting: chaoskube_allow", Settings.load(configuration).allow)
         options = validated(ControlArguments, substitute(given, configuration, secrets), "control")
     except Refused as error:
         options, problems = ControlArguments(), [str(error)]
@@ -108,9 +129,7 @@ def with_references_resolved(experiment: Document) -> Document:
 
 
 def _activities(experiment: Document, options: ControlArguments) -> Iterator[tuple[str, Document]]:
-    own = [("hypothesis", probe) for probe in (experiment.get("steady-state-hypothesis") or {}).get("probes", ())]
-    own += [("method", activity) for activity in experiment.get("method") or ()]
-    own += [("rollback", activity) for activity in experiment.get("rollbacks") or ()]
+    own = own_activities(experiment)
     if options.manifests:
         groups: list[str] = next(
             (activity["provider"].get("secrets", []) for _, activity in own if is_ours(activity)), []
@@ -133,17 +152,12 @@ def _step(section: str, activity: Document, configuration: Values, secrets: Valu
         step = Step(section, activity, None, arguments if isinstance(arguments, dict) else {}, chosen)
         _check_foreign_selector(step, configuration)
         return step
-    module, func = provider["module"].removeprefix(f"{PACKAGE}."), str(provider.get("func"))
-    if module not in MODULES:
-        raise Refused(f"There is no module {provider['module']}{suggestion(module, MODULES)}")
-    if not (definition := activities_of(module).get(func)):
-        raise Refused(f"{provider['module']} has no {func}{suggestion(func, activities_of(module))}")
-    if "secrets" in activity and "secrets" not in provider:
-        raise Refused(f"{func}: `secrets` belongs inside `provider`. Where it is, another cluster could be used.")
+    definition = definition_for(activity)
+    func = definition.name
     if missing := [group for group in provider.get("secrets", ()) if group not in secrets]:
         raise Refused(f"{func}: the experiment has no secrets called {missing[0]!r}{suggestion(missing[0], secrets)}")
     checked = definition.arguments(arguments)
-    _check_guards(f"{func}: allow", checked.get("allow", ()))
+    check_guards(f"{func}: allow", checked.get("allow", ()))
     return Step(section, activity, definition, checked, chosen)
 
 
@@ -160,7 +174,7 @@ def _check_foreign_selector(step: Step, configuration: Values) -> None:
         guards.enforce(guards.of_selector(EVERYTHING, step.ns or "the cluster"), Settings.load(configuration).allow)
 
 
-def _check_guards(subject: str, names: Sequence[str]) -> None:
+def check_guards(subject: str, names: Sequence[str]) -> None:
     for name in names:
         if name not in GUARDS:
             raise Refused(f"{subject}={name!r}: unknown{suggestion(name, GUARDS)}")

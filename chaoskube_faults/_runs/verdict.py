@@ -1,6 +1,5 @@
 """Reads a journal, and says what the run showed. The result's format is described in docs/formats.md."""
 
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple, cast
@@ -15,8 +14,10 @@ from chaoskube_faults._inputs.toolkit import Document
 from chaoskube_faults._lifecycle.fault import FaultResult
 
 from . import EXIT_CODES, RESULT_KEY, RESULT_VERSION
+from .quoting import line_of_error, line_of_output
 from .result import ClusterName, ProbeResult, Recovery, Result, Timeline, Word
 from .steps import is_ours
+from .strategies import AFTER_ONLY, BLIND, DURING_ONLY, strategy_of, why_unchecked
 
 INTERRUPTED = "it was interrupted"
 _WRAPPER = "chaoslib.exceptions.ActivityFailed: "
@@ -114,7 +115,7 @@ def _decide(
     if doubt := next(_doubts(journal, probes, faults, stopped), None):
         return Verdict("inconclusive", doubt)
     if broken := next((probe for probe in probes if probe["met"] is False), None):
-        cause = f'"{broken["name"]}" no longer held: {broken["message"]}'
+        cause = _deviation(journal, broken)
         for fault in (fault for fault in faults if not fault["hits"]):
             cause += f" ({fault['action']} hit nothing, so something else broke it)"
         return Verdict("deviated", cause, broken["symptom"])
@@ -122,15 +123,37 @@ def _decide(
         return Verdict(
             "inconclusive", "No fault was injected, and no workload was disturbed. Add a fault or a trigger."
         )
+    blind = BLIND.get(strategy_of(journal) or "")
+    remark = f" Only the method's probes were judged, since {blind}." if blind else ""
     if not faults:
-        return Verdict("held", f"The steady state held, with no fault of ours, while {some_of(disturbances)}.")
+        return Verdict("held", f"The steady state held, with no fault of ours, while {some_of(disturbances)}.{remark}")
     hits = counted(sum(fault["hits"] for fault in faults), "hit")
     cause = f"The steady state held through {hits}: {'; '.join(fault['summary'] for fault in faults)}."
-    judged = min((probe["at"] or 0 for probe in probes if probe["section"] != "before" and probe["met"]), default=0)
+    judged = _first_judged(journal, probes, min(fault["began"] or 0 for fault in faults))
     for fault in faults:
         if (fault["ended"] or judged) < judged:
             cause += f" {fault['action']} had ended before anything was checked, so this shows only recovery from it."
-    return Verdict("held", cause)
+    return Verdict("held", cause + remark)
+
+
+def _deviation(journal: Document, broken: ProbeResult) -> str:
+    name, strategy = broken["name"], strategy_of(journal)
+    has_held = any(run["activity"]["name"] == name and run.get("tolerance_met") for run in _all_along(journal))
+    if broken["section"] == "method" or strategy not in (AFTER_ONLY, DURING_ONLY) or has_held:
+        return f'"{name}" no longer held: {broken["message"]}'
+    return f'"{name}" did not hold: {broken["message"]} (the strategy `{strategy}` did not show that it held before)'
+
+
+def _first_judged(journal: Document, probes: list[ProbeResult], first_fault: float) -> float:
+    """`probes` has only the last success of one that ran all along."""
+    moments = [probe["at"] or 0 for probe in probes if probe["section"] != "before" and probe["met"]]
+    later = (run for run in _all_along(journal) if "end" in run and objects.epoch(run["end"]) >= first_fault)
+    return min([*moments, *(objects.epoch(run["start"]) for run in later)], default=0)
+
+
+def _all_along(journal: Document) -> list[Document]:
+    """Each check of the hypothesis during the method."""
+    return [run for state in journal["steady_states"].get("during") or () for run in (state or {}).get("probes", ())]
 
 
 def _doubts(
@@ -151,12 +174,15 @@ def _doubts(
             yield f'The probe "{probe["name"]}" could not tell: {probe["message"]}'
         if probe["section"] == "method" and probe["met"] is False and probe["symptom"] == NOTHING_MATCHES:
             yield f'The probe "{probe["name"]}" had nothing to judge: {probe["message"]}'
+    is_unchecked = not any(probe["section"] != "before" and probe["met"] is not None for probe in probes)
+    if is_unchecked and (why := why_unchecked(strategy_of(journal))):  # first, since a probe may be what hits a fault
+        yield f"Nothing was checked during or after the fault: {why}"
     for fault in faults:
         if fault["ended_early"]:
             yield f"{fault['action']} ended early: {fault['ended_because']}."
         if not fault["hits"] and not any(p["met"] is False and p["symptom"] != NOTHING_MATCHES for p in probes):
             yield f"{fault['action']} hit nothing ({fault['summary']}). {fault['if_no_hits']}"
-    if not any(probe["section"] != "before" and probe["met"] is not None for probe in probes):
+    if is_unchecked:
         yield "Nothing was checked during or after the fault. Add a steady-state hypothesis."
 
 
@@ -175,7 +201,7 @@ def _probes(journal: Document, first_fault: float) -> Iterator[ProbeResult]:
     )
     # Of a probe that ran all along, its first failure tells most, or else its last success.
     during: dict[str, ProbeResult] = {}
-    for run in (run for state in states.get("during") or () for run in runs(state)):
+    for run in map(_read, _all_along(journal)):
         if (name := run["activity"]["name"]) not in during or during[name]["met"] is not False:
             during[name] = timed("during", run)
     yield from during.values()
@@ -205,7 +231,7 @@ def _probe(section: str, run: Document) -> ProbeResult:
         "ended": objects.epoch(run["end"]) if "end" in run else None,
         "met": met,
         "crashed": failed and (is_ours(activity) or not on_purpose or met is None),
-        "message": _error(run) if failed else note.get("message") or f"it gave {str(run['output'])[:200]}",
+        "message": _error(run) if failed else note.get("message") or line_of_output(run["output"]),
         "ok": note.get("ok"),
         "measured": note.get("measured"),
         "limit": note.get("limit"),
@@ -225,4 +251,4 @@ def _failure(run: Document) -> str:
 
 def _error(run: Document) -> str:
     text = run.get(RESULT_KEY, {}).get("error") or (run.get("exception") or [""])[-1].replace(_WRAPPER, "")
-    return re.sub(r"\s+", " ", text).strip()[:1000]
+    return " ".join((text if is_ours(run["activity"]) else line_of_error(text)).split())[:1000]

@@ -1,0 +1,58 @@
+"""What a verdict says under each hypothesis strategy."""
+
+import pytest
+
+from chaoskube_faults._runs.doubts import doubts_about
+from chaoskube_faults._runs.experiment import Experiment
+from chaoskube_faults._runs.verdict import judge
+from support.commands import activity, experiment, saved
+from support.journals import BROKEN, FAULT, MET, journal
+
+
+def at(second, run=MET):
+    """The fault lasts from second 5 to second 50."""
+    return run | dict.fromkeys(("start", "end"), f"2027-01-15T08:00:{second:02}+00:00")
+
+
+def checked(before=None, during=(), after=None, **fields):
+    """As Chaos Toolkit writes it: a hypothesis that was left out is null."""
+    states = {"before": before and {"probes": [before]}, "after": after and {"probes": [after]}}
+    return journal(**fields) | {"steady_states": states | {"during": [{"probes": [run]} for run in during]}}
+
+
+@pytest.mark.parametrize(
+    ("content", "verdict", "cause"),
+    [
+        (checked(at(1)), "inconclusive", "`before-method-only` checks the hypothesis only before"),
+        (checked(at(1), run=[at(9)]), "held", "Only the method's probes were judged, since the strategy `before-"),
+        (checked(at(1), run=[at(9, BROKEN)]), "deviated", "no longer held"),
+        (checked(), "inconclusive", "`skip` never checks"),
+        (checked(during=[at(1), at(3)]), "inconclusive", "`during-method-only` stops with the method"),
+        (checked(during=[at(9, BROKEN)]), "deviated", "`during-method-only` did not show that it held before"),
+        (checked(during=[at(1), at(9, BROKEN)]), "deviated", "no longer held"),
+        (checked(during=[at(1), at(55)]), "held", "shows only recovery"),
+        (checked(after=at(9, BROKEN)), "deviated", "`after-method-only` did not show that it held before"),
+        (checked(experiment=experiment(hypothesis=[])), "inconclusive", "Add a steady-state hypothesis"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_the_cause_fits_the_strategy(content, verdict, cause):
+    result = judge(content, faults=[FAULT], residue=[])
+    assert result["verdict"] == verdict
+    assert cause in result["cause"]
+
+
+@pytest.mark.parametrize("content", [checked(at(1), [at(9), at(55)], at(56)), checked(during=[at(9), at(55)])])
+def test_a_check_under_the_fault_counts_although_later_ones_followed(content):
+    assert judge(content, faults=[FAULT], residue=[])["cause"] == "The steady state held through 3 hits: slow."
+
+
+def test_the_strategy_comes_before_the_hits_that_its_probes_would_have_made():
+    assert "before-method-only" in judge(checked(at(1)), faults=[FAULT | {"hits": 0}], residue=[])["cause"]
+
+
+@pytest.mark.parametrize(("strategy", "count"), [("before-method-only", 1), ("skip", 1), ("after-method-only", 0)])
+def test_plan_warns_of_a_strategy_that_checks_nothing(tmp_path, strategy, count):
+    content = experiment(activity("actions.lift_faults"), runtime={"hypothesis": {"strategy": strategy}})
+    doubts = doubts_about(content, Experiment.read(saved(tmp_path, content)).check())
+    assert [strategy in doubt for doubt in doubts] == [True] * count
