@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Annotated, Any, get_args
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, PlainValidator, ValidationError
@@ -46,26 +47,37 @@ def _whole(value: object) -> object:
     return value
 
 
-def matching(pattern: str, what: str) -> AfterValidator:
-    def check(text: str) -> str:
-        if not re.fullmatch(pattern, text):
-            raise ValueError(f"not the name of {what}")
+@dataclass(frozen=True)
+class Matching:
+    pattern: str
+    what: str
+
+    def __call__(self, text: str) -> str:
+        if not re.fullmatch(self.pattern, text):
+            raise ValueError(f"not the name of {self.what}")
         return text
 
-    return AfterValidator(check)
+
+@dataclass(frozen=True)
+class OneOf:
+    words: tuple[str, ...]
+
+    def __call__(self, value: object) -> str:
+        words = {word.lower(): word for word in self.words}
+        typed = str(value).strip().lower().replace("_", "-")
+        if typed not in words:
+            raise ValueError(f"unknown{suggestion(typed, self.words)}")
+        return words[typed]
+
+
+def matching(pattern: str, what: str) -> AfterValidator:
+    """The pattern goes into the JSON Schema too, so it must mean the same in JavaScript."""
+    return AfterValidator(Matching(pattern, what))
 
 
 def one_of(literal: Any) -> BeforeValidator:
     """Accepts a `Literal`'s words in any case, and with `_` for `-`."""
-    words = {word.lower(): word for word in get_args(literal)}
-
-    def choose(value: object) -> object:
-        typed = str(value).strip().lower().replace("_", "-")
-        if typed not in words:
-            raise ValueError(f"unknown{suggestion(typed, words.values())}")
-        return words[typed]
-
-    return BeforeValidator(choose)
+    return BeforeValidator(OneOf(get_args(literal)))
 
 
 _LABEL = r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?"

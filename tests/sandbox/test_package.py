@@ -20,7 +20,7 @@ def test_the_wheel_runs_a_shipped_experiment_by_name(tmp_path):
         "chaoskube_shared",
     }
     addon = {"chaoskube_faults/_proxies/registry_addon.py", "chaoskube_faults/_proxies/chaoskube_shared/kube.py"}
-    assert {"chaoskube_faults/py.typed", *addon} <= set(names)
+    assert {"chaoskube_faults/py.typed", "chaoskube_faults/experiment.schema.json", *addon} <= set(names)
     uv("venv", "--python", sys.executable, "venv")
     uv("pip", "install", "--python", "venv", "--constraint", ROOT / "constraints.txt", wheel)
 
