@@ -9,9 +9,11 @@ from chaoskube_faults._programs import cached, fetch_from_conda_forge
 from chaoskube_faults._programs.apt import fetch_from_system
 
 
-def run_actionlint(*arguments):
+def run_actionlint(*arguments, **options):
     folder = cached("actionlint", partial(fetch_from_conda_forge, ["actionlint"]))
-    return subprocess.run([folder / "bin/actionlint", *arguments], capture_output=True, text=True, check=False)
+    shellcheck = cached("shellcheck", partial(fetch_from_conda_forge, ["shellcheck"])) / "bin/shellcheck"
+    command = [folder / "bin/actionlint", f"-shellcheck={shellcheck}", *arguments]
+    return subprocess.run(command, capture_output=True, text=True, check=False, **options)
 
 
 def run_chromium(profile, *arguments):
