@@ -49,7 +49,11 @@ def validate_control(control: Document) -> None:
         return
     experiment, arguments = parse_experiment_from_file(source), control["provider"].get("arguments") or {}
     OUTPUT.learn(experiment.get("secrets") or {}, experiment)
-    if problems := certain_problems(experiment, arguments):
+    try:
+        problems = certain_problems(experiment, arguments)
+    except (AttributeError, TypeError) as error:  # Chaos Toolkit has checked the shape of all else
+        raise InvalidActivity(f"The arguments of the control {control['name']!r} are misshapen: {error}") from error
+    if problems:
         raise InvalidActivity(OUTPUT.text("\n".join(problems)))
     for problem in problems_of_defaults(experiment, arguments):
         _toolkit_log.warning("A run is refused unless it is given another value: %s", OUTPUT.text(problem))

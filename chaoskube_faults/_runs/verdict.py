@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import NamedTuple, cast
 
 from chaoslib.hypothesis import within_tolerance
+from chaoslib.types import Dry
 
 from chaoskube_faults._activities.findings import NOTHING_MATCHES, counted, some_of
 from chaoskube_faults._cluster import objects
@@ -167,7 +168,7 @@ def _doubts(
     yield from (_failure(run) for run in _actions(journal["run"]) if run.get("status") == "failed")
     if journal["status"] in ("interrupted", "aborted"):
         yield f"The run was {journal['status']} before it could tell."
-    if journal["experiment"].get("dry"):
+    if (dry := journal["experiment"].get("dry")) and dry not in (Dry.PAUSE, Dry.PAUSE.value):  # that skips only pauses
         yield "This was a dry run."
     for probe in probes:
         if probe["crashed"]:

@@ -1,6 +1,7 @@
 """What a verdict says under each hypothesis strategy."""
 
 import pytest
+from chaoslib.types import Dry
 
 from chaoskube_faults._runs.doubts import doubts_about
 from chaoskube_faults._runs.experiment import Experiment
@@ -49,6 +50,11 @@ def test_a_check_under_the_fault_counts_although_later_ones_followed(content):
 
 def test_the_strategy_comes_before_the_hits_that_its_probes_would_have_made():
     assert "before-method-only" in judge(checked(at(1)), faults=[FAULT | {"hits": 0}], residue=[])["cause"]
+
+
+@pytest.mark.parametrize(("dry", "verdict"), [(Dry.PAUSE, "held"), ("pause", "held"), (Dry.PROBES, "inconclusive")])
+def test_a_run_without_its_pauses_is_judged_as_any_other(dry, verdict):
+    assert judge(journal(experiment=experiment(dry=dry)), faults=[FAULT], residue=[])["verdict"] == verdict
 
 
 @pytest.mark.parametrize(("strategy", "count"), [("before-method-only", 1), ("skip", 1), ("after-method-only", 0)])
