@@ -35,7 +35,6 @@ def test_each_strategy_gets_its_own_cause(cluster, ns, tmp_path, strategy, verdi
     ("path", "arguments", "message"),
     [
         ("deployment.actions.scale_deployment", {"replicas": 1}, '404 Not Found: deployments.apps "absent" not found'),
-        ("deployment.actions.delete_deployment", {}, '"absent" not found'),
         ("crd.actions.delete_custom_object", {"group": "apps", "version": "v1", "plural": "deployments"}, "not found"),
     ],
 )

@@ -16,7 +16,7 @@ from support.cluster import VERSIONS
 from support.commands import BIN, ROOT
 from support.fleets import saved_fleet, service, workload
 
-pytestmark = pytest.mark.thorough
+pytestmark = [pytest.mark.thorough, pytest.mark.timeout(900)]  # an install, the images and a proof
 
 CONSTRAINTS = ROOT / "constraints.txt"
 VERSION = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
