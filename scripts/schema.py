@@ -97,6 +97,7 @@ def activity():
         "provider": ref("provider"),
         "tolerance": {"description": "What a probe must give. For one of chaoskube-faults, `true`.", "default": True},
         "background": {"type": "boolean", "description": "The next step does not wait for it."},
+        "act": _TEXT | {"description": "In a game day, the name of the act that begins with this step."},
         "pauses": mapping({"before": pause, "after": pause}),
         "controls": array(ref("control")),
         "ref": _TEXT | {"description": "The name of another activity, to repeat here."},

@@ -10,7 +10,6 @@ from chaoskube_faults._lifecycle.anchor import who_am_i
 from chaoskube_faults._lifecycle.logbook import MARKS, MAX_NOTE
 
 from .pairs import parse_pairs
-from .stopping import choose_fault
 from .terminal import say, show_log
 
 
@@ -18,7 +17,7 @@ def adjust(fault: str, arguments: Sequence[str]) -> None:
     show_log()
     changes = parse_pairs(arguments, (*ADJUSTABLE, "allow"))
     api = Context({}, {}).api
-    chosen = choose_fault(api, records.list_records(api), fault)
+    chosen = records.choose_fault(api, records.list_records(api), fault)
     if chosen.state != "in force":
         raise Refused(f"{chosen.name} is {chosen.state}, and only a fault in force can be adjusted.")
     _refuse_if_deaf(chosen)

@@ -10,7 +10,7 @@ from rich.live import Live
 from chaoskube_faults._activities.context import Context
 from chaoskube_faults._cluster import View, units
 from chaoskube_faults._cluster.connect import Cluster
-from chaoskube_faults._inputs import Refused, suggestion
+from chaoskube_faults._inputs import Refused
 from chaoskube_faults._inputs.values import Namespace, Several, validated
 from chaoskube_faults._lifecycle import records
 from chaoskube_faults._runs import EXIT_CODES
@@ -49,7 +49,7 @@ def cleanup(names: Sequence[str], as_json: bool) -> int:
     found = records.list_records(api)
     if not names:
         records.stop_runs(api, found)
-    cleaned = records.clean_up(api, [choose_fault(api, found, name).name for name in names] or None)
+    cleaned = records.clean_up(api, [records.choose_fault(api, found, name).name for name in names] or None)
     if as_json:
         print_json({"version": 1, "cluster": str(api), **_apart(cleaned)})
     elif not cleaned:
@@ -64,22 +64,6 @@ def cleanup(names: Sequence[str], as_json: bool) -> int:
         for note in fault.notes:
             say(f"  {note}")
     return EXIT_CODES["unclean"] if any(fault.residue for fault in cleaned) else 0
-
-
-def choose_fault(api: Cluster, found: Sequence[records.Status], name: str) -> records.Status:
-    """By its name, or by its action if only one has that."""
-    name = name.strip()
-    chosen = [fault for fault in found if name == fault.name]
-    chosen = chosen or [
-        fault for fault in found if name.replace("-", "_") == fault.action and fault.state == "in force"
-    ]
-    if len(chosen) > 1:
-        listing = "".join(f"\n  {fault.name}: {fault.summary}" for fault in chosen)
-        raise Refused(f"{len(chosen)} faults were started by {name}. Name one:{listing}")
-    if not chosen:
-        known = {fault.name for fault in found} | {f.action for f in found if f.action and f.state == "in force"}
-        raise Refused(f"No fault on {api} is called {name}{suggestion(name, known)}")
-    return chosen[0]
 
 
 def _apart(found: Sequence[records.Status]) -> dict[str, list[object]]:

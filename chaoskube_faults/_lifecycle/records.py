@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 
 from chaoskube_faults._cluster import Json, Query, View, kube, objects, record, wait_until
 from chaoskube_faults._cluster.connect import Cluster
-from chaoskube_faults._inputs import Refused
+from chaoskube_faults._inputs import Refused, suggestion
 from chaoskube_faults._inputs.settings import Settings
 
 from . import log, requests
@@ -91,6 +91,22 @@ def describe(anchor: Json, now: float) -> Status:
 
 def list_records(api: Cluster) -> list[Status]:
     return [describe(anchor, api.now()) for anchor in ANCHORS.list(api) if is_anchor(anchor)]
+
+
+def choose_fault(api: Cluster, found: list[Status], name: str) -> Status:
+    """By its name, or by its action if only one has that."""
+    name = name.strip()
+    chosen = [fault for fault in found if name == fault.name]
+    chosen = chosen or [
+        fault for fault in found if name.replace("-", "_") == fault.action and fault.state == "in force"
+    ]
+    if len(chosen) > 1:
+        listing = "".join(f"\n  {fault.name}: {fault.summary}" for fault in chosen)
+        raise Refused(f"{len(chosen)} faults were started by {name}. Name one:{listing}")
+    if not chosen:
+        known = {fault.name for fault in found} | {f.action for f in found if f.action and f.state == "in force"}
+        raise Refused(f"No fault on {api} is called {name}{suggestion(name, known)}")
+    return chosen[0]
 
 
 def stop_runs(api: Cluster, records: list[Status]) -> None:

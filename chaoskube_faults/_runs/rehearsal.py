@@ -26,8 +26,10 @@ def without_unplayed_probes(journal: Document, dry: Dry | None) -> Document:
     return journal | {"run": actions, "steady_states": {"before": None, "after": None, "during": []}}
 
 
-def went_well(journal: Document, result: Result) -> bool:
+def went_well(journal: Document, result: Result, dry: Dry | None) -> bool:
     """A dry run proves nothing, and so is inconclusive. That alone is no failure."""
+    if dry in (None, Dry.PAUSE):  # it is judged as any other
+        return False
     failed = [run for run in journal["run"] if run.get("status") == "failed"]
     unmet = [probe for probe in result["probes"] if probe["met"] is False or probe["crashed"]]
     return result["verdict"] == "inconclusive" and not failed and not unmet

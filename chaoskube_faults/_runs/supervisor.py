@@ -1,12 +1,9 @@
 """What our control does for one experiment, from the checks before it to the cleanup after it."""
 
 import logging
-import signal
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
-from typing import Any
+from contextlib import ExitStack, suppress
 
 from chaoslib import substitute
 from chaoslib.exceptions import InterruptExecution
@@ -21,7 +18,7 @@ from chaoskube_faults._inputs.toolkit import Document, Values
 from chaoskube_faults._lifecycle import FaultError, log, records
 from chaoskube_faults._lifecycle.run import RUN_KEY, Run
 
-from . import RESULT_KEY, rehearsal
+from . import RESULT_KEY, rehearsal, signals
 from .abort import AbortConditions
 from .debrief import debrief_of
 from .evidence import Recorder
@@ -32,25 +29,6 @@ from .result import ClusterName, Recovery, Result
 from .steps import Step, is_ours, read_steps
 from .team import TeamChanges
 from .verdict import INTERRUPTED, judge
-
-_STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGUSR1") if hasattr(signal, name)]
-
-
-@contextmanager
-def _handling(signals: list[int], handler: Callable[[int, Any], None]) -> Iterator[None]:
-    with ExitStack() as stack:
-        for number in signals if threading.current_thread() is threading.main_thread() else ():
-            if signal.getsignal(number) != signal.SIG_IGN:  # nohup stays in force
-                stack.callback(signal.signal, number, signal.signal(number, handler))
-        yield
-
-
-def _shielded() -> AbstractContextManager[None]:
-    return _handling(_STOP_SIGNALS, lambda *_: log.warning("Undoing the faults first. This is not cut short."))
-
-
-def _hang_up(*_: object) -> None:
-    raise InterruptExecution("SIGHUP signal received")
 
 
 class Supervisor:
@@ -83,7 +61,7 @@ class Supervisor:
         """Raises `InterruptExecution` if the experiment must not run."""
         self.run.controlled, self.run.title = True, OUTPUT.text(str(self._experiment.get("title", "")))
         self._experiment.get("configuration", {}).pop(RUN_KEY, None)  # it means nothing in a journal
-        self._stack.enter_context(_handling([signal.SIGHUP] if hasattr(signal, "SIGHUP") else [], _hang_up))
+        self._stack.enter_context(signals.stopping_on_hang_up())
         OUTPUT.guard(logging.getLogger("chaostoolkit"))
         try:
             self._check(arguments)
@@ -198,7 +176,7 @@ class Supervisor:
 
     def lift(self, because: str | None = None) -> None:
         self._conditions.stop()
-        with _shielded():
+        with signals.shielded():
             if self.run.in_force():
                 self.run.step = "lift the faults"
             self.run.closed_to_faults = self.run.closed_to_faults or because
@@ -212,10 +190,10 @@ class Supervisor:
             # The verdict stands without it.
             with suppress(ApiError, Refused, KeyboardInterrupt, SystemExit, InterruptExecution):
                 recovery = self._measure_recovery()
-        with _shielded():
+        with signals.shielded():
             result = self._close_and_judge(journal, recovery)
             journal["deviated"] |= result["verdict"] == "deviated"
-            is_fine = result["verdict"] in ("held", "deviated") or (self._dry and rehearsal.went_well(journal, result))
+            is_fine = result["verdict"] in ("held", "deviated") or rehearsal.went_well(journal, result, self._dry)
             if not is_fine and journal["status"] == "completed":
                 journal["status"] = "failed"
             journal.update(OUTPUT(journal | {RESULT_KEY: result}))
@@ -264,7 +242,7 @@ class Supervisor:
 
     def close(self) -> list[str]:
         self.lift()
-        with _shielded():
+        with signals.shielded():
             self.run.step = "clean up"
             left = self.run.close()
         self._stack.close()
