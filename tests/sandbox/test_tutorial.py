@@ -1,0 +1,51 @@
+"""The tutorial and the README's first screen, typed as their pages show them."""
+
+import os
+import re
+import shutil
+import subprocess
+
+import pytest
+
+from support.commands import BIN, ROOT
+from support.docs import shown_commands
+
+TUTORIAL = (ROOT / "docs/tutorial.md").read_text()
+BOOTS_A_SANDBOX = re.compile("--prove|--sandbox")
+
+
+def follow(steps, tmp_path):
+    folder = tmp_path / "checkout"
+    shutil.copytree(ROOT / "examples", folder / "examples")
+    environment = os.environ | {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}
+    for step in steps:
+        if step.command.startswith("cd "):
+            folder /= step.command.removeprefix("cd ")
+            continue
+        done = subprocess.run(
+            ["sh", "-c", step.command], cwd=folder, env=environment, capture_output=True, text=True, check=False
+        )
+        transcript = f"$ {step.command}\n{done.stdout}{done.stderr}"
+        assert done.returncode == step.exit_code, transcript
+        assert step.matches(done.stdout), f"{transcript}\nThe page shows:\n{step.output}"
+
+
+def test_the_sections_that_boot_no_sandbox_lead_to_the_gate_by_themselves(tmp_path):
+    sections = map(shown_commands, TUTORIAL.split("\n## "))
+    plain = [steps for steps in sections if not any(BOOTS_A_SANDBOX.search(step.command) for step in steps)]
+    steps = [step for section in plain for step in section]
+    assert [step.exit_code for step in steps if "--baseline" in step.command] == [0, 1]
+    follow(steps, tmp_path)
+
+
+@pytest.mark.thorough
+@pytest.mark.timeout(900)
+def test_the_whole_tutorial(tmp_path):
+    steps = shown_commands(TUTORIAL)
+    assert any(BOOTS_A_SANDBOX.search(step.command) for step in steps)
+    follow(steps, tmp_path)
+
+
+def test_the_readme_shows_what_the_audit_prints(tmp_path):
+    (step,) = shown_commands((ROOT / "README.md").read_text())
+    follow([step], tmp_path)
