@@ -30,7 +30,9 @@ def test_an_example_is_a_valid_experiment_or_activity(tmp_path, page, example):
 
 def test_documented_commands_and_flags_exist():
     scripts = "\n".join(text for language in ("sh", "console", "yaml") for _, text in code_blocks(language))
-    commands = re.findall(r"(?:^[ $]*|- |run: |\$\(|-- )chaoskube-faults ([^#|>)\n]+)", scripts.replace("\\\n", ""), re.M)
+    commands = re.findall(
+        r"(?:^[ $]*|- |run: |\$\(|-- )chaoskube-faults ([^#|>)\n]+)", scripts.replace("\\\n", ""), re.M
+    )
     assert len(commands) > 20
     for words in map(shlex.split, commands):
         command = main
