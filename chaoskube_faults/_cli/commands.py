@@ -9,7 +9,7 @@ import click
 from chaoskube_faults._inputs import Refused
 
 from .live_commands import LIVE_COMMANDS
-from .options import EXISTING, ChoiceOf, json_option, on_a_cluster, together, with_verbose
+from .options import EXISTING, ChoiceOf, json_option, on_a_cluster, strategy_options, together, var_file_option, with_verbose
 from .sandbox_commands import IMAGE_SOURCES, INPUT, containerd_option, sandbox, sandbox_options
 
 _FOLDER = click.Path(file_okay=False, path_type=Path)
@@ -86,6 +86,8 @@ def audit(**options: Any) -> int:
 @main.command()
 @click.argument("experiments", nargs=-1, required=True)
 @_variables
+@var_file_option
+@strategy_options
 @click.option("--step", is_flag=True, help="Wait for a key before each step of the method.")
 @click.option("--as-expected", is_flag=True, help="Exit 0 if each verdict is the one that its experiment expects.")
 @_run_options
@@ -102,6 +104,7 @@ def run(**options: Any) -> int:
 @click.option(
     "--var", "variables", multiple=True, required=True, metavar="NAME", help="What to vary. KEY=VALUE sets another."
 )
+@var_file_option
 @click.option("--from", "low", required=True, metavar="VALUE", help="One end, such as 256kbit/s or 1s.")
 @click.option("--to", "high", required=True, metavar="VALUE", help="The other end.")
 @click.option("--require", "required", metavar="VALUE", help="Exit 1 unless the hypothesis holds at this value.")
@@ -120,6 +123,7 @@ def find_limit(**options: Any) -> int:
 @main.command()
 @click.argument("experiment")
 @_variables
+@var_file_option
 @json_option
 @on_a_cluster
 def plan(**options: Any) -> int:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict
+from pathlib import Path
 from typing import TypedDict
 
 from chaoskube_faults._activities.activity import Work
@@ -14,10 +15,10 @@ from chaoskube_faults._lifecycle.run import Run
 from chaoskube_faults._runs import EXIT_CODES
 from chaoskube_faults._runs.doctor import examine
 from chaoskube_faults._runs.doubts import doubts_about
-from chaoskube_faults._runs.experiment import Experiment, read_experiments, shipped_experiments
+from chaoskube_faults._runs.experiment import Experiment, shipped_experiments
 from chaoskube_faults._runs.preflight import Checked, check_steps, forewarnings
 
-from .running import parse_variables
+from .running import read_given
 from .terminal import print_json, print_table, say, show_log
 
 _SHOWN = 12
@@ -37,9 +38,9 @@ class _Planned(TypedDict):
     steps: list[_PlannedStep]
 
 
-def plan(experiment: str, variables: Sequence[str], as_json: bool) -> int:
+def plan(experiment: str, variables: Sequence[str], var_files: Sequence[Path], as_json: bool) -> int:
     show_log()
-    plans = [_plan(chosen) for chosen in read_experiments([experiment], parse_variables(variables))]
+    plans = [_plan(chosen) for chosen in read_given([experiment], variables, var_files)]
     if as_json:
         print_json({"version": 1, "experiments": plans})
     for found in () if as_json else plans:

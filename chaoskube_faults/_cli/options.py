@@ -1,6 +1,8 @@
 """What the commands' options share."""
 
+import os
 from collections.abc import Callable
+from contextlib import suppress
 from functools import wraps
 from pathlib import Path
 from typing import Any
@@ -11,6 +13,8 @@ from chaoskube_faults._inputs import Refused
 
 type _Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
+INSIDE_OWN_SANDBOX = "_CHAOSKUBE_IN_OWN_SANDBOX"
+MISSPELT = "continously"  # `chaos run` still takes it
 EXISTING = click.Path(exists=True, path_type=Path)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
@@ -43,6 +47,50 @@ def on_a_cluster(command: Callable[..., Any]) -> Callable[..., Any]:
             return command(**options)
 
     return chosen
+
+
+def _export(_ctx: click.Context, _option: click.Parameter, paths: tuple[Path, ...]) -> tuple[Path, ...]:
+    """Before anything loads that reads the environment. In a sandbox it is inherited, and KUBECONFIG must stay."""
+    if paths and INSIDE_OWN_SANDBOX not in os.environ:
+        from chaoskube_faults._inputs.var_files import read_var_files
+
+        with suppress(Refused):  # the command reads them again, and then also tells its reports
+            os.environ.update(read_var_files(paths).environment)
+    return paths
+
+
+var_file_option = click.option(
+    "--var-file",
+    "var_files",
+    multiple=True,
+    type=click.Path(path_type=Path),
+    callback=_export,
+    metavar="FILE",
+    help="Configuration and secrets in JSON or YAML, or a .env file. --var wins.",
+)
+strategy_options = together(
+    click.option(
+        "--hypothesis-strategy",
+        type=click.Choice(
+            ["default", "before-method-only", "after-method-only", "during-method-only", "continuously", MISSPELT]
+        ),
+        metavar="STRATEGY",
+        help="When to check the hypothesis: default, before-method-only, after-method-only, during-method-only or "
+        "continuously.",
+    ),
+    click.option(
+        "--hypothesis-frequency",
+        type=float,
+        metavar="SECONDS",
+        help="The pause between two checks during the method.  [default: 1]",
+    ),
+    click.option("--fail-fast", is_flag=True, help="Stop at the first check during the method that fails."),
+    click.option(
+        "--rollback-strategy",
+        type=click.Choice(["default", "always", "never", "deviated"]),
+        help="When to play the experiment's rollbacks. Faults are undone in any case.  [default: always]",
+    ),
+)
 
 
 class ChoiceOf(click.Choice[str]):

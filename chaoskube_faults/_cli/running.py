@@ -1,5 +1,6 @@
 """`run` and `find-limit`."""
 
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -13,18 +14,20 @@ from chaoskube_faults._cluster import units
 from chaoskube_faults._cluster.connect import lead_chaosk8s
 from chaoskube_faults._inputs import Refused, suggestion
 from chaoskube_faults._inputs.toolkit import Document, Values
+from chaoskube_faults._inputs.var_files import read_var_files
 from chaoskube_faults._lifecycle.run import Run
 from chaoskube_faults._reports import worst_of, write_json, write_reports
 from chaoskube_faults._reports.wording import explanation
 from chaoskube_faults._runs import EXIT_CODES, RESULT_KEY
 from chaoskube_faults._runs.bisection import Search
-from chaoskube_faults._runs.experiment import Experiment, read_experiments
+from chaoskube_faults._runs.experiment import Experiment, read_experiments, unused_values
 from chaoskube_faults._runs.result import Limit, Result
 from chaoskube_faults._runs.verdict import INTERRUPTED
 
 from . import sandboxing
 from .live import Facilitator
-from .terminal import STYLES, console, make_folder, print_table, say, show_log
+from .options import INSIDE_OWN_SANDBOX, MISSPELT
+from .terminal import STYLES, console, errors, make_folder, print_table, say, show_log
 
 _UNREAD = Experiment(Path(), {"title": "chaoskube-faults"})
 
@@ -38,6 +41,15 @@ def parse_variables(variables: Sequence[str]) -> Values:
                 f"--var {text.partition('=')[0]}: give KEY=VALUE, or KEY:TYPE=VALUE such as n:int=3"
             ) from None
     return {key.strip(): value for key, value in convert_vars(variables).items()}
+
+
+def read_given(sources: Sequence[str], variables: Sequence[str], var_files: Sequence[Path]) -> list[Experiment]:
+    files = read_var_files(var_files)
+    experiments = read_experiments(sources, parse_variables(variables), files)
+    if INSIDE_OWN_SANDBOX not in os.environ:  # it was said before the boot
+        for warning in unused_values(experiments, files):
+            say(warning, "yellow", errors)
+    return experiments
 
 
 class Series:
@@ -101,6 +113,11 @@ class Series:
 def run(
     experiments: Sequence[str],
     variables: Sequence[str],
+    var_files: Sequence[Path],
+    hypothesis_strategy: str | None,
+    hypothesis_frequency: float | None,
+    fail_fast: bool,
+    rollback_strategy: str | None,
     step: bool,
     as_expected: bool,
     report_dir: Path | None,
@@ -108,7 +125,13 @@ def run(
 ) -> int:
     show_log(console, "    ")
     with (series := Series(report_dir)).reading():
-        chosen = read_experiments(experiments, parse_variables(variables))
+        chosen = read_given(experiments, variables, var_files)
+    strategy = "continuously" if hypothesis_strategy == MISSPELT else hypothesis_strategy
+    hypothesis = {"strategy": strategy, "frequency": hypothesis_frequency, "fail_fast": fail_fast or None}
+    chosen = [
+        experiment.with_runtime("hypothesis", **hypothesis).with_runtime("rollbacks", strategy=rollback_strategy)
+        for experiment in chosen
+    ]
     series.check(chosen)
     if (code := sandboxing.rerun_inside(**sandbox)) is not None:
         return code
@@ -135,6 +158,7 @@ def run(
 def find_limit(
     experiment: str,
     variables: Sequence[str],
+    var_files: Sequence[Path],
     low: str,
     high: str,
     required: str | None,
@@ -145,7 +169,7 @@ def find_limit(
     show_log(console, "    ")
     names = [text for text in variables if "=" not in text]
     with (series := Series(report_dir)).reading():
-        chosen = read_experiments([experiment], parse_variables([text for text in variables if "=" in text]))
+        chosen = read_given([experiment], [text for text in variables if "=" in text], var_files)
         if len(names) != 1 or len(chosen) != 1:
             raise Refused("find-limit takes one experiment, and one --var NAME without a value.")
         if (name := names[0]) not in (known := chosen[0].declared):

@@ -17,9 +17,8 @@ from chaoskube_faults._manifests import read_inputs
 from chaoskube_faults._sandbox import SandboxError
 from chaoskube_faults._sandbox.options import Options
 
+from .options import INSIDE_OWN_SANDBOX
 from .terminal import errors, say
-
-_INSIDE = "_CHAOSKUBE_IN_OWN_SANDBOX"
 
 
 def execute(command: Sequence[str], given: dict[str, Any]) -> int:
@@ -36,9 +35,9 @@ def rerun_inside(sandbox: bool, **options: Any) -> int | None:
             "--kubernetes, --containerd, --nodes, --kubelet, --load, --apply, --values, --images and --wait "
             "need --sandbox."
         )
-    if not sandbox or os.environ.pop(_INSIDE, ""):
+    if not sandbox or os.environ.pop(INSIDE_OWN_SANDBOX, ""):
         return None
-    os.environ[_INSIDE] = "1"
+    os.environ[INSIDE_OWN_SANDBOX] = "1"
     say("Booting the sandbox", "dim", errors)
     return execute([sys.executable, "-m", "chaoskube_faults", *sys.argv[1:]], options)
 

@@ -23,11 +23,14 @@ from chaoskube_faults._inputs.documents import documents_in, read_documents, rea
 from chaoskube_faults._inputs.redaction import OUTPUT
 from chaoskube_faults._inputs.settings import PREFIX
 from chaoskube_faults._inputs.toolkit import Document, Values
+from chaoskube_faults._inputs.var_files import VarFiles
 from chaoskube_faults._lifecycle.run import Run
 
 from . import CONTROL, RESULT_KEY
 from .steps import Step, control_of, read_steps, with_references_resolved
 from .verdict import judge
+
+_SHAPES = {"configuration": dict, "secrets": dict, "runtime": dict, "controls": list, "method": list}
 
 
 def shipped_experiments() -> dict[str, Path]:
@@ -82,9 +85,12 @@ class Experiment:
     @classmethod
     def read(cls, path: Path) -> Self:
         content = read_mapping(path, "experiment")
-        for key, kind in {"configuration": dict, "secrets": dict, "controls": list, "method": list}.items():
+        for key, kind in _SHAPES.items():
             if not isinstance(content.get(key, kind()), kind):
                 raise Refused(f"{path}: `{key}` must be {'a list' if kind is list else 'a mapping'}")
+        for key in ("hypothesis", "rollbacks"):
+            if not isinstance(content.get("runtime", {}).get(key) or {}, dict):
+                raise Refused(f"{path}: `runtime.{key}` must be a mapping")
         return cls(path, content)
 
     @property
@@ -99,6 +105,20 @@ class Experiment:
                 is_number = type(configuration.get(key)) is int and str(value).strip().isdecimal()
                 configuration[key] = int(value) if is_number else value
         return replace(self, content=self.content | {"configuration": configuration})
+
+    def with_secrets(self, groups: Values) -> Self:
+        """Each takes the place of a whole group that it declares, as with `chaos run`."""
+        if not (declared := self.content.get("secrets")):
+            return self
+        secrets = {name: groups.get(name) or group for name, group in declared.items()}
+        return replace(self, content=self.content | {"secrets": secrets})
+
+    def with_runtime(self, part: str, **chosen: object) -> Self:
+        """`part` is `hypothesis` or `rollbacks`. What is None stays as the experiment has it."""
+        if not (given := {key: value for key, value in chosen.items() if value is not None}):
+            return self
+        runtime = self.content.get("runtime", {})
+        return replace(self, content=self.content | {"runtime": runtime | {part: (runtime.get(part) or {}) | given}})
 
     def configuration(self) -> Values:
         return dict(load_configuration(self.declared))
@@ -161,14 +181,29 @@ class Experiment:
 
     def _strategy(self) -> tuple[Strategy, Schedule]:
         hypothesis = self.content.get("runtime", {}).get("hypothesis", {})
-        schedule = Schedule(hypothesis.get("frequency", 1.0), hypothesis.get("fail_fast", False))
+        if not 0 <= (frequency := hypothesis.get("frequency", 1.0)) < threading.TIMEOUT_MAX:
+            raise Refused(f"the hypothesis's frequency is {frequency}: give the seconds between two checks")
+        schedule = Schedule(frequency, hypothesis.get("fail_fast", False))
         return Strategy.from_string(hypothesis.get("strategy", "default")), schedule
 
 
-def read_experiments(sources: Sequence[str], variables: Mapping[str, Any]) -> list[Experiment]:
-    experiments = [Experiment.read(path) for path in find_experiments(sources)]
+def read_experiments(
+    sources: Sequence[str], variables: Mapping[str, Any], files: VarFiles | None = None
+) -> list[Experiment]:
+    """`variables` win over `files`."""
+    experiments, files = [Experiment.read(path) for path in find_experiments(sources)], files or VarFiles()
     declared = {key for experiment in experiments for key in experiment.declared}
     for key in variables:
         if key not in declared and not key.startswith(PREFIX):
             raise Refused(f"--var {key}: no experiment's configuration has it{suggestion(key, declared)}")
-    return [experiment.with_variables(variables) for experiment in experiments]
+    values = files.configuration | dict(variables)
+    return [experiment.with_variables(values).with_secrets(files.secrets) for experiment in experiments]
+
+
+def unused_values(experiments: Sequence[Experiment], files: VarFiles) -> Iterator[str]:
+    """No error, since one file often serves many experiments."""
+    for section, given in {"configuration": files.configuration, "secrets": files.secrets}.items():
+        declared = {key for experiment in experiments for key in experiment.content.get(section, ())}
+        for key in sorted(given.keys() - declared):
+            if section == "secrets" or not key.startswith(PREFIX):
+                yield f"--var-file: {section}.{key} is ignored, since no experiment has it{suggestion(key, declared)}"

@@ -1,0 +1,76 @@
+"""The files of `--var-file`, which `chaos run` takes too: configuration and secrets, or environment variables."""
+
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from . import Refused, suggestion
+from .documents import SUFFIXES, read_bytes, read_documents
+from .toolkit import Values
+
+_SECTIONS = ("configuration", "secrets")
+_ASSIGNMENT = re.compile(r"(?:export\s+)?([^\s=\0:{\"']+)\s*=([^\0]*)")
+_QUOTED = re.compile(r"""(["'])(.*?)\1(?:\s+#.*)?""")
+
+
+@dataclass
+class VarFiles:
+    """What several files say together. A later one wins."""
+
+    configuration: Values = field(default_factory=dict)
+    secrets: Values = field(default_factory=dict)
+    environment: dict[str, str] = field(default_factory=dict)
+
+
+def read_var_files(paths: Sequence[Path]) -> VarFiles:
+    found = VarFiles()
+    for path in paths:
+        if not path.is_file():
+            what = "is no ordinary file" if path.exists() else "does not exist"
+            raise Refused(f"--var-file {path} {what}")
+        if path.suffix.lower() in SUFFIXES:
+            sections = _sections(path)
+            found.configuration |= sections.get("configuration") or {}
+            found.secrets |= sections.get("secrets") or {}
+        else:
+            found.environment |= _environment(path)
+    return found
+
+
+def _sections(path: Path) -> Values:
+    documents = read_documents(path) if _text(path).strip() else []
+    if len(documents) > 1 or not isinstance(content := documents[0] if documents else {}, dict):
+        raise Refused(f"{path} should hold one mapping, with `configuration`, `secrets` or both")
+    for key, section in content.items():
+        if key in _SECTIONS:
+            if not isinstance(section or {}, dict) or not all(isinstance(name, str) for name in section or ()):
+                raise Refused(f"{path}: `{key}` must be a mapping from names to values")
+        elif (hint := suggestion(str(key), _SECTIONS)).endswith("?"):
+            raise Refused(f"{path}: `{key}` would be ignored{hint}")
+    if content and not content.keys() & set(_SECTIONS):
+        raise Refused(f"{path} would set nothing: put its values under `configuration` or `secrets`")
+    return content
+
+
+def _environment(path: Path) -> dict[str, str]:
+    variables = {}
+    for number, line in enumerate(map(str.strip, re.split(r"\r\n?|\n", _text(path))), 1):
+        if not line or line.startswith("#"):
+            continue
+        if not (assignment := _ASSIGNMENT.fullmatch(line)):  # the line may hold a secret, so it is not quoted
+            raise Refused(f"{path}: line {number} is not NAME=VALUE. JSON and YAML files end in .json, .yaml or .yml.")
+        quoted = _QUOTED.fullmatch(value := assignment[2].strip())
+        variables[assignment[1]] = quoted[2] if quoted else re.split(r"\s+#", assignment[2])[0].strip()
+        if not quoted and value.startswith(("'", '"')):
+            raise Refused(f"{path}: line {number} opens a quote that does not end its value. Keep a value on one line.")
+    return variables
+
+
+def _text(path: Path) -> str:
+    content = read_bytes(path)
+    try:
+        return content.decode(json.detect_encoding(content))  # which knows the marks of UTF-8 and UTF-16
+    except UnicodeError:
+        raise Refused(f"{path} is not Unicode text: save it as UTF-8") from None
