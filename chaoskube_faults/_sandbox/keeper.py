@@ -15,7 +15,7 @@ from functools import partial
 from pathlib import Path
 from typing import NoReturn
 
-from chaoskube_faults._cluster import Json
+from chaoskube_faults._cluster import Json, kube, objects
 from chaoskube_faults._inputs import Refused
 
 from .application.deploying import deploy
@@ -28,6 +28,8 @@ from .sockets import serving
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 _ORPHANED = signal.SIGUSR1
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+# Without it each fault makes a namespace, which Kubernetes takes 5 s to delete.
+_FOR_PROXIES = {"metadata": {"name": objects.MANAGER, "labels": {"pod-security.kubernetes.io/enforce": "privileged"}}}
 
 
 def ask(folder: Path, request: Json) -> Json | None:
@@ -108,6 +110,7 @@ def _stop(number: int, _: object) -> NoReturn:
 def _kept(options: Options, folder: Path, tell: Tell) -> Iterator[None]:
     try:
         with boot(options, folder) as sandbox, taking_requests(sandbox):
+            sandbox.api.create(kube.NAMESPACES, _FOR_PROXIES)
             for archive in options.archives:
                 tell(f"Loaded {', '.join(load_archive(sandbox.registry, archive))}")
             deploy(sandbox, options, tell)
