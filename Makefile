@@ -10,20 +10,26 @@ READY := $(VENV)/.ready
 IN_PARALLEL := -n 3 --dist worksteal
 KILLS ?= 100
 
+.DELETE_ON_ERROR:
 .PHONY: demo example test thorough quick lint bench soak runtimes matrix compatibility reference
 
 $(READY): pyproject.toml constraints.txt
 	scripts/make-venv.sh $(VENV) $(PYTHON_VERSION)
 	touch $@
 
-demo: $(READY)
-	$(BIN)/chaoskube-faults run --sandbox --as-expected experiments/slow-pull.json experiments/slow-pull-parallel.json
-
-# The first run fails with exit code 1, and its advice makes the second pass.
-SHOP := $(BIN)/chaoskube-faults run --sandbox --load reports/shop.tar --apply examples/shop/chart examples/shop/rollout.yaml
-example: $(READY)
+reports/shop.tar: examples/shop/build_images.py | $(READY)
 	mkdir -p reports
-	$(BIN)/python examples/shop/build_images.py reports/shop.tar
+	$(BIN)/python $< $@
+
+# A real nginx loses requests in a rollout, and with the fix that the run names it loses none.
+WITH_THE_SHOP := --load reports/shop.tar --apply examples/shop/chart
+demo: $(READY) reports/shop.tar
+	@$(BIN)/python -m compileall -q chaoskube_faults proxies
+	PATH="$(abspath $(BIN)):$$PATH" chaoskube-faults sandbox exec $(WITH_THE_SHOP) examples/shop/demo.sh
+
+# The same as two CI jobs would see it: the first fails with exit code 1, and its advice makes the second pass.
+SHOP := $(BIN)/chaoskube-faults run --sandbox $(WITH_THE_SHOP) examples/shop/rollout.yaml
+example: $(READY) reports/shop.tar
 	$(SHOP) --report-dir reports/as-it-is; test $$? = 1
 	$(SHOP) --report-dir reports/with-a-pause --values examples/shop/pre-stop.yaml
 

@@ -8,8 +8,18 @@ import click
 
 from chaoskube_faults._inputs import Refused
 
+from . import garbage
 from .live_commands import LIVE_COMMANDS
-from .options import EXISTING, ChoiceOf, json_option, on_a_cluster, strategy_options, together, var_file_option, with_verbose
+from .options import (
+    EXISTING,
+    ChoiceOf,
+    json_option,
+    on_a_cluster,
+    strategy_options,
+    together,
+    var_file_option,
+    with_verbose,
+)
 from .sandbox_commands import IMAGE_SOURCES, INPUT, containerd_option, sandbox, sandbox_options
 
 _FOLDER = click.Path(file_okay=False, path_type=Path)
@@ -20,6 +30,7 @@ _INCIDENTS = ChoiceOf("INCIDENTS")
 class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> None:
         """A command returns its exit code."""
+        garbage.collect_less()
         try:
             ctx.exit(super().invoke(ctx) or 0)
         except KeyboardInterrupt:
@@ -89,6 +100,7 @@ def audit(**options: Any) -> int:
 @var_file_option
 @strategy_options
 @click.option("--step", is_flag=True, help="Wait for a key before each step of the method.")
+@click.option("--one-at-a-time", is_flag=True, help="On a sandbox too, run no experiments side by side.")
 @click.option("--as-expected", is_flag=True, help="Exit 0 if each verdict is the one that its experiment expects.")
 @_run_options
 @on_a_cluster

@@ -1,35 +1,32 @@
 """`run` and `find-limit`."""
 
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from chaoslib import convert_vars
-from chaoslib.exceptions import InterruptExecution
 
 from chaoskube_faults._cluster import units
 from chaoskube_faults._cluster.connect import lead_chaosk8s
 from chaoskube_faults._inputs import Refused, suggestion
-from chaoskube_faults._inputs.toolkit import Document, Values
+from chaoskube_faults._inputs.toolkit import Values
 from chaoskube_faults._inputs.var_files import read_var_files
-from chaoskube_faults._lifecycle.run import Run
-from chaoskube_faults._reports import worst_of, write_json, write_reports
-from chaoskube_faults._reports.wording import explanation
-from chaoskube_faults._runs import EXIT_CODES, RESULT_KEY
+from chaoskube_faults._reports import worst_of
+from chaoskube_faults._runs import EXIT_CODES
 from chaoskube_faults._runs.bisection import Search
 from chaoskube_faults._runs.experiment import Experiment, read_experiments, unused_values
-from chaoskube_faults._runs.result import Limit, Result
-from chaoskube_faults._runs.verdict import INTERRUPTED
+from chaoskube_faults._runs.result import Result
 
-from . import sandboxing
+from . import sandboxing, side_by_side
 from .live import Facilitator
 from .options import INSIDE_OWN_SANDBOX, MISSPELT
-from .terminal import STYLES, console, errors, make_folder, print_table, say, show_log
+from .series import SKIPPED, Series, ends_the_series
+from .terminal import console, errors, print_table, say, show_log
 
-_UNREAD = Experiment(Path(), {"title": "chaoskube-faults"})
+__all__ = ["Series", "find_limit", "parse_variables", "read_given", "run"]
 
 
 def parse_variables(variables: Sequence[str]) -> Values:
@@ -52,64 +49,6 @@ def read_given(sources: Sequence[str], variables: Sequence[str], var_files: Sequ
     return experiments
 
 
-class Series:
-    """Runs experiments one after another, and keeps the reports current in case the next one never ends."""
-
-    def __init__(self, report_dir: Path | None) -> None:
-        self._folder = report_dir
-        self.results: list[Result] = []
-        if report_dir:
-            make_folder(report_dir)
-        self._write([_UNREAD.unfinished("it did not get to its first experiment")[RESULT_KEY]])  # over older reports
-
-    @contextmanager
-    def reading(self) -> Iterator[None]:
-        try:
-            yield
-        except Refused as error:
-            self._write([_UNREAD.unfinished(refusal=str(error))[RESULT_KEY]])
-            raise
-
-    def check(self, experiments: Sequence[Experiment]) -> None:
-        for experiment in experiments:
-            try:
-                experiment.check()
-            except Refused as error:
-                with suppress(AttributeError, TypeError, KeyError):  # too misshapen even for a journal
-                    self.keep(experiment, experiment.unfinished(refusal=str(error)))
-                raise
-
-    def run(self, experiment: Experiment, run: Run) -> Result:
-        say(f"\n{experiment.content['title']}", "bold")
-        self._write([*self.results, experiment.unfinished("its runner was killed")[RESULT_KEY]])
-        try:
-            journal = experiment.run(run)
-        except (KeyboardInterrupt, InterruptExecution):  # between Chaos Toolkit's own handlers
-            journal = experiment.unfinished(INTERRUPTED, residue=run.close())
-        result = self.keep(experiment, journal)
-        say(f"  {result['verdict'].upper()}: {result['cause']}", f"bold {STYLES[result['verdict']]}")
-        for line in explanation(result):
-            say(f"    {line}")
-        return result
-
-    def keep(self, experiment: Experiment, journal: Document) -> Result:
-        result: Result = journal[RESULT_KEY]
-        self.results.append(result)
-        if self._folder:
-            write_json(self._folder / f"journal-{len(self.results):02}-{experiment.path.stem}.json", journal)
-        self._write(self.results)
-        return result
-
-    def close(self, limit: Limit | None = None) -> None:
-        self._write(self.results, limit)
-        if self._folder:
-            say(f"\nReport: {self._folder / 'report.html'}")
-
-    def _write(self, results: list[Result], limit: Limit | None = None) -> None:
-        if self._folder:
-            write_reports(self._folder, results, limit)
-
-
 def run(
     experiments: Sequence[str],
     variables: Sequence[str],
@@ -119,6 +58,7 @@ def run(
     fail_fast: bool,
     rollback_strategy: str | None,
     step: bool,
+    one_at_a_time: bool,
     as_expected: bool,
     report_dir: Path | None,
     **sandbox: Any,
@@ -133,16 +73,12 @@ def run(
         for experiment in chosen
     ]
     series.check(chosen)
-    if (code := sandboxing.rerun_inside(**sandbox)) is not None:
+    in_turn = step or one_at_a_time
+    wanted = side_by_side.sandboxes_wanted(chosen) if sandbox["sandbox"] and not in_turn else 1
+    if (code := sandboxing.rerun_inside(wanted=wanted, **sandbox)) is not None:
         return code
-    lead_chaosk8s()
-    with (facilitator := Facilitator(stepping=step)).attending():
-        for number, experiment in enumerate(chosen, 1):
-            result = series.run(experiment, facilitator.new_run())
-            if result["interrupted"] or result["verdict"] == "unclean":
-                for skipped in chosen[number:]:
-                    series.keep(skipped, skipped.unfinished("an earlier one was interrupted or unclean", residue=[]))
-                break
+    if in_turn or not side_by_side.run_if_possible(series, chosen):
+        _run_in_turn(series, chosen, step)
     if len(chosen) > 1 or as_expected:
         say()
         rows = [_row(experiment, result) for experiment, result in zip(chosen, series.results, strict=True)]
@@ -153,6 +89,16 @@ def run(
         surprises = [result for result in series.results if result["verdict"] != (result["expected"] or "held")]
         return max(EXIT_CODES[worst_of(surprises)], 1) if surprises else 0
     return EXIT_CODES[worst_of(series.results)]
+
+
+def _run_in_turn(series: Series, chosen: Sequence[Experiment], step: bool) -> None:
+    lead_chaosk8s()
+    with (facilitator := Facilitator(stepping=step)).attending():
+        for number, experiment in enumerate(chosen, 1):
+            if ends_the_series(series.run(experiment, facilitator.new_run())):
+                for skipped in chosen[number:]:
+                    series.keep(skipped, skipped.unfinished(SKIPPED, residue=[]))
+                break
 
 
 def find_limit(

@@ -6,6 +6,7 @@ import shlex
 import shutil
 import sys
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -21,15 +22,19 @@ from .options import INSIDE_OWN_SANDBOX
 from .terminal import errors, say
 
 
-def execute(command: Sequence[str], given: dict[str, Any]) -> int:
+def execute(command: Sequence[str], given: dict[str, Any], wanted: int = 1) -> int:
     options = _options(given)
-    from chaoskube_faults._sandbox import keeper
+    from chaoskube_faults._sandbox import keeper, spares
 
-    return keeper.run_command(options, command, _tell)
+    with spares.booting(options, min(wanted, spares.room_for(options)) - 1) if wanted > 1 else nullcontext():
+        return keeper.run_command(options, command, _tell)
 
 
-def rerun_inside(sandbox: bool, **options: Any) -> int | None:
-    """Runs this same command inside a new sandbox. Other extensions may read KUBECONFIG only as they load."""
+def rerun_inside(sandbox: bool, *, wanted: int = 1, **options: Any) -> int | None:
+    """Runs this same command inside a new sandbox. Other extensions may read KUBECONFIG only as they load.
+
+    `wanted` is how many such sandboxes the command could use.
+    """
     if not sandbox and any(value not in (None, ()) for value in options.values()):
         raise Refused(
             "--kubernetes, --containerd, --nodes, --kubelet, --load, --apply, --values, --images and --wait "
@@ -39,7 +44,7 @@ def rerun_inside(sandbox: bool, **options: Any) -> int | None:
         return None
     os.environ[INSIDE_OWN_SANDBOX] = "1"
     say("Booting the sandbox", "dim", errors)
-    return execute([sys.executable, "-m", "chaoskube_faults", *sys.argv[1:]], options)
+    return execute([sys.executable, "-m", "chaoskube_faults", *sys.argv[1:]], options, wanted)
 
 
 def up(name: str, given: dict[str, Any]) -> int:

@@ -76,6 +76,8 @@ def boot(options: Options, folder: Path) -> Iterator[Sandbox]:
             prepare_runc(hub, programs, options.containerd)
             for node in nodes:
                 node.start_runtime(programs, options.limits_downloads)
+                if options.application.manifests:  # faults will follow, and the API server's start leaves a core idle
+                    node.start_pulling(Image.parse(STOCK_PROXY_IMAGE))
 
             api = _expose_api(stack, hub, authority, token)
             _poll("the API server", hub, partial(control_plane.is_ready, api))

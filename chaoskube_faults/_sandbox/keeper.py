@@ -25,6 +25,7 @@ from .boot import Sandbox, boot, environment_for
 from .options import Options
 from .sockets import serving
 
+READY = "ready"  # a file in the folder of a spare sandbox
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 _ORPHANED = signal.SIGUSR1
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -53,9 +54,14 @@ def run_command(options: Options, command: Sequence[str], tell: Tell, failure: P
     if keeper := os.fork():
         # A terminal sends Ctrl-C to the command as well, and the keeper then drops its copy.
         for number in _STOP_SIGNALS:
-            signal.signal(number, lambda received, _: os.kill(keeper, received))
+            signal.signal(number, partial(_signal_keeper, keeper))
         return _exit_code(os.waitstatus_to_exitcode(os.waitpid(keeper, 0)[1]))
     return _finish(partial(_keep_for_command, parent, options, command, tell), failure)
+
+
+def _signal_keeper(keeper: int, number: int, _: object) -> None:
+    with suppress(ProcessLookupError):  # it has ended, and spare sandboxes are being taken down
+        os.kill(keeper, number)
 
 
 def start_standing(options: Options, folder: Path, tell: Tell) -> int:
@@ -79,6 +85,36 @@ def start_standing(options: Options, folder: Path, tell: Tell) -> int:
                 signal.pause()
 
     return _finish(keep)
+
+
+def start_spare(options: Options, folder: Path, lock: int) -> int:
+    """Boot a sandbox that goes when we do. It says nothing, and closes `lock` once it is up. Returns its keeper."""
+    parent = os.getpid()
+    if keeper := os.fork():
+        return keeper
+
+    def keep() -> int:
+        os.setsid()  # Ctrl-C is for the runs on it, which still need it to clean up
+        for descriptor in (0, 1, 2):
+            os.dup2(os.open(os.devnull, os.O_RDWR), descriptor)
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, _ORPHANED)
+        if os.getppid() != parent:
+            folder.rmdir()
+            return 1
+        with _kept(options, folder, lambda _: None):
+            (folder / READY).touch()
+            os.close(lock)
+            while True:
+                signal.pause()
+
+    return _finish(keep)
+
+
+def end_spares(keepers: Sequence[int]) -> None:
+    for keeper in keepers:
+        os.kill(keeper, _ORPHANED)
+    for keeper in keepers:
+        os.waitpid(keeper, 0)
 
 
 def _finish(keep: Callable[[], int], failure: Path | None = None) -> NoReturn:

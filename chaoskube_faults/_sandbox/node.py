@@ -1,6 +1,7 @@
 """One node: its own network and mounts, containerd, a kubelet and kube-proxy."""
 
 import json
+import shlex
 import uuid
 
 from chaoskube_faults._cluster import Json
@@ -12,6 +13,7 @@ from .programs import LINKS, Programs, inside
 
 _POD_NETWORK = "10.244.0.0/16"
 _CONFIG_PATH = "/etc/containerd/certs.d"
+_PULL = ("ctr", "--namespace=k8s.io", "images", "pull", f"--hosts-dir={_CONFIG_PATH}")
 _KUBELET = {
     "apiVersion": "kubelet.config.k8s.io/v1beta1",
     "kind": "KubeletConfiguration",
@@ -103,7 +105,12 @@ class Node:
         self.machine.start("containerd")
 
     def pull(self, image: Image) -> None:
-        self.machine.run("ctr", "--namespace=k8s.io", "images", "pull", f"--hosts-dir={_CONFIG_PATH}", str(image))
+        self.machine.run(*_PULL, str(image))
+
+    def start_pulling(self, image: Image) -> None:
+        """As soon as containerd listens. If it fails, the first pod that needs the image pulls it."""
+        wait = "until [ -S /run/containerd/containerd.sock ]; do busybox sleep 0.1; done"
+        self.machine.script(f"({wait}; {shlex.join([*_PULL, str(image)])}) >/var/log/pull.log 2>&1 &")
 
     def start_kubelet(self, kubelet_settings: Json) -> None:
         self.machine.write("/etc/node/kubelet.json", json.dumps(_KUBELET | kubelet_settings))

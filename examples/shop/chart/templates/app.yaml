@@ -25,7 +25,7 @@ spec:
             - {name: http, containerPort: 7379}
           readinessProbe:
             httpGet: {path: /PING, port: http}
-            periodSeconds: 2
+            periodSeconds: 1
           volumeMounts:
             - {name: config, mountPath: /etc/webdis}
           {{- include "shop.container" . | nindent 10 }}

@@ -18,7 +18,7 @@ spec:
             - {name: redis, containerPort: 6379}
           readinessProbe:
             exec: {command: [redis-cli, ping]}
-            periodSeconds: 2
+            periodSeconds: 1
           volumeMounts:
             - {name: data, mountPath: /data}
           {{- include "shop.container" . | nindent 10 }}

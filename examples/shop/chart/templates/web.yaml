@@ -40,7 +40,7 @@ spec:
             - {name: http, containerPort: 8080}
           readinessProbe:
             httpGet: {path: /, port: http}
-            periodSeconds: 2
+            periodSeconds: 1
           {{- with .Values.web.preStopSeconds }}
           lifecycle:
             preStop:

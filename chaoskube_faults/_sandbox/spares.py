@@ -1,0 +1,71 @@
+"""More sandboxes like a command's own, so that experiments on one workload need not wait for each other."""
+
+import fcntl
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from . import keeper
+from .fitting import room
+from .options import Options
+
+_VARIABLE = "_CHAOSKUBE_SPARE_SANDBOXES"
+_MOST = 4
+_SLOTS_A_CORE = 24  # of all sandboxes together: with more, starting pods would slow each other
+_BYTES_A_SANDBOX = 2 << 30
+_COPIES_OF_AN_IMAGE = 3  # in memory: in the registry, and packed and unpacked on a node
+
+
+def most_at_once() -> int:
+    """Runs mostly wait, so one more than there are cores."""
+    cores: float = len(os.sched_getaffinity(0))
+    with suppress(OSError, ValueError):  # a container's share
+        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
+        cores = min(cores, quota / period)
+    return min(int(cores) + 1, _MOST) if cores >= 2 else 1
+
+
+def room_for(options: Options) -> int:
+    """How many such sandboxes this machine runs with ease."""
+    if options.images == "pull":  # each would ask the registries, which count pulls
+        return 1
+    slots = room.slots_wanted(options.application.manifests) + 2 * options.nodes
+    images = sum(archive.stat().st_size for archive in options.archives) * _COPIES_OF_AN_IMAGE * options.nodes
+    most = most_at_once()
+    return max(min(most, _SLOTS_A_CORE * (most - 1) // slots, _free_memory() // (_BYTES_A_SANDBOX + images)), 1)
+
+
+def _free_memory() -> int:
+    free = int(Path("/proc/meminfo").read_text().partition("MemAvailable:")[2].split()[0]) << 10
+    for limit in ("memory.max", "memory/memory.limit_in_bytes"):  # a container's, with cgroups v2 or v1
+        with suppress(OSError, ValueError):
+            free = min(free, int(Path("/sys/fs/cgroup", limit).read_text()))
+    return free
+
+
+@contextmanager
+def booting(options: Options, count: int) -> Iterator[None]:
+    """They boot meanwhile. A command that is started in here finds them with `await_spares`."""
+    with ExitStack() as stack:
+        folders = [Path(tempfile.mkdtemp(prefix="chaoskube-sandbox-")) for _ in range(count)]
+        keepers: list[int] = []
+        stack.callback(keeper.end_spares, keepers)
+        for folder in folders:
+            lock = os.open(folder, os.O_RDONLY)
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            keepers.append(keeper.start_spare(options, folder, lock))
+            os.close(lock)
+        os.environ[_VARIABLE] = os.pathsep.join(map(str, folders))
+        yield
+
+
+def await_spares() -> list[Path]:
+    """The folders of those that came up. Each is locked while it boots, and is removed if that fails."""
+    folders = [Path(name) for name in os.environ.pop(_VARIABLE, "").split(os.pathsep) if name]
+    for folder in folders:
+        with suppress(FileNotFoundError):
+            fcntl.flock(lock := os.open(folder, os.O_RDONLY), fcntl.LOCK_SH)
+            os.close(lock)
+    return [folder for folder in folders if (folder / keeper.READY).exists()]
