@@ -49,13 +49,20 @@ def on_a_cluster(command: Callable[..., Any]) -> Callable[..., Any]:
     return chosen
 
 
+def sandbox_in_use() -> Path | None:
+    """Its folder, unless KUBECONFIG has been pointed elsewhere since."""
+    folder = Path(os.environ.get("CHAOSKUBE_SANDBOX", ""))
+    return folder if folder.name and os.environ.get("KUBECONFIG") == str(folder / "kubeconfig") else None
+
+
 def _export(_ctx: click.Context, _option: click.Parameter, paths: tuple[Path, ...]) -> tuple[Path, ...]:
-    """Before anything loads that reads the environment. In a sandbox it is inherited, and KUBECONFIG must stay."""
+    """Before anything loads that reads the environment. The command in a sandbox of its own inherits them."""
     if paths and INSIDE_OWN_SANDBOX not in os.environ:
         from chaoskube_faults._inputs.var_files import read_var_files
 
         with suppress(Refused):  # the command reads them again, and then also tells its reports
-            os.environ.update(read_var_files(paths).environment)
+            kept = ("KUBECONFIG", "KUBERNETES_CONTEXT") if sandbox_in_use() else ()
+            os.environ.update((key, text) for key, text in read_var_files(paths).environment.items() if key not in kept)
     return paths
 
 

@@ -1,11 +1,9 @@
 """Runs experiments at the same time on sandboxes, and tells of them in their order."""
 
-import os
 import signal
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from itertools import combinations
-from pathlib import Path
 from queue import SimpleQueue
 from typing import NamedTuple
 
@@ -14,6 +12,7 @@ from chaoskube_faults._runs import RESULT_KEY
 from chaoskube_faults._runs.experiment import Experiment
 from chaoskube_faults._runs.footprints import Footprint, footprints_of, is_self_contained
 
+from .options import sandbox_in_use
 from .series import SKIPPED, Series, ends_the_series
 from .terminal import errors, say
 from .worker import News, Worker
@@ -29,10 +28,7 @@ def sandboxes_wanted(experiments: Sequence[Experiment]) -> int:
 
 def run_if_possible(series: Series, experiments: Sequence[Experiment]) -> bool:
     """False, with nothing run, unless the cluster is a sandbox and two of them can run at once."""
-    own = Path(os.environ.get("CHAOSKUBE_SANDBOX", ""))
-    if not own.name or os.environ.get("KUBECONFIG") != str(own / "kubeconfig"):
-        return False
-    if len(experiments) < 2 or not all(map(is_self_contained, experiments)):
+    if not (own := sandbox_in_use()) or len(experiments) < 2 or not all(map(is_self_contained, experiments)):
         return False
     from chaoskube_faults._sandbox import boot, spares
 
@@ -107,6 +103,7 @@ class _Schedule:
     def _hear(self, news: News | None) -> None:
         if news is None:
             self._stop()
+            say("Stopping all experiments, and undoing their faults first.", "yellow", errors)
         elif news.line is not None:
             self._untold[news.position].append(news.line)
         else:

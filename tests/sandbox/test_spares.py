@@ -14,7 +14,7 @@ RUN = ("run", "--sandbox", *VERSIONS, "--apply", ROOT / "experiments/manifests/w
 
 
 def eviction(folder, pause):
-    evict = activity("workload.actions.evict_pods", ns="default", workload="deployment/web")
+    evict = activity("workload.actions.evict_pods", ns="default", workload="deployment/chaoskube-web")
     ready = activity("workload.probes.pods_ready", tolerance=True, ns="default")
     return saved(folder, experiment(evict | {"pauses": {"after": pause}}, hypothesis=[ready]))
 
