@@ -25,7 +25,8 @@ reports/shop.tar: examples/shop/build_images.py | $(READY)
 WITH_THE_SHOP := --load reports/shop.tar --apply examples/shop/chart
 demo: $(READY) reports/shop.tar
 	@$(BIN)/python -m compileall -q chaoskube_faults proxies
-	PATH="$(abspath $(BIN)):$$PATH" chaoskube-faults sandbox exec $(WITH_THE_SHOP) examples/shop/demo.sh
+	PATH="$(abspath $(BIN)):$$PATH" chaoskube-faults sandbox exec $(WITH_THE_SHOP) \
+		--values examples/shop/small.yaml examples/shop/demo.sh
 
 # The same as two CI jobs would see it: the first fails with exit code 1, and its advice makes the second pass.
 SHOP := $(BIN)/chaoskube-faults run --sandbox $(WITH_THE_SHOP) examples/shop/rollout.yaml

@@ -83,7 +83,9 @@ class _Schedule:
 
     def _tell_of(self, position: int, experiment: Experiment) -> None:
         self._start_what_fits()
-        while position in self._waiting:  # later ones have taken all the room
+        if position in self._waiting:  # later ones have taken all the room
+            say(f"\nLater experiments are running. {experiment.path.stem} waits for its turn.", "dim", errors)
+        while position in self._waiting:
             self._hear(self._news.get())
             self._start_what_fits()
         if position not in self._running and position not in self._journals:
