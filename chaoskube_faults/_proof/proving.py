@@ -29,8 +29,6 @@ from .lightening import lighten
 from .replaying import Order
 
 _KUBELET = ("maxPods=250", "serializeImagePulls=false", "registryPullQPS=0")
-# A volume moves only once both its nodes have reported that, which by default each does every 10 s.
-_PROMPT_NODES = ("nodeStatusUpdateFrequency=2s", "nodeStatusReportFrequency=5m")
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
@@ -126,7 +124,7 @@ class Prover:
         options = replace(
             given,
             application=Reading(manifests),
-            kubelet=_KUBELET + _PROMPT_NODES if replay.attaches_volumes else _KUBELET,
+            kubelet=_KUBELET,
             limits_downloads=False,  # one workload's slow pull must not hold up another's proof
             adapt=partial(lighten, replay=replay),
             caches_images=replay.caches_images,
