@@ -65,7 +65,7 @@ class Programs:
             "LD_LIBRARY_PATH": ":".join(f"{root}/lib/{platform.machine()}-linux-gnu" for root in roots),
             "XTABLES_LIBDIR": f"{inside(self.packages)}/usr/lib/{platform.machine()}-linux-gnu/xtables",
             "HOME": "/run",
-            "GOGC": "200",  # some memory for less work: most of a boot is Go programs filling their heaps
+            "GOGC": "200",  # Go programs collect garbage half as often, for some more memory
         }
 
 
