@@ -15,7 +15,7 @@ from functools import partial
 from pathlib import Path
 from typing import NoReturn
 
-from chaoskube_faults._cluster import Json
+from chaoskube_faults._cluster import Json, kube, objects
 from chaoskube_faults._inputs import Refused
 
 from .application.deploying import deploy
@@ -25,9 +25,12 @@ from .boot import Sandbox, boot, environment_for
 from .options import Options
 from .sockets import serving
 
+READY = "ready"  # a file in the folder of a spare sandbox
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 _ORPHANED = signal.SIGUSR1
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+# Without it each fault makes a namespace, which Kubernetes takes 5 s to delete.
+_FOR_PROXIES = {"metadata": {"name": objects.MANAGER, "labels": {"pod-security.kubernetes.io/enforce": "privileged"}}}
 
 
 def ask(folder: Path, request: Json) -> Json | None:
@@ -51,9 +54,14 @@ def run_command(options: Options, command: Sequence[str], tell: Tell, failure: P
     if keeper := os.fork():
         # A terminal sends Ctrl-C to the command as well, and the keeper then drops its copy.
         for number in _STOP_SIGNALS:
-            signal.signal(number, lambda received, _: os.kill(keeper, received))
+            signal.signal(number, partial(_signal_keeper, keeper))
         return _exit_code(os.waitstatus_to_exitcode(os.waitpid(keeper, 0)[1]))
     return _finish(partial(_keep_for_command, parent, options, command, tell), failure)
+
+
+def _signal_keeper(keeper: int, number: int, _: object) -> None:
+    with suppress(ProcessLookupError):  # it has ended, and spare sandboxes are being taken down
+        os.kill(keeper, number)
 
 
 def start_standing(options: Options, folder: Path, tell: Tell) -> int:
@@ -77,6 +85,36 @@ def start_standing(options: Options, folder: Path, tell: Tell) -> int:
                 signal.pause()
 
     return _finish(keep)
+
+
+def start_spare(options: Options, folder: Path, lock: int) -> int:
+    """Boot a sandbox that goes when we do. It says nothing, and closes `lock` once it is up. Returns its keeper."""
+    parent = os.getpid()
+    if keeper := os.fork():
+        return keeper
+
+    def keep() -> int:
+        os.setsid()  # Ctrl-C is for the runs on it, which still need it to clean up
+        for descriptor in (0, 1, 2):
+            os.dup2(os.open(os.devnull, os.O_RDWR), descriptor)
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, _ORPHANED)
+        if os.getppid() != parent:
+            folder.rmdir()
+            return 1
+        with _kept(options, folder, lambda _: None):
+            (folder / READY).touch()
+            os.close(lock)
+            while True:
+                signal.pause()
+
+    return _finish(keep)
+
+
+def end_spares(keepers: Sequence[int]) -> None:
+    for keeper in keepers:
+        os.kill(keeper, _ORPHANED)
+    for keeper in keepers:
+        os.waitpid(keeper, 0)
 
 
 def _finish(keep: Callable[[], int], failure: Path | None = None) -> NoReturn:
@@ -108,6 +146,7 @@ def _stop(number: int, _: object) -> NoReturn:
 def _kept(options: Options, folder: Path, tell: Tell) -> Iterator[None]:
     try:
         with boot(options, folder) as sandbox, taking_requests(sandbox):
+            sandbox.api.create(kube.NAMESPACES, _FOR_PROXIES)
             for archive in options.archives:
                 tell(f"Loaded {', '.join(load_archive(sandbox.registry, archive))}")
             deploy(sandbox, options, tell)
