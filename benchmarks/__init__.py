@@ -44,5 +44,12 @@ def timed(work, *arguments):
 
 
 def peak_memory(pid="self"):
-    """In MiB."""
-    return int(Path(f"/proc/{pid}/status").read_text().partition("VmHWM:")[2].split()[0]) / KIB
+    return _mebibytes(pid, "VmHWM")
+
+
+def resident_memory(pid):
+    return _mebibytes(pid, "VmRSS")
+
+
+def _mebibytes(pid, field):
+    return int(Path(f"/proc/{pid}/status").read_text().partition(f"{field}:")[2].split()[0]) / KIB

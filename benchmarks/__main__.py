@@ -7,7 +7,7 @@ import sys
 
 _ALL = (
     *("throttle", "pulls", "memory", "admission", "holds", "life_cycle", "start_up", "probes", "traffic"),
-    *("verdicts", "audit", "agreement"),
+    *("verdicts", "audit", "agreement", "endurance"),
 )
 _CHILD = "--alone"
 
