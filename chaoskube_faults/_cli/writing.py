@@ -74,9 +74,9 @@ def report(journals: Sequence[Path], report_dir: Path) -> int:
         from .auditing import merge
 
         return merge(dict(zip(journals, contents, strict=True)), report_dir)
-    for path, content in zip(journals, contents, strict=True):
+    for path in journals:
         try:
-            results.append(result_of(content))
+            results.append(result_of(contents.pop(0)))  # a large journal's memory is free for the reports
         except (KeyError, TypeError, AttributeError, ValueError) as error:
             raise Refused(f"{path} is not a journal of `chaos run`: it lacks or garbles {error}") from error
     make_folder(report_dir)

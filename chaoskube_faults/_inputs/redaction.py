@@ -5,8 +5,9 @@ import html
 import logging
 import re
 import threading
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 from .toolkit import Values
 
@@ -25,16 +26,23 @@ _STRUCTURE = {
     "phase": "admission scheduling volume queue download pulling pull-failed start running bound healthy unhealthy "
     "termination",
 }
+_WORDS = {key: frozenset(words.split()) for key, words in _STRUCTURE.items()}
 _SHORTEST = 4
 _SHORTEST_LINE = 8  # of a secret with several
+_REMEMBERED = 4096
 _ESCAPES = {"\n": "n", "\r": "r", "\t": "t", "\b": "b", "\f": "f"}
+
+
+class _Secret(NamedTuple):
+    clue: str  # what all its spellings hold, which is far quicker to look for
+    pattern: re.Pattern[str]
 
 
 class Redactor(logging.Filter):
     def __init__(self, secrets: Values | None = None, *others: object) -> None:
         super().__init__()
         self._values: set[str] = set()
-        self._patterns: list[re.Pattern[str]] = []
+        self._secrets: list[_Secret] = []
         self._lock = threading.Lock()
         self.learn(secrets or {}, *others)
 
@@ -45,33 +53,34 @@ class Redactor(logging.Filter):
         with self._lock:
             if not parts <= self._values:
                 self._values |= parts
-                self._patterns = [_pattern(value) for value in sorted(self._values, key=len, reverse=True)]
+                self._secrets = [_secret(value) for value in sorted(self._values, key=len, reverse=True)]
 
     def __call__(self, value: Any, key: str = "") -> Any:
+        # A journal repeats its keys and most of its words many thousand times.
+        return self._redacted(value, key, lru_cache(_REMEMBERED)(self.text))
+
+    def _redacted(self, value: Any, key: str, hide: Callable[[str], str]) -> Any:
+        if isinstance(value, str):
+            if value in _WORDS.get(key, ()):
+                return value
+            return HIDDEN if _names_a_secret(key) else hide(value)
         if isinstance(value, dict):
             if key == "secrets":
                 return dict.fromkeys(value, HIDDEN)
             return {
-                self.text(name) if isinstance(name, str) else name: self(inner, str(name))
+                hide(name) if isinstance(name, str) else name: self._redacted(inner, str(name), hide)
                 for name, inner in value.items()
             }
         if isinstance(value, list | tuple):
-            return [self(inner, key) for inner in value]
-        if (
-            isinstance(value, int)
-            and not isinstance(value, bool)
-            and key in ("output", "body")
-            and str(value) in self._values
-        ):
-            return HIDDEN
-        if not isinstance(value, str) or value in _STRUCTURE.get(key, "").split():
-            return value
-        return HIDDEN if _SECRET_KEY.search(key) else self.text(value)
+            return [self._redacted(inner, key, hide) for inner in value]
+        is_number = key in ("output", "body") and isinstance(value, int) and not isinstance(value, bool)
+        return HIDDEN if is_number and str(value) in self._values else value
 
     def text(self, text: str) -> str:
-        for pattern in self._patterns:
-            text = pattern.sub(HIDDEN, text)
-        return _URL_PASSWORD.sub(rf"\1{HIDDEN}@", text)
+        for clue, pattern in self._secrets:
+            if clue in text:
+                text = pattern.sub(HIDDEN, text)
+        return _URL_PASSWORD.sub(rf"\1{HIDDEN}@", text) if "@" in text else text
 
     def filter(self, record: logging.LogRecord) -> bool:
         record.msg, record.args = self.text(record.getMessage()), None
@@ -85,6 +94,11 @@ class Redactor(logging.Filter):
             gate.addFilter(self)
 
 
+@lru_cache(_REMEMBERED)
+def _names_a_secret(key: str) -> bool:
+    return bool(_SECRET_KEY.search(key))
+
+
 def _values(value: object, *, secret: bool) -> Iterator[str]:
     if isinstance(value, dict):
         if value.get("type") in ("env", "vault") and value.keys() & {"key", "path"}:  # names where a secret is
@@ -92,7 +106,7 @@ def _values(value: object, *, secret: bool) -> Iterator[str]:
             return
         for key, inner in value.items():
             if not _PUBLIC.fullmatch(str(key)):
-                yield from _values(inner, secret=secret or bool(_SECRET_KEY.search(str(key))))
+                yield from _values(inner, secret=secret or _names_a_secret(str(key)))
     elif isinstance(value, list):
         for inner in value:
             yield from _values(inner, secret=secret)
@@ -115,9 +129,10 @@ def _parts(value: str) -> Iterator[str]:
                 yield encoded.decode()
 
 
-def _pattern(value: str) -> re.Pattern[str]:
+def _secret(value: str) -> _Secret:
     """Each character may be encoded on its own, since libraries differ in which they leave alone."""
-    return re.compile("".join(map(_spellings, value)))
+    never_encoded = max(re.split(r"[^A-Za-z0-9]", value), key=len)
+    return _Secret(never_encoded, re.compile("".join(map(_spellings, value))))
 
 
 def _spellings(character: str) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from chaoskube_faults._cluster import units
+from chaoskube_faults._runs.evidence import MAX_LANES
 from chaoskube_faults._runs.lanes import CALM
 from chaoskube_faults._runs.result import LaneResult, Limit, Result, Timeline
 
@@ -46,10 +47,7 @@ def timeline(result: Result) -> Drawn:
         return {"left": place(start), "width": round(place(end) - place(start), 2), "lasted": lasted, **fields}
 
     def row(lane: LaneResult) -> Drawn:
-        totals: dict[str, float] = defaultdict(float)
-        for span in lane["phases"]:
-            if span["phase"] not in CALM:
-                totals[span["phase"]] += span["to"] - span["from"]
+        totals = _waits(lane)
         longest = sorted((phase for phase in totals if totals[phase] >= 1), key=lambda phase: -totals[phase])[:2]
         return {
             **lane,
@@ -59,7 +57,8 @@ def timeline(result: Result) -> Drawn:
             "summary": ", ".join(f"{PHASES[phase]} {units.format_seconds(totals[phase])}" for phase in longest),
         }
 
-    rows = sorted(map(row, recorded["lanes"]), key=lambda lane: (not lane["warnings"], -lane["waited"]))
+    lanes = sorted(recorded["lanes"], key=lambda lane: (not lane["warnings"], -sum(_waits(lane).values())))
+    rows = list(map(row, lanes[:MAX_LANES]))
     step = next((step for step in _TICKS if length / step <= 8), _TICKS[-1])
     warnings = Counter((lane["name"], w["reason"], w["message"]) for lane in rows for w in lane["warnings"])
     return {
@@ -68,7 +67,7 @@ def timeline(result: Result) -> Drawn:
         "steps": [{**found, "left": place(found["at"])} for found in result.get("steps", ())],
         "open": sorted(rows[:_OPEN_LANES], key=_reading_order),
         "folded": sorted(rows[_OPEN_LANES:], key=_reading_order),
-        "omitted": recorded["omitted"],
+        "omitted": recorded["omitted"] + len(lanes) - len(rows),
         "ticks": [{"left": place(began + at), "text": units.format_seconds(at)} for at in range(0, int(length), step)],
         "legend": [phase for phase in PHASES if any(b["phase"] == phase for lane in rows for b in lane["bars"])],
         "warnings": list(warnings.items()),
@@ -82,6 +81,14 @@ def trial_plot(limit: Limit) -> list[Drawn]:
     return [
         {**trial, "left": round((at - low) / width * 100, 2)} for trial, at in zip(limit["trials"], values, strict=True)
     ]
+
+
+def _waits(lane: LaneResult) -> dict[str, float]:
+    totals: dict[str, float] = defaultdict(float)
+    for span in lane["phases"]:
+        if span["phase"] not in CALM:
+            totals[span["phase"]] += span["to"] - span["from"]
+    return totals
 
 
 def _reading_order(lane: Drawn) -> tuple[bool, bool, bool, float]:

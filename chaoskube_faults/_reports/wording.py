@@ -12,9 +12,9 @@ from .users import seen_by_users
 
 def printable(text: object) -> str:
     """Without secrets, and without control characters: they could steer a terminal, and are not allowed in XML."""
-    return "".join(
-        c if c.isprintable() or c == "\n" else " " if c.isspace() else "\ufffd" for c in OUTPUT.text(str(text))
-    )
+    if (shown := OUTPUT.text(str(text))).isprintable():
+        return shown
+    return "".join(c if c.isprintable() or c == "\n" else " " if c.isspace() else "\ufffd" for c in shown)
 
 
 def cleanup_of(result: Result) -> str:
