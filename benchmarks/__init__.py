@@ -1,5 +1,6 @@
 """Each module's `measure` yields rows of the table in docs/benchmarks.md."""
 
+import json
 import os
 import tempfile
 import time
@@ -7,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+from chaoskube_faults._cluster import kube, objects
 from chaoskube_faults._lifecycle.run import Run
 from chaoskube_faults._sandbox.boot import boot
 from chaoskube_faults._sandbox.options import Options
@@ -35,6 +37,14 @@ def own_cluster():
             yield cluster
         finally:
             Run.of().close()
+
+
+def proxy_totals(cluster):
+    """What the standing namespace's one mitmproxy last logged."""
+    pods = Cluster(cluster.sandbox, PROXIES).list(kube.PODS)
+    (pod,) = (pod for pod in pods if pod["spec"]["containers"][0]["command"][0] == "mitmdump")
+    log = cluster.kubectl("logs", "-n", PROXIES, "--tail=20", objects.name_of(pod))
+    return json.loads([line for line in log.splitlines() if line.startswith("{")][-1])["totals"]
 
 
 def timed(work, *arguments):

@@ -7,7 +7,7 @@ import sys
 
 _ALL = (
     *("throttle", "pulls", "memory", "admission", "holds", "life_cycle", "start_up", "probes", "traffic"),
-    *("verdicts", "audit", "agreement", "endurance"),
+    *("verdicts", "audit", "agreement", "reports", "endurance"),
 )
 _CHILD = "--alone"
 

@@ -1,6 +1,7 @@
 """How exactly webhook calls and claims are held, as a client of the real API server sees it."""
 
 import base64
+import gc
 import http.client
 import json
 import socket
@@ -16,7 +17,7 @@ from chaoskube_faults.storage.actions import delay_provisioning
 from chaoskube_faults.webhook.actions import inject_webhook_latency
 from chaoskube_shared.samples import percentile
 
-from . import Row, own_cluster, timed
+from . import Row, own_cluster, proxy_totals, timed
 
 _AT_ONCE = 256
 _CLAIM = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Mi"}}}
@@ -53,6 +54,7 @@ def _create_times(cluster):
         assert (response.status, bool(response.read())) == (201, True)
         connections.insert(0, connection)
 
+    gc.freeze()  # a full collection here would make every create under way look late
     return _at_rate(100, 2300, partial(timed, dry_run))[300:]  # the first ones open the webhook's connections
 
 
@@ -74,21 +76,26 @@ def _times_to_release(cluster):
     return [released[name] - began for name, began in created.items()]
 
 
+def _delay_row(cluster, delay, plain):
+    inject_webhook_latency(cluster.ns, delay, resources="configmaps")
+    times = _create_times(cluster)
+    own = (proxy_totals(cluster)["delay"]["p99"] - delay) * 1000
+    lift_faults()
+    usual = percentile(plain, 50)
+    p50, p99 = ((percentile(times, rank) - usual - delay) * 1000 for rank in (50, 99))
+    return Row(
+        f"Webhook delay of {delay} s at 100 requests a second",
+        f"no fault: p50 {usual * 1000:.1f} ms, p99 {(percentile(plain, 99) - usual) * 1000:+.1f} ms",
+        f"p50 {p50:+.1f} ms, p99 {p99:+.1f} ms; inside the addon, p99 {own:+.1f} ms",
+        "5 ms, 15 ms",
+        abs(p50) <= 5 and abs(p99) <= 15,
+    )
+
+
 def measure():
     with own_cluster() as cluster:
-        plain = percentile(_create_times(cluster), 50)
-        for delay in (0.2, 1):
-            inject_webhook_latency(cluster.ns, delay, resources="configmaps")
-            times = _create_times(cluster)
-            lift_faults()
-            p50, p99 = ((percentile(times, rank) - plain - delay) * 1000 for rank in (50, 99))
-            yield Row(
-                f"Webhook delay of {delay} s at 100 requests a second",
-                f"the delay, plus {plain * 1000:.1f} ms for a create",
-                f"p50 {p50:+.1f} ms, p99 {p99:+.1f} ms",
-                "5 ms, 25 ms",
-                abs(p50) <= 5 and abs(p99) <= 25,
-            )
+        plain = _create_times(cluster)
+        yield from (_delay_row(cluster, delay, plain) for delay in (0.2, 1))
         delay_provisioning(cluster.ns, 10)
         late = percentile((abs(seconds - 10) for seconds in _times_to_release(cluster)), 99)
         yield Row("Release of 100 claims held for 10 s", "the delay", f"p99 off by {late:.2f} s", "1 s", late <= 1)

@@ -14,7 +14,7 @@ from chaoskube_faults._cluster import kube
 from support.cluster import PROXIES, Cluster
 from support.commands import activity, cli, experiment, read_until, results_in, saved, start
 
-from . import Row, own_cluster, resident_memory
+from . import Row, own_cluster, proxy_totals, resident_memory
 
 _MINUTES = float(os.environ.get("BENCH_MINUTES", "30"))
 _RATE = 100
@@ -69,15 +69,9 @@ def _samples(cluster, processes):
         template = {"metadata": {"annotations": {"rollout": str(number)}}}
         cluster.api.patch(kube.DEPLOYMENTS.at(cluster.ns, "web"), {"spec": {"template": template}})
         time.sleep(max(began + number * _ROLLOUT_SECONDS - time.monotonic(), 0))
-        sample = _Sample(_hits(cluster), {name: resident_memory(pid) for name, pid in processes.items()})
+        sample = _Sample(proxy_totals(cluster)["hits"], {name: resident_memory(pid) for name, pid in processes.items()})
         print(f"{number * _ROLLOUT_SECONDS} s, {sample.hits} hits, MiB: {sample.memory}", file=sys.stderr, flush=True)
         yield sample
-
-
-def _hits(cluster):
-    log = cluster.kubectl("logs", "-n", PROXIES, "--tail=50", "-l", "chaoskube-faults/proxy")
-    lines = [json.loads(line) for line in log.splitlines() if line.startswith("{")]
-    return max((line.get("totals") or {}).get("hits", 0) for line in lines)
 
 
 def _memory_row(name, samples):

@@ -49,13 +49,14 @@ def measure():
             what = f"Pull of {size / MIB:.0f} MiB at {rate}"
             yield Row(what, f"size / rate: {ideal:.2f} s", f"{taken:.2f} s, {error:+.1%}", "3%", abs(error) <= 0.03)
         for layers, (repository, _) in [("8 gzip layers", large), ("1 uncompressed layer", _publish(cluster, 200))]:
-            direct = statistics.median(_pull(cluster, repository) for _ in range(5))
+            before = [_pull(cluster, repository) for _ in range(3)]
             with _throttled("64KiB/s", "another"):
                 proxied = statistics.median(_pull(cluster, repository) for _ in range(5))
+            direct = statistics.median([*before, *(_pull(cluster, repository) for _ in range(2))])
             yield Row(
                 f"Pull of 200 MiB in {layers} that the rule does not match",
                 f"no proxy: {direct:.2f} s",
                 f"{proxied:.2f} s, {proxied / direct:.2f} times",
-                "1.25 times",
-                proxied <= 1.25 * direct,
+                "1.1 times",
+                proxied <= 1.1 * direct,
             )

@@ -1,14 +1,15 @@
 """The time and memory that `report` takes for large journals of several shapes, and how they grow."""
 
 import json
-import os
+import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
 from typing import NamedTuple
 
 from chaoskube_faults._runs import RESULT_KEY
-from support.commands import activity, experiment, shell, start
+from support.commands import BIN, activity, experiment, shell
 from support.journals import FAULT, MET, deviation, journal
 
 from . import KIB, Row
@@ -16,6 +17,13 @@ from . import KIB, Row
 _MEGABYTE = 1_000_000
 _TIMES = {"start": "2027-01-15T08:00:10+00:00", "end": "2027-01-15T08:00:11+00:00", "duration": 1.0}
 _SECRETS = {"registry": {f"key-{number}": f"p@ss/w0rd+{number:04}" for number in range(10)}}
+# A child's peak memory starts from its parent's, so a small process stands between.
+_MEASURED = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:])
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+_LINEAR = 4 * 1.2  # times the cost, for four times the size
 
 
 class _Cost(NamedTuple):
@@ -79,17 +87,16 @@ def _count_for(shape, megabytes):
 def _cost(content):
     with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder, "journal.json")).write_text(json.dumps(content))
-        del content
         began = time.monotonic()
-        process = start("report", path, "--report-dir", folder)
-        said = process.stdout.read()
-        usage = os.wait4(process.pid, 0)[2]
+        said = subprocess.check_output(
+            [sys.executable, "-c", _MEASURED, BIN / "chaoskube-faults", "report", path, "--report-dir", folder],
+            text=True,
+        )
         assert Path(folder, "report.html").exists(), said
-        return _Cost(time.monotonic() - began, usage.ru_maxrss / KIB)
+        return _Cost(time.monotonic() - began, int(said.split()[-1]) / KIB)
 
 
 def measure():
-    empty = _cost(_with())
     for name, shape in _SHAPES.items():
         count = _count_for(shape, 20)
         small, large = _cost(shape(count // 4)), _cost(shape(count))
@@ -98,5 +105,5 @@ def measure():
             f"5 MB: {small.seconds:.1f} s, {small.memory:.0f} MiB",
             f"{large.seconds:.1f} s, {large.memory:.0f} MiB",
             "10 s, linear",
-            large.seconds <= 10,
+            large.seconds <= 10 and all(more <= _LINEAR * less for less, more in zip(small, large, strict=True)),
         )

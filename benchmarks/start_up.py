@@ -10,9 +10,6 @@ from support.commands import cli, read_until, start
 
 from . import Row, timed
 
-# Timed once by hand, on the machine that docs/benchmarks.md names: a shell script that boots the same programs.
-_BARE_SCRIPT_SECONDS = 6.9
-
 
 def _until_a_pod_is_ready():
     script = "kubectl run web --image registry.sandbox.test/web:1 && kubectl wait pod/web --for condition=Ready"
@@ -44,8 +41,6 @@ def measure():
         ours = median(flag, "chaoskube-faults")
         yield Row(f"`{flag}`", f"`chaos --help`: {theirs:.2f} s", f"{ours:.2f} s", "no slower", ours <= theirs)
     ready = statistics.median(_until_a_pod_is_ready() for _ in range(5))
-    baseline = f"a bare script: {_BARE_SCRIPT_SECONDS} s"
-    measured = f"{ready:.1f} s, {ready / _BARE_SCRIPT_SECONDS:.2f} times"
-    yield Row("Sandbox until a pod is Ready", baseline, measured, "1.5 times", ready <= 1.5 * _BARE_SCRIPT_SECONDS)
+    yield Row("Sandbox until a pod is Ready", "", f"{ready:.1f} s", "10 s", ready <= 10)
     fleet = _until_stand_ins_are_ready(30, 2)
     yield Row("Sandbox until 60 stand-ins are Ready", f"one pod: {ready:.1f} s", f"{fleet:.1f} s", "60 s", fleet <= 60)
