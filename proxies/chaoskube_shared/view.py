@@ -36,6 +36,7 @@ class Query:
     labels: str | None = None
     fields: str | None = None
     keep: Callable[[Json], Json] = without_managed_fields  # what to hold in memory of each object
+    listed: bool = True  # if not, a view only tells its listener of each object, and holds none
 
     @classmethod
     def named(cls, resource: Resource, name: str, ns: str | None = None) -> Self:
@@ -222,7 +223,8 @@ class View:
 
     def _store(self, index: int, item: Json, *, gone: bool) -> None:
         with self._lock:
-            _keep(self._objects[index], item, gone)
+            if self._queries[index].listed:
+                _keep(self._objects[index], item, gone)
             if (unread := self._unread) is not None:
                 unread.append((index, item, gone))
             if self._listener and not self._closed.is_set():
