@@ -15,7 +15,7 @@ from functools import partial
 
 from .budget import Budget
 
-_CHUNK = 1 << 16
+_CHUNK = 1 << 18
 _QUIET_SECONDS = 0.3  # containerd asks for its next layer sooner than this
 _TLS_HANDSHAKE = b"\x16"
 _NO_TLS = b"HTTP/1.1 400 Bad Request\r\nContent-Length: 0\r\nConnection: close\r\n\r\n"
@@ -45,8 +45,6 @@ class Pacer:
         self._servers: list[asyncio.Server] = []
         self._last_activity = 0.0
         self.links: dict[int, Link] = {}  # by the inner connection's port
-        # Once glibc has freed a block this large, it stops handing each chunk's pages back to the kernel.
-        bytes(1 << 22)
 
     async def listen(self, upstream: int, port: int = 0) -> int:
         server = await asyncio.start_server(partial(self._accept, upstream), "127.0.0.1", port, backlog=512)
@@ -70,32 +68,34 @@ class Pacer:
     async def _relay(
         self, upstream: int, opening: bytes, requests: asyncio.StreamReader, client: asyncio.StreamWriter
     ) -> None:
-        with socket.socket() as inner:  # bare, since a stream would copy each byte twice more
-            # Small segments and buffers keep the registry's side moving evenly, so that it sees no long silence.
-            inner.setsockopt(socket.IPPROTO_TCP, socket.TCP_MAXSEG, 4096)
-            inner.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            inner.setblocking(False)
-            inner.bind(("127.0.0.1", 0))
-            port = inner.getsockname()[1]
-            link = self.links[port] = Link(upstream)
-            try:
-                await asyncio.get_running_loop().sock_connect(inner, self._inner)
-                # Set earlier, it would halve the speed of what is not slowed. Set later, it would drop segments.
-                inner.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1 << 15)
-                directions = [
-                    asyncio.create_task(_forward(opening, requests, inner)),
-                    asyncio.create_task(self._deliver(link, inner, client)),
-                ]
-                await asyncio.wait(directions, return_when=asyncio.FIRST_COMPLETED)
-                for direction in directions:
-                    direction.cancel()
-                await asyncio.gather(*directions, return_exceptions=True)
-            finally:
-                del self.links[port]
+        inner = socket.socket()
+        # Small segments and buffers keep the registry's side moving evenly, so that it sees no long silence.
+        inner.setsockopt(socket.IPPROTO_TCP, socket.TCP_MAXSEG, 4096)
+        inner.setblocking(False)
+        inner.bind(("127.0.0.1", 0))
+        port = inner.getsockname()[1]
+        link = self.links[port] = Link(upstream)
+        try:
+            await asyncio.get_running_loop().sock_connect(inner, self._inner)
+            # Set earlier, it would halve the speed of what is not slowed. Set later, it would drop segments under way.
+            inner.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1 << 15)
+            responses, proxy = await asyncio.open_connection(sock=inner)
+            proxy.write(opening)
+            directions = [
+                asyncio.create_task(_copy(requests, proxy)),
+                asyncio.create_task(self._deliver(link, responses, client)),
+            ]
+            await asyncio.wait(directions, return_when=asyncio.FIRST_COMPLETED)
+            proxy.transport.abort()
+            for direction in directions:
+                direction.cancel()
+            await asyncio.gather(*directions, return_exceptions=True)
+        finally:
+            del self.links[port]
 
-    async def _deliver(self, link: Link, inner: socket.socket, client: asyncio.StreamWriter) -> None:
-        shape, head, sent, loop = None, b"", 0, asyncio.get_running_loop()
-        while data := await loop.sock_recv(inner, _CHUNK):
+    async def _deliver(self, link: Link, responses: asyncio.StreamReader, client: asyncio.StreamWriter) -> None:
+        shape, head, sent = None, b"", 0
+        while data := await responses.read(_CHUNK):
             if link.shape is not shape:  # HTTP/1.1 has one response at a time, so this is a new one's start
                 head += data
                 if (end := head.find(b"\r\n\r\n") + 4) < 4:
@@ -122,10 +122,10 @@ class Pacer:
         return _hang_up(client, reset=link.ends_in_reset)
 
 
-async def _forward(data: bytes, requests: asyncio.StreamReader, inner: socket.socket) -> None:
-    while data:
-        await asyncio.get_running_loop().sock_sendall(inner, data)
-        data = await requests.read(_CHUNK)
+async def _copy(source: asyncio.StreamReader, sink: asyncio.StreamWriter) -> None:
+    while data := await source.read(_CHUNK):
+        sink.write(data)
+        await sink.drain()
 
 
 def _hang_up(client: asyncio.StreamWriter, *, reset: bool) -> None:
