@@ -1,5 +1,6 @@
 """Each module's `measure` yields rows of the table in docs/benchmarks.md."""
 
+import json
 import os
 import tempfile
 import time
@@ -7,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+from chaoskube_faults._cluster import kube, objects
 from chaoskube_faults._lifecycle.run import Run
 from chaoskube_faults._sandbox.boot import boot
 from chaoskube_faults._sandbox.options import Options
@@ -37,6 +39,14 @@ def own_cluster():
             Run.of().close()
 
 
+def proxy_totals(cluster):
+    """What the standing namespace's one mitmproxy last logged."""
+    pods = Cluster(cluster.sandbox, PROXIES).list(kube.PODS)
+    (pod,) = (pod for pod in pods if pod["spec"]["containers"][0]["command"][0] == "mitmdump")
+    log = cluster.kubectl("logs", "-n", PROXIES, "--tail=20", objects.name_of(pod))
+    return json.loads([line for line in log.splitlines() if line.startswith("{")][-1])["totals"]
+
+
 def timed(work, *arguments):
     began = time.monotonic()
     work(*arguments)
@@ -44,5 +54,12 @@ def timed(work, *arguments):
 
 
 def peak_memory(pid="self"):
-    """In MiB."""
-    return int(Path(f"/proc/{pid}/status").read_text().partition("VmHWM:")[2].split()[0]) / KIB
+    return _mebibytes(pid, "VmHWM")
+
+
+def resident_memory(pid):
+    return _mebibytes(pid, "VmRSS")
+
+
+def _mebibytes(pid, field):
+    return int(Path(f"/proc/{pid}/status").read_text().partition(f"{field}:")[2].split()[0]) / KIB
