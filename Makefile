@@ -73,3 +73,4 @@ compatibility: $(READY)
 
 reference: $(READY)
 	$(BIN)/python scripts/reference.py > docs/reference.md
+	$(BIN)/python scripts/schema.py

@@ -212,6 +212,7 @@ def _plain_signature(activity: Activity) -> inspect.Signature:
     return inspect.Signature(parameters, return_annotation=bool if activity.kind == "probe" else dict)
 
 
+@functools.cache  # it builds a schema, and most arguments share a few types
 def _json_type(annotation: Any) -> type:
     schema = TypeAdapter(annotation).json_schema()
     definitions = schema.get("$defs", {})

@@ -35,13 +35,13 @@ class _Commands(click.Group):
             ctx.exit(super().invoke(ctx) or 0)
         except KeyboardInterrupt:
             ctx.exit(130)
+        except (click.ClickException, click.exceptions.Exit, click.Abort, BrokenPipeError):
+            raise
         except Exception as error:
             from chaoskube_faults._cluster import ApiError
 
             from .terminal import complain
 
-            if isinstance(error, click.ClickException | click.exceptions.Exit | click.Abort | BrokenPipeError):
-                raise
             if not isinstance(error, Refused | ApiError):
                 complain(traceback.format_exc().rstrip())
                 ctx.exit(3)  # Python's own 1 would read as a deviation

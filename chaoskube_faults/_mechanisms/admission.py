@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from chaoskube_faults._activities.guards import NAME_LABEL
-from chaoskube_faults._certificates import Identity
 from chaoskube_faults._cluster import ApiError, Json, Query, Resource, View, kube, objects, tolerating
 from chaoskube_faults._cluster.permissions import Needs, needs
 from chaoskube_faults._inputs.selectors import EVERYTHING, LabelSelector, Term
@@ -53,6 +52,8 @@ class AdmissionProxy(Mechanism):
         then_undo: Sequence[Step] = (),
     ) -> None:
         """`then_undo` is for what outlasts the webhooks."""
+        from chaoskube_faults._certificates import Identity  # slow to import, and only these faults need it
+
         super().__init__("admission", site, behaviour)
         self.grants = grants | needs("cluster", "delete", resource, name=site.name)
         self.target_ns = target_ns

@@ -10,7 +10,6 @@ from chaoskube_faults._inputs.redaction import OUTPUT
 from chaoskube_faults._runs import EXIT_CODES, RESULT_VERSION
 from chaoskube_faults._runs.result import Limit, Result, Results
 
-from .junit import write_junit
 from .pages import render
 
 
@@ -24,6 +23,8 @@ def write_json(path: Path, content: object) -> None:
 
 def write_reports(folder: Path, results: Sequence[Result], limit: Limit | None = None) -> None:
     """`limit` is what `find-limit` found. Its trials are meant to break, so it alone decides the outcome."""
+    from .junit import write_junit  # slow to import
+
     results, limit = OUTPUT(results), OUTPUT(limit)
     verdict = worst_of(results)
     if limit:

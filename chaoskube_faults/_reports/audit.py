@@ -4,8 +4,6 @@ from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
-from junitparser import Error, Failure, JUnitXml, Skipped, TestCase, TestSuite
-
 from chaoskube_faults._activities.findings import counted
 from chaoskube_faults._audit.acceptance import baseline_of
 from chaoskube_faults._audit.findings import OUTCOMES, Audit, Finding, breaks, disagrees, key_of, outcome_of
@@ -126,6 +124,8 @@ def write_audit(folder: Path, audit: Audit) -> None:
 
 
 def _write_junit(path: Path, audit: Audit) -> None:
+    from junitparser import Error, Failure, JUnitXml, Skipped, TestCase, TestSuite  # slow to import
+
     suite = TestSuite("chaoskube-faults audit")
     kinds = {"breaks": Failure, "inconclusive": Error, "accepted": Skipped}
     for finding in audit["findings"]:

@@ -4,14 +4,14 @@ import re
 from collections.abc import Mapping
 from datetime import UTC, datetime
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
 from chaoskube_faults._cluster import units
 
 from . import charts, debriefing, users, wording
 
 
 def render(name: str, whole: Mapping[str, object]) -> str:
+    from jinja2 import Environment, PackageLoader, StrictUndefined  # slow to import, and only reports need it
+
     is_html = name.endswith(".html")
     environment = Environment(
         loader=PackageLoader(__package__),

@@ -58,11 +58,12 @@ def find_experiments(sources: Sequence[str]) -> list[Path]:
 
 
 def _is_another_kind(file: Path) -> bool:
-    """Manifests, journals and results often sit beside experiments."""
+    """Manifests, journals, results and our schema often sit beside experiments."""
     with suppress(Refused):
         documents = read_documents(file)
         return bool(documents) and all(
-            isinstance(d, dict) and d.keys() & {"apiVersion", "steady_states", "exit_code"} for d in documents
+            isinstance(d, dict) and d.keys() & {"apiVersion", "steady_states", "exit_code", "definitions"}
+            for d in documents
         )
     return False
 

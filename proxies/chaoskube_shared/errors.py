@@ -48,4 +48,4 @@ def _message(code: int, text: str) -> str:
         status = json.loads(text)
         causes = (status.get("details") or {}).get("causes", ())  # only these name the budget that refused an eviction
         return " ".join([status["message"], *(c["message"] for c in causes if c.get("reason") == "DisruptionBudget")])
-    return f"HTTP {code}: {text[:200].strip()}"
+    return f"HTTP {code}: {' '.join(text.split())[:200]}"

@@ -5,8 +5,8 @@ import sys
 
 from support.commands import ROOT
 
-# Those of the sandbox and of fetching its programs.
-FOR_THE_SANDBOX = {"mitmproxy", "rattler", "jwt", "h2", "filelock"}
+# Those of the sandbox and of fetching its programs. Only a fault with a webhook needs certificates too.
+FOR_THE_SANDBOX = {"mitmproxy", "rattler", "cryptography", "jwt", "h2", "filelock"}
 FOR_THE_SANDBOX |= {f"chaoskube_faults.{name}" for name in ("_sandbox.boot", "_sandbox.machine", "_proof")}
 _PROGRAM = """
 import sys
@@ -26,7 +26,7 @@ def loaded_by(commands):
 
 
 def test_help_loads_no_family_and_no_library_but_click():
-    loaded = loaded_by({"--help": 0})
+    loaded = loaded_by({"--help": 0, "run --help": 0, "status --help": 0})
     assert loaded & {"chaoskube_faults._families", "chaoslib", "pydantic", "rich", "yaml", *FOR_THE_SANDBOX} == set()
 
 
@@ -35,4 +35,4 @@ def test_commands_without_a_sandbox_and_the_activities_load_nothing_of_it():
         {"audit experiments/manifests/served.yaml": 1, "plan slow-pull": 2, "status": 2, "run slow-pull": 2}
     )
     assert {"chaoskube_faults.control", "chaoskube_faults.webhook.actions"} <= loaded
-    assert loaded & FOR_THE_SANDBOX == set()
+    assert loaded & {"jinja2", "junitparser", *FOR_THE_SANDBOX} == set()
