@@ -1,5 +1,6 @@
 """`rbac`, `init` and `report`."""
 
+import gc
 import json
 from collections.abc import Sequence
 from pathlib import Path
@@ -69,6 +70,7 @@ def init(incident: str, workload: str, namespace: str, canary: str | None, outpu
 
 def report(journals: Sequence[Path], report_dir: Path) -> int:
     show_log()
+    gc.disable()  # a journal has no cycles, and searching a large one for them takes a fifth of the command's time
     contents, results = [read_mapping(path, "journal", _MAX_JOURNAL_BYTES) for path in journals], []
     if any("findings" in content for content in contents):
         from .auditing import merge
