@@ -60,6 +60,7 @@ class Activity:
     needs: Needs
     lifts: bool = False  # it ends faults
     on_a_node: bool = False  # it may disturb any namespace
+    looks_back: bool = False  # it is a probe that judges all of the run so far
     # For a probe of the hypothesis. Each takes the context and the probe's arguments.
     forewarning: Callable[[Context, Values], str | None] | None = None  # what `plan` should say
     recovery: Callable[[Context, Values], Finding] | None = None  # how its subject comes back after the faults
@@ -110,6 +111,8 @@ class Activity:
             finding: Finding = self.function(ctx, **arguments)
             (log.info if finding.ok else log.warning)("%s: %s", self.name, finding.message)
             ctx.run.last.note = {key: value for key, value in asdict(finding).items() if key not in ("final", "answer")}
+            if self.looks_back:
+                ctx.run.last.note["looks_back"] = True
             return finding.answer or finding.ok
         prepared = self.prepare(ctx, arguments)
         guards.enforce(prepared.objections, ctx.allowed)
@@ -205,7 +208,8 @@ def _plain_signature(activity: Activity) -> inspect.Signature:
     for name, info in activity.model.model_fields.items():
         default = None if isinstance(info.default, LabelSelector | tuple) or info.default == [] else info.default
         default = inspect.Parameter.empty if info.is_required() else default
-        parameters.append(inspect.Parameter(name, kind, default=default, annotation=_json_type(info.annotation)))
+        annotation: Any = info.annotation
+        parameters.append(inspect.Parameter(name, kind, default=default, annotation=_json_type(annotation)))
     parameters += [
         inspect.Parameter(name, kind, default=None, annotation=dict) for name in ("configuration", "secrets")
     ]

@@ -18,7 +18,7 @@ from chaoskube_faults._runs.result import Result
 
 from .live import Holder
 from .pairs import parse_pairs
-from .running import Series
+from .series import Series
 from .terminal import console, make_folder, say, show_log
 
 # The steady state is not a condition here: people also inject faults into what is unwell.

@@ -26,8 +26,6 @@ from .options import INSIDE_OWN_SANDBOX, MISSPELT
 from .series import SKIPPED, Series, ends_the_series
 from .terminal import console, errors, print_table, say, show_log
 
-__all__ = ["Series", "find_limit", "parse_variables", "read_given", "run"]
-
 
 def parse_variables(variables: Sequence[str]) -> Values:
     for text in variables:

@@ -11,8 +11,8 @@ from rich.table import Table
 from rich.text import Text
 
 from chaoskube_faults._cluster import objects, record, units
+from chaoskube_faults._inputs.printing import printable
 from chaoskube_faults._lifecycle.run import SERVED_SECONDS
-from chaoskube_faults._reports.wording import printable
 from chaoskube_faults._runs.overview import Endpoints, Overview
 
 _LABEL = 9

@@ -100,7 +100,10 @@ class _Schedule:
                 break
             self._hear(self._news.get())
             self._start_what_fits()
-        self._series.conclude(experiment, self._journals.pop(position))
+        if self._series.conclude(experiment, self._journals.pop(position))["verdict"] == "deviated":
+            say(
+                "    It shared this machine with others. To rule out a lack of CPU, add --one-at-a-time.", "dim", errors
+            )
 
     def _hear(self, news: News | None) -> None:
         if news is None:

@@ -14,8 +14,8 @@ from rich.text import Text
 
 from chaoskube_faults._cluster import log
 from chaoskube_faults._inputs import Refused
+from chaoskube_faults._inputs.printing import printable
 from chaoskube_faults._inputs.redaction import OUTPUT
-from chaoskube_faults._reports.wording import printable
 
 STYLES = {
     "holds": "green",

@@ -1,8 +1,10 @@
 """Faults on the admission proxy: webhook configurations that reach it, and proof that they do."""
 
 import base64
+import secrets
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from chaoskube_faults._activities.guards import NAME_LABEL
@@ -54,7 +56,9 @@ class AdmissionProxy(Mechanism):
         """`then_undo` is for what outlasts the webhooks."""
         from chaoskube_faults._certificates import Identity  # slow to import, and only these faults need it
 
-        super().__init__("admission", site, behaviour)
+        # A proxy that writes what a call tells it to must not obey any pod that can reach it.
+        self._path_prefix = f"/{secrets.token_hex(16)}" if grants else ""
+        super().__init__("admission", site, replace(behaviour, path_prefix=self._path_prefix))
         self.grants = grants | needs("cluster", "delete", resource, name=site.name)
         self.target_ns = target_ns
         self.creates = [f"{resource.kind} {site.name}"]
@@ -78,7 +82,7 @@ class AdmissionProxy(Mechanism):
         **fields: Any,
     ) -> None:
         """With `down`, it calls a Service that has no pods."""
-        client_config = self._client_config(f"/{word}", expired=expired, down=down)
+        client_config = self._client_config(f"{self._path_prefix}/{word}", expired=expired, down=down)
         webhook = _webhook(word, client_config, rules, namespaces, labels)
         conditions = [*webhook["matchConditions"], *fields.pop("matchConditions", ())]
         self._webhooks.append(webhook | fields | {"matchConditions": conditions})

@@ -3,10 +3,10 @@
 A probe adds this to what it sees now, so that its answer does not depend on how long the probe before it took.
 """
 
+import json
 import time
 from collections import deque
 from collections.abc import Iterable
-from dataclasses import dataclass
 
 from chaoskube_faults._cluster import Json, objects, pulls
 from chaoskube_faults._cluster.pod_state import TERMINATING, State, state_of
@@ -16,14 +16,21 @@ _KEPT = 5000
 _OF_INTEREST = (State.CREATING, State.PULL_FAILED, State.STOPPING)
 
 
-@dataclass
 class Stay:
     """One pod in one state, by the runner's clock. A pod that a finalizer holds counts as still stopping."""
 
-    pod: Json  # as it was when the stay began
-    state: State
-    began: float
-    ended: float | None = None
+    def __init__(self, pod: Json, state: State, began: float) -> None:
+        self._pod = json.dumps(pod, separators=(",", ":"))  # a long run keeps thousands, and text is far smaller
+        self.labels = objects.labels_of(pod)
+        self.state = state
+        self.began = began
+        self.ended: float | None = None
+
+    @property
+    def pod(self) -> Json:
+        """As it was when the stay began."""
+        pod: Json = json.loads(self._pod)
+        return pod
 
     @property
     def seconds(self) -> float:
@@ -67,4 +74,4 @@ class History:
 
 
 def _of(stays: Iterable[Stay], state: State, selector: LabelSelector) -> list[Stay]:
-    return [stay for stay in stays if stay.state == state and selector.matches(objects.labels_of(stay.pod))]
+    return [stay for stay in stays if stay.state == state and selector.matches(stay.labels)]

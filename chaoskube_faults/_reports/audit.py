@@ -8,12 +8,12 @@ from chaoskube_faults._activities.findings import counted
 from chaoskube_faults._audit.acceptance import baseline_of
 from chaoskube_faults._audit.findings import OUTCOMES, Audit, Finding, breaks, disagrees, key_of, outcome_of
 from chaoskube_faults._families import AUDITED
+from chaoskube_faults._inputs.printing import printable
 from chaoskube_faults._inputs.redaction import OUTPUT
 
 from . import sarif, write_json
 from .pages import render
 from .plots import Plot, plots_of
-from .wording import printable
 
 
 class Row(NamedTuple):

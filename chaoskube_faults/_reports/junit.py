@@ -4,9 +4,10 @@ from pathlib import Path
 
 from junitparser import Error, Failure, JUnitXml, Properties, Property, TestCase, TestSuite
 
+from chaoskube_faults._inputs.printing import printable
 from chaoskube_faults._runs.result import Result, Results
 
-from .wording import explanation, printable
+from .wording import explanation
 
 
 def write_junit(path: Path, whole: Results) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 
 from chaoskube_faults._cluster import units
+from chaoskube_faults._inputs.printing import printable
 
 from . import charts, debriefing, users, wording
 
@@ -32,5 +33,5 @@ def render(name: str, whole: Mapping[str, object]) -> str:
 
 def _as_markdown_text(value: object) -> str:
     """The joiner after `@` and `#` stops a pull request from turning them into mentions and links."""
-    text = re.sub(r"([\\`*_\[\]<>|~&!$])", r"\\\1", " ".join(wording.printable(value).split()))
+    text = re.sub(r"([\\`*_\[\]<>|~&!$])", r"\\\1", " ".join(printable(value).split()))
     return re.sub(r"(?<![\w/])([@#])(?=\w)", "\\1\u2060", text)

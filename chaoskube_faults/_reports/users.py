@@ -8,6 +8,7 @@ from chaoskube_faults._lifecycle.observer import Availability
 from chaoskube_faults._runs.result import Result
 
 _TOLD = 10
+_FEW = 5
 
 
 def seen_by_users(result: Result) -> list[str]:
@@ -36,6 +37,9 @@ def _outage(entry: Availability) -> str:
     lasted = units.format_seconds(entry["outage_seconds"])
     if "requests" in entry:
         kinds = ", ".join(f"{count} {kind}" for kind, count in entry["failures"].items())
+        if entry["failed"] < _FEW:  # their share of so short a time would only alarm
+            failed = counted(entry["failed"], "request")
+            return f"{entry['name']} failed {failed} ({kinds}, of {entry['requests']} in all)."
         share = f"{entry['failed_share']:.0%}" if entry["failed_share"] >= 0.01 else "under 1%"
         return f"{entry['name']} failed {share} of requests for {lasted} ({kinds}, of {entry['requests']} in all)."
     if entry["floor"] == 1:

@@ -4,17 +4,10 @@ from collections.abc import Iterator
 
 from chaoskube_faults._activities.findings import counted, listed
 from chaoskube_faults._families import ADVICE
-from chaoskube_faults._inputs.redaction import OUTPUT
 from chaoskube_faults._runs.result import Result
 
+from .debriefing import acts_told
 from .users import seen_by_users
-
-
-def printable(text: object) -> str:
-    """Without secrets, and without control characters: they could steer a terminal, and are not allowed in XML."""
-    if (shown := OUTPUT.text(str(text))).isprintable():
-        return shown
-    return "".join(c if c.isprintable() or c == "\n" else " " if c.isspace() else "\ufffd" for c in shown)
 
 
 def cleanup_of(result: Result) -> str:
@@ -55,6 +48,7 @@ def explanation(result: Result) -> Iterator[str]:
     if recovery := result["recovery"]:
         yield f"{'Recovered' if recovery['ok'] else 'Not recovered'}: {recovery['message']}"
     yield from (f"Changed on purpose: {change}" for change in result.get("changes", ()))
+    yield from (f"Act: {line}" for line in acts_told(result))
     yield from (f"Fix: {advice}" for advice in advice_of(result))
     if stand_ins := stand_ins_of(result):
         yield stand_ins

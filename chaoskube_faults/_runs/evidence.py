@@ -16,7 +16,7 @@ from .overview import Overview, is_warning, node_phase
 from .result import Timeline
 
 TO_GATHER_EVIDENCE = needs("target", "list watch", kube.PODS, kube.CLAIMS, kube.EVENTS, kube.ENDPOINT_SLICES)
-TO_GATHER_EVIDENCE |= needs("cluster", "list watch", kube.NODES, kube.MUTATING, kube.VALIDATING)
+TO_GATHER_EVIDENCE |= needs("cluster", "list watch", kube.NODES)
 MAX_LANES = 1000
 _MAX_TRACKED = 50_000
 _PHASES = {

@@ -3,6 +3,7 @@
 import time
 from collections import Counter, deque
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from typing import NamedTuple, Self
 
 from chaoskube_faults._activities.guards import is_system
@@ -40,8 +41,10 @@ class Overview:
 
     def __enter__(self) -> Self:
         for query in [node_query(EVERYTHING), *(query for ns in self.namespaces for query in self._queries(ns))]:
+            # Events stay for an hour, several for each pod, and nothing here reads one twice.
+            view = View(self._api, replace(query, listed=query.resource != kube.EVENTS), listener=self._notice)
             try:
-                self._watched.append(self._views.enter_context(View(self._api, query, listener=self._notice)))
+                self._watched.append(self._views.enter_context(view))
             except ApiError as error:
                 log.warning("The timeline will lack %s: %s", query.resource.plural, error)
         for ns in self.namespaces:

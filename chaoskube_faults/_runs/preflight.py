@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from chaoskube_faults._activities import guards
 from chaoskube_faults._activities.activity import Work
+from chaoskube_faults._activities.adjusting import is_same_fault
 from chaoskube_faults._activities.context import Context
 from chaoskube_faults._activities.findings import listed
 from chaoskube_faults._activities.watch import Watch
@@ -109,12 +110,21 @@ def _check_against(earlier: list[Checked], found: Checked) -> None:
     for other in reversed(earlier):
         if other.step.definition and other.step.definition.lifts:
             return
+        if _is_adjusted_by(other.step, found.step):
+            return
         theirs = other.prepared.exclusive if isinstance(other.prepared, Plan) else []
         if any(records.overlap(one, another) for one in ours.exclusive for another in theirs):
             conflict = f'"{found.step.name}" acts on the same target as "{other.step.name}"'
             if "duration" not in other.step.activity["provider"].get("arguments", {}):
-                raise Refused(f"{conflict}, which is still in force then. Put lift_faults between them.")
+                raise Refused(
+                    f"{conflict}, which is still in force then. Put lift_faults between them, "
+                    "or change only its strength."
+                )
             found.warnings.append(f"{conflict}, and is refused unless that has run out by then.")
+
+
+def _is_adjusted_by(earlier: Step, later: Step) -> bool:
+    return earlier.definition is later.definition and is_same_fault(earlier.arguments, later.arguments)
 
 
 def _require(ctx: Context, subject: str, wanted: Needs, ns: str | None) -> None:

@@ -75,6 +75,9 @@ def role_objects(wanted: Needs, name: str, namespaces: Sequence[str], proxy_name
     """A service account with these needs. With no `namespaces`, it may target any."""
     if wanted >= TO_RUN_PROXIES:
         wanted |= TO_OUTLAST_DRAINS
+    for webhooks in (kube.MUTATING, kube.VALIDATING):
+        if needs("cluster", "create", webhooks) <= wanted:  # a run does without, but then misses their deletion
+            wanted |= needs("cluster", "list watch", webhooks)
     on_nodes = Need("proxy", "", "pods", "create") in wanted
     labels = {"pod-security.kubernetes.io/enforce": "privileged" if on_nodes else "restricted"}
     yield {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": proxy_namespace, "labels": labels}}

@@ -131,7 +131,7 @@ def _decide(
     hits = counted(sum(fault["hits"] for fault in faults), "hit")
     cause = f"The steady state held through {hits}: {'; '.join(fault['summary'] for fault in faults)}."
     judged = _first_judged(journal, probes, min(fault["began"] or 0 for fault in faults))
-    for fault in faults:
+    for fault in () if _has_looked_back(journal) else faults:
         if (fault["ended"] or judged) < judged:
             cause += f" {fault['action']} had ended before anything was checked, so this shows only recovery from it."
     return Verdict("held", cause + remark)
@@ -150,6 +150,12 @@ def _first_judged(journal: Document, probes: list[ProbeResult], first_fault: flo
     moments = [probe["at"] or 0 for probe in probes if probe["section"] != "before" and probe["met"]]
     later = (run for run in _all_along(journal) if "end" in run and objects.epoch(run["end"]) >= first_fault)
     return min([*moments, *(objects.epoch(run["start"]) for run in later)], default=0)
+
+
+def _has_looked_back(journal: Document) -> bool:
+    """The last check judged all of the run, and so also the faults that had ended by then."""
+    after = (journal["steady_states"].get("after") or {}).get("probes", ())
+    return any(run.get(RESULT_KEY, {}).get("looks_back") for run in after)
 
 
 def _all_along(journal: Document) -> list[Document]:

@@ -92,7 +92,8 @@ def silence_node(ctx: Context, name: Text, duration: Duration = 120) -> Plan:
     name = objects.name_of(node)
     if is_control_plane(node):
         raise Refused(f"{name} belongs to the control plane, and is never silenced.")
-    if not objects.is_true(node, "Ready"):
+    is_extended = any(isinstance(f.mechanism, _Silence) and name in f.mechanism.avoids for f in ctx.run.in_force())
+    if not objects.is_true(node, "Ready") and not is_extended:
         raise Refused(f"{name} is not Ready as it is.")
     pods = [pod for pod in pods_on(node).list(ctx.api) if would_move(pod) and not objects.is_finished(pod)]
     danger = Objection("silence-node", f"A cloud may replace {name} if it stays silent, and its pods are then lost")

@@ -34,6 +34,12 @@ def advise(case: Case) -> Iterator[str]:
             yield f"The pause of {case.title} is too short. Raise {where}.lifecycle.preStop to {pause} s."
         elif grace > pause and "readinessProbe" not in container:
             yield f"A new pod of {case.title} gets requests before it listens. Add {where}.readinessProbe."
+        elif grace > pause:
+            yield (
+                f"{case.title} pauses for {slept:g} s already, which outlasts a lag of {lag:g} s. Look at how it ends "
+                f"open connections, and at what it depends on. If its nodes lack CPU, raise "
+                f"{where}.lifecycle.preStop."
+            )
     if grace <= pause:
         yield (
             f"A pod of {case.title} is killed after {grace} s, pause or not. Set "

@@ -84,7 +84,7 @@ def _subjects(ctx: Context, given: Values) -> list[Json]:
     return ctx.workloads_behind(given["ns"], selector)
 
 
-@probe(TO_INJECT | TO_READ_WORKLOADS | TO_FIND_SERVICES, watch=_watch, subjects=_subjects)
+@probe(TO_INJECT | TO_READ_WORKLOADS | TO_FIND_SERVICES, watch=_watch, subjects=_subjects, looks_back=True)
 def requests_succeed(
     ctx: Context,
     ns: Namespace,

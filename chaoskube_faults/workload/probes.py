@@ -135,7 +135,7 @@ def _whole_recovery(ctx: Context, given: Values) -> Finding:
     return await_recovery(ctx, given["ns"], _selector_of(workload), limit)
 
 
-@probe(TO_READ_WORKLOADS | TO_READ_BUDGETS, forewarning=_not_ready_now, recovery=_whole_recovery)
+@probe(TO_READ_WORKLOADS | TO_READ_BUDGETS, forewarning=_not_ready_now, recovery=_whole_recovery, looks_back=True)
 def stays_available(
     ctx: Context,
     ns: Namespace,

@@ -85,6 +85,7 @@ class Behaviour(Rules, ABC):
     jitter: Seconds = 0
     share: Share = 1
     seed: int = 0
+    path_prefix: str = ""  # what only the API server knows to call
     expired_host: str = ""  # a failed handshake with this name is a hit
 
     def __post_init__(self) -> None:

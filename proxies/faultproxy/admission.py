@@ -111,6 +111,8 @@ class AdmissionAddon(FaultAddon[Behaviour]):
         if call.path.startswith("/confirm/") or not self._behaviour:
             # The runner's own dry run. A denial is the one answer that reaches it unmistakably.
             return Deny(f"reached {call.path}")
+        if not call.path.startswith(self._behaviour.path_prefix):
+            return Deny("not a path of this fault")
         try:
             return await self._behaviour.answer(call, self._desk)
         except Exception as error:

@@ -39,3 +39,9 @@ def test_a_bug_in_a_behaviour_is_logged_and_is_not_blamed_on_the_caller(tmp_path
     assert (answer.status, b"chaoskube-faults has a bug: KeyError" in answer.data) == (500, True)
     assert '"event": "bug"' in proxy.log
     assert "open-sesame" not in proxy.log
+
+
+def test_a_caller_that_does_not_know_the_path_gets_nothing_done(tmp_path):
+    with admission_proxy({"path_prefix": "/unguessable"}, tmp_path) as proxy:
+        assert not review(proxy).json()["response"]["allowed"]
+        assert proxy.stop()["hits"] == 0
