@@ -43,7 +43,7 @@ thorough: $(READY)
 	$(VERSIONS) $(BIN)/pytest $(IN_PARALLEL) -m thorough
 
 quick: lint
-	$(BIN)/pytest tests/unit
+	$(BIN)/pytest -n 2 tests/unit
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -79,7 +79,8 @@ def test_plan_names_all_that_stands_in_the_way(cluster, ns, tmp_path):
     assert "a pause cannot be negative" in plan(experiment(slow | {"pauses": {"after": -1}}), 2)
     assert "want no pod" in plan(experiment(slow, hypothesis=judging("none")))
     assert "sick" in plan(experiment(slow, hypothesis=judging("sick")))
-    assert "Put lift_faults between them" in plan(experiment(held, held | {"name": "again"}), 2)
+    narrower = activity("storage.actions.delay_provisioning", "again", ns=ns, delay=1, storage_class="sandbox")
+    assert "Put lift_faults between them" in plan(experiment(held, narrower), 2)
 
 
 @pytest.mark.parametrize(("ending", "code"), [("\n", 0), ("\r\n", 0), ("€", 2), ("\nmore", 2)])
