@@ -6,6 +6,7 @@ import signal
 import statistics
 import tempfile
 
+import pytest
 from hypothesis import settings
 
 for name in [name for name in os.environ if name.startswith(("KUBE", "CHAOSKUBE_", "CHAOSTOOLKIT_"))]:
@@ -18,6 +19,13 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _without_a_cluster(request, monkeypatch):
+    """A worker's sandbox stays up for its later tests, and those that need none must not find it."""
+    if request.path.parent.name in ("unit", "sockets", "tools"):
+        monkeypatch.setenv("KUBECONFIG", f"{_FOLDER}/none")
 
 
 def pytest_terminal_summary(terminalreporter):

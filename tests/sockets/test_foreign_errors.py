@@ -20,7 +20,7 @@ POD = {"metadata": {"name": "web", "namespace": "default"}, "spec": {"containers
 
 
 @pytest.fixture
-def address(monkeypatch, tmp_path):
+def address(monkeypatch):
     def answer(request):
         if request.path.partition("?")[0] == "/api/v1/namespaces/default/pods":
             return 200, JSON, json.dumps({"items": [POD]}).encode()
@@ -29,7 +29,6 @@ def address(monkeypatch, tmp_path):
         return 403, JSON, json.dumps(STATUS).encode() + b"\n"
 
     with http_server(answer) as served:
-        monkeypatch.setenv("KUBECONFIG", str(tmp_path / "none"))  # an earlier test's sandbox would come first
         monkeypatch.setenv("KUBERNETES_HOST", f"http://{served}")
         yield served
 
