@@ -6,7 +6,7 @@ from chaoskube_faults._reports.audit import Grid, basis, grid_of, headline, sent
 
 from .terminal import console, print_table, say
 
-_SHOWN_ROWS, _SHOWN_CAUSES, _NAMED_ALIKE = 60, 12, 12
+_SHOWN_ROWS, _SHOWN_CAUSES, _NAMED_ALIKE, _PROVED_ALIKE = 60, 12, 12, 3
 
 
 def show(result: Audit) -> None:
@@ -57,4 +57,7 @@ def _explain(findings: list[Finding]) -> None:
         say(f"  {label}: {text}", "" if label.lower().endswith(("fix", "help")) else "dim")
     if others:
         say(f"  The same remedy: {listed(others, _NAMED_ALIKE)}")
+    for name in others[:_PROVED_ALIKE]:
+        if evidence := next(finding["evidence"] for finding in findings if key_of(finding)[0] == name):
+            say(f"  Proved for {name}: {evidence['cause']}", "dim")
     say()
