@@ -6,6 +6,7 @@ import struct
 import threading
 from collections import Counter
 from contextlib import contextmanager, suppress
+from itertools import pairwise
 
 import h2.config
 import h2.connection
@@ -101,6 +102,22 @@ def test_it_only_reads_on_fresh_and_on_kept_connections(protocol):
             assert outcomes(rules_for(address, protocol, path="/ready?a=1"), 12, keep) == ["ok"] * 12
             assert {request[:3] for request in seen} == {("GET", "/ready?a=1", "web.shop.svc")}
             assert len({request[3] for request in seen}) == connections
+
+
+def test_source_ports_are_taken_in_turn_and_one_in_use_is_passed_over():
+    ports = []
+
+    def answer(request):
+        ports.append(request.connection.getpeername()[1])
+        if len(ports) == 1:
+            with suppress(OSError):  # then it is in use already
+                taken.bind(("127.0.0.1", ports[0] + 2))
+        return 200, {}, b""
+
+    with socket.socket() as taken, http_server(answer) as address:
+        assert outcomes(rules_for(address), 20) == ["ok"] * 20
+    assert sum(later <= earlier for earlier, later in pairwise(ports)) <= 1  # the range may end and begin anew
+    assert ports[0] + 2 not in ports
 
 
 def test_a_kept_connection_that_the_server_has_dropped_costs_no_request():

@@ -2,6 +2,8 @@
 
 import asyncio
 import errno
+import itertools
+import random
 import socket
 import ssl
 import struct
@@ -21,6 +23,9 @@ _LONGEST_BODY = 1 << 20
 _SERVING = b"\x08\x01"
 _GRPC_SERVER_ERRORS = (None, 2, 4, 8, 13, 14, 15)
 _REFUSALS = (errno.ECONNREFUSED, errno.EHOSTUNREACH, errno.ENETUNREACH)
+# For two minutes, a node sends a port whose connection got no answer to the same dead pod again. Linux may offer that
+# port again within seconds, and the outage would seem to return. So its usual ports are taken in turn.
+_SOURCE_PORTS = range(32768, 61000)
 
 
 class _Connection:
@@ -106,6 +111,8 @@ class Sender:
     def __init__(self, rules: TrafficRules) -> None:
         self._rules = rules
         self._idle: deque[_Connection] = deque()
+        first = random.randrange(len(_SOURCE_PORTS))  # an earlier client may have had this pod's address
+        self._ports = itertools.islice(itertools.cycle(_SOURCE_PORTS), first, None)
         self._tls = None
         if rules.protocol == "https":
             # A Service's certificate seldom names its cluster address, and nothing secret is sent.
@@ -126,9 +133,7 @@ class Sender:
         except (ssl.SSLError, h11.ProtocolError):
             return traffic.GARBLED
         except OSError as error:
-            # For a name with several addresses, asyncio gathers the errors in one that has no number.
-            refused = error.errno in _REFUSALS or str(error).startswith("Multiple exceptions")
-            return traffic.REFUSED if refused else traffic.RESET
+            return traffic.REFUSED if error.errno in _REFUSALS else traffic.RESET
 
     async def _send(self, *, keep: bool) -> str:
         if keep and len(self._idle) >= _KEPT:
@@ -141,15 +146,27 @@ class Sender:
                 # A server may close an idle connection at any time. Browsers and HTTP libraries then try a new one.
                 if kept.answered:
                     raise
+        kind = {"tcp": _Connection, "grpc": _Grpc}.get(self._rules.protocol, _Http)
+        return await self._ask(kind(self._rules, *await self._connect()), keep=keep)
+
+    async def _connect(self) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
         rules = self._rules
-        streams = await asyncio.open_connection(
-            rules.address,
-            rules.port,
-            ssl=self._tls,
-            server_hostname=rules.host.partition(":")[0] if self._tls else None,
-        )
-        kind = {"tcp": _Connection, "grpc": _Grpc}.get(rules.protocol, _Http)
-        return await self._ask(kind(rules, *streams), keep=keep)
+        while True:
+            try:
+                return await asyncio.open_connection(
+                    rules.address,
+                    rules.port,
+                    local_addr=(None, next(self._ports)),
+                    flags=socket.AI_PASSIVE,  # any local address, of either family
+                    all_errors=True,  # a name can have several addresses
+                    ssl=self._tls,
+                    server_hostname=rules.host.partition(":")[0] if self._tls else None,
+                )
+            except ExceptionGroup as group:
+                errors = {getattr(error, "errno", None): error for error in group.exceptions}
+                if errno.EADDRINUSE not in errors:
+                    refusals = (errors[number] for number in _REFUSALS if number in errors)
+                    raise next(refusals, group.exceptions[0]) from None
 
     async def _ask(self, connection: _Connection, *, keep: bool) -> str:
         try:
