@@ -142,7 +142,7 @@ def _deviation(journal: Document, broken: ProbeResult) -> str:
     has_held = any(run["activity"]["name"] == name and run.get("tolerance_met") for run in _all_along(journal))
     if broken["section"] == "method" or strategy not in (AFTER_ONLY, DURING_ONLY) or has_held:
         return f'"{name}" no longer held: {broken["message"]}'
-    return f'"{name}" did not hold: {broken["message"]} (the strategy `{strategy}` did not show that it held before)'
+    return f'"{name}" did not hold: {broken["message"]} (no check showed that it held before)'
 
 
 def _first_judged(journal: Document, probes: list[ProbeResult], first_fault: float) -> float:
