@@ -16,7 +16,7 @@ import pytest
 from chaoskube_faults._certificates import Identity
 from chaoskube_faults._sandbox.sockets import serving
 from chaoskube_shared.traffic import TrafficRules
-from faultproxy.traffic.requests import Sender
+from faultproxy.traffic.requests import Sender, source_ports
 from faultproxy.traffic.schedule import Schedule
 from support.servers import http_server
 
@@ -118,6 +118,11 @@ def test_source_ports_are_taken_in_turn_and_one_in_use_is_passed_over():
         assert outcomes(rules_for(address), 20) == ["ok"] * 20
     assert sum(later <= earlier for earlier, later in pairwise(ports)) <= 1  # the range may end and begin anew
     assert ports[0] + 2 not in ports
+
+
+def test_at_every_allowed_rate_a_source_port_rests_for_two_minutes():
+    assert min(len(source_ports(rate)) / rate for rate in range(1, 501)) >= 120
+    assert source_ports(50) == range(32768, 61000)
 
 
 def test_a_kept_connection_that_the_server_has_dropped_costs_no_request():

@@ -24,8 +24,15 @@ _SERVING = b"\x08\x01"
 _GRPC_SERVER_ERRORS = (None, 2, 4, 8, 13, 14, 15)
 _REFUSALS = (errno.ECONNREFUSED, errno.EHOSTUNREACH, errno.ENETUNREACH)
 # For two minutes, a node sends a port whose connection got no answer to the same dead pod again. Linux may offer that
-# port again within seconds, and the outage would seem to return. So its usual ports are taken in turn.
-_SOURCE_PORTS = range(32768, 61000)
+# port again within seconds, and the outage would seem to return. So ports are taken in turn.
+_PORT_REST = 120
+_USUAL_PORTS = range(32768, 61000)
+_UNPRIVILEGED_PORTS = range(1024, 65536)
+
+
+def source_ports(rate: float) -> range:
+    """Enough for each to rest. Linux's usual ones where they do, since a firewall may expect those."""
+    return _USUAL_PORTS if rate * _PORT_REST <= len(_USUAL_PORTS) else _UNPRIVILEGED_PORTS
 
 
 class _Connection:
@@ -111,8 +118,9 @@ class Sender:
     def __init__(self, rules: TrafficRules) -> None:
         self._rules = rules
         self._idle: deque[_Connection] = deque()
-        first = random.randrange(len(_SOURCE_PORTS))  # an earlier client may have had this pod's address
-        self._ports = itertools.islice(itertools.cycle(_SOURCE_PORTS), first, None)
+        ports = source_ports(rules.rate)
+        first = random.randrange(len(ports))  # an earlier client may have had this pod's address
+        self._ports = itertools.islice(itertools.cycle(ports), first, None)
         self._tls = None
         if rules.protocol == "https":
             # A Service's certificate seldom names its cluster address, and nothing secret is sent.
