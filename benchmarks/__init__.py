@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from chaoskube_faults._cluster import kube, objects
-from chaoskube_faults._lifecycle.run import Run
+from chaoskube_faults._faults.lifecycle.run import Run
+from chaoskube_faults._kube import kube, objects
 from chaoskube_faults._sandbox.boot import boot
 from chaoskube_faults._sandbox.options import Options
 from support.cluster import KUBERNETES, PROXIES, Cluster

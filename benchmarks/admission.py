@@ -10,7 +10,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
-from chaoskube_faults._cluster import Query, View, kube, objects
+from chaoskube_faults._kube import Query, View, kube, objects
 from chaoskube_faults._sandbox.control_plane import API_PORT
 from chaoskube_faults.actions import lift_faults
 from chaoskube_faults.storage.actions import delay_provisioning

@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from chaoskube_faults._cluster import kube
+from chaoskube_faults._kube import kube
 from support.cluster import PROXIES, Cluster
 from support.commands import activity, cli, experiment, read_until, results_in, saved, start
 

@@ -3,7 +3,7 @@
 import statistics
 import time
 
-from chaoskube_faults._cluster import Query, View, kube, objects
+from chaoskube_faults._kube import Query, View, kube, objects
 from chaoskube_faults.actions import lift_faults
 from chaoskube_faults.storage.actions import delay_attachment, delay_detachment
 from chaoskube_faults.termination.actions import hold_deletion

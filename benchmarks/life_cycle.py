@@ -4,9 +4,9 @@ import os
 import statistics
 from functools import partial
 
-from chaoskube_faults._cluster import kube
+from chaoskube_faults._faults.lifecycle.run import Run
 from chaoskube_faults._inputs.images import STOCK_PROXY_IMAGE
-from chaoskube_faults._lifecycle.run import Run
+from chaoskube_faults._kube import kube
 from chaoskube_faults.actions import lift_faults
 from chaoskube_faults.registry.actions import throttle_registry
 from chaoskube_faults.storage.actions import delay_provisioning

@@ -3,7 +3,7 @@
 import random
 from dataclasses import dataclass, field
 
-from chaoskube_faults._cluster import kube, objects
+from chaoskube_faults._kube import kube, objects
 from support.commands import activity, experiment
 from support.fleets import claim
 

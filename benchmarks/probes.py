@@ -9,8 +9,8 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from datetime import UTC, datetime
 from functools import partial
 
-from chaoskube_faults._cluster import kube
-from chaoskube_faults._cluster.connect import connect
+from chaoskube_faults._kube import kube
+from chaoskube_faults._kube.client.connect import connect
 from chaoskube_faults.node.probes import nodes_healthy
 from chaoskube_faults.workload.probes import pods_ready
 from chaoskube_shared.view import PAGE_SIZE

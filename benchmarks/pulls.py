@@ -5,7 +5,7 @@ import random
 import statistics
 from contextlib import contextmanager
 
-from chaoskube_faults._cluster import pulls
+from chaoskube_faults._kube import pulls
 from chaoskube_faults.actions import lift_faults
 from chaoskube_faults.registry.actions import evict_image, throttle_registry
 from chaoskube_shared.units import parse_rate

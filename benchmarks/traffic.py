@@ -7,8 +7,8 @@ import time
 import tracemalloc
 from contextlib import contextmanager
 
-from chaoskube_faults._cluster import Query, View, kube, objects
-from chaoskube_faults._lifecycle.run import Run
+from chaoskube_faults._faults.lifecycle.run import Run
+from chaoskube_faults._kube import Query, View, kube, objects
 from chaoskube_faults._sandbox.control_plane import ADDRESS
 from chaoskube_faults.actions import lift_faults
 from chaoskube_faults.traffic._ledger import Ledger

@@ -6,7 +6,7 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from chaoskube_faults._cluster import kube
+from chaoskube_faults._kube import kube
 from support.commands import cli, results_in, saved, start
 
 from . import Row, own_cluster

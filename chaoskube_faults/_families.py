@@ -2,8 +2,8 @@
 
 import importlib
 
-from chaoskube_faults._activities import guards
-from chaoskube_faults._incidents.family import Family
+from chaoskube_faults._faults.activities import guards
+from chaoskube_faults._faults.activities.family import Family
 
 _NAMES = ("registry", "webhook", "storage", "termination", "traffic", "workload", "node")
 

@@ -1,14 +1,14 @@
 """Actions for faults of any family."""
 
-from chaoskube_faults._activities.activity import Work, action
-from chaoskube_faults._activities.adjusting import ADJUSTABLE
-from chaoskube_faults._activities.context import Context
-from chaoskube_faults._cluster import units
+from chaoskube_faults._faults import FaultError, log
+from chaoskube_faults._faults.activities.activity import Work, action
+from chaoskube_faults._faults.activities.adjusting import ADJUSTABLE
+from chaoskube_faults._faults.activities.context import Context
+from chaoskube_faults._faults.lifecycle.fault import BY_FACILITATOR, Fault, as_pairs
 from chaoskube_faults._inputs import Refused
 from chaoskube_faults._inputs.toolkit import Values
 from chaoskube_faults._inputs.values import Count, Duration, Rate, Seconds, Several, Share, Text, Whole
-from chaoskube_faults._lifecycle import FaultError, log
-from chaoskube_faults._lifecycle.fault import BY_FACILITATOR, Fault, as_pairs
+from chaoskube_faults._kube import units
 
 __all__ = ["adjust_fault", "lift_faults", "wait_for_hits"]
 

@@ -14,12 +14,12 @@ import click
 from chaoslib.exceptions import InvalidActivity
 from chaoslib.loader import parse_experiment_from_file
 
+from chaoskube_faults._faults.lifecycle.run import RUN_KEY, Run
 from chaoskube_faults._inputs.redaction import OUTPUT
 from chaoskube_faults._inputs.toolkit import Document, Values
-from chaoskube_faults._lifecycle.run import RUN_KEY, Run
-from chaoskube_faults._runs.quoting import shorten_logged_error
+from chaoskube_faults._runs.checks.validation import certain_problems, problems_of_defaults
 from chaoskube_faults._runs.supervisor import Supervisor
-from chaoskube_faults._runs.validation import certain_problems, problems_of_defaults
+from chaoskube_faults._runs.verdicts.quoting import shorten_logged_error
 
 __all__ = [
     "after_activity_control",

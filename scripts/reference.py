@@ -6,9 +6,9 @@ from typing import Annotated, Literal, TypeAliasType, get_args, get_origin
 
 import click
 
-from chaoskube_faults._activities.activity import activities_of
 from chaoskube_faults._cli import main
 from chaoskube_faults._families import MODULES
+from chaoskube_faults._faults.activities.activity import activities_of
 from chaoskube_faults._inputs.images import Image
 from chaoskube_faults._inputs.selectors import LabelSelector
 from chaoskube_faults._inputs.settings import PREFIX, Settings

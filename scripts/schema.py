@@ -10,8 +10,8 @@ from pathlib import Path
 
 from schema_values import VARIABLE, schema_of
 
-from chaoskube_faults._activities.activity import activities_of
 from chaoskube_faults._families import MODULES
+from chaoskube_faults._faults.activities.activity import activities_of
 from chaoskube_faults._inputs.settings import PREFIX, Settings
 from chaoskube_faults._inputs.toolkit import PACKAGE
 from chaoskube_faults._runs import CONTROL, EXIT_CODES

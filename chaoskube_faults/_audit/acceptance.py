@@ -7,11 +7,11 @@ from typing import Annotated, Literal
 import yaml
 from pydantic import BaseModel, ConfigDict, StringConstraints, ValidationError
 
-from chaoskube_faults._cluster import objects
-from chaoskube_faults._cluster.owners import Spelling
 from chaoskube_faults._families import AUDITED
 from chaoskube_faults._inputs import Refused, suggestion
 from chaoskube_faults._inputs.documents import read_mapping
+from chaoskube_faults._kube import objects
+from chaoskube_faults._kube.owners import Spelling
 
 from .findings import Finding, breaks
 from .predicting import Predicted

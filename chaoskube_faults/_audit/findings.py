@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Literal, TypedDict
 
-from chaoskube_faults._lifecycle.observer import Availability
+from chaoskube_faults._faults.lifecycle.observer import Availability
 
 VERSION = 1
 

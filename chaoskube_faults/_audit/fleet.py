@@ -6,14 +6,14 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
-from chaoskube_faults._activities import guards
-from chaoskube_faults._cluster import Api, Json, kube, objects
+from chaoskube_faults._faults.activities import guards
 from chaoskube_faults._incidents import reading
 from chaoskube_faults._incidents.changes import Change, changed, identity_of
 from chaoskube_faults._incidents.subject import Subject, namespace_of, subjects_of
 from chaoskube_faults._inputs import Refused, suggestion
-from chaoskube_faults._manifests import Manifest, Reading
-from chaoskube_faults._manifests.exports import as_written
+from chaoskube_faults._kube import Api, Json, kube, objects
+from chaoskube_faults._sources import Manifest, Reading
+from chaoskube_faults._sources.exports import as_written
 
 _READ = {
     (found.group, found.kind): found

@@ -1,5 +1,5 @@
 """The `chaoskube-faults` command."""
 
-from .commands import main
+from .root import main
 
 __all__ = ["main"]

@@ -6,8 +6,8 @@ from typing import Literal, get_args, get_origin
 import click
 from pydantic.fields import FieldInfo
 
-from chaoskube_faults._cluster import units
-from chaoskube_faults._runs.improvised import FAULTS
+from chaoskube_faults._kube import units
+from chaoskube_faults._runs.game_days.improvised import FAULTS
 
 
 def write_faults(formatter: click.HelpFormatter) -> None:

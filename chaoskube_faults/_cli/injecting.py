@@ -6,20 +6,21 @@ from pathlib import Path
 
 import yaml
 
-from chaoskube_faults._activities.context import Context
-from chaoskube_faults._cluster import tolerating
+from chaoskube_faults._faults.activities.context import Context
 from chaoskube_faults._inputs import Refused
 from chaoskube_faults._inputs.toolkit import Document
 from chaoskube_faults._inputs.values import ALL_NAMESPACES
-from chaoskube_faults._runs import EXIT_CODES, improvised
+from chaoskube_faults._kube import tolerating
+from chaoskube_faults._runs import EXIT_CODES
 from chaoskube_faults._runs.experiment import Experiment
-from chaoskube_faults._runs.overview import ordinary_namespaces
+from chaoskube_faults._runs.game_days import improvised
+from chaoskube_faults._runs.observers.overview import ordinary_namespaces
 from chaoskube_faults._runs.result import Result
 
 from .live import Holder
+from .output.terminal import console, make_folder, say, show_log
 from .pairs import parse_pairs
 from .series import Series
-from .terminal import console, make_folder, say, show_log
 
 # The steady state is not a condition here: people also inject faults into what is unwell.
 _ONLY_AFTERWARDS = {"runtime": {"hypothesis": {"strategy": "after-method-only"}}}

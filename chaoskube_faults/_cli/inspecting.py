@@ -5,21 +5,21 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TypedDict
 
-from chaoskube_faults._activities.activity import Work
-from chaoskube_faults._activities.context import Context
-from chaoskube_faults._cluster import units
+from chaoskube_faults._faults.activities.activity import Work
+from chaoskube_faults._faults.activities.context import Context
+from chaoskube_faults._faults.lifecycle.plan import Plan
+from chaoskube_faults._faults.lifecycle.run import Run
+from chaoskube_faults._faults.proxy_pods import proxy_objects
 from chaoskube_faults._inputs.redaction import OUTPUT
-from chaoskube_faults._lifecycle import proxy_objects
-from chaoskube_faults._lifecycle.plan import Plan
-from chaoskube_faults._lifecycle.run import Run
+from chaoskube_faults._kube import units
 from chaoskube_faults._runs import EXIT_CODES
-from chaoskube_faults._runs.doctor import examine
-from chaoskube_faults._runs.doubts import doubts_about
+from chaoskube_faults._runs.checks.doctor import examine
+from chaoskube_faults._runs.checks.doubts import doubts_about
+from chaoskube_faults._runs.checks.preflight import Checked, check_steps, forewarnings
 from chaoskube_faults._runs.experiment import Experiment, shipped_experiments
-from chaoskube_faults._runs.preflight import Checked, check_steps, forewarnings
 
+from .output.terminal import print_json, print_table, say, show_log
 from .running import read_given
-from .terminal import print_json, print_table, say, show_log
 
 _SHOWN = 12
 

@@ -12,16 +12,16 @@ from rich.constrain import Constrain
 from rich.live import Live
 from rich.text import Text
 
-from chaoskube_faults._cluster import units
-from chaoskube_faults._lifecycle import log
-from chaoskube_faults._lifecycle.director import GLANCE_SECONDS, Cue, Director
-from chaoskube_faults._lifecycle.run import Run
+from chaoskube_faults._faults import log
+from chaoskube_faults._faults.lifecycle.run import Run
+from chaoskube_faults._faults.steering.director import GLANCE_SECONDS, Cue, Director
+from chaoskube_faults._kube import units
 from chaoskube_faults._runs.supervisor import Supervisor
 
 from . import keyboard
 from .keyboard import END, ENTER
+from .output.terminal import console, say
 from .screen import InForce, Screen
-from .terminal import console, say
 
 _SECTIONS = {"scene": "Set-up", "before": "Before", "method": "Method", "after": "After", "rollback": "Rollback"}
 _CUES = {ENTER: Cue.GO, "c": Cue.GO, "s": Cue.SKIP, "r": Cue.REPEAT}

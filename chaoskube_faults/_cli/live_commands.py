@@ -29,17 +29,17 @@ def _arguments(ctx: click.Context, _parameter: click.Parameter, typed: str) -> l
 
 
 def _adjustable(_ctx: click.Context, _parameter: click.Parameter, typed: str) -> list[str]:
-    from chaoskube_faults._activities.adjusting import ADJUSTABLE
+    from chaoskube_faults._faults.activities.adjusting import ADJUSTABLE
 
     return [f"{key}=" for key in ADJUSTABLE if key.startswith(typed)]
 
 
 def _in_force(ctx: click.Context, _parameter: click.Parameter, typed: str) -> list[str]:
-    from chaoskube_faults._cluster import ApiError
-    from chaoskube_faults._cluster.choosing import choosing
-    from chaoskube_faults._cluster.connect import connect
+    from chaoskube_faults._faults.records.records import list_records
     from chaoskube_faults._inputs import Refused
-    from chaoskube_faults._lifecycle.records import list_records
+    from chaoskube_faults._kube import ApiError
+    from chaoskube_faults._kube.client.choosing import choosing
+    from chaoskube_faults._kube.client.connect import connect
 
     with suppress(Refused, ApiError), choosing(ctx.params.get("kubeconfig"), ctx.params.get("context")):
         found = [fault for fault in list_records(connect()) if fault.state == "in force"]

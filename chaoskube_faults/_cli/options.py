@@ -41,7 +41,7 @@ def on_a_cluster(command: Callable[..., Any]) -> Callable[..., Any]:
             raise Refused("--kubeconfig and --context choose a cluster of yours, so they do not go with --sandbox.")
         if options.get("paths"):
             raise Refused("--kubeconfig and --context are for reading a cluster with -n or -A, and not for files.")
-        from chaoskube_faults._cluster.choosing import choosing
+        from chaoskube_faults._kube.client.choosing import choosing
 
         with choosing(kubeconfig, context):
             return command(**options)
@@ -119,7 +119,7 @@ def with_verbose(command: click.Command) -> click.Command:
 
     def turn_on(_ctx: click.Context, _option: click.Parameter, given: bool) -> None:
         if given:
-            from .terminal import show_debug_log
+            from .output.terminal import show_debug_log
 
             show_debug_log()
 

@@ -9,22 +9,22 @@ from typing import Any
 
 from chaoslib import convert_vars
 
-from chaoskube_faults._cluster import units
-from chaoskube_faults._cluster.connect import lead_chaosk8s
 from chaoskube_faults._inputs import Refused, suggestion
 from chaoskube_faults._inputs.toolkit import Values
 from chaoskube_faults._inputs.var_files import read_var_files
-from chaoskube_faults._reports import worst_of
+from chaoskube_faults._kube import units
+from chaoskube_faults._kube.client.connect import lead_chaosk8s
 from chaoskube_faults._runs import EXIT_CODES
 from chaoskube_faults._runs.bisection import Search
 from chaoskube_faults._runs.experiment import Experiment, read_experiments, unused_values
+from chaoskube_faults._runs.reports import worst_of
 from chaoskube_faults._runs.result import Result
 
 from . import sandboxing, side_by_side
 from .live import Facilitator
 from .options import INSIDE_OWN_SANDBOX, MISSPELT
+from .output.terminal import console, errors, print_table, say, show_log
 from .series import SKIPPED, Series, ends_the_series
-from .terminal import console, errors, print_table, say, show_log
 
 
 def parse_variables(variables: Sequence[str]) -> Values:

@@ -14,12 +14,12 @@ from typing import Any
 import click
 
 from chaoskube_faults._inputs import Refused
-from chaoskube_faults._manifests import read_inputs
 from chaoskube_faults._sandbox import SandboxError
 from chaoskube_faults._sandbox.options import Options
+from chaoskube_faults._sources import read_inputs
 
 from .options import INSIDE_OWN_SANDBOX
-from .terminal import errors, say
+from .output.terminal import errors, say
 
 
 def execute(command: Sequence[str], given: dict[str, Any], wanted: int = 1) -> int:

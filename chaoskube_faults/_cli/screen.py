@@ -10,10 +10,10 @@ from rich.panel import Panel
 from rich.table import Table
 from rich.text import Text
 
-from chaoskube_faults._cluster import objects, record, units
+from chaoskube_faults._faults.lifecycle.run import SERVED_SECONDS
 from chaoskube_faults._inputs.printing import printable
-from chaoskube_faults._lifecycle.run import SERVED_SECONDS
-from chaoskube_faults._runs.overview import Endpoints, Overview
+from chaoskube_faults._kube import objects, record, units
+from chaoskube_faults._runs.observers.overview import Endpoints, Overview
 
 _LABEL = 9
 _WARNING_SECONDS = 120

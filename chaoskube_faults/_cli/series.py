@@ -6,17 +6,17 @@ from pathlib import Path
 
 from chaoslib.exceptions import InterruptExecution
 
+from chaoskube_faults._faults.lifecycle.run import Run
 from chaoskube_faults._inputs import Refused
 from chaoskube_faults._inputs.toolkit import Document
-from chaoskube_faults._lifecycle.run import Run
-from chaoskube_faults._reports import write_json, write_reports
-from chaoskube_faults._reports.wording import explanation
 from chaoskube_faults._runs import RESULT_KEY
 from chaoskube_faults._runs.experiment import Experiment
+from chaoskube_faults._runs.reports import write_json, write_reports
+from chaoskube_faults._runs.reports.wording import explanation
 from chaoskube_faults._runs.result import Limit, Result
-from chaoskube_faults._runs.verdict import INTERRUPTED
+from chaoskube_faults._runs.verdicts.verdict import INTERRUPTED
 
-from .terminal import STYLES, make_folder, say
+from .output.terminal import STYLES, make_folder, say
 
 SKIPPED = "an earlier one was interrupted or unclean"
 _UNREAD = Experiment(Path(), {"title": "chaoskube-faults"})

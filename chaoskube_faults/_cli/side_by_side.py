@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 from chaoskube_faults._inputs.toolkit import Document
 from chaoskube_faults._runs import RESULT_KEY
+from chaoskube_faults._runs.checks.footprints import Footprint, footprints_of, is_self_contained
 from chaoskube_faults._runs.experiment import Experiment
-from chaoskube_faults._runs.footprints import Footprint, footprints_of, is_self_contained
 
 from .options import sandbox_in_use
+from .output.terminal import errors, say
 from .series import SKIPPED, Series, ends_the_series
-from .terminal import errors, say
 from .worker import News, Worker
 
 

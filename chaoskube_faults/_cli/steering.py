@@ -2,15 +2,16 @@
 
 from collections.abc import Sequence
 
-from chaoskube_faults._activities.adjusting import ADJUSTABLE
-from chaoskube_faults._activities.context import Context
+from chaoskube_faults._faults.activities.adjusting import ADJUSTABLE
+from chaoskube_faults._faults.activities.context import Context
+from chaoskube_faults._faults.records import records
+from chaoskube_faults._faults.records.anchor import who_am_i
+from chaoskube_faults._faults.steering import requests
+from chaoskube_faults._faults.steering.logbook import MARKS, MAX_NOTE
 from chaoskube_faults._inputs import Refused
-from chaoskube_faults._lifecycle import records, requests
-from chaoskube_faults._lifecycle.anchor import who_am_i
-from chaoskube_faults._lifecycle.logbook import MARKS, MAX_NOTE
 
+from .output.terminal import say, show_log
 from .pairs import parse_pairs
-from .terminal import say, show_log
 
 
 def adjust(fault: str, arguments: Sequence[str]) -> None:

@@ -7,17 +7,17 @@ from dataclasses import asdict
 from pydantic import BaseModel
 from rich.live import Live
 
-from chaoskube_faults._activities.context import Context
-from chaoskube_faults._cluster import View, units
-from chaoskube_faults._cluster.connect import Cluster
+from chaoskube_faults._faults.activities.context import Context
+from chaoskube_faults._faults.records import records
 from chaoskube_faults._inputs import Refused
 from chaoskube_faults._inputs.values import Namespace, Several, validated
-from chaoskube_faults._lifecycle import records
+from chaoskube_faults._kube import View, units
+from chaoskube_faults._kube.client.connect import Cluster
 from chaoskube_faults._runs import EXIT_CODES
-from chaoskube_faults._runs.overview import Overview, ordinary_namespaces
+from chaoskube_faults._runs.observers.overview import Overview, ordinary_namespaces
 
+from .output.terminal import console, print_json, print_table, say, show_log
 from .screen import InForce, Screen
-from .terminal import console, print_json, print_table, say, show_log
 
 
 class _Places(BaseModel):

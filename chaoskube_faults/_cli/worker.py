@@ -15,14 +15,14 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
 
-from chaoskube_faults._cluster import log
 from chaoskube_faults._inputs.toolkit import Document
+from chaoskube_faults._kube import log
 from chaoskube_faults._runs.experiment import Experiment
-from chaoskube_faults._runs.verdict import INTERRUPTED
+from chaoskube_faults._runs.verdicts.verdict import INTERRUPTED
 
 from .live import Facilitator
+from .output.terminal import console, show_log
 from .series import journal_of
-from .terminal import console, show_log
 
 _PROGRAM = f"from {__package__} import garbage; garbage.collect_less(); from {__name__} import main; main()"
 

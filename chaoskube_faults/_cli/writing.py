@@ -8,18 +8,20 @@ from pathlib import Path
 import yaml
 from pydantic import BaseModel
 
-from chaoskube_faults._activities.context import Context
 from chaoskube_faults._families import INCIDENTS
+from chaoskube_faults._faults.activities.context import Context
+from chaoskube_faults._incidents import templates
 from chaoskube_faults._inputs import Refused
 from chaoskube_faults._inputs.documents import read_mapping
 from chaoskube_faults._inputs.values import ImageName, Name, Namespace, validated
-from chaoskube_faults._reports import worst_of, write_reports
-from chaoskube_faults._runs import EXIT_CODES, roles, templates
+from chaoskube_faults._runs import EXIT_CODES
+from chaoskube_faults._runs.checks import roles
 from chaoskube_faults._runs.experiment import read_experiments
-from chaoskube_faults._runs.verdict import result_of
+from chaoskube_faults._runs.reports import worst_of, write_reports
+from chaoskube_faults._runs.verdicts.verdict import result_of
 
+from .output.terminal import STYLES, errors, make_folder, say, show_log
 from .running import parse_variables
-from .terminal import STYLES, errors, make_folder, say, show_log
 
 _MAX_JOURNAL_BYTES = 64 << 20
 
@@ -73,7 +75,7 @@ def report(journals: Sequence[Path], report_dir: Path) -> int:
     gc.disable()  # a journal has no cycles, and searching a large one for them takes a fifth of the command's time
     contents, results = [read_mapping(path, "journal", _MAX_JOURNAL_BYTES) for path in journals], []
     if any("findings" in content for content in contents):
-        from .auditing import merge
+        from .commands.audit import merge
 
         return merge(dict(zip(journals, contents, strict=True)), report_dir)
     for path in journals:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from chaoskube_faults._cluster import Json, objects
+from chaoskube_faults._kube import Json, objects
 
 from .subject import Subject, namespace_of
 

@@ -1,9 +1,9 @@
 """An experiment that is being written for one workload. Every one judges that the workload stays available."""
 
-from chaoskube_faults._cluster import limits
-from chaoskube_faults._cluster.workloads import wanted_replicas
 from chaoskube_faults._inputs.selectors import LabelSelector
 from chaoskube_faults._inputs.toolkit import PACKAGE, Document, Values, activity
+from chaoskube_faults._kube import limits
+from chaoskube_faults._kube.workloads import wanted_replicas
 
 from .subject import Subject
 

@@ -1,7 +1,7 @@
 """Why a workload falls below its floor, and the smallest change that keeps it there. Several incidents ask that."""
 
-from chaoskube_faults._activities.findings import counted
-from chaoskube_faults._cluster import Json, limits, objects
+from chaoskube_faults._faults.activities.findings import counted
+from chaoskube_faults._kube import Json, limits, objects
 
 from .changes import REPLACING, Change, Prediction, patch
 from .subject import Subject

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from chaoskube_faults._cluster import Api, ApiError, Json, Query, Resource, kube, log
+from chaoskube_faults._kube import Api, ApiError, Json, Query, Resource, kube, log
 
 WORKLOADS = (kube.DEPLOYMENTS, kube.STATEFUL_SETS, kube.DAEMON_SETS, kube.JOBS, kube.CRON_JOBS)
 AUTOSCALERS = Resource("autoscaling/v2", "horizontalpodautoscalers", "HorizontalPodAutoscaler")

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from chaoskube_faults._cluster import Json, limits, objects
-from chaoskube_faults._cluster.workloads import template_of, wanted_replicas
 from chaoskube_faults._inputs.selectors import LabelSelector
+from chaoskube_faults._kube import Json, limits, objects
+from chaoskube_faults._kube.workloads import template_of, wanted_replicas
 
 ROLLING = ("Deployment", "StatefulSet", "DaemonSet")
 JOBS = ("Job", "CronJob")

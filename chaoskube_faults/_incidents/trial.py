@@ -6,17 +6,17 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Literal, NamedTuple, cast
 
-from chaoskube_faults._activities.activity import Activity, activities_of
-from chaoskube_faults._activities.context import Context
-from chaoskube_faults._activities.findings import Finding
-from chaoskube_faults._cluster import ApiError, Json, Query, View, kube, limits, objects, pulls
-from chaoskube_faults._cluster.owners import is_reached, own_pods, resource_of
-from chaoskube_faults._cluster.pod_state import has_started
-from chaoskube_faults._cluster.workloads import wanted_replicas
+from chaoskube_faults._faults import FaultError
+from chaoskube_faults._faults.activities.activity import Activity, activities_of
+from chaoskube_faults._faults.activities.context import Context
+from chaoskube_faults._faults.activities.findings import Finding
+from chaoskube_faults._faults.observers.readiness import ReadinessObserver
 from chaoskube_faults._inputs import Refused
 from chaoskube_faults._inputs.toolkit import Values
-from chaoskube_faults._lifecycle import FaultError
-from chaoskube_faults._observers.readiness import ReadinessObserver
+from chaoskube_faults._kube import ApiError, Json, Query, View, kube, limits, objects, pulls
+from chaoskube_faults._kube.owners import is_reached, own_pods, resource_of
+from chaoskube_faults._kube.pod_state import has_started
+from chaoskube_faults._kube.workloads import wanted_replicas
 from chaoskube_shared.lines import Hit
 
 from .reading import WORKLOADS

@@ -6,8 +6,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
-from chaoskube_faults._cluster import units
 from chaoskube_faults._inputs import Refused
+from chaoskube_faults._kube import units
 
 from . import EXIT_CODES
 from .result import Bracket, Limit, Result, Trial

@@ -16,19 +16,19 @@ from chaoslib.run import Runner, initialize_run_journal
 from chaoslib.secret import load_secrets
 from chaoslib.types import Schedule, Strategy
 
-from chaoskube_faults._activities.manifests import load_manifests
-from chaoskube_faults._folders import EXPERIMENTS
+from chaoskube_faults._faults.activities.manifests import load_manifests
+from chaoskube_faults._faults.lifecycle.run import Run
 from chaoskube_faults._inputs import Refused, suggestion
 from chaoskube_faults._inputs.documents import documents_in, read_documents, read_mapping
+from chaoskube_faults._inputs.folders import EXPERIMENTS
 from chaoskube_faults._inputs.redaction import OUTPUT
 from chaoskube_faults._inputs.settings import PREFIX
 from chaoskube_faults._inputs.toolkit import Document, Values
 from chaoskube_faults._inputs.var_files import VarFiles
-from chaoskube_faults._lifecycle.run import Run
 
 from . import CONTROL, RESULT_KEY
 from .steps import Step, control_of, read_steps, with_references_resolved
-from .verdict import judge
+from .verdicts.verdict import judge
 
 _SHAPES = {"configuration": dict, "secrets": dict, "runtime": dict, "controls": list, "method": list}
 

@@ -2,10 +2,10 @@
 
 from typing import Literal, NotRequired, TypedDict
 
+from chaoskube_faults._faults.lifecycle.fault import FaultResult
+from chaoskube_faults._faults.lifecycle.observer import Availability
+from chaoskube_faults._faults.steering.logbook import Entry
 from chaoskube_faults._inputs.toolkit import Values
-from chaoskube_faults._lifecycle.fault import FaultResult
-from chaoskube_faults._lifecycle.logbook import Entry
-from chaoskube_faults._lifecycle.observer import Availability
 
 
 class ProbeResult(TypedDict):

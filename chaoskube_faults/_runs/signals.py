@@ -8,7 +8,7 @@ from typing import Any
 
 from chaoslib.exceptions import InterruptExecution
 
-from chaoskube_faults._lifecycle import log
+from chaoskube_faults._faults import log
 
 
 def shielded() -> AbstractContextManager[None]:

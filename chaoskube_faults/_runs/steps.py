@@ -8,15 +8,15 @@ from typing import Any
 from chaoslib import substitute
 from pydantic import BaseModel, ConfigDict
 
-from chaoskube_faults._activities import guards
-from chaoskube_faults._activities.activity import Activity, activities_of
 from chaoskube_faults._families import GUARDS, MODULES
+from chaoskube_faults._faults.activities import guards
+from chaoskube_faults._faults.activities.activity import Activity, activities_of
+from chaoskube_faults._faults.lifecycle.run import MAX_FAULTS, TOO_MANY_FAULTS
 from chaoskube_faults._inputs import Refused, suggestion
 from chaoskube_faults._inputs.selectors import EVERYTHING
 from chaoskube_faults._inputs.settings import Settings
 from chaoskube_faults._inputs.toolkit import PACKAGE, Document, Values
 from chaoskube_faults._inputs.values import ALL_NAMESPACES, Namespace, Several, Text, validated
-from chaoskube_faults._lifecycle.run import MAX_FAULTS, TOO_MANY_FAULTS
 
 from . import CONTROL
 

@@ -10,25 +10,27 @@ from chaoslib.exceptions import InterruptExecution
 from chaoslib.exit import exit_gracefully
 from chaoslib.types import Dry
 
-from chaoskube_faults._activities.context import Context
-from chaoskube_faults._cluster import ApiError, tolerating
+from chaoskube_faults._faults import FaultError, log
+from chaoskube_faults._faults.activities.context import Context
+from chaoskube_faults._faults.lifecycle.run import RUN_KEY, Run
+from chaoskube_faults._faults.records import records
 from chaoskube_faults._inputs import Refused
 from chaoskube_faults._inputs.redaction import OUTPUT
 from chaoskube_faults._inputs.toolkit import Document, Values
-from chaoskube_faults._lifecycle import FaultError, log, records
-from chaoskube_faults._lifecycle.run import RUN_KEY, Run
+from chaoskube_faults._kube import ApiError, tolerating
 
-from . import RESULT_KEY, rehearsal, signals
-from .abort import AbortConditions
-from .debrief import debrief_of
-from .evidence import Recorder
-from .observation import Observation
-from .preflight import check_steps
-from .prompting import Prompter
+from . import RESULT_KEY, signals
+from .checks.preflight import check_steps
+from .game_days.debrief import debrief_of
+from .game_days.prompting import Prompter
+from .game_days.team import TeamChanges
+from .observers.abort import AbortConditions
+from .observers.evidence import Recorder
+from .observers.observation import Observation
 from .result import ClusterName, Recovery, Result
 from .steps import Step, is_ours, read_steps
-from .team import TeamChanges
-from .verdict import INTERRUPTED, judge
+from .verdicts import rehearsal
+from .verdicts.verdict import INTERRUPTED, judge
 
 
 class Supervisor:

@@ -6,9 +6,9 @@ import tarfile
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-from chaoskube_faults._cluster import Json
 from chaoskube_faults._inputs import Refused
 from chaoskube_faults._inputs.images import Image
+from chaoskube_faults._kube import Json
 
 from .images import OCI, manifest_of
 from .registry import Registry

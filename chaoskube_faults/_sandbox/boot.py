@@ -14,11 +14,11 @@ from pathlib import Path
 
 import urllib3
 
-from chaoskube_faults._certificates import Identity
-from chaoskube_faults._cluster import ApiError, Json, Query, View, kube, objects
-from chaoskube_faults._cluster.pooled import PooledApi
 from chaoskube_faults._inputs.images import STOCK_PROXY_IMAGE, Image
-from chaoskube_faults._programs import cache_folder
+from chaoskube_faults._kube import ApiError, Json, Query, View, kube, objects
+from chaoskube_faults._kube.certificates import Identity
+from chaoskube_faults._kube.client.pooled import PooledApi
+from chaoskube_faults._sources.programs import cache_folder
 
 from . import SandboxError, control_plane, csi, dns
 from .images import builtin_images

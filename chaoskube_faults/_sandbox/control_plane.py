@@ -5,8 +5,8 @@ import json
 from contextlib import suppress
 from pathlib import Path
 
-from chaoskube_faults._certificates import Identity
-from chaoskube_faults._cluster import Api, ApiError, Json
+from chaoskube_faults._kube import Api, ApiError, Json
+from chaoskube_faults._kube.certificates import Identity
 
 from . import registry
 from .machine import Machine

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 
-from chaoskube_faults._cluster import Api, ApiError, Json, Query, Resource, View, kube, objects, tolerating
+from chaoskube_faults._kube import Api, ApiError, Json, Query, Resource, View, kube, objects, tolerating
 
 from . import grpc_server
 from .grpc_server import Message

@@ -1,6 +1,6 @@
 """CoreDNS. It runs beside the control plane and not as a pod, so that no drain or fault takes it away."""
 
-from chaoskube_faults._cluster import Api, Resource, kube
+from chaoskube_faults._kube import Api, Resource, kube
 
 from .control_plane import ADDRESS, KUBECONFIG
 from .machine import Machine

@@ -19,8 +19,8 @@ from typing import NamedTuple
 from packaging.requirements import Requirement
 from rich.console import Console
 
-from chaoskube_faults._cluster import Json
-from chaoskube_faults._programs import cached
+from chaoskube_faults._kube import Json
+from chaoskube_faults._sources.programs import cached
 
 from .programs import Programs
 

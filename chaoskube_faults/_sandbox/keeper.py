@@ -15,8 +15,8 @@ from functools import partial
 from pathlib import Path
 from typing import NoReturn
 
-from chaoskube_faults._cluster import Json, kube, objects
 from chaoskube_faults._inputs import Refused
+from chaoskube_faults._kube import Json, kube, objects
 
 from .application.deploying import deploy
 from .application.notes import Tell

@@ -4,8 +4,8 @@ import json
 import shlex
 import uuid
 
-from chaoskube_faults._cluster import Json
 from chaoskube_faults._inputs.images import UNPINNED_LABEL, Image
+from chaoskube_faults._kube import Json
 
 from . import control_plane, dns, registry
 from .machine import Machine

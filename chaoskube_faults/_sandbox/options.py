@@ -8,9 +8,9 @@ from typing import Self
 
 import yaml
 
-from chaoskube_faults._cluster import Json
 from chaoskube_faults._inputs import Refused
-from chaoskube_faults._manifests import Manifest, Reading
+from chaoskube_faults._kube import Json
+from chaoskube_faults._sources import Manifest, Reading
 
 from .fitting import room
 from .runtimes import DEFAULT_CONTAINERD, SUITE_OF_CONTAINERD

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from chaoskube_faults._programs import cache_folder, cached, fetch_from_conda_forge
-from chaoskube_faults._programs.apt import BOOKWORM_KEY, fetch_from_debian
+from chaoskube_faults._sources.programs import cache_folder, cached, fetch_from_conda_forge
+from chaoskube_faults._sources.programs.apt import BOOKWORM_KEY, fetch_from_debian
 
 from . import SandboxError, agent
 from .runtimes import DEFAULT_CONTAINERD, SUITE_OF_CONTAINERD

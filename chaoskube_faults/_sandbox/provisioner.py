@@ -4,7 +4,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from chaoskube_faults._cluster import Api, ApiError, Json, Query, View, kube, objects, tolerating
+from chaoskube_faults._kube import Api, ApiError, Json, Query, View, kube, objects, tolerating
 
 from .machine import Machine
 

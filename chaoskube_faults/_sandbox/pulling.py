@@ -11,7 +11,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 
 from chaoskube_faults._inputs import Refused
 from chaoskube_faults._inputs.images import Image
-from chaoskube_faults._programs import cache_folder, cached, find_program
+from chaoskube_faults._sources.programs import cache_folder, cached, find_program
 
 from .images import ARCHITECTURE
 from .registry import Registry

@@ -9,9 +9,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
-from chaoskube_faults._certificates import Identity
-from chaoskube_faults._cluster import Json
 from chaoskube_faults._inputs.images import STOCK_PROXY_IMAGE, Image
+from chaoskube_faults._kube import Json
+from chaoskube_faults._kube.certificates import Identity
 
 from .machine import Machine
 from .programs import inside

@@ -12,7 +12,7 @@ from urllib.parse import parse_qs, urlsplit
 
 import jwt
 
-from chaoskube_faults._certificates import Identity
+from chaoskube_faults._kube.certificates import Identity
 
 ISSUER = "sandbox"
 USER = "sandbox"

@@ -3,18 +3,18 @@
 import threading
 from collections.abc import Callable
 
-from chaoskube_faults._activities import guards
-from chaoskube_faults._activities.activity import fault
-from chaoskube_faults._activities.context import Context
-from chaoskube_faults._activities.findings import Stopwatch, counted, some_of
-from chaoskube_faults._cluster import ApiError, Json, Query, View, kube, objects, units
-from chaoskube_faults._cluster.owners import maker_of
-from chaoskube_faults._cluster.permissions import needs
+from chaoskube_faults._faults.activities import guards
+from chaoskube_faults._faults.activities.activity import fault
+from chaoskube_faults._faults.activities.context import Context
+from chaoskube_faults._faults.activities.findings import Stopwatch, counted, some_of
+from chaoskube_faults._faults.lifecycle.plan import Objection, Plan, Strength, reservation
+from chaoskube_faults._faults.mechanisms.changes import ObjectChanges, to_edit
+from chaoskube_faults._faults.records.outpost import Outpost
 from chaoskube_faults._inputs.selectors import EVERYTHING
 from chaoskube_faults._inputs.values import Duration, Namespace, Seconds, Selector, Text
-from chaoskube_faults._lifecycle.outpost import Outpost
-from chaoskube_faults._lifecycle.plan import Objection, Plan, Strength, reservation
-from chaoskube_faults._mechanisms.changes import ObjectChanges, to_edit
+from chaoskube_faults._kube import ApiError, Json, Query, View, kube, objects, units
+from chaoskube_faults._kube.owners import maker_of
+from chaoskube_faults._kube.permissions import needs
 from chaoskube_shared.replacement import evict
 
 from ._targets import find_node, is_control_plane, objections_to, pods_on, would_move

@@ -1,12 +1,12 @@
 from collections.abc import Iterator
 
-from chaoskube_faults._activities.context import Context
-from chaoskube_faults._activities.placement import usable_nodes
-from chaoskube_faults._cluster import objects
-from chaoskube_faults._cluster.workloads import template_of, wanted_replicas
-from chaoskube_faults._incidents.family import Case, Checkup, Family
+from chaoskube_faults._faults.activities.context import Context
+from chaoskube_faults._faults.activities.family import Case, Checkup, Family
+from chaoskube_faults._faults.activities.placement import usable_nodes
 from chaoskube_faults._inputs import Refused
 from chaoskube_faults._inputs.toolkit import Values
+from chaoskube_faults._kube import objects
+from chaoskube_faults._kube.workloads import template_of, wanted_replicas
 
 from ._incident import NODE_DRAIN
 from ._targets import is_control_plane

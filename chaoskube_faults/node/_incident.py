@@ -3,8 +3,7 @@
 import time
 from functools import partial
 
-from chaoskube_faults._activities.findings import counted
-from chaoskube_faults._cluster import Json, Query, kube, limits, objects
+from chaoskube_faults._faults.activities.findings import counted
 from chaoskube_faults._incidents import Incident, Replay, floors
 from chaoskube_faults._incidents.changes import Change, Prediction, metadata_like
 from chaoskube_faults._incidents.draft import SELECTION, Draft
@@ -12,6 +11,7 @@ from chaoskube_faults._incidents.subject import Subject
 from chaoskube_faults._incidents.trial import Proof, Trial
 from chaoskube_faults._inputs import Refused
 from chaoskube_faults._inputs.selectors import EVERYTHING, LabelSelector
+from chaoskube_faults._kube import Json, Query, kube, limits, objects
 
 _HOST = "kubernetes.io/hostname"
 _STILL_SECONDS = 5  # with no pod starting or stopping for this long, a drain will not move again

@@ -4,18 +4,18 @@ import json
 import time
 from collections.abc import Callable, Iterator
 
-from chaoskube_faults._activities.activity import fault
-from chaoskube_faults._activities.context import Context
-from chaoskube_faults._activities.findings import Stopwatch, some_of
-from chaoskube_faults._cluster import ApiError, Json, Query, kube, objects, units
-from chaoskube_faults._cluster.permissions import needs
+from chaoskube_faults._faults import FaultError
+from chaoskube_faults._faults.activities.activity import fault
+from chaoskube_faults._faults.activities.context import Context
+from chaoskube_faults._faults.activities.findings import Stopwatch, some_of
+from chaoskube_faults._faults.lifecycle.plan import Objection, Plan, Strength, reservation
+from chaoskube_faults._faults.mechanisms.changes import ObjectChanges, Sign, to_add
+from chaoskube_faults._faults.records.outpost import Outpost
 from chaoskube_faults._inputs import Refused
 from chaoskube_faults._inputs.selectors import EVERYTHING
 from chaoskube_faults._inputs.values import Duration, Text
-from chaoskube_faults._lifecycle import FaultError
-from chaoskube_faults._lifecycle.outpost import Outpost
-from chaoskube_faults._lifecycle.plan import Objection, Plan, Strength, reservation
-from chaoskube_faults._mechanisms.changes import ObjectChanges, Sign, to_add
+from chaoskube_faults._kube import ApiError, Json, Query, kube, objects, units
+from chaoskube_faults._kube.permissions import needs
 from chaoskube_shared.undo import AwaitNode, Step
 
 from ._targets import find_node, is_control_plane, objections_to, pods_on, would_move

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from chaoskube_faults._activities import guards
-from chaoskube_faults._activities.context import Context
-from chaoskube_faults._activities.placement import usable_nodes
-from chaoskube_faults._cluster import Json, Query, kube, objects, record
+from chaoskube_faults._faults.activities import guards
+from chaoskube_faults._faults.activities.context import Context
+from chaoskube_faults._faults.activities.placement import usable_nodes
+from chaoskube_faults._faults.lifecycle.plan import Objection
 from chaoskube_faults._inputs import Missing, Refused, suggestion
-from chaoskube_faults._lifecycle.plan import Objection
+from chaoskube_faults._kube import Json, Query, kube, objects, record
 
 _CONTROL_PLANE = {f"node-role.kubernetes.io/{role}" for role in ("control-plane", "master", "etcd")}
 

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
-from chaoskube_faults._activities.activity import probe
-from chaoskube_faults._activities.context import Context
-from chaoskube_faults._activities.findings import Finding, counted, nothing_matches, settle, some_of
-from chaoskube_faults._cluster import Json, Query, kube, objects, units
-from chaoskube_faults._cluster.permissions import needs
-from chaoskube_faults._cluster.workloads import node_query
+from chaoskube_faults._faults.activities.activity import probe
+from chaoskube_faults._faults.activities.context import Context
+from chaoskube_faults._faults.activities.findings import Finding, counted, nothing_matches, settle, some_of
 from chaoskube_faults._inputs.selectors import EVERYTHING
 from chaoskube_faults._inputs.values import Seconds, Selector
+from chaoskube_faults._kube import Json, Query, kube, objects, units
+from chaoskube_faults._kube.permissions import needs
+from chaoskube_faults._kube.workloads import node_query
 
 __all__ = ["nodes_healthy"]
 

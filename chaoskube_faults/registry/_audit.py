@@ -1,10 +1,10 @@
 """How the audit predicts and proves the registry's incidents."""
 
-from chaoskube_faults._cluster import Json, limits, objects, pulls
 from chaoskube_faults._incidents import floors
 from chaoskube_faults._incidents.changes import Prediction, patch, patch_pods
 from chaoskube_faults._incidents.subject import Subject
 from chaoskube_faults._incidents.trial import REGISTRY, Proof, Trial, release_of
+from chaoskube_faults._kube import Json, limits, objects, pulls
 from chaoskube_shared.lines import REPOSITORY, Hit
 
 COLD_PULL_SECONDS = 120

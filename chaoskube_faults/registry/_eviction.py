@@ -2,17 +2,17 @@
 
 from collections.abc import Sequence
 
-from chaoskube_faults._activities import guards
-from chaoskube_faults._activities.context import Context
-from chaoskube_faults._activities.findings import counted
-from chaoskube_faults._cluster import Json, Query, kube, objects, record
+from chaoskube_faults._faults import FaultError
+from chaoskube_faults._faults.activities import guards
+from chaoskube_faults._faults.activities.context import Context
+from chaoskube_faults._faults.activities.findings import counted
+from chaoskube_faults._faults.lifecycle.plan import Plan
+from chaoskube_faults._faults.mechanisms.nodes import Fitting, OnNodes, containerd_nodes
 from chaoskube_faults._inputs import Refused
 from chaoskube_faults._inputs.images import Image
 from chaoskube_faults._inputs.selectors import LabelSelector
 from chaoskube_faults._inputs.toolkit import Values
-from chaoskube_faults._lifecycle import FaultError
-from chaoskube_faults._lifecycle.plan import Plan
-from chaoskube_faults._mechanisms.nodes import Fitting, OnNodes, containerd_nodes
+from chaoskube_faults._kube import Json, Query, kube, objects, record
 from chaoskube_shared.layout import Layout
 from chaoskube_shared.registry_rules import EvictionRules, RegistryRules
 

@@ -1,12 +1,12 @@
 from collections.abc import Iterator
 
-from chaoskube_faults._activities import guards
-from chaoskube_faults._activities.context import Context
-from chaoskube_faults._cluster import objects
-from chaoskube_faults._cluster.workloads import node_query, template_of
-from chaoskube_faults._incidents.family import SELECTS_NOTHING, Case, Checkup, Family
+from chaoskube_faults._faults.activities import guards
+from chaoskube_faults._faults.activities.context import Context
+from chaoskube_faults._faults.activities.family import SELECTS_NOTHING, Case, Checkup, Family
 from chaoskube_faults._inputs.selectors import EVERYTHING
 from chaoskube_faults._inputs.toolkit import Values
+from chaoskube_faults._kube import objects
+from chaoskube_faults._kube.workloads import node_query, template_of
 
 from ._incidents import INCIDENTS
 from .actions import throttle_registry

@@ -2,12 +2,12 @@
 
 from functools import partial
 
-from chaoskube_faults._cluster import limits, objects
-from chaoskube_faults._cluster.workloads import wanted_replicas
 from chaoskube_faults._incidents import Incident, Replay
 from chaoskube_faults._incidents.draft import Draft
 from chaoskube_faults._inputs import Refused
 from chaoskube_faults._inputs.images import Image
+from chaoskube_faults._kube import limits, objects
+from chaoskube_faults._kube.workloads import wanted_replicas
 
 from ._audit import predict_outage, predict_slowness, replay_outage, replay_slowness
 

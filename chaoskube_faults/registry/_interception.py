@@ -4,15 +4,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from chaoskube_faults._activities import guards
-from chaoskube_faults._activities.context import Context
-from chaoskube_faults._activities.findings import counted
-from chaoskube_faults._cluster import objects
+from chaoskube_faults._faults.activities import guards
+from chaoskube_faults._faults.activities.context import Context
+from chaoskube_faults._faults.activities.findings import counted
+from chaoskube_faults._faults.lifecycle.plan import Plan
+from chaoskube_faults._faults.mechanisms.nodes import containerd_nodes
+from chaoskube_faults._faults.mechanisms.registry import RegistryProxy
 from chaoskube_faults._inputs.images import full_repository
 from chaoskube_faults._inputs.selectors import LabelSelector
-from chaoskube_faults._lifecycle.plan import Plan
-from chaoskube_faults._mechanisms.nodes import containerd_nodes
-from chaoskube_faults._mechanisms.registry import RegistryProxy
+from chaoskube_faults._kube import objects
 from chaoskube_shared.registry_rules import RegistryRules
 
 

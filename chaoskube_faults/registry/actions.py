@@ -4,12 +4,15 @@ from typing import Annotated
 
 from pydantic import Field
 
-from chaoskube_faults._activities import guards
-from chaoskube_faults._activities.activity import TO_INJECT, Work, action, fault
-from chaoskube_faults._activities.context import Context
-from chaoskube_faults._activities.manifests import canary_pod
-from chaoskube_faults._cluster import Json, kube, units
-from chaoskube_faults._cluster.permissions import needs
+from chaoskube_faults._faults import FaultError
+from chaoskube_faults._faults.activities import guards
+from chaoskube_faults._faults.activities.activity import TO_INJECT, Work, action, fault
+from chaoskube_faults._faults.activities.context import Context
+from chaoskube_faults._faults.activities.manifests import canary_pod
+from chaoskube_faults._faults.lifecycle.plan import Plan, Strength, delay_strength
+from chaoskube_faults._faults.lifecycle.scene import TO_SET_SCENES
+from chaoskube_faults._faults.mechanisms.registry import TO_INTERCEPT
+from chaoskube_faults._faults.proxy_pods.guests import small_resources
 from chaoskube_faults._inputs import Refused
 from chaoskube_faults._inputs.selectors import EVERYTHING
 from chaoskube_faults._inputs.toolkit import Values
@@ -30,11 +33,8 @@ from chaoskube_faults._inputs.values import (
     Whole,
     one_of,
 )
-from chaoskube_faults._lifecycle import FaultError
-from chaoskube_faults._lifecycle.guests import small_resources
-from chaoskube_faults._lifecycle.plan import Plan, Strength, delay_strength
-from chaoskube_faults._lifecycle.scene import TO_SET_SCENES
-from chaoskube_faults._mechanisms.registry import TO_INTERCEPT
+from chaoskube_faults._kube import Json, kube, units
+from chaoskube_faults._kube.permissions import needs
 from chaoskube_shared.lines import Spent, Totals
 from chaoskube_shared.registry_rules import BODY_FAILURES, Failure, RegistryRules, Request
 

@@ -2,17 +2,17 @@
 
 from dataclasses import asdict, replace
 
-from chaoskube_faults._activities.activity import probe
-from chaoskube_faults._activities.context import Context
-from chaoskube_faults._activities.findings import Finding, counted, nothing_matches, settle_selection, some_of
-from chaoskube_faults._activities.readiness import await_recovery
-from chaoskube_faults._cluster import Json, objects, pulls, units
-from chaoskube_faults._cluster.pod_state import WITHOUT_IMAGE, WITHOUT_NODE, State, state_of, waiting_since
-from chaoskube_faults._cluster.readiness import Diagnosis
-from chaoskube_faults._cluster.workloads import TO_READ_WORKLOADS, Selection, selection_name
+from chaoskube_faults._faults import FaultError
+from chaoskube_faults._faults.activities.activity import probe
+from chaoskube_faults._faults.activities.context import Context
+from chaoskube_faults._faults.activities.findings import Finding, counted, nothing_matches, settle_selection, some_of
+from chaoskube_faults._faults.activities.readiness import await_recovery
 from chaoskube_faults._inputs.selectors import EVERYTHING, LabelSelector
 from chaoskube_faults._inputs.values import Duration, Namespace, Seconds, Selector
-from chaoskube_faults._lifecycle import FaultError
+from chaoskube_faults._kube import Json, objects, pulls, units
+from chaoskube_faults._kube.pod_state import WITHOUT_IMAGE, WITHOUT_NODE, State, state_of, waiting_since
+from chaoskube_faults._kube.readiness import Diagnosis
+from chaoskube_faults._kube.workloads import TO_READ_WORKLOADS, Selection, selection_name
 
 __all__ = [
     "no_pods_stuck_creating",

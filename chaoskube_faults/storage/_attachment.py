@@ -1,16 +1,16 @@
 """Volumes that attach or detach late, on any CSI driver."""
 
-from chaoskube_faults._activities import guards
-from chaoskube_faults._activities.activity import fault
-from chaoskube_faults._activities.context import Context
-from chaoskube_faults._cluster import Query, Resource, kube, objects, units
-from chaoskube_faults._cluster.permissions import needs
-from chaoskube_faults._cluster.workloads import selection_name
+from chaoskube_faults._faults.activities import guards
+from chaoskube_faults._faults.activities.activity import fault
+from chaoskube_faults._faults.activities.context import Context
+from chaoskube_faults._faults.lifecycle.plan import Plan, delay_strength, reservation
+from chaoskube_faults._faults.mechanisms.admission import TO_MUTATE, AdmissionProxy, rule
 from chaoskube_faults._inputs import Refused
 from chaoskube_faults._inputs.selectors import EVERYTHING, LabelSelector
 from chaoskube_faults._inputs.values import Duration, Name, Namespace, Selector, Text
-from chaoskube_faults._lifecycle.plan import Plan, delay_strength, reservation
-from chaoskube_faults._mechanisms.admission import TO_MUTATE, AdmissionProxy, rule
+from chaoskube_faults._kube import Query, Resource, kube, objects, units
+from chaoskube_faults._kube.permissions import needs
+from chaoskube_faults._kube.workloads import selection_name
 from chaoskube_shared.attachments import Claims
 from chaoskube_shared.behaviours.attaching import Attaching
 from chaoskube_shared.behaviours.detaching import Detaching

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from chaoskube_faults._cluster import Api, Json, kube, objects, tolerating
-from chaoskube_faults._cluster.permissions import needs
+from chaoskube_faults._kube import Api, Json, kube, objects, tolerating
+from chaoskube_faults._kube.permissions import needs
 
 _STATUS = "cluster-autoscaler-status"
 TO_FIND_AUTOSCALER = needs("cluster", "get", kube.CONFIG_MAPS, name=_STATUS)

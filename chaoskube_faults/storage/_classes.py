@@ -1,7 +1,7 @@
 """Storage classes, and which of them a hold can act on."""
 
-from chaoskube_faults._cluster import Api, Json, Query, kube, objects
 from chaoskube_faults._inputs import Missing, Refused, suggestion
+from chaoskube_faults._kube import Api, Json, Query, kube, objects
 
 # These in-tree names are served by a CSI driver, which waits for the controller's annotation like any other.
 _MIGRATED = ("aws-ebs", "gce-pd", "azure-disk", "azure-file", "cinder", "vsphere-volume", "portworx-volume")

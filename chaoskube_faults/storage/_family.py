@@ -1,9 +1,9 @@
 from collections.abc import Iterator
 
-from chaoskube_faults._activities.context import Context
-from chaoskube_faults._cluster.workloads import template_of
-from chaoskube_faults._incidents.family import ADMISSION_PROOF, SELECTS_NOTHING, Case, Checkup, Family
+from chaoskube_faults._faults.activities.context import Context
+from chaoskube_faults._faults.activities.family import ADMISSION_PROOF, SELECTS_NOTHING, Case, Checkup, Family
 from chaoskube_faults._inputs.toolkit import Values
+from chaoskube_faults._kube.workloads import template_of
 from chaoskube_shared.behaviours.attaching import Attaching
 from chaoskube_shared.behaviours.detaching import Detaching
 

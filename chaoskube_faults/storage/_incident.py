@@ -1,12 +1,12 @@
 """The `slow-volume` incident: claims bind late, and volumes attach late."""
 
-from chaoskube_faults._cluster import limits, objects
 from chaoskube_faults._incidents import Incident, Replay, floors
 from chaoskube_faults._incidents.changes import Prediction
 from chaoskube_faults._incidents.draft import SELECTION, Draft
 from chaoskube_faults._incidents.subject import Subject
 from chaoskube_faults._incidents.trial import Proof, Trial
 from chaoskube_faults._inputs import Missing
+from chaoskube_faults._kube import limits, objects
 
 from ._classes import class_among, refuse_if_retained
 

@@ -1,12 +1,13 @@
 """Faults of volumes: their provisioning, attachment and detachment."""
 
-from chaoskube_faults._activities import guards
-from chaoskube_faults._activities.activity import Work, action, fault
-from chaoskube_faults._activities.context import Context
-from chaoskube_faults._activities.manifests import CANARY_LABELS, canary_pod
-from chaoskube_faults._cluster import Json, kube, objects, units
-from chaoskube_faults._cluster.permissions import needs
-from chaoskube_faults._cluster.workloads import TO_READ_WORKLOADS, Selection, only, selection_name, template_of
+from chaoskube_faults._faults.activities import guards
+from chaoskube_faults._faults.activities.activity import Work, action, fault
+from chaoskube_faults._faults.activities.context import Context
+from chaoskube_faults._faults.activities.manifests import CANARY_LABELS, canary_pod
+from chaoskube_faults._faults.lifecycle.plan import Plan, delay_strength, reservation
+from chaoskube_faults._faults.lifecycle.scene import TO_SET_SCENES
+from chaoskube_faults._faults.mechanisms import TO_GRANT
+from chaoskube_faults._faults.mechanisms.admission import TO_MUTATE, AdmissionProxy, rule
 from chaoskube_faults._inputs import Missing, Refused
 from chaoskube_faults._inputs.selectors import EVERYTHING
 from chaoskube_faults._inputs.values import (
@@ -19,10 +20,9 @@ from chaoskube_faults._inputs.values import (
     Selector,
     Whole,
 )
-from chaoskube_faults._lifecycle.plan import Plan, delay_strength, reservation
-from chaoskube_faults._lifecycle.scene import TO_SET_SCENES
-from chaoskube_faults._mechanisms import TO_GRANT
-from chaoskube_faults._mechanisms.admission import TO_MUTATE, AdmissionProxy, rule
+from chaoskube_faults._kube import Json, kube, objects, units
+from chaoskube_faults._kube.permissions import needs
+from chaoskube_faults._kube.workloads import TO_READ_WORKLOADS, Selection, only, selection_name, template_of
 from chaoskube_shared.behaviours.provisioning import Provisioning
 
 from ._attachment import delay_attachment, delay_detachment

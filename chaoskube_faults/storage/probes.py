@@ -3,15 +3,15 @@
 from contextlib import suppress
 from typing import NamedTuple
 
-from chaoskube_faults._activities.activity import probe
-from chaoskube_faults._activities.context import Context
-from chaoskube_faults._activities.findings import Finding, counted, nothing_matches, settle, some_of
-from chaoskube_faults._cluster import Json, Query, kube, objects, units
-from chaoskube_faults._cluster.permissions import needs
-from chaoskube_faults._cluster.pod_state import WITHOUT_NODE, state_of
-from chaoskube_faults._cluster.workloads import event_query, node_query, selection_name
+from chaoskube_faults._faults.activities.activity import probe
+from chaoskube_faults._faults.activities.context import Context
+from chaoskube_faults._faults.activities.findings import Finding, counted, nothing_matches, settle, some_of
 from chaoskube_faults._inputs.selectors import EVERYTHING
 from chaoskube_faults._inputs.values import Duration, Namespace, Seconds, Selector
+from chaoskube_faults._kube import Json, Query, kube, objects, units
+from chaoskube_faults._kube.permissions import needs
+from chaoskube_faults._kube.pod_state import WITHOUT_NODE, state_of
+from chaoskube_faults._kube.workloads import event_query, node_query, selection_name
 
 from ._autoscaler import TO_FIND_AUTOSCALER, autoscaler_of, decision_in
 

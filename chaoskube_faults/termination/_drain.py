@@ -2,10 +2,10 @@
 
 import time
 
-from chaoskube_faults._cluster import Api, Json, Query, View, kube, objects
-from chaoskube_faults._cluster.pod_state import State, state_of
-from chaoskube_faults._cluster.workloads import slim_pod
-from chaoskube_faults._lifecycle.observer import Availability
+from chaoskube_faults._faults.lifecycle.observer import Availability
+from chaoskube_faults._kube import Api, Json, Query, View, kube, objects
+from chaoskube_faults._kube.pod_state import State, state_of
+from chaoskube_faults._kube.workloads import slim_pod
 
 
 class Drain:

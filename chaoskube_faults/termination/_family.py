@@ -1,6 +1,6 @@
+from chaoskube_faults._faults.activities.family import ADMISSION_PROOF, SELECTS_NOTHING, Checkup, Family
 from chaoskube_faults._incidents import Incident
 from chaoskube_faults._incidents.draft import SELECTION, Draft
-from chaoskube_faults._incidents.family import ADMISSION_PROOF, SELECTS_NOTHING, Checkup, Family
 
 from ._long_grace import LONG_GRACE
 from .actions import hold_deletion, inject_grace_period

@@ -4,18 +4,18 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
-from chaoskube_faults._activities import guards
-from chaoskube_faults._activities.activity import fault
-from chaoskube_faults._activities.context import Context
-from chaoskube_faults._activities.findings import counted
-from chaoskube_faults._cluster import Query, objects, units
-from chaoskube_faults._cluster.permissions import needs
-from chaoskube_faults._cluster.workloads import selection_name
+from chaoskube_faults._faults.activities import guards
+from chaoskube_faults._faults.activities.activity import fault
+from chaoskube_faults._faults.activities.context import Context
+from chaoskube_faults._faults.activities.findings import counted
+from chaoskube_faults._faults.lifecycle.mechanism import Mechanism
+from chaoskube_faults._faults.lifecycle.plan import Plan, Strength, delay_strength, reservation
 from chaoskube_faults._inputs import Refused
 from chaoskube_faults._inputs.selectors import EVERYTHING
 from chaoskube_faults._inputs.values import Duration, Namespace, Selector, Several
-from chaoskube_faults._lifecycle.mechanism import Mechanism
-from chaoskube_faults._lifecycle.plan import Plan, Strength, delay_strength, reservation
+from chaoskube_faults._kube import Query, objects, units
+from chaoskube_faults._kube.permissions import needs
+from chaoskube_faults._kube.workloads import selection_name
 from chaoskube_shared.finalizers import HOLDABLE, Holds, finalizer_of
 from chaoskube_shared.lines import Totals
 from chaoskube_shared.undo import RemoveFinalizer, Step

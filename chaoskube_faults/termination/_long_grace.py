@@ -1,12 +1,12 @@
 """The `long-grace` incident: a pod is replaced, with its own grace period and hooks."""
 
-from chaoskube_faults._activities.findings import Stopwatch
-from chaoskube_faults._cluster import Json, limits, objects, units
+from chaoskube_faults._faults.activities.findings import Stopwatch
 from chaoskube_faults._incidents import Incident, Replay
 from chaoskube_faults._incidents.changes import Prediction, patch_pods
 from chaoskube_faults._incidents.draft import SELECTION, Draft
 from chaoskube_faults._incidents.subject import Subject
 from chaoskube_faults._incidents.trial import STOPS_FASTER_BY, Proof, Trial
+from chaoskube_faults._kube import Json, limits, objects, units
 
 from ._overflow import explain, overflows
 

@@ -1,6 +1,6 @@
 """What becomes of a grace period that Kubernetes multiplies into nanoseconds in a signed 64-bit integer."""
 
-from chaoskube_faults._cluster import Json, objects, units
+from chaoskube_faults._kube import Json, objects, units
 
 INT64_MIN, INT64_MAX = -(2**63), 2**63 - 1
 _NANOSECONDS = 10**9

@@ -5,21 +5,21 @@ from typing import Annotated
 
 from pydantic import Field
 
-from chaoskube_faults._activities import guards
-from chaoskube_faults._activities.activity import Work, action, fault
-from chaoskube_faults._activities.context import Context
-from chaoskube_faults._activities.findings import Stopwatch, counted
-from chaoskube_faults._cluster import Json, Query, View, kube, objects, units
-from chaoskube_faults._cluster.permissions import needs
-from chaoskube_faults._cluster.workloads import TO_READ_WORKLOADS, Selection, selection_name, slim_pod, template_of
+from chaoskube_faults._faults import FaultError, log
+from chaoskube_faults._faults.activities import guards
+from chaoskube_faults._faults.activities.activity import Work, action, fault
+from chaoskube_faults._faults.activities.context import Context
+from chaoskube_faults._faults.activities.findings import Stopwatch, counted
+from chaoskube_faults._faults.lifecycle.plan import Objection, Plan, Strength, reservation
+from chaoskube_faults._faults.lifecycle.scene import SCENE_LABEL
+from chaoskube_faults._faults.mechanisms import TO_GRANT
+from chaoskube_faults._faults.mechanisms.admission import TO_MUTATE, AdmissionProxy, rule
 from chaoskube_faults._inputs.selectors import LabelSelector
 from chaoskube_faults._inputs.toolkit import Values
 from chaoskube_faults._inputs.values import Count, Duration, Namespace, Seconds, Selector, Whole
-from chaoskube_faults._lifecycle import FaultError, log
-from chaoskube_faults._lifecycle.plan import Objection, Plan, Strength, reservation
-from chaoskube_faults._lifecycle.scene import SCENE_LABEL
-from chaoskube_faults._mechanisms import TO_GRANT
-from chaoskube_faults._mechanisms.admission import TO_MUTATE, AdmissionProxy, rule
+from chaoskube_faults._kube import Json, Query, View, kube, objects, units
+from chaoskube_faults._kube.permissions import needs
+from chaoskube_faults._kube.workloads import TO_READ_WORKLOADS, Selection, selection_name, slim_pod, template_of
 from chaoskube_shared.behaviours.grace import Grace
 from chaoskube_shared.replacement import CARRIER_LABEL
 from chaoskube_shared.undo import ReplacePods

@@ -2,26 +2,15 @@
 
 from collections import Counter
 
-from chaoskube_faults._activities.activity import probe
-from chaoskube_faults._activities.context import Context
-from chaoskube_faults._activities.findings import (
+from chaoskube_faults._faults.activities.activity import probe
+from chaoskube_faults._faults.activities.context import Context
+from chaoskube_faults._faults.activities.findings import (
     Finding,
     counted,
     nothing_matches,
     settle,
     settle_selection,
     some_of,
-)
-from chaoskube_faults._cluster import Json, Query, kube, limits, objects, tolerating, units
-from chaoskube_faults._cluster.permissions import needs
-from chaoskube_faults._cluster.pod_state import TERMINATING, State, state_of
-from chaoskube_faults._cluster.workloads import (
-    TO_READ_WORKLOADS,
-    Selection,
-    node_query,
-    selection_name,
-    slim_pod,
-    template_of,
 )
 from chaoskube_faults._inputs.selectors import EVERYTHING
 from chaoskube_faults._inputs.toolkit import Values
@@ -34,6 +23,17 @@ from chaoskube_faults._inputs.values import (
     NamespaceOrAll,
     Seconds,
     Selector,
+)
+from chaoskube_faults._kube import Json, Query, kube, limits, objects, tolerating, units
+from chaoskube_faults._kube.permissions import needs
+from chaoskube_faults._kube.pod_state import TERMINATING, State, state_of
+from chaoskube_faults._kube.workloads import (
+    TO_READ_WORKLOADS,
+    Selection,
+    node_query,
+    selection_name,
+    slim_pod,
+    template_of,
 )
 
 from ._drain import Drain

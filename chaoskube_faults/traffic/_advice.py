@@ -3,9 +3,9 @@
 import math
 from collections.abc import Iterator
 
-from chaoskube_faults._cluster import limits
-from chaoskube_faults._cluster.workloads import template_of
-from chaoskube_faults._incidents.family import Case
+from chaoskube_faults._faults.activities.family import Case
+from chaoskube_faults._kube import limits
+from chaoskube_faults._kube.workloads import template_of
 from chaoskube_shared.behaviours.endpoints import EndpointLag
 
 from .probes import LOST_REQUESTS

@@ -4,12 +4,12 @@ import dataclasses
 import threading
 import time
 
-from chaoskube_faults._cluster import ApiError, log, record
-from chaoskube_faults._lifecycle.anchor import who_am_i
-from chaoskube_faults._lifecycle.mechanism import Mechanism
-from chaoskube_faults._lifecycle.observer import Availability
-from chaoskube_faults._lifecycle.outpost import Outpost
-from chaoskube_faults._lifecycle.progress import Access
+from chaoskube_faults._faults.lifecycle.mechanism import Mechanism
+from chaoskube_faults._faults.lifecycle.observer import Availability
+from chaoskube_faults._faults.records.anchor import who_am_i
+from chaoskube_faults._faults.records.outpost import Outpost
+from chaoskube_faults._faults.records.progress import Access
+from chaoskube_faults._kube import ApiError, log, record
 from chaoskube_shared import spans
 from chaoskube_shared.lines import Line
 from chaoskube_shared.traffic import TrafficRules

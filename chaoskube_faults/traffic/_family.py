@@ -1,4 +1,4 @@
-from chaoskube_faults._incidents.family import Family
+from chaoskube_faults._faults.activities.family import Family
 
 from ._advice import advise
 from ._rollout import ROLLOUT

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import reduce
 
-from chaoskube_faults._lifecycle.observer import TrafficPoint
+from chaoskube_faults._faults.lifecycle.observer import TrafficPoint
 from chaoskube_shared import spans
 from chaoskube_shared.spans import Span
 from chaoskube_shared.traffic import OK, Tally, Window

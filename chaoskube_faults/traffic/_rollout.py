@@ -3,13 +3,13 @@
 import itertools
 from collections.abc import Sequence
 
-from chaoskube_faults._cluster import Json, limits, objects
 from chaoskube_faults._incidents import Incident, Replay, floors
 from chaoskube_faults._incidents.changes import Prediction, patch_pods
 from chaoskube_faults._incidents.draft import Draft
 from chaoskube_faults._incidents.subject import Subject
 from chaoskube_faults._incidents.trial import Proof, Trial
 from chaoskube_faults._inputs import Refused
+from chaoskube_faults._kube import Json, limits, objects
 
 from ._advice import MARGIN_SECONDS
 from ._target import ALL_SERVICES, serving_container, tcp_ports

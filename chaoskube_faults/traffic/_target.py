@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from chaoskube_faults._activities.context import Context
-from chaoskube_faults._cluster import Json, Query, kube, objects
+from chaoskube_faults._faults.activities.context import Context
 from chaoskube_faults._inputs import Missing, Refused, suggestion
+from chaoskube_faults._kube import Json, Query, kube, objects
 from chaoskube_shared.traffic import Protocol
 
 ALL_SERVICES = "*"

@@ -4,16 +4,16 @@ from typing import Annotated
 
 from pydantic import Field
 
-from chaoskube_faults._activities import guards
-from chaoskube_faults._activities.activity import fault
-from chaoskube_faults._activities.context import Context
-from chaoskube_faults._cluster import kube, objects, units
-from chaoskube_faults._cluster.permissions import needs
+from chaoskube_faults._faults.activities import guards
+from chaoskube_faults._faults.activities.activity import fault
+from chaoskube_faults._faults.activities.context import Context
+from chaoskube_faults._faults.lifecycle.plan import Plan, delay_strength, reservation
+from chaoskube_faults._faults.mechanisms import TO_GRANT
+from chaoskube_faults._faults.mechanisms.admission import TO_MUTATE, AdmissionProxy, rule
 from chaoskube_faults._inputs.selectors import EVERYTHING, LabelSelector
 from chaoskube_faults._inputs.values import Duration, Namespace, Text
-from chaoskube_faults._lifecycle.plan import Plan, delay_strength, reservation
-from chaoskube_faults._mechanisms import TO_GRANT
-from chaoskube_faults._mechanisms.admission import TO_MUTATE, AdmissionProxy, rule
+from chaoskube_faults._kube import kube, objects, units
+from chaoskube_faults._kube.permissions import needs
 from chaoskube_shared.behaviours.endpoints import EndpointLag
 from chaoskube_shared.undo import ResyncAllEndpoints, ResyncEndpoints
 

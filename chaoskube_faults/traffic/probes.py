@@ -7,21 +7,21 @@ from typing import Annotated
 
 from pydantic import Field
 
-from chaoskube_faults._activities import guards
-from chaoskube_faults._activities.activity import TO_INJECT, probe, start_watch
-from chaoskube_faults._activities.context import Context
-from chaoskube_faults._activities.findings import Finding, listed, unseen
-from chaoskube_faults._activities.readiness import await_ready
-from chaoskube_faults._activities.watch import Watch
-from chaoskube_faults._cluster import Json, Query, Resource, kube, objects, tolerating, units
-from chaoskube_faults._cluster.limits import start_seconds
-from chaoskube_faults._cluster.permissions import needs
-from chaoskube_faults._cluster.workloads import TO_READ_WORKLOADS, template_of
+from chaoskube_faults._faults import FaultError
+from chaoskube_faults._faults.activities import guards
+from chaoskube_faults._faults.activities.activity import TO_INJECT, probe, start_watch
+from chaoskube_faults._faults.activities.context import Context
+from chaoskube_faults._faults.activities.findings import Finding, listed, unseen
+from chaoskube_faults._faults.activities.readiness import await_ready
+from chaoskube_faults._faults.activities.watch import Watch
+from chaoskube_faults._faults.lifecycle.mechanism import Mechanism
 from chaoskube_faults._inputs.selectors import LabelSelector
 from chaoskube_faults._inputs.toolkit import Values
 from chaoskube_faults._inputs.values import Duration, Namespace, Seconds, Share, Text, matching, one_of
-from chaoskube_faults._lifecycle import FaultError
-from chaoskube_faults._lifecycle.mechanism import Mechanism
+from chaoskube_faults._kube import Json, Query, Resource, kube, objects, tolerating, units
+from chaoskube_faults._kube.limits import start_seconds
+from chaoskube_faults._kube.permissions import needs
+from chaoskube_faults._kube.workloads import TO_READ_WORKLOADS, template_of
 from chaoskube_shared import spans, traffic
 from chaoskube_shared.traffic import Protocol, TrafficRules
 

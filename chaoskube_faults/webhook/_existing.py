@@ -4,14 +4,14 @@ import base64
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from chaoskube_faults._activities import guards
-from chaoskube_faults._activities.context import Context
-from chaoskube_faults._cluster import Api, Json, Query, Resource, kube, objects
-from chaoskube_faults._cluster.permissions import needs
+from chaoskube_faults._faults.activities import guards
+from chaoskube_faults._faults.activities.context import Context
+from chaoskube_faults._faults.lifecycle.plan import Objection
+from chaoskube_faults._faults.mechanisms.admission import TO_ADMIT
 from chaoskube_faults._inputs import Missing, Refused, suggestion
 from chaoskube_faults._inputs.values import ALL_NAMESPACES
-from chaoskube_faults._lifecycle.plan import Objection
-from chaoskube_faults._mechanisms.admission import TO_ADMIT
+from chaoskube_faults._kube import Api, Json, Query, Resource, kube, objects
+from chaoskube_faults._kube.permissions import needs
 from chaoskube_shared.admission import Forward
 
 from ._rules import KINDS

@@ -2,14 +2,14 @@
 
 from functools import partial
 
-from chaoskube_faults._activities.findings import listed
-from chaoskube_faults._cluster import Json, kube, objects
+from chaoskube_faults._faults.activities.findings import listed
 from chaoskube_faults._incidents import Incident, Replay
 from chaoskube_faults._incidents.changes import Prediction, patch
 from chaoskube_faults._incidents.draft import SELECTION, Draft
 from chaoskube_faults._incidents.subject import Subject
 from chaoskube_faults._incidents.trial import Proof, Trial
 from chaoskube_faults._inputs import Refused
+from chaoskube_faults._kube import Json, kube, objects
 
 from ._injection import parts_of
 from ._reach import Met, injects_into, is_for_new_pods, is_served_by, met_by, seconds_hung

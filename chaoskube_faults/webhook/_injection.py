@@ -1,13 +1,13 @@
 """Sees pods that were admitted without what a webhook adds to them."""
 
-from chaoskube_faults._activities.activity import probe
-from chaoskube_faults._activities.context import Context
-from chaoskube_faults._activities.findings import Finding, counted, listed, nothing_matches, some_of
-from chaoskube_faults._cluster import Json, Query, kube, objects
-from chaoskube_faults._cluster.workloads import TO_READ_WORKLOADS, selection_name, template_of
+from chaoskube_faults._faults import FaultError
+from chaoskube_faults._faults.activities.activity import probe
+from chaoskube_faults._faults.activities.context import Context
+from chaoskube_faults._faults.activities.findings import Finding, counted, listed, nothing_matches, some_of
 from chaoskube_faults._inputs.selectors import EVERYTHING
 from chaoskube_faults._inputs.values import Namespace, Selector, Several, Text
-from chaoskube_faults._lifecycle import FaultError
+from chaoskube_faults._kube import Json, Query, kube, objects
+from chaoskube_faults._kube.workloads import TO_READ_WORKLOADS, selection_name, template_of
 
 NOT_INJECTED = "not-injected"
 

@@ -7,17 +7,17 @@ namespace's request passes through us. A webhook that fails closed is not even e
 from dataclasses import replace
 from typing import Annotated
 
-from chaoskube_faults._activities import guards
-from chaoskube_faults._activities.activity import fault
-from chaoskube_faults._activities.context import Context
-from chaoskube_faults._activities.findings import counted
-from chaoskube_faults._cluster import Json, objects
-from chaoskube_faults._cluster.workloads import only
+from chaoskube_faults._faults.activities import guards
+from chaoskube_faults._faults.activities.activity import fault
+from chaoskube_faults._faults.activities.context import Context
+from chaoskube_faults._faults.activities.findings import counted
+from chaoskube_faults._faults.lifecycle.plan import Plan, Strength, reservation
+from chaoskube_faults._faults.mechanisms.admission import AdmissionProxy
 from chaoskube_faults._inputs import Refused
 from chaoskube_faults._inputs.selectors import EVERYTHING, LabelSelector, Term
 from chaoskube_faults._inputs.values import ALL_NAMESPACES, Duration, NamespaceOrAll, Text, one_of
-from chaoskube_faults._lifecycle.plan import Plan, Strength, reservation
-from chaoskube_faults._mechanisms.admission import AdmissionProxy
+from chaoskube_faults._kube import Json, objects
+from chaoskube_faults._kube.workloads import only
 from chaoskube_shared.behaviours.outage import Outage, OutOfOrder
 
 from ._existing import TO_FAULT_INSTALLED, find_webhooks, objections_to_reach

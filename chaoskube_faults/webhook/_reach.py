@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-from chaoskube_faults._cluster import Json, kube, objects
-from chaoskube_faults._cluster.workloads import template_of
 from chaoskube_faults._incidents.subject import Subject
 from chaoskube_faults._inputs.selectors import LabelSelector
+from chaoskube_faults._kube import Json, kube, objects
+from chaoskube_faults._kube.workloads import template_of
 
 from ._rules import takes_in
 

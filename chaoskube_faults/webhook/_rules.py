@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from typing import Annotated, Literal
 
-from chaoskube_faults._cluster import Json, kube
+from chaoskube_faults._faults.lifecycle.plan import Objection
 from chaoskube_faults._inputs.values import one_of
-from chaoskube_faults._lifecycle.plan import Objection
+from chaoskube_faults._kube import Json, kube
 
 DEADLINE = 34  # the API server gives up on a request after this many seconds
 KINDS = {"mutating": kube.MUTATING, "validating": kube.VALIDATING}

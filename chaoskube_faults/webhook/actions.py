@@ -5,13 +5,12 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from chaoskube_faults._activities import guards
-from chaoskube_faults._activities.activity import fault
-from chaoskube_faults._activities.context import Context
-from chaoskube_faults._activities.findings import counted
-from chaoskube_faults._cluster import Json, kube, objects, units
-from chaoskube_faults._cluster.discovery import find_resource
-from chaoskube_faults._cluster.permissions import needs
+from chaoskube_faults._faults.activities import guards
+from chaoskube_faults._faults.activities.activity import fault
+from chaoskube_faults._faults.activities.context import Context
+from chaoskube_faults._faults.activities.findings import counted
+from chaoskube_faults._faults.lifecycle.plan import Objection, Plan, Strength, delay_strength, reservation
+from chaoskube_faults._faults.mechanisms.admission import AdmissionProxy, host_of
 from chaoskube_faults._inputs import Refused
 from chaoskube_faults._inputs.selectors import EVERYTHING
 from chaoskube_faults._inputs.values import (
@@ -27,8 +26,9 @@ from chaoskube_faults._inputs.values import (
     Whole,
     one_of,
 )
-from chaoskube_faults._lifecycle.plan import Objection, Plan, Strength, delay_strength, reservation
-from chaoskube_faults._mechanisms.admission import AdmissionProxy, host_of
+from chaoskube_faults._kube import Json, kube, objects, units
+from chaoskube_faults._kube.discovery import find_resource
+from chaoskube_faults._kube.permissions import needs
 from chaoskube_shared.behaviours.forwarding import Forwarding
 from chaoskube_shared.behaviours.latency import Latency, Outcome
 from chaoskube_shared.lines import Totals

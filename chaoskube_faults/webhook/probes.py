@@ -2,9 +2,9 @@
 
 import math
 
-from chaoskube_faults._activities.activity import probe
-from chaoskube_faults._activities.context import Context
-from chaoskube_faults._activities.findings import (
+from chaoskube_faults._faults.activities.activity import probe
+from chaoskube_faults._faults.activities.context import Context
+from chaoskube_faults._faults.activities.findings import (
     Finding,
     Stopwatch,
     counted,
@@ -12,14 +12,14 @@ from chaoskube_faults._activities.findings import (
     settle_selection,
     some_of,
 )
-from chaoskube_faults._activities.manifests import canary_pod, load_manifests
-from chaoskube_faults._cluster import ApiError, Json, Query, kube, objects, units
-from chaoskube_faults._cluster.discovery import Served, find_kind, find_resource
-from chaoskube_faults._cluster.owners import is_reached
-from chaoskube_faults._cluster.permissions import needs
-from chaoskube_faults._cluster.workloads import TO_READ_WORKLOADS, Selection, template_of
+from chaoskube_faults._faults.activities.manifests import canary_pod, load_manifests
 from chaoskube_faults._inputs.selectors import EVERYTHING, LabelSelector
 from chaoskube_faults._inputs.values import Duration, Namespace, Seconds, Selector, Text
+from chaoskube_faults._kube import ApiError, Json, Query, kube, objects, units
+from chaoskube_faults._kube.discovery import Served, find_kind, find_resource
+from chaoskube_faults._kube.owners import is_reached
+from chaoskube_faults._kube.permissions import needs
+from chaoskube_faults._kube.workloads import TO_READ_WORKLOADS, Selection, template_of
 from chaoskube_shared.retries import ONCE, patiently
 
 from ._injection import pods_are_injected

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from chaoskube_faults._activities.findings import counted
-from chaoskube_faults._cluster import limits
-from chaoskube_faults._cluster.workloads import wanted_replicas
-from chaoskube_faults._incidents.family import Case
+from chaoskube_faults._faults.activities.family import Case
+from chaoskube_faults._faults.activities.findings import counted
+from chaoskube_faults._kube import limits
+from chaoskube_faults._kube.workloads import wanted_replicas
 
 
 def advise(case: Case) -> Iterator[str]:

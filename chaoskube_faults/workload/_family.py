@@ -1,4 +1,4 @@
-from chaoskube_faults._incidents.family import SELECTS_NOTHING, Checkup, Family
+from chaoskube_faults._faults.activities.family import SELECTS_NOTHING, Checkup, Family
 
 from ._advice import advise
 from .actions import create_workloads, evict_pods, exhaust_quota, roll_out

@@ -1,17 +1,17 @@
 """Starts a CronJob's or a Job's work out of turn, and sees whether it gets going."""
 
-from chaoskube_faults._activities import guards
-from chaoskube_faults._activities.activity import Work, action, probe
-from chaoskube_faults._activities.context import Context
-from chaoskube_faults._activities.findings import Finding, nothing_matches, settle
-from chaoskube_faults._cluster import Json, Query, kube, objects, pulls
-from chaoskube_faults._cluster.owners import choose_workload
-from chaoskube_faults._cluster.permissions import needs
-from chaoskube_faults._cluster.pod_state import has_started, state_of
-from chaoskube_faults._cluster.workloads import event_query, template_of
+from chaoskube_faults._faults.activities import guards
+from chaoskube_faults._faults.activities.activity import Work, action, probe
+from chaoskube_faults._faults.activities.context import Context
+from chaoskube_faults._faults.activities.findings import Finding, nothing_matches, settle
+from chaoskube_faults._faults.lifecycle.scene import SCENE_LABEL, TO_SET_SCENES
 from chaoskube_faults._inputs.toolkit import Values
 from chaoskube_faults._inputs.values import Duration, Namespace, Text
-from chaoskube_faults._lifecycle.scene import SCENE_LABEL, TO_SET_SCENES
+from chaoskube_faults._kube import Json, Query, kube, objects, pulls
+from chaoskube_faults._kube.owners import choose_workload
+from chaoskube_faults._kube.permissions import needs
+from chaoskube_faults._kube.pod_state import has_started, state_of
+from chaoskube_faults._kube.workloads import event_query, template_of
 
 _STARTED_FOR = "chaoskube-faults/started-for"
 _GIVEN_BY_THE_CONTROLLER = ("controller-uid", "job-name")

@@ -2,15 +2,15 @@
 
 from typing import Annotated
 
-from chaoskube_faults._activities import guards
-from chaoskube_faults._activities.activity import fault
-from chaoskube_faults._activities.context import Context
-from chaoskube_faults._cluster import Json, Query, kube, objects
-from chaoskube_faults._cluster.permissions import needs
-from chaoskube_faults._cluster.workloads import event_query
+from chaoskube_faults._faults.activities import guards
+from chaoskube_faults._faults.activities.activity import fault
+from chaoskube_faults._faults.activities.context import Context
+from chaoskube_faults._faults.lifecycle.plan import Plan
+from chaoskube_faults._faults.mechanisms.changes import ObjectChanges, Sign, to_add, to_change
 from chaoskube_faults._inputs.values import Duration, Namespace, Text, matching
-from chaoskube_faults._lifecycle.plan import Plan
-from chaoskube_faults._mechanisms.changes import ObjectChanges, Sign, to_add, to_change
+from chaoskube_faults._kube import Json, Query, kube, objects
+from chaoskube_faults._kube.permissions import needs
+from chaoskube_faults._kube.workloads import event_query
 
 _NAMES = (
     r"pods|services(\.nodeports|\.loadbalancers)?|secrets|configmaps|persistentvolumeclaims|replicationcontrollers"

@@ -7,23 +7,23 @@ from typing import Annotated, NamedTuple
 
 from pydantic import Field
 
-from chaoskube_faults._activities import guards
-from chaoskube_faults._activities.activity import Work, action
-from chaoskube_faults._activities.context import Context
-from chaoskube_faults._activities.findings import Stopwatch, counted
-from chaoskube_faults._cluster import Json, Query, View, kube, limits, log, objects, units
-from chaoskube_faults._cluster.owners import own_pods, resource_of
-from chaoskube_faults._cluster.permissions import needs
-from chaoskube_faults._cluster.pod_state import State, state_of
-from chaoskube_faults._cluster.readiness import is_rolled_out
-from chaoskube_faults._cluster.workloads import TO_READ_WORKLOADS, pod_query, wanted_replicas
+from chaoskube_faults._faults import FaultError
+from chaoskube_faults._faults.activities import guards
+from chaoskube_faults._faults.activities.activity import Work, action
+from chaoskube_faults._faults.activities.context import Context
+from chaoskube_faults._faults.activities.findings import Stopwatch, counted
+from chaoskube_faults._faults.lifecycle.plan import Objection
+from chaoskube_faults._faults.observers.readiness import TO_READ_BUDGETS
 from chaoskube_faults._inputs import Missing, Refused
 from chaoskube_faults._inputs.selectors import LabelSelector
 from chaoskube_faults._inputs.toolkit import Values
 from chaoskube_faults._inputs.values import Count, Namespace, Seconds, Text
-from chaoskube_faults._lifecycle import FaultError
-from chaoskube_faults._lifecycle.plan import Objection
-from chaoskube_faults._observers.readiness import TO_READ_BUDGETS
+from chaoskube_faults._kube import Json, Query, View, kube, limits, log, objects, units
+from chaoskube_faults._kube.owners import own_pods, resource_of
+from chaoskube_faults._kube.permissions import needs
+from chaoskube_faults._kube.pod_state import State, state_of
+from chaoskube_faults._kube.readiness import is_rolled_out
+from chaoskube_faults._kube.workloads import TO_READ_WORKLOADS, pod_query, wanted_replicas
 from chaoskube_shared.replacement import evict
 
 _ROLLING = (kube.DEPLOYMENTS, kube.STATEFUL_SETS, kube.DAEMON_SETS)

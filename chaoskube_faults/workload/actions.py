@@ -1,12 +1,12 @@
 """What happens to workloads, and temporary ones for an experiment to act on."""
 
-from chaoskube_faults._activities.activity import Work, action
-from chaoskube_faults._activities.context import Context
-from chaoskube_faults._activities.manifests import load_manifests, objections_to
-from chaoskube_faults._cluster import objects
+from chaoskube_faults._faults.activities.activity import Work, action
+from chaoskube_faults._faults.activities.context import Context
+from chaoskube_faults._faults.activities.manifests import load_manifests, objections_to
+from chaoskube_faults._faults.lifecycle.scene import TO_SET_SCENES
 from chaoskube_faults._inputs import Refused
 from chaoskube_faults._inputs.values import Namespace, Several, Text
-from chaoskube_faults._lifecycle.scene import TO_SET_SCENES
+from chaoskube_faults._kube import objects
 
 from ._jobs import start_job
 from ._quota import exhaust_quota

@@ -3,18 +3,25 @@
 import time
 from dataclasses import replace
 
-from chaoskube_faults._activities.activity import probe
-from chaoskube_faults._activities.context import Context
-from chaoskube_faults._activities.findings import Finding, Stopwatch, counted, nothing_matches, settle_selection, unseen
-from chaoskube_faults._activities.readiness import await_ready, await_recovery, ready_since
-from chaoskube_faults._cluster import Json, limits, objects, pulls, units
-from chaoskube_faults._cluster.readiness import Cause, Diagnosis, laggards
-from chaoskube_faults._cluster.workloads import TO_READ_WORKLOADS, Selection, selection_name, wanted_replicas
+from chaoskube_faults._faults.activities.activity import probe
+from chaoskube_faults._faults.activities.context import Context
+from chaoskube_faults._faults.activities.findings import (
+    Finding,
+    Stopwatch,
+    counted,
+    nothing_matches,
+    settle_selection,
+    unseen,
+)
+from chaoskube_faults._faults.activities.readiness import await_ready, await_recovery, ready_since
+from chaoskube_faults._faults.observers.readiness import TO_READ_BUDGETS
+from chaoskube_faults._faults.observers.track import enough_since
 from chaoskube_faults._inputs.selectors import EVERYTHING, LabelSelector
 from chaoskube_faults._inputs.toolkit import Values
 from chaoskube_faults._inputs.values import Count, Duration, Namespace, Percentile, Seconds, Selector, Text
-from chaoskube_faults._observers.readiness import TO_READ_BUDGETS
-from chaoskube_faults._observers.track import enough_since
+from chaoskube_faults._kube import Json, limits, objects, pulls, units
+from chaoskube_faults._kube.readiness import Cause, Diagnosis, laggards
+from chaoskube_faults._kube.workloads import TO_READ_WORKLOADS, Selection, selection_name, wanted_replicas
 from chaoskube_shared import samples, spans
 
 from ._jobs import job_starts_within

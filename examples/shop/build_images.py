@@ -8,9 +8,9 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from chaoskube_faults._programs import cached
-from chaoskube_faults._programs.apt import fetch_from_system
 from chaoskube_faults._sandbox.images import assemble_image, libraries_of, store_layer
+from chaoskube_faults._sources.programs import cached
+from chaoskube_faults._sources.programs.apt import fetch_from_system
 
 REGISTRY = "registry.example.com/shop"
 PACKAGES = ["nginx", "webdis", "redis-server", "redis-tools", "busybox"]

@@ -1,6 +1,6 @@
 import pytest
 
-from chaoskube_faults._cluster import Query, kube, objects
+from chaoskube_faults._kube import Query, kube, objects
 from chaoskube_faults.actions import lift_faults, wait_for_hits
 from chaoskube_faults.storage.actions import delay_attachment, delay_detachment
 from chaoskube_shared.attachments import MARK

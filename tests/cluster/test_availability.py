@@ -6,10 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from chaoslib.exceptions import ActivityFailed
 
-from chaoskube_faults._activities.context import Context
-from chaoskube_faults._cluster import Query, View, kube, objects
-from chaoskube_faults._cluster.connect import connect
-from chaoskube_faults._lifecycle.run import Run
+from chaoskube_faults._faults.activities.context import Context
+from chaoskube_faults._faults.lifecycle.run import Run
+from chaoskube_faults._kube import Query, View, kube, objects
+from chaoskube_faults._kube.client.connect import connect
 from chaoskube_faults.workload.actions import evict_pods, roll_out
 from chaoskube_faults.workload.probes import pods_ready, stays_available
 from support.cluster import eventually, said

@@ -6,10 +6,10 @@ import time
 
 import pytest
 
-from chaoskube_faults._certificates import Identity
-from chaoskube_faults._cluster import ApiError, Query, View, kube, objects, record
-from chaoskube_faults._cluster.connect import connect
-from chaoskube_faults._lifecycle.run import Run
+from chaoskube_faults._faults.lifecycle.run import Run
+from chaoskube_faults._kube import ApiError, Query, View, kube, objects, record
+from chaoskube_faults._kube.certificates import Identity
+from chaoskube_faults._kube.client.connect import connect
 from chaoskube_faults.webhook.actions import inject_webhook_latency
 from chaoskube_faults.webhook.probes import admitted_within
 from chaoskube_shared.redirection import Detour, Redirection

@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from chaoskube_faults._cluster import kube
+from chaoskube_faults._kube import kube
 from support.cluster import eventually
 from support.commands import activity, experiment, saved, shell, start
 

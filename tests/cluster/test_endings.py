@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from chaoskube_faults._cluster import kube, objects
+from chaoskube_faults._kube import kube, objects
 from chaoskube_faults._sandbox import control_plane
 from chaoskube_faults.actions import lift_faults
 from chaoskube_faults.node.probes import nodes_healthy

@@ -11,8 +11,8 @@ import time
 import pytest
 import yaml
 
-from chaoskube_faults._cluster import ApiError, View, kube, record
-from chaoskube_faults._lifecycle import records
+from chaoskube_faults._faults.records import records
+from chaoskube_faults._kube import ApiError, View, kube, record
 from support.cluster import eventually, pod_spec
 from support.commands import activity, chaos_run, cli, experiment, read_until, results_in, run, saved, shell, start
 from support.marks import each_of

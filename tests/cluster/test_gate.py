@@ -5,8 +5,8 @@ import random
 
 import pytest
 
-from chaoskube_faults._cli.commands import _INCIDENTS
-from chaoskube_faults._cluster import kube, units
+from chaoskube_faults._cli.root import _INCIDENTS
+from chaoskube_faults._kube import kube, units
 from support.cluster import REGISTRY, on
 from support.commands import activity, cli, experiment, results_in, saved
 

@@ -3,10 +3,10 @@ import json
 import pytest
 from chaoslib.exceptions import ActivityFailed
 
-from chaoskube_faults._activities.activity import definition_of
-from chaoskube_faults._activities.context import Context
-from chaoskube_faults._activities.guards import OPT_OUT
-from chaoskube_faults._cluster import Resource, kube
+from chaoskube_faults._faults.activities.activity import definition_of
+from chaoskube_faults._faults.activities.context import Context
+from chaoskube_faults._faults.activities.guards import OPT_OUT
+from chaoskube_faults._kube import Resource, kube
 from chaoskube_faults.registry.actions import throttle_registry
 from chaoskube_faults.webhook.actions import inject_webhook_latency
 from support.cluster import PROXIES, REGISTRY, on

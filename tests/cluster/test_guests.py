@@ -8,9 +8,9 @@ from contextlib import contextmanager
 import pytest
 from chaoslib.exceptions import ActivityFailed
 
-from chaoskube_faults._cluster import ApiError, Query, Resource, View, kube, objects
+from chaoskube_faults._faults.proxy_pods.guests import USER_RANGE
 from chaoskube_faults._inputs.images import STOCK_PROXY_DIGEST, UNPINNED_LABEL
-from chaoskube_faults._lifecycle.guests import USER_RANGE
+from chaoskube_faults._kube import ApiError, Query, Resource, View, kube, objects
 from chaoskube_faults.actions import lift_faults, wait_for_hits
 from chaoskube_faults.registry.actions import start_canary, throttle_registry
 from chaoskube_faults.storage.actions import start_volume_canary

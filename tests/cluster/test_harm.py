@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from chaoskube_faults._cluster import Resource, kube, objects
+from chaoskube_faults._kube import Resource, kube, objects
 from chaoskube_faults.registry.actions import evict_image
 from support.cluster import REGISTRY, on
 from support.commands import activity, cli, experiment, run, saved, shell

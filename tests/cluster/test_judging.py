@@ -2,7 +2,7 @@
 
 import pytest
 
-from chaoskube_faults._cluster import kube, objects
+from chaoskube_faults._kube import kube, objects
 from chaoskube_faults.registry.actions import fail_registry
 from chaoskube_faults.registry.probes import no_pods_stuck_creating, pulls_finish_within
 from chaoskube_faults.termination.probes import no_pods_stuck_terminating, node_drains_within

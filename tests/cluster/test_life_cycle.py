@@ -7,14 +7,14 @@ from dataclasses import replace
 import pytest
 from chaoslib.exceptions import ActivityFailed
 
-from chaoskube_faults._activities.activity import definition_of
-from chaoskube_faults._activities.context import Context
-from chaoskube_faults._cluster import ApiError, kube, objects, record
-from chaoskube_faults._cluster.discovery import find_kind
-from chaoskube_faults._cluster.kinds import known_kind
-from chaoskube_faults._lifecycle.plan import Plan
-from chaoskube_faults._lifecycle.run import Run
-from chaoskube_faults._mechanisms.changes import ObjectChanges
+from chaoskube_faults._faults.activities.activity import definition_of
+from chaoskube_faults._faults.activities.context import Context
+from chaoskube_faults._faults.lifecycle.plan import Plan
+from chaoskube_faults._faults.lifecycle.run import Run
+from chaoskube_faults._faults.mechanisms.changes import ObjectChanges
+from chaoskube_faults._kube import ApiError, kube, objects, record
+from chaoskube_faults._kube.discovery import find_kind
+from chaoskube_faults._kube.kinds import known_kind
 from chaoskube_faults._runs.experiment import Experiment
 from chaoskube_faults.actions import lift_faults
 from chaoskube_faults.termination.actions import inject_grace_period

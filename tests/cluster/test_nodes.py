@@ -1,7 +1,7 @@
 import pytest
 from chaoslib.exceptions import ActivityFailed
 
-from chaoskube_faults._cluster import kube, objects
+from chaoskube_faults._kube import kube, objects
 from chaoskube_faults.actions import lift_faults, wait_for_hits
 from chaoskube_faults.node.actions import drain_node, silence_node
 from chaoskube_faults.node.probes import nodes_healthy

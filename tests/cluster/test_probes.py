@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from chaoskube_faults._cluster import kube
-from chaoskube_faults._cluster.connect import connect
-from chaoskube_faults._cluster.workloads import CONTROLLERS
-from chaoskube_faults._runs.overview import Overview
+from chaoskube_faults._kube import kube
+from chaoskube_faults._kube.client.connect import connect
+from chaoskube_faults._kube.workloads import CONTROLLERS
+from chaoskube_faults._runs.observers.overview import Overview
 from chaoskube_faults.node.probes import nodes_healthy
 from chaoskube_faults.registry import probes as registry
 from chaoskube_faults.storage import probes as storage

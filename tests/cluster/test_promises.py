@@ -5,8 +5,8 @@ import re
 
 import pytest
 
-from chaoskube_faults._cluster import kube, record
 from chaoskube_faults._families import CAPABILITIES
+from chaoskube_faults._kube import kube, record
 from chaoskube_shared.undo import take_steps
 from support.cluster import eventually
 from support.commands import activity, cli, experiment, kill_machine, read_until, results_in, saved, shell, start

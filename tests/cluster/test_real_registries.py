@@ -9,8 +9,8 @@ from contextlib import contextmanager
 import pytest
 from chaoslib.exceptions import ActivityFailed
 
-from chaoskube_faults._certificates import Identity
-from chaoskube_faults._cluster import kube
+from chaoskube_faults._kube import kube
+from chaoskube_faults._kube.certificates import Identity
 from chaoskube_faults._sandbox.control_plane import ADDRESS
 from chaoskube_faults._sandbox.images import OCI, build_image, busybox_layer
 from chaoskube_faults.actions import lift_faults, wait_for_hits

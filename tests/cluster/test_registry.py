@@ -3,7 +3,7 @@ import random
 import pytest
 from chaoslib.exceptions import ActivityFailed
 
-from chaoskube_faults._cluster import kube, pulls
+from chaoskube_faults._kube import kube, pulls
 from chaoskube_faults.actions import lift_faults, wait_for_hits
 from chaoskube_faults.registry.actions import (
     change_bandwidth,

@@ -1,6 +1,6 @@
 """The sandbox's containerd, which `TEST_CONTAINERD` chooses."""
 
-from chaoskube_faults._cluster import kube
+from chaoskube_faults._kube import kube
 from support.cluster import CONTAINERD
 
 

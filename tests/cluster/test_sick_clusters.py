@@ -2,8 +2,8 @@
 
 import pytest
 
-from chaoskube_faults._cluster import Resource, kube
-from chaoskube_faults._lifecycle.run import Run
+from chaoskube_faults._faults.lifecycle.run import Run
+from chaoskube_faults._kube import Resource, kube
 from chaoskube_faults.registry.actions import fail_registry
 from chaoskube_faults.webhook.actions import inject_webhook_latency
 from support.cluster import REGISTRY, on

@@ -4,9 +4,9 @@ import signal
 
 import pytest
 
-from chaoskube_faults._cluster import kube
+from chaoskube_faults._kube import kube
+from chaoskube_faults._runs.checks.footprints import footprints_of, is_self_contained
 from chaoskube_faults._runs.experiment import Experiment
-from chaoskube_faults._runs.footprints import footprints_of, is_self_contained
 from chaoskube_faults._sandbox.spares import most_at_once
 from support.cluster import Cluster, eventually
 from support.commands import activity, cli, experiment, read_until, results_in, saved, shell, start

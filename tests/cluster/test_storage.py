@@ -1,7 +1,7 @@
 import pytest
 from chaoslib.exceptions import ActivityFailed
 
-from chaoskube_faults._cluster import kube, objects
+from chaoskube_faults._kube import kube, objects
 from chaoskube_faults.actions import lift_faults, wait_for_hits
 from chaoskube_faults.storage.actions import delay_provisioning
 from chaoskube_faults.storage.probes import SCALE_UP_DELAY, claims_bound_within, no_scale_up_exposure

@@ -1,7 +1,7 @@
 import pytest
 from chaoslib.exceptions import ActivityFailed
 
-from chaoskube_faults._cluster import Resource, kube, objects
+from chaoskube_faults._kube import Resource, kube, objects
 from chaoskube_faults.actions import lift_faults
 from chaoskube_faults.termination.actions import churn_pods, inject_grace_period
 from chaoskube_faults.termination.probes import (

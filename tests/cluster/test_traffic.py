@@ -6,8 +6,8 @@ import time
 import pytest
 from chaoslib.exceptions import ActivityFailed
 
-from chaoskube_faults._cluster import Query, Resource, View, kube, objects
-from chaoskube_faults._lifecycle.run import Run
+from chaoskube_faults._faults.lifecycle.run import Run
+from chaoskube_faults._kube import Query, Resource, View, kube, objects
 from chaoskube_faults.actions import lift_faults, wait_for_hits
 from chaoskube_faults.traffic.actions import delay_endpoints
 from chaoskube_faults.traffic.probes import requests_succeed

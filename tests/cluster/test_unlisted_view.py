@@ -1,4 +1,4 @@
-from chaoskube_faults._cluster import Query, View, kube, objects
+from chaoskube_faults._kube import Query, View, kube, objects
 
 
 def test_an_unlisted_query_tells_its_listener_and_holds_nothing(cluster, ns):

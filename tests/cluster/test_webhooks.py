@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 from chaoslib.exceptions import ActivityFailed
 
-from chaoskube_faults._certificates import Identity
-from chaoskube_faults._cluster import ApiError, kube
+from chaoskube_faults._kube import ApiError, kube
+from chaoskube_faults._kube.certificates import Identity
 from chaoskube_faults._sandbox.control_plane import ADDRESS
 from chaoskube_faults.actions import lift_faults
 from chaoskube_faults.webhook.actions import delay_existing_webhook, fail_existing_webhook, inject_webhook_latency

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from chaoskube_faults._cluster import kube
+from chaoskube_faults._kube import kube
 from support.cluster import PROXIES, Cluster, eventually
 from support.commands import ROOT, activity, cli, experiment, kill_machine, read_until, saved, start
 from support.stage import stage_in

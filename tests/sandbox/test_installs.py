@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from chaoskube_faults._programs import cache_folder
+from chaoskube_faults._sources.programs import cache_folder
 from support.cluster import VERSIONS
 from support.commands import BIN, ROOT
 from support.fleets import saved_fleet, service, workload

@@ -20,12 +20,12 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from chaoskube_faults._certificates import Identity
 from chaoskube_faults._cli import main
-from chaoskube_faults._cluster import ApiError
-from chaoskube_faults._cluster.choosing import choosing
-from chaoskube_faults._cluster.connect import connect
 from chaoskube_faults._inputs import Refused
+from chaoskube_faults._kube import ApiError
+from chaoskube_faults._kube.certificates import Identity
+from chaoskube_faults._kube.client.choosing import choosing
+from chaoskube_faults._kube.client.connect import connect
 from support.cluster import eventually
 from support.servers import http_server
 

@@ -11,7 +11,7 @@ from contextlib import ExitStack
 import pytest
 import urllib3
 
-from chaoskube_faults._certificates import Identity
+from chaoskube_faults._kube.certificates import Identity
 from support.mitmdump import launch, registry_proxy
 from support.servers import http_server, ranged
 

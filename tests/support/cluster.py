@@ -6,9 +6,9 @@ import subprocess
 import time
 from contextlib import contextmanager
 
-from chaoskube_faults._cluster import Query, Resource, View, kube, objects, record
-from chaoskube_faults._cluster.workloads import CONTROLLERS
-from chaoskube_faults._lifecycle.run import Run
+from chaoskube_faults._faults.lifecycle.run import Run
+from chaoskube_faults._kube import Query, Resource, View, kube, objects, record
+from chaoskube_faults._kube.workloads import CONTROLLERS
 from chaoskube_faults._sandbox.images import build_image, busybox_layer
 from chaoskube_faults._sandbox.runtimes import DEFAULT_CONTAINERD
 

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from chaoskube_faults._cluster import kube
-from chaoskube_faults._cluster.connect import connect
-from chaoskube_faults._lifecycle import records
-from chaoskube_faults._lifecycle.run import Run
+from chaoskube_faults._faults.lifecycle.run import Run
+from chaoskube_faults._faults.records import records
+from chaoskube_faults._kube import kube
+from chaoskube_faults._kube.client.connect import connect
 from chaoskube_faults._sandbox.boot import boot
 from chaoskube_faults._sandbox.options import Options
 

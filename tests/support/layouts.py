@@ -4,8 +4,8 @@ import re
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from chaoskube_faults._cluster import kube, objects
 from chaoskube_faults._inputs.images import STOCK_PROXY_IMAGE, Image
+from chaoskube_faults._kube import kube, objects
 from chaoskube_faults._sandbox.boot import boot
 from chaoskube_faults._sandbox.control_plane import AUTHORITY
 from chaoskube_faults._sandbox.options import Options

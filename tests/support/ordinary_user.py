@@ -7,7 +7,7 @@ import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
-from chaoskube_faults._programs.apt import fetch_from_system
+from chaoskube_faults._sources.programs.apt import fetch_from_system
 
 from .commands import ROOT
 

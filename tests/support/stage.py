@@ -3,9 +3,9 @@
 import base64
 from contextlib import contextmanager
 
-from chaoskube_faults._certificates import Identity
-from chaoskube_faults._cluster import Query, kube, objects
 from chaoskube_faults._families import FAMILIES
+from chaoskube_faults._kube import Query, kube, objects
+from chaoskube_faults._kube.certificates import Identity
 from chaoskube_faults._sandbox.control_plane import ADDRESS
 from chaoskube_shared.attachments import MARK
 from chaoskube_shared.replacement import CARRIER_LABEL

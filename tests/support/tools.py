@@ -5,8 +5,8 @@ import platform
 import subprocess
 from functools import partial
 
-from chaoskube_faults._programs import cached, fetch_from_conda_forge
-from chaoskube_faults._programs.apt import fetch_from_system
+from chaoskube_faults._sources.programs import cached, fetch_from_conda_forge
+from chaoskube_faults._sources.programs.apt import fetch_from_system
 
 
 def run_actionlint(*arguments, **options):

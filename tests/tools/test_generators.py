@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from chaoskube_faults._inputs import Refused
-from chaoskube_faults._manifests import read_inputs
+from chaoskube_faults._sources import read_inputs
 from support.commands import ROOT
 
 SHOP = ROOT / "examples/shop"

@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from chaoskube_faults._reports import write_reports
+from chaoskube_faults._runs.reports import write_reports
 from support.journals import deviation
 from support.tools import run_chromium
 

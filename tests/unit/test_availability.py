@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from chaoskube_faults._cluster import limits
 from chaoskube_faults._families import FAMILIES
-from chaoskube_faults._incidents.family import Case
-from chaoskube_faults._observers.track import Track
+from chaoskube_faults._faults.activities.family import Case
+from chaoskube_faults._faults.observers.track import Track
+from chaoskube_faults._kube import limits
 from chaoskube_faults.traffic._ledger import Ledger
 from chaoskube_faults.traffic._target import target_of
 from chaoskube_shared import spans

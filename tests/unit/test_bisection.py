@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from chaoskube_faults._cluster import units
+from chaoskube_faults._kube import units
 from chaoskube_faults._runs.bisection import Search
 
 

@@ -9,8 +9,8 @@ import yaml
 from click.testing import CliRunner
 
 from chaoskube_faults._cli import main
-from chaoskube_faults._cluster.connect import check_version
 from chaoskube_faults._inputs import Refused
+from chaoskube_faults._kube.client.connect import check_version
 from support.commands import ROOT, activity, cli, experiment, results_in, saved, shell
 
 

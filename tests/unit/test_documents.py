@@ -3,10 +3,10 @@ import json
 import pytest
 import yaml
 
-from chaoskube_faults._activities.manifests import load_manifests
+from chaoskube_faults._faults.activities.manifests import load_manifests
 from chaoskube_faults._inputs import Refused
 from chaoskube_faults._inputs.documents import MAX_BYTES, read_mapping
-from chaoskube_faults._manifests import read_manifests
+from chaoskube_faults._sources import read_manifests
 
 CONTENT = {"title": "Café", "seconds": 99999999999999999}
 POD = "apiVersion: v1\nkind: Pod\nmetadata: {name: %s}\n"

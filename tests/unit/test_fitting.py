@@ -2,12 +2,12 @@
 
 import pytest
 
-from chaoskube_faults._manifests import Manifest, Reading
 from chaoskube_faults._sandbox.application.supplies import missing_objects
 from chaoskube_faults._sandbox.fitting import room
 from chaoskube_faults._sandbox.fitting.node_labels import REQUIRED, choose_labels
 from chaoskube_faults._sandbox.options import Options
 from chaoskube_faults._sandbox.stand_ins.rewriting import stand_in
+from chaoskube_faults._sources import Manifest, Reading
 
 
 def deployment(replicas=1, container=(), others=(), **fields):

@@ -11,10 +11,10 @@ from rich.console import Console
 
 from chaoskube_faults._cli.pairs import parse_pairs
 from chaoskube_faults._cli.screen import InForce, Screen
-from chaoskube_faults._runs import edits
-from chaoskube_faults._runs.debrief import debrief_of
-from chaoskube_faults._runs.improvised import FAULTS
-from chaoskube_faults._runs.overview import Endpoints, Warned
+from chaoskube_faults._runs.game_days import edits
+from chaoskube_faults._runs.game_days.debrief import debrief_of
+from chaoskube_faults._runs.game_days.improvised import FAULTS
+from chaoskube_faults._runs.observers.overview import Endpoints, Warned
 from chaoskube_shared.record import Served
 from support.commands import cli, experiment, saved, shell
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from chaoskube_faults._activities.proxy_image import _goes_by_tag
+from chaoskube_faults._faults.activities.proxy_image import _goes_by_tag
 from chaoskube_faults._inputs.images import STOCK_PROXY_DIGEST, STOCK_PROXY_IMAGE
 from chaoskube_shared.registry_rules import ROUTE_CHECK
 from faultproxy.registry.containerd_config import RegistrySettings, from_files

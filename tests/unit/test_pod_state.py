@@ -3,9 +3,9 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from chaoskube_faults._cluster import objects
-from chaoskube_faults._cluster.pod_state import State, state_of, waiting_since
-from chaoskube_faults._cluster.workloads import slim_pod
+from chaoskube_faults._kube import objects
+from chaoskube_faults._kube.pod_state import State, state_of, waiting_since
+from chaoskube_faults._kube.workloads import slim_pod
 
 TROUBLES = {
     State.CREATING: [{"waiting": {"reason": reason}} for reason in ("ContainerCreating", "PodInitializing")],

@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 
 from chaoskube_faults._audit.fleet import Fleet
 from chaoskube_faults._audit.predicting import predict
+from chaoskube_faults._audit.proofs import batches
 from chaoskube_faults._families import AUDITED
-from chaoskube_faults._manifests import Manifest
-from chaoskube_faults._proof import batches
+from chaoskube_faults._sources import Manifest
 from support import fleets
 from support.fleets import IMAGE, autoscaler, budget, claim, mounting, pausing, service, sound, webhook, workload
 

@@ -7,11 +7,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from chaoskube_faults._cluster import pulls
+from chaoskube_faults._faults.lifecycle.plan import reservation
+from chaoskube_faults._faults.records.records import overlap
 from chaoskube_faults._inputs.selectors import LabelSelector
-from chaoskube_faults._lifecycle.plan import reservation
-from chaoskube_faults._lifecycle.records import overlap
-from chaoskube_faults._runs.lanes import carve
+from chaoskube_faults._kube import pulls
+from chaoskube_faults._runs.observers.lanes import carve
 from chaoskube_faults.termination._overflow import explain, overflows, wrapped
 
 

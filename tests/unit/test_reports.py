@@ -4,7 +4,7 @@ from xml.etree import ElementTree
 from click.testing import CliRunner
 
 from chaoskube_faults._cli import main
-from chaoskube_faults._reports import write_reports
+from chaoskube_faults._runs.reports import write_reports
 from support.commands import experiment, saved
 from support.journals import deviation, failed, journal
 

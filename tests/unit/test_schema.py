@@ -9,17 +9,17 @@ import pytest
 import yaml
 from jsonschema import Draft7Validator
 
-from chaoskube_faults._activities.activity import activities_of
 from chaoskube_faults._audit.fleet import Fleet
 from chaoskube_faults._families import INCIDENTS, MODULES
+from chaoskube_faults._faults.activities.activity import activities_of
+from chaoskube_faults._incidents import templates
 from chaoskube_faults._incidents.draft import Draft
 from chaoskube_faults._inputs import Refused
 from chaoskube_faults._inputs.settings import PREFIX
-from chaoskube_faults._manifests import read_inputs
-from chaoskube_faults._runs import templates
-from chaoskube_faults._runs.doubts import doubts_about
+from chaoskube_faults._runs.checks.doubts import doubts_about
 from chaoskube_faults._runs.experiment import Experiment, shipped_experiments
 from chaoskube_faults._runs.steps import read_steps
+from chaoskube_faults._sources import read_inputs
 from support.commands import CONTROL, ROOT, activity, experiment, saved, shell
 from support.docs import code_blocks
 from support.fleets import random_fleet, saved_fleet

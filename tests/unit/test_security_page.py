@@ -5,7 +5,7 @@ import re
 import pytest
 
 from chaoskube_faults._families import CAPABILITIES
-from chaoskube_faults._runs.roles import needs_of_families, role_objects
+from chaoskube_faults._runs.checks.roles import needs_of_families, role_objects
 from support.commands import ROOT
 
 PAGE = (ROOT / "SECURITY.md").read_text()

@@ -3,9 +3,9 @@
 import pytest
 from chaoslib.types import Dry
 
-from chaoskube_faults._runs.doubts import doubts_about
+from chaoskube_faults._runs.checks.doubts import doubts_about
 from chaoskube_faults._runs.experiment import Experiment
-from chaoskube_faults._runs.verdict import judge
+from chaoskube_faults._runs.verdicts.verdict import judge
 from support.commands import activity, experiment, saved
 from support.journals import BROKEN, FAULT, MET, journal
 

@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from chaoskube_faults._cluster import units
 from chaoskube_faults._inputs.images import Image, parse_registry
 from chaoskube_faults._inputs.selectors import LabelSelector, Term
+from chaoskube_faults._kube import units
 
 
 @pytest.mark.parametrize(

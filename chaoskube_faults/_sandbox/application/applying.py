@@ -2,10 +2,10 @@
 
 import re
 
-from chaoskube_faults._cluster import Api, ApiError, Json, Query, Resource, kube, objects, tolerating, wait_until
-from chaoskube_faults._cluster.discovery import Served, find_kind
 from chaoskube_faults._inputs import Missing, Refused
-from chaoskube_faults._manifests.manifest import Manifest, dig
+from chaoskube_faults._kube import Api, ApiError, Json, Query, Resource, kube, objects, tolerating, wait_until
+from chaoskube_faults._kube.discovery import Served, find_kind
+from chaoskube_faults._sources.manifest import Manifest, dig
 
 _APPLY = "application/apply-patch+yaml"
 _DEFINITIONS = Resource("apiextensions.k8s.io/v1", "customresourcedefinitions", "CustomResourceDefinition")

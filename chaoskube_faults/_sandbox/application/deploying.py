@@ -2,9 +2,9 @@
 
 import time
 
-from chaoskube_faults._cluster import Json, Query, kube, objects, tolerating
 from chaoskube_faults._inputs import Refused
-from chaoskube_faults._manifests.manifest import Manifest, dig
+from chaoskube_faults._kube import Json, Query, kube, objects, tolerating
+from chaoskube_faults._sources.manifest import Manifest, dig
 
 from ..boot import Sandbox
 from ..fitting import room

@@ -3,9 +3,9 @@
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
-from chaoskube_faults._certificates import Identity
 from chaoskube_faults._inputs.images import STOCK_PROXY_IMAGE, Image
-from chaoskube_faults._manifests.manifest import Manifest
+from chaoskube_faults._kube.certificates import Identity
+from chaoskube_faults._sources.manifest import Manifest
 
 from ..boot import Sandbox
 from ..node import Node

@@ -3,7 +3,7 @@
 from contextlib import suppress
 from enum import Enum, auto
 
-from chaoskube_faults._manifests.manifest import POD_PATHS, WEBHOOK_KINDS, Manifest
+from chaoskube_faults._sources.manifest import POD_PATHS, WEBHOOK_KINDS, Manifest
 
 DEFINITION = "CustomResourceDefinition.apiextensions.k8s.io"
 API_SERVICE = "APIService.apiregistration.k8s.io"

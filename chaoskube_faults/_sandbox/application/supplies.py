@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from chaoskube_faults._cluster import Json
-from chaoskube_faults._manifests.manifest import Manifest, dig, of_kind
+from chaoskube_faults._kube import Json
+from chaoskube_faults._sources.manifest import Manifest, dig, of_kind
 
 from .. import provisioner
 

@@ -4,10 +4,10 @@ import time
 from collections import defaultdict
 from typing import NamedTuple
 
-from chaoskube_faults._cluster import Api, Json, Query, View, kube, objects
-from chaoskube_faults._cluster.readiness import Diagnosis, is_rolled_out
-from chaoskube_faults._cluster.workloads import CONTROLLERS, Selection, wanted_replicas
 from chaoskube_faults._inputs.selectors import EVERYTHING
+from chaoskube_faults._kube import Api, Json, Query, View, kube, objects
+from chaoskube_faults._kube.readiness import Diagnosis, is_rolled_out
+from chaoskube_faults._kube.workloads import CONTROLLERS, Selection, wanted_replicas
 
 _OWNERS = (*CONTROLLERS, kube.JOBS)
 # Such a state is normal for a moment: a claim binds, or a server crashes until its database is up.

@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 
-from chaoskube_faults._cluster import Json
 from chaoskube_faults._inputs.selectors import LabelSelector, Term
-from chaoskube_faults._manifests.manifest import Manifest, dig
+from chaoskube_faults._kube import Json
+from chaoskube_faults._sources.manifest import Manifest, dig
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 # Faults refuse nodes of the control plane.

@@ -4,8 +4,8 @@ import math
 from contextlib import suppress
 from decimal import Decimal
 
-from chaoskube_faults._cluster import Json
-from chaoskube_faults._manifests.manifest import Manifest, dig
+from chaoskube_faults._kube import Json
+from chaoskube_faults._sources.manifest import Manifest, dig
 
 from .node_labels import REQUIRED
 

@@ -15,7 +15,7 @@ from importlib import metadata
 from pathlib import Path
 
 from chaoskube_faults._inputs.images import Image
-from chaoskube_faults._programs import cached
+from chaoskube_faults._sources.programs import cached
 
 from ..images import Files, Layer, assemble_image, busybox_layer, digest_of, libraries_of, store_layer
 from ..programs import Programs

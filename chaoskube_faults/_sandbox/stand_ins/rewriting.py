@@ -3,9 +3,9 @@
 import base64
 from collections.abc import Iterator, Mapping
 
-from chaoskube_faults._cluster import Json, limits, objects
 from chaoskube_faults._inputs.images import Image
-from chaoskube_faults._manifests.manifest import WEBHOOK_KINDS, Manifest, dig, of_kind
+from chaoskube_faults._kube import Json, limits, objects
+from chaoskube_faults._sources.manifest import WEBHOOK_KINDS, Manifest, dig, of_kind
 
 from .building import BUSYBOX, SERVE
 

@@ -1,0 +1,157 @@
+"""Boots a sandbox for each incident and batch, has it replayed there, and reads the verdicts."""
+
+import json
+import signal
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, replace
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from chaoskube_faults._audit.findings import Evidence, Verdict, breaks, key_of
+from chaoskube_faults._audit.fleet import Fleet
+from chaoskube_faults._audit.predicting import Predicted, predictions_for
+from chaoskube_faults._families import AUDITED
+from chaoskube_faults._faults.activities.findings import Stopwatch, counted
+from chaoskube_faults._incidents.subject import Subject
+from chaoskube_faults._incidents.trial import release_of
+from chaoskube_faults._kube import units
+from chaoskube_faults._sandbox import keeper
+from chaoskube_faults._sandbox.options import MAX_NODES, Options
+from chaoskube_faults._sources import Reading
+
+from . import batches, twin
+from .lightening import lighten
+from .replaying import Order
+
+_KUBELET = ("maxPods=250", "serializeImagePulls=false", "registryPullQPS=0")
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+class Proved(NamedTuple):
+    verdict: Verdict
+    evidence: Evidence
+
+
+class Prover:
+    def __init__(self, sandbox: Options, tell: Callable[[str], None]) -> None:
+        self._sandbox = sandbox
+        self._tell = tell
+        self.interrupted = False
+
+    def prove(self, fleet: Fleet, predicted: Sequence[Predicted], on_progress: Callable[[], None]) -> None:
+        findings = {key_of(found.finding): found.finding for found in predicted}
+        for key, proved in self._replay_all(fleet, set(findings), "Proving", on_progress):
+            findings[key]["proved"], findings[key]["evidence"] = proved
+
+    def verify(self, fleet: Fleet, predicted: Sequence[Predicted], incidents: Sequence[str]) -> None:
+        """All fixes go in together. Each fixed workload meets every incident that it withstood or was mended for."""
+        mended = [found for found in predicted if found.finding["fix"] and breaks(found.finding)]
+        fixed, keys = (
+            fleet.with_changes(change for found in mended for change in found.changes),
+            {found.subject.key for found in mended},
+        )
+        hopeless = {key_of(found.finding) for found in predicted if breaks(found.finding) and not found.finding["fix"]}
+        wanted = {
+            (found.key, name)
+            for found in fixed.subjects
+            if found.key in keys
+            for name in predictions_for(found)
+            if name in incidents
+        }
+        own = {key_of(found.finding) for found in mended}
+        proofs = dict(self._replay_all(fixed, (wanted | own) - hopeless, "Verifying fixes for", lambda: None))
+        for found in () if self.interrupted else mended:
+            key, fix = key_of(found.finding), found.finding["fix"]
+            assert fix
+            harmed = [(key[0], name) for name in incidents if (key[0], name) in proofs.keys() - own]
+            doubts = (
+                f"{name}: {proofs[at, name].evidence['cause']}"
+                for at, name in [key, *harmed]
+                if proofs[at, name].verdict != "held"
+            )
+            fix["doubt"] = next(doubts, None)
+            fix["verified"] = not fix["doubt"]
+
+    def _replay_all(
+        self, fleet: Fleet, wanted: set[tuple[str, str]], doing: str, on_progress: Callable[[], None]
+    ) -> Iterator[tuple[tuple[str, str], Proved]]:
+        work = [
+            (incident, batch)
+            for incident in AUDITED
+            for batch in batches.batches_of([found for found in fleet.subjects if (found.key, incident) in wanted])
+        ]
+        for number, (incident, batch) in enumerate(work, 1):
+            if self.interrupted:
+                return
+            self._tell(f"[{number}/{len(work)}] {doing} {incident} on {counted(len(batch), 'workload')}")
+            stopwatch, proofs = Stopwatch(), self._replay(fleet, incident, batch)
+            yield from (((key, incident), proved) for key, proved in proofs.items())
+            verdicts = [proved.verdict for proved in proofs.values()]
+            tally = ", ".join(f"{verdicts.count(word)} {word}" for word in sorted(set(verdicts)))
+            self._tell(f"      {tally or 'no verdict'}, in {units.format_seconds(round(stopwatch.seconds))}")
+            on_progress()
+
+    def _replay(self, fleet: Fleet, incident: str, batch: list[Subject]) -> dict[str, Proved]:
+        if (pods := batches.pods_of(batch)) > batches.MAX_PODS:
+            return _unproved(batch, f"It takes {pods} pods, and a sandbox takes {batches.MAX_PODS}.")
+        with tempfile.TemporaryDirectory(prefix="chaoskube-audit-") as temporary, self._noticing_signals():
+            order_file, verdicts, said = (Path(temporary, name) for name in ("order.json", "verdicts", "said"))
+            order = Order(
+                incident, [found.key for found in batch], [found.content for found in fleet.read], str(verdicts)
+            )
+            order_file.write_text(json.dumps(asdict(order), default=str))
+            verdicts.touch()
+            command = [sys.executable, "-m", f"{__package__}.replaying", str(order_file)]
+            code = keeper.run_command(self._options(fleet, incident, batch), command, self._pass_on, failure=said)
+            lines = [json.loads(line) for line in verdicts.read_text().splitlines(keepends=True) if line.endswith("\n")]
+            cause = said.read_text() if said.exists() else f"The replay ended with the exit code {code}."
+        self.interrupted |= code - 128 in _STOP_SIGNALS
+        proofs = {line["key"]: Proved(line["verdict"], line["evidence"]) for line in lines}
+        return proofs if self.interrupted else _unproved(batch, cause) | proofs
+
+    def _options(self, fleet: Fleet, incident: str, batch: list[Subject]) -> Options:
+        replay, given = AUDITED[incident].replay, self._sandbox
+        assert replay
+        has_real_images = bool(given.archives) or given.images != "stand-in"
+        manifests = twin.manifests_for(
+            fleet, batch, replay, whole=has_real_images and batches.pods_of(fleet.subjects) <= batches.MAX_PODS
+        )
+        options = replace(
+            given,
+            application=Reading(manifests),
+            kubelet=_KUBELET,
+            limits_downloads=False,  # one workload's slow pull must not hold up another's proof
+            adapt=partial(lighten, replay=replay),
+            caches_images=replay.caches_images,
+            stand_ins_for=(twin.WEBHOOK_IMAGE,),
+            releases=tuple(map(release_of, batch)) if replay.publishes_releases else (),
+        ).with_enough_nodes()
+        has_to_move = replay.attaches_volumes and any(
+            "podAntiAffinity" in found.pod_spec.get("affinity", {}) for found in batch
+        )
+        return replace(options, nodes=min(options.nodes + 1, MAX_NODES)) if has_to_move else options
+
+    def _pass_on(self, text: str) -> None:
+        if text.startswith("Warning"):
+            self._tell(text)
+
+    @contextmanager
+    def _noticing_signals(self) -> Iterator[None]:
+        """While a sandbox runs, they are passed on to it."""
+        before = {number: signal.getsignal(number) for number in _STOP_SIGNALS}
+        try:
+            yield
+        finally:
+            for number, handler in before.items():
+                signal.signal(number, handler)
+
+
+def _unproved(batch: Sequence[Subject], cause: str) -> dict[str, Proved]:
+    now = time.time()
+    evidence = Evidence(cause=cause, met="", rests_on="", warnings=[], availability=[], began=now, ended=now)
+    return {subject.key: Proved("inconclusive", evidence) for subject in batch}

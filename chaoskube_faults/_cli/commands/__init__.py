@@ -1,0 +1,1 @@
+"""Holds the work of each command, one file each."""

@@ -1,0 +1,225 @@
+"""Turns a function with typed arguments into a Chaos Toolkit activity.
+
+The function takes a `Context` first. A `fault` returns its plan, a `probe` its finding, and an `action` the work
+that it would do, so that all three can be checked before anything is touched.
+"""
+
+import functools
+import importlib
+import inspect
+import threading
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
+
+from chaoslib.exceptions import ActivityFailed
+from pydantic import BaseModel, ConfigDict, TypeAdapter, create_model
+
+from chaoskube_faults._faults import FaultError, log
+from chaoskube_faults._faults.lifecycle.fault import Fault
+from chaoskube_faults._faults.lifecycle.plan import Objection, Plan
+from chaoskube_faults._faults.lifecycle.run import Run
+from chaoskube_faults._faults.proxy_pods.proxy_objects import TO_RUN_PROXIES
+from chaoskube_faults._faults.records.anchor import TO_KEEP_RECORDS
+from chaoskube_faults._inputs import Refused
+from chaoskube_faults._inputs.selectors import LabelSelector
+from chaoskube_faults._inputs.settings import Overrides
+from chaoskube_faults._inputs.toolkit import PACKAGE, Values
+from chaoskube_faults._inputs.values import validated
+from chaoskube_faults._kube import ApiError, Json, units
+from chaoskube_faults._kube.permissions import Needs
+
+from . import guards
+from .adjusting import Adjuster, is_same_fault
+from .context import Context
+from .findings import Finding
+from .placement import place
+from .watch import Watch
+
+TO_INJECT = TO_KEEP_RECORDS | TO_RUN_PROXIES | guards.TO_CHECK_GUARDS
+_JSON_TYPES = {"integer": int, "number": float, "boolean": bool, "array": list, "object": dict}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Work:
+    """What an action that is no fault would do."""
+
+    summary: str
+    do: Callable[[], Values]
+    targets: list[str] = field(default_factory=list)
+    objections: list[Objection] = field(default_factory=list)
+    creates: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    manifests: list[Json] = field(default_factory=list)  # later steps may name these objects
+
+
+@dataclass(frozen=True)
+class Activity:
+    kind: Literal["fault", "action", "probe"]
+    function: Callable[..., Any]
+    needs: Needs
+    lifts: bool = False  # it ends faults
+    on_a_node: bool = False  # it may disturb any namespace
+    looks_back: bool = False  # it is a probe that judges all of the run so far
+    # For a probe of the hypothesis. Each takes the context and the probe's arguments.
+    forewarning: Callable[[Context, Values], str | None] | None = None  # what `plan` should say
+    recovery: Callable[[Context, Values], Finding] | None = None  # how its subject comes back after the faults
+    watch: Callable[[Context, Values], Watch] | None = None  # what it needs running for the whole run
+    observe: Callable[[Context, Values], object] | None = None  # the same, where that needs nothing in the cluster
+    subjects: Callable[[Context, Values], list[Json]] | None = None  # its workloads, unless an argument names them
+
+    @property
+    def name(self) -> str:
+        return self.function.__name__
+
+    @functools.cached_property
+    def model(self) -> type[BaseModel]:
+        fields: Values = {
+            name: (parameter.annotation, ... if parameter.default is parameter.empty else parameter.default)
+            for name, parameter in list(inspect.signature(self.function).parameters.items())[1:]
+        }
+        if self.kind != "probe":
+            fields["allow"] = (Overrides, [])
+        return create_model(self.name, __config__=ConfigDict(extra="forbid"), **fields)
+
+    def arguments(self, given: Mapping[str, Any]) -> Values:
+        """An optional argument that is null or empty, as an unset variable leaves it, takes its default."""
+        optional = {name for name, info in self.model.model_fields.items() if not info.is_required()}
+        present = {key: value for key, value in given.items() if key not in optional or value not in (None, "")}
+        return dict(validated(self.model, present, self.name))
+
+    def some_arguments(self, given: Mapping[str, Any]) -> Values:
+        """For a change of these alone."""
+        fields: Values = {name: (info.annotation, info) for name, info in self.model.model_fields.items()}
+        model = create_model(self.name, **{name: fields[name] for name in given})
+        return dict(validated(model, given, self.name))
+
+    def prepare(self, ctx: Context, arguments: Values) -> Plan | Work:
+        """For faults and actions. It only reads."""
+        ctx.allowed = {*arguments["allow"], *ctx.settings.allow}
+        prepared: Plan | Work = self.function(ctx, **{key: value for key, value in arguments.items() if key != "allow"})
+        if isinstance(prepared, Plan):
+            prepared.objections.extend(guards.of_duration(prepared.duration))
+            prepared.notes.extend(place(ctx, prepared.mechanism))
+        return prepared
+
+    def perform(self, ctx: Context, arguments: Values) -> object:
+        if self.kind == "probe" and ctx.run.passes_over(self.watch is not None):
+            ctx.run.last.note = {"message": "it was passed over in this dry run"}
+            return True
+        if self.kind == "probe":
+            finding: Finding = self.function(ctx, **arguments)
+            (log.info if finding.ok else log.warning)("%s: %s", self.name, finding.message)
+            ctx.run.last.note = {key: value for key, value in asdict(finding).items() if key not in ("final", "answer")}
+            if self.looks_back:
+                ctx.run.last.note["looks_back"] = True
+            return finding.answer or finding.ok
+        prepared = self.prepare(ctx, arguments)
+        guards.enforce(prepared.objections, ctx.allowed)
+        if isinstance(prepared, Plan) and (same := self._in_force_already(ctx, arguments, prepared)):
+            assert same.adjuster
+            differing = {key: value for key, value in arguments.items() if value != same.adjuster.arguments[key]}
+            same.adjuster.adjust(differing | {"duration": arguments["duration"]}, by="")
+            return same.result
+        for note in prepared.notes:
+            log.info("%s", note)
+        if isinstance(prepared, Work):
+            return prepared.do()
+        fault = ctx.inject(self.name, prepared)
+        fault.adjuster = Adjuster(fault, arguments, self.some_arguments, functools.partial(self._plan_anew, ctx))
+        log.info("In force for at most %s: %s", units.format_seconds(prepared.duration), prepared.summary)
+        fault.proceed()
+        return fault.result
+
+    def _plan_anew(self, ctx: Context, arguments: Values, left: float) -> Plan:
+        plan = self.prepare(ctx, arguments)
+        assert isinstance(plan, Plan)
+        # That guard is against a fault that is forgotten, so only the time from now counts.
+        others = [objection for objection in plan.objections if objection.guard != "long-duration"]
+        guards.enforce([*others, *guards.of_duration(left)], ctx.allowed)
+        return plan
+
+    def _in_force_already(self, ctx: Context, arguments: Values, plan: Plan) -> Fault | None:
+        """A fault that reserves nothing can be injected twice, and then adds to itself."""
+        if not plan.exclusive and not ctx.run.repeating:
+            return None
+        for fault in reversed(ctx.run.in_force()):
+            adjuster = fault.adjuster if fault.result["action"] == self.name else None
+            if adjuster and is_same_fault(adjuster.arguments, arguments):
+                return fault
+        return None
+
+
+def start_watch(ctx: Context, watch: Watch) -> None:
+    """Unless it runs already."""
+    with ctx.run.starting_observers.setdefault(watch.key, threading.Lock()):
+        if watch.key not in ctx.run.observers:
+            guards.enforce(watch.objections, ctx.allowed)
+            watch.start()
+
+
+def definition_of(function: object) -> Activity | None:
+    return getattr(function, "__activity__", None)
+
+
+def activities_of(module: str) -> dict[str, Activity]:
+    """`module` is under the package, such as `workload.actions`."""
+    found = importlib.import_module(f"{PACKAGE}.{module}")
+    return {name: definition for name in found.__all__ if (definition := definition_of(getattr(found, name)))}
+
+
+def fault(needs: Needs, *, on_a_node: bool = False) -> Callable[[Callable[..., Plan]], Callable[..., Values]]:
+    return lambda function: _expose(Activity("fault", function, needs | TO_INJECT, on_a_node=on_a_node))
+
+
+def action(
+    needs: Needs = frozenset(), *, lifts: bool = False
+) -> Callable[[Callable[..., Work]], Callable[..., Values]]:
+    return lambda function: _expose(Activity("action", function, needs, lifts))
+
+
+def probe(needs: Needs, **hooks: Any) -> Callable[[Callable[..., Finding]], Callable[..., bool]]:
+    return lambda function: _expose(Activity("probe", function, needs, **hooks))
+
+
+def _expose(activity: Activity) -> Callable[..., Any]:
+    signature = _plain_signature(activity)
+
+    @functools.wraps(activity.function, assigned=("__module__", "__name__", "__qualname__", "__doc__"))
+    def call(*positional: Any, **named: Any) -> Any:
+        given = dict(signature.bind_partial(*positional).arguments) | named
+        configuration, secrets = given.pop("configuration", None), given.pop("secrets", None)
+        try:
+            arguments = activity.arguments(given)
+            return activity.perform(Context(configuration, secrets), arguments)
+        except (Refused, FaultError, ApiError) as error:
+            Run.of(configuration).last.note = {"error": str(error), "refused": isinstance(error, Refused)}
+            raise ActivityFailed(str(error)) from error
+
+    call.__signature__ = signature  # type: ignore[attr-defined]
+    call.__activity__ = activity  # type: ignore[attr-defined]
+    return call
+
+
+def _plain_signature(activity: Activity) -> inspect.Signature:
+    """`chaos discover` understands only JSON's types and defaults, and skips keyword-only parameters."""
+    kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
+    parameters = []
+    for name, info in activity.model.model_fields.items():
+        default = None if isinstance(info.default, LabelSelector | tuple) or info.default == [] else info.default
+        default = inspect.Parameter.empty if info.is_required() else default
+        annotation: Any = info.annotation
+        parameters.append(inspect.Parameter(name, kind, default=default, annotation=_json_type(annotation)))
+    parameters += [
+        inspect.Parameter(name, kind, default=None, annotation=dict) for name in ("configuration", "secrets")
+    ]
+    return inspect.Signature(parameters, return_annotation=bool if activity.kind == "probe" else dict)
+
+
+@functools.cache  # it builds a schema, and most arguments share a few types
+def _json_type(annotation: Any) -> type:
+    schema = TypeAdapter(annotation).json_schema()
+    definitions = schema.get("$defs", {})
+    while "$ref" in (schema := schema.get("anyOf", [schema])[0]):
+        schema = definitions[schema["$ref"].rpartition("/")[2]]
+    return _JSON_TYPES.get(schema.get("type", ""), str)

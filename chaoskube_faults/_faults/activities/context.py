@@ -1,0 +1,157 @@
+"""What an activity works with: the cluster, the settings and the run that it is part of."""
+
+import math
+import time
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+from chaoskube_faults._faults.lifecycle.fault import Fault
+from chaoskube_faults._faults.lifecycle.mechanism import Site
+from chaoskube_faults._faults.lifecycle.plan import Plan
+from chaoskube_faults._faults.lifecycle.run import Run
+from chaoskube_faults._faults.lifecycle.scene import Scene
+from chaoskube_faults._faults.observers.history import History
+from chaoskube_faults._faults.observers.readiness import ReadinessObserver
+from chaoskube_faults._faults.records.progress import Access
+from chaoskube_faults._inputs import Missing, Refused, suggestion
+from chaoskube_faults._inputs.images import Image
+from chaoskube_faults._inputs.selectors import LabelSelector
+from chaoskube_faults._inputs.settings import Settings
+from chaoskube_faults._kube import Json, Query, kube, objects, tolerating
+from chaoskube_faults._kube.client.connect import Cluster, connect
+from chaoskube_faults._kube.owners import choose_workload
+from chaoskube_faults._kube.workloads import CONTROLLERS, node_query, template_of
+
+from .proxy_image import choose_image
+
+MAX_NODES = 500
+_LOOK_BACK = 600
+
+
+class Context:
+    def __init__(self, configuration: Mapping[str, Any] | None, secrets: Mapping[str, Any] | None) -> None:
+        self.configuration = dict(configuration or {})
+        self.secrets = dict(secrets or {})
+        self.settings = Settings.load(configuration)
+        self.run = Run.of(configuration)
+        self.allowed: set[str] = set(self.settings.allow)  # the guards that the user has overridden
+
+    @cached_property
+    def api(self) -> Cluster:
+        cluster = connect(self.secrets)
+        _check_identity(cluster, self.settings)
+        return cluster
+
+    @property
+    def access(self) -> Access:
+        return Access(self.api, self.settings, self.secrets, self.run)
+
+    @property
+    def scene(self) -> Scene:
+        return self.run.scene(self.access)
+
+    def inject(self, action: str, plan: Plan) -> Fault:
+        return self.run.inject(self.access, action, plan)
+
+    @property
+    def started(self) -> float:
+        return math.floor(self.run.started + self.api.clock_skew)
+
+    def since(self, look_back: float | None = None) -> float:
+        """From when events count, by the cluster's clock: the run's start, or without our control the last minutes."""
+        if look_back is None and self.run.controlled:
+            return self.started
+        return self.api.now() - (_LOOK_BACK if look_back is None else look_back)
+
+    def newest(self, items: list[Json]) -> list[Json]:
+        """Those that were created during the run, or all if none was."""
+        return [item for item in items if objects.created_at(item) >= self.since()] or items
+
+    def namespace(self, ns: str) -> Json:
+        upcoming = (item for item in self.run.upcoming if (item["kind"], objects.name_of(item)) == ("Namespace", ns))
+        if found := self.api.find(kube.NAMESPACES.at(name=ns)) or next(upcoming, None):
+            return found
+        known = []
+        with tolerating(403):
+            known = [objects.name_of(namespace) for namespace in Query(kube.NAMESPACES).list(self.api)]
+        raise Missing(f"The namespace {ns!r} does not exist{suggestion(ns, known)}")
+
+    def existing_and_upcoming(self, query: Query) -> list[Json]:
+        """A step that is checked before the run may name what an earlier step creates."""
+        upcoming = [
+            item
+            for item in self.run.upcoming
+            if (item["kind"], item["metadata"].get("namespace")) == (query.resource.kind, query.ns)
+        ]
+        return list({objects.name_of(item): item for item in [*upcoming, *query.list(self.api)]}.values())
+
+    def workloads(self, ns: str) -> list[Json]:
+        """Without the ReplicaSets that something else manages."""
+        found = (item for resource in CONTROLLERS for item in self.existing_and_upcoming(Query(resource, ns)))
+        return [item for item in found if item["kind"] != "ReplicaSet" or not objects.controller_of(item)]
+
+    def workload(self, ns: str, spelling: str) -> Json:
+        return choose_workload(self.workloads(ns), ns, spelling)
+
+    def workloads_behind(self, ns: str, selector: LabelSelector) -> list[Json]:
+        return [item for item in self.workloads(ns) if selector.matches(objects.labels_of(template_of(item)))]
+
+    def budgets(self, ns: str) -> list[Json]:
+        return self.existing_and_upcoming(Query(kube.BUDGETS, ns))
+
+    def history(self, ns: str) -> History:
+        """Empty unless the run records that namespace."""
+        observer = self.run.observers.get(f"readiness in {ns}")
+        return observer.history if isinstance(observer, ReadinessObserver) else History()
+
+    def waited(self) -> float:
+        """How much of a probe's limit has gone by before it was called."""
+        return max(time.time() - self.run.counts_from(), 0)
+
+    def readiness(self, ns: str) -> ReadinessObserver:
+        """The run's record of that namespace. Without our control, it begins with the first probe that asks."""
+        with self.run.lock:
+            if not isinstance(observer := self.run.observers.get(f"readiness in {ns}"), ReadinessObserver):
+                observer = self.run.observers[f"readiness in {ns}"] = ReadinessObserver(self.api, ns)
+            return observer
+
+    def ready_nodes(self, selector: LabelSelector) -> list[Json]:
+        nodes = [
+            node
+            for node in node_query(selector).list(self.api)
+            if objects.is_true(node, "Ready") and objects.labels_of(node).get("kubernetes.io/os") != "windows"
+        ]
+        if not nodes:
+            raise Missing(f"No ready Linux node matches node_selector={str(selector)!r}")
+        if len(nodes) > MAX_NODES:
+            raise Refused(f"node_selector={str(selector)!r} picks {len(nodes)} nodes, and the limit is {MAX_NODES}")
+        return nodes
+
+    @cached_property
+    def standing_namespace(self) -> str | None:
+        if chosen := self.settings.proxy_namespace:
+            return objects.name_of(self.namespace(chosen))
+        if self.api.find(kube.NAMESPACES.at(name=objects.MANAGER)):
+            return objects.MANAGER
+        if self.settings.proxy_pull_secret:
+            raise Refused("chaoskube_proxy_pull_secret needs chaoskube_proxy_namespace: the namespace that holds it")
+        return None
+
+    @cached_property
+    def proxy_image(self) -> Image:
+        return choose_image(self.api, self.settings)
+
+    def new_site(self) -> Site:
+        name, standing = self.run.new_name(), self.standing_namespace
+        return Site(name, standing or name, temporary=not standing, image=self.proxy_image)
+
+
+def _check_identity(cluster: Cluster, settings: Settings) -> None:
+    if settings.expect_context and settings.expect_context != cluster.context:
+        raise Refused(f"The experiment expects the context {settings.expect_context}, and this is {cluster}.")
+    expected = settings.expect_cluster
+    if expected and expected.rstrip("/") not in (cluster.name, cluster.address.rstrip("/")):
+        uid = cluster.get(kube.NAMESPACES.at(name="kube-system"))["metadata"]["uid"]
+        if expected != uid:
+            raise Refused(f"The experiment expects the cluster {expected}, and this is {cluster}, with the uid {uid}.")

@@ -1,0 +1,97 @@
+"""All that is particular to one family. Nothing else in the project knows a family by its name."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from importlib.util import find_spec
+from typing import Any
+
+from chaoskube_faults._incidents import Incident
+from chaoskube_faults._inputs.toolkit import PACKAGE, Values
+from chaoskube_faults._kube import Json, objects
+from chaoskube_faults._kube.permissions import Needs
+from chaoskube_shared.rules import Rules
+
+from .activity import Activity, activities_of, definition_of
+from .context import Context
+
+SELECTS_NOTHING = "chaoskube-faults/selects-nothing"
+ADMISSION_PROOF = "the proxy image and the API server's route to pods"
+
+
+@dataclass(frozen=True)
+class Checkup:
+    """How `doctor` tries a family: with one of its faults, and arguments for a namespace that harm nothing there."""
+
+    fault: Callable[..., Any]
+    arguments: Callable[[Context, str], Values]
+    proves: str | None  # what only a live try can show. None if no try is harmless.
+    shows_notes: bool = False  # the plan's notes say something about the cluster
+    optional: bool = False  # `doctor` fails for it only if it is asked for by name
+
+    @property
+    def activity(self) -> Activity:
+        found = definition_of(self.fault)
+        assert found
+        return found
+
+
+@dataclass(frozen=True)
+class Capability:
+    """What `rbac` and `doctor` take by name: a family, or one of the faults that stand apart from theirs."""
+
+    name: str
+    needs: Needs
+    checkup: Checkup | None
+    is_apart: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Case:
+    """A workload that failed a probe, for which advice is wanted."""
+
+    workload: Json
+    symptom: str
+    floor: int
+    lowest: int  # of its Ready pods
+    lost_pods: bool
+    triggers: set[str]  # "rollout" and "eviction", if ours
+    lost_nodes: list[str]  # that a fault drained or silenced
+    rules: list[Rules]  # of the run's faults
+
+    @property
+    def title(self) -> str:
+        return objects.title_of(self.workload)
+
+
+@dataclass(frozen=True)
+class Family:
+    name: str
+    checkup: Checkup | None = None
+    apart: Sequence[Checkup] = ()  # faults that write across the cluster, so that the family's role leaves them out
+    guards: Sequence[str] = ()
+    incidents: Sequence[Incident] = ()
+    advise: Callable[[Case], Iterable[str]] = lambda case: ()  # from the workload's own spec, naming the field
+    advice: Mapping[str, str] = field(default_factory=dict)  # by symptom, for where no family has that
+    for_every_role: Sequence[Callable[..., Any]] = ()  # activities that experiments of any family use
+
+    @cached_property
+    def modules(self) -> list[str]:
+        """Under the package."""
+        return [name for name in (f"{self.name}.actions", f"{self.name}.probes") if find_spec(f"{PACKAGE}.{name}")]
+
+    @property
+    def activities(self) -> list[Activity]:
+        return [activity for module in self.modules for activity in activities_of(module).values()]
+
+    @property
+    def faults(self) -> list[Activity]:
+        return [activity for activity in self.activities if activity.kind == "fault"]
+
+    @property
+    def capabilities(self) -> list[Capability]:
+        apart = [Capability(found.activity.name, found.activity.needs, found, is_apart=True) for found in self.apart]
+        rest = [found for found in self.activities if all(found.name != other.name for other in apart)]
+        if not any(activity.kind == "fault" for activity in rest):
+            return apart
+        return [Capability(self.name, frozenset(need for found in rest for need in found.needs), self.checkup), *apart]

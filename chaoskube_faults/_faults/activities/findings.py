@@ -1,0 +1,94 @@
+"""What a probe found, and the waiting that probes share."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from chaoskube_faults._faults import FaultError
+from chaoskube_faults._inputs.selectors import LabelSelector
+from chaoskube_faults._inputs.toolkit import Values
+from chaoskube_faults._kube import Api, Json, Query, View, units
+from chaoskube_faults._kube.workloads import Selection, event_query, selection_name, selection_queries
+from chaoskube_shared import spans
+from chaoskube_shared.spans import Span
+
+NOTHING_MATCHES = "nothing-matches"
+_NAMED = 3
+
+
+@dataclass(frozen=True)
+class Finding:
+    ok: bool
+    message: str
+    measured: float | None = None
+    limit: float | None = None
+    unit: str = "s"
+    symptom: str | None = None  # reports know a mitigation for each
+    final: bool = True  # False while waiting may still change the answer
+    details: Values = field(default_factory=dict)
+    answer: str | None = None  # what the probe returns, if not `ok`
+
+
+def nothing_matches(what: str) -> Finding:
+    return Finding(False, f"nothing matches {what}", symptom=NOTHING_MATCHES, final=False)
+
+
+def unseen(what: str, blind: list[Span], because: str = "the API server was away, or a watch broke") -> FaultError:
+    """A probe that was blind cannot tell, so the run is inconclusive."""
+    return FaultError(f"{what} could not be observed for {units.format_seconds(spans.total(blind))}: {because}")
+
+
+def some_of(lines: Sequence[str], total: int = 0) -> str:
+    """`total` is for a caller that has worded only the first few."""
+    more = max(total, len(lines)) - _NAMED
+    return "; ".join(lines[:_NAMED]) + (f"; and {more} more" if more > 0 else "")
+
+
+def listed(words: Sequence[str], most: int) -> str:
+    more = len(words) - most
+    return ", ".join(words[:most]) + (f" and {more} more" if more > 0 else "")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
+
+
+def settle(
+    api: Api, queries: Sequence[Query], judge: Callable[[list[list[Json]]], Finding], within: float, hold_for: float = 0
+) -> Finding:
+    """Watch until `judge` is sure, for at most `within`. A good answer must then last for `hold_for`."""
+    with View(api, *queries, vigilant=bool(hold_for)) as view:
+        for lists in view.states(within):
+            if (finding := judge(lists)).final:
+                break
+        if finding.ok and hold_for:
+            began = time.time()
+            later = (judge(lists) for lists in view.every_state(hold_for))
+            finding = next((bad for bad in later if not bad.ok), finding)
+            view.check_sight()
+            if finding.ok and (blind := spans.since(began, view.blind_spans())):
+                raise unseen("What had to hold", blind)
+        if view.error:  # lists that stopped changing prove nothing
+            raise view.error
+    return finding
+
+
+def settle_selection(
+    api: Api, ns: str, selector: LabelSelector, judge: Callable[[Selection, list[Json]], Finding], within: float
+) -> Finding:
+    """`settle` for a judge of some pods, their controllers and the namespace's events."""
+
+    def judge_lists(lists: list[list[Json]]) -> Finding:
+        selection = Selection.of(selector, lists)
+        return judge(selection, lists[-1]) if selection else nothing_matches(selection_name(ns, selector))
+
+    return settle(api, [*selection_queries(ns, selector), event_query(ns)], judge_lists, within)
+
+
+class Stopwatch:
+    def __init__(self, already: float = 0) -> None:
+        self._began = time.monotonic() - already
+
+    @property
+    def seconds(self) -> float:
+        return round(time.monotonic() - self._began, 3)

@@ -1,0 +1,124 @@
+"""Reasons to refuse a fault before anything is touched. Each has a name by which a user can override it."""
+
+from collections.abc import Iterable, Iterator
+
+from chaoskube_faults._faults.lifecycle.plan import Objection
+from chaoskube_faults._inputs import Refused
+from chaoskube_faults._inputs.selectors import EVERYTHING, LabelSelector, Term
+from chaoskube_faults._inputs.values import ALL_NAMESPACES
+from chaoskube_faults._kube import Api, Json, Query, Resource, kube, limits, objects, record, tolerating
+from chaoskube_faults._kube.permissions import needs
+from chaoskube_faults._kube.workloads import pod_query, wanted_replicas
+
+from .context import Context
+
+COMMON = ("system-namespace", "cluster-wide", "large-share", "long-duration", "opted-out", "empty-selector", "budget")
+OPT_OUT = "chaoskube-faults/opt-out"
+NAME_LABEL = "kubernetes.io/metadata.name"
+TO_CHECK_GUARDS = needs("cluster", "get list", kube.NAMESPACES) | needs("cluster", "list", kube.NODES, kube.PODS)
+_LONG = 3600
+
+
+def enforce(objections: Iterable[Objection], allowed: Iterable[str]) -> None:
+    if lines := [f'{why}. To go ahead, add "{guard}" to allow.' for guard, why in objections if guard not in allowed]:
+        raise Refused("\n".join(lines))
+
+
+def of_duration(duration: float) -> Iterator[Objection]:
+    if duration > _LONG:
+        yield Objection("long-duration", "The duration is over one hour")
+
+
+def of_selector(selector: LabelSelector, ns: str) -> Iterator[Objection]:
+    """For an action that deletes or alters what it selects."""
+    if not selector:
+        yield Objection(
+            "empty-selector", f"label_selector is empty, as an unset variable leaves it, and picks all of {ns}"
+        )
+
+
+def of_evictions(ctx: Context, ns: str, workload: Json) -> Iterator[Objection]:
+    """Budgets that will never let one of its pods go."""
+    wanted, budgets = wanted_replicas(workload), []
+    with tolerating(403):
+        budgets = limits.budgets_of(workload, ctx.budgets(ns))
+    for budget in budgets:
+        if limits.budget_floor(workload, [budget], ctx.workloads(ns)) >= wanted > 0:
+            yield Objection("budget", f"{objects.title_of(budget)} allows no eviction of {objects.title_of(workload)}")
+
+
+def is_system(ns: str) -> bool:
+    return ns.startswith(("kube-", "openshift-")) or ns.endswith("-system")
+
+
+def has_opted_out(item: Json) -> bool:
+    return objects.labels_of(item).get(OPT_OUT, "false").lower() != "false"
+
+
+def of_place(ctx: Context, ns: str) -> Iterator[Objection]:
+    namespace = ctx.namespace(ns)
+    if _is_ours(ctx, namespace):
+        raise Refused(f"The proxies run in {ns}, so it can never be a target.")
+    if is_system(ns):
+        yield Objection("system-namespace", f"{ns} is a system namespace")
+    if has_opted_out(namespace):
+        yield Objection("opted-out", f"The namespace {ns} has the label {OPT_OUT}")
+
+
+def of_namespace(ctx: Context, ns: str, selector: LabelSelector = EVERYTHING) -> Iterator[Objection]:
+    if ns == ALL_NAMESPACES:
+        yield Objection("cluster-wide", "The selection covers every namespace")
+    else:
+        yield from of_place(ctx, ns)
+    if is_large(ctx):
+        chosen = len(pod_query(None if ns == ALL_NAMESPACES else ns, selector).list(ctx.api))
+        yield from _of_share(ctx, chosen, _count(ctx.api, kube.PODS), "pods")
+
+
+def of_nodes(ctx: Context, nodes: list[Json]) -> Iterator[Objection]:
+    if opted_out := [objects.name_of(node) for node in nodes if has_opted_out(node)]:
+        yield Objection("opted-out", f"The label {OPT_OUT} is on {', '.join(opted_out[:5])}, which node_selector picks")
+    if is_large(ctx):
+        total = _count(ctx.api, kube.NODES)
+        if len(nodes) == total:
+            yield Objection("cluster-wide", f"The selection covers all {total} nodes")
+        yield from _of_share(ctx, len(nodes), total, "nodes")
+
+
+def spared_namespaces(ctx: Context) -> list[str]:
+    """What a selection of every namespace leaves out."""
+    return sorted(
+        objects.name_of(namespace)
+        for namespace in Query(kube.NAMESPACES).list(ctx.api)
+        if _is_ours(ctx, namespace)
+        or (is_system(objects.name_of(namespace)) and "system-namespace" not in ctx.allowed)
+        or (has_opted_out(namespace) and "opted-out" not in ctx.allowed)
+    )
+
+
+def namespace_selector(ctx: Context, ns: str) -> LabelSelector:
+    if ns != ALL_NAMESPACES:
+        return LabelSelector((Term(NAME_LABEL, "In", (ns,)),))
+    spared = Term(NAME_LABEL, "NotIn", (objects.MANAGER, *spared_namespaces(ctx)))
+    return LabelSelector((spared, Term(record.FAULT_LABEL, "DoesNotExist")))
+
+
+def is_large(ctx: Context) -> bool:
+    return _count(ctx.api, kube.NODES) >= ctx.settings.large_cluster
+
+
+def _is_ours(ctx: Context, namespace: Json) -> bool:
+    standing = objects.name_of(namespace) == (ctx.settings.proxy_namespace or objects.MANAGER)
+    return standing or record.FAULT_LABEL in objects.labels_of(namespace)
+
+
+def _of_share(ctx: Context, chosen: int, total: int, what: str) -> Iterator[Objection]:
+    if chosen > max(total * ctx.settings.max_share, 1):
+        yield Objection(
+            "large-share", f"The selection covers {chosen} of {total} {what}, more than {ctx.settings.max_share:.0%}"
+        )
+
+
+def _count(api: Api, resource: Resource) -> int:
+    page = api.get(resource.at(), limit=1)
+    return len(page["items"]) + int(page["metadata"].get("remainingItemCount", 0))

@@ -1,0 +1,51 @@
+"""Lets a fault's proxies outlast a drain. A drain passes over the pods of a DaemonSet, and evicts all others."""
+
+from collections.abc import Sequence
+
+from chaoskube_faults._faults.lifecycle.mechanism import Mechanism
+from chaoskube_faults._faults.proxy_pods.proxy_objects import TO_OUTLAST_DRAINS
+from chaoskube_faults._inputs.selectors import EVERYTHING
+from chaoskube_faults._kube import Json, Query, kube, objects
+from chaoskube_faults._kube.permissions import lacking
+
+from . import guards
+from .context import Context
+
+_COMPARED_NODES = 5
+
+
+def place(ctx: Context, mechanism: Mechanism) -> list[str]:
+    """Returns what the user should know.
+
+    A proxy that may run anywhere is tied to a node only where a drain is expected: if that node were lost together
+    with the runner, no successor would undo its fault.
+    """
+    disturbing = [mechanism, *(fault.mechanism for fault in ctx.run.in_force())]
+    mechanism.keeps_off = sorted({node for found in disturbing for node in found.avoids})
+    if not mechanism.nodes and not (ctx.run.drains or ctx.settings.expect_drains):
+        return []
+    ns = None if mechanism.site.temporary else mechanism.site.namespace
+    if lacking(ctx.api, [(need, ns) for need in TO_OUTLAST_DRAINS]):
+        return ["A drain would end this fault, since DaemonSets are not allowed. Apply `chaoskube-faults rbac` anew."]
+    mechanism.daemon_on = mechanism.nodes or _roomiest_node(ctx, mechanism.keeps_off)
+    return [] if mechanism.daemon_on else ["A drain would end this fault, since every node is cordoned or tainted."]
+
+
+def usable_nodes(ctx: Context, avoid: Sequence[str] = ()) -> list[Json]:
+    """Those that take a new pod."""
+    disturbed = {*avoid, *(node for fault in ctx.run.in_force() for node in fault.mechanism.avoids)}
+    return [
+        node
+        for node in ctx.ready_nodes(EVERYTHING)
+        if not node["spec"].get("unschedulable") and objects.name_of(node) not in disturbed
+        if all(taint["effect"] == "PreferNoSchedule" for taint in node["spec"].get("taints", ()))
+    ]
+
+
+def _roomiest_node(ctx: Context, avoid: Sequence[str]) -> list[str]:
+    def free_slots(node: Json) -> int:
+        pods = Query(kube.PODS, fields=f"spec.nodeName={objects.name_of(node)}").list(ctx.api)
+        return objects.pod_slots_of(node) - len(pods)
+
+    usable = [node for node in usable_nodes(ctx, avoid) if not guards.has_opted_out(node)]
+    return [objects.name_of(max(usable[:_COMPARED_NODES], key=free_slots))] if usable else []

@@ -1,0 +1,20 @@
+"""An observer that a probe keeps in the cluster for the whole run."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from chaoskube_faults._faults.lifecycle.mechanism import Mechanism
+from chaoskube_faults._faults.lifecycle.plan import Objection
+
+
+@dataclass(frozen=True, kw_only=True)
+class Watch:
+    """What it would do. Making one only reads."""
+
+    summary: str
+    targets: list[str]
+    objections: list[Objection]
+    mechanism: Mechanism
+    key: str  # among the run's observers
+    start: Callable[[], None]
+    notes: list[str] = field(default_factory=list)

@@ -1,0 +1,89 @@
+"""What a fault is built from. Each mechanism has its own inject, confirm, count and undo."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from chaoskube_faults._faults.records.outpost import Outpost
+from chaoskube_faults._inputs.images import Image
+from chaoskube_faults._inputs.settings import Settings
+from chaoskube_faults._kube import record
+from chaoskube_faults._kube.permissions import Needs, as_rules
+from chaoskube_shared.lines import Totals
+from chaoskube_shared.rules import Rules
+from chaoskube_shared.undo import Step
+
+
+class Site(NamedTuple):
+    """Where a fault's own objects go."""
+
+    name: str
+    namespace: str
+    temporary: bool  # the namespace is made for the fault
+    image: Image
+
+
+class Mechanism:
+    def __init__(self, addon: str, site: Site, rules: Rules) -> None:
+        self.addon = addon
+        self.site = site
+        self.rules = rules
+        self.nodes: list[str] = []  # a proxy on each; with none, one proxy anywhere
+        self.daemon_on: list[str] = []  # where its proxies outlast a drain
+        self.avoids: list[str] = []  # nodes that it disturbs, which proxies keep off
+        self.keeps_off: list[str] = []  # those, and the ones that the run's other faults disturb
+        self.rejects = False  # what it hits is refused, and not just delayed
+        self.host_paths: list[record.HostPath] = []
+        self.certificates: dict[str, str] = {}  # a Service's name, and the key that it presents
+        self.grants: Needs = frozenset()  # what the proxy may do besides ending its fault
+        self.target_ns: str | None = None  # where grants with the scope "target" count; None for everywhere
+        self.undo_seconds = 0.0  # what undo may need beyond the setting `undo_timeout`
+        self.creates: list[str] = []  # for `plan`
+
+    def prepare(self, outpost: Outpost) -> None:
+        """Called once the record and the namespace exist, before any proxy does."""
+
+    def engage(self, outpost: Outpost) -> None:
+        """Called once the proxies follow the rules. Returns once the fault is confirmed to be in force."""
+
+    def confirm_change(self, outpost: Outpost) -> None:
+        """The same, after a change of rules."""
+
+    def proceed(self, outpost: Outpost, in_force: Callable[[], bool]) -> list[str]:
+        """What the action does or awaits once the fault is in force. Returns what the user should know."""
+        return []
+
+    def count(self, totals: Sequence[Totals]) -> int:
+        return sum(found.hits for found in totals)
+
+    def undo_steps(self) -> list[Step]:
+        """For the present rules."""
+        return []
+
+    def close(self) -> None:
+        """Let go of what the runner holds, once the fault is undone."""
+
+    @property
+    def cluster_grants(self) -> Needs:
+        return frozenset(need for need in self.grants if need.scope == "cluster" or not self.target_ns)
+
+    def proxy_spec(self, settings: Settings) -> record.ProxySpec:
+        tolerations = settings.proxy_tolerations
+        if tolerations is None:
+            tolerations = [{"operator": "Exists"}] if self.nodes else []
+        return record.ProxySpec(
+            addon=self.addon,
+            namespace=self.site.namespace,
+            temporary=self.site.temporary,
+            nodes=self.nodes,
+            host_paths=self.host_paths,
+            services=list(self.certificates),
+            role=record.Role(self.target_ns, as_rules(need for need in self.grants if need.scope == "target")),
+            image=str(self.site.image),
+            pull_secret=settings.proxy_pull_secret,
+            tolerations=tolerations,
+            resources=settings.proxy_resources,
+            undo_seconds=self.undo_seconds,
+            daemon_on=self.daemon_on,
+            avoids=self.keeps_off,
+            priority_class=settings.proxy_priority_class,
+        )

@@ -1,0 +1,175 @@
+"""A mechanism with a proxy on each node. A short-lived pod first finds where the node keeps containerd's things."""
+
+import json
+from abc import abstractmethod
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+
+from chaoskube_faults._faults.activities.context import Context
+from chaoskube_faults._faults.lifecycle.mechanism import Mechanism, Site
+from chaoskube_faults._faults.proxy_pods import guests, obstacles, proxy_objects
+from chaoskube_faults._faults.records.outpost import Outpost
+from chaoskube_faults._inputs import Refused
+from chaoskube_faults._inputs.selectors import LabelSelector
+from chaoskube_faults._kube import ApiError, Json, Query, View, kube, log, objects, record
+from chaoskube_shared.layout import Layout
+from chaoskube_shared.rules import Rules
+from chaoskube_shared.stored import Fields, read
+
+_MOUNT = "/node"
+_ASSUMING = "Could not look at %s, so the usual paths count for it: %s"
+_NOT_ADMITTED = (400, 403, 422)
+
+
+def containerd_nodes(ctx: Context, selector: LabelSelector) -> list[Json]:
+    """The chosen nodes, if a proxy can run on them."""
+    nodes = ctx.ready_nodes(selector)
+    for node in nodes:
+        if not (runtime := _runtime_of(node)).startswith("containerd:"):
+            raise Refused(
+                f"{objects.title_of(node)} runs {runtime}, and registry faults need containerd's hosts.toml. "
+                "Set node_selector to nodes that run containerd."
+            )
+    if ns := ctx.standing_namespace:
+        level = objects.labels_of(ctx.namespace(ns)).get("pod-security.kubernetes.io/enforce", "privileged")
+        if level != "privileged":
+            raise Refused(
+                f"The namespace {ns} enforces the {level} Pod Security level, and proxies on nodes need `privileged`. "
+                "Relabel it, or set chaoskube_proxy_namespace."
+            )
+    return nodes
+
+
+def _runtime_of(node: Json) -> str:
+    return str(node["status"]["nodeInfo"]["containerRuntimeVersion"])
+
+
+@dataclass(frozen=True)
+class Fitting:
+    """What a proxy needs on one kind of node."""
+
+    host_paths: list[record.HostPath]
+    rules: Fields
+
+
+class Unfit(Exception):
+    """Why a node cannot have the fault, and the remedy."""
+
+
+class OnNodes(Mechanism):
+    def __init__(
+        self, addon: str, site: Site, rules: Rules, nodes: list[Json], *, registry: str, assumed: Fitting, looks: bool
+    ) -> None:
+        """`assumed` comes from the settings. It counts where we may not look, or cannot."""
+        super().__init__(addon, site, replace(rules, **assumed.rules))
+        self.nodes = [objects.name_of(node) for node in nodes]
+        self.host_paths = assumed.host_paths
+        self._node_objects = nodes
+        self._registry = registry
+        self._assumed = assumed
+        self._looks = looks
+
+    @abstractmethod
+    def fit(self, node: Json, layout: Layout) -> Fitting:
+        """Raises `Unfit`."""
+
+    def prepare(self, outpost: Outpost) -> None:
+        if not self._looks:
+            return
+        layouts, fittings, unfit = self._layouts(outpost), {}, {}
+        for index in outpost.proxy.taking_part:
+            try:
+                layout = layouts[index]
+                fittings[index] = self.fit(self._node_objects[index], layout) if layout else self._assumed
+            except Unfit as error:
+                unfit[index] = str(error)
+        outpost.leave_out(unfit)
+        groups: dict[str, list[int]] = {}
+        for index, fitting in fittings.items():
+            groups.setdefault(repr(fitting), []).append(index)
+        most, *others = sorted(groups.values(), key=len, reverse=True)
+        self.rules = replace(self.rules, **fittings[most[0]].rules)
+        variants = [
+            record.Variant(indexes=group, host_paths=fittings[group[0]].host_paths, rules=fittings[group[0]].rules)
+            for group in others
+        ]
+        outpost.amend(self.rules, host_paths=fittings[most[0]].host_paths, variants=variants)
+
+    def _layouts(self, outpost: Outpost) -> dict[int, Layout | None]:
+        """A run looks at a node once."""
+        known = outpost.run.layouts
+        keys = [(node["metadata"]["uid"], self._registry) for node in self._node_objects]
+        found = self._survey(outpost, [index for index, key in enumerate(keys) if key not in known])
+        known.update({keys[index]: layout for index, layout in found.items() if _is_usable(layout)})
+        return {index: known.get(key) or found.get(index) for index, key in enumerate(keys)}
+
+    def _survey(self, outpost: Outpost, indexes: list[int]) -> dict[int, Layout]:
+        """Where the pod fails or is not admitted, the proxy itself either works as assumed or shows the cause."""
+        if not indexes:
+            return {}
+        ns, timeout = self.site.namespace, outpost.settings.proxy_start_timeout
+        with ThreadPoolExecutor(8) as pool:
+            names = dict(zip(indexes, pool.map(lambda index: self._start(outpost, index), indexes), strict=True))
+        started = {name: index for index, name in names.items() if name}
+        pods = Query(kube.PODS, ns, f"{record.FAULT_LABEL}={self.site.name}")
+        with View(outpost.api, pods, listener=lambda *_: outpost.proxies.wake()) as view:
+
+            def at_work() -> list[int]:
+                return [started[objects.name_of(pod)] for pod in view.lists()[0] if not obstacles.problem_of(pod)]
+
+            outpost.wait(lambda: not at_work(), timeout)
+            late, answers = at_work(), {started[objects.name_of(pod)]: _answer_of(pod) for pod in view.lists()[0]}
+        with ThreadPoolExecutor(8) as pool:  # with no grace, since a broken node would never confirm their end
+            list(pool.map(lambda name: outpost.api.delete(kube.PODS.at(ns, name), gracePeriodSeconds=0), started))
+        outpost.leave_out({index: f"{self.nodes[index]} did not start a pod within {timeout:g} s." for index in late})
+        return {index: layout for index, layout in answers.items() if layout}
+
+    def _start(self, outpost: Outpost, index: int) -> str | None:
+        proxy, version = outpost.proxy, _runtime_of(self._node_objects[index])
+        capabilities = {"drop": ["ALL"], "add": ["SYS_CHROOT"]}
+        container = {
+            "name": "survey",
+            "image": proxy.image,
+            "imagePullPolicy": "IfNotPresent",
+            "command": ["python3", "/addons/survey_program.py", _MOUNT, version, self._registry],
+            "env": [{"name": "POD_UID", "valueFrom": {"fieldRef": {"fieldPath": "metadata.uid"}}}],
+            "resources": guests.small_resources(outpost.settings),
+            "securityContext": guests.on_a_node() | {"capabilities": capabilities, "readOnlyRootFilesystem": True},
+            "terminationMessagePolicy": "FallbackToLogsOnError",
+            "volumeMounts": [
+                {"name": "addons", "mountPath": "/addons", "readOnly": True},
+                {"name": "node", "mountPath": _MOUNT, "readOnly": True},
+            ],
+        }
+        spec = guests.shared_spec(proxy) | {
+            "nodeName": self.nodes[index],
+            "hostNetwork": True,  # needs no address, so it starts sooner
+            "restartPolicy": "Never",
+            "serviceAccountName": self.site.name,
+            "automountServiceAccountToken": False,
+            "containers": [container],
+            "volumes": [
+                {"name": "addons", **proxy_objects.sources_volume(self.site.name, proxy_objects.own_sources())},
+                {"name": "node", "hostPath": {"path": "/", "type": "Directory"}},
+            ],
+        }
+        try:
+            return objects.name_of(outpost.start_pod(f"-survey-{index}", spec))
+        except ApiError as error:
+            if error.status not in _NOT_ADMITTED:
+                raise
+            log.info(_ASSUMING, self.nodes[index], error)
+            return None
+
+
+def _is_usable(layout: Layout) -> bool:
+    """Its owner may mend any other meanwhile."""
+    return bool(layout.config_path)
+
+
+def _answer_of(pod: Json) -> Layout | None:
+    for status in objects.container_statuses(pod):
+        if (ended := status["state"].get("terminated")) and ended["exitCode"] == 0 and ended.get("message"):
+            return read(Layout, json.loads(ended["message"]))
+    log.info(_ASSUMING, pod["spec"]["nodeName"], obstacles.problem_of(pod))
+    return None

@@ -1,0 +1,77 @@
+"""What pods and controllers went through, as their status told. Events are rate-limited, and a status is not.
+
+A probe adds this to what it sees now, so that its answer does not depend on how long the probe before it took.
+"""
+
+import json
+import time
+from collections import deque
+from collections.abc import Iterable
+
+from chaoskube_faults._inputs.selectors import LabelSelector
+from chaoskube_faults._kube import Json, objects, pulls
+from chaoskube_faults._kube.pod_state import TERMINATING, State, state_of
+
+_KEPT = 5000
+_OF_INTEREST = (State.CREATING, State.PULL_FAILED, State.STOPPING)
+
+
+class Stay:
+    """One pod in one state, by the runner's clock. A pod that a finalizer holds counts as still stopping."""
+
+    def __init__(self, pod: Json, state: State, began: float) -> None:
+        self._pod = json.dumps(pod, separators=(",", ":"))  # a long run keeps thousands, and text is far smaller
+        self.labels = objects.labels_of(pod)
+        self.state = state
+        self.began = began
+        self.ended: float | None = None
+
+    @property
+    def pod(self) -> Json:
+        """As it was when the stay began."""
+        pod: Json = json.loads(self._pod)
+        return pod
+
+    @property
+    def seconds(self) -> float:
+        return (self.ended or time.time()) - self.began
+
+
+class History:
+    def __init__(self) -> None:
+        self._open: dict[str, Stay] = {}
+        self._closed: deque[Stay] = deque(maxlen=_KEPT)
+        self._pull_errors: dict[str, str] = {}
+        self.refused_creates: dict[str, tuple[float, str]] = {}  # by the controller's uid: when last, and why
+
+    def notice_pod(self, pod: Json, gone: bool) -> None:
+        uid, state = pod["metadata"]["uid"], None if gone else state_of(pod)
+        state = State.STOPPING if state in TERMINATING else state
+        if (stay := self._open.get(uid)) and stay.state != state:
+            stay.ended = time.time()
+            self._closed.append(self._open.pop(uid))
+        if state and state in _OF_INTEREST and uid not in self._open:
+            self._open[uid] = Stay(pod, state, time.time())
+        if gone:
+            self._pull_errors.pop(uid, None)
+        elif error := pulls.own_pull_error(pod):
+            self._pull_errors[uid] = error
+
+    def notice_controller(self, controller: Json) -> None:
+        if (failure := objects.condition_of(controller, "ReplicaFailure")).get("reason") == "FailedCreate":
+            self.refused_creates[controller["metadata"]["uid"]] = time.time(), failure.get("message", "")
+
+    def ended_stays(self, state: State, selector: LabelSelector, after: float) -> list[Stay]:
+        return [stay for stay in _of(self._closed.copy(), state, selector) if (stay.ended or 0) > after]
+
+    def stays(self, state: State, selector: LabelSelector, after: float) -> list[Stay]:
+        """With those that still go on."""
+        return self.ended_stays(state, selector, after) + _of(self._open.copy().values(), state, selector)
+
+    def pull_error_of(self, pod: Json) -> str | None:
+        """The last one that its status showed, before the back-off replaced it."""
+        return self._pull_errors.get(pod["metadata"]["uid"])
+
+
+def _of(stays: Iterable[Stay], state: State, selector: LabelSelector) -> list[Stay]:
+    return [stay for stay in stays if stay.state == state and selector.matches(stay.labels)]

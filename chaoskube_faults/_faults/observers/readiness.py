@@ -1,0 +1,180 @@
+"""Records every workload's Ready pods against its floor, in one namespace, for a whole run.
+
+It needs only the right to watch pods. What it may not read of controllers and budgets, it does without. Times are when
+a watch told us, by the runner's clock.
+"""
+
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+
+from chaoskube_faults._faults.lifecycle.observer import Availability
+from chaoskube_faults._kube import Api, ApiError, Json, Query, View, kube, objects, tolerating
+from chaoskube_faults._kube.limits import budget_floor
+from chaoskube_faults._kube.permissions import needs
+from chaoskube_faults._kube.workloads import CONTROLLERS, slim_pod, wanted_replicas
+from chaoskube_shared import spans
+from chaoskube_shared.spans import Span
+
+from .history import History
+from .track import Track
+
+TO_READ_BUDGETS = needs("target", "list watch", kube.BUDGETS)
+_CATCH_UP_SECONDS = 5
+_COUNTED_KINDS = {resource.kind for resource in CONTROLLERS}
+
+
+class ReadinessObserver:
+    def __init__(self, api: Api, ns: str) -> None:
+        self._api = api
+        self._query = Query(kube.PODS, ns, keep=slim_pod)
+        self._missed: list[Span] = []
+        self.ns = ns
+        self.subject: tuple[str, str] | None = None
+        self.history = History()
+        self.tracks: dict[str, Track] = defaultdict(Track)
+        self.named: set[str] = set()  # the workloads that the experiment is about
+        self.workloads: dict[str, Json] = {}  # by title, as they last were
+        self._budgets: dict[str, Json] = {}
+        self._floors: dict[str, int] = {}
+        self._parents: dict[str, str] = {}  # the Deployment or the like behind each ReplicaSet
+        self._ready: dict[str, set[str]] = defaultdict(set)
+        self._counted_for: dict[str, str] = {}  # by a Ready pod's uid
+        self._news = threading.Condition()
+        self._stack = ExitStack()
+        self._began = time.time()
+        self._listing = True
+        for resource in (kube.BUDGETS, *CONTROLLERS):
+            with tolerating(403):
+                self._watch(View(api, Query(resource, ns), listener=self._notice))
+        try:
+            self._pods = self._watch(View(api, self._query, listener=self._notice, vigilant=True))
+        except BaseException:
+            self._stack.close()
+            raise
+        with self._news:
+            self._listing = False
+            for title in self._floors.keys() | self._ready.keys():
+                self._note(title, self._began)
+
+    def wait(self, condition: Callable[[], object], seconds: float) -> bool:
+        """`condition` sees a record that stands still."""
+        deadline = time.monotonic() + seconds
+        with self._news:
+            while not condition():
+                if (left := deadline - time.monotonic()) <= 0:
+                    return False
+                self._news.wait(min(left, 0.1))
+        return True
+
+    def catch_up(self) -> None:
+        """Wait for the watch to bring what has just happened, such as the eviction of the step before."""
+        began, known = time.time(), dict(self._counted_for)
+        # A pod that the record counts as Ready, and that the API server no longer does, is yet to be heard of.
+        ready = {pod["metadata"]["uid"] for pod in self._query.list(self._api) if objects.is_ready(pod)}
+        if not self.wait(lambda: not (known.keys() - ready) & self._counted_for.keys(), _CATCH_UP_SECONDS):
+            self._missed.append(Span(began, time.time()))
+
+    def blind(self, since: float | None) -> list[Span]:
+        self._pods.check_sight()
+        return spans.since(since or 0, spans.merged([*self._pods.blind_spans(), *self._missed]))
+
+    def report(self, since: float | None) -> list[Availability]:
+        """Of the workloads that the experiment names, and of any other that lost a Ready pod."""
+        with suppress(ApiError):  # `blind` tells of that
+            self.catch_up()
+        blind = self.blind(since)
+        with self._news:
+            chosen = {title: track for title, track in self.tracks.items() if title in self.named or track.stops}
+            return [self._entry(title, track, since, blind) for title, track in sorted(chosen.items())]
+
+    def stop(self) -> list[str]:
+        self._stack.close()
+        return []
+
+    def _entry(self, title: str, track: Track, since: float | None, blind: list[Span]) -> Availability:
+        outages = track.outages(since, time.time())
+        return Availability(
+            namespace=self.ns,
+            name=title,
+            outage_seconds=round(spans.total(outages), 3),
+            outages=outages,
+            blind=blind,
+            floor=track.points[-1]["floor"],
+            lowest=track.lowest(since),
+            ready=track.shown(),
+        )
+
+    def _watch(self, view: View) -> View:
+        return self._stack.enter_context(view)
+
+    def _notice(self, item: Json, gone: bool) -> None:
+        with self._news:
+            if item["kind"] in _COUNTED_KINDS:
+                self.history.notice_controller(item)
+            if item["kind"] == "Pod":
+                self.history.notice_pod(item, gone)
+                self._notice_pod(item, gone)
+            elif item["kind"] == kube.BUDGETS.kind:
+                self._notice_budget(item, gone)
+            elif parent := objects.controller_of(item) if item["kind"] == "ReplicaSet" else None:
+                self._parents[objects.name_of(item)] = _title(parent)
+            else:
+                self._notice_workload(item)
+            self._news.notify_all()
+
+    def _notice_pod(self, pod: Json, gone: bool) -> None:
+        uid = pod["metadata"]["uid"]
+        title = self._workload_of(pod) if objects.is_ready(pod) and not gone else None
+        if title == (before := self._counted_for.get(uid)):
+            return
+        if before:
+            self._ready[self._counted_for.pop(uid)].remove(uid)
+            self.tracks[before].stops.append(time.time())
+            self._note(before)
+        if title:
+            self._counted_for[uid] = title
+            self._ready[title].add(uid)
+            self._floors.setdefault(title, 1)  # until its controller is seen, if it may be
+            self._note(title)
+
+    def _notice_budget(self, budget: Json, gone: bool) -> None:
+        before = self._budgets.pop(objects.name_of(budget), {})
+        if not gone:
+            self._budgets[objects.name_of(budget)] = budget
+        if gone or before.get("spec") != budget["spec"]:
+            for title in self.workloads:
+                self._set_floor(title)
+
+    def _notice_workload(self, workload: Json) -> None:
+        title = objects.title_of(workload)
+        before, self.workloads[title] = self.workloads.get(title), workload
+        if not before or wanted_replicas(before) != wanted_replicas(workload):
+            self._set_floor(title)
+
+    def _set_floor(self, title: str) -> None:
+        """One that wanted pods earlier in the run is down when it has none, even if someone scaled it to zero."""
+        workload = self.workloads[title]
+        least = min(max(wanted_replicas(workload), self._floors.get(title, 0)), 1)
+        self._floors[title] = max(budget_floor(workload, self._budgets.values(), self.workloads.values()), least)
+        self._note(title)
+
+    def _note(self, title: str, at: float | None = None) -> None:
+        if not self._listing:
+            self.tracks[title].note(at or time.time(), len(self._ready[title]), self._floors[title])
+
+    def _workload_of(self, pod: Json) -> str | None:
+        if not (owner := objects.controller_of(pod)) or owner["kind"] not in _COUNTED_KINDS:
+            return None
+        if owner["kind"] != "ReplicaSet":
+            return _title(owner)
+        if owner["name"] in self._parents:
+            return self._parents[owner["name"]]
+        stem, _, suffix = owner["name"].rpartition("-")
+        return f"deployment/{stem}" if suffix == objects.labels_of(pod).get("pod-template-hash") else _title(owner)
+
+
+def _title(owner: Json) -> str:
+    return f"{owner['kind'].lower()}/{owner['name']}"

@@ -1,0 +1,83 @@
+"""Writes a record to the cluster, on the ClusterRole that anchors it, and keeps its heartbeat going."""
+
+import getpass
+import platform
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+
+from chaoskube_faults._faults.steering.requests import Inbox
+from chaoskube_faults._kube import ApiError, Json, kube, record
+from chaoskube_faults._kube.permissions import Needs, as_rules, needs
+from chaoskube_shared.retries import ONCE, USUAL, Patience, patiently
+
+from .progress import Access
+
+TO_KEEP_RECORDS = needs("cluster", "create get list watch patch delete", kube.CLUSTER_ROLES)
+# The next beat is due by then, whatever Retry-After asks: silence would end the fault.
+_UNTIL_THE_NEXT = Patience(record.BEAT_SECONDS, record.BEAT_SECONDS)
+
+
+def who_am_i() -> str:
+    try:
+        return f"{getpass.getuser()}@{platform.node()}"
+    except (KeyError, OSError, ImportError):  # a container's user may have no name
+        return platform.node()
+
+
+class Anchor:
+    def __init__(
+        self, access: Access, written: record.Record, pulse: Callable[[], record.Heartbeat] = record.Heartbeat
+    ) -> None:
+        self._access = access
+        self._pulse = pulse
+        self._silenced = threading.Event()
+        self._in_order = threading.Lock()
+        self.record = written
+        self.inbox = Inbox(access.api, written.name, partial(access.run.handle, written.name))
+
+    def create(self, grants: Needs = frozenset()) -> Json:
+        run = self._access.run
+        with run.lock:
+            run.watchdog.cover(self._access.secrets, self._access.api.context)
+        annotations = self.record.annotation | self._heartbeat()
+        metadata = {"name": self.record.name, "labels": record.OURS, "annotations": annotations}
+        created = self._access.api.create(kube.CLUSTER_ROLES, {"metadata": metadata, "rules": as_rules(grants)})
+        threading.Thread(target=self._keep_beating, daemon=True).start()
+        threading.Thread(target=self.inbox.listen, args=(self._silenced,), daemon=True).start()
+        return created
+
+    def beat(
+        self, *, rewrite: bool = False, timeout: float = 20, patience: Patience = USUAL, **metadata: object
+    ) -> None:
+        def attempt() -> None:
+            with self._in_order:  # not held between tries, when the heartbeat must go on
+                annotations = self._heartbeat() | (self.record.annotation if rewrite else {})
+                patch = {"metadata": {"annotations": annotations, **metadata}}
+                self._access.api.patch(self.record.path, patch, timeout=timeout, patience=ONCE)
+
+        patiently(attempt, patience)
+
+    def silence(self) -> None:
+        self._silenced.set()
+
+    def _heartbeat(self) -> dict[str, str]:
+        run = self._access.run
+        return replace(
+            self._pulse(),
+            at=self._access.api.now(),
+            listens=True,
+            title=run.title,
+            act=run.act,
+            step=run.step,
+            waiting=run.waiting,
+            namespaces=run.namespaces,
+            served=run.served(),
+        ).annotation
+
+    def _keep_beating(self) -> None:
+        while not self._silenced.wait(record.BEAT_SECONDS):
+            with suppress(ApiError):  # if this goes on, the proxies end the fault and say so
+                self.beat(timeout=2 * record.BEAT_SECONDS, patience=_UNTIL_THE_NEXT)

@@ -1,0 +1,224 @@
+"""What one fault has in the cluster: its record, its proxies, and the objects that they need."""
+
+import dataclasses
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from chaoskube_faults._faults import FaultError
+from chaoskube_faults._faults.proxy_pods import guests, proxy_objects
+from chaoskube_faults._faults.proxy_pods.obstacles import explained
+from chaoskube_faults._faults.proxy_pods.proxies import Listener, Proxies, index_of, pods_of
+from chaoskube_faults._kube import ApiError, Json, Query, Resource, kube, objects, record, tolerating, wait_until
+from chaoskube_faults._kube.permissions import Needs, needs
+from chaoskube_shared.lines import ASKED
+from chaoskube_shared.rules import Rules
+from chaoskube_shared.undo import Step
+
+from . import records
+from .anchor import Anchor
+from .ending import Ending
+from .progress import Access
+
+_ANSWER_SECONDS = 30
+_LAST_WORDS_SECONDS = 2
+_REOPEN_SECONDS = 5
+
+
+class Removal(NamedTuple):
+    residue: list[str]
+    notes: list[str]
+
+
+class Outpost:
+    def __init__(
+        self,
+        access: Access,
+        written: record.Record,
+        on_news: Callable[[], None],
+        pulse: Callable[[], record.Heartbeat],
+        on_line: Listener = lambda container, line: None,
+    ) -> None:
+        assert written.proxy
+        self.api = access.api
+        self.settings = access.settings
+        self.anchor = Anchor(access, written, pulse)
+        self.proxies = Proxies(access.api, written.name, written.proxy.namespace, on_news, on_line)
+        self.run = access.run
+        self.proxy = written.proxy
+        self.left_out: dict[str, str] = {}  # each node that the fault goes on without, and why
+        self._created: Json | None = None
+        self._disturbance: str | None = None
+        self._replaced: set[str] = set()
+        self._replacing = threading.Lock()
+
+    @property
+    def end_reason(self) -> str | None:
+        """When one proxy ends a fault, the others only learn that its record was deleted."""
+        if self._disturbance:
+            return self._disturbance
+        reasons = sorted((line.reason for line in self.proxies.said("ending")), key=lambda reason: reason == ASKED)
+        return reasons[0] if reasons else self.proxies.lost
+
+    def end_unless_ending(self, reason: str) -> None:
+        """For a disturbance that only the runner can see. Undo deletes the record first, and so is none."""
+        with suppress(ApiError):
+            if (anchor := self.api.find(self.anchor.record.path)) and not objects.is_terminating(anchor):
+                self._disturbance = reason
+                self.proxies.announce()
+                self.api.delete(self.anchor.record.path)
+
+    def set_up(
+        self, grants: Needs, certificates: dict[str, str], prepare: Callable[["Outpost"], None] | None = None
+    ) -> None:
+        """Return once every proxy follows the rules."""
+        written = self.anchor.record
+        grants |= needs("cluster", "get list watch patch delete", kube.CLUSTER_ROLES, name=written.name)
+        grants |= needs("cluster", "delete", kube.CLUSTER_ROLES, name=record.scene_name(written.run))
+        self._created = self.anchor.create(grants)
+        records.check_conflicts(self.api, written.name, written.exclusive)
+        for made in proxy_objects.all_objects(self._created, self.proxy, certificates)[: -self.proxy.count]:
+            self.api.create(*made)
+        self._fit_user()
+        if prepare:
+            prepare(self)
+        self.proxies.watch()
+        with ThreadPoolExecutor(8) as pool:
+            list(pool.map(lambda index: self.api.create(*self._controller(index)), self.proxy.taking_part))
+        self._await_start()
+        self.anchor.beat(finalizers=[record.finalizer(index) for index in self.proxy.taking_part])
+        self._await_armed()
+
+    def amend(self, rules: Rules | None = None, **proxy_fields: Any) -> None:
+        """Rewrite what the record says of its rules and proxies."""
+        self.proxy = dataclasses.replace(self.proxy, **proxy_fields)
+        fields = dataclasses.asdict(rules) if rules else self.anchor.record.rules
+        self.anchor.record = dataclasses.replace(self.anchor.record, proxy=self.proxy, rules=fields)
+        self.anchor.beat(rewrite=True)
+
+    def leave_out(self, causes: dict[int, str]) -> None:
+        """Go on without these proxies, once they have undone their part. With no other left, it fails."""
+        if not causes:
+            return
+        if causes.keys() >= set(self.proxy.taking_part):
+            others = f" {len(self.left_out)} more could not have it either." if self.left_out else ""
+            raise FaultError(causes[min(causes)] + others)
+        self.proxies.left_out |= causes.keys()
+        self.left_out |= {self.proxy.nodes[index]: cause for index, cause in sorted(causes.items())}
+        self.amend(left_out=sorted(self.proxies.left_out))
+
+        def have_undone(anchors: list[Json]) -> bool:
+            return not any(causes.keys() & record.pending_proxies(anchor) for anchor in anchors)
+
+        name, ns = self.anchor.record.name, self.proxy.namespace
+        if not wait_until(self.api, Query.named(kube.CLUSTER_ROLES, name), have_undone, _ANSWER_SECONDS):
+            raise FaultError(causes[min(causes)])
+        for index in causes:
+            self.api.delete(self._controller(index).path)
+        for pod in pods_of(name, ns).list(self.api):
+            if index_of(pod) in causes:  # with no grace, since a broken node would never confirm its end
+                self.api.delete(kube.PODS.at(ns, objects.name_of(pod)), gracePeriodSeconds=0)
+
+    def change(self, rules: Rules, undo: list[Step]) -> None:
+        self.anchor.record = dataclasses.replace(self.anchor.record, undo=undo)
+        self.amend(rules)
+        self._await_armed(rules.revision)
+
+    def replace_leaving_proxy(self) -> None:
+        """For a proxy that hands over to its successor. A new Job starts one at once."""
+        with self._replacing:
+            if self._created and self.proxies.leaving - self._replaced:
+                self._replaced |= self.proxies.leaving
+                job = self._controller(0)
+                self.api.delete(job.path)
+                self.api.create(*job)
+
+    def create(self, resource: Resource, body: Json, ns: str | None = None, suffix: str = "") -> Json:
+        """Add an object that goes when the fault does."""
+        assert self._created
+        self.check()
+        return self.api.create(resource, {"metadata": record.metadata_for(self._created, ns, suffix), **body})
+
+    def start_pod(self, suffix: str, spec: Json) -> Json:
+        assert self._created
+        self.check()
+        metadata = guests.outside_meshes(record.metadata_for(self._created, self.proxy.namespace, suffix))
+        return self.api.create(kube.PODS, {"metadata": metadata, "spec": spec})
+
+    def check(self) -> None:
+        if reason := self.run.closed_to_faults or self.end_reason:
+            raise FaultError(f"The fault ended before it was in force: {reason}")
+
+    def wait(self, condition: Callable[[], object], seconds: float) -> bool:
+        def met() -> object:
+            self.check()
+            return condition()
+
+        return self.proxies.wait(met, seconds)
+
+    def remove(self) -> Removal:
+        """Undo and verify."""
+        try:
+            if not self._created:  # a signal may have cut off the answer to a create that worked
+                with suppress(ApiError):
+                    self._created = self.api.find(self.anchor.record.path)
+            return self._remove(self._created) if self._created else Removal([], [])
+        finally:
+            self.anchor.silence()  # whatever went wrong here, the proxies now end the fault by themselves
+            self.proxies.close()
+
+    def _remove(self, anchor: Json) -> Removal:
+        if not self.run.closed_to_faults:  # a log goes with its pod, and so would the hits that we have not heard of
+            self.proxies.wait(lambda: all(p.silent or not p.cut_off for p in self.proxies.all()), _REOPEN_SECONDS)
+        ending = Ending(self.api, anchor, self.anchor.record, self.settings.undo_timeout)
+        residue = ending.undo()
+        self.proxies.wait(lambda: all(p.silent or "ended" in p.heard for p in self.proxies.all()), _LAST_WORDS_SECONDS)
+        notes = ending.notes.union(*(line.notes for line in self.proxies.said("ended")))
+        return Removal(residue or ending.remove_objects(), sorted(notes))
+
+    def _controller(self, index: int) -> proxy_objects.Typed:
+        assert self._created
+        return proxy_objects.controller_for(self._created, self.proxy, index, proxy_objects.own_sources())
+
+    def _fit_user(self) -> None:
+        """A new namespace gets its range of users a moment after it is made, on a cluster that gives them."""
+
+        def has_range(found: list[Json]) -> bool:
+            return any(guests.USER_RANGE in objects.annotations_of(namespace) for namespace in found)
+
+        own = Query.named(kube.NAMESPACES, self.proxy.namespace)
+        with tolerating(403):
+            if self.proxy.temporary:
+                if not has_range(Query.named(kube.NAMESPACES, "default").list(self.api)):
+                    return
+                self.wait(lambda: has_range(own.list(self.api)), _ANSWER_SECONDS)
+            if has_range(found := own.list(self.api)):
+                self.amend(user=guests.user_in(found[0]))
+
+    def _await_start(self) -> None:
+        def starting() -> set[int]:
+            return set(self.proxy.taking_part) - {proxy.index for proxy in self.proxies.all() if "ready" in proxy.heard}
+
+        def all_ready() -> bool:
+            self.leave_out({index: explained(found) for index, found in self.proxies.obstacles().items()})
+            self.check()
+            return not starting()
+
+        if not self.proxies.wait(all_ready, seconds := self.settings.proxy_start_timeout):
+            self.leave_out(dict.fromkeys(starting(), self._too_late("ready", seconds)))
+
+    def _await_armed(self, revision: int = 0) -> None:
+        def all_armed() -> bool:
+            if obstacles := self.proxies.obstacles():
+                raise FaultError(explained(next(iter(obstacles.values()))))
+            self.check()
+            return sum(line.revision >= revision for line in self.proxies.said("armed")) >= len(self.proxy.taking_part)
+
+        if not self.proxies.wait(all_armed, _ANSWER_SECONDS):
+            raise FaultError(self._too_late("armed", _ANSWER_SECONDS))
+
+    def _too_late(self, event: str, seconds: float) -> str:
+        errors = [line.error for line in self.proxies.said("retrying") + self.proxies.said("unreadable")]
+        return f"The proxy was not {event} within {seconds:g} s. {' '.join(errors[:1])}".strip()

@@ -1,0 +1,188 @@
+"""Every run's records in a cluster: for `status`, `cleanup`, conflicts, and what dead runners left.
+
+Teams run mixed releases, so a record may hold more than this one understands.
+"""
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+
+from chaoskube_faults._faults import log
+from chaoskube_faults._faults.steering import requests
+from chaoskube_faults._inputs import Refused, suggestion
+from chaoskube_faults._inputs.settings import Settings
+from chaoskube_faults._kube import Json, Query, View, kube, objects, record, wait_until
+from chaoskube_faults._kube.client.connect import Cluster
+
+from .anchor import who_am_i
+from .ending import Ending
+
+ANCHORS = Query(kube.CLUSTER_ROLES, labels=f"{record.MANAGED_BY}={objects.MANAGER}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Status:
+    name: str
+    state: str
+    action: str | None = None
+    summary: str
+    run: str | None = None
+    started_by: str | None = None
+    hits: int | None = None
+    seconds_left: int | None = None
+    step: str | None = None
+    namespaces: list[str] = field(default_factory=list)
+    heard_at: float = 0
+    title: str = ""
+    act: str = ""
+    waiting: bool = False
+    listens: bool = False
+    served: list[record.Served] = field(default_factory=list)
+
+    @property
+    def is_live(self) -> bool:
+        return self.state not in ("ending", "abandoned", "unreadable")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cleaned(Status):
+    notes: list[str] = field(default_factory=list)
+    residue: list[str] = field(default_factory=list)
+
+
+def is_anchor(role: Json) -> bool:
+    """A label alone does not make a role ours."""
+    return record.RECORD in objects.annotations_of(role)
+
+
+def describe(anchor: Json, now: float) -> Status:
+    try:
+        fault, beat = record.Record.of(anchor), record.Heartbeat.of(anchor)
+    except ValueError as error:
+        return Status(name=objects.name_of(anchor), state="unreadable", summary=str(error))
+    silence = max(now - beat.at, 0)
+    if objects.is_terminating(anchor):
+        state = "ending"
+    elif silence > record.SILENCE_SECONDS:
+        state = "abandoned"
+    elif not fault.proxy:
+        state = "running" if beat.bare else "temporary"
+    elif beat.observing:
+        state = "observing"
+    else:
+        state = "in force" if beat.counting else "starting"
+    return Status(
+        name=fault.name,
+        state=state,
+        action=fault.action,
+        summary=f"the run of {beat.title}" if beat.bare else fault.summary,
+        run=fault.run,
+        started_by=fault.started_by,
+        hits=beat.hits,
+        seconds_left=round(max(beat.left - silence, 0)) if state == "in force" else None,
+        step=beat.step,
+        namespaces=beat.namespaces,
+        heard_at=beat.at,
+        title=beat.title,
+        act=beat.act,
+        waiting=beat.waiting,
+        listens=beat.listens,
+        served=beat.served,
+    )
+
+
+def list_records(api: Cluster) -> list[Status]:
+    return [describe(anchor, api.now()) for anchor in ANCHORS.list(api) if is_anchor(anchor)]
+
+
+def choose_fault(api: Cluster, found: list[Status], name: str) -> Status:
+    """By its name, or by its action if only one has that."""
+    name = name.strip()
+    chosen = [fault for fault in found if name == fault.name]
+    chosen = chosen or [
+        fault for fault in found if name.replace("-", "_") == fault.action and fault.state == "in force"
+    ]
+    if len(chosen) > 1:
+        listing = "".join(f"\n  {fault.name}: {fault.summary}" for fault in chosen)
+        raise Refused(f"{len(chosen)} faults were started by {name}. Name one:{listing}")
+    if not chosen:
+        known = {fault.name for fault in found} | {f.action for f in found if f.action and f.state == "in force"}
+        raise Refused(f"No fault on {api} is called {name}{suggestion(name, known)}")
+    return chosen[0]
+
+
+def stop_runs(api: Cluster, records: list[Status]) -> None:
+    """A stepped run goes on when a fault of it ends, so it must hear that all is to stop."""
+    for found in records:
+        if found.listens and found.state in ("running", "temporary"):
+            requests.post(api, found.name, requests.Request(kind=requests.STOP, by=who_am_i()))
+
+
+def clean_up(api: Cluster, names: list[str] | None = None, run: str | None = None) -> list[Cleaned]:
+    """End the named records, one run's, or all. Faults go first: they could hold up the removal of workloads."""
+    timeout = Settings.load().undo_timeout
+    chosen = [
+        anchor
+        for anchor in filter(is_anchor, ANCHORS.list(api))
+        if (names is None or objects.name_of(anchor) in names) and (not run or f"-{run}-" in objects.name_of(anchor))
+    ]
+    scenes = [anchor for anchor in chosen if objects.name_of(anchor).endswith("-scene")]
+    faults = [anchor for anchor in chosen if anchor not in scenes]
+    with ThreadPoolExecutor(16) as pool:
+        return [done for group in (faults, scenes) for done in pool.map(lambda found: _end(api, found, timeout), group)]
+
+
+def _end(api: Cluster, anchor: Json, timeout: float) -> Cleaned:
+    cleaned = Cleaned(**vars(describe(anchor, api.now())))
+    if cleaned.state == "running":  # it owns nothing
+        api.delete(kube.CLUSTER_ROLES.at(name=cleaned.name))
+        return cleaned
+    try:
+        ending = Ending(api, anchor, record.Record.of(anchor), timeout)
+    except ValueError as error:
+        # In every format, deleting the anchor asks the fault's own proxies to end it.
+        api.delete(kube.CLUSTER_ROLES.at(name=cleaned.name))
+        if wait_until(api, Query.named(kube.CLUSTER_ROLES, cleaned.name), lambda found: not found, timeout):
+            return replace(cleaned, notes=["Its undo was left to its proxies, and could not be verified."])
+        return replace(cleaned, residue=[f"{cleaned.name} was asked to end, and has not: {error}"])
+    residue = ending.undo() or ending.remove_objects()
+    return replace(cleaned, notes=sorted(ending.notes), residue=residue)
+
+
+def sweep(api: Cluster) -> None:
+    """Remove what dead runners left. Clocks can differ, so a heartbeat must also be seen to stand still."""
+
+    def beats(anchors: list[Json]) -> set[tuple[str, str]]:
+        old = [anchor for anchor in filter(is_anchor, anchors) if describe(anchor, api.now()).state == "abandoned"]
+        return {(objects.name_of(anchor), objects.annotations_of(anchor)[record.HEARTBEAT]) for anchor in old}
+
+    with View(api, ANCHORS) as view:
+        suspects = beats(*view.lists())
+        view.until(lambda anchors: not suspects & beats(anchors), 2 * record.BEAT_SECONDS)
+        dead = [name for name, _ in suspects & beats(*view.lists())]
+    for cleaned in clean_up(api, dead) if dead else ():
+        log.warning("%s", " ".join(cleaned.residue) or f"Removed {cleaned.name}, which a dead run had left.")
+
+
+def check_conflicts(
+    api: Cluster, name: str, exclusive: list[record.Reservation], *, among_living: bool = False
+) -> None:
+    """Called again once our own record exists, so that two runs that start together cannot both miss each other."""
+    for anchor in filter(is_anchor, ANCHORS.list(api) if exclusive else ()):
+        if (other_name := objects.name_of(anchor)) == name:
+            continue
+        if among_living and describe(anchor, api.now()).state in ("abandoned", "ending"):
+            continue  # gone by the time that the fault is injected
+        remedy = f"Wait for it, or end it with: chaoskube-faults cleanup {other_name}"
+        try:
+            other = record.Record.of(anchor)
+        except ValueError as error:
+            raise Refused(f"{other_name} may act on the same target, but {error}. {remedy}") from error
+        if any(overlap(ours, theirs) for ours in exclusive for theirs in other.exclusive):
+            raise Refused(
+                f"{other_name}, started by {other.started_by}, already acts on the same target: {other.summary}. "
+                + remedy
+            )
+
+
+def overlap(ours: record.Reservation, theirs: record.Reservation) -> bool:
+    return all(not ours[key] or not theirs[key] or set(ours[key]) & set(theirs[key]) for key in ours.keys() & theirs)

@@ -1,0 +1,1 @@
+"""Lets a facilitator pause a run, change its faults and take notes."""

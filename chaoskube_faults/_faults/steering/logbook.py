@@ -1,0 +1,54 @@
+"""What people did during a run, and when: its acts, notes, adjustments and skipped steps."""
+
+import time
+from typing import Literal, NotRequired, TypedDict, get_args
+
+from chaoskube_faults._faults import log
+from chaoskube_faults._inputs import Refused
+from chaoskube_faults._inputs.redaction import OUTPUT
+
+Mark = Literal["noticed", "diagnosed", "fixed"]
+MARKS: tuple[Mark, ...] = get_args(Mark)
+MAX_NOTE = 1000
+_MAX_ENTRIES = 2000
+
+type Kind = Literal["act", "note", "skip", "adjustment", "change"]
+
+
+class Trigger(TypedDict):
+    """A change that an experiment can make again."""
+
+    kind: str  # restart, rollout of a new template, or deletion of a pod
+    ns: str
+    workload: str
+
+
+class Entry(TypedDict):
+    at: float
+    kind: Kind
+    text: str
+    by: NotRequired[str]
+    mark: NotRequired[Mark]
+    trigger: NotRequired[Trigger]
+
+
+class Logbook:
+    def __init__(self) -> None:
+        self.entries: list[Entry] = []
+
+    def add(self, kind: Kind, text: str, by: str = "") -> Entry:
+        self.entries.append(entry := Entry(at=time.time(), kind=kind, text=OUTPUT.text(text)))
+        if by:
+            entry["by"] = by
+        return entry
+
+    def of(self, kind: Kind) -> list[Entry]:
+        return [entry for entry in self.entries if entry["kind"] == kind]
+
+    def note(self, text: str, mark: str, by: str) -> None:
+        if len(self.entries) >= _MAX_ENTRIES:
+            raise Refused(f"A run keeps {_MAX_ENTRIES} notes.")
+        entry = self.add("note", text[:MAX_NOTE], by)
+        if known := next((found for found in MARKS if found == mark), None):
+            entry["mark"] = known
+        log.info("Note from %s: %s", by, ": ".join(filter(None, [known, entry["text"]])))

@@ -1,0 +1,14 @@
+"""Where `proxies/` and `experiments/` are: inside the package in a wheel, and beside it in a checkout."""
+
+from pathlib import Path
+
+_PACKAGE = Path(__file__).parents[1]
+
+
+def _folder(name: str) -> Path:
+    packaged = _PACKAGE / f"_{name}"
+    return packaged if packaged.is_dir() else _PACKAGE.parent / name
+
+
+PROXIES = _folder("proxies")
+EXPERIMENTS = _folder("experiments")

@@ -1,0 +1,1 @@
+"""Connects to the cluster that kubectl would use, with the same credentials."""

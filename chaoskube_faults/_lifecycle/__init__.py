@@ -1,9 +1,0 @@
-"""A fault's life, written once: record, inject, confirm, count, undo, verify."""
-
-from chaoskube_faults._cluster import log
-
-__all__ = ["FaultError", "log"]
-
-
-class FaultError(Exception):
-    """A fault could not be put in force."""

@@ -1,6 +1,0 @@
-"""The three ways to put a fault in force: the registry proxy, the admission proxy, and changes to API objects."""
-
-from chaoskube_faults._cluster import kube
-from chaoskube_faults._cluster.permissions import needs
-
-TO_GRANT = needs("target", "create get delete", kube.ROLES, kube.ROLE_BINDINGS)  # a role for a proxy, in the target

@@ -1,0 +1,1 @@
+"""Checks an experiment and its cluster before anything is touched."""

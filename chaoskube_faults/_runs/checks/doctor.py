@@ -1,0 +1,60 @@
+"""Which fault families a cluster supports, and the fix for each that it does not."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from chaoskube_faults._families import CAPABILITIES
+from chaoskube_faults._faults import FaultError
+from chaoskube_faults._faults.activities import guards
+from chaoskube_faults._faults.activities.context import Context
+from chaoskube_faults._faults.activities.family import Capability, Checkup
+from chaoskube_faults._faults.activities.findings import listed
+from chaoskube_faults._faults.lifecycle.plan import Plan
+from chaoskube_faults._inputs import Refused
+from chaoskube_faults._kube import ApiError, tolerating
+
+from .preflight import missing_permissions
+
+
+@dataclass
+class Support:
+    family: str
+    required: bool
+    supported: bool = False
+    problems: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def examine(ctx: Context, ns: str, names: Sequence[str], *, live: bool) -> Iterator[Support]:
+    """With `live`, each family's fault is really injected and undone, with a selection that matches nothing."""
+    with tolerating(403):
+        ctx.namespace(ns)
+    for family in (CAPABILITIES[name] for name in names or CAPABILITIES):
+        if checkup := family.checkup:
+            found = Support(family.name, required=bool(names) or not (checkup.optional or family.is_apart))
+            try:
+                _try(ctx, ns, family, checkup, found, live=live)
+            except (Refused, FaultError, ApiError) as error:
+                found.problems.append(str(error))
+            found.supported = not found.problems
+            yield found
+
+
+def _try(ctx: Context, ns: str, family: Capability, checkup: Checkup, found: Support, *, live: bool) -> None:
+    if missing := missing_permissions(ctx, family.needs, ns):
+        fix = f"Apply the output of `chaoskube-faults rbac {family.name}`, with every other family that you use."
+        raise Refused(f"Not allowed to {listed(missing, 6)}. {fix}")
+    activity = checkup.activity
+    plan = activity.prepare(ctx, activity.arguments(checkup.arguments(ctx, ns) | {"duration": 60}))
+    assert isinstance(plan, Plan)
+    if checkup.shows_notes:
+        found.notes += plan.notes
+    if not checkup.proves:
+        found.notes.append("No try of it is harmless, so only its plan was checked.")
+    elif live:
+        guards.enforce(plan.objections, ctx.allowed)
+        fault = ctx.inject("doctor", plan)
+        found.notes += [note for note in fault.result["notes"] if note not in plan.notes]
+        found.problems += fault.stop()
+    else:
+        found.notes.append(f"Only `doctor --live` can prove {checkup.proves}.")

@@ -1,0 +1,42 @@
+"""What would keep a run from showing anything, and can be read from its experiment alone. `plan` says it."""
+
+from collections.abc import Iterator
+from difflib import get_close_matches
+
+from chaoskube_faults._inputs.toolkit import Document
+from chaoskube_faults._runs.steps import Step
+from chaoskube_faults._runs.verdicts.strategies import BLIND
+
+_KEYS = {
+    "the experiment": "$schema title description tags version configuration secrets controls contributions extensions "
+    "runtime dry steady-state-hypothesis method rollbacks",
+    "the hypothesis": "title probes controls",
+    "activity": "type name provider tolerance background pauses controls ref dry secrets configuration description",
+    "provider": "type module func arguments secrets path url method headers timeout max_retries verify_tls",
+    "pauses": "before after",
+}
+
+
+def doubts_about(experiment: Document, steps: list[Step]) -> Iterator[str]:
+    yield from _unknown_keys(experiment, "the experiment", "the experiment")
+    yield from _unknown_keys(experiment.get("steady-state-hypothesis") or {}, "the hypothesis", "the hypothesis")
+    for step in steps:
+        yield from _unknown_keys(step.activity, "activity", f'"{step.name}"')
+        for part in ("provider", "pauses"):
+            yield from _unknown_keys(step.activity.get(part) or {}, part, f'the {part} of "{step.name}"')
+    if not any(step.section == "method" and "tolerance" in step.activity for step in steps):
+        strategy = experiment.get("runtime", {}).get("hypothesis", {}).get("strategy")
+        if not any(step.section == "hypothesis" for step in steps):
+            yield "It has no steady-state hypothesis, and no probe with a tolerance, so the run would be inconclusive."
+        elif strategy in BLIND:
+            yield f"No probe of its method has a tolerance, and {BLIND[strategy]}, so the run would be inconclusive."
+    if not any(step.section == "method" and step.activity.get("type") == "action" for step in steps):
+        yield "Its method has no action, so the run would be inconclusive."
+
+
+def _unknown_keys(part: Document, kind: str, where: str) -> Iterator[str]:
+    """Chaos Toolkit passes over them in silence. One that is like no known key may be the user's own."""
+    known = _KEYS[kind].split()
+    for key in sorted(map(str, part.keys() - set(known))):
+        if close := get_close_matches(key.lower(), known, n=1, cutoff=0.7):
+            yield f"`{key}` in {where} is passed over: did you mean `{close[0]}`?"

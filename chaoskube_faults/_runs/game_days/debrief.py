@@ -1,0 +1,54 @@
+"""Divides a run into acts, and says how long the team took in each. All of it is pure."""
+
+import time
+from collections.abc import Iterator, Sequence
+
+from chaoskube_faults._faults.lifecycle.fault import FaultResult
+from chaoskube_faults._faults.lifecycle.observer import Availability
+from chaoskube_faults._faults.steering.logbook import Entry, Mark
+from chaoskube_faults._runs.result import Act, Debrief, Result
+
+_STILL_GOING = 1  # an outage that ends this close to the last look had not ended
+
+
+def debrief_of(result: Result, entries: Sequence[Entry], unwatched: Sequence[str], observed_until: float) -> Debrief:
+    entries = sorted(entries, key=lambda entry: entry["at"])
+    starts = list(_starts(entries, result["faults"], result["ended"]))
+    ends = [at for _, at in starts[1:]] + [result["ended"]]
+    acts = []
+    for (name, began), ended in zip(starts, ends, strict=False):
+        outage_ends = _outage_ends(result.get("availability", []), began, ended)
+        has_recovered = bool(outage_ends) and max(outage_ends) < observed_until - _STILL_GOING
+        acts.append(
+            Act(
+                name=name,
+                began=began,
+                ended=ended,
+                noticed=_marked(entries, "noticed", began, ended),
+                diagnosed=_marked(entries, "diagnosed", began, ended),
+                fixed=_marked(entries, "fixed", began, ended),
+                had_outage=bool(outage_ends),
+                recovered=round(max(outage_ends) - began, 3) if has_recovered else None,
+            )
+        )
+    offset = time.localtime(result["started"]).tm_gmtoff
+    return Debrief(utc_offset=offset, acts=acts, logbook=entries, unwatched=sorted(unwatched))
+
+
+def _starts(entries: Sequence[Entry], faults: Sequence[FaultResult], end: float) -> Iterator[tuple[str, float]]:
+    """An act's clock starts once its first fault is in force. Where no step names an act, each fault is one."""
+    began = [(fault["summary"], fault["began"]) for fault in faults if fault["began"]]
+    if not (named := [entry for entry in entries if entry["kind"] == "act"]):
+        yield from began
+    for entry, until in zip(named, [*(entry["at"] for entry in named[1:]), end], strict=False):
+        yield entry["text"], min((at for _, at in began if entry["at"] <= at < until), default=entry["at"])
+
+
+def _marked(entries: Sequence[Entry], mark: Mark, began: float, ended: float) -> float | None:
+    times = (entry["at"] - began for entry in entries if entry.get("mark") == mark and began <= entry["at"] < ended)
+    return next((round(seconds, 3) for seconds in times), None)
+
+
+def _outage_ends(availability: Sequence[Availability], began: float, ended: float) -> list[float]:
+    """Of the outages that began in that time."""
+    return [until for entry in availability for since, until in entry["outages"] if began <= since < ended]

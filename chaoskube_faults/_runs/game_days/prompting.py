@@ -1,0 +1,77 @@
+"""Plays a method in the order that its director asks for.
+
+Chaos Toolkit reads the method's list as it goes, so each step is added to that list only once it has its cue.
+"""
+
+import time
+
+from chaoslib.exceptions import InterruptExecution
+
+from chaoskube_faults._faults.lifecycle.run import Run
+from chaoskube_faults._faults.steering.director import Cue
+from chaoskube_faults._inputs.redaction import OUTPUT
+from chaoskube_faults._inputs.toolkit import Document
+
+
+class Prompter:
+    def __init__(self, run: Run, experiment: Document) -> None:
+        self._run = run
+        self._experiment = experiment
+        self._script: list[Document] = experiment.get("method") or []
+        self._played: list[Document] = []
+        self._next = 0
+        self._previous: Document | None = None
+        experiment["method"] = self._played
+
+    def add_next(self) -> None:
+        """Up to one that is not in the background, since only its end calls us again."""
+        while step := self._choose():
+            self._played.append(step)
+            self._previous = step
+            if not step.get("background"):
+                return
+
+    def close(self) -> None:
+        self._experiment["method"] = self._script
+
+    @property
+    def _is_worth_a_last_cue(self) -> bool:
+        """A script gives none where no check follows."""
+        return self._run.director.holds_the_end or bool(self._experiment.get("steady-state-hypothesis"))
+
+    def _choose(self) -> Document | None:
+        run = self._run
+        while True:
+            upcoming = self._script[self._next] if self._next < len(self._script) else None
+            if not upcoming and not self._is_worth_a_last_cue:
+                return None
+            cue = self._await_cue(upcoming)
+            run.repeating = cue is Cue.REPEAT and self._previous is not None
+            if run.repeating:
+                return self._previous
+            if cue is not Cue.REPEAT and not upcoming:
+                return None
+            if cue is not Cue.REPEAT and upcoming:
+                self._next += 1
+                if act := upcoming.get("act"):
+                    run.upcoming_act = str(act)
+                if cue is Cue.GO:
+                    return upcoming
+                run.logbook.add("skip", _name_of(upcoming))
+
+    def _await_cue(self, upcoming: Document | None) -> Cue:
+        run, began = self._run, time.time()
+        run.waiting = True
+        try:
+            cue = run.director.cue(_name_of(upcoming) if upcoming else None)
+        finally:
+            run.waiting = False
+        if run.is_stopped():
+            raise InterruptExecution(run.closed_to_faults)
+        if run.acted_at:  # talk does not use up a probe's limit
+            run.acted_at += time.time() - began
+        return cue
+
+
+def _name_of(step: Document) -> str:
+    return OUTPUT.text(str(step.get("name") or step.get("ref") or ""))

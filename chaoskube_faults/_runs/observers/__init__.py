@@ -1,0 +1,1 @@
+"""Watches the cluster during a run, for the verdict and the reports."""

@@ -1,0 +1,164 @@
+"""What the run's observers saw of the experiment's workloads, and the advice that follows from their own specs."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+from chaoskube_faults._families import FAMILIES
+from chaoskube_faults._faults.activities import guards
+from chaoskube_faults._faults.activities.activity import start_watch
+from chaoskube_faults._faults.activities.context import Context
+from chaoskube_faults._faults.activities.family import Case
+from chaoskube_faults._faults.activities.findings import counted, listed
+from chaoskube_faults._faults.lifecycle.observer import Availability
+from chaoskube_faults._faults.lifecycle.run import Run
+from chaoskube_faults._faults.observers.readiness import ReadinessObserver
+from chaoskube_faults._faults.steering.logbook import Entry
+from chaoskube_faults._inputs import Missing, Refused
+from chaoskube_faults._inputs.selectors import EVERYTHING, LabelSelector
+from chaoskube_faults._inputs.toolkit import Values
+from chaoskube_faults._kube import ApiError, Json, log, objects
+from chaoskube_faults._kube.owners import Spelling
+from chaoskube_faults._kube.workloads import pod_query, template_of
+from chaoskube_faults._runs.result import ProbeResult
+from chaoskube_faults._runs.steps import Step
+from chaoskube_faults._runs.verdicts import remarks
+from chaoskube_shared.lines import ON_TIME
+
+_ADVISED_WORKLOADS = 5
+_DRAINED_NAMESPACES = 20
+_GLANCE_SECONDS = 0.2  # its view of the pods and ours may be this far apart
+
+
+class Observation:
+    def __init__(self, run: Run, steps: list[Step], configuration: Values) -> None:
+        self._run = run
+        self._all_steps = steps
+        self._steps = [step for step in steps if step.ns]
+        self._configuration = configuration
+        self._observers: dict[str, ReadinessObserver] = {}
+        self._subjects: dict[str, list[Json]] = {}  # by the step's name
+
+    def begin(self) -> None:
+        for step in self._all_steps:
+            for ns in sorted(self._namespaces_of(step) - self._observers.keys()):
+                try:
+                    self._observers[ns] = self._context(step).readiness(ns)
+                except (ApiError, Refused) as error:
+                    log.warning("The availability of workloads in %s is not recorded: %s", ns, error)
+
+    def _namespaces_of(self, step: Step) -> set[str]:
+        """A drain or a node's fault that names no namespace may disturb any."""
+        found = set()
+        if (step.definition.on_a_node and not step.ns) if step.definition else step.drains:
+            with suppress(ApiError, Refused):
+                pods = pod_query(None, EVERYTHING).list(self._context(step).api)
+                found = {pod["metadata"]["namespace"] for pod in pods if objects.is_replaceable(pod)}
+        ordinary = sorted(ns for ns in found if not guards.is_system(ns) and not ns.startswith(objects.MANAGER))
+        return {*ordinary[:_DRAINED_NAMESPACES], *filter(None, [step.ns])}
+
+    def start_watches(self) -> None:
+        """Of probes that no first hypothesis has called yet."""
+        for step in self._all_steps:
+            if step.definition and step.definition.observe:
+                step.definition.observe(self._context(step), step.arguments)
+            if step.definition and step.definition.watch:
+                with suppress(Missing):  # the method may create it
+                    ctx = self._context(step)
+                    start_watch(ctx, step.definition.watch(ctx, step.arguments))
+
+    def availability(self) -> list[Availability]:
+        """The worst first."""
+        for step in self._steps:
+            if observer := self._observers.get(step.ns or ""):
+                self._subjects[step.name] = self._subjects_of(step, observer)
+                observer.named.update(map(objects.title_of, self._subjects[step.name]))
+        observers = list(self._run.observers.values())
+        entries = [entry for observer in observers for entry in observer.report(self._run.method_began)]
+        return sorted(
+            entries, key=lambda entry: (not entry["outages"], "requests" not in entry, -entry["outage_seconds"])
+        )
+
+    def disturbances(self) -> list[str]:
+        """What happened to workloads during the method, whoever did it."""
+        began = self._run.method_began or float("inf")
+        return [
+            f"{title} in {ns} lost {counted(count, 'Ready pod')}"
+            for ns, observer in self._observers.items()
+            for title, track in observer.tracks.copy().items()
+            if (count := sum(at >= began for at in track.stops))
+        ]
+
+    def remarks(self, probes: list[ProbeResult], availability: list[Availability]) -> Iterator[str]:
+        """Call it after `availability`."""
+        judging = {probe["name"] for probe in probes if probe["met"] is not None}
+        probed = [workload for name in judging for workload in self._subjects.get(name, ())]
+        for fault in self._run.faults:
+            yield from remarks.on_hits(fault.result["action"], fault.hit_on, probed)
+            if fault.result["ended_because"] == ON_TIME:
+                yield from remarks.on_expiry(fault.result, availability)
+            if (changed := [made for made in fault.result.get("adjustments", ()) if made["was"]]) and (
+                changed[-1]["hits"] == fault.result["hits"]
+            ):
+                yield f"Every hit of {fault.result['action']} came before its strength was last changed."
+        if skipped := [f'"{entry["text"]}"' for entry in self._run.logbook.of("skip")]:
+            yield f"The facilitator skipped {listed(skipped, 5)}."
+        foreign = {step.name: step for step in self._steps if step.uses_kubernetes and not step.definition}
+        for probe in probes:
+            if probe["met"] and probe["section"] != "before" and (step := foreign.get(probe["name"])):
+                yield from self._without_pods(step, probe["ended"] or 0)
+
+    def _without_pods(self, step: Step, at: float) -> Iterator[str]:
+        """chaostoolkit-kubernetes's probes pass where there is nothing to look at."""
+        observer = self._observers.get(step.ns or "")
+        for title in map(objects.title_of, self._subjects.get(step.name, ())):
+            if (
+                observer
+                and (track := observer.tracks.get(title))
+                and not track.had_pods(at - _GLANCE_SECONDS, at + _GLANCE_SECONDS)
+            ):
+                yield f'"{step.name}" passed while {title} had no Ready pod.'
+
+    def advice(self, probes: list[ProbeResult], changes: list[Entry]) -> list[str]:
+        """Call it after `availability`. Where people have changed a workload, its spec is not the one that failed."""
+        triggers = [entry["trigger"] for entry in changes if "trigger" in entry]
+        changed = {(found["ns"], found["workload"]) for found in triggers if found["kind"] == "rollout"}
+        cases = [case for probe in probes if probe["met"] is False for case in self._cases(probe)]
+        cases = [case for case in cases if (case.workload["metadata"]["namespace"], case.title) not in changed]
+        lines = (line for case in cases for family in FAMILIES.values() for line in family.advise(case))
+        return list(dict.fromkeys(lines))
+
+    def _cases(self, probe: ProbeResult) -> Iterator[Case]:
+        if probe["section"] == "before" or not probe["symptom"]:
+            return
+        for workload in self._subjects.get(probe["name"], [])[:_ADVISED_WORKLOADS]:
+            ns, title = workload["metadata"]["namespace"], objects.title_of(workload)
+            observer = self._observers[ns]
+            if track := observer.tracks.get(title):
+                yield Case(
+                    workload=workload,
+                    symptom=probe["symptom"],
+                    floor=(probe["details"] or {}).get("floor") or track.points[-1]["floor"],
+                    lowest=track.lowest(self._run.method_began),
+                    lost_pods=bool(track.stops),
+                    triggers={
+                        change.trigger for change in self._run.changes if (change.ns, change.title) == (ns, title)
+                    },
+                    lost_nodes=[node for fault in self._run.faults for node in fault.mechanism.avoids],
+                    rules=[fault.mechanism.rules for fault in self._run.faults],
+                )
+
+    def _subjects_of(self, step: Step, observer: ReadinessObserver) -> list[Json]:
+        workloads = observer.workloads.copy()
+        with suppress(ApiError, Refused, ValueError):  # another extension's selector may be anything
+            if step.definition and step.definition.subjects:
+                return step.definition.subjects(self._context(step), step.arguments)
+            name = step.arguments.get("workload" if step.definition else "name")
+            if isinstance(name, str):
+                return [item for title, item in workloads.items() if Spelling.parse(name).fits(title)]
+            if "label_selector" in step.arguments:
+                selector = LabelSelector.parse(step.arguments["label_selector"])
+                return [item for item in workloads.values() if selector.matches(objects.labels_of(template_of(item)))]
+        return []
+
+    def _context(self, step: Step) -> Context:
+        return Context(self._configuration, step.secrets)

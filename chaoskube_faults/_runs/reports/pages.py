@@ -1,0 +1,37 @@
+"""The HTML and Markdown reports. Every value is escaped for its format unless a template says otherwise."""
+
+import re
+from collections.abc import Mapping
+from datetime import UTC, datetime
+
+from chaoskube_faults._inputs.printing import printable
+from chaoskube_faults._kube import units
+
+from . import charts, debriefing, users, wording
+
+
+def render(name: str, whole: Mapping[str, object]) -> str:
+    from jinja2 import Environment, PackageLoader, StrictUndefined  # slow to import, and only reports need it
+
+    is_html = name.endswith(".html")
+    environment = Environment(
+        loader=PackageLoader(__package__),
+        autoescape=is_html,
+        finalize=None if is_html else _as_markdown_text,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters |= {
+        "seconds": units.format_seconds,
+        "moment": lambda at: datetime.fromtimestamp(at, UTC).strftime("%Y-%m-%d %H:%M UTC"),
+    }
+    helpers = {"charts": charts, "debriefing": debriefing, "users": users, "wording": wording}
+    return environment.get_template(f"{name}.j2").render(whole, **helpers)
+
+
+def _as_markdown_text(value: object) -> str:
+    """The joiner after `@` and `#` stops a pull request from turning them into mentions and links."""
+    text = re.sub(r"([\\`*_\[\]<>|~&!$])", r"\\\1", " ".join(printable(value).split()))
+    return re.sub(r"(?<![\w/])([@#])(?=\w)", "\\1\u2060", text)

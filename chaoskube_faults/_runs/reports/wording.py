@@ -1,0 +1,55 @@
+"""The sentences that the terminal and every report share."""
+
+from collections.abc import Iterator
+
+from chaoskube_faults._families import ADVICE
+from chaoskube_faults._faults.activities.findings import counted, listed
+from chaoskube_faults._runs.result import Result
+
+from .debriefing import acts_told
+from .users import seen_by_users
+
+
+def cleanup_of(result: Result) -> str:
+    if result["verdict"] == "refused" and not result.get("touched"):
+        return "Nothing was touched."
+    if result["residue"] is None:
+        return "Cleanup was not verified: check with `chaoskube-faults status`."
+    left = list(result["residue"])
+    if nodes := result.get("left_cordoned"):
+        left.append(f"Still cordoned since this run: {', '.join(nodes)}. Run: kubectl uncordon {' '.join(nodes)}")
+    return " ".join(left) or "Cleanup verified: the faults left nothing behind."
+
+
+def advice_of(result: Result) -> list[str]:
+    """What the workload's own spec suggests, or else what is known to help against the symptom."""
+    general = ADVICE.get(result["symptom"] or "")
+    return result.get("advice") or ([general] if general else [])
+
+
+def stand_ins_of(result: Result) -> str | None:
+    if not (images := result.get("stand_ins")):
+        return None
+    return f"Stand-ins ran in place of {listed(images, 20)}, so the real start-up and shutdown were not tested."
+
+
+def explanation(result: Result) -> Iterator[str]:
+    """What follows the verdict and its cause."""
+    yield from (f"Users: {line}" for line in seen_by_users(result))
+    for fault in result["faults"]:
+        measured = [f"{found['measured']}" for found in fault["strength"] if found["measured"]]
+        yield f"Fault: {fault['summary']}. {counted(fault['hits'], 'hit')}" + "".join(
+            f", measured {m}" for m in measured
+        )
+        yield from (f"Note: {note}" for note in fault["notes"])
+    for probe in result["probes"]:
+        if probe["section"] == "method" and probe["message"] not in result["cause"]:
+            yield f"Seen: {probe['message']}"
+    if recovery := result["recovery"]:
+        yield f"{'Recovered' if recovery['ok'] else 'Not recovered'}: {recovery['message']}"
+    yield from (f"Changed on purpose: {change}" for change in result.get("changes", ()))
+    yield from (f"Act: {line}" for line in acts_told(result))
+    yield from (f"Fix: {advice}" for advice in advice_of(result))
+    if stand_ins := stand_ins_of(result):
+        yield stand_ins
+    yield cleanup_of(result)

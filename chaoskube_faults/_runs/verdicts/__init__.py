@@ -1,0 +1,1 @@
+"""Reads a run's journal, and says what the run showed."""

@@ -1,0 +1,30 @@
+"""What a reader must know before trusting a pass. Each is a sentence for the verdict's cause. All of it is pure."""
+
+from collections.abc import Iterator, Sequence
+
+from chaoskube_faults._faults.activities.findings import listed
+from chaoskube_faults._faults.lifecycle.fault import FaultResult
+from chaoskube_faults._faults.lifecycle.observer import Availability
+from chaoskube_faults._kube import Json, objects
+from chaoskube_faults._kube.owners import is_reached
+from chaoskube_shared.lines import MAX_HIT_SUBJECTS, Hit
+
+
+def on_hits(action: str, hits: Sequence[Hit], probed: Sequence[Json]) -> Iterator[str]:
+    if not hits or len(hits) >= MAX_HIT_SUBJECTS:  # then not all are known
+        return
+    real = [hit for hit in hits if not hit.dry_run and not hit.name.startswith("canary-")]
+    if not real:
+        own = "probe" if hits[0].dry_run else "canary"
+        yield f"{action} hit only our own {own}, so no workload met it."
+    elif probed and all(is_reached(workload, hit) is False for hit in real for workload in probed):
+        titles, subjects = listed(sorted(set(map(objects.title_of, probed))), 3), listed(list(map(str, real)), 3)
+        yield f"No hit of {action} was on a probed workload ({titles}): it hit {subjects}."
+
+
+def on_expiry(fault: FaultResult, availability: Sequence[Availability]) -> Iterator[str]:
+    if ended := fault["ended"]:
+        for entry in availability:
+            if any(began < ended < until for began, until in entry["outages"]):
+                state = "had no pod" if entry.get("lowest") == 0 else "was down"
+                yield f"{entry['name']} {state}, and came back only after {fault['action']} had ended."

@@ -1,0 +1,261 @@
+"""Reads a journal, and says what the run showed. The result's format is described in docs/formats.md."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import NamedTuple, cast
+
+from chaoslib.hypothesis import within_tolerance
+from chaoslib.types import Dry
+
+from chaoskube_faults._faults.activities.findings import NOTHING_MATCHES, counted, some_of
+from chaoskube_faults._faults.lifecycle.fault import FaultResult
+from chaoskube_faults._inputs import Refused
+from chaoskube_faults._inputs.redaction import OUTPUT
+from chaoskube_faults._inputs.toolkit import Document
+from chaoskube_faults._kube import objects
+from chaoskube_faults._runs import EXIT_CODES, RESULT_KEY, RESULT_VERSION
+from chaoskube_faults._runs.result import ClusterName, ProbeResult, Recovery, Result, Timeline, Word
+from chaoskube_faults._runs.steps import is_ours
+
+from .quoting import line_of_error, line_of_output
+from .strategies import AFTER_ONLY, BLIND, DURING_ONLY, strategy_of, why_unchecked
+
+INTERRUPTED = "it was interrupted"
+_WRAPPER = "chaoslib.exceptions.ActivityFailed: "
+
+
+class Verdict(NamedTuple):
+    verdict: Word
+    cause: str
+    symptom: str | None = None
+
+
+def result_of(journal: Document) -> Result:
+    """What our control wrote, or else as much as the journal alone can tell."""
+    experiment = journal["experiment"]
+    if not (result := journal.get(RESULT_KEY)):
+        outputs = [run.get("output") for run in journal["run"] if is_ours(run["activity"])]
+        faults = [cast(FaultResult, out) for out in outputs if isinstance(out, dict) and "if_no_hits" in out]
+        result = judge(journal, faults=faults)
+    if result["version"] > RESULT_VERSION:
+        raise Refused(f"It has result format {result['version']}, which needs a newer chaoskube-faults.")
+    OUTPUT.learn(experiment.get("secrets") or {}, experiment)
+    redacted: Result = OUTPUT(result)
+    return redacted
+
+
+def judge(
+    journal: Document,
+    *,
+    faults: list[FaultResult],
+    residue: list[str] | None = None,
+    refusal: str | None = None,
+    stopped: str | None = None,
+    recovery: Recovery | None = None,
+    run: str | None = None,
+    cluster: ClusterName | None = None,
+    timeline: Timeline | None = None,
+    ended: float | None = None,
+    disturbances: Sequence[str] = (),
+) -> Result:
+    """`residue` is None if cleanup was not verified. `stopped` is why the run was cut short, where that is known.
+
+    `disturbances` is what happened to workloads during the method, which counts where no fault of ours was injected.
+    """
+    OUTPUT.learn(journal["experiment"].get("secrets") or {}, journal["experiment"])
+    journal = journal | {key: [_read(run) for run in journal[key]] for key in ("run", "rollbacks")}
+    probes = list(_probes(journal, min((fault["began"] or 0 for fault in faults), default=0)))
+    verdict = _decide(journal, probes, faults, residue or [], refusal, stopped, disturbances)
+    if verdict.verdict == "held" and recovery and not recovery["ok"]:
+        verdict = Verdict("deviated", f"The pods did not recover once the faults had ended: {recovery['message']}")
+    extensions = journal["experiment"].get("extensions") or ()
+    return {
+        "version": RESULT_VERSION,
+        "title": journal["experiment"].get("title", ""),
+        "verdict": verdict.verdict,
+        "cause": verdict.cause,
+        "symptom": verdict.symptom,
+        "exit_code": EXIT_CODES[verdict.verdict],
+        "expected": next((found.get("expected") for found in extensions if found["name"] == "chaoskube-faults"), None),
+        "started": objects.epoch(journal["start"]),
+        "ended": ended or objects.epoch(journal.get("end") or journal["start"]),
+        "faults": faults,
+        "probes": probes,
+        "residue": residue,
+        "interrupted": stopped == INTERRUPTED,
+        "recovery": recovery,
+        "run": run,
+        "cluster": cluster,
+        "timeline": timeline,
+        "availability": [],
+        "touched": verdict.verdict != "refused" or not refusal,
+        "steps": [
+            {"name": run["activity"].get("name", ""), "at": objects.epoch(run["start"])}
+            for run in journal["run"]
+            if "start" in run
+        ],
+    }
+
+
+def _decide(
+    journal: Document,
+    probes: list[ProbeResult],
+    faults: list[FaultResult],
+    residue: list[str],
+    refusal: str | None,
+    stopped: str | None,
+    disturbances: Sequence[str],
+) -> Verdict:
+    acted = any(run.get("status") == "succeeded" for run in _actions(journal["run"]))
+    failed_rollbacks = [run for run in journal["rollbacks"] if run.get("status") == "failed" and acted]
+    if left := residue + [f"{_failure(run)} Undo its part by hand." for run in failed_rollbacks]:
+        return Verdict("unclean", " ".join(left))
+    refusals = [run[RESULT_KEY]["error"] for run in journal["run"] if run.get(RESULT_KEY, {}).get("refused")]
+    if refusal or (refusals and not acted):
+        return Verdict("refused", refusal or refusals[0])
+    if doubt := next(_doubts(journal, probes, faults, stopped), None):
+        return Verdict("inconclusive", doubt)
+    if broken := next((probe for probe in probes if probe["met"] is False), None):
+        cause = _deviation(journal, broken)
+        for fault in (fault for fault in faults if not fault["hits"]):
+            cause += f" ({fault['action']} hit nothing, so something else broke it)"
+        return Verdict("deviated", cause, broken["symptom"])
+    if not faults and not disturbances:
+        return Verdict(
+            "inconclusive", "No fault was injected, and no workload was disturbed. Add a fault or a trigger."
+        )
+    blind = BLIND.get(strategy_of(journal) or "")
+    remark = f" Only the method's probes were judged, since {blind}." if blind else ""
+    if not faults:
+        return Verdict("held", f"The steady state held, with no fault of ours, while {some_of(disturbances)}.{remark}")
+    hits = counted(sum(fault["hits"] for fault in faults), "hit")
+    cause = f"The steady state held through {hits}: {'; '.join(fault['summary'] for fault in faults)}."
+    judged = _first_judged(journal, probes, min(fault["began"] or 0 for fault in faults))
+    for fault in () if _has_looked_back(journal) else faults:
+        if (fault["ended"] or judged) < judged:
+            cause += f" {fault['action']} had ended before anything was checked, so this shows only recovery from it."
+    return Verdict("held", cause + remark)
+
+
+def _deviation(journal: Document, broken: ProbeResult) -> str:
+    name, strategy = broken["name"], strategy_of(journal)
+    has_held = any(run["activity"]["name"] == name and run.get("tolerance_met") for run in _all_along(journal))
+    if broken["section"] == "method" or strategy not in (AFTER_ONLY, DURING_ONLY) or has_held:
+        return f'"{name}" no longer held: {broken["message"]}'
+    return f'"{name}" did not hold: {broken["message"]} (no check showed that it held before)'
+
+
+def _first_judged(journal: Document, probes: list[ProbeResult], first_fault: float) -> float:
+    """`probes` has only the last success of one that ran all along."""
+    moments = [probe["at"] or 0 for probe in probes if probe["section"] != "before" and probe["met"]]
+    later = (run for run in _all_along(journal) if "end" in run and objects.epoch(run["end"]) >= first_fault)
+    return min([*moments, *(objects.epoch(run["start"]) for run in later)], default=0)
+
+
+def _has_looked_back(journal: Document) -> bool:
+    """The last check judged all of the run, and so also the faults that had ended by then."""
+    after = (journal["steady_states"].get("after") or {}).get("probes", ())
+    return any(run.get(RESULT_KEY, {}).get("looks_back") for run in after)
+
+
+def _all_along(journal: Document) -> list[Document]:
+    """Each check of the hypothesis during the method."""
+    return [run for state in journal["steady_states"].get("during") or () for run in (state or {}).get("probes", ())]
+
+
+def _doubts(
+    journal: Document, probes: list[ProbeResult], faults: list[FaultResult], stopped: str | None
+) -> Iterator[str]:
+    for probe in probes:
+        if probe["section"] == "before" and probe["met"] is False:
+            yield f'The steady state did not hold before any fault. "{probe["name"]}": {probe["message"]}'
+    if stopped:
+        yield f"The run was cut short: {stopped}."
+    yield from (_failure(run) for run in _actions(journal["run"]) if run.get("status") == "failed")
+    if journal["status"] in ("interrupted", "aborted"):
+        yield f"The run was {journal['status']} before it could tell."
+    if (dry := journal["experiment"].get("dry")) and dry not in (Dry.PAUSE, Dry.PAUSE.value):  # that skips only pauses
+        yield "This was a dry run."
+    for probe in probes:
+        if probe["crashed"]:
+            yield f'The probe "{probe["name"]}" could not tell: {probe["message"]}'
+        if probe["section"] == "method" and probe["met"] is False and probe["symptom"] == NOTHING_MATCHES:
+            yield f'The probe "{probe["name"]}" had nothing to judge: {probe["message"]}'
+    is_unchecked = not any(probe["section"] != "before" and probe["met"] is not None for probe in probes)
+    if is_unchecked and (why := why_unchecked(strategy_of(journal))):  # first, since a probe may be what hits a fault
+        yield f"Nothing was checked during or after the fault: {why}"
+    for fault in faults:
+        if fault["ended_early"]:
+            yield f"{fault['action']} ended early: {fault['ended_because']}."
+        if not fault["hits"] and not any(p["met"] is False and p["symptom"] != NOTHING_MATCHES for p in probes):
+            yield f"{fault['action']} hit nothing ({fault['summary']}). {fault['if_no_hits']}"
+    if is_unchecked:
+        yield "Nothing was checked during or after the fault. Add a steady-state hypothesis."
+
+
+def _probes(journal: Document, first_fault: float) -> Iterator[ProbeResult]:
+    def runs(state: Document | None) -> list[Document]:
+        return [_read(run) for run in (state or {}).get("probes", ())]
+
+    def timed(section: str, run: Document) -> ProbeResult:
+        """What ended before the first fault began says nothing about it, wherever it stands."""
+        return _probe("before" if "end" in run and objects.epoch(run["end"]) < first_fault else section, run)
+
+    states = journal["steady_states"]
+    yield from (_probe("before", run) for run in runs(states.get("before")))
+    yield from (
+        timed("method", run) for run in journal["run"] if run["activity"]["type"] == "probe" and "status" in run
+    )
+    # Of a probe that ran all along, its first failure tells most, or else its last success.
+    during: dict[str, ProbeResult] = {}
+    for run in map(_read, _all_along(journal)):
+        if (name := run["activity"]["name"]) not in during or during[name]["met"] is not False:
+            during[name] = timed("during", run)
+    yield from during.values()
+    yield from (_probe("after", run) for run in runs(states.get("after")))
+
+
+def _read(run: Document) -> Document:
+    """Applies its tolerance, then hides secrets: once a message is cut short, they can no longer be found in it."""
+    met = run.get("tolerance_met")
+    if met is None and "tolerance" in run["activity"]:
+        met = False
+        with suppress(Exception):  # a tolerance that cannot be applied is not met
+            met = run["status"] != "failed" and bool(within_tolerance(run["activity"]["tolerance"], run["output"]))
+    return (
+        run | {key: OUTPUT(run[key], key) for key in ("output", "exception", RESULT_KEY) if key in run} | {"met": met}
+    )
+
+
+def _probe(section: str, run: Document) -> ProbeResult:
+    activity, note, failed, met = run["activity"], run.get(RESULT_KEY, {}), run["status"] == "failed", run["met"]
+    # Other extensions' probes raise ActivityFailed on purpose when what they check is broken.
+    on_purpose = activity["provider"]["type"] != "python" or "".join(run.get("exception", ())).count(_WRAPPER) > 1
+    return {
+        "section": section,
+        "name": activity["name"],
+        "at": objects.epoch(run["start"]) if "start" in run else None,
+        "ended": objects.epoch(run["end"]) if "end" in run else None,
+        "met": met,
+        "crashed": failed and (is_ours(activity) or not on_purpose or met is None),
+        "message": _error(run) if failed else note.get("message") or line_of_output(run["output"]),
+        "ok": note.get("ok"),
+        "measured": note.get("measured"),
+        "limit": note.get("limit"),
+        "unit": note.get("unit"),
+        "symptom": note.get("symptom"),
+        "details": note.get("details"),
+    }
+
+
+def _actions(runs: list[Document]) -> list[Document]:
+    return [run for run in runs if run["activity"]["type"] == "action"]
+
+
+def _failure(run: Document) -> str:
+    return f'The action "{run["activity"]["name"]}" failed: {_error(run).rstrip(".")}.'
+
+
+def _error(run: Document) -> str:
+    text = run.get(RESULT_KEY, {}).get("error") or (run.get("exception") or [""])[-1].replace(_WRAPPER, "")
+    return " ".join((text if is_ours(run["activity"]) else line_of_error(text)).split())[:1000]
