@@ -12,7 +12,7 @@ from chaoskube_faults._incidents.changes import Change, changed, identity_of
 from chaoskube_faults._incidents.subject import Subject, namespace_of, subjects_of
 from chaoskube_faults._inputs import Refused, suggestion
 from chaoskube_faults._kube import Api, Json, kube, objects
-from chaoskube_faults._sources import Manifest, Reading
+from chaoskube_faults._sources import Manifest, Omission, Reading
 from chaoskube_faults._sources.exports import as_written
 
 _READ = {
@@ -27,12 +27,13 @@ class Fleet:
     manifests: list[Manifest]
     notes: list[str] = field(default_factory=list)
     is_from_files: bool = True
+    omissions: list[Omission] = field(default_factory=list)
 
     @classmethod
     def of(cls, read: Reading) -> Self:
         """Of two objects with one name, the later counts, as when both are applied."""
         last = {manifest.identity: manifest for manifest in read.manifests}
-        return cls(list(last.values()), [f"Skipped {what}." for what in read.skipped])
+        return cls(list(last.values()), [f"Skipped {what}." for what in read.skipped], omissions=read.omissions)
 
     @classmethod
     def in_cluster(cls, api: Api, namespaces: Sequence[str]) -> Self:

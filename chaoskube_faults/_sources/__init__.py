@@ -1,7 +1,7 @@
 """Reads Kubernetes objects from what teams keep them in. It needs no cluster, and is importable on any platform."""
 
 from .files import STDIN
-from .manifest import Json, Manifest, Reading
+from .manifest import Json, Manifest, Omission, Reading
 from .reader import read_inputs, read_manifests
 
-__all__ = ["STDIN", "Json", "Manifest", "Reading", "read_inputs", "read_manifests"]
+__all__ = ["STDIN", "Json", "Manifest", "Omission", "Reading", "read_inputs", "read_manifests"]

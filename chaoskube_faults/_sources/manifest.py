@@ -75,14 +75,28 @@ class Manifest:
         return [*spec.get("initContainers", ()), *spec.get("containers", ())]
 
 
+@dataclass(frozen=True, kw_only=True)
+class Omission:
+    """Something that may run pods and cannot be judged: an object, a file or folder, or a kind in a cluster."""
+
+    name: str  # such as prometheus/watch, or a path
+    reason: str
+    namespace: str | None = None
+    file: str | None = None
+    line: int | None = None
+    annotations: dict[str, str] = field(default_factory=dict)  # of an object, where one may accept the omission
+
+
 @dataclass
 class Reading:
     manifests: list[Manifest] = field(default_factory=list)
     skipped: list[str] = field(default_factory=list)  # each says what, and why
+    omissions: list[Omission] = field(default_factory=list)
 
     def add(self, other: "Reading") -> None:
         self.manifests += other.manifests
         self.skipped += other.skipped
+        self.omissions += other.omissions
 
 
 def dig(mapping: Json, *keys: str) -> Json:
