@@ -7,17 +7,15 @@ from functools import cached_property
 from typing import Self
 
 from chaoskube_faults._faults.activities import guards
-from chaoskube_faults._incidents import reading
 from chaoskube_faults._incidents.changes import Change, changed, identity_of
-from chaoskube_faults._incidents.subject import Subject, namespace_of, subjects_of
-from chaoskube_faults._inputs import Refused, suggestion
+from chaoskube_faults._incidents.subject import Subject, subjects_of
+from chaoskube_faults._inputs import Refused
 from chaoskube_faults._kube import Api, Json, kube, objects
-from chaoskube_faults._sources import Manifest, Omission, Reading
-from chaoskube_faults._sources.exports import as_written
+from chaoskube_faults._sources import Manifest, Omission, Reading, cluster
 
 _READ = {
     (found.group, found.kind): found
-    for found in (*reading.WORKLOADS, *reading.BESIDE_THEM, *reading.ACROSS_THE_CLUSTER)
+    for found in (*cluster.WORKLOADS, *cluster.BESIDE_THEM, *cluster.ACROSS_THE_CLUSTER)
 }
 _NEVER_IN_SERVICE = ("test", "test-success", "test-failure")
 
@@ -33,27 +31,13 @@ class Fleet:
     def of(cls, read: Reading) -> Self:
         """Of two objects with one name, the later counts, as when both are applied."""
         last = {manifest.identity: manifest for manifest in read.manifests}
-        return cls(list(last.values()), [f"Skipped {what}." for what in read.skipped], omissions=read.omissions)
+        notes = [*(f"Skipped {what}." for what in read.skipped), *read.notes]
+        return cls(list(last.values()), notes, omissions=read.omissions)
 
     @classmethod
     def in_cluster(cls, api: Api, namespaces: Sequence[str]) -> Self:
         """With no `namespaces`, all but the system's."""
-        refused: list[str] = []
-        items = list(reading.listed_if_allowed(api, reading.ACROSS_THE_CLUSTER, None, refused))
-        known = [objects.name_of(item) for item in items if item["kind"] == kube.NAMESPACES.kind]
-        if absent := [ns for ns in namespaces if known and ns not in known]:
-            raise Refused(f"The namespace {absent[0]!r} does not exist{suggestion(absent[0], known)}")
-        for ns in dict.fromkeys(namespaces or [""]):
-            found = reading.listed(api, (*reading.WORKLOADS, *reading.BESIDE_THEM), ns)
-            items += [item for item in found if ns or not _is_not_the_users(item)]
-        notes = (
-            [f"Not allowed to list {', '.join(refused)}, so findings that depend on them are missing."]
-            if refused
-            else []
-        )
-        if not namespaces:
-            notes.append("System namespaces are left out. To audit one, name it with -n.")
-        return cls(as_written(Reading([Manifest(item, "the cluster") for item in items])).manifests, notes, False)
+        return replace(cls.of(cluster.read_cluster(api, namespaces, guards.is_system)), is_from_files=False)
 
     @cached_property
     def read(self) -> list[Manifest]:
@@ -107,7 +91,3 @@ class Fleet:
 
 def resource_of(manifest: Manifest) -> kube.Resource | None:
     return _READ.get((manifest.content["apiVersion"].rpartition("/")[0], manifest.content["kind"]))
-
-
-def _is_not_the_users(item: Json) -> bool:
-    return guards.is_system(namespace_of(item)) or namespace_of(item).startswith(objects.MANAGER)

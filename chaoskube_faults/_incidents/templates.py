@@ -8,8 +8,9 @@ from chaoskube_faults._inputs.selectors import EVERYTHING
 from chaoskube_faults._inputs.toolkit import Document
 from chaoskube_faults._kube import kube, objects
 from chaoskube_faults._kube.owners import choose_workload, is_own
+from chaoskube_faults._sources import cluster
 
-from . import Incident, reading
+from . import Incident
 from .draft import Draft
 from .subject import Subject, subjects_of
 
@@ -30,7 +31,7 @@ def draft_from_cluster(ctx: Context, ns: str, spelling: str, canary: str | None)
     """What the user may not list is taken to be absent, as for a role that is made for one family."""
 
     def listed(resources: tuple[kube.Resource, ...], where: str | None) -> list[kube.Json]:
-        return list(reading.listed_if_allowed(ctx.api, resources, where, []))
+        return list(cluster.listed_if_allowed(ctx.api, resources, where, []))
 
     workloads = ctx.workloads(ns) + listed((kube.CRON_JOBS,), ns)
     chosen = choose_workload(workloads, ns, spelling)

@@ -17,9 +17,9 @@ from chaoskube_faults._kube import ApiError, Json, Query, View, kube, limits, ob
 from chaoskube_faults._kube.owners import is_reached, own_pods, resource_of
 from chaoskube_faults._kube.pod_state import has_started
 from chaoskube_faults._kube.workloads import wanted_replicas
+from chaoskube_faults._sources.cluster import WORKLOADS
 from chaoskube_shared.lines import Hit
 
-from .reading import WORKLOADS
 from .subject import Subject
 
 REGISTRY = "registry.sandbox.test"  # the twin has every image there

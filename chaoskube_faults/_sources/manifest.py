@@ -92,11 +92,13 @@ class Reading:
     manifests: list[Manifest] = field(default_factory=list)
     skipped: list[str] = field(default_factory=list)  # each says what, and why
     omissions: list[Omission] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)  # whole sentences
 
     def add(self, other: "Reading") -> None:
         self.manifests += other.manifests
         self.skipped += other.skipped
         self.omissions += other.omissions
+        self.notes += other.notes
 
 
 def dig(mapping: Json, *keys: str) -> Json:
