@@ -37,13 +37,13 @@ example: $(READY) reports/shop.tar
 # Compiled first: where PYTHONDONTWRITEBYTECODE is set, each of some hundred commands would compile it anew.
 test: lint
 	$(BIN)/python -m compileall -q chaoskube_faults proxies
-	$(VERSIONS) $(BIN)/pytest $(IN_PARALLEL) -m "not thorough"
+	$(VERSIONS) $(BIN)/pytest $(IN_PARALLEL) -m "not (thorough or compatibility)"
 
 thorough: $(READY)
 	$(VERSIONS) $(BIN)/pytest $(IN_PARALLEL) -m thorough
 
 quick: lint
-	$(BIN)/pytest -n 2 tests/unit
+	$(BIN)/pytest -n 2 -m "not (shared_sandbox or own_sandbox or tools)"
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -56,10 +56,10 @@ bench: $(READY)
 	PYTHONPATH=tests $(BIN)/python -m benchmarks $(ONLY)
 
 soak: $(READY)
-	TEST_KILLS=$(KILLS) $(VERSIONS) $(BIN)/pytest $(IN_PARALLEL) -k test_a_kill_at_a_random_moment tests/cluster
+	TEST_KILLS=$(KILLS) $(VERSIONS) $(BIN)/pytest $(IN_PARALLEL) -k test_a_kill_at_a_random_moment tests/faults
 
 # All that depends on the runtime: registry faults, eviction, and finding its files.
-ON_EACH_RUNTIME := $(addprefix tests/cluster/,test_registry.py test_real_registries.py test_distributions.py test_runtime.py)
+ON_EACH_RUNTIME := tests/registry tests/sandbox/test_runtime.py
 runtimes: $(READY)
 	for containerd in $(or $(CONTAINERD),1.6 1.7 2); do \
 		TEST_KUBERNETES=$(KUBERNETES) TEST_CONTAINERD=$$containerd $(BIN)/pytest $(IN_PARALLEL) $(ON_EACH_RUNTIME) || exit; done
@@ -69,7 +69,7 @@ matrix: runtimes
 		$(MAKE) test thorough PYTHON_VERSION=$$python KUBERNETES=$$kubernetes || exit; done; done
 
 compatibility: $(READY)
-	$(BIN)/pytest tests/releases
+	$(BIN)/pytest -m compatibility
 
 reference: $(READY)
 	$(BIN)/python scripts/reference.py > docs/reference.md

@@ -1,4 +1,20 @@
-"""No test may reach a cluster that it did not start, so the environment is settled before anything reads it."""
+"""How the tests are laid out, and how each says what it needs.
+
+The folders mirror the source: the tests of `_kube` are in `kube/`, and those of a family are in the folder of its name.
+`project/` tests the docs, the examples, the packaging and the stored formats. `support/` holds what tests share.
+
+| The test needs | It says so with |
+| --- | --- |
+| nothing | no marker; `make quick` runs only these |
+| sockets, or a program such as helm or a browser | `pytest.mark.tools` |
+| a cluster | the fixture `cluster` or `ns`, which gives it a namespace in its worker's sandbox |
+| a sandbox of its own, as `--sandbox` and `--prove` boot | `pytest.mark.own_sandbox` |
+
+A test whose fixtures lead to the worker's sandbox is marked `shared_sandbox` here. Prefer that sandbox, because a boot
+is slow. `thorough` and `compatibility` leave a test to the make targets of those names.
+
+No test may reach a cluster that it did not ask for, so the environment is settled before anything reads it.
+"""
 
 import os
 import shutil
@@ -20,11 +36,20 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 
+pytest_plugins = ["support.fixtures"]
+
+
+@pytest.hookimpl(tryfirst=True)  # before `-m` selects
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "sandbox" in item.fixturenames:
+            item.add_marker("shared_sandbox")
+
 
 @pytest.fixture(autouse=True)
 def _without_a_cluster(request, monkeypatch):
-    """A worker's sandbox stays up for its later tests, and those that need none must not find it."""
-    if request.path.parent.name in ("unit", "sockets", "tools"):
+    """A worker's sandbox stays up for its later tests, and those that did not ask for it must not find it."""
+    if "sandbox" not in request.fixturenames:
         monkeypatch.setenv("KUBECONFIG", f"{_FOLDER}/none")
 
 

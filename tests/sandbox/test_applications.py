@@ -8,6 +8,7 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
+import pytest
 import yaml
 
 from chaoskube_faults._sandbox.images import ARCHITECTURE, OCI, digest_of
@@ -15,6 +16,8 @@ from support.archives import oci_archive, saved_image, unique_image
 from support.cluster import REGISTRY, VERSIONS, eventually
 from support.commands import cli, experiment, saved, shell, start
 from support.servers import http_server
+
+pytestmark = pytest.mark.own_sandbox
 
 DEMANDING = Path(__file__).with_name("demanding.yaml")
 SMALL = (*VERSIONS, "--nodes", 1)

@@ -15,6 +15,8 @@ from chaoskube_faults._sandbox.programs import fetch_programs
 from chaoskube_faults._sources.programs.apt import BOOKWORM_KEY, MIRROR_VARIABLE, fetch_from_debian
 from support.cluster import CONTAINERD, KUBERNETES
 
+pytestmark = pytest.mark.tools
+
 
 @pytest.fixture
 def mirror(tmp_path):

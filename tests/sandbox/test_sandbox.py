@@ -14,6 +14,8 @@ from support.archives import saved_image
 from support.cluster import VERSIONS, eventually
 from support.commands import cli, read_until, start
 
+pytestmark = pytest.mark.own_sandbox
+
 SMALL = (*VERSIONS, "--nodes", 1)
 
 

@@ -9,7 +9,11 @@ from chaoskube_faults._sandbox.spares import room_for
 from support.cluster import VERSIONS
 from support.commands import ROOT, activity, cli, experiment, read_until, results_in, saved, start
 
-pytestmark = [pytest.mark.thorough, pytest.mark.skipif(room_for(Options()) < 2, reason="no room for two sandboxes")]
+pytestmark = [
+    pytest.mark.own_sandbox,
+    pytest.mark.thorough,
+    pytest.mark.skipif(room_for(Options()) < 2, reason="no room for two sandboxes"),
+]
 RUN = ("run", "--sandbox", *VERSIONS, "--apply", ROOT / "experiments/manifests/web.yaml", "--report-dir", "out")
 
 

@@ -6,6 +6,8 @@ from support.cluster import VERSIONS
 from support.commands import BIN
 from support.ordinary_user import as_ordinary_user
 
+pytestmark = pytest.mark.own_sandbox
+
 
 @pytest.mark.thorough
 def test_an_ordinary_user_fetches_boots_and_runs_a_registry_fault(tmp_path):

@@ -22,6 +22,8 @@ from support.fleets import (
 )
 from support.marks import each_of
 
+pytestmark = pytest.mark.own_sandbox
+
 LONG = {"terminationGracePeriodSeconds": 3600}
 OWN_VOLUME = {"serviceName": "good", "volumeClaimTemplates": [{"metadata": {"name": "data"}, "spec": claim()["spec"]}]}
 # For each incident: workloads side by side, of which only `good` withstands it, and what the others' proofs say.

@@ -29,6 +29,8 @@ from chaoskube_faults._kube.client.connect import connect
 from support.cluster import eventually
 from support.servers import http_server
 
+pytestmark = pytest.mark.tools
+
 AUTHORITY = Identity.authority("test")
 PLUGIN = """
 import datetime, json, os, pathlib, sys

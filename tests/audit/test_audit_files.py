@@ -4,9 +4,13 @@ import html
 import json
 import re
 
+import pytest
+
 from support.commands import ROOT, cli, saved
 from support.fleets import budget, random_fleet, saved_fleet, workload
 from support.tools import run_chromium
+
+pytestmark = pytest.mark.tools
 
 HOSTILE = '"><img src=x onerror=alert(1)></title><script>1</script>'
 INSPECTOR = """<iframe src="report.html" width=1200 height=900></iframe><pre></pre><script>

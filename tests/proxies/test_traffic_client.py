@@ -20,6 +20,8 @@ from faultproxy.traffic.requests import Sender, source_ports
 from faultproxy.traffic.schedule import Schedule
 from support.servers import http_server
 
+pytestmark = pytest.mark.tools
+
 
 def rules_for(address, protocol="http", **fields):
     port = int(address.rpartition(":")[2])

@@ -16,7 +16,11 @@ from support.cluster import VERSIONS
 from support.commands import BIN, ROOT
 from support.fleets import saved_fleet, service, workload
 
-pytestmark = [pytest.mark.thorough, pytest.mark.timeout(900)]  # an install, the images and a proof
+pytestmark = [
+    pytest.mark.own_sandbox,
+    pytest.mark.thorough,
+    pytest.mark.timeout(900),
+]  # an install, the images and a proof
 
 CONSTRAINTS = ROOT / "constraints.txt"
 VERSION = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]

@@ -8,6 +8,8 @@ import pytest
 from support.cluster import VERSIONS
 from support.commands import ROOT, cli, experiment, results_in, saved, shell
 
+pytestmark = pytest.mark.own_sandbox
+
 SHOP = ROOT / "examples/shop"
 
 

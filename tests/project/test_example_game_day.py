@@ -8,6 +8,8 @@ import pytest
 from support.cluster import VERSIONS
 from support.commands import ROOT, results_in, start
 
+pytestmark = pytest.mark.own_sandbox
+
 SHOP = ROOT / "examples/shop"
 
 

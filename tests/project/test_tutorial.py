@@ -10,6 +10,8 @@ import pytest
 from support.commands import BIN, ROOT
 from support.docs import shown_commands
 
+pytestmark = pytest.mark.tools
+
 TUTORIAL = (ROOT / "docs/tutorial.md").read_text()
 BOOTS_A_SANDBOX = re.compile("--prove|--sandbox")
 
@@ -39,6 +41,7 @@ def test_the_sections_that_boot_no_sandbox_lead_to_the_gate_by_themselves(tmp_pa
 
 
 @pytest.mark.thorough
+@pytest.mark.own_sandbox
 @pytest.mark.timeout(900)
 def test_the_whole_tutorial(tmp_path):
     steps = shown_commands(TUTORIAL)

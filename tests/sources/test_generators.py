@@ -9,6 +9,8 @@ from chaoskube_faults._inputs import Refused
 from chaoskube_faults._sources import read_inputs
 from support.commands import ROOT
 
+pytestmark = pytest.mark.tools
+
 SHOP = ROOT / "examples/shop"
 
 

@@ -14,6 +14,8 @@ from support.commands import activity, experiment
 from support.journals import FAULT, journal
 from support.servers import http_server
 
+pytestmark = pytest.mark.tools
+
 STATUS = {"kind": "Status", "apiVersion": "v1", "status": "Failure", "message": 'user "ci" can\'t', "code": 403}
 JSON = {"Content-Type": "application/json", "Set-Cookie": "visit=1"}
 POD = {"metadata": {"name": "web", "namespace": "default"}, "spec": {"containers": [{"name": "main"}]}}

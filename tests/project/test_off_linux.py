@@ -35,6 +35,7 @@ def modules_in(folder, package):
     return [".".join(path.parts).removesuffix(".__init__") for path in paths if path.name != "__main__"]
 
 
+@pytest.mark.tools
 def test_all_but_the_sandbox_imports(elsewhere):
     def errors_of(*names):
         command = [sys.executable, "-c", _IMPORT_ALL, *names]

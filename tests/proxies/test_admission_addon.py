@@ -3,9 +3,12 @@
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
 import urllib3
 
 from support.mitmdump import admission_proxy
+
+pytestmark = pytest.mark.tools
 
 
 def test_each_call_waits_and_gets_its_own_answer(tmp_path):

@@ -10,6 +10,8 @@ from chaoskube_faults._runs.reports import write_reports
 from support.journals import deviation
 from support.tools import run_chromium
 
+pytestmark = pytest.mark.tools
+
 HOSTILE = '"><img src=x onerror=alert(1)></title><script>1</script>'
 # The report allows no script, so this page measures it from outside.
 INSPECTOR = """<iframe src="report.html" width=1200 height=900></iframe><pre></pre><script>

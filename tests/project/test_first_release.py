@@ -11,6 +11,8 @@ from support.cluster import PROXIES, Cluster, eventually
 from support.commands import ROOT, activity, cli, experiment, kill_machine, read_until, saved, start
 from support.stage import stage_in
 
+pytestmark = pytest.mark.compatibility
+
 FIRST_RELEASE = "6032ccc"
 OLD_FAULTS = ["throttle_registry", "delay_existing_webhook", "inject_grace_period"]
 

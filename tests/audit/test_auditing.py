@@ -38,6 +38,7 @@ def test_it_only_lists_and_needs_no_more_than_the_namespace(cluster, ns, tmp_pat
 
 
 @pytest.mark.thorough
+@pytest.mark.own_sandbox
 def test_a_twin_is_proved_and_its_experiment_shows_the_same_on_the_cluster(cluster, ns, tmp_path):
     cluster.workload(spec={"strategy": {"type": "Recreate"}})
     (pod,) = cluster.ready()

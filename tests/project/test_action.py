@@ -15,6 +15,8 @@ from support.docs import code_blocks
 from support.fleets import saved_fleet, sound, workload
 from support.tools import run_actionlint
 
+pytestmark = pytest.mark.tools
+
 ACTION = yaml.safe_load((ROOT / "action.yml").read_text())
 STEPS = {step.get("id"): step for step in ACTION["runs"]["steps"]}
 

@@ -10,6 +10,8 @@ from support.commands import activity, cli, experiment, read_until, run, saved, 
 from support.layouts import K3S_HOSTS, LAYOUTS, configuration_files, environment_of, laid_out
 from support.marks import each_of
 
+pytestmark = pytest.mark.own_sandbox
+
 REFUSALS = {
     "gke": "has inline registry `mirrors`, so it reads no hosts.toml. Give the node pool default-pool `registryHosts`",
     "bare": "has no registry `config_path`, so it reads no hosts.toml. In /etc/containerd/config.toml, set it",

@@ -4,8 +4,12 @@ import subprocess
 import sys
 import zipfile
 
+import pytest
+
 from support.cluster import VERSIONS
 from support.commands import BIN, ROOT, cli
+
+pytestmark = pytest.mark.own_sandbox
 
 
 def test_the_wheel_runs_a_shipped_experiment_by_name(tmp_path):

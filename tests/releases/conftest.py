@@ -1,1 +1,0 @@
-from support.fixtures import cluster, least_privilege, ns, sandbox  # noqa: F401
