@@ -9,8 +9,8 @@ from types import SimpleNamespace
 import pytest
 from rich.console import Console
 
-from chaoskube_faults._cli.pairs import parse_pairs
-from chaoskube_faults._cli.screen import InForce, Screen
+from chaoskube_faults._cli.arguments.pairs import parse_pairs
+from chaoskube_faults._cli.output.screen import InForce, Screen
 from chaoskube_faults._runs.game_days import edits
 from chaoskube_faults._runs.game_days.debrief import debrief_of
 from chaoskube_faults._runs.game_days.improvised import FAULTS

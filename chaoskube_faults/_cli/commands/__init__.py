@@ -1,1 +1,4 @@
-"""Holds the work of each command, one file each."""
+"""Holds one file for each command, with its options and its work.
+
+Every one is loaded for `--help`, so it imports libraries and the rest of the product only inside its functions.
+"""

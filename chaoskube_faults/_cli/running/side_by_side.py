@@ -7,13 +7,13 @@ from itertools import combinations
 from queue import SimpleQueue
 from typing import NamedTuple
 
+from chaoskube_faults._cli.arguments.options import sandbox_in_use
+from chaoskube_faults._cli.output.terminal import errors, say
 from chaoskube_faults._inputs.toolkit import Document
 from chaoskube_faults._runs import RESULT_KEY
 from chaoskube_faults._runs.checks.footprints import Footprint, footprints_of, is_self_contained
 from chaoskube_faults._runs.experiment import Experiment
 
-from .options import sandbox_in_use
-from .output.terminal import errors, say
 from .series import SKIPPED, Series, ends_the_series
 from .worker import News, Worker
 

@@ -15,16 +15,16 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
 
+from chaoskube_faults._cli.output.terminal import console, show_log
 from chaoskube_faults._inputs.toolkit import Document
 from chaoskube_faults._kube import log
 from chaoskube_faults._runs.experiment import Experiment
 from chaoskube_faults._runs.verdicts.verdict import INTERRUPTED
 
 from .live import Facilitator
-from .output.terminal import console, show_log
 from .series import journal_of
 
-_PROGRAM = f"from {__package__} import garbage; garbage.collect_less(); from {__name__} import main; main()"
+_PROGRAM = f"from chaoskube_faults._cli import garbage; garbage.collect_less(); from {__name__} import main; main()"
 
 
 class News(NamedTuple):

@@ -12,6 +12,8 @@ from rich.constrain import Constrain
 from rich.live import Live
 from rich.text import Text
 
+from chaoskube_faults._cli.output.screen import InForce, Screen
+from chaoskube_faults._cli.output.terminal import console, say
 from chaoskube_faults._faults import log
 from chaoskube_faults._faults.lifecycle.run import Run
 from chaoskube_faults._faults.steering.director import GLANCE_SECONDS, Cue, Director
@@ -20,8 +22,6 @@ from chaoskube_faults._runs.supervisor import Supervisor
 
 from . import keyboard
 from .keyboard import END, ENTER
-from .output.terminal import console, say
-from .screen import InForce, Screen
 
 _SECTIONS = {"scene": "Set-up", "before": "Before", "method": "Method", "after": "After", "rollback": "Rollback"}
 _CUES = {ENTER: Cue.GO, "c": Cue.GO, "s": Cue.SKIP, "r": Cue.REPEAT}

@@ -1,31 +1,41 @@
-"""`inject`."""
+"""Defines `inject`, which starts one fault without an experiment file."""
+
+from __future__ import annotations
 
 import json
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-import yaml
+import click
 
-from chaoskube_faults._faults.activities.context import Context
+from chaoskube_faults._cli.arguments import completion
+from chaoskube_faults._cli.arguments.options import on_a_cluster
 from chaoskube_faults._inputs import Refused
-from chaoskube_faults._inputs.toolkit import Document
-from chaoskube_faults._inputs.values import ALL_NAMESPACES
-from chaoskube_faults._kube import tolerating
-from chaoskube_faults._runs import EXIT_CODES
-from chaoskube_faults._runs.experiment import Experiment
-from chaoskube_faults._runs.game_days import improvised
-from chaoskube_faults._runs.observers.overview import ordinary_namespaces
-from chaoskube_faults._runs.result import Result
 
-from .live import Holder
-from .output.terminal import console, make_folder, say, show_log
-from .pairs import parse_pairs
-from .series import Series
+if TYPE_CHECKING:
+    from chaoskube_faults._inputs.toolkit import Document
+    from chaoskube_faults._runs.result import Result
 
 # The steady state is not a condition here: people also inject faults into what is unwell.
 _ONLY_AFTERWARDS = {"runtime": {"hypothesis": {"strategy": "after-method-only"}}}
 
 
+class _Inject(click.Command):
+    def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        from chaoskube_faults._cli.arguments.fault_help import write_faults
+
+        write_faults(formatter)
+
+
+@click.command(cls=_Inject)
+@click.argument("action", shell_complete=completion.actions)
+@click.argument("arguments", nargs=-1, metavar="KEY=VALUE...", shell_complete=completion.arguments)
+@click.option("-n", "--namespace", "namespaces", multiple=True, help="Watch this namespace.  [default: the fault's]")
+@click.option("--service", "services", multiple=True, metavar="NAME", help="Send requests to this Service meanwhile.")
+@click.option("--report-dir", type=click.Path(file_okay=False, path_type=Path), help="Write the report here.")
+@click.option("--save", type=click.Path(dir_okay=False, path_type=Path), help="Save what was done as an experiment.")
+@on_a_cluster
 def inject(
     action: str,
     arguments: Sequence[str],
@@ -34,6 +44,22 @@ def inject(
     report_dir: Path | None,
     save: Path | None,
 ) -> int:
+    """Start one fault with no file, until Ctrl-C or its duration.
+
+    It exits 0 if the fault was in force and left nothing, whatever became of the workloads. allow=GUARD overrides
+    a guard.
+    """
+    from chaoskube_faults._cli.arguments.pairs import parse_pairs
+    from chaoskube_faults._cli.output.terminal import console, show_log
+    from chaoskube_faults._cli.running.live import Holder
+    from chaoskube_faults._cli.running.series import Series
+    from chaoskube_faults._faults.activities.context import Context
+    from chaoskube_faults._inputs.values import ALL_NAMESPACES
+    from chaoskube_faults._kube import tolerating
+    from chaoskube_faults._runs.experiment import Experiment
+    from chaoskube_faults._runs.game_days import improvised
+    from chaoskube_faults._runs.observers.overview import ordinary_namespaces
+
     show_log(console, "    ")
     with (series := Series(report_dir)).reading():
         fault = improvised.find_fault(action)
@@ -67,6 +93,8 @@ def inject(
 
 def _exit_code(result: Result) -> int:
     """It is no gate: all went well if the fault was in force, ended when it should, and left nothing."""
+    from chaoskube_faults._runs import EXIT_CODES
+
     if result["verdict"] in ("refused", "unclean") or not result["faults"]:
         return result["exit_code"]
     (fault,) = result["faults"]
@@ -75,12 +103,18 @@ def _exit_code(result: Result) -> int:
 
 
 def _check_room_for(path: Path) -> None:
+    from chaoskube_faults._cli.output.terminal import make_folder
+
     if path.exists():
         raise Refused(f"{path} exists already: choose another name for --save.")
     make_folder(path.parent)
 
 
 def _save(path: Path, content: Document, result: Result) -> None:
+    import yaml
+
+    from chaoskube_faults._cli.output.terminal import say
+
     is_yaml = path.suffix.lower() in (".yaml", ".yml")
     path.write_text(yaml.safe_dump(content, sort_keys=False) if is_yaml else json.dumps(content, indent=2) + "\n")
     say(f"Saved {path}. To play it again: chaoskube-faults run {path}")

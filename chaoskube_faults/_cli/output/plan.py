@@ -1,10 +1,8 @@
-"""`plan`, `doctor` and `list`."""
+"""Describes what an experiment would do, as JSON and for the terminal."""
 
-from collections.abc import Sequence
-from dataclasses import asdict
-from pathlib import Path
 from typing import TypedDict
 
+from chaoskube_faults._cli.output.terminal import say
 from chaoskube_faults._faults.activities.activity import Work
 from chaoskube_faults._faults.activities.context import Context
 from chaoskube_faults._faults.lifecycle.plan import Plan
@@ -12,14 +10,9 @@ from chaoskube_faults._faults.lifecycle.run import Run
 from chaoskube_faults._faults.proxy_pods import proxy_objects
 from chaoskube_faults._inputs.redaction import OUTPUT
 from chaoskube_faults._kube import units
-from chaoskube_faults._runs import EXIT_CODES
-from chaoskube_faults._runs.checks.doctor import examine
 from chaoskube_faults._runs.checks.doubts import doubts_about
 from chaoskube_faults._runs.checks.preflight import Checked, check_steps, forewarnings
-from chaoskube_faults._runs.experiment import Experiment, shipped_experiments
-
-from .output.terminal import print_json, print_table, say, show_log
-from .running import read_given
+from chaoskube_faults._runs.experiment import Experiment
 
 _SHOWN = 12
 
@@ -38,17 +31,7 @@ class _Planned(TypedDict):
     steps: list[_PlannedStep]
 
 
-def plan(experiment: str, variables: Sequence[str], var_files: Sequence[Path], as_json: bool) -> int:
-    show_log()
-    plans = [_plan(chosen) for chosen in read_given([experiment], variables, var_files)]
-    if as_json:
-        print_json({"version": 1, "experiments": plans})
-    for found in () if as_json else plans:
-        _show(found)
-    return EXIT_CODES["refused"] if any(found["blocked"] for found in plans) else 0
-
-
-def _show(found: _Planned) -> None:
+def show_plan(found: _Planned) -> None:
     say(f"{found['title']}\nCluster: {found['cluster']}", "bold")
     for step in found["steps"]:
         say(f"\n{step['section'].capitalize()}: {step['name']}")
@@ -64,7 +47,7 @@ def _show(found: _Planned) -> None:
         say("\nNothing else stands in the way." if found["warnings"] else "\nNothing stands in the way.", "bold")
 
 
-def _plan(experiment: Experiment) -> _Planned:
+def describe_plan(experiment: Experiment) -> _Planned:
     steps, configuration = experiment.steps(), experiment.configuration()
     Run([experiment.path.parent]).adopt(configuration)
     ctx = Context(configuration, next((step.secrets for step in steps if step.definition), {}))
@@ -102,28 +85,3 @@ def _facts(ctx: Context, checked: Checked) -> dict[str, list[str]]:
     else:
         creates = prepared.creates
     return {"does": [does], "selects": prepared.targets, "creates": creates, "note": prepared.notes} | facts
-
-
-def doctor(families: Sequence[str], namespace: str, live: bool, as_json: bool) -> int:
-    show_log()
-    ctx = Context({}, {})
-    cluster, findings = f"{ctx.api}, Kubernetes {ctx.api.version}", list(examine(ctx, namespace, families, live=live))
-    ctx.run.close()
-    if as_json:
-        print_json({"version": 1, "cluster": cluster, "families": list(map(asdict, findings))})
-    else:
-        say(f"Cluster: {cluster}", "bold")
-        for found in findings:
-            if found.supported:
-                say(f"{found.family}: supported", "green")
-            else:
-                say(f"{found.family}: not supported", "red")
-            for line in found.problems + found.notes:
-                say(f"  {line}")
-    return 0 if all(found.supported for found in findings if found.required) else 1
-
-
-def list_shipped() -> None:
-    contents = {name: Experiment.read(path).content for name, path in shipped_experiments().items()}
-    rows = [(name, found["extensions"][0]["expected"], found["title"]) for name, found in sorted(contents.items())]
-    print_table(("Name", "On the sandbox", "Title"), rows)

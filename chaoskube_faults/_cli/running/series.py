@@ -6,6 +6,7 @@ from pathlib import Path
 
 from chaoslib.exceptions import InterruptExecution
 
+from chaoskube_faults._cli.output.terminal import STYLES, make_folder, say
 from chaoskube_faults._faults.lifecycle.run import Run
 from chaoskube_faults._inputs import Refused
 from chaoskube_faults._inputs.toolkit import Document
@@ -15,8 +16,6 @@ from chaoskube_faults._runs.reports import write_json, write_reports
 from chaoskube_faults._runs.reports.wording import explanation
 from chaoskube_faults._runs.result import Limit, Result
 from chaoskube_faults._runs.verdicts.verdict import INTERRUPTED
-
-from .output.terminal import STYLES, make_folder, say
 
 SKIPPED = "an earlier one was interrupted or unclean"
 _UNREAD = Experiment(Path(), {"title": "chaoskube-faults"})

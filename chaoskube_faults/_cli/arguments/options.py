@@ -16,6 +16,10 @@ type _Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 INSIDE_OWN_SANDBOX = "_CHAOSKUBE_IN_OWN_SANDBOX"
 MISSPELT = "continously"  # `chaos run` still takes it
 EXISTING = click.Path(exists=True, path_type=Path)
+FOLDER = click.Path(file_okay=False, path_type=Path)
+# Not checked here: `run --sandbox` parses its command line again inside the sandbox, where a pipe is gone.
+INPUT = click.Path(allow_dash=True, path_type=Path)
+var_option = click.option("--var", "variables", multiple=True, metavar="KEY=VALUE", help="Set a configuration value.")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
@@ -119,7 +123,7 @@ def with_verbose(command: click.Command) -> click.Command:
 
     def turn_on(_ctx: click.Context, _option: click.Parameter, given: bool) -> None:
         if given:
-            from .output.terminal import show_debug_log
+            from chaoskube_faults._cli.output.terminal import show_debug_log
 
             show_debug_log()
 

@@ -1,0 +1,28 @@
+"""Finds the run that a command is meant for, among the cluster's fault records."""
+
+from collections.abc import Sequence
+
+from chaoskube_faults._faults.records import records
+from chaoskube_faults._inputs import Refused
+
+
+def choose_run(found: Sequence[records.Status], wanted: str | None) -> records.Status:
+    """One record of it. Its own outlasts those of its faults."""
+    live = sorted((each for each in found if each.is_live), key=lambda each: each.name.endswith("-scene"))
+    runs = {each.run: each for each in live if wanted in (None, each.run, each.name)}
+    if len(runs) > 1:
+        listing = "".join(f"\n  --run {run}: {each.title}, started by {each.started_by}" for run, each in runs.items())
+        raise Refused(f"{len(runs)} experiments are running. Choose one:{listing}")
+    if not runs:
+        raise Refused(
+            f"No experiment is running{f' as {wanted}' if wanted else ''}. "
+            "Without --step or acts, a run can be reached only while it has a fault in force."
+        )
+    (chosen,) = runs.values()
+    refuse_if_deaf(chosen)
+    return chosen
+
+
+def refuse_if_deaf(found: records.Status) -> None:
+    if not found.listens:
+        raise Refused(f"{found.name} was started by an older chaoskube-faults, which takes no requests.")

@@ -1,0 +1,39 @@
+"""Defines `adjust`, which asks a runner to change a fault in force."""
+
+from collections.abc import Sequence
+
+import click
+
+from chaoskube_faults._cli.arguments import completion
+from chaoskube_faults._cli.arguments.options import on_a_cluster
+from chaoskube_faults._inputs import Refused
+
+
+@click.command()
+@click.argument("fault", shell_complete=completion.in_force)
+@click.argument("arguments", nargs=-1, required=True, metavar="KEY=VALUE...", shell_complete=completion.adjustable)
+@on_a_cluster
+def adjust(fault: str, arguments: Sequence[str]) -> None:
+    """Change a fault in force, from any terminal.
+
+    FAULT is its name, or its action if only one fault has that. KEY is one of its strengths, such as delay or
+    bandwidth, or duration for the time that it has left from now.
+    """
+    from chaoskube_faults._cli.arguments.pairs import parse_pairs
+    from chaoskube_faults._cli.arguments.records import refuse_if_deaf
+    from chaoskube_faults._cli.output.terminal import say, show_log
+    from chaoskube_faults._faults.activities.adjusting import ADJUSTABLE
+    from chaoskube_faults._faults.activities.context import Context
+    from chaoskube_faults._faults.records import records
+    from chaoskube_faults._faults.records.anchor import who_am_i
+    from chaoskube_faults._faults.steering import requests
+
+    show_log()
+    changes = parse_pairs(arguments, (*ADJUSTABLE, "allow"))
+    api = Context({}, {}).api
+    chosen = records.choose_fault(api, records.list_records(api), fault)
+    if chosen.state != "in force":
+        raise Refused(f"{chosen.name} is {chosen.state}, and only a fault in force can be adjusted.")
+    refuse_if_deaf(chosen)
+    now = requests.ask(api, chosen.name, requests.Request(kind=requests.ADJUST, by=who_am_i(), fields=changes))
+    say(f"Adjusted {chosen.name}: {now}")

@@ -1,0 +1,36 @@
+"""Declares `audit` and its options. Its work is in `audit.py`, which is loaded only when it runs."""
+
+from typing import Any
+
+import click
+
+from chaoskube_faults._cli.arguments.options import EXISTING, FOLDER, INPUT, ChoiceOf, json_option, on_a_cluster
+from chaoskube_faults._cli.arguments.sandbox_options import IMAGE_SOURCES, containerd_option
+
+
+@click.command()
+@click.argument("paths", nargs=-1, type=INPUT)
+@click.option("--values", multiple=True, type=INPUT, help="A values file for the Helm charts.")
+@click.option("-n", "--namespace", "namespaces", multiple=True, help="Read this namespace of the cluster.")
+@click.option("-A", "--all-namespaces", is_flag=True, help="Read all of the cluster but its system namespaces.")
+@click.option("--incident", "incidents", multiple=True, type=ChoiceOf("AUDITED"), help="Only this incident.")
+@click.option("--shard", metavar="K/N", help="Only the Kth of N parts of the workloads.")
+@click.option("--baseline", type=EXISTING, help="A file of accepted findings.")
+@click.option("--prove", is_flag=True, help="Replay each incident in a sandbox.")
+@click.option("--fix-dir", type=FOLDER, help="Write the fixes here. With --prove, verify them.")
+@click.option("--experiment-dir", type=FOLDER, help="Write an experiment here for each finding that breaks.")
+@click.option("--report-dir", type=FOLDER, help="Write audit.json, HTML, JUnit, Markdown, SARIF and a baseline here.")
+@click.option("--kubernetes", metavar="VERSION", help="For charts and the sandbox.  [default: 1.34]")
+@containerd_option
+@click.option("--load", "archives", multiple=True, type=EXISTING, help="An image archive for the sandbox.")
+@click.option("--images", type=IMAGE_SOURCES, help="Where the other images come from.  [default: stand-in]")
+@json_option
+@on_a_cluster
+def audit(**options: Any) -> int:
+    """Say which workloads break under which incident, and what to change. It never writes to your cluster.
+
+    PATHS are manifests, folders, kustomizations, Helm charts or -.
+    """
+    from .audit import audit
+
+    return audit(**options)

@@ -1,0 +1,43 @@
+"""Defines `note`, which asks a runner to put a remark on its timeline."""
+
+from collections.abc import Sequence
+
+import click
+
+from chaoskube_faults._cli.arguments.options import on_a_cluster
+from chaoskube_faults._inputs import Refused
+
+
+@click.command()
+@click.argument("words", nargs=-1, metavar="TEXT")
+@click.option("--noticed", is_flag=True, help="The team has seen that something is wrong.")
+@click.option("--diagnosed", is_flag=True, help="It has named the cause.")
+@click.option("--fixed", is_flag=True, help="It has applied its remedy.")
+@click.option("--run", metavar="ID", help="Which run, if there are several.")
+@on_a_cluster
+def note(words: Sequence[str], run: str | None, **flags: bool) -> None:
+    """Put a remark on the running experiment's timeline."""
+    from chaoskube_faults._cli.arguments.records import choose_run
+    from chaoskube_faults._cli.output.terminal import say, show_log
+    from chaoskube_faults._faults.activities.context import Context
+    from chaoskube_faults._faults.records import records
+    from chaoskube_faults._faults.records.anchor import who_am_i
+    from chaoskube_faults._faults.steering import requests
+    from chaoskube_faults._faults.steering.logbook import MARKS, MAX_NOTE
+
+    show_log()
+    text = " ".join(words).strip()
+    marks: list[str] = [mark for mark in MARKS if flags[mark]]
+    first, _, rest = text.partition(":")
+    if not marks and first.strip().lower() in MARKS:
+        text, marks = rest.strip(), [first.strip().lower()]
+    if not text and not marks:
+        raise Refused("Give a text, or one of --noticed, --diagnosed and --fixed.")
+    if len(text) > MAX_NOTE:
+        raise Refused(f"A note may have {MAX_NOTE} characters, and this one has {len(text)}.")
+    api = Context({}, {}).api
+    chosen = choose_run(records.list_records(api), run)
+    for mark in marks or [""]:
+        request = requests.Request(kind=requests.NOTE, by=who_am_i(), fields={"text": text, "mark": mark})
+        requests.ask(api, chosen.name, request)
+    say("Noted.")  # a player may have typed it, and the experiment's title would tell too much

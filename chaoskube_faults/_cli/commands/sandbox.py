@@ -1,0 +1,93 @@
+"""Defines `sandbox`, which boots, fills and ends throwaway clusters."""
+
+import os
+import re
+import shlex
+import shutil
+from pathlib import Path
+from typing import Any
+
+import click
+
+from chaoskube_faults._cli.arguments.options import EXISTING
+from chaoskube_faults._cli.arguments.sandbox_options import sandbox_options
+from chaoskube_faults._inputs import Refused
+
+_name = click.option("--name", help="Which standing sandbox.  [default: the one in use]")
+
+
+@click.group()
+def sandbox() -> None:
+    """A real throwaway cluster, without Docker."""
+
+
+@sandbox.command("exec", context_settings={"allow_interspersed_args": False})
+@sandbox_options
+@click.argument("command", nargs=-1, required=True)
+def exec_(command: tuple[str, ...], **options: Any) -> int:
+    """Boot a sandbox, run COMMAND with KUBECONFIG and kubectl, and tear it down."""
+    from chaoskube_faults._cli.sandboxing import execute
+
+    return execute(command, options)
+
+
+@sandbox.command()
+@click.option("--name", default="default", show_default=True, help="What to call it.")
+@sandbox_options
+def up(name: str, **given: Any) -> int:
+    """Boot a sandbox that stays. Use it with: eval "$(chaoskube-faults sandbox up)"."""
+    from chaoskube_faults._cli.sandboxing import options_from, tell
+
+    options, folder = options_from(given), _folder(name)
+    from chaoskube_faults._sandbox import boot, keeper
+
+    if code := keeper.start_standing(options, folder, tell):
+        return code
+    for key, value in boot.environment_for(folder).items():
+        shown = f'{shlex.quote(str(folder / "bin"))}:"$PATH"' if key == "PATH" else shlex.quote(value)
+        click.echo(f"export {key}={shown}")
+    click.echo("The sandbox is up. Use it with those exports, and end it with `sandbox down`.", err=True)
+    return 0
+
+
+@sandbox.command()
+@_name
+def down(name: str | None) -> None:
+    """End a standing sandbox."""
+    folder, in_use = _folder(name or "default"), Path(os.environ.get("CHAOSKUBE_SANDBOX", ""))
+    if not name and in_use.parent == folder.parent:
+        folder = in_use
+    from chaoskube_faults._sandbox import keeper
+
+    if keeper.ask(folder, {"do": "down"}) is None:
+        shutil.rmtree(folder, ignore_errors=True)  # what a killed one left
+        message = f"No sandbox named {folder.name} is up."
+        if others := sorted(other.parent.name for other in folder.parent.glob("*/control")):
+            message += f" There is: {', '.join(others)}."
+        click.echo(message)
+    else:
+        click.echo("The sandbox is down.")
+
+
+@sandbox.command()
+@click.argument("archive", type=EXISTING)
+@click.option("--as", "image", metavar="IMAGE", help="The name to pull it by.  [default: the archive's own]")
+@_name
+def load(archive: Path, image: str | None, name: str | None) -> None:
+    """Load a `docker save` or OCI archive into the sandbox's registry."""
+    standing, in_use = _folder(name or "default"), not name and os.environ.get("CHAOSKUBE_SANDBOX")
+    from chaoskube_faults._sandbox import keeper
+
+    request = {"do": "load", "archive": str(archive.absolute()), "name": image}
+    if not (answer := keeper.ask(Path(in_use) if in_use else standing, request)):
+        raise Refused("No sandbox is up. Start one with `sandbox up`, or give --load to `sandbox exec` or `run`.")
+    click.echo("\n".join(f"Loaded {loaded}" for loaded in answer["images"]))
+
+
+def _folder(name: str) -> Path:
+    from chaoskube_faults._cli.sandboxing import require_linux
+
+    require_linux()
+    if not re.fullmatch(r"\w[\w.-]{0,62}", name):
+        raise Refused(f"--name {name!r}: use letters, digits, dots and hyphens")
+    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state").absolute() / "chaoskube-faults" / name
