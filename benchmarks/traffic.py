@@ -11,7 +11,7 @@ from chaoskube_faults._faults.lifecycle.run import Run
 from chaoskube_faults._kube import Query, View, kube, objects
 from chaoskube_faults._sandbox.control_plane import ADDRESS
 from chaoskube_faults.actions import lift_faults
-from chaoskube_faults.traffic._ledger import Ledger
+from chaoskube_faults.traffic._request_log import RequestLog
 from chaoskube_faults.traffic.actions import delay_endpoints
 from chaoskube_faults.traffic.probes import requests_succeed
 from chaoskube_faults.workload.actions import roll_out
@@ -161,15 +161,18 @@ def _client_memory():
 
 
 def _runner_memory():
-    ledger, sizes = Ledger(_RATE), []
+    request_log, sizes = RequestLog(_RATE), []
     tracemalloc.start()
     for number in range(7200):
         began = number / 2
         outcomes = {"ok": Tally(99, began, began + 0.5), "reset": Tally(1, began, began)}
-        ledger.add("a", Window(began=began, ended=began + 0.5, outcomes=outcomes, told_at=began), began)
+        request_log.add("a", Window(began=began, ended=began + 0.5, outcomes=outcomes, told_at=began), began)
         if number in (1199, 7199):
             sizes.append(tracemalloc.get_traced_memory()[1] / (1 << 20))
-    assert (ledger.summary(0, 3600).requests, round(spans.total(ledger.summary(0, 3600).outages))) == (_AN_HOUR, 3600)
+    assert (request_log.summary(0, 3600).requests, round(spans.total(request_log.summary(0, 3600).outages))) == (
+        _AN_HOUR,
+        3600,
+    )
     what = "Runner memory for an hour's reports of requests"
     return Row(what, f"after 10 minutes: {sizes[0]:.1f} MiB", f"{sizes[1]:.1f} MiB", "flat", sizes[1] <= sizes[0] + 0.5)
 

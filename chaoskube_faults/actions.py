@@ -76,7 +76,7 @@ def wait_for_hits(ctx: Context, at_least: Count = 1, within: Duration = 60, ever
 
 def _lacking(ctx: Context, problem: str) -> Values:
     """It is no error where people may lift faults and skip steps."""
-    if not ctx.run.director.gives_cues:
+    if not ctx.run.pacing.is_interactive:
         raise FaultError(problem)
     log.info("%s", problem)
     return {}
@@ -84,7 +84,7 @@ def _lacking(ctx: Context, problem: str) -> Values:
 
 def _await_hits(fault: Fault, at_least: int, within: float) -> None:
     result = fault.result
-    fault.outpost.proxies.wait(lambda: result["hits"] >= at_least or result["ended"], within)
+    fault.installation.proxies.wait(lambda: result["hits"] >= at_least or result["ended"], within)
     if result["hits"] < at_least and result["ended_because"] != BY_FACILITATOR:
         waited = units.format_seconds(within)
         raise FaultError(f"{result['action']} had {result['hits']} hits after {waited}. {result['if_no_hits']}")

@@ -1,6 +1,6 @@
 """Why a workload falls below its floor, and the smallest change that keeps it there. Several incidents ask that."""
 
-from chaoskube_faults._faults.activities.findings import counted
+from chaoskube_faults._inputs.phrases import counted
 from chaoskube_faults._kube import Json, limits, objects
 
 from .changes import REPLACING, Change, Prediction, patch

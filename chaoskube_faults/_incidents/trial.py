@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple, cast
 from chaoskube_faults._faults import FaultError
 from chaoskube_faults._faults.activities.activity import Activity, activities_of
 from chaoskube_faults._faults.activities.context import Context
-from chaoskube_faults._faults.activities.findings import Finding
+from chaoskube_faults._faults.activities.probing import ProbeOutcome
 from chaoskube_faults._faults.observers.readiness import ReadinessObserver
 from chaoskube_faults._inputs import Refused
 from chaoskube_faults._inputs.toolkit import Values
@@ -76,9 +76,9 @@ class Trial:
         activity = _activity(path)
         return cast(Values, activity.perform(self._context(), activity.arguments(arguments)))
 
-    def judge(self, path: str, /, **arguments: object) -> Finding:
+    def judge(self, path: str, /, **arguments: object) -> ProbeOutcome:
         activity = _activity(path)
-        finding: Finding = activity.function(self._context(), **activity.arguments(arguments))
+        finding: ProbeOutcome = activity.function(self._context(), **activity.arguments(arguments))
         return finding
 
     # Verdicts.
@@ -164,7 +164,7 @@ class Trial:
         template = objects.field_at(self.look(subject).workload, subject.template_path)
         return STAND_INS in objects.annotations_of(template)
 
-    def patience(self, subject: Subject) -> float:
+    def retry_limits(self, subject: Subject) -> float:
         return limits.start_seconds(self.look(subject).workload) + 60  # on a machine that all of them keep busy
 
     # Triggers that would be unsafe anywhere but on a twin.
@@ -194,7 +194,7 @@ class Trial:
             news = (event for event in own.warnings if known.get(event["metadata"]["uid"], 0) != event.get("count"))
             return next((Replacement(None, refusal=e["message"]) for e in news if e["reason"] == "FailedCreate"), None)
 
-        if not (found := self.until(outcome, self.patience(subject))):
+        if not (found := self.until(outcome, self.retry_limits(subject))):
             raise FaultError(f"Its new pod neither ran nor failed in time. {self.latest_warning(subject)}".strip())
         return found
 

@@ -17,7 +17,7 @@ SUFFIXES = (".json", ".yaml", ".yml")
 _SPARE_VALUES = 200_000  # YAML aliases can make a small file huge
 
 
-class Document(NamedTuple):
+class ParsedDocument(NamedTuple):
     content: Any
     line: int | None = None
     item_lines: tuple[int, ...] = ()  # of the entries under `items`, as a List has them
@@ -45,8 +45,8 @@ _LenientLoader.add_constructor("tag:yaml.org,2002:int", _LenientLoader.construct
 class _Loader(_LenientLoader):
     """Lets no repeated key hide another."""
 
-    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
-        node = super().compose_mapping_node(anchor)
+    def compose_mapping_node(self, record_role: Any) -> yaml.MappingNode:
+        node = super().compose_mapping_node(record_role)
         try:
             _without_repeats([(key.value, None) for key, _ in node.value if key.tag == self.DEFAULT_SCALAR_TAG])
         except ValueError as error:
@@ -73,19 +73,19 @@ def read_bytes(path: Path, max_bytes: int = MAX_BYTES) -> bytes:
     return content
 
 
-def parse_documents(content: bytes, name: str, *, repeats: bool = False) -> list[Document]:
+def parse_documents(content: bytes, name: str, *, repeats: bool = False) -> list[ParsedDocument]:
     """Every document that is not empty. Both parsers find the encoding by themselves.
 
     With `repeats`, the last of two equal keys wins, as it does for kubectl. Templates often write such keys.
     """
     with _explained(name):
         if name.lower().endswith(".json"):
-            return [Document(json.loads(content, object_pairs_hook=_without_repeats))]
+            return [ParsedDocument(json.loads(content, object_pairs_hook=_without_repeats))]
         loader = _LenientLoader(content) if repeats else _Loader(content)
         documents = []
         while loader.check_node() and (node := loader.get_node()):
             if (built := loader.construct_document(node)) is not None:
-                documents.append(Document(built, node.start_mark.line + 1, _item_lines(node)))
+                documents.append(ParsedDocument(built, node.start_mark.line + 1, _item_lines(node)))
         _check_expansion([document.content for document in documents], len(content) + _SPARE_VALUES)
         return documents
 

@@ -10,7 +10,7 @@ from chaoskube_faults._inputs import Refused
 from chaoskube_faults._kube import units
 
 from . import EXIT_CODES
-from .result import Bracket, Limit, Result, Trial
+from .result import Bracket, Limit, LimitAttempt, Result
 
 _MAX_STEPS = 12
 
@@ -58,7 +58,7 @@ class Search:
     precision: float
     required: str | None = None
     accepts: Callable[[str], bool] = lambda value: True  # whether the experiment can take a value
-    trials: list[Trial] = field(default_factory=list)
+    trials: list[LimitAttempt] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self.scale = Scale.of(self.low, self.high)

@@ -28,7 +28,7 @@ from chaoskube_faults._inputs.var_files import VarFiles
 
 from . import CONTROL, RESULT_KEY
 from .steps import Step, control_of, read_steps, with_references_resolved
-from .verdicts.verdict import judge
+from .verdicts.judging import judge
 
 _SHAPES = {"configuration": dict, "secrets": dict, "runtime": dict, "controls": list, "method": list}
 

@@ -4,7 +4,7 @@ from typing import Literal, NotRequired, TypedDict
 
 from chaoskube_faults._faults.lifecycle.fault import FaultResult
 from chaoskube_faults._faults.lifecycle.observer import Availability
-from chaoskube_faults._faults.steering.logbook import Entry
+from chaoskube_faults._faults.steering.steering_log import LogEntry
 from chaoskube_faults._inputs.toolkit import Values
 
 
@@ -80,17 +80,17 @@ class Act(TypedDict):
 class Debrief(TypedDict):
     utc_offset: int  # of the runner's clock, in seconds
     acts: list[Act]
-    logbook: list[Entry]
+    logbook: list[LogEntry]
     unwatched: list[str]  # the kinds whose changes the runner was not allowed to see
 
 
-type Word = Literal["held", "deviated", "refused", "inconclusive", "unclean"]
+type VerdictName = Literal["held", "deviated", "refused", "inconclusive", "unclean"]
 
 
 class Result(TypedDict):
     version: int
     title: str
-    verdict: Word
+    verdict: VerdictName
     cause: str
     symptom: str | None
     exit_code: int
@@ -116,7 +116,7 @@ class Result(TypedDict):
     debrief: NotRequired[Debrief]
 
 
-class Trial(TypedDict):
+class LimitAttempt(TypedDict):
     value: str
     number: float
     verdict: str
@@ -138,7 +138,7 @@ class Limit(TypedDict):
     exit_code: int
     required: str | None
     logarithmic: bool
-    trials: list[Trial]
+    trials: list[LimitAttempt]
 
 
 class Results(TypedDict):

@@ -136,8 +136,8 @@ def _activities(experiment: Document, options: ControlArguments) -> Iterator[tup
         )
         provider = {"type": "python", "module": f"{PACKAGE}.workload.actions", "func": "create_workloads"}
         arguments = {"manifests": list(options.manifests), "ns": options.ns}
-        provider_of_scene = provider | {"arguments": arguments, "secrets": groups}
-        yield "scene", {"type": "action", "name": "create the experiment's workloads", "provider": provider_of_scene}
+        fixtures_provider = provider | {"arguments": arguments, "secrets": groups}
+        yield "scene", {"type": "action", "name": "create the experiment's workloads", "provider": fixtures_provider}
     yield from (("abort", probe) for probe in options.abort_unless)
     yield from own
 

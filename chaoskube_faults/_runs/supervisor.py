@@ -13,7 +13,7 @@ from chaoslib.types import Dry
 from chaoskube_faults._faults import FaultError, log
 from chaoskube_faults._faults.activities.context import Context
 from chaoskube_faults._faults.lifecycle.run import RUN_KEY, Run
-from chaoskube_faults._faults.records import records
+from chaoskube_faults._faults.records import inventory
 from chaoskube_faults._inputs import Refused
 from chaoskube_faults._inputs.redaction import OUTPUT
 from chaoskube_faults._inputs.toolkit import Document, Values
@@ -22,15 +22,15 @@ from chaoskube_faults._kube import ApiError, tolerating
 from . import RESULT_KEY, signals
 from .checks.preflight import check_steps
 from .game_days.debrief import debrief_of
-from .game_days.prompting import Prompter
+from .game_days.stepping import SteppedMethod
 from .game_days.team import TeamChanges
 from .observers.abort import AbortConditions
-from .observers.evidence import Recorder
 from .observers.observation import Observation
+from .observers.timeline import TimelineRecorder
 from .result import ClusterName, Recovery, Result
 from .steps import Step, is_ours, read_steps
-from .verdicts import rehearsal
-from .verdicts.verdict import INTERRUPTED, judge
+from .verdicts import dry_runs
+from .verdicts.judging import INTERRUPTED, judge
 
 
 class Supervisor:
@@ -45,7 +45,7 @@ class Supervisor:
         self._stopped: str | None = None
         self._acted = False
         self._dry: Dry | None = None
-        self._prompter: Prompter | None = None
+        self._stepped_method: SteppedMethod | None = None
         self._team: TeamChanges | None = None
         self._pauses: Document | None = None
         self._conditions = AbortConditions([], configuration, secrets)
@@ -53,7 +53,7 @@ class Supervisor:
         self._observation = Observation(run, [], configuration)
         self.section = "before"
         self.run, run.supervisor = run, self
-        self.recorder: Recorder | None = None
+        self.recorder: TimelineRecorder | None = None
 
     @classmethod
     def of(cls, run: Run) -> "Supervisor | None":
@@ -75,7 +75,7 @@ class Supervisor:
             )
             raise InterruptExecution(self._refusal) from error
         try:
-            self._set_scene()
+            self._create_fixtures()
         except (Refused, FaultError, ApiError) as error:
             self._stopped = str(error).rstrip(".")
             raise InterruptExecution(self._stopped) from error
@@ -97,9 +97,9 @@ class Supervisor:
             self._stopped = f"{problem}, before any fault"
             raise InterruptExecution(self._stopped)
         self._conditions.watch(self._trip)
-        if self.run.director.gives_cues:
-            self._prompter = Prompter(self.run, self._experiment)
-            self._prompter.add_next()
+        if self.run.pacing.is_interactive:
+            self._stepped_method = SteppedMethod(self.run, self._experiment)
+            self._stepped_method.add_next()
 
     def before_activity(self, activity: Document) -> None:
         self.run.last.note = None
@@ -111,7 +111,7 @@ class Supervisor:
         if self.run.is_stopped() and self.section != "rollback":
             raise InterruptExecution(self.run.closed_to_faults)
         self._begin_act(activity)
-        self.run.director.announce(self.section)
+        self.run.pacing.announce(self.section)
         if self.run.acted_at and activity.get("type") == "probe":
             pauses = substitute(activity.get("pauses") or {}, self._configuration, self._secrets)
             self.run.acted_at += float(pauses.get("before") or 0)
@@ -124,7 +124,7 @@ class Supervisor:
         run = self.run
         act, run.upcoming_act = str(activity.get("act") or run.upcoming_act), ""
         if act and self.section == "method" and not run.repeating:
-            run.act = run.logbook.add("act", act)["text"]
+            run.act = run.steering_log.add("act", act)["text"]
 
     def after_activity(self, activity: Document, run: Document | None) -> None:
         pause = 0.0
@@ -139,16 +139,16 @@ class Supervisor:
         if note := getattr(self.run.last, "note", None):
             run[RESULT_KEY] = note
         if activity["type"] == "action" and self.section == "method":
-            if run["status"] == "failed" and is_ours(activity) and not self.run.director.takes_over(note):
+            if run["status"] == "failed" and is_ours(activity) and not self.run.pacing.goes_on_after(note):
                 raise InterruptExecution("The rest of the method would prove nothing without this action.")
             self._acted |= run["status"] == "succeeded"
         try:
             began = time.time()
             if pause:
-                self.run.director.sit_out(pause, lambda: self.section != "rollback" and self.run.is_stopped())
+                self.run.pacing.pause(pause, lambda: self.section != "rollback" and self.run.is_stopped())
             self._move_the_clock(activity, time.time() - began)
-            if self._prompter and self._in_turn:
-                self._prompter.add_next()
+            if self._stepped_method and self._in_turn:
+                self._stepped_method.add_next()
         except BaseException:
             self.lift(INTERRUPTED)
             raise
@@ -162,16 +162,16 @@ class Supervisor:
 
     def after_method(self) -> None:
         self.section = "after"
-        self._stop_prompting()
+        self._stop_stepping()
 
-    def _stop_prompting(self) -> None:
-        if self._prompter:
-            self._prompter.close()
-        self._prompter = None
+    def _stop_stepping(self) -> None:
+        if self._stepped_method:
+            self._stepped_method.close()
+        self._stepped_method = None
 
     def before_rollbacks(self) -> None:
         self.section, self.run.acted_at = "rollback", None
-        self._stop_prompting()
+        self._stop_stepping()
         self.lift()
         if not self._acted and (self._refusal or self._stopped):
             raise InterruptExecution("Nothing was done, so nothing is rolled back.")
@@ -185,7 +185,7 @@ class Supervisor:
             self.run.lift(because=self.run.closed_to_faults)
 
     def finish(self, journal: Document) -> None:
-        self._stop_prompting()
+        self._stop_stepping()
         self.lift()
         recovery = None
         if journal["status"] == "completed" or journal["deviated"]:
@@ -195,7 +195,7 @@ class Supervisor:
         with signals.shielded():
             result = self._close_and_judge(journal, recovery)
             journal["deviated"] |= result["verdict"] == "deviated"
-            is_fine = result["verdict"] in ("held", "deviated") or rehearsal.went_well(journal, result, self._dry)
+            is_fine = result["verdict"] in ("held", "deviated") or dry_runs.went_well(journal, result, self._dry)
             if not is_fine and journal["status"] == "completed":
                 journal["status"] = "failed"
             journal.update(OUTPUT(journal | {RESULT_KEY: result}))
@@ -212,7 +212,7 @@ class Supervisor:
             residue = self.close()
         cordoned = recorder.cordoned if recorder else {}
         result = judge(
-            rehearsal.without_unplayed_probes(journal, self._dry),
+            dry_runs.without_unplayed_probes(journal, self._dry),
             faults=faults,
             residue=residue,
             refusal=self._refusal,
@@ -229,7 +229,7 @@ class Supervisor:
         result["left_cordoned"] = sorted(node for node, still in cordoned.items() if still)
         if recorder and recorder.stand_ins:
             result["stand_ins"] = sorted(recorder.stand_ins)
-        entries = [*self.run.logbook.entries, *changes]
+        entries = [*self.run.steering_log.entries, *changes]
         if self._is_attended or any(entry["kind"] != "adjustment" or "by" in entry for entry in entries):
             result["debrief"] = debrief_of(
                 result, entries, [*self._team.unwatched] if self._team else [], observed_until
@@ -254,7 +254,7 @@ class Supervisor:
     @property
     def _is_attended(self) -> bool:
         """People watch it, and may want to reach it."""
-        return self.run.director.gives_cues or any("act" in step.activity for step in self._steps)
+        return self.run.pacing.is_interactive or any("act" in step.activity for step in self._steps)
 
     @property
     def _in_turn(self) -> bool:
@@ -262,8 +262,8 @@ class Supervisor:
         return threading.current_thread() is self.run.thread
 
     def _check(self, arguments: Values) -> None:
-        self._dry = rehearsal.dry_mode_of(self._experiment)
-        self.run.touches_nothing = rehearsal.touches_nothing(self._dry)
+        self._dry = dry_runs.dry_mode_of(self._experiment)
+        self.run.touches_nothing = dry_runs.touches_nothing(self._dry)
         self._steps = read_steps(self._experiment, self._configuration, self._secrets, arguments)
         self._conditions = AbortConditions(self._steps, self._configuration, self._secrets)
         ours = [step for step in self._steps if step.definition]
@@ -283,22 +283,22 @@ class Supervisor:
         if self.run.touches_nothing:
             return
         if any(step.definition.kind == "fault" for step in ours if step.definition):
-            records.sweep(api)  # only now, since a refused run touches nothing
+            inventory.sweep(api)  # only now, since a refused run touches nothing
         self.run.namespaces = sorted({step.ns for step in self._steps if step.ns})
-        self.recorder = self._stack.enter_context(Recorder(api, self.run.namespaces))
+        self.recorder = self._stack.enter_context(TimelineRecorder(api, self.run.namespaces))
         self._observation = Observation(self.run, self._steps, self._configuration)
         self._observation.begin()
         if self._is_attended or any(step.activity.get("pauses") for step in self._steps):
             self._team = self._stack.enter_context(TeamChanges(api, self.run.namespaces))
         if self._is_attended:
             with tolerating(403):  # it injects no fault, and its role may keep no record
-                ctx.scene.open()
+                ctx.fixtures.open()
 
-    def _set_scene(self) -> None:
+    def _create_fixtures(self) -> None:
         for step in self._steps:
             if step.section == "scene" and step.definition and not self.run.touches_nothing:
                 self.run.step = step.name
-                self.run.director.announce("scene")
+                self.run.pacing.announce("scene")
                 step.definition.perform(Context(self._configuration, step.secrets), step.arguments)
 
     def _trip(self, problem: str) -> None:

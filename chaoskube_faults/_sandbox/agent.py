@@ -21,7 +21,7 @@ CACHE = "/run/sandbox/cache"
 _MS_BIND, _MS_REC, _MS_PRIVATE, _MS_SHARED = 1 << 12, 1 << 14, 1 << 18, 1 << 20
 _NODE_NAMESPACES = os.CLONE_NEWNET | os.CLONE_NEWNS | os.CLONE_NEWUTS if sys.platform == "linux" else 0
 
-type Answer = tuple[Any, list[int]]
+type AgentAnswer = tuple[Any, list[int]]
 
 
 def _mount(source: str, target: str, kind: str = "", flags: int = 0, data: str = "") -> None:
@@ -48,40 +48,40 @@ class Agent:
                 for descriptor in descriptors:
                     os.close(descriptor)
 
-    def open(self, path: str, flags: int) -> Answer:
+    def open(self, path: str, flags: int) -> AgentAnswer:
         if flags & os.O_CREAT:
             Path(path).parent.mkdir(parents=True, exist_ok=True)
         return None, [os.open(path, flags, 0o644)]
 
-    def link(self, path: str, target: str) -> Answer:
+    def link(self, path: str, target: str) -> AgentAnswer:
         Path(path).parent.mkdir(parents=True, exist_ok=True)
         Path(path).unlink(missing_ok=True)
         Path(path).symlink_to(target)
         return None, []
 
-    def socket(self) -> Answer:
+    def socket(self) -> AgentAnswer:
         return None, [socket.socket().detach()]
 
-    def listen_at(self, path: str) -> Answer:
+    def listen_at(self, path: str) -> AgentAnswer:
         Path(path).parent.mkdir(parents=True, exist_ok=True)
         listener = socket.socket(socket.AF_UNIX)
         listener.bind(path)
         listener.listen()
         return None, [listener.detach()]
 
-    def run(self, command: list[str], environment: dict[str, str]) -> Answer:
+    def run(self, command: list[str], environment: dict[str, str]) -> AgentAnswer:
         done = subprocess.run(command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, check=False)
         return [done.returncode, done.stdout[-MESSAGE_SIZE // 4 :].decode(errors="replace")], []
 
-    def start(self, command: list[str], environment: dict[str, str]) -> Answer:
+    def start(self, command: list[str], environment: dict[str, str]) -> AgentAnswer:
         with Path(f"/var/log/{command[0]}.log").open("ab") as log:
             self.programs[command[0]] = subprocess.Popen(command, env=environment, stdout=log, stderr=log)
         return self.programs[command[0]].pid, []
 
-    def exited(self) -> Answer:
+    def exited(self) -> AgentAnswer:
         return [name for name, program in self.programs.items() if program.poll() is not None], []
 
-    def nest(self) -> Answer:
+    def nest(self) -> AgentAnswer:
         """Fork an agent for a node, with a network, mounts and a host name of its own."""
         ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         if pid := os.fork():

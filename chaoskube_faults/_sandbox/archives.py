@@ -11,12 +11,12 @@ from chaoskube_faults._inputs.images import Image
 from chaoskube_faults._kube import Json
 
 from .images import OCI, manifest_of
-from .registry import Registry
+from .registry import SandboxRegistry
 
 _COMPRESSIONS = {b"\x1f\x8b": "+gzip", b"\x28\xb5": "+zstd"}
 
 
-def load_archive(registry: Registry, path: Path, name: str | None = None) -> list[str]:
+def load_archive(registry: SandboxRegistry, path: Path, name: str | None = None) -> list[str]:
     """Load every image in the archive, under `name` if given, and return the names that pods can now pull."""
     try:
         with tarfile.open(path) as tar:
@@ -65,7 +65,7 @@ class _Saved(NamedTuple):
 
 
 class _Archive:
-    def __init__(self, tar: tarfile.TarFile, registry: Registry) -> None:
+    def __init__(self, tar: tarfile.TarFile, registry: SandboxRegistry) -> None:
         self._tar = tar
         self._registry = registry
         self._manifests: dict[str, Json] = {}

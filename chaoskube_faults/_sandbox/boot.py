@@ -27,7 +27,7 @@ from .node import Node, prepare_proxy_mode, prepare_runc
 from .options import Options
 from .programs import Programs, fetch_programs
 from .provisioner import provisioning
-from .registry import Registry
+from .registry import SandboxRegistry
 from .sockets import relay, serving
 
 _START_SECONDS = 120
@@ -40,7 +40,7 @@ class Sandbox:
     api: PooledApi
     hub: Machine
     nodes: list[Node]
-    registry: Registry
+    registry: SandboxRegistry
 
 
 def environment_for(folder: Path) -> dict[str, str]:
@@ -69,7 +69,7 @@ def boot(options: Options, folder: Path) -> Iterator[Sandbox]:
             _await_port(hub, 2379)
             control_plane.start_api_server(hub)
 
-            registry = Registry(hub, authority)
+            registry = SandboxRegistry(hub, authority)
             stack.enter_context(registry.running())
             _fill(registry, blobs, tags)
             nodes = [Node(hub, number, options.nodes) for number in range(1, options.nodes + 1)]
@@ -104,7 +104,7 @@ def boot(options: Options, folder: Path) -> Iterator[Sandbox]:
         yield Sandbox(folder, programs, api, hub, nodes, registry)
 
 
-def _fill(registry: Registry, blobs: Path, tags: dict[str, str]) -> None:
+def _fill(registry: SandboxRegistry, blobs: Path, tags: dict[str, str]) -> None:
     for blob in blobs.glob("sha256:*"):
         registry.add_cached_blob(blob)
     for name, digest in tags.items():

@@ -14,12 +14,12 @@ from chaoskube_faults._inputs.images import Image
 from chaoskube_faults._sources.programs import cache_folder, cached, find_program
 
 from .images import ARCHITECTURE
-from .registry import Registry
+from .registry import SandboxRegistry
 
 _FOLDER = "pulled"
 
 
-def pull(registry: Registry, images: list[Image]) -> None:
+def pull(registry: SandboxRegistry, images: list[Image]) -> None:
     (cache_folder() / _FOLDER).mkdir(0o700, exist_ok=True)  # they may be private
     find_program("crane")  # before the bar, since fetching it draws one too
     columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
@@ -41,7 +41,7 @@ def _download(image: Image, digest: str, folder: Path) -> None:
     _crane(image, "pull", "--format=oci", f"--platform=linux/{ARCHITECTURE}", pinned, str(folder / "image"))
 
 
-def _publish(registry: Registry, image: Image, folder: Path) -> None:
+def _publish(registry: SandboxRegistry, image: Image, folder: Path) -> None:
     for file in folder.glob("image/blobs/*/*"):
         with file.open("rb") as blob:
             registry.add_blob(blob)

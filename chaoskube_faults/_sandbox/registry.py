@@ -25,7 +25,7 @@ _ROOT = "/var/lib/registry"
 _STORE = f"{_ROOT}/docker/registry/v2"
 
 
-class Registry:
+class SandboxRegistry:
     def __init__(self, machine: Machine, authority: Identity) -> None:
         self._machine = machine
         self._built_in: set[str] = set()

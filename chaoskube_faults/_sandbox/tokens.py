@@ -40,10 +40,10 @@ class TokenService:
 
     def serve(self, connection: socket.socket) -> None:
         with suppress(OSError), self._tls.wrap_socket(connection, server_side=True) as secured:
-            _Handler(secured, ("", 0), self)  # type: ignore[arg-type]
+            _TokenHandler(secured, ("", 0), self)  # type: ignore[arg-type]
 
 
-class _Handler(BaseHTTPRequestHandler):
+class _TokenHandler(BaseHTTPRequestHandler):
     server: TokenService  # type: ignore[assignment]
 
     def do_GET(self) -> None:

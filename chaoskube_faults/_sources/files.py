@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 
 from chaoskube_faults._inputs import Refused
-from chaoskube_faults._inputs.documents import Document, parse_documents, read_bytes
+from chaoskube_faults._inputs.documents import ParsedDocument, parse_documents, read_bytes
 
 from .manifest import Manifest
 
@@ -33,7 +33,7 @@ def name_of(path: Path) -> str:
     return "standard input" if path == STDIN else str(path)
 
 
-def documents_of(content: bytes, name: str, *, generated: bool) -> list[Document]:
+def documents_of(content: bytes, name: str, *, generated: bool) -> list[ParsedDocument]:
     check_limits(name, len(content), len(re.findall(rb"^kind:", content, re.MULTILINE)))  # before the slow part
     return parse_documents(content, name, repeats=generated)
 
@@ -45,11 +45,11 @@ def check_limits(name: str, size: int, count: int) -> None:
         raise Refused(f"{name} holds more than the limit of {MAX_OBJECTS} objects")
 
 
-def is_kubernetes(document: Document) -> bool:
+def is_kubernetes(document: ParsedDocument) -> bool:
     return isinstance(document.content, dict) and bool(document.content.keys() & {"apiVersion", "kind"})
 
 
-def objects_in(documents: list[Document], file: str, *, with_lines: bool = True) -> list[Manifest]:
+def objects_in(documents: list[ParsedDocument], file: str, *, with_lines: bool = True) -> list[Manifest]:
     found = []
     for number, entry in enumerate((entry for document in documents for entry in _entries(document)), 1):
         item = entry.content
@@ -61,9 +61,11 @@ def objects_in(documents: list[Document], file: str, *, with_lines: bool = True)
     return found
 
 
-def _entries(document: Document) -> list[Document]:
+def _entries(document: ParsedDocument) -> list[ParsedDocument]:
     content = document.content
     if not (isinstance(content, dict) and str(content.get("kind")).endswith("List") and "items" in content):
         return [document]
     items = content["items"] if isinstance(content["items"], list) else []
-    return [Document(item, line) for item, line in zip(items, document.item_lines or [None] * len(items), strict=True)]
+    return [
+        ParsedDocument(item, line) for item, line in zip(items, document.item_lines or [None] * len(items), strict=True)
+    ]

@@ -6,10 +6,11 @@ from collections.abc import Callable
 from chaoskube_faults._faults.activities import guards
 from chaoskube_faults._faults.activities.activity import fault
 from chaoskube_faults._faults.activities.context import Context
-from chaoskube_faults._faults.activities.findings import Stopwatch, counted, some_of
+from chaoskube_faults._faults.activities.probing import Stopwatch
 from chaoskube_faults._faults.lifecycle.plan import Objection, Plan, Strength, reservation
 from chaoskube_faults._faults.mechanisms.changes import ObjectChanges, to_edit
-from chaoskube_faults._faults.records.outpost import Outpost
+from chaoskube_faults._faults.records.installation import Installation
+from chaoskube_faults._inputs.phrases import counted, some_of
 from chaoskube_faults._inputs.selectors import EVERYTHING
 from chaoskube_faults._inputs.values import Duration, Namespace, Seconds, Selector, Text
 from chaoskube_faults._kube import ApiError, Json, Query, View, kube, objects, units
@@ -25,16 +26,16 @@ _RETRY_SECONDS = 1
 class _Drain(ObjectChanges):
     """The proxy keeps the cordon. The runner evicts, so that evictions stop with it."""
 
-    def __init__(self, ctx: Context, node: Json, pods: Query, patience: float) -> None:
-        super().__init__(ctx.new_site())
+    def __init__(self, ctx: Context, node: Json, pods: Query, retry_limits: float) -> None:
+        super().__init__(ctx.new_location())
         self.edit(kube.NODES, node, ["spec", "unschedulable"], True)
         self.avoids = [objects.name_of(node)]
         self.seconds: float | None = None  # until the last pod had gone
-        self._ctx, self._pods, self._patience = ctx, pods, patience
+        self._ctx, self._pods, self._patience = ctx, pods, retry_limits
         self._blockers: dict[str, str] = {}  # for each pod that is still there
 
-    def proceed(self, outpost: Outpost, in_force: Callable[[], bool]) -> list[str]:
-        worker = threading.Thread(target=self._evict_all, args=(outpost, in_force), daemon=True)
+    def proceed(self, installation: Installation, in_force: Callable[[], bool]) -> list[str]:
+        worker = threading.Thread(target=self._evict_all, args=(installation, in_force), daemon=True)
         worker.start()
         worker.join(self._patience)
         if blockers := list(self._blockers.values()):
@@ -43,10 +44,10 @@ class _Drain(ObjectChanges):
             ]
         return []
 
-    def _evict_all(self, outpost: Outpost, in_force: Callable[[], bool]) -> None:
+    def _evict_all(self, installation: Installation, in_force: Callable[[], bool]) -> None:
         """As kubectl does, it keeps asking for as long as a budget refuses."""
         stopwatch, asked, refusals = Stopwatch(), dict[str, float](), dict[str, str | None]()
-        with View(outpost.api, self._pods) as view:
+        with View(installation.api, self._pods) as view:
             for (found,) in view.states(float("inf"), tick=_RETRY_SECONDS / 2):
                 pods = {pod["metadata"]["uid"]: pod for pod in found if would_move(pod)}
                 for uid, pod in pods.items():
@@ -56,7 +57,7 @@ class _Drain(ObjectChanges):
                         self._subjects.add(uid)
                 self._blockers = {uid: _blocker(pod, refusals.get(uid)) for uid, pod in pods.items()}
                 self.seconds = None if pods else stopwatch.seconds
-                outpost.proxies.announce()
+                installation.proxies.announce()
                 if not pods or not in_force():
                     return
 
@@ -92,7 +93,7 @@ def drain_node(
     duration: Duration = 600,
     ns: Namespace | None = None,
     label_selector: Selector = EVERYTHING,
-    patience: Seconds = 60,
+    retry_limits: Seconds = 60,
 ) -> Plan:
     """Cordon a node and evict its pods, or only those in `ns` and for `label_selector`. Undo uncordons it.
 
@@ -107,7 +108,7 @@ def drain_node(
         objections.append(Objection("control-plane", f"{name} belongs to the control plane"))
     if lost := [objects.title_of(pod) for pod in pods if not objects.is_replaceable(pod)]:
         objections.append(Objection("lost-work", f"Nothing would carry on the work of {some_of(lost)}"))
-    drain = _Drain(ctx, node, query, patience)
+    drain = _Drain(ctx, node, query, retry_limits)
 
     def taken(_: object) -> list[Strength]:
         seconds = "not finished" if drain.seconds is None else units.format_seconds(drain.seconds)

@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
 from chaoskube_faults._faults.activities.context import Context
-from chaoskube_faults._faults.activities.family import Case, Checkup, Family
+from chaoskube_faults._faults.activities.family import DoctorCheck, FailedWorkload, Family
 from chaoskube_faults._faults.activities.placement import usable_nodes
 from chaoskube_faults._inputs import Refused
 from chaoskube_faults._inputs.toolkit import Values
@@ -20,7 +20,7 @@ def _some_node(ctx: Context, ns: str) -> Values:
     return {"name": objects.name_of(nodes[0])}
 
 
-def _advise(case: Case) -> Iterator[str]:
+def _advise(case: FailedWorkload) -> Iterator[str]:
     if not case.lost_nodes or case.lowest >= case.floor or case.workload["kind"] == "DaemonSet":
         return
     if wanted_replicas(case.workload) > case.floor and "eviction" not in case.triggers:
@@ -34,7 +34,7 @@ def _advise(case: Case) -> Iterator[str]:
 
 FAMILY = Family(
     "node",
-    apart=[Checkup(drain_node, _some_node, None), Checkup(silence_node, _some_node, None)],
+    apart=[DoctorCheck(drain_node, _some_node, None), DoctorCheck(silence_node, _some_node, None)],
     guards=["lost-work", "silence-node", "node-eviction"],
     incidents=[NODE_DRAIN],
     advise=_advise,

@@ -7,16 +7,17 @@ from collections.abc import Callable, Iterator
 from chaoskube_faults._faults import FaultError
 from chaoskube_faults._faults.activities.activity import fault
 from chaoskube_faults._faults.activities.context import Context
-from chaoskube_faults._faults.activities.findings import Stopwatch, some_of
+from chaoskube_faults._faults.activities.probing import Stopwatch
 from chaoskube_faults._faults.lifecycle.plan import Objection, Plan, Strength, reservation
-from chaoskube_faults._faults.mechanisms.changes import ObjectChanges, Sign, to_add
-from chaoskube_faults._faults.records.outpost import Outpost
+from chaoskube_faults._faults.mechanisms.changes import Indicator, ObjectChanges, to_add
+from chaoskube_faults._faults.records.installation import Installation
 from chaoskube_faults._inputs import Refused
+from chaoskube_faults._inputs.phrases import some_of
 from chaoskube_faults._inputs.selectors import EVERYTHING
 from chaoskube_faults._inputs.values import Duration, Text
 from chaoskube_faults._kube import ApiError, Json, Query, kube, objects, units
 from chaoskube_faults._kube.permissions import needs
-from chaoskube_shared.undo import AwaitNode, Step
+from chaoskube_shared.undo import AwaitNode, UndoStep
 
 from ._targets import find_node, is_control_plane, objections_to, pods_on, would_move
 
@@ -29,21 +30,23 @@ _REPORTS = {"": ["nodes", "nodes/status", "pods", "pods/status", "events"], "coo
 
 class _Silence(ObjectChanges):
     def __init__(self, ctx: Context, node: str) -> None:
-        unknown = Sign(Query.named(kube.NODES, node), lambda item: not objects.is_true(item, "Ready"))
-        super().__init__(ctx.new_site(), hits=[unknown])
+        unknown = Indicator(Query.named(kube.NODES, node), lambda item: not objects.is_true(item, "Ready"))
+        super().__init__(ctx.new_location(), hits=[unknown])
         self.avoids = [node]
         self.noticed_after: float | None = None
-        self.add(kube.POLICIES, None, {"spec": _policy(node, self.site.name)})
-        self.add(kube.POLICY_BINDINGS, None, {"spec": {"policyName": self.site.name, "validationActions": ["Deny"]}})
+        self.add(kube.POLICIES, None, {"spec": _policy(node, self.location.name)})
+        self.add(
+            kube.POLICY_BINDINGS, None, {"spec": {"policyName": self.location.name, "validationActions": ["Deny"]}}
+        )
         self.grants |= needs("cluster", "list watch", kube.NODES, name=node)
 
-    def confirm_change(self, outpost: Outpost) -> None:
-        deadline, metadata = time.monotonic() + _CONFIRM_SECONDS, {"name": f"{self.site.name}-confirm"}
+    def confirm_change(self, installation: Installation) -> None:
+        deadline, metadata = time.monotonic() + _CONFIRM_SECONDS, {"name": f"{self.location.name}-confirm"}
         while time.monotonic() < deadline:
-            outpost.check()
+            installation.check()
             try:
-                outpost.api.create(
-                    kube.CONFIG_MAPS, {"metadata": metadata | {"namespace": self.site.namespace}}, dryRun="All"
+                installation.api.create(
+                    kube.CONFIG_MAPS, {"metadata": metadata | {"namespace": self.location.namespace}}, dryRun="All"
                 )
             except ApiError as error:
                 if "is silenced" in str(error):
@@ -51,13 +54,13 @@ class _Silence(ObjectChanges):
             time.sleep(0.05)  # what the API server has loaded cannot be watched
         raise FaultError(f"The API server did not enforce the policy within {_CONFIRM_SECONDS} s.")
 
-    def proceed(self, outpost: Outpost, in_force: Callable[[], bool]) -> list[str]:
+    def proceed(self, installation: Installation, in_force: Callable[[], bool]) -> list[str]:
         stopwatch = Stopwatch()
-        outpost.proxies.wait(lambda: self.count(()) or not in_force(), _LATEST_NOTICE)
+        installation.proxies.wait(lambda: self.count(()) or not in_force(), _LATEST_NOTICE)
         self.noticed_after = stopwatch.seconds if self.count(()) else None
         return []
 
-    def undo_steps(self) -> list[Step]:
+    def undo_steps(self) -> list[UndoStep]:
         return [*super().undo_steps(), AwaitNode(name=self.avoids[0])]
 
 

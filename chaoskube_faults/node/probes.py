@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from chaoskube_faults._faults.activities.activity import probe
 from chaoskube_faults._faults.activities.context import Context
-from chaoskube_faults._faults.activities.findings import Finding, counted, nothing_matches, settle, some_of
+from chaoskube_faults._faults.activities.probing import ProbeOutcome, nothing_matches, settle
+from chaoskube_faults._inputs.phrases import counted, some_of
 from chaoskube_faults._inputs.selectors import EVERYTHING
 from chaoskube_faults._inputs.values import Seconds, Selector
 from chaoskube_faults._kube import Json, Query, kube, objects, units
@@ -17,11 +18,11 @@ _TROUBLES = ("MemoryPressure", "DiskPressure", "PIDPressure", "NetworkUnavailabl
 
 
 @probe(needs("cluster", "list watch", kube.NODES, kube.LEASES))
-def nodes_healthy(ctx: Context, label_selector: Selector = EVERYTHING, within: Seconds = 10) -> Finding:
+def nodes_healthy(ctx: Context, label_selector: Selector = EVERYTHING, within: Seconds = 10) -> ProbeOutcome:
     """True once every selected node is Ready, is under no pressure, and has renewed its lease in time."""
     waited, counts_from = ctx.waited(), ctx.run.counts_from()
 
-    def judge(lists: list[list[Json]]) -> Finding:
+    def judge(lists: list[list[Json]]) -> ProbeOutcome:
         nodes, leases = lists[0], {objects.name_of(lease): lease["spec"] for lease in lists[1]}
         if not nodes:
             return nothing_matches(f"the node selector {label_selector}")
@@ -31,14 +32,14 @@ def nodes_healthy(ctx: Context, label_selector: Selector = EVERYTHING, within: S
             for problem in _problems(node, leases.get(objects.name_of(node), {}), ctx.api.now())
         ]
         if problems:
-            return Finding(False, some_of(problems), symptom="node", final=False)
+            return ProbeOutcome(False, some_of(problems), symptom="node", final=False)
         for node in nodes if waited > within else ():
             if (taken := _ready_at(node) - ctx.api.clock_skew - counts_from) > within and objects.created_at(
                 node
             ) < ctx.started:
                 late = f"{objects.title_of(node)} was Ready only {units.format_seconds(taken)} after the last action"
-                return Finding(False, late, symptom="node")
-        return Finding(True, f"{counted(len(nodes), 'node')} healthy")
+                return ProbeOutcome(False, late, symptom="node")
+        return ProbeOutcome(True, f"{counted(len(nodes), 'node')} healthy")
 
     return settle(
         ctx.api, [node_query(label_selector), Query(kube.LEASES, "kube-node-lease")], judge, max(within - waited, 0)

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from chaoskube_faults._faults import FaultError
 from chaoskube_faults._faults.activities import guards
 from chaoskube_faults._faults.activities.context import Context
-from chaoskube_faults._faults.activities.findings import counted
 from chaoskube_faults._faults.lifecycle.plan import Plan
-from chaoskube_faults._faults.mechanisms.nodes import Fitting, OnNodes, containerd_nodes
+from chaoskube_faults._faults.mechanisms.nodes import NodeSetup, OnNodes, containerd_nodes
 from chaoskube_faults._inputs import Refused
 from chaoskube_faults._inputs.images import Image
+from chaoskube_faults._inputs.phrases import counted
 from chaoskube_faults._inputs.selectors import LabelSelector
 from chaoskube_faults._inputs.toolkit import Values
 from chaoskube_faults._kube import Json, Query, kube, objects, record
@@ -18,12 +18,12 @@ from chaoskube_shared.registry_rules import EvictionRules, RegistryRules
 
 
 class _Eviction(OnNodes):
-    def fit(self, node: Json, layout: Layout) -> Fitting:
+    def fit(self, node: Json, layout: Layout) -> NodeSetup:
         return _fitting(layout.socket)
 
 
-def _fitting(socket: str) -> Fitting:
-    return Fitting([record.HostPath(path=socket, type="Socket")], {"socket": socket})
+def _fitting(socket: str) -> NodeSetup:
+    return NodeSetup([record.HostPath(path=socket, type="Socket")], {"socket": socket})
 
 
 def plan_eviction(ctx: Context, images: Sequence[Image], node_selector: LabelSelector) -> Plan:
@@ -34,7 +34,7 @@ def plan_eviction(ctx: Context, images: Sequence[Image], node_selector: LabelSel
     socket = ctx.settings.containerd_socket
     mechanism = _Eviction(
         "eviction",
-        ctx.new_site(),
+        ctx.new_location(),
         EvictionRules(images=wanted, socket=socket, unasked=faulty),
         nodes,
         registry=images[0].registry,
@@ -57,7 +57,7 @@ def evict(ctx: Context, plan: Plan) -> Values:
     if residue := fault.stop():
         raise FaultError(" ".join(residue))
     ctx.run.faults.remove(fault)
-    left_out = fault.outpost.left_out
+    left_out = fault.installation.left_out
     done = {"removed": fault.result["hits"], "nodes": [node for node in plan.mechanism.nodes if node not in left_out]}
     return done | ({"left_out": left_out} if left_out else {})
 

@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 from chaoskube_faults._faults.activities import guards
 from chaoskube_faults._faults.activities.context import Context
-from chaoskube_faults._faults.activities.family import SELECTS_NOTHING, Case, Checkup, Family
+from chaoskube_faults._faults.activities.family import SELECTS_NOTHING, DoctorCheck, FailedWorkload, Family
 from chaoskube_faults._inputs.selectors import EVERYTHING
 from chaoskube_faults._inputs.toolkit import Values
 from chaoskube_faults._kube import objects
@@ -31,7 +31,7 @@ _ADVICE = {
 }
 
 
-def _advise(case: Case) -> Iterator[str]:
+def _advise(case: FailedWorkload) -> Iterator[str]:
     if not case.symptom.startswith("pull-"):
         return
     spec = template_of(case.workload)["spec"]
@@ -67,7 +67,7 @@ def _harmless(ctx: Context, ns: str) -> Values:
 
 FAMILY = Family(
     "registry",
-    checkup=Checkup(throttle_registry, _harmless, "containerd's config_path and the proxy image"),
+    doctor_check=DoctorCheck(throttle_registry, _harmless, "containerd's config_path and the proxy image"),
     incidents=INCIDENTS,
     advise=_advise,
     advice=_ADVICE,

@@ -6,11 +6,11 @@ from typing import Any
 
 from chaoskube_faults._faults.activities import guards
 from chaoskube_faults._faults.activities.context import Context
-from chaoskube_faults._faults.activities.findings import counted
 from chaoskube_faults._faults.lifecycle.plan import Plan
 from chaoskube_faults._faults.mechanisms.nodes import containerd_nodes
 from chaoskube_faults._faults.mechanisms.registry import RegistryProxy
 from chaoskube_faults._inputs.images import full_repository
+from chaoskube_faults._inputs.phrases import counted
 from chaoskube_faults._inputs.selectors import LabelSelector
 from chaoskube_faults._kube import objects
 from chaoskube_shared.registry_rules import RegistryRules
@@ -29,7 +29,7 @@ def intercept(
     subject = ", ".join(f"{rules.registry}/{pattern}" for pattern in patterns) or rules.registry
     where = objects.name_of(nodes[0]) if len(nodes) == 1 else counted(len(nodes), "node")
     return Plan(
-        mechanism=RegistryProxy(ctx.new_site(), ctx.settings, nodes, replace(rules, repositories=patterns)),
+        mechanism=RegistryProxy(ctx.new_location(), ctx.settings, nodes, replace(rules, repositories=patterns)),
         summary=f"{subject} {what} on {where}",
         targets=[objects.title_of(node) for node in nodes],
         objections=list(guards.of_nodes(ctx, nodes)),

@@ -9,10 +9,10 @@ from chaoskube_faults._faults.activities import guards
 from chaoskube_faults._faults.activities.activity import TO_INJECT, Work, action, fault
 from chaoskube_faults._faults.activities.context import Context
 from chaoskube_faults._faults.activities.manifests import canary_pod
+from chaoskube_faults._faults.lifecycle.fixtures import TO_CREATE_FIXTURES
 from chaoskube_faults._faults.lifecycle.plan import Plan, Strength, delay_strength
-from chaoskube_faults._faults.lifecycle.scene import TO_SET_SCENES
 from chaoskube_faults._faults.mechanisms.registry import TO_INTERCEPT
-from chaoskube_faults._faults.proxy_pods.guests import small_resources
+from chaoskube_faults._faults.proxy_pods.pod_settings import small_resources
 from chaoskube_faults._inputs import Refused
 from chaoskube_faults._inputs.selectors import EVERYTHING
 from chaoskube_faults._inputs.toolkit import Values
@@ -35,7 +35,7 @@ from chaoskube_faults._inputs.values import (
 )
 from chaoskube_faults._kube import Json, kube, units
 from chaoskube_faults._kube.permissions import needs
-from chaoskube_shared.lines import Spent, Totals
+from chaoskube_shared.lines import ThrottledBytes, Totals
 from chaoskube_shared.registry_rules import BODY_FAILURES, Failure, RegistryRules, Request
 
 from ._eviction import evict, plan_eviction
@@ -61,7 +61,7 @@ def throttle_registry(
     """
 
     def strength(totals: list[Totals]) -> list[Strength]:
-        spent: dict[float, list[Spent]] = {}
+        spent: dict[float, list[ThrottledBytes]] = {}
         for part in (part for proxy in totals for part in proxy.spent if part.seconds):
             spent.setdefault(part.rate, []).append(part)
         measured = []
@@ -177,7 +177,7 @@ def evict_image(
     )
 
 
-@action(TO_INJECT | TO_SET_SCENES | needs("target", "create", kube.PODS))
+@action(TO_INJECT | TO_CREATE_FIXTURES | needs("target", "create", kube.PODS))
 def start_canary(
     ctx: Context,
     image: ImageName,
@@ -202,15 +202,15 @@ def start_canary(
         "tolerations": [{"operator": "Exists"}],
         "imagePullSecrets": [{"name": pull_secret}] if pull_secret else [],
     }
-    stem = f"canary-{plan.mechanism.site.name.split('-', 2)[2]}"
+    stem = f"canary-{plan.mechanism.location.name.split('-', 2)[2]}"
 
     def do() -> Values:
         evicted = evict(ctx, plan) if cold else {}
-        spared = {node for fault in ctx.run.in_force() for node in fault.outpost.left_out}
+        spared = {node for fault in ctx.run.in_force() for node in fault.installation.left_out}
         chosen = evicted.get("nodes", plan.mechanism.nodes)
         nodes = [node for node in chosen if node not in spared] or chosen
         pods = [canary_pod(ctx, ns, f"{stem}-{n}", container, nodeName=node, **shared) for n, node in enumerate(nodes)]
-        return evicted | {"created": ctx.scene.add(pods, ns)}
+        return evicted | {"created": ctx.fixtures.add(pods, ns)}
 
     return Work(
         summary=f"{plan.summary}, and pull it there again" if cold else f"ask the registry for {image}",

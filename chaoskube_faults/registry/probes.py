@@ -5,8 +5,9 @@ from dataclasses import asdict, replace
 from chaoskube_faults._faults import FaultError
 from chaoskube_faults._faults.activities.activity import probe
 from chaoskube_faults._faults.activities.context import Context
-from chaoskube_faults._faults.activities.findings import Finding, counted, nothing_matches, settle_selection, some_of
+from chaoskube_faults._faults.activities.probing import ProbeOutcome, nothing_matches, settle_selection
 from chaoskube_faults._faults.activities.readiness import await_recovery
+from chaoskube_faults._inputs.phrases import counted, some_of
 from chaoskube_faults._inputs.selectors import EVERYTHING, LabelSelector
 from chaoskube_faults._inputs.values import Duration, Namespace, Seconds, Selector
 from chaoskube_faults._kube import Json, objects, pulls, units
@@ -31,7 +32,7 @@ def pulls_finish_within(
     label_selector: Selector = EVERYTHING,
     max_queued: Seconds | None = None,
     max_download: Duration | None = None,
-) -> Finding:
+) -> ProbeOutcome:
     """True if each pull of the run took at most `limit`, by the kubelet's own times for queueing and download.
 
     It waits for pulls under way, and is false if the selected pods pulled nothing.
@@ -41,14 +42,14 @@ def pulls_finish_within(
         parts = [(pull.queued + pull.download, limit), (pull.queued, max_queued), (pull.download, max_download)]
         return max(taken - allowed for taken, allowed in parts if allowed is not None)
 
-    def judge(selection: Selection, events: list[Json]) -> Finding:
+    def judge(selection: Selection, events: list[Json]) -> ProbeOutcome:
         diagnosis = Diagnosis(selection, events, ctx.api.now())
         recent = [event for event in selection.concerned_by(events) if objects.last_seen(event) >= ctx.since()]
         done = [(objects.subject_of(event), pull) for event in recent if (pull := pulls.finished_pull(event))]
         if (worst := max(done, key=lambda found: excess(found[1]), default=None)) is None or excess(worst[1]) <= 0:
             for pod in filter(_lacks_image, selection.live_pods):
                 cause = diagnosis.of(pod, "has no image yet")
-                return Finding(False, cause.text, None, limit, symptom=cause.symptom, final=False)
+                return ProbeOutcome(False, cause.text, None, limit, symptom=cause.symptom, final=False)
             # The kubelet's event can be lost. Then the time for which the pod waited stands in for it.
             told = {event["involvedObject"].get("uid") for event in recent if event.get("reason") == "Pulled"}
             for stay in ctx.history(ns).ended_stays(State.CREATING, label_selector, 0):
@@ -56,12 +57,12 @@ def pulls_finish_within(
                     message = (
                         f"{objects.title_of(stay.pod)} waited {units.format_seconds(stay.seconds)} for its container"
                     )
-                    return Finding(False, message, round(stay.seconds, 3), limit, symptom="slow-pull")
+                    return ProbeOutcome(False, message, round(stay.seconds, 3), limit, symptom="slow-pull")
         if not worst:
             return nothing_matches(f"a pull for {selection_name(ns, label_selector)}: the images were cached")
         subject, pull = worst
         ok, details = excess(pull) <= 0, {"pulls": [{"pod": pod} | asdict(found) for pod, found in done[:100]]}
-        finding = Finding(ok, f"{subject} {pull}", pull.queued + pull.download, limit, details=details)
+        finding = ProbeOutcome(ok, f"{subject} {pull}", pull.queued + pull.download, limit, details=details)
         return _never_pulled(selection) or finding if ok else replace(finding, symptom=pull.symptom)
 
     return settle_selection(ctx.api, ns, label_selector, judge, limit + 2)
@@ -70,26 +71,26 @@ def pulls_finish_within(
 @probe(TO_READ_WORKLOADS)
 def no_pods_stuck_creating(
     ctx: Context, ns: Namespace = "default", label_selector: Selector = EVERYTHING, limit: Duration = 60
-) -> Finding:
+) -> ProbeOutcome:
     """True unless a pod stays in `ContainerCreating` for longer than `limit`. It waits for those that are in it."""
     counts_from = ctx.run.counts_from()
 
-    def judge(selection: Selection, events: list[Json]) -> Finding:
+    def judge(selection: Selection, events: list[Json]) -> ProbeOutcome:
         now = ctx.api.now()
         for stay in ctx.history(ns).ended_stays(State.CREATING, label_selector, counts_from):
             if stay.seconds > limit:
                 lasted = units.format_seconds(stay.seconds)
                 message = f"{objects.title_of(stay.pod)} was stuck in ContainerCreating for {lasted}"
-                return Finding(False, message, round(stay.seconds), limit)
+                return ProbeOutcome(False, message, round(stay.seconds), limit)
         creating = {
             objects.name_of(pod): now - waiting_since(pod) for pod in selection.pods if state_of(pod) == State.CREATING
         }
         if not (stuck := [pod for pod in selection.pods if creating.get(objects.name_of(pod), 0) > limit]):
-            calm = Finding(True, f"none of {counted(len(selection.pods), 'pod')} is stuck", final=not creating)
+            calm = ProbeOutcome(True, f"none of {counted(len(selection.pods), 'pod')} is stuck", final=not creating)
             return _never_pulled(selection) or calm
         causes = [Diagnosis(selection, events, now).of(pod, "is stuck in ContainerCreating") for pod in stuck[:5]]
         message = some_of([cause.text for cause in causes], len(stuck))
-        return Finding(False, message, round(max(creating.values())), limit, symptom=causes[0].symptom)
+        return ProbeOutcome(False, message, round(max(creating.values())), limit, symptom=causes[0].symptom)
 
     return settle_selection(ctx.api, ns, label_selector, judge, limit + 2)
 
@@ -97,7 +98,7 @@ def no_pods_stuck_creating(
 @probe(TO_READ_WORKLOADS)
 def no_pull_failures(
     ctx: Context, ns: Namespace = "default", label_selector: Selector = EVERYTHING, within: Seconds = 30
-) -> Finding:
+) -> ProbeOutcome:
     """True if no selected pod fails to get its image, or still waits for it after `within`.
 
     Its details in the journal list the pods by cause.
@@ -108,7 +109,7 @@ def no_pull_failures(
 @probe(TO_READ_WORKLOADS)
 def pull_failure_cause(
     ctx: Context, ns: Namespace = "default", label_selector: Selector = EVERYTHING, within: Seconds = 30
-) -> Finding:
+) -> ProbeOutcome:
     """The commonest cause of failing pulls, as text for a tolerance.
 
     One of `auth`, `rate-limit`, `missing`, `corrupt`, `server`, `network`, `still-waiting` and `none`. False if
@@ -121,17 +122,17 @@ def pull_failure_cause(
 @probe(TO_READ_WORKLOADS)
 def recovers_within(
     ctx: Context, ns: Namespace = "default", label_selector: Selector = EVERYTHING, limit: Duration = 60
-) -> Finding:
+) -> ProbeOutcome:
     """True if the pods are ready at most `limit` after the run's faults ended, plus the kubelet's pull back-off."""
     if ctx.run.in_force():
         raise FaultError("recovers_within: a fault is still in force. Put lift_faults before this probe.")
     return await_recovery(ctx, ns, label_selector, limit)
 
 
-def _pull_failures(ctx: Context, ns: str, selector: LabelSelector, within: float) -> Finding:
+def _pull_failures(ctx: Context, ns: str, selector: LabelSelector, within: float) -> ProbeOutcome:
     history, counts_from = ctx.history(ns), ctx.run.counts_from()
 
-    def judge(selection: Selection, events: list[Json]) -> Finding:
+    def judge(selection: Selection, events: list[Json]) -> ProbeOutcome:
         by_pod, failures = objects.events_by_subject(events), dict[str, list[str]]()
         # A pod that has its image by now is judged as it was when it failed.
         earlier = [stay.pod for stay in history.ended_stays(State.PULL_FAILED, selector, counts_from)]
@@ -144,7 +145,7 @@ def _pull_failures(ctx: Context, ns: str, selector: LabelSelector, within: float
                 failures.setdefault("still-waiting", []).append(f"{objects.title_of(pod)}: {waits}")
         if not failures:
             settled = not any(map(_lacks_image, selection.live_pods))
-            calm = Finding(True, f"no pull fails for {counted(len(selection.pods), 'pod')}", final=settled)
+            calm = ProbeOutcome(True, f"no pull fails for {counted(len(selection.pods), 'pod')}", final=settled)
             return _never_pulled(selection) or calm
         ranked = sorted(failures, key=lambda cause: (cause == "still-waiting", -len(failures[cause])))
         message = some_of(
@@ -152,15 +153,15 @@ def _pull_failures(ctx: Context, ns: str, selector: LabelSelector, within: float
         )
         waiting, details = ranked[0] == "still-waiting", {cause: failures[cause][:100] for cause in ranked}
         symptom = "slow-pull" if waiting else f"pull-{ranked[0]}"
-        return Finding(False, message, symptom=symptom, final=not waiting, details=details)
+        return ProbeOutcome(False, message, symptom=symptom, final=not waiting, details=details)
 
     return settle_selection(ctx.api, ns, selector, judge, within)
 
 
-def _never_pulled(selection: Selection) -> Finding | None:
+def _never_pulled(selection: Selection) -> ProbeOutcome | None:
     """A pod that does not get as far as a node says nothing good about its pull."""
     if absent := selection.missing + sum(state_of(pod) in WITHOUT_NODE for pod in selection.live_pods):
-        return Finding(False, f"{counted(absent, 'pod')} did not get as far as a node", final=False)
+        return ProbeOutcome(False, f"{counted(absent, 'pod')} did not get as far as a node", final=False)
     return None if selection.live_pods else nothing_matches("the selector: its workloads want no pod")
 
 

@@ -75,9 +75,9 @@ def _plan(
     drivers = {objects.name_of(item): item["spec"]["attachRequired"] for item in Query(_DRIVERS).list(ctx.api)}
     if not any(drivers.values()) and not ctx.api.get(kube.ATTACHMENTS.at(), limit=1)["items"]:
         raise Refused("No CSI driver of this cluster attaches volumes, so there is nothing to hold.")
-    site, name = ctx.new_site(), selection_name(ns, selector)
+    location, name = ctx.new_location(), selection_name(ns, selector)
     grants = _TO_SELECT | _TO_RELEASE[type(behaviour)]
-    proxy = AdmissionProxy(site, behaviour, grants=grants, then_undo=[ReleaseAttachments(fault=site.name)])
+    proxy = AdmissionProxy(location, behaviour, grants=grants, then_undo=[ReleaseAttachments(fault=location.name)])
     written = "volumeattachments/status" if isinstance(behaviour, Attaching) else "volumeattachments"
     proxy.add_webhook("hold", [rule(kube.ATTACHMENTS, "UPDATE") | {"resources": [written]}], EVERYTHING)
     return Plan(

@@ -1,7 +1,13 @@
 from collections.abc import Iterator
 
 from chaoskube_faults._faults.activities.context import Context
-from chaoskube_faults._faults.activities.family import ADMISSION_PROOF, SELECTS_NOTHING, Case, Checkup, Family
+from chaoskube_faults._faults.activities.family import (
+    ADMISSION_PROOF,
+    SELECTS_NOTHING,
+    DoctorCheck,
+    FailedWorkload,
+    Family,
+)
 from chaoskube_faults._inputs.toolkit import Values
 from chaoskube_faults._kube.workloads import template_of
 from chaoskube_shared.behaviours.attaching import Attaching
@@ -15,7 +21,7 @@ def _harmless(ctx: Context, ns: str) -> Values:
     return {"ns": ns, "label_selector": SELECTS_NOTHING, "delay": 1}
 
 
-def _advise(case: Case) -> Iterator[str]:
+def _advise(case: FailedWorkload) -> Iterator[str]:
     held = any(isinstance(rules, Attaching | Detaching) for rules in case.rules)
     volumes = template_of(case.workload)["spec"].get("volumes", ())
     shared = [volume["persistentVolumeClaim"]["claimName"] for volume in volumes if "persistentVolumeClaim" in volume]
@@ -28,8 +34,8 @@ def _advise(case: Case) -> Iterator[str]:
 
 FAMILY = Family(
     "storage",
-    checkup=Checkup(delay_provisioning, _harmless, ADMISSION_PROOF, shows_notes=True),
-    apart=[Checkup(fault, _harmless, ADMISSION_PROOF) for fault in (delay_attachment, delay_detachment)],
+    doctor_check=DoctorCheck(delay_provisioning, _harmless, ADMISSION_PROOF, shows_notes=True),
+    apart=[DoctorCheck(fault, _harmless, ADMISSION_PROOF) for fault in (delay_attachment, delay_detachment)],
     advise=_advise,
     incidents=[SLOW_VOLUME],
     advice={

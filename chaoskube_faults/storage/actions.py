@@ -4,8 +4,8 @@ from chaoskube_faults._faults.activities import guards
 from chaoskube_faults._faults.activities.activity import Work, action, fault
 from chaoskube_faults._faults.activities.context import Context
 from chaoskube_faults._faults.activities.manifests import CANARY_LABELS, canary_pod
+from chaoskube_faults._faults.lifecycle.fixtures import TO_CREATE_FIXTURES
 from chaoskube_faults._faults.lifecycle.plan import Plan, delay_strength, reservation
-from chaoskube_faults._faults.lifecycle.scene import TO_SET_SCENES
 from chaoskube_faults._faults.mechanisms import TO_GRANT
 from chaoskube_faults._faults.mechanisms.admission import TO_MUTATE, AdmissionProxy, rule
 from chaoskube_faults._inputs import Missing, Refused
@@ -56,7 +56,7 @@ def delay_provisioning(
         raise Refused(" ".join(notes) or "The cluster has no storage class, so nothing is provisioned.")
     one_ns = None if ns == ALL_NAMESPACES else ns
     behaviour = Provisioning(classes=held, delay=delay, jitter=jitter, seed=seed)
-    proxy = AdmissionProxy(ctx.new_site(), behaviour, grants=_TO_RELEASE, target_ns=one_ns)
+    proxy = AdmissionProxy(ctx.new_location(), behaviour, grants=_TO_RELEASE, target_ns=one_ns)
     proxy.add_webhook("hold", [rule(kube.CLAIMS, "UPDATE")], guards.namespace_selector(ctx, ns), label_selector)
     return Plan(
         mechanism=proxy,
@@ -72,7 +72,7 @@ def delay_provisioning(
 
 
 @action(
-    TO_SET_SCENES
+    TO_CREATE_FIXTURES
     | TO_READ_WORKLOADS
     | _TO_READ_CLASSES
     | needs("target", "create", kube.PODS)
@@ -122,7 +122,7 @@ def start_volume_canary(ctx: Context, ns: Namespace, label_selector: Selector) -
         summary=f"start a pod with new volumes like those of {objects.title_of(workload)}",
         objections=list(guards.of_place(ctx, ns)),
         creates=[f"a pod and its claims in {ns}"],
-        do=lambda: {"created": ctx.scene.add([pod], ns)},
+        do=lambda: {"created": ctx.fixtures.add([pod], ns)},
     )
 
 

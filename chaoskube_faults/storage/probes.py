@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from chaoskube_faults._faults.activities.activity import probe
 from chaoskube_faults._faults.activities.context import Context
-from chaoskube_faults._faults.activities.findings import Finding, counted, nothing_matches, settle, some_of
+from chaoskube_faults._faults.activities.probing import ProbeOutcome, nothing_matches, settle
+from chaoskube_faults._inputs.phrases import counted, some_of
 from chaoskube_faults._inputs.selectors import EVERYTHING
 from chaoskube_faults._inputs.values import Duration, Namespace, Seconds, Selector
 from chaoskube_faults._kube import Json, Query, kube, objects, units
@@ -34,13 +35,13 @@ class _Binding(NamedTuple):
 @probe(needs("target", "list watch", kube.CLAIMS) | needs("cluster", "list watch", kube.VOLUMES))
 def claims_bound_within(
     ctx: Context, limit: Duration, ns: Namespace = "default", label_selector: Selector = EVERYTHING
-) -> Finding:
+) -> ProbeOutcome:
     """True if each claim was bound at most `limit` after its creation.
 
     It judges the claims made during the run, or all if there are none, and waits for those that are pending.
     """
 
-    def judge(lists: list[list[Json]]) -> Finding:
+    def judge(lists: list[list[Json]]) -> ProbeOutcome:
         if not (claims := ctx.newest([claim for claim in lists[0] if not objects.is_terminating(claim)])):
             return nothing_matches(f"a claim for {selection_name(ns, label_selector)}")
         volumes = {objects.name_of(volume): volume for volume in lists[1]}
@@ -58,7 +59,7 @@ def claims_bound_within(
         taken, pending, title = max(bindings) if max(bindings).seconds > limit else max(waiting or bindings)
         ok = not pending and taken <= limit
         message = f"{title} {'has been pending for' if pending else 'was bound in'} {units.format_seconds(taken)}"
-        return Finding(ok, message, taken, limit, symptom=None if ok else "volume", final=ok or taken > limit)
+        return ProbeOutcome(ok, message, taken, limit, symptom=None if ok else "volume", final=ok or taken > limit)
 
     return settle(ctx.api, [Query(kube.CLAIMS, ns, str(label_selector)), Query(kube.VOLUMES)], judge, limit + 2)
 
@@ -70,7 +71,7 @@ def no_scale_up_exposure(
     label_selector: Selector = EVERYTHING,
     scale_up_delay: Seconds = 0,
     within: Seconds = 120,
-) -> Finding:
+) -> ProbeOutcome:
     """True unless a pod that was `Unschedulable` for its volume made the cluster's autoscaler add a node.
 
     Where no autoscaler runs, it replays the old incident: it is false if such a pod was older than `scale_up_delay`, or
@@ -79,7 +80,7 @@ def no_scale_up_exposure(
     """
     autoscaler, exposed = autoscaler_of(ctx.api), set[str]()
 
-    def judge(lists: list[list[Json]]) -> Finding:
+    def judge(lists: list[list[Json]]) -> ProbeOutcome:
         if not (pods := ctx.newest(lists[0])):
             return nothing_matches(selection_name(ns, label_selector))
         events, now = objects.events_by_subject(lists[1]), ctx.api.now()
@@ -95,8 +96,8 @@ def no_scale_up_exposure(
         ]
         if not exposures:
             if unplaced:
-                return Finding(False, f"{objects.title_of(unplaced[0])} is not scheduled yet", final=False)
-            return Finding(True, f"no pod of {len(pods)} was Unschedulable for a volume", 0, scale_up_delay)
+                return ProbeOutcome(False, f"{objects.title_of(unplaced[0])} is not scheduled yet", final=False)
+            return ProbeOutcome(True, f"no pod of {len(pods)} was Unschedulable for a volume", 0, scale_up_delay)
         age, delay, title = max(exposures, key=lambda exposure: exposure[0] - exposure[1])
         safe = max(exposures)[0] + 1  # timestamps have whole seconds
         message = f"{title} was Unschedulable for its volume for {age}s{' so far' if unplaced else ''}"
@@ -108,12 +109,14 @@ def no_scale_up_exposure(
                 f", and got a new node: {added}" if added else f", and {autoscaler or 'the autoscaler'} added no node"
             )
             ok = not added and not unplaced
-            return Finding(ok, message, age, symptom=None if ok else "volume", final=not unplaced, details=details)
+            return ProbeOutcome(ok, message, age, symptom=None if ok else "volume", final=not unplaced, details=details)
         ok = age < delay and not unplaced
         message += (
             f", against a scale-up delay of {units.format_seconds(delay)}; the smallest safe delay is {safe}s" + _RISK
         )
-        return Finding(ok, message, age, delay, symptom=None if ok else "volume", final=not unplaced, details=details)
+        return ProbeOutcome(
+            ok, message, age, delay, symptom=None if ok else "volume", final=not unplaced, details=details
+        )
 
     queries = Query(kube.PODS, ns, str(label_selector)), event_query(ns)
     return settle(ctx.api, queries, judge, within)
@@ -124,7 +127,7 @@ def no_scale_up_exposure(
     | needs("cluster", "get list", kube.NODES, kube.NAMESPACES)
     | TO_FIND_AUTOSCALER
 )
-def no_scale_up(ctx: Context, ns: Namespace = "default", look_back: Duration | None = None) -> Finding:
+def no_scale_up(ctx: Context, ns: Namespace = "default", look_back: Duration | None = None) -> ProbeOutcome:
     """True if no pod in `ns` made an autoscaler add a node, and none joined in the run, or the last `look_back`."""
     since = ctx.since(look_back) if look_back else ctx.started
     if not ctx.api.find(kube.NAMESPACES.at(name=ns)):
@@ -137,8 +140,8 @@ def no_scale_up(ctx: Context, ns: Namespace = "default", look_back: Duration | N
     ]
     signs += [f"{objects.title_of(node)} is new" for node in nodes if objects.created_at(node) >= since]
     if signs:
-        return Finding(False, some_of(signs), symptom="volume")
-    return Finding(
+        return ProbeOutcome(False, some_of(signs), symptom="volume")
+    return ProbeOutcome(
         True,
         f"no scale-up, and still {counted(len(nodes), 'node')}"
         + ("" if autoscaler_of(ctx.api) else " (no autoscaler was found)"),

@@ -1,4 +1,4 @@
-from chaoskube_faults._faults.activities.family import ADMISSION_PROOF, SELECTS_NOTHING, Checkup, Family
+from chaoskube_faults._faults.activities.family import ADMISSION_PROOF, SELECTS_NOTHING, DoctorCheck, Family
 from chaoskube_faults._incidents import Incident
 from chaoskube_faults._incidents.draft import SELECTION, Draft
 
@@ -56,12 +56,14 @@ def _grace_capped(draft: Draft) -> None:
 
 FAMILY = Family(
     "termination",
-    checkup=Checkup(
+    doctor_check=DoctorCheck(
         inject_grace_period,
         lambda ctx, ns: {"ns": ns, "label_selector": SELECTS_NOTHING, "seconds": 30, "hold": 0},
         ADMISSION_PROOF,
     ),
-    apart=[Checkup(hold_deletion, lambda ctx, ns: {"ns": ns, "label_selector": SELECTS_NOTHING}, "the proxy image")],
+    apart=[
+        DoctorCheck(hold_deletion, lambda ctx, ns: {"ns": ns, "label_selector": SELECTS_NOTHING}, "the proxy image")
+    ],
     guards=["unbounded-stop"],
     incidents=[
         Incident(

@@ -7,10 +7,10 @@ from pydantic import BeforeValidator, Field
 from chaoskube_faults._faults.activities import guards
 from chaoskube_faults._faults.activities.activity import fault
 from chaoskube_faults._faults.activities.context import Context
-from chaoskube_faults._faults.activities.findings import counted
 from chaoskube_faults._faults.lifecycle.mechanism import Mechanism
 from chaoskube_faults._faults.lifecycle.plan import Plan, Strength, delay_strength, reservation
 from chaoskube_faults._inputs import Refused
+from chaoskube_faults._inputs.phrases import counted
 from chaoskube_faults._inputs.selectors import EVERYTHING
 from chaoskube_faults._inputs.values import Duration, Namespace, Selector, Several
 from chaoskube_faults._kube import Query, objects, units
@@ -18,7 +18,7 @@ from chaoskube_faults._kube.permissions import needs
 from chaoskube_faults._kube.workloads import selection_name
 from chaoskube_shared.finalizers import HOLDABLE, Holds, finalizer_of
 from chaoskube_shared.lines import Totals
-from chaoskube_shared.undo import RemoveFinalizer, Step
+from chaoskube_shared.undo import RemoveFinalizer, UndoStep
 
 MAX_HELD = 200
 # Across the cluster: a Role would go with its namespace, whose deletion only we could then set free.
@@ -34,8 +34,8 @@ _Held = Annotated[
 class _Finalizers(Mechanism):
     rules: Holds
 
-    def undo_steps(self) -> list[Step]:
-        return [RemoveFinalizer(ns=self.rules.ns, resources=self.rules.resources, fault=self.site.name)]
+    def undo_steps(self) -> list[UndoStep]:
+        return [RemoveFinalizer(ns=self.rules.ns, resources=self.rules.resources, fault=self.location.name)]
 
 
 @fault(_TO_HOLD)
@@ -55,12 +55,12 @@ def hold_deletion(
     found = [item for plural in plurals for item in Query(HOLDABLE[plural], ns, str(label_selector)).list(ctx.api)]
     if len(found) > MAX_HELD:
         raise Refused(f"{name} has {len(found)} {' and '.join(plurals)}, and the limit is {MAX_HELD}")
-    site = ctx.new_site()
+    location = ctx.new_location()
     mechanism = _Finalizers(
-        "holding", site, Holds(ns=ns, resources=list(plurals), labels=str(label_selector), delay=delay)
+        "holding", location, Holds(ns=ns, resources=list(plurals), labels=str(label_selector), delay=delay)
     )
     mechanism.grants = needs("cluster", "list watch patch", *(HOLDABLE[plural] for plural in plurals))
-    mechanism.creates = [f"the finalizer {finalizer_of(site.name)} on each, until the fault ends"]
+    mechanism.creates = [f"the finalizer {finalizer_of(location.name)} on each, until the fault ends"]
     how_long = f"for {units.format_seconds(delay)}" if delay else "until the fault ends"
 
     def held(totals: list[Totals]) -> list[Strength]:

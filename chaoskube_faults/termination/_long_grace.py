@@ -1,6 +1,6 @@
 """The `long-grace` incident: a pod is replaced, with its own grace period and hooks."""
 
-from chaoskube_faults._faults.activities.findings import Stopwatch
+from chaoskube_faults._faults.activities.probing import Stopwatch
 from chaoskube_faults._incidents import Incident, Replay
 from chaoskube_faults._incidents.changes import Prediction, patch_pods
 from chaoskube_faults._incidents.draft import SELECTION, Draft

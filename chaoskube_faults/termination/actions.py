@@ -9,11 +9,12 @@ from chaoskube_faults._faults import FaultError, log
 from chaoskube_faults._faults.activities import guards
 from chaoskube_faults._faults.activities.activity import Work, action, fault
 from chaoskube_faults._faults.activities.context import Context
-from chaoskube_faults._faults.activities.findings import Stopwatch, counted
+from chaoskube_faults._faults.activities.probing import Stopwatch
+from chaoskube_faults._faults.lifecycle.fixtures import RUN_LABEL
 from chaoskube_faults._faults.lifecycle.plan import Objection, Plan, Strength, reservation
-from chaoskube_faults._faults.lifecycle.scene import SCENE_LABEL
 from chaoskube_faults._faults.mechanisms import TO_GRANT
 from chaoskube_faults._faults.mechanisms.admission import TO_MUTATE, AdmissionProxy, rule
+from chaoskube_faults._inputs.phrases import counted
 from chaoskube_faults._inputs.selectors import LabelSelector
 from chaoskube_faults._inputs.toolkit import Values
 from chaoskube_faults._inputs.values import Count, Duration, Namespace, Seconds, Selector, Whole
@@ -58,9 +59,9 @@ def inject_grace_period(
     if longest_stop(seconds) > duration and not _only_ours(ctx, selection):
         reason = "A pod that ignores SIGTERM would hang past the fault's end, and nothing can shorten its stop"
         objections.append(Objection("unbounded-stop", f"{explain(seconds)} {reason}"))
-    site, behaviour = ctx.new_site(), Grace(seconds=seconds, hold=sleep, bare_pods=bare_pods)
-    replacing = ReplacePods(ns=ns, fault=site.name)
-    proxy = AdmissionProxy(site, behaviour, grants=_TO_REPLACE, target_ns=ns, then_undo=[replacing])
+    location, behaviour = ctx.new_location(), Grace(seconds=seconds, hold=sleep, bare_pods=bare_pods)
+    replacing = ReplacePods(ns=ns, fault=location.name)
+    proxy = AdmissionProxy(location, behaviour, grants=_TO_REPLACE, target_ns=ns, then_undo=[replacing])
     proxy.add_webhook("grace", [rule(kube.PODS, "CREATE")], guards.namespace_selector(ctx, ns), label_selector)
     # Pods go one at a time. Each sleeps first, and the next waits for its replacement.
     proxy.undo_seconds = sleep + min(sleep * count + _START_SECONDS * max(count - 1, 0), _LONG_STOP)
@@ -84,7 +85,7 @@ def churn_pods(
     label_selector: Selector,
     count: Annotated[Count, Field(le=1000)] = 10,
     duration: Annotated[Duration, Field(le=3600)] = 120,
-    patience: Seconds = 20,
+    retry_limits: Seconds = 20,
 ) -> Work:
     """Delete the newest selected pod, wait for its replacement to be Ready, and repeat.
 
@@ -122,7 +123,7 @@ def churn_pods(
                 _delete_gracefully(ctx, pod)
                 deleted[pod["metadata"]["uid"]] = pod
                 if not view.until(
-                    lambda found: len(ready(found)) >= wanted, min(patience, duration - stopwatch.seconds)
+                    lambda found: len(ready(found)) >= wanted, min(retry_limits, duration - stopwatch.seconds)
                 ):
                     because = "a replacement was not Ready in time"
                     break
@@ -188,7 +189,7 @@ def _delete_gracefully(ctx: Context, pod: Json) -> None:
 def _only_ours(ctx: Context, selection: Selection) -> bool:
     """Whether the selector picks only workloads that the experiment itself creates."""
     selector: LabelSelector = selection.selector
-    ours = [item for item in selection.workloads if objects.labels_of(item).get(SCENE_LABEL) == ctx.run.id]
+    ours = [item for item in selection.workloads if objects.labels_of(item).get(RUN_LABEL) == ctx.run.id]
     coming = [item for item in ctx.run.upcoming if selector.matches(objects.labels_of(template_of(item)))]
     foreign = len(ours) < len(selection.workloads) or not all(map(objects.controller_of, selection.pods))
     return bool(selector and (ours or any(map(template_of, coming))) and not foreign)

@@ -4,14 +4,8 @@ from collections import Counter
 
 from chaoskube_faults._faults.activities.activity import probe
 from chaoskube_faults._faults.activities.context import Context
-from chaoskube_faults._faults.activities.findings import (
-    Finding,
-    counted,
-    nothing_matches,
-    settle,
-    settle_selection,
-    some_of,
-)
+from chaoskube_faults._faults.activities.probing import ProbeOutcome, nothing_matches, settle, settle_selection
+from chaoskube_faults._inputs.phrases import counted, some_of
 from chaoskube_faults._inputs.selectors import EVERYTHING
 from chaoskube_faults._inputs.toolkit import Values
 from chaoskube_faults._inputs.values import (
@@ -54,11 +48,11 @@ _TO_READ_NODES = needs("cluster", "list watch", kube.NODES, kube.PODS)
 @probe(TO_READ_WORKLOADS)
 def no_pods_stuck_terminating(
     ctx: Context, ns: Namespace = "default", label_selector: Selector = EVERYTHING, limit: Duration = 60
-) -> Finding:
+) -> ProbeOutcome:
     """True unless a pod stays `Terminating` for longer than `limit`. It waits for those that are stopping."""
     history, counts_from = ctx.history(ns), ctx.run.counts_from()
 
-    def judge(selection: Selection, _: list[Json]) -> Finding:
+    def judge(selection: Selection, _: list[Json]) -> ProbeOutcome:
         # Once its containers have stopped, a pod's own stamps no longer tell when its stop began.
         stays = history.stays(State.STOPPING, label_selector, counts_from)
         times = {stay.pod["metadata"]["uid"]: (int(stay.seconds), stay.pod) for stay in stays if stay.seconds > limit}
@@ -66,14 +60,14 @@ def no_pods_stuck_terminating(
             seen = times.get(pod["metadata"]["uid"], (0,))[0]
             times[pod["metadata"]["uid"]] = max(int(ctx.api.now() - stop_began(pod)), seen), pod
         if not times:
-            return Finding(True, f"none of {counted(len(selection.pods), 'pod')} is Terminating")
+            return ProbeOutcome(True, f"none of {counted(len(selection.pods), 'pod')} is Terminating")
         ranked = sorted(times.values(), key=lambda found: -found[0])
         lines = [
             f"{objects.title_of(pod)} has been Terminating for {units.format_seconds(taken)}{_holder(pod)}"
             for taken, pod in ranked
         ]
         symptom = "finalizer" if state_of(ranked[0][1]) == State.HELD else "terminating"
-        return Finding(False, some_of(lines), ranked[0][0], limit, symptom=symptom, final=ranked[0][0] > limit)
+        return ProbeOutcome(False, some_of(lines), ranked[0][0], limit, symptom=symptom, final=ranked[0][0] > limit)
 
     return settle_selection(ctx.api, ns, label_selector, judge, limit + 2)
 
@@ -85,31 +79,31 @@ def no_failed_kills(
     label_selector: Selector = EVERYTHING,
     within: Seconds = 30,
     look_back: Duration | None = None,
-) -> Finding:
+) -> ProbeOutcome:
     """True if no selected pod got `FailedKillPod` during the run, or in the last `look_back`.
 
     While pods are stopping, it keeps watching for up to `within`.
     """
 
-    def judge(selection: Selection, events: list[Json]) -> Finding:
+    def judge(selection: Selection, events: list[Json]) -> ProbeOutcome:
         failures = {
             objects.subject_of(event): f"{objects.subject_of(event)}: FailedKillPod, {event['message']}"
             for event in selection.concerned_by(events)
             if event.get("reason") == "FailedKillPod" and objects.last_seen(event) >= ctx.since(look_back)
         }
         if failures:
-            return Finding(False, some_of(list(failures.values())), symptom="overflow")
+            return ProbeOutcome(False, some_of(list(failures.values())), symptom="overflow")
         if any(state_of(pod) == State.STOPPING for pod in selection.pods):
-            return Finding(True, "no FailedKillPod", final=False)
+            return ProbeOutcome(True, "no FailedKillPod", final=False)
         # The event can be lost, and with such a value the kubelet's first try always fails.
         for stay in ctx.history(ns).ended_stays(
             State.STOPPING, label_selector, ctx.since(look_back) - ctx.api.clock_skew
         ):
             if fails_to_kill(seconds := stay.pod["metadata"].get("deletionGracePeriodSeconds", 0)):
-                return Finding(
+                return ProbeOutcome(
                     False, f"{objects.title_of(stay.pod)} was stopped with {explain(seconds)}", symptom="overflow"
                 )
-        return Finding(True, "no FailedKillPod")
+        return ProbeOutcome(True, "no FailedKillPod")
 
     return settle_selection(ctx.api, ns, label_selector, judge, within)
 
@@ -117,10 +111,10 @@ def no_failed_kills(
 @probe(_TO_READ_NODES)
 def pod_slots_free(
     ctx: Context, label_selector: Selector = EVERYTHING, at_least: Count = 1, within: Seconds = 0
-) -> Finding:
+) -> ProbeOutcome:
     """True once each selected node has room for `at_least` more pods. A `Terminating` pod still takes a slot."""
 
-    def judge(lists: list[list[Json]]) -> Finding:
+    def judge(lists: list[list[Json]]) -> ProbeOutcome:
         if not lists[0]:
             return nothing_matches(f"the node selector {label_selector}")
         taken = Counter(pod["spec"].get("nodeName") for pod in lists[1])
@@ -129,7 +123,7 @@ def pod_slots_free(
         free, name = min((total - taken[name], name) for name, total in slots.items())
         message = f"node/{name} has {free} of {slots[name]} pod slots free, with {stopping[name]} Terminating"
         ok = free >= at_least
-        return Finding(ok, message, free, at_least, "slots", None if ok else "pod-slots", final=ok)
+        return ProbeOutcome(ok, message, free, at_least, "slots", None if ok else "pod-slots", final=ok)
 
     return settle(
         ctx.api,
@@ -150,7 +144,7 @@ def _drain(ctx: Context, given: Values) -> Drain:
 @probe(_TO_READ_NODES, observe=_drain)
 def node_drains_within(
     ctx: Context, name: Name, limit: Duration, ns: Namespace | None = None, label_selector: Selector = EVERYTHING
-) -> Finding:
+) -> ProbeOutcome:
     """True once the node runs only DaemonSet and static pods, within `limit` of being cordoned.
 
     It only watches. Start the drain before it, such as with `drain_node`. `ns` and `label_selector` narrow the pods.
@@ -165,15 +159,15 @@ def node_drains_within(
     if pods := list(drain.left.copy().values()):
         obstacles = [_obstacle(ctx, pod) for pod in pods]
         symptom = next((found.symptom for found in obstacles if found.symptom != "terminating"), "terminating")
-        return Finding(False, some_of([found.message for found in obstacles]), None, limit, symptom=symptom)
+        return ProbeOutcome(False, some_of([found.message for found in obstacles]), None, limit, symptom=symptom)
     message, ok = f"node/{name} was drained in {units.format_seconds(drain.seconds)}", drain.seconds <= limit
-    return Finding(ok, message, drain.seconds, limit, symptom=None if ok else "terminating")
+    return ProbeOutcome(ok, message, drain.seconds, limit, symptom=None if ok else "terminating")
 
 
 @probe(TO_READ_WORKLOADS | needs("target", "list", kube.JOBS, kube.CRON_JOBS))
 def no_overflowing_grace_periods(
     ctx: Context, ns: NamespaceOrAll = "default", label_selector: Selector = EVERYTHING
-) -> Finding:
+) -> ProbeOutcome:
     """True if no selected pod, workload, Job or CronJob has a grace period that overflows in nanoseconds."""
     one_ns = None if ns == ALL_NAMESPACES else ns
     selection = Selection.read(ctx.api, one_ns, label_selector)
@@ -190,24 +184,24 @@ def no_overflowing_grace_periods(
         if overflows(seconds := template["spec"].get("terminationGracePeriodSeconds", 0))
     ]
     if bad:
-        return Finding(False, some_of(bad), symptom="overflow")
-    return Finding(True, f"no grace period overflows in {counted(len(checked), 'object')}")
+        return ProbeOutcome(False, some_of(bad), symptom="overflow")
+    return ProbeOutcome(True, f"no grace period overflows in {counted(len(checked), 'object')}")
 
 
-def _obstacle(ctx: Context, pod: Json) -> Finding:
+def _obstacle(ctx: Context, pod: Json) -> ProbeOutcome:
     """Why a pod has not left its node."""
     ns = pod["metadata"]["namespace"]
     title = f"{objects.title_of(pod)} in {ns}"
     if state_of(pod) in TERMINATING:
         symptom = "finalizer" if _holder(pod) else "terminating"
-        return Finding(False, f"{title} is still Terminating{_holder(pod)}", symptom=symptom)
+        return ProbeOutcome(False, f"{title} is still Terminating{_holder(pod)}", symptom=symptom)
     with tolerating(403):
         for budget in limits.budgets_of({"spec": {"template": pod}}, ctx.budgets(ns)):
             if not budget.get("status", {}).get("disruptionsAllowed"):
-                return Finding(
+                return ProbeOutcome(
                     False, f"{title} is still there: {objects.title_of(budget)} allows no eviction", symptom="budget"
                 )
-    return Finding(False, f"{title} is still there", symptom="terminating")
+    return ProbeOutcome(False, f"{title} is still there", symptom="terminating")
 
 
 def _holder(pod: Json) -> str:

@@ -12,7 +12,7 @@ _BY_PORT_NAME: dict[str, Protocol] = {"http": "http", "web": "http", "https": "h
 _BY_NUMBER: dict[int, Protocol] = {80: "http", 8080: "http", 443: "https", 8443: "https"}
 
 
-class Target(NamedTuple):
+class ServiceAddress(NamedTuple):
     address: str
     port: int
     protocol: Protocol
@@ -33,7 +33,7 @@ def find_service(ctx: Context, ns: str, spelling: str) -> Json:
 
 def target_of(
     service: Json, ns: str, pod_spec: Json | None, port: str | None, protocol: Protocol | None, path: str | None
-) -> Target:
+) -> ServiceAddress:
     """`pod_spec` is that of a pod behind it. What the user gave wins."""
     entry = _entry_for(service, pod_spec, port)
     probe = _probe_on(entry, pod_spec)
@@ -47,7 +47,7 @@ def target_of(
     if address == "None":  # its name leads straight to the pods
         address, number = name, _target_port(entry, pod_spec) or number
     path = "/" + (path or own_path or "").removeprefix("/")
-    return Target(address, number, protocol, host, path, probe.get("timeoutSeconds", 1))
+    return ServiceAddress(address, number, protocol, host, path, probe.get("timeoutSeconds", 1))
 
 
 def _entry_for(service: Json, pod_spec: Json | None, port: str | None) -> Json:

@@ -45,7 +45,7 @@ def delay_endpoints(
         )
         resync = ResyncEndpoints(ns=ns, service=names[0])
     proxy = AdmissionProxy(
-        ctx.new_site(), EndpointLag(delay=delay), grants=_TO_WRITE_SLICES, target_ns=ns, then_undo=[resync]
+        ctx.new_location(), EndpointLag(delay=delay), grants=_TO_WRITE_SLICES, target_ns=ns, then_undo=[resync]
     )
     updates, slices = [rule(kube.ENDPOINT_SLICES, "UPDATE")], LabelSelector.parse(resync.selector)
     proxy.add_webhook("lag", updates, guards.namespace_selector(ctx, ns), slices)

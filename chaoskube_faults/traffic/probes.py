@@ -11,10 +11,11 @@ from chaoskube_faults._faults import FaultError
 from chaoskube_faults._faults.activities import guards
 from chaoskube_faults._faults.activities.activity import TO_INJECT, probe, start_watch
 from chaoskube_faults._faults.activities.context import Context
-from chaoskube_faults._faults.activities.findings import Finding, listed, unseen
+from chaoskube_faults._faults.activities.observer_plan import ObserverPlan
+from chaoskube_faults._faults.activities.probing import ProbeOutcome, unseen
 from chaoskube_faults._faults.activities.readiness import await_ready
-from chaoskube_faults._faults.activities.watch import Watch
 from chaoskube_faults._faults.lifecycle.mechanism import Mechanism
+from chaoskube_faults._inputs.phrases import listed
 from chaoskube_faults._inputs.selectors import LabelSelector
 from chaoskube_faults._inputs.toolkit import Values
 from chaoskube_faults._inputs.values import Duration, Namespace, Seconds, Share, Text, matching, one_of
@@ -26,7 +27,7 @@ from chaoskube_shared import spans, traffic
 from chaoskube_shared.traffic import Protocol, TrafficRules
 
 from ._client import Client
-from ._ledger import Summary
+from ._request_log import Summary
 from ._target import find_service, target_of
 
 __all__ = ["requests_succeed"]
@@ -40,7 +41,7 @@ _AFTERMATH_SECONDS = 1  # a pod that has just gone may still be in its nodes' ru
 _LONGEST_AFTERMATH = 60
 
 
-def _watch(ctx: Context, given: Values) -> Watch:
+def _watch(ctx: Context, given: Values) -> ObserverPlan:
     ns, service = given["ns"], find_service(ctx, given["ns"], given["service"])
     selector, title = LabelSelector.parse(service["spec"]["selector"]), objects.title_of(service)
     workloads = ctx.workloads_behind(ns, selector)
@@ -52,7 +53,7 @@ def _watch(ctx: Context, given: Values) -> Watch:
     rules = replace(rules, timeout=given["timeout"] or max(target.timeout, _SHORTEST_TIMEOUT, rules.max_latency or 0))
     where = f"port {rules.port}" if rules.protocol == "tcp" else f"port {rules.port}, {rules.path}"
     summary = f"send {rules.rate:g} {rules.protocol} requests a second to {title} in {ns} ({where})"
-    mechanism = Mechanism("traffic", ctx.new_site(), rules)
+    mechanism = Mechanism("traffic", ctx.new_location(), rules)
 
     def start() -> None:
         await_ready(ctx.api, ns, selector, max(map(start_seconds, workloads), default=30))
@@ -64,7 +65,7 @@ def _watch(ctx: Context, given: Values) -> Watch:
                 del ctx.run.observers[_key(given)]
             raise
 
-    return Watch(
+    return ObserverPlan(
         summary=f"{summary}, for the whole run",
         targets=[title],
         objections=list(guards.of_place(ctx, ns)),
@@ -97,7 +98,7 @@ def requests_succeed(
     max_outage: Seconds | None = None,
     max_latency: Duration | None = None,
     timeout: Annotated[Duration, Field(le=60)] | None = None,
-) -> Finding:
+) -> ProbeOutcome:
     """True if the requests that a client pod has sent to the Service since the run began have succeeded.
 
     None may fail, unless `at_least` gives the share that must succeed, or `max_outage` the time that may have failures.
@@ -136,15 +137,15 @@ def requests_succeed(
     details = {"requests": found.requests, "failures": dict(found.failures)}
     if not is_acceptable(found):
         if undisturbed:
-            return Finding(False, f"{message}. {_likely_cause(ctx, ns, client, found)}", details=details)
-        return Finding(False, message, outage, max_outage, symptom=LOST_REQUESTS, details=details)
+            return ProbeOutcome(False, f"{message}. {_likely_cause(ctx, ns, client, found)}", details=details)
+        return ProbeOutcome(False, message, outage, max_outage, symptom=LOST_REQUESTS, details=details)
     lost = round(spans.total(found.blind) * rate)  # if all that was not seen had failed
     worst = replace(found, requests=found.requests + lost, outages=found.outages + found.blind)
     if found.blind and not is_acceptable(replace(worst, failures=found.failures + Counter(unseen=lost))):
         raise unseen(title, found.blind, client.end_reason or "its client was not running, or could not be heard")
     if client.statuses:
         message += f" (it answers {listed(client.statuses, 3)}, as it did at first)"
-    return Finding(True, message, outage, max_outage, details=details)
+    return ProbeOutcome(True, message, outage, max_outage, details=details)
 
 
 def _told(title: str, found: Summary) -> str:

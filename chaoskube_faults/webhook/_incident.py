@@ -2,13 +2,13 @@
 
 from functools import partial
 
-from chaoskube_faults._faults.activities.findings import listed
 from chaoskube_faults._incidents import Incident, Replay
 from chaoskube_faults._incidents.changes import Prediction, patch
 from chaoskube_faults._incidents.draft import SELECTION, Draft
 from chaoskube_faults._incidents.subject import Subject
 from chaoskube_faults._incidents.trial import Proof, Trial
 from chaoskube_faults._inputs import Refused
+from chaoskube_faults._inputs.phrases import listed
 from chaoskube_faults._kube import Json, kube, objects
 
 from ._injection import parts_of
@@ -86,7 +86,7 @@ def _write(draft: Draft) -> None:
         draft.do(
             f"make {name} hang", "webhook.actions.fail_existing_webhook", **_named(configuration), ns="${namespace}"
         )
-        draft.roll_out(f"replace pods without {name}", patience="${admission_limit}")
+        draft.roll_out(f"replace pods without {name}", retry_limits="${admission_limit}")
         draft.demand_new_pods(f"new pods come without {name}", "${admission_limit}")
         draft.do(f"bring {name} back", "actions.lift_faults")
 

@@ -3,7 +3,8 @@
 from chaoskube_faults._faults import FaultError
 from chaoskube_faults._faults.activities.activity import probe
 from chaoskube_faults._faults.activities.context import Context
-from chaoskube_faults._faults.activities.findings import Finding, counted, listed, nothing_matches, some_of
+from chaoskube_faults._faults.activities.probing import ProbeOutcome, nothing_matches
+from chaoskube_faults._inputs.phrases import counted, listed, some_of
 from chaoskube_faults._inputs.selectors import EVERYTHING
 from chaoskube_faults._inputs.values import Namespace, Selector, Several, Text
 from chaoskube_faults._kube import Json, Query, kube, objects
@@ -19,7 +20,7 @@ def pods_are_injected(
     label_selector: Selector = EVERYTHING,
     containers: Several[Text] = (),
     annotations: Several[Text] = (),
-) -> Finding:
+) -> ProbeOutcome:
     """True if every selected pod has these `containers` and `annotations`, which a webhook adds.
 
     With neither, its first call in a run notes the containers and variables that all the pods have and their templates
@@ -41,8 +42,8 @@ def pods_are_injected(
         if (missing := wanted - parts_of(pod) - {f"the annotation {key}" for key in objects.annotations_of(pod)})
     ]
     if lacking:
-        return Finding(False, some_of(lacking), symptom=NOT_INJECTED)
-    return Finding(True, f"{counted(len(pods), 'pod')} with {listed(sorted(wanted), 3)}")
+        return ProbeOutcome(False, some_of(lacking), symptom=NOT_INJECTED)
+    return ProbeOutcome(True, f"{counted(len(pods), 'pod')} with {listed(sorted(wanted), 3)}")
 
 
 def parts_of(pod: Json) -> set[str]:

@@ -10,10 +10,10 @@ from typing import Annotated
 from chaoskube_faults._faults.activities import guards
 from chaoskube_faults._faults.activities.activity import fault
 from chaoskube_faults._faults.activities.context import Context
-from chaoskube_faults._faults.activities.findings import counted
 from chaoskube_faults._faults.lifecycle.plan import Plan, Strength, reservation
 from chaoskube_faults._faults.mechanisms.admission import AdmissionProxy
 from chaoskube_faults._inputs import Refused
+from chaoskube_faults._inputs.phrases import counted
 from chaoskube_faults._inputs.selectors import EVERYTHING, LabelSelector, Term
 from chaoskube_faults._inputs.values import ALL_NAMESPACES, Duration, NamespaceOrAll, Text, one_of
 from chaoskube_faults._kube import Json, objects
@@ -41,12 +41,12 @@ def fail_existing_webhook(
     no namespace are left alone. A hit is a call that failed.
     """
     installed = find_webhooks(ctx, name, kind)
-    configuration, site = installed.configuration, ctx.new_site()
+    configuration, location = installed.configuration, ctx.new_location()
     if not (webhooks := [hook for hook in installed.webhooks if _namespaced_rules(hook)]):
         raise Refused(f"{name} is called for no object that has a namespace.")
     one_ns, behaviour = None if ns == ALL_NAMESPACES else ns, OutOfOrder(outcome=outcome)
     chosen = guards.namespace_selector(ctx, ns or ALL_NAMESPACES)
-    proxy = AdmissionProxy(site, behaviour, installed.resource)
+    proxy = AdmissionProxy(location, behaviour, installed.resource)
     for number, hook in enumerate(webhooks):
         namespaces = LabelSelector((*LabelSelector.from_api(hook["namespaceSelector"]).terms, *chosen.terms))
         selection = _namespaced_rules(hook), namespaces, LabelSelector.from_api(hook["objectSelector"])
@@ -58,7 +58,7 @@ def fail_existing_webhook(
     closed = [hook for hook in webhooks if hook["failurePolicy"] == "Fail"]
     proxy.rejects = bool(closed)
     if skipped := [hook for hook in webhooks if hook not in closed]:
-        others = Term(guards.NAME_LABEL, "NotIn", (one_ns,)) if one_ns else _spared(ctx, site.namespace)
+        others = Term(guards.NAME_LABEL, "NotIn", (one_ns,)) if one_ns else _spared(ctx, location.namespace)
         proxy.rules = replace(behaviour, redirection=proxy.confine(configuration, skipped, others))
     return Plan(
         mechanism=proxy,

@@ -8,10 +8,10 @@ from pydantic import Field
 from chaoskube_faults._faults.activities import guards
 from chaoskube_faults._faults.activities.activity import fault
 from chaoskube_faults._faults.activities.context import Context
-from chaoskube_faults._faults.activities.findings import counted
 from chaoskube_faults._faults.lifecycle.plan import Objection, Plan, Strength, delay_strength, reservation
 from chaoskube_faults._faults.mechanisms.admission import AdmissionProxy, host_of
 from chaoskube_faults._inputs import Refused
+from chaoskube_faults._inputs.phrases import counted
 from chaoskube_faults._inputs.selectors import EVERYTHING
 from chaoskube_faults._inputs.values import (
     ALL_NAMESPACES,
@@ -85,16 +85,16 @@ def inject_webhook_latency(
     objections += [Objection("cluster-wide", f"{each} are in no namespace") for each in served if not each.namespaced]
     if failure_policy == "Fail" or outcome == "deny":
         objections += to_failing_closed(rules)
-    site = ctx.new_site()
+    location = ctx.new_location()
     behaviour = Latency(
         delay=delay or 0,
         jitter=jitter,
         share=share,
         seed=seed,
         outcome=outcome,
-        expired_host=host_of(site, expired=True),
+        expired_host=host_of(location, expired=True),
     )
-    proxy, namespaces = AdmissionProxy(site, behaviour, KINDS[kind]), guards.namespace_selector(ctx, ns)
+    proxy, namespaces = AdmissionProxy(location, behaviour, KINDS[kind]), guards.namespace_selector(ctx, ns)
     proxy.rejects = outcome == "deny" or (
         failure_policy == "Fail" and (outcome != "allow" or (delay or 0) - jitter > timeout)
     )
@@ -142,17 +142,17 @@ def delay_existing_webhook(
     one_ns = None if ns == ALL_NAMESPACES else ns
     objections = objections_to_reach(ctx, ns)
     closed = [rule for hook in webhooks if hook["failurePolicy"] == "Fail" for rule in hook.get("rules", ())]
-    site = ctx.new_site()
+    location = ctx.new_location()
     behaviour = Forwarding(
         targets=[target_of(ctx.api, hook) for hook in webhooks],
         ns=one_ns,
-        spared=[*guards.spared_namespaces(ctx), site.namespace],
+        spared=[*guards.spared_namespaces(ctx), location.namespace],
         delay=delay,
         jitter=jitter,
         share=share,
         seed=seed,
     )
-    proxy = AdmissionProxy(site, behaviour, resource)
+    proxy = AdmissionProxy(location, behaviour, resource)
     proxy.rules = replace(behaviour, redirection=proxy.redirect(configuration, webhooks))
     return Plan(
         mechanism=proxy,

@@ -4,15 +4,9 @@ import math
 
 from chaoskube_faults._faults.activities.activity import probe
 from chaoskube_faults._faults.activities.context import Context
-from chaoskube_faults._faults.activities.findings import (
-    Finding,
-    Stopwatch,
-    counted,
-    nothing_matches,
-    settle_selection,
-    some_of,
-)
 from chaoskube_faults._faults.activities.manifests import canary_pod, load_manifests
+from chaoskube_faults._faults.activities.probing import ProbeOutcome, Stopwatch, nothing_matches, settle_selection
+from chaoskube_faults._inputs.phrases import counted, some_of
 from chaoskube_faults._inputs.selectors import EVERYTHING, LabelSelector
 from chaoskube_faults._inputs.values import Duration, Namespace, Seconds, Selector, Text
 from chaoskube_faults._kube import ApiError, Json, Query, kube, objects, units
@@ -35,7 +29,7 @@ def admitted_within(
     ns: Namespace = "default",
     label_selector: Selector = EVERYTHING,
     manifest: Text | None = None,
-) -> Finding:
+) -> ProbeOutcome:
     """True if a server-side dry-run create is admitted within `limit`. Nothing is stored.
 
     It sends a pod of the selected workload, or a minimal pod with the selector's labels, or `manifest`'s first object.
@@ -47,14 +41,14 @@ def admitted_within(
     served = find_kind(ctx.api, body)
     body["metadata"] = body["metadata"] | {"namespace": ns if served.namespaced else None}
 
-    def refused(error: ApiError, seconds: float | None) -> Finding:
-        return Finding(False, f"a {body['kind']} was refused: {error}", seconds, limit, symptom="admission")
+    def refused(error: ApiError, seconds: float | None) -> ProbeOutcome:
+        return ProbeOutcome(False, f"a {body['kind']} was refused: {error}", seconds, limit, symptom="admission")
 
-    def time_one_try() -> Finding:
+    def time_one_try() -> ProbeOutcome:
         """The wait for a busy API server is no part of admission."""
         stopwatch = Stopwatch()
         try:
-            ctx.api.create(served.resource, body, dryRun="All", timeout=2 * DEADLINE, patience=ONCE)
+            ctx.api.create(served.resource, body, dryRun="All", timeout=2 * DEADLINE, retry_limits=ONCE)
         except ApiError as error:
             # Slow webhooks end in the server's own timeout, and a quicker second try must not hide that.
             timed_out = error.status >= 500 and stopwatch.seconds > min(limit, DEADLINE)
@@ -63,7 +57,7 @@ def admitted_within(
             return refused(error, stopwatch.seconds)
         taken = stopwatch.seconds
         message = f"a {body['kind']} was admitted in {units.format_seconds(taken)}"
-        return Finding(taken <= limit, message, taken, limit, symptom="admission" if taken > limit else None)
+        return ProbeOutcome(taken <= limit, message, taken, limit, symptom="admission" if taken > limit else None)
 
     try:
         return patiently(time_one_try)
@@ -80,13 +74,13 @@ def no_failed_creates(
     label_selector: Selector = EVERYTHING,
     within: Seconds = 45,
     look_back: Duration | None = None,
-) -> Finding:
+) -> ProbeOutcome:
     """True if no selected controller has reported `FailedCreate` during the run, or in the last `look_back`.
 
     While one is short of pods, it waits up to `within` for the outcome, and is false if there is none.
     """
 
-    def judge(selection: Selection, events: list[Json]) -> Finding:
+    def judge(selection: Selection, events: list[Json]) -> ProbeOutcome:
         if not selection.controllers:
             return nothing_matches(f"a controller in {ns}")
         failures = {
@@ -96,12 +90,12 @@ def no_failed_creates(
         }
         failures = _refused_creates(ctx, ns, selection, ctx.since(look_back)) | failures
         if failures:
-            return Finding(False, some_of(sorted(failures.values())), symptom="admission")
+            return ProbeOutcome(False, some_of(sorted(failures.values())), symptom="admission")
         if selection.missing:
-            return Finding(
+            return ProbeOutcome(
                 False, f"{counted(selection.missing, 'pod')} not created yet", symptom="admission", final=False
             )
-        return Finding(True, f"no FailedCreate from {counted(len(selection.controllers), 'controller')}")
+        return ProbeOutcome(True, f"no FailedCreate from {counted(len(selection.controllers), 'controller')}")
 
     return settle_selection(ctx.api, ns, label_selector, judge, within)
 
@@ -114,7 +108,7 @@ def webhook_timeouts_fit(
     operation: Operation = "CREATE",
     label_selector: Selector = EVERYTHING,
     limit: Duration = DEADLINE,
-) -> Finding:
+) -> ProbeOutcome:
     """True if such a request would still pass before `limit` when every webhook that it calls hangs until its timeout.
 
     Mutating webhooks add up, twice where they may be called again. Of the validating ones the longest counts.
@@ -136,7 +130,7 @@ def webhook_timeouts_fit(
     message = f"webhooks can hold {operation} {served} in {ns} for {total}s"
     if worst:
         message += f": {some_of([f'{name} {seconds}s' for seconds, name in worst])}"
-    return Finding(total < limit, message, total, limit, symptom=None if total < limit else "admission")
+    return ProbeOutcome(total < limit, message, total, limit, symptom=None if total < limit else "admission")
 
 
 def _refused_creates(ctx: Context, ns: str, selection: Selection, since: float) -> dict[str, str]:

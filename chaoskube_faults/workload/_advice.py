@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from chaoskube_faults._faults.activities.family import Case
-from chaoskube_faults._faults.activities.findings import counted
+from chaoskube_faults._faults.activities.family import FailedWorkload
+from chaoskube_faults._inputs.phrases import counted
 from chaoskube_faults._kube import limits
 from chaoskube_faults._kube.workloads import wanted_replicas
 
 
-def advise(case: Case) -> Iterator[str]:
+def advise(case: FailedWorkload) -> Iterator[str]:
     if case.lowest >= case.floor:
         return
     workload, kind, wanted = case.workload, case.workload["kind"], wanted_replicas(case.workload)

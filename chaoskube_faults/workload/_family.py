@@ -1,4 +1,4 @@
-from chaoskube_faults._faults.activities.family import SELECTS_NOTHING, Checkup, Family
+from chaoskube_faults._faults.activities.family import SELECTS_NOTHING, DoctorCheck, Family
 
 from ._advice import advise
 from .actions import create_workloads, evict_pods, exhaust_quota, roll_out
@@ -8,7 +8,7 @@ _NOBODYS_RESOURCE = f"requests.{SELECTS_NOTHING.replace('/', '.invalid/')}"
 
 FAMILY = Family(
     "workload",
-    checkup=Checkup(
+    doctor_check=DoctorCheck(
         exhaust_quota, lambda ctx, ns: {"ns": ns, "resource": _NOBODYS_RESOURCE}, "the proxy image", optional=True
     ),
     advise=advise,

@@ -3,8 +3,8 @@
 from chaoskube_faults._faults.activities import guards
 from chaoskube_faults._faults.activities.activity import Work, action, probe
 from chaoskube_faults._faults.activities.context import Context
-from chaoskube_faults._faults.activities.findings import Finding, nothing_matches, settle
-from chaoskube_faults._faults.lifecycle.scene import SCENE_LABEL, TO_SET_SCENES
+from chaoskube_faults._faults.activities.probing import ProbeOutcome, nothing_matches, settle
+from chaoskube_faults._faults.lifecycle.fixtures import RUN_LABEL, TO_CREATE_FIXTURES
 from chaoskube_faults._inputs.toolkit import Values
 from chaoskube_faults._inputs.values import Duration, Namespace, Text
 from chaoskube_faults._kube import Json, Query, kube, objects, pulls
@@ -23,7 +23,7 @@ def _find(ctx: Context, ns: str, spelling: str) -> Json:
     return choose_workload(found, ns, spelling)
 
 
-@action(TO_SET_SCENES | _TO_FIND | needs("target", "create", kube.JOBS))
+@action(TO_CREATE_FIXTURES | _TO_FIND | needs("target", "create", kube.JOBS))
 def start_job(ctx: Context, ns: Namespace, workload: Text) -> Work:
     """Start one pod of a CronJob or a Job now, as a Job that is removed when the run ends. It does its real work."""
     found = _find(ctx, ns, workload)
@@ -35,7 +35,7 @@ def start_job(ctx: Context, ns: Namespace, workload: Text) -> Work:
 
     def do() -> Values:
         metadata = {"name": ctx.run.new_name().replace(objects.MANAGER, "job"), "annotations": {_STARTED_FOR: title}}
-        (job,) = ctx.scene.add(
+        (job,) = ctx.fixtures.add(
             [{"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": {"template": pod}}], ns
         )
         ctx.run.changed(ns, title, "job", f"Started {title} in {ns} out of turn, as {job}.")
@@ -51,26 +51,30 @@ def start_job(ctx: Context, ns: Namespace, workload: Text) -> Work:
 
 
 @probe(_TO_FIND | needs("target", "list watch", kube.JOBS, kube.PODS, kube.EVENTS))
-def job_starts_within(ctx: Context, ns: Namespace, workload: Text, limit: Duration = 60) -> Finding:
+def job_starts_within(ctx: Context, ns: Namespace, workload: Text, limit: Duration = 60) -> ProbeOutcome:
     """True once the containers of the pod that `start_job` started last for this workload have started."""
     title = objects.title_of(_find(ctx, ns, workload))
 
-    def judge(lists: list[list[Json]]) -> Finding:
+    def judge(lists: list[list[Json]]) -> ProbeOutcome:
         if not (jobs := [job for job in lists[0] if objects.annotations_of(job).get(_STARTED_FOR) == title]):
             return nothing_matches(f"a Job that start_job made of {title}")
         uid = max(jobs, key=lambda job: int(objects.name_of(job).rpartition("-")[2]))["metadata"]["uid"]
         pods = [pod for pod in lists[1] if (objects.controller_of(pod) or {}).get("uid") == uid]
         if any(map(has_started, pods)):
-            return Finding(True, f"the pod of {title} has started")
+            return ProbeOutcome(True, f"the pod of {title} has started")
         if not pods:
             refusals = (event["message"] for event in lists[2] if event["involvedObject"].get("uid") == uid)
-            return Finding(False, f"{title} has no pod. {next(refusals, '')}".strip(), symptom="admission", final=False)
+            return ProbeOutcome(
+                False, f"{title} has no pod. {next(refusals, '')}".strip(), symptom="admission", final=False
+            )
         if error := pulls.pull_error(pods[0], []):
-            return Finding(False, f"the pod of {title}: {error}", symptom=f"pull-{pulls.cause_of(error)}", final=False)
-        return Finding(False, f"the pod of {title} is {state_of(pods[0])}", final=False)
+            return ProbeOutcome(
+                False, f"the pod of {title}: {error}", symptom=f"pull-{pulls.cause_of(error)}", final=False
+            )
+        return ProbeOutcome(False, f"the pod of {title} is {state_of(pods[0])}", final=False)
 
     queries = (
-        Query(kube.JOBS, ns, f"{SCENE_LABEL}={ctx.run.id}"),
+        Query(kube.JOBS, ns, f"{RUN_LABEL}={ctx.run.id}"),
         Query(kube.PODS, ns),
         event_query(ns, reason="FailedCreate"),
     )

@@ -6,7 +6,7 @@ from chaoskube_faults._faults.activities import guards
 from chaoskube_faults._faults.activities.activity import fault
 from chaoskube_faults._faults.activities.context import Context
 from chaoskube_faults._faults.lifecycle.plan import Plan
-from chaoskube_faults._faults.mechanisms.changes import ObjectChanges, Sign, to_add, to_change
+from chaoskube_faults._faults.mechanisms.changes import Indicator, ObjectChanges, to_add, to_change
 from chaoskube_faults._inputs.values import Duration, Namespace, Text, matching
 from chaoskube_faults._kube import Json, Query, kube, objects
 from chaoskube_faults._kube.permissions import needs
@@ -26,19 +26,19 @@ def exhaust_quota(ctx: Context, ns: Namespace, resource: _Resource = "pods", dur
 
     What runs keeps running, and what it frees stays taken. A hit is a controller that was refused.
     """
-    site = ctx.new_site()
+    location = ctx.new_location()
 
     def names_the_quota(report: Json) -> bool:
-        return f"quota: {site.name}" in report.get("message", "")
+        return f"quota: {location.name}" in report.get("message", "")
 
     changes = ObjectChanges(
-        site,
+        location,
         # Admission goes by the status, which the quota controller writes.
-        confirmed_by=Sign(Query.named(kube.QUOTAS, site.name, ns), lambda quota: quota["status"].get("used")),
+        confirmed_by=Indicator(Query.named(kube.QUOTAS, location.name, ns), lambda quota: quota["status"].get("used")),
         hits=[
-            Sign(event_query(ns), names_the_quota, lambda event: event["involvedObject"].get("uid", "")),
+            Indicator(event_query(ns), names_the_quota, lambda event: event["involvedObject"].get("uid", "")),
             # Events are rate-limited, so a ReplicaSet's condition counts too.
-            Sign(
+            Indicator(
                 Query(kube.REPLICA_SETS, ns), lambda item: names_the_quota(objects.condition_of(item, "ReplicaFailure"))
             ),
         ],

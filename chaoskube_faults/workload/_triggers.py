@@ -11,10 +11,11 @@ from chaoskube_faults._faults import FaultError
 from chaoskube_faults._faults.activities import guards
 from chaoskube_faults._faults.activities.activity import Work, action
 from chaoskube_faults._faults.activities.context import Context
-from chaoskube_faults._faults.activities.findings import Stopwatch, counted
+from chaoskube_faults._faults.activities.probing import Stopwatch
 from chaoskube_faults._faults.lifecycle.plan import Objection
 from chaoskube_faults._faults.observers.readiness import TO_READ_BUDGETS
 from chaoskube_faults._inputs import Missing, Refused
+from chaoskube_faults._inputs.phrases import counted
 from chaoskube_faults._inputs.selectors import LabelSelector
 from chaoskube_faults._inputs.toolkit import Values
 from chaoskube_faults._inputs.values import Count, Namespace, Seconds, Text
@@ -60,7 +61,7 @@ class _Own(NamedTuple):
 
 
 @action(_TO_TRIGGER | needs("target", "patch", *_ROLLING))
-def roll_out(ctx: Context, ns: Namespace, workload: Text, patience: Seconds | None = None) -> Work:
+def roll_out(ctx: Context, ns: Namespace, workload: Text, retry_limits: Seconds | None = None) -> Work:
     """Restart a Deployment, StatefulSet or DaemonSet as `kubectl rollout restart` does, and wait for the outcome.
 
     It waits until the old pods have stopped, or until nothing has moved for `patience`. Unset, that comes from the
@@ -78,7 +79,7 @@ def roll_out(ctx: Context, ns: Namespace, workload: Text, patience: Seconds | No
         changed = ctx.api.patch(path, {"spec": {"template": {"metadata": {"annotations": stamp}}}})
         ctx.run.changed(ns, title, "rollout", f"Rolled out {title} in {ns}, which keeps a new restartedAt annotation.")
         stopwatch = Stopwatch()
-        stalled = _await_rollout(ctx, changed, old_uids, patience)
+        stalled = _await_rollout(ctx, changed, old_uids, retry_limits)
         if stalled:
             log.info("The rollout of %s has not finished: %s.", title, stalled)
         return {"finished": not stalled, "stalled_because": stalled, "seconds": stopwatch.seconds}
@@ -174,9 +175,9 @@ def _states(ctx: Context, workload: Json, seconds: float) -> Iterator[_Own]:
             yield _Own(found[0], own_pods(found[0], replica_sets, pods))
 
 
-def _await_rollout(ctx: Context, workload: Json, old_uids: set[str], patience: float | None) -> str | None:
+def _await_rollout(ctx: Context, workload: Json, old_uids: set[str], retry_limits: float | None) -> str | None:
     """Why it has not finished, if it has not."""
-    limit = limits.step_seconds(workload) if patience is None else patience
+    limit = limits.step_seconds(workload) if retry_limits is None else retry_limits
     furthest: set[tuple[str, str]] = set()  # what each pod has reached. One that flaps makes no further progress.
     moved = time.monotonic()
     for own in _states(ctx, workload, limit * 3 * (wanted_replicas(workload) + 1)):
@@ -186,7 +187,7 @@ def _await_rollout(ctx: Context, workload: Json, old_uids: set[str], patience: f
         if not stages <= furthest:
             furthest, moved = furthest | stages, time.monotonic()
         idle = time.monotonic() - moved
-        if patience is None and own.obstacle and idle >= _STUCK_SECONDS:
+        if retry_limits is None and own.obstacle and idle >= _STUCK_SECONDS:
             return own.obstacle
         if idle >= limit or ctx.run.closed_to_faults:
             break

@@ -3,7 +3,7 @@
 from chaoskube_faults._faults.activities.activity import Work, action
 from chaoskube_faults._faults.activities.context import Context
 from chaoskube_faults._faults.activities.manifests import load_manifests, objections_to
-from chaoskube_faults._faults.lifecycle.scene import TO_SET_SCENES
+from chaoskube_faults._faults.lifecycle.fixtures import TO_CREATE_FIXTURES
 from chaoskube_faults._inputs import Refused
 from chaoskube_faults._inputs.values import Namespace, Several, Text
 from chaoskube_faults._kube import objects
@@ -15,7 +15,7 @@ from ._triggers import evict_pods, roll_out
 __all__ = ["create_workloads", "evict_pods", "exhaust_quota", "roll_out", "start_job"]
 
 
-@action(TO_SET_SCENES)
+@action(TO_CREATE_FIXTURES)
 def create_workloads(ctx: Context, manifests: Several[Text], ns: Namespace = "default") -> Work:
     """Create the objects in these files or folders, and remove them when the run ends. None may exist already.
 
@@ -28,5 +28,5 @@ def create_workloads(ctx: Context, manifests: Several[Text], ns: Namespace = "de
         objections=objections_to(ctx, found, ns),
         creates=[objects.title_of(item) for item in found],
         manifests=found,
-        do=lambda: {"created": ctx.scene.add(found, ns)},
+        do=lambda: {"created": ctx.fixtures.add(found, ns)},
     )

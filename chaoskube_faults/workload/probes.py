@@ -5,17 +5,17 @@ from dataclasses import replace
 
 from chaoskube_faults._faults.activities.activity import probe
 from chaoskube_faults._faults.activities.context import Context
-from chaoskube_faults._faults.activities.findings import (
-    Finding,
+from chaoskube_faults._faults.activities.probing import (
+    ProbeOutcome,
     Stopwatch,
-    counted,
     nothing_matches,
     settle_selection,
     unseen,
 )
 from chaoskube_faults._faults.activities.readiness import await_ready, await_recovery, ready_since
 from chaoskube_faults._faults.observers.readiness import TO_READ_BUDGETS
-from chaoskube_faults._faults.observers.track import enough_since
+from chaoskube_faults._faults.observers.ready_counts import enough_since
+from chaoskube_faults._inputs.phrases import counted
 from chaoskube_faults._inputs.selectors import EVERYTHING, LabelSelector
 from chaoskube_faults._inputs.toolkit import Values
 from chaoskube_faults._inputs.values import Count, Duration, Namespace, Percentile, Seconds, Selector, Text
@@ -47,7 +47,7 @@ def _not_ready_now(ctx: Context, given: Values) -> str | None:
     return None
 
 
-def _recovery(ctx: Context, given: Values) -> Finding:
+def _recovery(ctx: Context, given: Values) -> ProbeOutcome:
     limit = max(ctx.settings.recovery_timeout, given["within"])
     return await_recovery(ctx, given["ns"], given["label_selector"], limit, given["at_least"])
 
@@ -60,7 +60,7 @@ def pods_ready(
     within: Seconds = 30,
     at_least: Count | None = None,
     hold_for: Seconds = 0,
-) -> Finding:
+) -> ProbeOutcome:
     """True once every selected pod is Ready and its workload has all its replicas and a finished rollout.
 
     With `at_least`, that many Ready pods are enough. With `hold_for`, it must then stay true for that long.
@@ -73,7 +73,7 @@ def pods_ready(
         taken = _enough_since(ctx, ns, label_selector, at_least) - counts_from
         if taken > within:
             message = f"{finding.message}, but only {units.format_seconds(taken)} after the last action"
-            return Finding(False, message, round(taken, 3), within)
+            return ProbeOutcome(False, message, round(taken, 3), within)
         return replace(finding, measured=round(max(taken, 0), 3), limit=within)
     return replace(
         finding, measured=finding.measured and round(finding.measured + waited, 3), limit=finding.limit and within
@@ -97,7 +97,7 @@ def pods_start_within(
     ns: Namespace = "default",
     label_selector: Selector = EVERYTHING,
     percentile: Percentile = 100,
-) -> Finding:
+) -> ProbeOutcome:
     """True if pods took at most `limit` from creation to Ready, at `percentile`.
 
     It judges the pods made during the run; if there are none, older pods need only be Ready. A pod that is not Ready
@@ -105,12 +105,12 @@ def pods_start_within(
     """
     stopwatch = Stopwatch(ctx.waited())
 
-    def judge(selection: Selection, events: list[Json]) -> Finding:
+    def judge(selection: Selection, events: list[Json]) -> ProbeOutcome:
         pods, now = ctx.newest(selection.live_pods), ctx.api.now()
         # A pod keeps only its latest change to Ready, which for an old one may be that of a restart.
         pods = [pod for pod in pods if not objects.is_ready(pod) or objects.created_at(pod) >= ctx.since()]
         if selection.live_pods and not pods and not selection.missing:
-            return Finding(True, "no pod is new, and all from before are ready")
+            return ProbeOutcome(True, "no pod is new, and all from before are ready")
         times = [_start_up_time(pod, now) for pod in pods] + [stopwatch.seconds] * selection.missing
         if not times:
             return nothing_matches("the selector: its workloads want no pod")
@@ -126,7 +126,7 @@ def pods_start_within(
         message += cause.text
         if selection.missing:
             message += f"; {counted(selection.missing, 'pod')} not created"
-        return Finding(ok, message, measured, limit, symptom=cause.symptom, final=ok or measured > limit)
+        return ProbeOutcome(ok, message, measured, limit, symptom=cause.symptom, final=ok or measured > limit)
 
     return settle_selection(ctx.api, ns, label_selector, judge, limit + 2)
 
@@ -135,7 +135,7 @@ def _selector_of(workload: Json) -> LabelSelector:
     return LabelSelector.parse(workload["spec"]["selector"])
 
 
-def _whole_recovery(ctx: Context, given: Values) -> Finding:
+def _whole_recovery(ctx: Context, given: Values) -> ProbeOutcome:
     """A rollout that the fault stalled has yet to replace every pod."""
     workload = ctx.workload(given["ns"], given["workload"])
     limit = max(ctx.settings.recovery_timeout, limits.step_seconds(workload) * wanted_replicas(workload))
@@ -150,7 +150,7 @@ def stays_available(
     at_least: Count | None = None,
     max_outage: Seconds = 0,
     within: Seconds = 60,
-) -> Finding:
+) -> ProbeOutcome:
     """True if the workload has had `at_least` Ready pods ever since the method began, but for `max_outage` in all.
 
     Unset, `at_least` is its floor: what its disruption budget demands, or else 1. Before the method, it waits up to
@@ -168,7 +168,9 @@ def stays_available(
     if settled:
         if not observer.wait(lambda: track.points[-1]["ready"] >= floor, 2 if settled.ok else 0):
             return replace(settled, ok=False, message=f"{title} lacks its floor of {floor}: {settled.message}")
-        return Finding(True, f"{title} has {counted(track.points[-1]['ready'], 'Ready pod')}, for a floor of {floor}")
+        return ProbeOutcome(
+            True, f"{title} has {counted(track.points[-1]['ready'], 'Ready pod')}, for a floor of {floor}"
+        )
 
     def outages() -> list[spans.Span]:
         return track.outages(since, time.time(), at_least)
@@ -181,11 +183,11 @@ def stays_available(
         still = ", and still is" if track.points[-1]["ready"] < floor else ""
         message = f"{title} was down to {counted(lowest, 'Ready pod')}, below its floor of {floor}, for "
         message += units.format_seconds(down) + still
-        return Finding(False, message, round(down, 3), max_outage, symptom=BELOW_FLOOR, details={"floor": floor})
+        return ProbeOutcome(False, message, round(down, 3), max_outage, symptom=BELOW_FLOOR, details={"floor": floor})
     if (blind := observer.blind(since)) and down + spans.total(blind) > max_outage:
         raise unseen(title, blind)
     message = f"{title} never had fewer than {counted(lowest, 'Ready pod')}, for a floor of {floor}"
-    return Finding(True, message, round(down, 3), max_outage, details={"floor": floor})
+    return ProbeOutcome(True, message, round(down, 3), max_outage, details={"floor": floor})
 
 
 def _start_up_time(pod: Json, now: float) -> float:

@@ -14,7 +14,7 @@ from typing import Any
 from .kube import Api, Json
 from .lines import Hit, HitCounter
 from .objects import controller_of
-from .rules import Rules, Seconds, Share
+from .rules import Rules, StoredSeconds, StoredShare
 from .samples import Samples
 from .view import Query
 
@@ -54,7 +54,7 @@ type Answer = Admit | Deny | Fail | Forward
 
 
 @dataclass
-class Desk:
+class AdmissionState:
     fault: str
     api: Api | None  # None outside a cluster
     pause: Callable[[float | None], Awaitable[bool]]  # False if the fault ended first
@@ -81,9 +81,9 @@ class Desk:
 @dataclass(frozen=True, kw_only=True)
 class Behaviour(Rules, ABC):
     behaviour: str = ""  # its module's name
-    delay: Seconds = 0
-    jitter: Seconds = 0
-    share: Share = 1
+    delay: StoredSeconds = 0
+    jitter: StoredSeconds = 0
+    share: StoredShare = 1
     seed: int = 0
     path_prefix: str = ""  # what only the API server knows to call
     expired_host: str = ""  # a failed handshake with this name is a hit
@@ -92,31 +92,31 @@ class Behaviour(Rules, ABC):
         object.__setattr__(self, "behaviour", type(self).__module__.rpartition(".")[2])
 
     @abstractmethod
-    async def answer(self, call: Call, desk: Desk) -> Answer:
+    async def answer(self, call: Call, state: AdmissionState) -> Answer:
         """Also called after the fault's end, when `desk.in_force` is false."""
 
-    async def prepare(self, desk: Desk) -> None:
+    async def prepare(self, state: AdmissionState) -> None:
         """Called before these rules get their first call. An `OSError` says why they cannot work."""
 
     def relies_on(self) -> Query | None:
         """An object that someone else may change during the fault."""
         return None
 
-    def disturbance(self, found: list[Json], desk: Desk) -> str | None:
+    def disturbance(self, found: list[Json], state: AdmissionState) -> str | None:
         """Why the fault is no longer in force, given what `relies_on` finds now."""
         return None
 
-    def chooses(self, desk: Desk) -> bool:
-        return desk.in_force and desk.chance.random() < self.share
+    def chooses(self, state: AdmissionState) -> bool:
+        return state.in_force and state.chance.random() < self.share
 
-    def draw_delay(self, desk: Desk) -> float:
-        return max(self.delay + desk.chance.uniform(-self.jitter, self.jitter), 0)
+    def draw_delay(self, state: AdmissionState) -> float:
+        return max(self.delay + state.chance.uniform(-self.jitter, self.jitter), 0)
 
-    async def hold_up(self, call: Call, desk: Desk) -> None:
+    async def hold_up(self, call: Call, state: AdmissionState) -> None:
         """Count a hit, and wait."""
-        desk.count(call)
-        if await desk.pause(call.began + self.draw_delay(desk) - time.time()):
-            desk.delays.add(time.time() - call.began)
+        state.count(call)
+        if await state.pause(call.began + self.draw_delay(state) - time.time()):
+            state.delays.add(time.time() - call.began)
 
 
 def pointer(*keys: str | int) -> str:

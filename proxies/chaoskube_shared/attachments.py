@@ -9,7 +9,7 @@ import asyncio
 import time
 from dataclasses import dataclass
 
-from .admission import Call, Desk
+from .admission import AdmissionState, Call
 from .kube import ATTACHMENTS, CLAIMS, VOLUMES, Api, ApiError, Json, tolerating
 from .lines import Hit
 from .objects import annotations_of, field_at, name_of, nested
@@ -49,44 +49,44 @@ class _Hold:
     to_measure: bool = False
 
 
-async def holds_back(call: Call, desk: Desk, claims: Claims, delay: float) -> bool:
+async def holds_back(call: Call, state: AdmissionState, claims: Claims, delay: float) -> bool:
     """Whether to keep this report of the driver's from being stored. The first one starts the hold."""
     attachment, reporter = call.request["oldObject"], call.request["userInfo"]["username"]
     uid = attachment["metadata"]["uid"]
-    if not desk.in_force or not desk.api or call.request.get("dryRun"):
+    if not state.in_force or not state.api or call.request.get("dryRun"):
         return False
-    if uid not in desk.memory:
+    if uid not in state.memory:
         try:
-            claim = await asyncio.to_thread(claims.behind, desk.api, attachment)
+            claim = await asyncio.to_thread(claims.behind, state.api, attachment)
         except ApiError:
             return False
-        if not claim or not desk.in_force:
+        if not claim or not state.in_force:
             return False
-        desk.hits.add(Hit(CLAIMS.kind, claims.ns, claim))
-        desk.memory[uid] = _Hold(call.began, reporter)
-        desk.start(_release_later(desk.api, name_of(attachment), desk.memory[uid], delay, desk))
-    hold: _Hold = desk.memory[uid]
+        state.hits.add(Hit(CLAIMS.kind, claims.ns, claim))
+        state.memory[uid] = _Hold(call.began, reporter)
+        state.start(_release_later(state.api, name_of(attachment), state.memory[uid], delay, state))
+    hold: _Hold = state.memory[uid]
     if hold.to_measure:
         hold.to_measure = False
-        desk.delays.add(time.time() - hold.began)
+        state.delays.add(time.time() - hold.began)
     return not hold.released and reporter == hold.reporter
 
 
-async def _release_later(api: Api, name: str, hold: _Hold, delay: float, desk: Desk) -> None:
+async def _release_later(api: Api, name: str, hold: _Hold, delay: float, state: AdmissionState) -> None:
     def release_once_stored() -> None:
         query = Query.named(ATTACHMENTS, name)
-        wait_until(api, query, lambda found: all(is_marked(item, desk.fault) for item in found), _STORED_SECONDS)
+        wait_until(api, query, lambda found: all(is_marked(item, state.fault) for item in found), _STORED_SECONDS)
         for item in query.list(api):
-            release(api, item, desk.fault)
+            release(api, item, state.fault)
 
-    hold.to_measure = await desk.pause(hold.began + delay - time.time())
+    hold.to_measure = await state.pause(hold.began + delay - time.time())
     hold.released = True
-    while desk.in_force:  # after that, undo releases it
+    while state.in_force:  # after that, undo releases it
         try:
             await asyncio.to_thread(release_once_stored)
             return
         except ApiError:
-            await desk.pause(1)
+            await state.pause(1)
 
 
 def is_marked(attachment: Json, fault: str) -> bool:

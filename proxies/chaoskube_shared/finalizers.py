@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from .kube import CLAIMS, PODS, STRATEGIC_PATCH, Api, Json, Resource, tolerating
 from .objects import MANAGER, name_of
-from .rules import Rules, Seconds
+from .rules import Rules, StoredSeconds
 
 HOLDABLE = {resource.plural: resource for resource in (PODS, CLAIMS)}
 
@@ -14,7 +14,7 @@ class Holds(Rules):
     ns: str
     resources: list[str]
     labels: str
-    delay: Seconds | None = None  # None holds until the fault ends
+    delay: StoredSeconds | None = None  # None holds until the fault ends
 
 
 def finalizer_of(fault: str) -> str:

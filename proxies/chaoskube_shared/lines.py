@@ -14,7 +14,7 @@ KILLED = "its proxy was killed"
 
 
 @dataclass(frozen=True)
-class Spent:
+class ThrottledBytes:
     """The bytes that a throttle sent at one rate, and the time that took."""
 
     rate: float
@@ -60,7 +60,7 @@ class Totals:
     ports: list[int] = field(default_factory=list)
     routed: bool = False
     upstream_error: str | None = None
-    spent: list[Spent] = field(default_factory=list)
+    spent: list[ThrottledBytes] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

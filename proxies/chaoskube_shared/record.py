@@ -12,7 +12,7 @@ from typing import Annotated, Self
 from .kube import CLUSTER_ROLES, STRATEGIC_PATCH, Api, Json, tolerating
 from .objects import MANAGER, annotations_of
 from .stored import Fields, read
-from .undo import Step, UnknownStep, read_step
+from .undo import UndoStep, UnknownStep, read_step
 
 VERSION = 1
 MANAGED_BY = "app.kubernetes.io/managed-by"
@@ -105,13 +105,13 @@ class Record:
     started_by: str
     proxy: ProxySpec | None = None  # None for a run's temporary objects
     rules: Fields = field(default_factory=dict)  # the proxy knows their type
-    undo: list[Annotated[Step, read_step]] = field(default_factory=list)
+    undo: list[Annotated[UndoStep, read_step]] = field(default_factory=list)
     exclusive: list[Reservation] = field(default_factory=list)
 
     @classmethod
-    def of(cls, anchor: Json) -> Self:
+    def of(cls, record_role: Json) -> Self:
         """Reads a newer release's record as far as it goes. Raises `ValueError` if that is not far enough."""
-        fields = json.loads(annotations_of(anchor).get(RECORD, ""))
+        fields = json.loads(annotations_of(record_role).get(RECORD, ""))
         try:
             return read(cls, fields)
         except ValueError as error:
@@ -136,7 +136,7 @@ class Record:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Served:
+class RequestCounts:
     """The latest requests to a Service."""
 
     ns: str
@@ -159,11 +159,11 @@ class Heartbeat:
     title: str = ""  # of the experiment
     act: str = ""
     waiting: bool = False  # `step` is over, and the next has not begun
-    served: list[Served] = field(default_factory=list)
+    served: list[RequestCounts] = field(default_factory=list)
 
     @classmethod
-    def of(cls, anchor: Json) -> Self:
-        return read(cls, json.loads(annotations_of(anchor).get(HEARTBEAT, "")))
+    def of(cls, record_role: Json) -> Self:
+        return read(cls, json.loads(annotations_of(record_role).get(HEARTBEAT, "")))
 
     @property
     def annotation(self) -> dict[str, str]:
@@ -174,20 +174,20 @@ def _too_new(version: object) -> str:
     return f"it has record format {version}, which needs a newer chaoskube-faults"
 
 
-def scene_name(run: str) -> str:
+def fixtures_record_name(run: str) -> str:
     """The anchor of a run's temporary workloads."""
     return f"{MANAGER}-{run}-scene"
 
 
-def metadata_for(anchor: Json, ns: str | None = None, suffix: str = "") -> Json:
+def metadata_for(record_role: Json, ns: str | None = None, suffix: str = "") -> Json:
     """For an object that goes when the anchor does."""
-    name = anchor["metadata"]["name"]
+    name = record_role["metadata"]["name"]
     labels = OURS | {FAULT_LABEL: name}
-    return {"name": name + suffix, "namespace": ns, "labels": labels, "ownerReferences": [reference_to(anchor)]}
+    return {"name": name + suffix, "namespace": ns, "labels": labels, "ownerReferences": [reference_to(record_role)]}
 
 
-def reference_to(anchor: Json) -> Json:
-    name, uid = anchor["metadata"]["name"], anchor["metadata"]["uid"]
+def reference_to(record_role: Json) -> Json:
+    name, uid = record_role["metadata"]["name"], record_role["metadata"]["uid"]
     return {"apiVersion": CLUSTER_ROLES.api_version, "kind": CLUSTER_ROLES.kind, "name": name, "uid": uid}
 
 
@@ -195,9 +195,9 @@ def finalizer(index: int) -> str:
     return f"{_FINALIZER}{index}"
 
 
-def pending_proxies(anchor: Json) -> list[int]:
+def pending_proxies(record_role: Json) -> list[int]:
     """The proxies that are armed and have not yet undone their part."""
-    finalizers = anchor["metadata"].get("finalizers", ())
+    finalizers = record_role["metadata"].get("finalizers", ())
     return [int(name.removeprefix(_FINALIZER)) for name in finalizers if name.startswith(_FINALIZER)]
 
 

@@ -13,7 +13,7 @@ _PARTS = (("service", "url"), ("caBundle",))  # CA injectors rewrite one and lea
 
 
 @dataclass(frozen=True, kw_only=True)
-class Detour:
+class RedirectedWebhook:
     """One webhook's clientConfig before and during the fault."""
 
     original: Json
@@ -30,22 +30,22 @@ class Detour:
 class Redirection:
     path: str  # of the configuration
     managed_fields: list[Json]
-    webhooks: dict[str, Detour]
+    webhooks: dict[str, RedirectedWebhook]
 
     def apply(self, api: Api) -> None:
         patiently(lambda: self._apply(api))
 
     def _apply(self, api: Api) -> None:
-        if self._is_in_place(configuration := api.get(self.path, patience=ONCE)):  # only the answer was lost
+        if self._is_in_place(configuration := api.get(self.path, retry_limits=ONCE)):  # only the answer was lost
             return
         webhooks = copy.deepcopy(configuration.get("webhooks", []))
         for webhook in webhooks:
-            if detour := self.webhooks.get(webhook["name"]):
-                if webhook["clientConfig"] != detour.original:
+            if redirected := self.webhooks.get(webhook["name"]):
+                if webhook["clientConfig"] != redirected.original:
                     raise ValueError("someone has just changed it")
-                webhook["clientConfig"] = detour.ours
-                if detour.exclusion:
-                    webhook["namespaceSelector"].setdefault("matchExpressions", []).append(detour.exclusion)
+                webhook["clientConfig"] = redirected.ours
+                if redirected.exclusion:
+                    webhook["namespaceSelector"].setdefault("matchExpressions", []).append(redirected.exclusion)
         self._replace(api, configuration, "/webhooks", webhooks)
 
     @property
@@ -62,7 +62,7 @@ class Redirection:
 
     def _is_in_place(self, configuration: Json) -> bool:
         found = {webhook["name"]: webhook for webhook in configuration.get("webhooks", ())}
-        return all(name in found and detour.is_taken_by(found[name]) for name, detour in self.webhooks.items())
+        return all(name in found and redirected.is_taken_by(found[name]) for name, redirected in self.webhooks.items())
 
     def restore(self, api: Api) -> list[str]:
         name = self.path.rpartition("/")[2]
@@ -71,20 +71,20 @@ class Redirection:
         notes = []
         webhooks = copy.deepcopy(configuration.get("webhooks", []))
         for webhook in webhooks:
-            if not (detour := self.webhooks.get(webhook["name"])):
+            if not (redirected := self.webhooks.get(webhook["name"])):
                 continue
             for keys in _PARTS:
                 current = _part(webhook["clientConfig"], keys)
-                if current == _part(detour.ours, keys):
+                if current == _part(redirected.ours, keys):
                     others = {key: value for key, value in webhook["clientConfig"].items() if key not in keys}
-                    webhook["clientConfig"] = others | _part(detour.original, keys)
-                elif current != _part(detour.original, keys) and detour.ours != detour.original:
+                    webhook["clientConfig"] = others | _part(redirected.original, keys)
+                elif current != _part(redirected.original, keys) and redirected.ours != redirected.original:
                     changed = "/".join(keys)
                     notes.append(
                         f"Whoever maintains {webhook['name']} changed its {changed}, and that change was kept."
                     )
-            if detour.exclusion in (expressions := webhook["namespaceSelector"].get("matchExpressions", [])):
-                expressions.remove(detour.exclusion)
+            if redirected.exclusion in (expressions := webhook["namespaceSelector"].get("matchExpressions", [])):
+                expressions.remove(redirected.exclusion)
         if webhooks != configuration.get("webhooks", []):
             configuration = self._replace(api, configuration, "/webhooks", webhooks)
         self._return_managed_fields(api, configuration)

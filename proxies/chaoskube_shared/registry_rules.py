@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Annotated, Literal, NamedTuple, Self
 
-from .rules import Rules, Seconds, Share, Size
+from .rules import Rules, StoredSeconds, StoredShare, StoredSize
 from .units import checked_rate, parse_rate
 
 Failure = Literal[
@@ -72,14 +72,14 @@ class RegistryRules(Rules):
     repositories: list[str] = field(default_factory=list)  # patterns; none means all
     spared: list[str] = field(default_factory=list)
     requests: list[Request] = field(default_factory=list)
-    share: Share = 1
+    share: StoredShare = 1
     seed: int = 0
     times: int | None = None
     after_pulls: int = 0
-    after_bytes: Size | None = None
+    after_bytes: StoredSize | None = None
     status: int = 503
-    retry_after: Seconds = 60
-    delay: Seconds = 0
+    retry_after: StoredSeconds = 60
+    delay: StoredSeconds = 0
     registry: str = ""
     config_path: str = ""
     base: str = ""  # a folder above it, under which it is made if it is absent

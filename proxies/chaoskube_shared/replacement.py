@@ -14,7 +14,7 @@ _CREATION_SECONDS = 20  # how long to wait for an evicted pod's replacement to a
 _START_SECONDS = 600  # a sibling that is still not Ready at this age is broken, and is no longer waited for
 
 
-class Carrier(NamedTuple):
+class PodToReplace(NamedTuple):
     text: str
     remedy: str | None
 
@@ -55,7 +55,7 @@ def _is_in_flux(pod: Json) -> bool:
     return not is_ready(pod) and not is_finished(pod) and time.time() - created_at(pod) < _START_SECONDS
 
 
-def replace_pods(api: Api, ns: str, fault: str) -> list[Carrier]:
+def replace_pods(api: Api, ns: str, fault: str) -> list[PodToReplace]:
     """Work for one round, and return the pods that are still there."""
     carrying = Query(PODS, ns, f"{CARRIER_LABEL}={fault}")
     awaited: dict[str, tuple[str, int, float]] = {}  # for each set: the evicted pod, the ready count before, and when
@@ -79,15 +79,17 @@ def replace_pods(api: Api, ns: str, fault: str) -> list[Carrier]:
     return [_carrier(pod, reasons.get(name_of(pod))) for pod in carriers]
 
 
-def _carrier(pod: Json, refusal: str | None) -> Carrier:
+def _carrier(pod: Json, refusal: str | None) -> PodToReplace:
     ns, name = pod["metadata"]["namespace"], name_of(pod)
     text = f"pod {ns}/{name} still carries the injected grace period"
     if is_terminating(pod):
         if finalizers := pod["metadata"].get("finalizers"):
             release = f"""kubectl patch pod {name} -n {ns} --type=merge -p '{{"metadata":{{"finalizers":null}}}}'"""
-            return Carrier(f"{text} (the finalizer {finalizers[0]} holds it)", release if is_finished(pod) else None)
-        return Carrier(f"{text} (it is stopping)", None)
+            return PodToReplace(
+                f"{text} (the finalizer {finalizers[0]} holds it)", release if is_finished(pod) else None
+            )
+        return PodToReplace(f"{text} (it is stopping)", None)
     if not refusal:
-        return Carrier(f"{text} (waiting for its turn)", None)
+        return PodToReplace(f"{text} (waiting for its turn)", None)
     grace = max(int(annotations_of(pod).get(ORDINARY_GRACE, 30)), 1)
-    return Carrier(f"{text} ({refusal})", f"kubectl delete pod {name} -n {ns} --grace-period={grace}")
+    return PodToReplace(f"{text} ({refusal})", f"kubectl delete pod {name} -n {ns} --grace-period={grace}")

@@ -11,15 +11,15 @@ _FIRST_PAUSE = 0.1
 _LONGEST_PAUSE = 1
 
 
-class Patience(NamedTuple):
+class RetryLimits(NamedTuple):
     """The seconds that failed tries and their pauses may take. So a request that timed out is not sent again."""
 
     busy: float = 20
     broken: float = 5
 
 
-USUAL = Patience()
-ONCE = Patience(0, 0)
+USUAL = RetryLimits()
+ONCE = RetryLimits(0, 0)
 
 
 def pause_after(error: ApiError, failures: int) -> float:
@@ -29,10 +29,12 @@ def pause_after(error: ApiError, failures: int) -> float:
 
 
 def patiently[T](
-    attempt: Callable[[], T], patience: Patience = USUAL, may_repeat: Callable[[ApiError], bool] = lambda error: True
+    attempt: Callable[[], T],
+    retry_limits: RetryLimits = USUAL,
+    may_repeat: Callable[[ApiError], bool] = lambda error: True,
 ) -> T:
     """Repeat `attempt` while it fails for a reason that may pass."""
-    left, failures = patience._asdict(), 0
+    left, failures = retry_limits._asdict(), 0
     while True:
         began = time.monotonic()
         try:

@@ -5,9 +5,9 @@ from typing import Annotated
 
 from .units import parse_seconds, parse_share, parse_size
 
-type Seconds = Annotated[float, parse_seconds]
-type Share = Annotated[float, parse_share]
-type Size = Annotated[int, parse_size]
+type StoredSeconds = Annotated[float, parse_seconds]
+type StoredShare = Annotated[float, parse_share]
+type StoredSize = Annotated[int, parse_size]
 
 
 @dataclass(frozen=True, kw_only=True)

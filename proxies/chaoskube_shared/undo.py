@@ -31,7 +31,7 @@ class NotYet(Exception):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Step(ABC):
+class UndoStep(ABC):
     op: str
 
     @abstractmethod
@@ -40,7 +40,7 @@ class Step(ABC):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Delete(Step):
+class Delete(UndoStep):
     op: str = "delete"
     path: str
 
@@ -50,7 +50,7 @@ class Delete(Step):
 
 
 @dataclass(frozen=True, kw_only=True)
-class RestoreField(Step):
+class RestoreField(UndoStep):
     """A value that someone else set meanwhile stays."""
 
     op: str = "restore-field"
@@ -71,7 +71,7 @@ class RestoreField(Step):
 
 
 @dataclass(frozen=True, kw_only=True)
-class RestoreWebhooks(Redirection, Step):
+class RestoreWebhooks(Redirection, UndoStep):
     op: str = "restore-webhooks"
 
     def take(self, api: Api) -> list[str]:
@@ -79,7 +79,7 @@ class RestoreWebhooks(Redirection, Step):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ReplacePods(Step):
+class ReplacePods(UndoStep):
     op: str = "replace-pods"
     ns: str
     fault: str
@@ -92,7 +92,7 @@ class ReplacePods(Step):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ResyncEndpoints(Step):
+class ResyncEndpoints(UndoStep):
     """A proxy that died took the changes that it held with it, and the controller would not send them again.
 
     A label of ours makes the controller write each slice anew, which takes the label off. That is the proof.
@@ -127,7 +127,7 @@ class ResyncAllEndpoints(ResyncEndpoints):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ReleaseAttachments(Step):
+class ReleaseAttachments(UndoStep):
     op: str = "release-attachments"
     fault: str
 
@@ -138,7 +138,7 @@ class ReleaseAttachments(Step):
 
 
 @dataclass(frozen=True, kw_only=True)
-class RemoveFinalizer(Step):
+class RemoveFinalizer(UndoStep):
     """From all of the namespace, since an object's labels may have changed."""
 
     op: str = "remove-finalizer"
@@ -156,7 +156,7 @@ class RemoveFinalizer(Step):
 
 
 @dataclass(frozen=True, kw_only=True)
-class AwaitNode(Step):
+class AwaitNode(UndoStep):
     op: str = "await-node"
     name: str
 
@@ -172,23 +172,25 @@ class AwaitNode(Step):
 
 
 @dataclass(frozen=True, kw_only=True)
-class UnknownStep(Step):
+class UnknownStep(UndoStep):
     def take(self, api: Api) -> list[str]:
         return [f"Its undo step {self.op!r} is unknown to this release, so that part was left to its proxy."]
 
 
 _STEPS = (Delete, RestoreField, RestoreWebhooks, ReplacePods, ResyncEndpoints, ResyncAllEndpoints)
-_KNOWN: dict[str, type[Step]] = {step.op: step for step in (*_STEPS, ReleaseAttachments, RemoveFinalizer, AwaitNode)}
+_KNOWN: dict[str, type[UndoStep]] = {
+    step.op: step for step in (*_STEPS, ReleaseAttachments, RemoveFinalizer, AwaitNode)
+}
 
 
-def read_step(fields: Any) -> Step:
+def read_step(fields: Any) -> UndoStep:
     op = str(fields.get("op") if isinstance(fields, dict) else fields)
     with suppress(KeyError, ValueError):
         return read(_KNOWN[op], fields)
     return UnknownStep(op=op)
 
 
-def take_steps(api: Api, steps: list[Step], notes: set[str]) -> None:
+def take_steps(api: Api, steps: list[UndoStep], notes: set[str]) -> None:
     """In order, since a later one may rely on an earlier one. Adds to `notes` what the user should know."""
     for step in steps:
         notes.update(step.take(api))

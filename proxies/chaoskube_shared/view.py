@@ -11,7 +11,7 @@ from typing import Self
 from .errors import Trouble
 from .gaps import Gap
 from .kube import Api, ApiError, Json, Reply, Resource
-from .retries import ONCE, Patience, patiently, pause_after
+from .retries import ONCE, RetryLimits, patiently, pause_after
 from .spans import Span, merged
 
 PAGE_SIZE = 500
@@ -20,7 +20,7 @@ RETRY_SECONDS = 0.5
 _VIGILANT_WATCH_SECONDS = 30  # a connection that died in silence shows when its watch fails to end
 _PING_SECONDS = 1
 _SILENCE_SECONDS = 5
-_BETWEEN_PINGS = Patience(busy=0, broken=_PING_SECONDS)  # an outage this short could fall between two pings anyway
+_BETWEEN_PINGS = RetryLimits(busy=0, broken=_PING_SECONDS)  # an outage this short could fall between two pings anyway
 _SERVER = -1  # in place of a query's index
 
 
@@ -129,7 +129,7 @@ class View:
 
     def check_sight(self) -> None:
         def ping() -> None:
-            with self._api.open("GET", "/livez", timeout=_SILENCE_SECONDS, patience=ONCE):
+            with self._api.open("GET", "/livez", timeout=_SILENCE_SECONDS, retry_limits=ONCE):
                 pass
 
         alive = True
@@ -267,7 +267,7 @@ class View:
             "GET",
             query.resource.at(query.ns),
             timeout=self._watch_seconds + 10,
-            patience=ONCE,  # each failure must count towards the gap
+            retry_limits=ONCE,  # each failure must count towards the gap
             watch="true",
             allowWatchBookmarks="true",
             timeoutSeconds=self._watch_seconds,

@@ -40,7 +40,7 @@ class FaultAddon[Spec: Rules](Program[Spec]):
         gc.freeze()  # a full collection would otherwise walk all of mitmproxy, and make delays late
         self.start_reporting()
         if ctx.options.fault_record:
-            self.start_guardian(ctx.options.fault_record, ctx.options.fault_index)
+            self.start_record_watcher(ctx.options.fault_record, ctx.options.fault_index)
         else:
             await self.put_in_force(self._typed_rules())
             self.emit(Line("armed"))

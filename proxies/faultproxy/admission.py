@@ -12,7 +12,7 @@ from functools import cache
 from mitmproxy import http, tls
 
 from chaoskube_shared import behaviours
-from chaoskube_shared.admission import Admit, Answer, Behaviour, Call, Deny, Desk, Fail, Forward
+from chaoskube_shared.admission import AdmissionState, Admit, Answer, Behaviour, Call, Deny, Fail, Forward
 from chaoskube_shared.kube import Json
 from chaoskube_shared.lines import Line, Totals
 from chaoskube_shared.stored import Fields, read
@@ -32,7 +32,7 @@ def _behaviours() -> dict[str, type[Behaviour]]:
 class AdmissionAddon(FaultAddon[Behaviour]):
     def __init__(self) -> None:
         super().__init__()
-        self._desk = Desk(self.fault_name, None, self.pause, random.Random(), in_force=False)
+        self._state = AdmissionState(self.fault_name, None, self.pause, random.Random(), in_force=False)
         self._behaviour: Behaviour | None = None  # outlives `rules`: calls may still arrive after the end
         self._in_flight: set[str] = set()
         self._upstreams: dict[tuple[str, int], Forward] = {}
@@ -46,19 +46,19 @@ class AdmissionAddon(FaultAddon[Behaviour]):
         return read(_behaviours()[name], rules, strict=strict)
 
     async def on_arm(self, rules: Behaviour) -> None:
-        self._desk = Desk(self.fault_name, self.api, self.pause, random.Random(rules.seed))
+        self._state = AdmissionState(self.fault_name, self.api, self.pause, random.Random(rules.seed))
         await self.on_change(rules)
         if self.api and (query := rules.relies_on()):
             self._view = await asyncio.to_thread(View(self.api, query, listener=self._notice).__enter__)
 
     async def on_change(self, rules: Behaviour) -> None:
-        await rules.prepare(self._desk)
+        await rules.prepare(self._state)
         self._behaviour = rules
 
     async def on_lift(self, rules: Behaviour) -> list[str]:
-        self._desk.in_force = False
+        self._state.in_force = False
         self._behaviour = rules
-        await asyncio.gather(*self._desk.tasks, return_exceptions=True)
+        await asyncio.gather(*self._state.tasks, return_exceptions=True)
         return []
 
     def disturbance(self) -> str | None:
@@ -68,11 +68,11 @@ class AdmissionAddon(FaultAddon[Behaviour]):
         return bool(self._in_flight)
 
     def totals(self) -> Totals:
-        return Totals(hits=self._desk.hits.count, hit_on=self._desk.hits.subjects, delay=self._desk.delays.summary())
+        return Totals(hits=self._state.hits.count, hit_on=self._state.hits.subjects, delay=self._state.delays.summary())
 
     async def pause(self, seconds: float | None) -> bool:
         if not (whole := await super().pause(seconds)):
-            self._desk.in_force = False  # whoever waited wakes before `on_lift` runs
+            self._state.in_force = False  # whoever waited wakes before `on_lift` runs
         return whole
 
     async def request(self, flow: http.HTTPFlow) -> None:
@@ -105,7 +105,7 @@ class AdmissionAddon(FaultAddon[Behaviour]):
 
     def tls_failed_client(self, handshake: tls.TlsData) -> None:
         if self.rules and self.rules.expired_host and handshake.conn.sni == self.rules.expired_host:
-            self._desk.hits.add()
+            self._state.hits.add()
 
     async def _answer(self, call: Call) -> Answer:
         if call.path.startswith("/confirm/") or not self._behaviour:
@@ -114,7 +114,7 @@ class AdmissionAddon(FaultAddon[Behaviour]):
         if not call.path.startswith(self._behaviour.path_prefix):
             return Deny("not a path of this fault")
         try:
-            return await self._behaviour.answer(call, self._desk)
+            return await self._behaviour.answer(call, self._state)
         except Exception as error:
             # The fault is no longer what was asked for, so it ends. The error's text could quote a Secret.
             frame = traceback.extract_tb(error.__traceback__)[-1]
@@ -131,7 +131,7 @@ class AdmissionAddon(FaultAddon[Behaviour]):
 
     def _notice(self, item: Json, gone: bool) -> None:
         if self._behaviour:
-            self._trouble = self._trouble or self._behaviour.disturbance([] if gone else [item], self._desk)
+            self._trouble = self._trouble or self._behaviour.disturbance([] if gone else [item], self._state)
 
 
 def _reviewed(review: Json, answer: Admit | Deny) -> http.Response:

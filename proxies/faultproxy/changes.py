@@ -38,10 +38,10 @@ class ChangesProgram(Program[Changes]):
         return None
 
     def _apply(self, api: Api, rules: Changes) -> None:
-        anchor = api.get(CLUSTER_ROLES.at(name=self.fault_name))
+        record_role = api.get(CLUSTER_ROLES.at(name=self.fault_name))
         for addition in rules.additions:
             target = addition.target
-            metadata = metadata_for(anchor, target.ns) | {"name": target.name}
+            metadata = metadata_for(record_role, target.ns) | {"name": target.name}
             body: Json = {"apiVersion": target.api_version, "kind": target.kind, "metadata": metadata, **addition.body}
             api.patch(target.path, body, APPLY_PATCH, fieldManager=MANAGER, force="true")
         for edit in rules.edits:

@@ -10,7 +10,7 @@ _PREFIX = struct.Struct(">BI")  # not compressed, and the size
 
 
 @dataclass
-class Call:
+class GrpcCall:
     done: bool = False
     status: int | None = None  # None if it ended without one
     error: str = ""
@@ -26,15 +26,15 @@ class Channel:
         self._headers = {":method": "POST", ":scheme": scheme, ":authority": authority}
         self._h2 = connection.H2Connection(config.H2Configuration(header_encoding="latin-1"))
         self._h2.initiate_connection()
-        self._calls: dict[int, Call] = {}
+        self._calls: dict[int, GrpcCall] = {}
         self.is_going_away = False
 
-    def start(self, path: str, message: bytes) -> Call:
+    def start(self, path: str, message: bytes) -> GrpcCall:
         stream = self._h2.get_next_available_stream_id()
         headers = self._headers | {":path": path, "content-type": "application/grpc", "te": "trailers"}
         self._h2.send_headers(stream, list(headers.items()))
         self._h2.send_data(stream, _PREFIX.pack(0, len(message)) + message, end_stream=True)
-        call = self._calls[stream] = Call()
+        call = self._calls[stream] = GrpcCall()
         return call
 
     def outgoing(self) -> bytes:

@@ -21,7 +21,7 @@ from chaoskube_shared.lines import HitCounter, Line, Totals
 from chaoskube_shared.rules import Rules
 from chaoskube_shared.stored import Fields
 
-from .guardian import Guardian
+from .record_watcher import RecordWatcher
 
 _REPORT_SECONDS = 0.25
 _DRAIN_SECONDS = 15
@@ -36,7 +36,7 @@ class Program[Spec: Rules]:
         self.rules: Spec | None = None  # None unless the fault is in force
         self.hits = HitCounter()
         self.lifted = asyncio.Event()
-        self._guardian: Guardian | None = None
+        self._record_watcher: RecordWatcher | None = None
 
     # What a mechanism fills in.
 
@@ -78,7 +78,7 @@ class Program[Spec: Rules]:
             terminated = asyncio.Event()
             asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, terminated.set)
             self.start_reporting()
-            self.start_guardian(sys.argv[1], int(sys.argv[2]))
+            self.start_record_watcher(sys.argv[1], int(sys.argv[2]))
             await terminated.wait()
             await self.stop()
 
@@ -88,10 +88,10 @@ class Program[Spec: Rules]:
         self._loop = asyncio.get_running_loop()
         self._reporter = asyncio.create_task(self._report())
 
-    def start_guardian(self, name: str, index: int) -> None:
+    def start_record_watcher(self, name: str, index: int) -> None:
         self.api, self.fault_name = InClusterApi(), name
-        self._guardian = Guardian(self.api, name, index, self)
-        self._thread = threading.Thread(target=self._guard, args=(self._guardian,), daemon=True)
+        self._record_watcher = RecordWatcher(self.api, name, index, self)
+        self._thread = threading.Thread(target=self._guard, args=(self._record_watcher,), daemon=True)
         self._thread.start()
 
     async def put_in_force(self, rules: Spec) -> None:
@@ -99,8 +99,8 @@ class Program[Spec: Rules]:
         await self.on_arm(rules)
 
     async def stop(self) -> None:
-        if self._guardian:
-            self._guardian.terminated.set()
+        if self._record_watcher:
+            self._record_watcher.terminated.set()
             await asyncio.to_thread(self._thread.join)
         self.emit(Line("stopped"))
 
@@ -135,9 +135,9 @@ class Program[Spec: Rules]:
     def _call[T](self, work: Coroutine[Any, Any, T]) -> T:
         return asyncio.run_coroutine_threadsafe(work, self._loop).result()
 
-    def _guard(self, guardian: Guardian) -> None:
+    def _guard(self, record_watcher: RecordWatcher) -> None:
         try:
-            guardian.run()
+            record_watcher.run()
         except Exception as error:
             # A proxy without its guardian would never end. The restarted container undoes the fault.
             self.emit(Line("ending", reason=f"its proxy failed: {error!r}"))

@@ -5,7 +5,7 @@ import signal
 import pytest
 
 from chaoskube_faults._kube import kube
-from chaoskube_faults._runs.checks.footprints import footprints_of, is_self_contained
+from chaoskube_faults._runs.checks.blast_radius import blast_radii_of, is_self_contained
 from chaoskube_faults._runs.experiment import Experiment
 from chaoskube_faults._sandbox.spares import most_at_once
 from support.cluster import Cluster, eventually
@@ -27,8 +27,8 @@ def slow_admission(ns, *more):
     return experiment(fault, *more, title=f"In {ns}")
 
 
-def footprints(folder, *contents):
-    return footprints_of([Experiment(folder / "a.json", content) for content in contents])
+def radii(folder, *contents):
+    return blast_radii_of([Experiment(folder / "a.json", content) for content in contents])
 
 
 def test_only_faults_within_unrelated_namespaces_cannot_meet(cluster, other, tmp_path):
@@ -40,13 +40,13 @@ def test_only_faults_within_unrelated_namespaces_cannot_meet(cluster, other, tmp
         slow_admission("not-there"),
     ]
 
-    first, second, *rest = footprints(tmp_path, mine, theirs, *everywhere)
+    first, second, *rest = radii(tmp_path, mine, theirs, *everywhere)
 
     assert first.meets(first)
     assert not first.meets(second)
     assert [first.meets(found) for found in rest] == [True] * len(everywhere)
     cluster.kubectl("create", "configmap", "calls", f"--from-literal=url=http://api.{other.ns}:80/")
-    first, second = footprints(tmp_path, mine, theirs)
+    first, second = radii(tmp_path, mine, theirs)
     assert first.meets(second)
 
 

@@ -132,8 +132,8 @@ def test_cleanup_needs_no_runner_and_no_proxy_and_touches_only_what_is_ours(clus
 
 
 def test_version_1_records_are_shown_and_undone(cluster):
-    for anchor in json.loads((ROOT / "tests/formats/v1/records.json").read_text()):
-        cluster.api.create(kube.CLUSTER_ROLES, anchor)
+    for record_role in json.loads((ROOT / "tests/formats/v1/records.json").read_text()):
+        cluster.api.create(kube.CLUSTER_ROLES, record_role)
     shown = [(fault["action"], fault["started_by"]) for fault in json.loads(cli("status", "--json"))["faults"]]
     assert shown == [("throttle_registry", "ci@runner"), ("inject_grace_period", "ci@runner")]
     assert cli("cleanup").count("Removed") == 2

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import pytest
 from chaoslib.exceptions import ActivityFailed
 
-from chaoskube_faults._faults.proxy_pods.guests import USER_RANGE
+from chaoskube_faults._faults.proxy_pods.pod_settings import USER_RANGE
 from chaoskube_faults._inputs.images import STOCK_PROXY_DIGEST, UNPINNED_LABEL
 from chaoskube_faults._kube import ApiError, Query, Resource, View, kube, objects
 from chaoskube_faults.actions import lift_faults, wait_for_hits

@@ -117,7 +117,7 @@ def test_added_objects_follow_a_change_of_rules_and_their_removal_ends_the_fault
 
 def test_a_field_is_restored_unless_someone_else_set_it_meanwhile(cluster, ns):
     ctx = Context({}, {})
-    changes = ObjectChanges(ctx.new_site())
+    changes = ObjectChanges(ctx.new_location())
     for name in ("theirs", "ours"):
         item = cluster.create(kube.CONFIG_MAPS, name, data={"mode": "normal"})
         changes.edit(kube.CONFIG_MAPS, item, ["data", "mode"], "broken")

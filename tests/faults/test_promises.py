@@ -39,14 +39,14 @@ def test_under_its_role_it_plans_by_reading_hits_at_once_and_is_undone(name, sta
 
     runner = start("run", path, "--report-dir", tmp_path, env=role)
     read_until(runner, "In force")
-    (anchor,) = cluster.list(kube.CLUSTER_ROLES, f"{record.MANAGED_BY}=chaoskube-faults")
+    (record_role,) = cluster.list(kube.CLUSTER_ROLES, f"{record.MANAGED_BY}=chaoskube-faults")
     stage.meet(name)  # with no wait: the action has confirmed that the fault is in force
     output = runner.communicate()[0]
 
     assert runner.returncode == 0, output
     (result,) = results_in(tmp_path)
     assert (result["faults"][0]["hits"] > 0, result["residue"]) == (True, [])
-    take_steps(cluster.api, record.Record.of(anchor).undo, notes := set())
+    take_steps(cluster.api, record.Record.of(record_role).undo, notes := set())
     assert (notes, stage.effects(), cluster.ours()) == (set(), before, [])
     stage.deploy("after")
     stage.await_ready("after")
@@ -78,8 +78,8 @@ def test_it_ends_by_itself_when_the_runners_machine_is_lost(name, stage, tmp_pat
     monkeypatch.delenv("CHAOSKUBE_PROXY_NAMESPACE")
     stage.prepare(name)
     before, waiting = stage.effects(), activity("node.probes.nodes_healthy", "wait") | {"pauses": {"after": 300}}
-    scene = {"manifests": "manifests/web.yaml", "ns": stage.ns}
-    runner = start("run", saved(tmp_path, experiment(stage.fault(name), HIT, waiting, control=scene)))
+    fixtures = {"manifests": "manifests/web.yaml", "ns": stage.ns}
+    runner = start("run", saved(tmp_path, experiment(stage.fault(name), HIT, waiting, control=fixtures)))
     read_until(runner, "In force")
     stage.meet(name)
     read_until(runner, "Method: wait")

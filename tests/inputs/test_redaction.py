@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from chaoskube_faults._inputs.redaction import HIDDEN, Redactor
-from chaoskube_faults._runs.verdicts.verdict import judge
+from chaoskube_faults._runs.verdicts.judging import judge
 from support.commands import cli, experiment, saved
 from support.journals import FAULT, MET, journal
 from support.servers import http_server

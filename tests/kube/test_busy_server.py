@@ -12,9 +12,9 @@ from chaoskube_faults._kube.certificates import Identity
 from chaoskube_faults._kube.client.connect import connect
 from chaoskube_faults.webhook.actions import inject_webhook_latency
 from chaoskube_faults.webhook.probes import admitted_within
-from chaoskube_shared.redirection import Detour, Redirection
+from chaoskube_shared.redirection import RedirectedWebhook, Redirection
 from chaoskube_shared.replacement import evict
-from chaoskube_shared.retries import Patience
+from chaoskube_shared.retries import RetryLimits
 from support.cluster import REGISTRY, eventually, said
 from support.commands import activity, experiment, run
 from support.rough_way import BUSY, CUT, CUT_AFTERWARDS, Mishap, at_random, rough_way
@@ -129,10 +129,10 @@ def test_a_budget_and_a_webhook_answer_at_once_and_load_is_waited_for(cluster, n
         eventually(tries_until_refused, (500, 1), 10)
 
         ours = {"url": "https://127.0.0.1:1/"}
-        detour = Detour(original=stored["webhooks"][0]["clientConfig"], ours=ours, exclusion=None)
+        redirected = RedirectedWebhook(original=stored["webhooks"][0]["clientConfig"], ours=ours, exclusion=None)
         path = kube.VALIDATING.at(name=ns)
         way.script("PATCH", path, CUT_AFTERWARDS)
-        Redirection(path=path, managed_fields=[], webhooks={"dead.example.test": detour}).apply(api)
+        Redirection(path=path, managed_fields=[], webhooks={"dead.example.test": redirected}).apply(api)
         assert (api.get(path)["webhooks"][0]["clientConfig"], len(way.times("PATCH", path))) == (ours, 1)
     finally:
         cluster.api.delete(kube.VALIDATING.at(name=ns))
@@ -182,7 +182,7 @@ def test_patience_is_bounded_and_spent_once(cluster, way):
     api = connect()
     way.choose = lambda method, target: BUSY
     with pytest.raises(ApiError, match="try again later"):
-        api.get("/api", patience=Patience(busy=2))
+        api.get("/api", retry_limits=RetryLimits(busy=2))
     assert len(way.times("GET", "/api")) == 2
 
     way.choose = lambda method, target: Mishap(503)

@@ -18,13 +18,13 @@ def test_their_action_kubectl_and_the_watchdog_follow(cluster, ns, tmp_path, by_
         "contexts": [{"name": "elsewhere", "context": {"cluster": "elsewhere"}}],
     }
     first = saved(tmp_path, elsewhere | {"current-context": "elsewhere" if by_flag else "sandbox"}, "first")
-    scene = saved(tmp_path, {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "scene"}}, "scene.json")
+    fixtures = saved(tmp_path, {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "scene"}}, "scene.json")
     cluster.create(kube.SECRETS, "doomed")
     content = experiment(
         activity("chaosk8s.secret.actions.delete_secret", name="doomed", ns=ns),
         shell(f"{cluster.sandbox.programs.kubectl} --cache-dir={tmp_path} -n {ns} create secret generic made")
         | {"pauses": {"after": 300}},
-        control={"manifests": [scene.name], "ns": ns},
+        control={"manifests": [fixtures.name], "ns": ns},
     )
     env = {"KUBECONFIG": os.pathsep.join([str(first), os.environ["KUBECONFIG"], ""]), "TMPDIR": str(tmp_path)}
     with start("run", saved(tmp_path, content), *["--context=sandbox"] * by_flag, env=env) as runner:

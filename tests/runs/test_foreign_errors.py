@@ -8,8 +8,8 @@ from chaoslib.activity import execute_activity
 
 from chaoskube_faults._runs.observers.abort import AbortConditions
 from chaoskube_faults._runs.steps import read_steps
+from chaoskube_faults._runs.verdicts.judging import judge
 from chaoskube_faults._runs.verdicts.quoting import line_of_error, shorten_logged_error
-from chaoskube_faults._runs.verdicts.verdict import judge
 from support.commands import activity, experiment
 from support.journals import FAULT, journal
 from support.servers import http_server

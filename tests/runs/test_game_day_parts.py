@@ -13,9 +13,9 @@ from chaoskube_faults._cli.arguments.pairs import parse_pairs
 from chaoskube_faults._cli.output.screen import InForce, Screen
 from chaoskube_faults._runs.game_days import edits
 from chaoskube_faults._runs.game_days.debrief import debrief_of
-from chaoskube_faults._runs.game_days.improvised import FAULTS
-from chaoskube_faults._runs.observers.overview import Endpoints, Warned
-from chaoskube_shared.record import Served
+from chaoskube_faults._runs.game_days.inject_experiment import FAULTS
+from chaoskube_faults._runs.observers.overview import Endpoints, WarningEvent
+from chaoskube_shared.record import RequestCounts
 from support.commands import cli, experiment, saved, shell
 
 
@@ -69,7 +69,7 @@ def test_the_shell_completes(words, offered):
 
 def drawn(services, faults, **fields):
     secret = "injected by chaoskube-faults " * 9
-    warnings = [Warned(time.time(), f"pod/{name}", "Failed", secret) for name in ("canary-1", *"abcdefg")]
+    warnings = [WarningEvent(time.time(), f"pod/{name}", "Failed", secret) for name in ("canary-1", *"abcdefg")]
     overview = SimpleNamespace(
         namespaces=["shop"],
         error=None,
@@ -78,7 +78,7 @@ def drawn(services, faults, **fields):
         services=lambda: {("shop", f"s{n}" * 9): Endpoints(int(n != services - 1), 1) for n in range(services)},
     )
     story = {"act": "act " * 40, "step": "step " * 40, "upcoming": "next", "footer": ["", "keys", "keys"]}
-    served = [Served(ns="shop", service="web", requests=100, failed=7)]
+    served = [RequestCounts(ns="shop", service="web", requests=100, failed=7)]
     screen = Screen(overview=overview, served=served, faults=[InForce(secret, 1, 60)] * faults, **story | fields)
     (console := Console(file=io.StringIO(), width=80, height=24)).print(screen.draw(24))
     return console.file.getvalue()

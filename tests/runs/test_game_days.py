@@ -11,7 +11,7 @@ import time
 import pytest
 import yaml
 
-from chaoskube_faults._faults.records import records
+from chaoskube_faults._faults.records import inventory
 from chaoskube_faults._kube import ApiError, View, kube, record
 from support.cluster import eventually, pod_spec
 from support.commands import activity, chaos_run, cli, experiment, read_until, results_in, run, saved, shell, start
@@ -55,7 +55,7 @@ def test_a_game_day_reaches_its_third_act_and_its_report_tells_what_the_team_did
     press(runner, "\r", "Next: wait_for_hits")  # what Enter gives in a terminal under Python 3.12.1
     assert "after 1.5s" in cli("adjust", "inject_webhook_latency", "delay=1.5s", "duration=20m")
     assert seconds_to_create_a_pod(cluster) >= 1.5
-    (fault,) = [found for found in records.list_records(cluster.api) if found.state == "in force"]
+    (fault,) = [found for found in inventory.list_records(cluster.api) if found.state == "in force"]
     assert fault.seconds_left > 600
     shown = cli("status", "--players")
     assert (bool(re.search(r"web +UP +1 of 1", shown)), re.findall("webhook|[Ff]ault|One", shown)) == (True, [])
@@ -191,17 +191,17 @@ def test_each_fault_takes_a_new_strength_and_more_time(name, cluster, tmp_path):
         changes = {key: value for key, value in stronger.items() if key in given}
         try:
             cli("adjust", name, "duration=150", *(f"{key}={value}" for key, value in changes.items()))
-            (anchor,) = [
+            (record_role,) = [
                 found
-                for found in records.ANCHORS.list(cluster.api)
-                if records.describe(found, cluster.api.now()).action == name
+                for found in inventory.RECORD_ROLES.list(cluster.api)
+                if inventory.describe(found, cluster.api.now()).action == name
             ]
         finally:
             runner.terminate()
             output = runner.communicate()[0]
-        rules, wanted = record.Record.of(anchor).rules, {"bandwidth": "1MB/s", "seconds": 50, "delay": 2}
+        rules, wanted = record.Record.of(record_role).rules, {"bandwidth": "1MB/s", "seconds": 50, "delay": 2}
         assert {key: rules[key] for key in changes} == {key: wanted[key] for key in changes}
-        assert (record.Heartbeat.of(anchor).left > 100, runner.returncode) == (True, 0), output
+        assert (record.Heartbeat.of(record_role).left > 100, runner.returncode) == (True, 0), output
         eventually(stage.effects, before)
 
 
@@ -230,10 +230,10 @@ def test_a_dry_run_exits_0_and_writes_nothing(mode, cluster, ns, tmp_path):
     cluster.service()
     requests = activity("traffic.probes.requests_succeed", ns=ns, service="web", tolerance=True)
     ready = activity("workload.probes.pods_ready", ns=ns, label_selector="app=chaoskube-web", tolerance=True)
-    scene = {"manifests": "manifests/web.yaml", "ns": ns}
-    content = experiment(slow(ns) | {"act": "One"}, HIT, ready, hypothesis=[requests, ready], control=scene)
+    fixtures = {"manifests": "manifests/web.yaml", "ns": ns}
+    content = experiment(slow(ns) | {"act": "One"}, HIT, ready, hypothesis=[requests, ready], control=fixtures)
     made = []
-    with View(cluster.api, records.ANCHORS, listener=lambda anchor, _: made.append(anchor)):
+    with View(cluster.api, inventory.RECORD_ROLES, listener=lambda record_role, _: made.append(record_role)):
         journal = chaos_run(tmp_path, content, "--dry", mode)
     assert (made, journal["status"], journal["chaoskube"]["cause"]) == ([], "completed", "This was a dry run.")
     chaos_run(tmp_path, experiment(slow("kube-system")), "--dry", mode, expect=1)

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from chaoskube_faults._inputs.redaction import HIDDEN, Redactor
-from chaoskube_faults._runs.observers.evidence import MAX_LANES
+from chaoskube_faults._runs.observers.timeline import MAX_LANES
 from chaoskube_faults._runs.reports import charts
 from support.journals import deviation
 

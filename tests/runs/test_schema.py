@@ -16,7 +16,7 @@ from chaoskube_faults._incidents import templates
 from chaoskube_faults._incidents.draft import Draft
 from chaoskube_faults._inputs import Refused
 from chaoskube_faults._inputs.settings import PREFIX
-from chaoskube_faults._runs.checks.doubts import doubts_about
+from chaoskube_faults._runs.checks.experiment_warnings import warnings_about
 from chaoskube_faults._runs.experiment import Experiment, shipped_experiments
 from chaoskube_faults._runs.steps import read_steps
 from chaoskube_faults._sources import read_inputs
@@ -150,4 +150,4 @@ def test_a_mistake_gets_one_mark(content, message):
 def test_an_experiment_may_name_its_schema(tmp_path):
     content = slowing() | {"$schema": "../experiment.schema.json"}
     assert errors(content) == []
-    assert list(doubts_about(content, Experiment.read(saved(tmp_path, content)).check())) == []
+    assert list(warnings_about(content, Experiment.read(saved(tmp_path, content)).check())) == []

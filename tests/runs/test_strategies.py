@@ -3,9 +3,9 @@
 import pytest
 from chaoslib.types import Dry
 
-from chaoskube_faults._runs.checks.doubts import doubts_about
+from chaoskube_faults._runs.checks.experiment_warnings import warnings_about
 from chaoskube_faults._runs.experiment import Experiment
-from chaoskube_faults._runs.verdicts.verdict import judge
+from chaoskube_faults._runs.verdicts.judging import judge
 from support.commands import activity, experiment, saved
 from support.journals import BROKEN, FAULT, MET, journal
 
@@ -60,5 +60,5 @@ def test_a_run_without_its_pauses_is_judged_as_any_other(dry, verdict):
 @pytest.mark.parametrize(("strategy", "count"), [("before-method-only", 1), ("skip", 1), ("after-method-only", 0)])
 def test_plan_warns_of_a_strategy_that_checks_nothing(tmp_path, strategy, count):
     content = experiment(activity("actions.lift_faults"), runtime={"hypothesis": {"strategy": strategy}})
-    doubts = doubts_about(content, Experiment.read(saved(tmp_path, content)).check())
+    doubts = warnings_about(content, Experiment.read(saved(tmp_path, content)).check())
     assert [strategy in doubt for doubt in doubts] == [True] * count

@@ -1,6 +1,6 @@
 import pytest
 
-from chaoskube_faults._runs.verdicts.verdict import judge
+from chaoskube_faults._runs.verdicts.judging import judge
 from support.journals import BROKEN, FAULT, MET, failed, journal
 
 TOO_SOON = {"end": "2027-01-15T08:00:01+00:00"}

@@ -1,6 +1,6 @@
 """Journals and results, for the code that reads them."""
 
-from chaoskube_faults._runs.verdicts.verdict import judge
+from chaoskube_faults._runs.verdicts.judging import judge
 
 from .commands import activity, experiment
 

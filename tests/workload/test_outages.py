@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from chaoskube_faults._families import FAMILIES
-from chaoskube_faults._faults.activities.family import Case
-from chaoskube_faults._faults.observers.track import Track
+from chaoskube_faults._faults.activities.family import FailedWorkload
+from chaoskube_faults._faults.observers.ready_counts import ReadyCounts
 from chaoskube_faults._kube import limits
-from chaoskube_faults.traffic._ledger import Ledger
+from chaoskube_faults.traffic._request_log import RequestLog
 from chaoskube_faults.traffic._target import target_of
 from chaoskube_shared import spans
 from chaoskube_shared.behaviours.endpoints import EndpointLag
@@ -30,7 +30,7 @@ def rolling(**fields):
 
 
 def track_of(counts, floor=1):
-    track = Track()
+    track = ReadyCounts()
     for second, ready in enumerate(counts):
         track.note(100 + second, ready, floor)
     return track
@@ -58,9 +58,9 @@ def test_a_chart_keeps_the_lowest_point(counts):
     assert (min(point["ready"] for point in shown), len(shown) <= 401) == (min(counts), True)
 
 
-def ledger_of(failing, seconds, skipped=range(0), skew=5000):
+def request_log_of(failing, seconds, skipped=range(0), skew=5000):
     """Ten requests a second, by a clock that is `skew` ahead. `failing` holds the numbers of those that fail."""
-    ledger = Ledger(10)
+    request_log = RequestLog(10)
     for numbers in itertools.batched(range(seconds * 10), 5):
         outcomes = {}
         for number in numbers:
@@ -68,25 +68,25 @@ def ledger_of(failing, seconds, skipped=range(0), skew=5000):
             outcomes[key] = outcomes[key] + tally if key in outcomes else tally
         began = skew + numbers[0] / 10
         for _ in range(0 if numbers[0] in skipped else 2):  # as when a log is read again
-            ledger.add(
+            request_log.add(
                 "a", Window(began=began, ended=began + 0.5, outcomes=outcomes, told_at=began + 1), began + 1 - skew
             )
-    return ledger
+    return request_log
 
 
 @given(st.lists(st.tuples(st.integers(0, 11_900), st.integers(1, 90)), max_size=5))
 def test_a_long_run_keeps_its_counts_and_outages_in_little_memory(stretches):
     failing = {number for first, length in stretches for number in range(first, first + length)}
-    ledger = ledger_of(failing, 1200)
-    found = ledger.summary(0, 1200)
+    request_log = request_log_of(failing, 1200)
+    found = request_log.summary(0, 1200)
     truth = spans.merged((spans.Span(number / 10, number / 10 + 0.1) for number in failing), 1.001)
     assert (found.requests, found.failed, found.blind) == (12_000, len(failing), [])
     assert spans.total(found.outages) == pytest.approx(spans.total(truth), abs=1.01)
-    assert len(ledger._windows) <= 1000
+    assert len(request_log._windows) <= 1000
 
 
 def test_what_no_client_told_of_is_blind():
-    found = ledger_of(set(range(10, 40, 3)), 20, skipped=range(100, 130)).summary(0, 25)
+    found = request_log_of(set(range(10, 40, 3)), 20, skipped=range(100, 130)).summary(0, 25)
     assert found.blind == [(10, 13), (20, 25)]
     assert (found.failed, found.failed_share) == (10, pytest.approx(0.36, abs=0.01))
 
@@ -176,7 +176,9 @@ def test_advice_names_the_field_to_change_and_nothing_that_is_so_already(item, s
     facts = {"floor": 1, "lowest": lowest, "lost_pods": True, "triggers": {trigger}, "rules": [EndpointLag(delay=2)]}
     facts["lost_nodes"] = []
     lines = [
-        line for family in FAMILIES.values() for line in family.advise(Case(workload=item, symptom=symptom, **facts))
+        line
+        for family in FAMILIES.values()
+        for line in family.advise(FailedWorkload(workload=item, symptom=symptom, **facts))
     ]
     assert [wanted in line for wanted, line in zip(advice, lines, strict=True)] == [True] * len(advice)
 

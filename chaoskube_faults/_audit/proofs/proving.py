@@ -16,9 +16,10 @@ from chaoskube_faults._audit.findings import Evidence, Verdict, breaks, key_of
 from chaoskube_faults._audit.fleet import Fleet
 from chaoskube_faults._audit.predicting import Predicted, predictions_for
 from chaoskube_faults._families import AUDITED
-from chaoskube_faults._faults.activities.findings import Stopwatch, counted
+from chaoskube_faults._faults.activities.probing import Stopwatch
 from chaoskube_faults._incidents.subject import Subject
 from chaoskube_faults._incidents.trial import release_of
+from chaoskube_faults._inputs.phrases import counted
 from chaoskube_faults._kube import units
 from chaoskube_faults._sandbox import keeper
 from chaoskube_faults._sandbox.options import MAX_NODES, Options

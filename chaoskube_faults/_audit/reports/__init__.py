@@ -7,7 +7,7 @@ from typing import NamedTuple
 from chaoskube_faults._audit.acceptance import baseline_of
 from chaoskube_faults._audit.findings import OUTCOMES, Audit, Finding, breaks, disagrees, key_of, outcome_of
 from chaoskube_faults._families import AUDITED
-from chaoskube_faults._faults.activities.findings import counted
+from chaoskube_faults._inputs.phrases import counted
 from chaoskube_faults._inputs.printing import printable
 from chaoskube_faults._inputs.redaction import OUTPUT
 from chaoskube_faults._runs.reports import write_json

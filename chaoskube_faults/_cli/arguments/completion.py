@@ -24,7 +24,7 @@ def adjustable(_ctx: click.Context, _parameter: click.Parameter, typed: str) -> 
 
 
 def in_force(ctx: click.Context, _parameter: click.Parameter, typed: str) -> list[str]:
-    from chaoskube_faults._faults.records.records import list_records
+    from chaoskube_faults._faults.records.inventory import list_records
     from chaoskube_faults._inputs import Refused
     from chaoskube_faults._kube import ApiError
     from chaoskube_faults._kube.client.choosing import choosing

@@ -7,7 +7,7 @@ import click
 from pydantic.fields import FieldInfo
 
 from chaoskube_faults._kube import units
-from chaoskube_faults._runs.game_days.improvised import FAULTS
+from chaoskube_faults._runs.game_days.inject_experiment import FAULTS
 
 
 def write_faults(formatter: click.HelpFormatter) -> None:

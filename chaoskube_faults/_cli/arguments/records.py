@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from chaoskube_faults._faults.records import records
+from chaoskube_faults._faults.records import inventory
 from chaoskube_faults._inputs import Refused
 
 
-def choose_run(found: Sequence[records.Status], wanted: str | None) -> records.Status:
+def choose_run(found: Sequence[inventory.RecordStatus], wanted: str | None) -> inventory.RecordStatus:
     """One record of it. Its own outlasts those of its faults."""
     live = sorted((each for each in found if each.is_live), key=lambda each: each.name.endswith("-scene"))
     runs = {each.run: each for each in live if wanted in (None, each.run, each.name)}
@@ -23,6 +23,6 @@ def choose_run(found: Sequence[records.Status], wanted: str | None) -> records.S
     return chosen
 
 
-def refuse_if_deaf(found: records.Status) -> None:
+def refuse_if_deaf(found: inventory.RecordStatus) -> None:
     if not found.listens:
         raise Refused(f"{found.name} was started by an older chaoskube-faults, which takes no requests.")

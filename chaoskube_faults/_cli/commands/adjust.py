@@ -24,16 +24,16 @@ def adjust(fault: str, arguments: Sequence[str]) -> None:
     from chaoskube_faults._cli.output.terminal import say, show_log
     from chaoskube_faults._faults.activities.adjusting import ADJUSTABLE
     from chaoskube_faults._faults.activities.context import Context
-    from chaoskube_faults._faults.records import records
-    from chaoskube_faults._faults.records.anchor import who_am_i
+    from chaoskube_faults._faults.records import inventory
+    from chaoskube_faults._faults.records.writer import who_am_i
     from chaoskube_faults._faults.steering import requests
 
     show_log()
     changes = parse_pairs(arguments, (*ADJUSTABLE, "allow"))
     api = Context({}, {}).api
-    chosen = records.choose_fault(api, records.list_records(api), fault)
+    chosen = inventory.choose_fault(api, inventory.list_records(api), fault)
     if chosen.state != "in force":
         raise Refused(f"{chosen.name} is {chosen.state}, and only a fault in force can be adjusted.")
     refuse_if_deaf(chosen)
-    now = requests.ask(api, chosen.name, requests.Request(kind=requests.ADJUST, by=who_am_i(), fields=changes))
+    now = requests.ask(api, chosen.name, requests.RunRequest(kind=requests.ADJUST, by=who_am_i(), fields=changes))
     say(f"Adjusted {chosen.name}: {now}")

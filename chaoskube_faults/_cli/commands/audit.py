@@ -19,10 +19,10 @@ from chaoskube_faults._cli.output.audit import show
 from chaoskube_faults._cli.output.terminal import console, errors, make_folder, print_json, say, show_log
 from chaoskube_faults._cli.sandboxing import require_linux
 from chaoskube_faults._families import AUDITED
-from chaoskube_faults._faults.activities.findings import listed
 from chaoskube_faults._incidents import templates
 from chaoskube_faults._incidents.draft import Draft
 from chaoskube_faults._inputs import Refused
+from chaoskube_faults._inputs.phrases import listed
 from chaoskube_faults._inputs.toolkit import Document
 from chaoskube_faults._kube.client.connect import connect
 from chaoskube_faults._sandbox.options import Options

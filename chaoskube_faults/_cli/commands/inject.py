@@ -51,18 +51,18 @@ def inject(
     """
     from chaoskube_faults._cli.arguments.pairs import parse_pairs
     from chaoskube_faults._cli.output.terminal import console, show_log
-    from chaoskube_faults._cli.running.live import Holder
+    from chaoskube_faults._cli.running.live import InjectPacing
     from chaoskube_faults._cli.running.series import Series
     from chaoskube_faults._faults.activities.context import Context
     from chaoskube_faults._inputs.values import ALL_NAMESPACES
     from chaoskube_faults._kube import tolerating
     from chaoskube_faults._runs.experiment import Experiment
-    from chaoskube_faults._runs.game_days import improvised
+    from chaoskube_faults._runs.game_days import inject_experiment
     from chaoskube_faults._runs.observers.overview import ordinary_namespaces
 
     show_log(console, "    ")
     with (series := Series(report_dir)).reading():
-        fault = improvised.find_fault(action)
+        fault = inject_experiment.find_fault(action)
         fields = fault.definition.model.model_fields
         given = parse_pairs(arguments, fields)
         if "ns" in fields and "ns" not in given and len(namespaces) == 1:  # as with kubectl
@@ -78,16 +78,16 @@ def inject(
             ctx.namespace(name)
         checks = []
         with tolerating(403):  # the run then names every permission that the fault lacks
-            checks = improvised.checks_for(ctx, watched or ordinary_namespaces(ctx.api), services)
+            checks = inject_experiment.checks_for(ctx, watched or ordinary_namespaces(ctx.api), services)
     experiment = Experiment(
-        Path(fault.definition.name), improvised.experiment_of(fault, given, checks) | _ONLY_AFTERWARDS
+        Path(fault.definition.name), inject_experiment.experiment_of(fault, given, checks) | _ONLY_AFTERWARDS
     )
     series.check([experiment])
-    with (holder := Holder()).attending():
+    with (holder := InjectPacing()).attending():
         result = series.run(experiment, holder.new_run())
     series.close()
     if save and result["faults"]:
-        _save(save, improvised.replay_of(fault, given, checks, result), result)
+        _save(save, inject_experiment.replay_of(fault, given, checks, result), result)
     return _exit_code(result)
 
 

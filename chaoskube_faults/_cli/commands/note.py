@@ -20,10 +20,10 @@ def note(words: Sequence[str], run: str | None, **flags: bool) -> None:
     from chaoskube_faults._cli.arguments.records import choose_run
     from chaoskube_faults._cli.output.terminal import say, show_log
     from chaoskube_faults._faults.activities.context import Context
-    from chaoskube_faults._faults.records import records
-    from chaoskube_faults._faults.records.anchor import who_am_i
+    from chaoskube_faults._faults.records import inventory
+    from chaoskube_faults._faults.records.writer import who_am_i
     from chaoskube_faults._faults.steering import requests
-    from chaoskube_faults._faults.steering.logbook import MARKS, MAX_NOTE
+    from chaoskube_faults._faults.steering.steering_log import MARKS, MAX_NOTE
 
     show_log()
     text = " ".join(words).strip()
@@ -36,8 +36,8 @@ def note(words: Sequence[str], run: str | None, **flags: bool) -> None:
     if len(text) > MAX_NOTE:
         raise Refused(f"A note may have {MAX_NOTE} characters, and this one has {len(text)}.")
     api = Context({}, {}).api
-    chosen = choose_run(records.list_records(api), run)
+    chosen = choose_run(inventory.list_records(api), run)
     for mark in marks or [""]:
-        request = requests.Request(kind=requests.NOTE, by=who_am_i(), fields={"text": text, "mark": mark})
+        request = requests.RunRequest(kind=requests.NOTE, by=who_am_i(), fields={"text": text, "mark": mark})
         requests.ask(api, chosen.name, request)
     say("Noted.")  # a player may have typed it, and the experiment's title would tell too much

@@ -21,7 +21,7 @@ def report(journals: Sequence[Path], report_dir: Path) -> int:
     from chaoskube_faults._inputs.documents import read_mapping
     from chaoskube_faults._runs import EXIT_CODES
     from chaoskube_faults._runs.reports import worst_of, write_reports
-    from chaoskube_faults._runs.verdicts.verdict import result_of
+    from chaoskube_faults._runs.verdicts.judging import result_of
 
     show_log()
     gc.disable()  # a journal has no cycles, and searching a large one for them takes a fifth of the command's time

@@ -2,7 +2,7 @@
 
 from chaoskube_faults._audit.findings import Audit, Finding, breaks, disagrees, key_of, outcome_of
 from chaoskube_faults._audit.reports import Grid, basis, grid_of, headline, sentences, word_for
-from chaoskube_faults._faults.activities.findings import listed
+from chaoskube_faults._inputs.phrases import listed
 
 from .terminal import console, print_table, say
 

@@ -10,7 +10,7 @@ from chaoskube_faults._faults.lifecycle.run import Run
 from chaoskube_faults._faults.proxy_pods import proxy_objects
 from chaoskube_faults._inputs.redaction import OUTPUT
 from chaoskube_faults._kube import units
-from chaoskube_faults._runs.checks.doubts import doubts_about
+from chaoskube_faults._runs.checks.experiment_warnings import warnings_about
 from chaoskube_faults._runs.checks.preflight import Checked, check_steps, forewarnings
 from chaoskube_faults._runs.experiment import Experiment
 
@@ -53,7 +53,7 @@ def describe_plan(experiment: Experiment) -> _Planned:
     ctx = Context(configuration, next((step.secrets for step in steps if step.definition), {}))
     checked = check_steps(steps, configuration)
     shown = [c for c in checked if c.step.activity.get("type") == "action" or c.obstacles or c.prepared]
-    warnings = [*doubts_about(experiment.content, steps), *forewarnings(steps, configuration)]
+    warnings = [*warnings_about(experiment.content, steps), *forewarnings(steps, configuration)]
     warnings += [warning for found in checked for warning in found.warnings]
     described: _Planned = OUTPUT(
         {
@@ -78,10 +78,10 @@ def _facts(ctx: Context, checked: Checked) -> dict[str, list[str]]:
         does += f", for at most {units.format_seconds(prepared.duration)}"
     if not isinstance(prepared, Work):
         mechanism = prepared.mechanism
-        anchor = {"metadata": {"name": mechanism.site.name, "uid": ""}}
-        made = proxy_objects.all_objects(anchor, mechanism.proxy_spec(ctx.settings), {})
+        record_role = {"metadata": {"name": mechanism.location.name, "uid": ""}}
+        made = proxy_objects.all_objects(record_role, mechanism.proxy_spec(ctx.settings), {})
         kinds = ", ".join(dict.fromkeys(resource.kind for resource, _ in made))
-        creates = [*mechanism.creates, f"for its proxy, in {mechanism.site.namespace}: ClusterRole, {kinds}"]
+        creates = [*mechanism.creates, f"for its proxy, in {mechanism.location.namespace}: ClusterRole, {kinds}"]
     else:
         creates = prepared.creates
     return {"does": [does], "selects": prepared.targets, "creates": creates, "note": prepared.notes} | facts

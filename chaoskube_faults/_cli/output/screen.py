@@ -27,7 +27,7 @@ class InForce(NamedTuple):
     seconds_left: float
 
 
-class _Service(NamedTuple):
+class _ServiceRow(NamedTuple):
     name: str
     state: str
     pods: str
@@ -37,7 +37,7 @@ class _Service(NamedTuple):
 @dataclass(kw_only=True)
 class Screen:
     overview: Overview | None
-    served: Sequence[record.Served] = ()
+    served: Sequence[record.RequestCounts] = ()
     footer: Sequence[str] = ()  # the last goes on the frame
     for_players: bool = False  # symptoms only: none of the fields below is shown
     act: str = ""
@@ -89,7 +89,7 @@ class Screen:
             lines.append(_line("STALE", f"The cluster does not answer: {error}", "bold red"))
         return lines
 
-    def _services(self) -> list[_Service]:
+    def _services(self) -> list[_ServiceRow]:
         """The worst first."""
         served = {(found.ns, found.service): found for found in self.served}
         known = dict.fromkeys(served) | (self.overview.services() if self.overview else {})
@@ -118,7 +118,7 @@ class Screen:
         return [Text("Warnings", "underline"), *lines] if lines else []
 
 
-def _service(name: str, endpoints: Endpoints | None, served: record.Served | None) -> _Service:
+def _service(name: str, endpoints: Endpoints | None, served: record.RequestCounts | None) -> _ServiceRow:
     requests, failed = (served.requests, served.failed) if served else (0, 0)
     state = "UP"
     if (endpoints and not endpoints.ready) or 0 < requests == failed:
@@ -129,10 +129,10 @@ def _service(name: str, endpoints: Endpoints | None, served: record.Served | Non
         state = "DEGRADED"
     answers = f"{failed} of {requests} failed" if failed else f"all {requests} answered"
     pods = f"{endpoints.ready} of {endpoints.known}" if endpoints else ""
-    return _Service(name, state, pods, answers if requests else "not heard" if served else "")
+    return _ServiceRow(name, state, pods, answers if requests else "not heard" if served else "")
 
 
-def _service_table(services: Sequence[_Service], most: int) -> list[RenderableType]:
+def _service_table(services: Sequence[_ServiceRow], most: int) -> list[RenderableType]:
     if not services:
         return []
     has_requests = any(service.requests for service in services)

@@ -6,13 +6,13 @@ from dataclasses import asdict
 
 from chaoskube_faults._cli.output.screen import InForce, Screen
 from chaoskube_faults._cli.output.terminal import console, print_json, print_table, say
-from chaoskube_faults._faults.records import records
+from chaoskube_faults._faults.records import inventory
 from chaoskube_faults._kube import View, units
 from chaoskube_faults._kube.client.connect import Cluster
 from chaoskube_faults._runs.observers.overview import Overview, ordinary_namespaces
 
 
-def faults_and_runs(found: Sequence[records.Status]) -> dict[str, list[object]]:
+def faults_and_runs(found: Sequence[inventory.RecordStatus]) -> dict[str, list[object]]:
     """Programs count `faults`, so the record of a run alone is not among them."""
     return {
         "faults": [asdict(each) for each in found if each.state != "running"],
@@ -22,7 +22,7 @@ def faults_and_runs(found: Sequence[records.Status]) -> dict[str, list[object]]:
 
 def print_records(api: Cluster, *, watch: bool, as_json: bool) -> None:
     shown = None
-    for found in _updates(api) if watch else [records.list_records(api)]:
+    for found in _updates(api) if watch else [inventory.list_records(api)]:
         if (essence := [(f.name, f.state, f.hits, f.step, f.summary) for f in found]) == shown:
             continue
         shown = essence
@@ -34,7 +34,7 @@ def print_records(api: Cluster, *, watch: bool, as_json: bool) -> None:
             say(f"No fault is in force on {api}.")
 
 
-def _row(fault: records.Status) -> list[object]:
+def _row(fault: inventory.RecordStatus) -> list[object]:
     left = None if fault.seconds_left is None else units.format_seconds(fault.seconds_left)
     cells = fault.name, fault.state, fault.hits, left, fault.started_by, fault.summary
     return ["-" if cell is None else cell for cell in cells]
@@ -50,10 +50,14 @@ def print_symptoms(screens: Iterator[Screen], *, watch: bool) -> None:
             return
 
 
-def _updates(api: Cluster) -> Iterator[list[records.Status]]:
-    with View(api, records.ANCHORS) as view:
-        for (anchors,) in view.states(float("inf"), tick=0.5):
-            yield [records.describe(anchor, api.now()) for anchor in anchors if records.is_anchor(anchor)]
+def _updates(api: Cluster) -> Iterator[list[inventory.RecordStatus]]:
+    with View(api, inventory.RECORD_ROLES) as view:
+        for (record_roles,) in view.states(float("inf"), tick=0.5):
+            yield [
+                inventory.describe(record_role, api.now())
+                for record_role in record_roles
+                if inventory.holds_record(record_role)
+            ]
 
 
 def screens(api: Cluster, chosen: Sequence[str], *, for_players: bool) -> Iterator[Screen]:

@@ -16,7 +16,7 @@ from chaoskube_faults._cli.output.screen import InForce, Screen
 from chaoskube_faults._cli.output.terminal import console, say
 from chaoskube_faults._faults import log
 from chaoskube_faults._faults.lifecycle.run import Run
-from chaoskube_faults._faults.steering.director import GLANCE_SECONDS, Cue, Director
+from chaoskube_faults._faults.steering.pacing import GLANCE_SECONDS, Pacing, StepChoice
 from chaoskube_faults._kube import units
 from chaoskube_faults._runs.supervisor import Supervisor
 
@@ -24,7 +24,7 @@ from . import keyboard
 from .keyboard import END, ENTER
 
 _SECTIONS = {"scene": "Set-up", "before": "Before", "method": "Method", "after": "After", "rollback": "Rollback"}
-_CUES = {ENTER: Cue.GO, "c": Cue.GO, "s": Cue.SKIP, "r": Cue.REPEAT}
+_CUES = {ENTER: StepChoice.GO, "c": StepChoice.GO, "s": StepChoice.SKIP, "r": StepChoice.REPEAT}
 _LIFTING = "l123456789"
 _STOP = "Ctrl-C: stop and clean up"
 _LIFT = "l: lift all faults · 1-9: lift one"
@@ -34,12 +34,12 @@ _LINES_OF_LOG = 3  # that stay in sight above the view
 _ECHO = 3  # room for the ^C that a terminal prints, which would wrap and leave a line behind
 
 
-class Facilitator(Director):
+class Facilitator(Pacing):
     """Prints each step, and with `stepping` waits for a key before it."""
 
     def __init__(self, *, stepping: bool) -> None:
-        self.gives_cues = self._has_keys = stepping
-        self.holds_the_end = self._is_person = stepping and sys.stdin.isatty()
+        self.is_interactive = self._has_keys = stepping
+        self.asks_after_last_step = self._is_person = stepping and sys.stdin.isatty()
         self._keys: SimpleQueue[str] = SimpleQueue()
         self._run = Run()
         self._upcoming = ""  # while it waits for a cue
@@ -48,7 +48,7 @@ class Facilitator(Director):
         self._runs_on = False
 
     def new_run(self) -> Run:
-        self._run, self._runs_on = Run(director=self), False
+        self._run, self._runs_on = Run(pacing=self), False
         return self._run
 
     @contextmanager
@@ -65,28 +65,28 @@ class Facilitator(Director):
     def announce(self, section: str) -> None:
         say(f"  {_SECTIONS[section]}: {self._run.step}")
 
-    def takes_over(self, failure: Mapping[str, object] | None) -> bool:
+    def goes_on_after(self, failure: Mapping[str, object] | None) -> bool:
         if self._is_person:
             log.warning("It failed: %s", (failure or {}).get("error"))
             self._runs_on = False
         return self._is_person
 
-    def cue(self, upcoming: str | None) -> Cue:
+    def choose(self, upcoming: str | None) -> StepChoice:
         self._is_held = False
         if self._runs_on:
-            return Cue.GO
+            return StepChoice.GO
         self._upcoming = _AT_THE_END if upcoming is None else upcoming
         if not console.is_terminal:
             say(f"  Next: {self._upcoming}. {_AT_A_CUE} · {_LIFT}")
         try:
-            cue = self._await_cue()
+            choice = self._await_choice()
         finally:
             self._upcoming = ""
-        if cue is Cue.SKIP and upcoming is not None:
+        if choice is StepChoice.SKIP and upcoming is not None:
             say(f"  Skipped: {upcoming}")
-        return cue
+        return choice
 
-    def sit_out(self, seconds: float, is_stopped: Callable[[], object]) -> None:
+    def pause(self, seconds: float, is_stopped: Callable[[], object]) -> None:
         self._pause_left, looked = seconds, time.monotonic()
         while self._pause_left > 0 and not is_stopped():
             time.sleep(min(self._pause_left, GLANCE_SECONDS))
@@ -97,7 +97,7 @@ class Facilitator(Director):
 
     # The keys.
 
-    def _await_cue(self) -> Cue:
+    def _await_choice(self) -> StepChoice:
         while not self._run.is_stopped():
             with suppress(Empty):
                 if (key := self._keys.get(timeout=GLANCE_SECONDS)) == END:
@@ -107,7 +107,7 @@ class Facilitator(Director):
                     self._runs_on = key == "c"
                     return _CUES[key]
                 self._act_on(key)
-        return Cue.GO
+        return StepChoice.GO
 
     def _press(self, key: str) -> None:
         """A key pressed early in a terminal is a slip. From a pipe it is a script, and waits for its turn."""
@@ -167,21 +167,21 @@ class Facilitator(Director):
         return Constrain(screen.draw(console.height - _LINES_OF_LOG), console.width - _ECHO)
 
 
-class Holder(Facilitator):
+class InjectPacing(Facilitator):
     """For `inject`: holds the one fault until it ends, or until Ctrl-C."""
 
     def __init__(self) -> None:
         super().__init__(stepping=False)
-        self.gives_cues = self.holds_the_end = True
+        self.is_interactive = self.asks_after_last_step = True
 
-    def cue(self, upcoming: str | None) -> Cue:
+    def choose(self, upcoming: str | None) -> StepChoice:
         run = self._run
         try:
             if upcoming is None:
                 for fault in run.in_force():
                     say(f"    It is {fault.result['name']}. Ctrl-C lifts it.", "dim")
-                Director.sit_out(self, float("inf"), lambda: run.is_stopped() or not run.in_force())
+                Pacing.pause(self, float("inf"), lambda: run.is_stopped() or not run.in_force())
         except KeyboardInterrupt:
             log.warning("Lifting the fault.")
         run.lift_and_go_on(run.faults)
-        return Cue.GO
+        return StepChoice.GO

@@ -15,7 +15,7 @@ from chaoskube_faults._runs.experiment import Experiment
 from chaoskube_faults._runs.reports import write_json, write_reports
 from chaoskube_faults._runs.reports.wording import explanation
 from chaoskube_faults._runs.result import Limit, Result
-from chaoskube_faults._runs.verdicts.verdict import INTERRUPTED
+from chaoskube_faults._runs.verdicts.judging import INTERRUPTED
 
 SKIPPED = "an earlier one was interrupted or unclean"
 _UNREAD = Experiment(Path(), {"title": "chaoskube-faults"})

@@ -11,7 +11,7 @@ from chaoskube_faults._cli.arguments.options import sandbox_in_use
 from chaoskube_faults._cli.output.terminal import errors, say
 from chaoskube_faults._inputs.toolkit import Document
 from chaoskube_faults._runs import RESULT_KEY
-from chaoskube_faults._runs.checks.footprints import Footprint, footprints_of, is_self_contained
+from chaoskube_faults._runs.checks.blast_radius import BlastRadius, blast_radii_of, is_self_contained
 from chaoskube_faults._runs.experiment import Experiment
 
 from .series import SKIPPED, Series, ends_the_series
@@ -32,13 +32,13 @@ def run_if_possible(series: Series, experiments: Sequence[Experiment]) -> bool:
         return False
     from chaoskube_faults._sandbox import boot, spares
 
-    footprints, folders = footprints_of(experiments), [own, *spares.await_spares()]
+    radii, folders = blast_radii_of(experiments), [own, *spares.await_spares()]
     most = spares.most_at_once()
-    if most == 1 or (len(folders) == 1 and all(one.meets(other) for one, other in combinations(footprints, 2))):
+    if most == 1 or (len(folders) == 1 and all(one.meets(other) for one, other in combinations(radii, 2))):
         return False
     where = f"{len(folders)} sandboxes" if len(folders) > 1 else "the sandbox"
     say(f"Up to {most} experiments run at once, on {where}. --one-at-a-time turns that off.", "dim", errors)
-    _Schedule(series, experiments, footprints, list(map(boot.environment_for, folders)), most).run()
+    _Schedule(series, experiments, radii, list(map(boot.environment_for, folders)), most).run()
     return True
 
 
@@ -54,13 +54,13 @@ class _Schedule:
         self,
         series: Series,
         experiments: Sequence[Experiment],
-        footprints: list[Footprint],
+        radii: list[BlastRadius],
         sandboxes: list[dict[str, str]],
         most: int,
     ) -> None:
         self._series = series
         self._experiments = experiments
-        self._footprints = footprints
+        self._radii = radii
         self._sandboxes = sandboxes
         self._most = most
         self._news: SimpleQueue[News | None] = SimpleQueue()  # None asks to stop
@@ -119,11 +119,11 @@ class _Schedule:
     def _start_what_fits(self) -> None:
         """None overtakes one that it meets."""
         for position in list(self._waiting):
-            meets = self._footprints[position].meets
-            taken = {running.sandbox for other, running in self._running.items() if meets(self._footprints[other])}
+            meets = self._radii[position].meets
+            taken = {running.sandbox for other, running in self._running.items() if meets(self._radii[other])}
             free = [sandbox for sandbox in range(len(self._sandboxes)) if sandbox not in taken]
             earlier = self._waiting[: self._waiting.index(position)]
-            overtakes = any(meets(self._footprints[other]) for other in earlier)
+            overtakes = any(meets(self._radii[other]) for other in earlier)
             if free and not overtakes and len(self._running) < self._most:
                 self._waiting.remove(position)
                 worker = Worker(position, self._experiments[position], self._sandboxes[free[0]], self._news.put)

@@ -19,7 +19,7 @@ from chaoskube_faults._cli.output.terminal import console, show_log
 from chaoskube_faults._inputs.toolkit import Document
 from chaoskube_faults._kube import log
 from chaoskube_faults._runs.experiment import Experiment
-from chaoskube_faults._runs.verdicts.verdict import INTERRUPTED
+from chaoskube_faults._runs.verdicts.judging import INTERRUPTED
 
 from .live import Facilitator
 from .series import journal_of

@@ -20,7 +20,7 @@ from chaoskube_faults._faults.lifecycle.fault import Fault
 from chaoskube_faults._faults.lifecycle.plan import Objection, Plan
 from chaoskube_faults._faults.lifecycle.run import Run
 from chaoskube_faults._faults.proxy_pods.proxy_objects import TO_RUN_PROXIES
-from chaoskube_faults._faults.records.anchor import TO_KEEP_RECORDS
+from chaoskube_faults._faults.records.writer import TO_KEEP_RECORDS
 from chaoskube_faults._inputs import Refused
 from chaoskube_faults._inputs.selectors import LabelSelector
 from chaoskube_faults._inputs.settings import Overrides
@@ -32,9 +32,9 @@ from chaoskube_faults._kube.permissions import Needs
 from . import guards
 from .adjusting import Adjuster, is_same_fault
 from .context import Context
-from .findings import Finding
+from .observer_plan import ObserverPlan
 from .placement import place
-from .watch import Watch
+from .probing import ProbeOutcome
 
 TO_INJECT = TO_KEEP_RECORDS | TO_RUN_PROXIES | guards.TO_CHECK_GUARDS
 _JSON_TYPES = {"integer": int, "number": float, "boolean": bool, "array": list, "object": dict}
@@ -63,8 +63,8 @@ class Activity:
     looks_back: bool = False  # it is a probe that judges all of the run so far
     # For a probe of the hypothesis. Each takes the context and the probe's arguments.
     forewarning: Callable[[Context, Values], str | None] | None = None  # what `plan` should say
-    recovery: Callable[[Context, Values], Finding] | None = None  # how its subject comes back after the faults
-    watch: Callable[[Context, Values], Watch] | None = None  # what it needs running for the whole run
+    recovery: Callable[[Context, Values], ProbeOutcome] | None = None  # how its subject comes back after the faults
+    watch: Callable[[Context, Values], ObserverPlan] | None = None  # what it needs running for the whole run
     observe: Callable[[Context, Values], object] | None = None  # the same, where that needs nothing in the cluster
     subjects: Callable[[Context, Values], list[Json]] | None = None  # its workloads, unless an argument names them
 
@@ -108,7 +108,7 @@ class Activity:
             ctx.run.last.note = {"message": "it was passed over in this dry run"}
             return True
         if self.kind == "probe":
-            finding: Finding = self.function(ctx, **arguments)
+            finding: ProbeOutcome = self.function(ctx, **arguments)
             (log.info if finding.ok else log.warning)("%s: %s", self.name, finding.message)
             ctx.run.last.note = {key: value for key, value in asdict(finding).items() if key not in ("final", "answer")}
             if self.looks_back:
@@ -150,7 +150,7 @@ class Activity:
         return None
 
 
-def start_watch(ctx: Context, watch: Watch) -> None:
+def start_watch(ctx: Context, watch: ObserverPlan) -> None:
     """Unless it runs already."""
     with ctx.run.starting_observers.setdefault(watch.key, threading.Lock()):
         if watch.key not in ctx.run.observers:
@@ -178,7 +178,7 @@ def action(
     return lambda function: _expose(Activity("action", function, needs, lifts))
 
 
-def probe(needs: Needs, **hooks: Any) -> Callable[[Callable[..., Finding]], Callable[..., bool]]:
+def probe(needs: Needs, **hooks: Any) -> Callable[[Callable[..., ProbeOutcome]], Callable[..., bool]]:
     return lambda function: _expose(Activity("probe", function, needs, **hooks))
 
 

@@ -7,13 +7,13 @@ from functools import cached_property
 from typing import Any
 
 from chaoskube_faults._faults.lifecycle.fault import Fault
-from chaoskube_faults._faults.lifecycle.mechanism import Site
+from chaoskube_faults._faults.lifecycle.fixtures import Fixtures
+from chaoskube_faults._faults.lifecycle.mechanism import ProxyLocation
 from chaoskube_faults._faults.lifecycle.plan import Plan
 from chaoskube_faults._faults.lifecycle.run import Run
-from chaoskube_faults._faults.lifecycle.scene import Scene
 from chaoskube_faults._faults.observers.history import History
 from chaoskube_faults._faults.observers.readiness import ReadinessObserver
-from chaoskube_faults._faults.records.progress import Access
+from chaoskube_faults._faults.records.progress import ClusterAccess
 from chaoskube_faults._inputs import Missing, Refused, suggestion
 from chaoskube_faults._inputs.images import Image
 from chaoskube_faults._inputs.selectors import LabelSelector
@@ -44,12 +44,12 @@ class Context:
         return cluster
 
     @property
-    def access(self) -> Access:
-        return Access(self.api, self.settings, self.secrets, self.run)
+    def access(self) -> ClusterAccess:
+        return ClusterAccess(self.api, self.settings, self.secrets, self.run)
 
     @property
-    def scene(self) -> Scene:
-        return self.run.scene(self.access)
+    def fixtures(self) -> Fixtures:
+        return self.run.fixtures(self.access)
 
     def inject(self, action: str, plan: Plan) -> Fault:
         return self.run.inject(self.access, action, plan)
@@ -142,9 +142,9 @@ class Context:
     def proxy_image(self) -> Image:
         return choose_image(self.api, self.settings)
 
-    def new_site(self) -> Site:
+    def new_location(self) -> ProxyLocation:
         name, standing = self.run.new_name(), self.standing_namespace
-        return Site(name, standing or name, temporary=not standing, image=self.proxy_image)
+        return ProxyLocation(name, standing or name, temporary=not standing, image=self.proxy_image)
 
 
 def _check_identity(cluster: Cluster, settings: Settings) -> None:

@@ -20,7 +20,7 @@ ADMISSION_PROOF = "the proxy image and the API server's route to pods"
 
 
 @dataclass(frozen=True)
-class Checkup:
+class DoctorCheck:
     """How `doctor` tries a family: with one of its faults, and arguments for a namespace that harm nothing there."""
 
     fault: Callable[..., Any]
@@ -42,12 +42,12 @@ class Capability:
 
     name: str
     needs: Needs
-    checkup: Checkup | None
+    doctor_check: DoctorCheck | None
     is_apart: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
-class Case:
+class FailedWorkload:
     """A workload that failed a probe, for which advice is wanted."""
 
     workload: Json
@@ -67,11 +67,13 @@ class Case:
 @dataclass(frozen=True)
 class Family:
     name: str
-    checkup: Checkup | None = None
-    apart: Sequence[Checkup] = ()  # faults that write across the cluster, so that the family's role leaves them out
+    doctor_check: DoctorCheck | None = None
+    apart: Sequence[DoctorCheck] = ()  # faults that write across the cluster, so that the family's role leaves them out
     guards: Sequence[str] = ()
     incidents: Sequence[Incident] = ()
-    advise: Callable[[Case], Iterable[str]] = lambda case: ()  # from the workload's own spec, naming the field
+    advise: Callable[[FailedWorkload], Iterable[str]] = (
+        lambda case: ()
+    )  # from the workload's own spec, naming the field
     advice: Mapping[str, str] = field(default_factory=dict)  # by symptom, for where no family has that
     for_every_role: Sequence[Callable[..., Any]] = ()  # activities that experiments of any family use
 
@@ -94,4 +96,7 @@ class Family:
         rest = [found for found in self.activities if all(found.name != other.name for other in apart)]
         if not any(activity.kind == "fault" for activity in rest):
             return apart
-        return [Capability(self.name, frozenset(need for found in rest for need in found.needs), self.checkup), *apart]
+        return [
+            Capability(self.name, frozenset(need for found in rest for need in found.needs), self.doctor_check),
+            *apart,
+        ]

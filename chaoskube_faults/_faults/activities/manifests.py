@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from chaoskube_faults._faults.lifecycle.plan import Objection
-from chaoskube_faults._faults.proxy_pods import guests
+from chaoskube_faults._faults.proxy_pods import pod_settings
 from chaoskube_faults._inputs import Refused
 from chaoskube_faults._inputs.folders import EXPERIMENTS
 from chaoskube_faults._inputs.toolkit import Values
@@ -80,13 +80,18 @@ def canary_pod(ctx: Context, ns: str, name: str, container: Json, **spec: object
     """A pod that passes the `restricted` Pod Security level, and that no Service of the user's selects."""
     user = record.USUAL_USER
     with tolerating(403):
-        user = guests.user_in(ctx.namespace(ns))
-    resources = guests.small_resources(ctx.settings)
-    container = {"name": "canary", "securityContext": guests.locked_down(user), "resources": resources, **container}
+        user = pod_settings.user_in(ctx.namespace(ns))
+    resources = pod_settings.small_resources(ctx.settings)
+    container = {
+        "name": "canary",
+        "securityContext": pod_settings.locked_down(user),
+        "resources": resources,
+        **container,
+    }
     fixed = {"containers": [container], "automountServiceAccountToken": False, "terminationGracePeriodSeconds": 1}
     return {
         "apiVersion": "v1",
         "kind": "Pod",
-        "metadata": guests.outside_meshes({"name": name, "labels": CANARY_LABELS}),
+        "metadata": pod_settings.outside_meshes({"name": name, "labels": CANARY_LABELS}),
         "spec": fixed | spec,
     }

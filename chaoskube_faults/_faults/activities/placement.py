@@ -24,7 +24,7 @@ def place(ctx: Context, mechanism: Mechanism) -> list[str]:
     mechanism.keeps_off = sorted({node for found in disturbing for node in found.avoids})
     if not mechanism.nodes and not (ctx.run.drains or ctx.settings.expect_drains):
         return []
-    ns = None if mechanism.site.temporary else mechanism.site.namespace
+    ns = None if mechanism.location.temporary else mechanism.location.namespace
     if lacking(ctx.api, [(need, ns) for need in TO_OUTLAST_DRAINS]):
         return ["A drain would end this fault, since DaemonSets are not allowed. Apply `chaoskube-faults rbac` anew."]
     mechanism.daemon_on = mechanism.nodes or _roomiest_node(ctx, mechanism.keeps_off)

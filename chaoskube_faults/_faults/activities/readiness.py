@@ -3,6 +3,7 @@
 import math
 from dataclasses import replace
 
+from chaoskube_faults._inputs.phrases import counted, some_of
 from chaoskube_faults._inputs.selectors import LabelSelector
 from chaoskube_faults._kube import Json, objects, pulls
 from chaoskube_faults._kube.client.connect import Cluster
@@ -11,24 +12,24 @@ from chaoskube_faults._kube.readiness import Diagnosis, laggards
 from chaoskube_faults._kube.workloads import Selection, event_query, selection_name, selection_queries
 
 from .context import Context
-from .findings import Finding, Stopwatch, counted, nothing_matches, settle, some_of
+from .probing import ProbeOutcome, Stopwatch, nothing_matches, settle
 
 _RETRY_LAG = 15  # after a back-off has run out, the kubelet tries again only at its next pod sync
 
 
 def await_ready(
     api: Cluster, ns: str, selector: LabelSelector, within: float, at_least: int | None = None, hold_for: float = 0
-) -> Finding:
+) -> ProbeOutcome:
     name, stopwatch = selection_name(ns, selector), Stopwatch()
     selection = Selection(selector, [], [])
 
-    def judge(lists: list[list[Json]]) -> Finding:
+    def judge(lists: list[list[Json]]) -> ProbeOutcome:
         nonlocal selection
         if not (selection := Selection.of(selector, lists)):
             return nothing_matches(name)
         ready = sum(map(objects.is_ready, selection.pods))
         ok = ready >= at_least if at_least else ready > 0 and not laggards(selection)
-        return Finding(ok, f"{counted(ready, 'pod')} ready for {name}", stopwatch.seconds, within, final=ok)
+        return ProbeOutcome(ok, f"{counted(ready, 'pod')} ready for {name}", stopwatch.seconds, within, final=ok)
 
     finding = settle(api, selection_queries(ns, selector), judge, within, hold_for)
     if finding.ok or not selection:
@@ -49,7 +50,7 @@ def ready_since(api: Cluster, ns: str, selector: LabelSelector, at_least: int | 
 
 def await_recovery(
     ctx: Context, ns: str, selector: LabelSelector, limit: float, at_least: int | None = None
-) -> Finding:
+) -> ProbeOutcome:
     """Counts from the end of the run's last fault. What the kubelet's pull back-off still owes is added to `limit`."""
     api = ctx.api
     ends = [fault.result["ended"] + api.clock_skew for fault in ctx.run.faults if fault.result["ended"]]
@@ -67,4 +68,4 @@ def await_recovery(
     message = f"{selection_name(ns, selector)} was ready {when}"
     if back_off and taken:
         message += f", with {back_off}s allowed for pull back-off"
-    return Finding(taken <= limit + back_off, message, taken, limit + back_off)
+    return ProbeOutcome(taken <= limit + back_off, message, taken, limit + back_off)

@@ -6,9 +6,9 @@ import time
 from typing import Any, NotRequired, Protocol, TypedDict
 
 from chaoskube_faults._faults import log
-from chaoskube_faults._faults.records.anchor import who_am_i
-from chaoskube_faults._faults.records.outpost import Outpost, Removal
-from chaoskube_faults._faults.records.progress import Access
+from chaoskube_faults._faults.records.installation import Installation, Removal
+from chaoskube_faults._faults.records.progress import ClusterAccess
+from chaoskube_faults._faults.records.writer import who_am_i
 from chaoskube_faults._inputs import Refused
 from chaoskube_faults._inputs.toolkit import Values
 from chaoskube_faults._kube import record, units
@@ -62,7 +62,7 @@ class Adjusts(Protocol):
 
 
 class Fault:
-    def __init__(self, access: Access, action: str, plan: Plan) -> None:
+    def __init__(self, access: ClusterAccess, action: str, plan: Plan) -> None:
         self.plan = plan
         self.mechanism = mechanism = plan.mechanism
         self.stopped = False
@@ -74,7 +74,7 @@ class Fault:
         self._asked_before: list[str] = []  # its earlier strengths
         self.adjuster: Adjusts | None = None
         written = record.Record(
-            name=mechanism.site.name,
+            name=mechanism.location.name,
             action=action,
             summary=plan.summary,
             run=access.run.id,
@@ -84,7 +84,7 @@ class Fault:
             undo=mechanism.undo_steps(),
             exclusive=plan.exclusive,
         )
-        self.outpost = Outpost(access, written, self._update, self._pulse)
+        self.installation = Installation(access, written, self._update, self._pulse)
         # The action returns this very mapping, so that even a journal without our control has the latest figures.
         self.result = FaultResult(
             name=written.name,
@@ -113,18 +113,20 @@ class Fault:
 
     @property
     def hit_on(self) -> list[Hit]:
-        return sorted({hit for proxy in self.outpost.proxies.all() for hit in proxy.totals.hit_on})
+        return sorted({hit for proxy in self.installation.proxies.all() for hit in proxy.totals.hit_on})
 
     def inject(self) -> None:
         """Return once the fault is in force. On any failure or interruption, undo what was done."""
         try:
             with self._lock:
-                self.outpost.set_up(self.mechanism.cluster_grants, self.mechanism.certificates, self.mechanism.prepare)
-                self.mechanism.engage(self.outpost)
-                self.outpost.check()
+                self.installation.set_up(
+                    self.mechanism.cluster_grants, self.mechanism.certificates, self.mechanism.prepare
+                )
+                self.mechanism.engage(self.installation)
+                self.installation.check()
                 self._name_left_out()
                 self._deadline = time.monotonic() + self.plan.duration
-                self.outpost.anchor.beat()
+                self.installation.writer.beat()
                 self.result["began"] = time.time()
         except BaseException:
             self.stop()
@@ -132,27 +134,29 @@ class Fault:
 
     def _name_left_out(self) -> None:
         nodes_by_cause: dict[str, list[str]] = {}
-        for node, cause in self.outpost.left_out.items():
+        for node, cause in self.installation.left_out.items():
             nodes_by_cause.setdefault(cause.replace(node, "NODE"), []).append(node)
         for nodes in nodes_by_cause.values():
-            self._note(f"It leaves out {', '.join(nodes)}. {self.outpost.left_out[nodes[0]]}")
-        if left_out := self.outpost.left_out:
+            self._note(f"It leaves out {', '.join(nodes)}. {self.installation.left_out[nodes[0]]}")
+        if left_out := self.installation.left_out:
             gone = {f"node/{node}" for node in left_out}
             self.result["targets"] = [target for target in self.plan.targets if target not in gone][:_SHOWN_TARGETS]
             self.result["summary"] += f", less {len(left_out)} left out"
 
     def proceed(self) -> None:
-        for note in self.mechanism.proceed(self.outpost, lambda: self.in_force and not self._run.closed_to_faults):
+        for note in self.mechanism.proceed(self.installation, lambda: self.in_force and not self._run.closed_to_faults):
             self._note(note)
         self._update()
 
     def change(self, **fields: Any) -> None:
         """Replace some of the rules, with no gap in the fault. Returns once the new ones are in force."""
-        mechanism, earlier = self.mechanism, self.outpost.anchor.record.undo
+        mechanism, earlier = self.mechanism, self.installation.writer.record.undo
         mechanism.rules = dataclasses.replace(mechanism.rules, **fields, revision=mechanism.rules.revision + 1)
         # The earlier steps stay, since a proxy may die before it follows the new rules.
-        self.outpost.change(mechanism.rules, [step for step in mechanism.undo_steps() if step not in earlier] + earlier)
-        mechanism.confirm_change(self.outpost)
+        self.installation.change(
+            mechanism.rules, [step for step in mechanism.undo_steps() if step not in earlier] + earlier
+        )
+        mechanism.confirm_change(self.installation)
 
     def adjust(self, plan: Plan | None, strengths: list[str], left: float | None, written: Values, by: str) -> None:
         """Take on these fields of another plan's rules, and a new time left."""
@@ -163,20 +167,20 @@ class Fault:
             if left is not None:
                 self.result["duration"] = round(self.result["duration"] + left - self.seconds_left, 3)
                 self._deadline = time.monotonic() + left
-                self.outpost.anchor.beat()
+                self.installation.writer.beat()
             if plan:
                 made["was"] = self.result["summary"]
                 self._take_on(plan, strengths)
             self.result.setdefault("adjustments", []).append(made)
         told = as_pairs(written)
-        self._run.logbook.add("adjustment", f"{self.result['action']}: {told}", by)
+        self._run.steering_log.add("adjustment", f"{self.result['action']}: {told}", by)
         log.info("Adjusted %s: %s", self.result["action"], told)
 
     def _take_on(self, plan: Plan, strengths: list[str]) -> None:
-        mechanism, anchor, asked = self.mechanism, self.outpost.anchor, self.plan.strength([])[0]["asked"]
-        anchor.record = dataclasses.replace(anchor.record, summary=plan.summary)
-        if plan.mechanism.undo_seconds > self.outpost.proxy.undo_seconds:
-            self.outpost.amend(undo_seconds=plan.mechanism.undo_seconds)
+        mechanism, record_role, asked = self.mechanism, self.installation.writer, self.plan.strength([])[0]["asked"]
+        record_role.record = dataclasses.replace(record_role.record, summary=plan.summary)
+        if plan.mechanism.undo_seconds > self.installation.proxy.undo_seconds:
+            self.installation.amend(undo_seconds=plan.mechanism.undo_seconds)
         self.change(**{key: getattr(plan.mechanism.rules, key) for key in strengths})
         mechanism.rejects = plan.mechanism.rejects
         self._asked_before.append(asked)
@@ -204,7 +208,7 @@ class Fault:
 
     def _remove(self) -> Removal:
         try:
-            return self.outpost.remove()
+            return self.installation.remove()
         except Exception as error:  # the run's other faults must still be undone, and this one named
             name = self.result["name"]
             log.debug("Undo of %s failed", name, exc_info=True)
@@ -213,7 +217,7 @@ class Fault:
     def _update(self) -> None:
         self._notice_end()
         with self._updating:
-            totals = [proxy.totals for proxy in self.outpost.proxies.all() if proxy.heard]
+            totals = [proxy.totals for proxy in self.installation.proxies.all() if proxy.heard]
             try:
                 self.result["hits"] = self.mechanism.count(totals)
                 self.result["strength"] = self._with_earlier(self.plan.strength(totals))
@@ -229,14 +233,14 @@ class Fault:
 
     def _notice_end(self) -> None:
         with self._updating:
-            if not self.in_force or self._asked_to_stop or not (reason := self.outpost.end_reason):
+            if not self.in_force or self._asked_to_stop or not (reason := self.installation.end_reason):
                 return
             action = self.result["action"]
             if reason == ON_TIME or (reason == ASKED and self.seconds_left < 1):
                 self._mark_ended(ON_TIME, early=False)
                 log.info("%s ended: %s.", action, ON_TIME)
                 return
-            if reason.startswith("someone ") and self._run.director.gives_cues and not self._run.closed_to_faults:
+            if reason.startswith("someone ") and self._run.pacing.is_interactive and not self._run.closed_to_faults:
                 # On a game day, that is the facilitator's move, or the team's remedy.
                 self._mark_ended(BY_FACILITATOR if reason == ASKED else reason, early=False)
                 log.info("%s ended: %s.", action, self.result["ended_because"])

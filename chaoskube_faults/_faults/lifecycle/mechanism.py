@@ -3,17 +3,17 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from chaoskube_faults._faults.records.outpost import Outpost
+from chaoskube_faults._faults.records.installation import Installation
 from chaoskube_faults._inputs.images import Image
 from chaoskube_faults._inputs.settings import Settings
 from chaoskube_faults._kube import record
 from chaoskube_faults._kube.permissions import Needs, as_rules
 from chaoskube_shared.lines import Totals
 from chaoskube_shared.rules import Rules
-from chaoskube_shared.undo import Step
+from chaoskube_shared.undo import UndoStep
 
 
-class Site(NamedTuple):
+class ProxyLocation(NamedTuple):
     """Where a fault's own objects go."""
 
     name: str
@@ -23,9 +23,9 @@ class Site(NamedTuple):
 
 
 class Mechanism:
-    def __init__(self, addon: str, site: Site, rules: Rules) -> None:
+    def __init__(self, addon: str, location: ProxyLocation, rules: Rules) -> None:
         self.addon = addon
-        self.site = site
+        self.location = location
         self.rules = rules
         self.nodes: list[str] = []  # a proxy on each; with none, one proxy anywhere
         self.daemon_on: list[str] = []  # where its proxies outlast a drain
@@ -39,23 +39,23 @@ class Mechanism:
         self.undo_seconds = 0.0  # what undo may need beyond the setting `undo_timeout`
         self.creates: list[str] = []  # for `plan`
 
-    def prepare(self, outpost: Outpost) -> None:
+    def prepare(self, installation: Installation) -> None:
         """Called once the record and the namespace exist, before any proxy does."""
 
-    def engage(self, outpost: Outpost) -> None:
+    def engage(self, installation: Installation) -> None:
         """Called once the proxies follow the rules. Returns once the fault is confirmed to be in force."""
 
-    def confirm_change(self, outpost: Outpost) -> None:
+    def confirm_change(self, installation: Installation) -> None:
         """The same, after a change of rules."""
 
-    def proceed(self, outpost: Outpost, in_force: Callable[[], bool]) -> list[str]:
+    def proceed(self, installation: Installation, in_force: Callable[[], bool]) -> list[str]:
         """What the action does or awaits once the fault is in force. Returns what the user should know."""
         return []
 
     def count(self, totals: Sequence[Totals]) -> int:
         return sum(found.hits for found in totals)
 
-    def undo_steps(self) -> list[Step]:
+    def undo_steps(self) -> list[UndoStep]:
         """For the present rules."""
         return []
 
@@ -72,13 +72,13 @@ class Mechanism:
             tolerations = [{"operator": "Exists"}] if self.nodes else []
         return record.ProxySpec(
             addon=self.addon,
-            namespace=self.site.namespace,
-            temporary=self.site.temporary,
+            namespace=self.location.namespace,
+            temporary=self.location.temporary,
             nodes=self.nodes,
             host_paths=self.host_paths,
             services=list(self.certificates),
             role=record.Role(self.target_ns, as_rules(need for need in self.grants if need.scope == "target")),
-            image=str(self.site.image),
+            image=str(self.location.image),
             pull_secret=settings.proxy_pull_secret,
             tolerations=tolerations,
             resources=settings.proxy_resources,

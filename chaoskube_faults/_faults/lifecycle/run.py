@@ -14,17 +14,17 @@ from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Protocol, runtime_checkable
 
 from chaoskube_faults._faults import log
-from chaoskube_faults._faults.records import records
-from chaoskube_faults._faults.records.progress import Access, Progress
+from chaoskube_faults._faults.records import inventory
+from chaoskube_faults._faults.records.progress import ClusterAccess, Progress
 from chaoskube_faults._faults.steering import requests
-from chaoskube_faults._faults.steering.director import Director
+from chaoskube_faults._faults.steering.pacing import Pacing
 from chaoskube_faults._inputs import Refused
 from chaoskube_faults._kube import Json, objects, record
 
 from .fault import BY_FACILITATOR, Fault
+from .fixtures import Fixtures
 from .observer import Observer
 from .plan import Plan
-from .scene import Scene
 
 MAX_FAULTS = 20
 TOO_MANY_FAULTS = f"A run may have {MAX_FAULTS} faults in force at once."
@@ -34,7 +34,7 @@ SERVED_SECONDS = 5
 _DEFAULT = ""
 
 
-class Change(NamedTuple):
+class TriggeredChange(NamedTuple):
     """What a trigger did to a workload on purpose. It is not undone."""
 
     ns: str
@@ -51,8 +51,8 @@ class _SendsRequests(Protocol):
 class Run(Progress):
     _open: ClassVar[dict[str, "Run"]] = {}
 
-    def __init__(self, folders: Sequence[Path] = (), director: Director | None = None) -> None:
-        super().__init__(director or Director())
+    def __init__(self, folders: Sequence[Path] = (), pacing: Pacing | None = None) -> None:
+        super().__init__(pacing or Pacing())
         self.started = time.time()
         self.thread = threading.current_thread()  # the one that runs its method
         self.supervisor: object = None  # our control's, which knows more than this layer does
@@ -62,7 +62,7 @@ class Run(Progress):
         self.touches_nothing = False  # it is a dry run
         self.upcoming: list[Json] = []  # objects that the run creates before its faults
         self.faults: list[Fault] = []
-        self.changes: list[Change] = []
+        self.changes: list[TriggeredChange] = []
         self.observers: dict[str, Observer] = {}
         self.starting_observers: dict[str, threading.Lock] = {}
         self.method_began: float | None = None
@@ -70,7 +70,7 @@ class Run(Progress):
         self.drains = False  # its method drains a node
         self.remembered: dict[str, set[str]] = {}  # what a probe saw first, to compare with later
         self.last = threading.local()  # what each thread's latest activity has to add to the journal
-        self._scene: Scene | None = None
+        self._fixtures: Fixtures | None = None
         self._numbers = itertools.count(1)
 
     @classmethod
@@ -90,10 +90,10 @@ class Run(Progress):
     def new_name(self) -> str:
         return f"{objects.MANAGER}-{self.id}-{next(self._numbers)}"
 
-    def scene(self, access: Access) -> Scene:
+    def fixtures(self, access: ClusterAccess) -> Fixtures:
         with self.lock:
-            self._scene = self._scene or Scene(access)
-            return self._scene
+            self._fixtures = self._fixtures or Fixtures(access)
+            return self._fixtures
 
     def counts_from(self) -> float:
         """When a probe's limit begins: where the action before it ended, however long other probes have waited."""
@@ -101,7 +101,7 @@ class Run(Progress):
         return self.acted_at if self.acted_at and in_turn else time.time()
 
     def changed(self, ns: str, title: str, trigger: str, text: str) -> None:
-        self.changes.append(Change(ns, title, trigger, text))
+        self.changes.append(TriggeredChange(ns, title, trigger, text))
 
     def in_force(self) -> list[Fault]:
         return [fault for fault in self.faults if fault.in_force]
@@ -111,26 +111,26 @@ class Run(Progress):
         return self.touches_nothing and (probe_needs_pod or bool(self.upcoming) or self.method_began is not None)
 
     def is_stopped(self) -> bool:
-        if self.director.gives_cues and self._scene and self._scene.is_deleted:
+        if self.pacing.is_interactive and self._fixtures and self._fixtures.is_deleted:
             self.closed_to_faults = self.closed_to_faults or STOP_BUTTON
         return bool(self.closed_to_faults)
 
-    def served(self) -> list[record.Served]:
+    def served(self) -> list[record.RequestCounts]:
         now, found = time.time(), []
         for observer in list(self.observers.values()):
             if observer.subject and isinstance(observer, _SendsRequests):
                 (ns, title), seen = observer.subject, observer.summary(now - SERVED_SECONDS, now)
                 service = title.rpartition("/")[2]
-                found.append(record.Served(ns=ns, service=service, requests=seen.requests, failed=seen.failed))
+                found.append(record.RequestCounts(ns=ns, service=service, requests=seen.requests, failed=seen.failed))
         return found
 
-    def handle(self, name: str, request: requests.Request) -> str:
+    def handle(self, name: str, request: requests.RunRequest) -> str:
         fault = next((fault for fault in self.in_force() if fault.result["name"] == name), None)
         if request.kind == requests.STOP:
             self.closed_to_faults = self.closed_to_faults or STOP_BUTTON
             return "It stops."
         if request.kind == requests.NOTE and self.controlled:
-            self.logbook.note(request.fields.get("text", ""), request.fields.get("mark", ""), request.by)
+            self.steering_log.note(request.fields.get("text", ""), request.fields.get("mark", ""), request.by)
             return "Noted."
         if request.kind == requests.NOTE:
             raise Refused("That experiment does not list our control, so it has no timeline to keep a note on.")
@@ -140,15 +140,15 @@ class Run(Progress):
             raise Refused(f"{name} is not in force.")
         return fault.adjuster.adjust(dict(request.fields), request.by)
 
-    def inject(self, access: Access, action: str, plan: Plan) -> Fault:
+    def inject(self, access: ClusterAccess, action: str, plan: Plan) -> Fault:
         if len(self.in_force()) >= MAX_FAULTS:
             raise Refused(TOO_MANY_FAULTS)
         # One that ran out by itself may still be undoing, and would count as a conflict.
         self.lift([fault for fault in self.faults if fault.result["ended"]])
-        records.sweep(access.api)
-        records.check_conflicts(access.api, plan.mechanism.site.name, plan.exclusive)
+        inventory.sweep(access.api)
+        inventory.check_conflicts(access.api, plan.mechanism.location.name, plan.exclusive)
         fault = Fault(access, action, plan)
-        fault.outpost.check()
+        fault.installation.check()
         self.faults.append(fault)
         fault.inject()
         return fault
@@ -171,8 +171,8 @@ class Run(Progress):
         self.lift()
         left = [line for fault in self.faults for line in fault.stop()]
         removals = [observer.stop for observer in self.observers.values()]
-        if self._scene:
-            removals.append(self._scene.remove)
+        if self._fixtures:
+            removals.append(self._fixtures.remove)
         with ThreadPoolExecutor(16) as pool:
             left += [line for lines in pool.map(lambda remove: remove(), removals) for line in lines]
         self.watchdog.dismiss()
@@ -185,7 +185,7 @@ class Run(Progress):
     def close_at_exit(cls) -> None:
         """For a run without our control. Python starts no thread while it exits, so the watchdog does the work."""
         for run in list(cls._open.values()):
-            if any(not fault.stopped for fault in run.faults) or run._scene or run.observers:
+            if any(not fault.stopped for fault in run.faults) or run._fixtures or run.observers:
                 for line in run.watchdog.call():
                     log.error("Left behind: %s", line)
 

@@ -9,15 +9,15 @@ from typing import Any
 
 from chaoskube_faults._faults import FaultError
 from chaoskube_faults._faults.activities.guards import NAME_LABEL
-from chaoskube_faults._faults.lifecycle.mechanism import Mechanism, Site
+from chaoskube_faults._faults.lifecycle.mechanism import Mechanism, ProxyLocation
 from chaoskube_faults._faults.proxy_pods.proxy_objects import WITHOUT_PODS
-from chaoskube_faults._faults.records.outpost import Outpost
+from chaoskube_faults._faults.records.installation import Installation
 from chaoskube_faults._inputs.selectors import EVERYTHING, LabelSelector, Term
 from chaoskube_faults._kube import ApiError, Json, Query, Resource, View, kube, objects, tolerating
 from chaoskube_faults._kube.permissions import Needs, needs
 from chaoskube_shared.admission import Behaviour
-from chaoskube_shared.redirection import Detour
-from chaoskube_shared.undo import Delete, RestoreWebhooks, Step
+from chaoskube_shared.redirection import RedirectedWebhook
+from chaoskube_shared.undo import Delete, RestoreWebhooks, UndoStep
 
 TO_ADMIT = needs("proxy", "create get delete", kube.SECRETS, kube.SERVICES)
 TO_MUTATE = TO_ADMIT | needs("cluster", "create patch delete", kube.MUTATING)
@@ -26,11 +26,11 @@ _CONFIRM_SECONDS = 30
 _NOT_OURS = "!has(request.name) || !request.name.startsWith('chaoskube-faults-')"
 
 
-def host_of(site: Site, *, expired: bool = False, down: bool = False) -> str:
+def host_of(location: ProxyLocation, *, expired: bool = False, down: bool = False) -> str:
     if down:
-        return f"{site.name}{WITHOUT_PODS}.{site.namespace}.svc"
-    service = f"{site.name}-expired" if expired else site.name
-    return f"{service}.{site.namespace}.svc"
+        return f"{location.name}{WITHOUT_PODS}.{location.namespace}.svc"
+    service = f"{location.name}-expired" if expired else location.name
+    return f"{service}.{location.namespace}.svc"
 
 
 def rule(resource: Resource, *operations: str) -> Json:
@@ -45,23 +45,23 @@ def rule(resource: Resource, *operations: str) -> Json:
 class AdmissionProxy(Mechanism):
     def __init__(
         self,
-        site: Site,
+        location: ProxyLocation,
         behaviour: Behaviour,
         resource: Resource = kube.MUTATING,
         *,
         grants: Needs = frozenset(),
         target_ns: str | None = None,
-        then_undo: Sequence[Step] = (),
+        then_undo: Sequence[UndoStep] = (),
     ) -> None:
         """`then_undo` is for what outlasts the webhooks."""
         from chaoskube_faults._kube.certificates import Identity  # slow to import, and only these faults need it
 
         # A proxy that writes what a call tells it to must not obey any pod that can reach it.
         self._path_prefix = f"/{secrets.token_hex(16)}" if grants else ""
-        super().__init__("admission", site, replace(behaviour, path_prefix=self._path_prefix))
-        self.grants = grants | needs("cluster", "delete", resource, name=site.name)
+        super().__init__("admission", location, replace(behaviour, path_prefix=self._path_prefix))
+        self.grants = grants | needs("cluster", "delete", resource, name=location.name)
         self.target_ns = target_ns
-        self.creates = [f"{resource.kind} {site.name}"]
+        self.creates = [f"{resource.kind} {location.name}"]
         self._resource = resource
         self._then_undo = then_undo
         self._authority = Identity.authority("chaoskube-faults")
@@ -90,75 +90,77 @@ class AdmissionProxy(Mechanism):
     def redirect(self, configuration: Json, webhooks: list[Json]) -> RestoreWebhooks:
         """Have installed webhooks call the proxy instead. A call's path ends in its webhook's number."""
         # The proxy's successor must be admitted while the proxy is dead.
-        (exclusion,) = LabelSelector.parse(f"{NAME_LABEL}!={self.site.namespace}").to_api()["matchExpressions"]
-        detours = {
-            hook["name"]: Detour(
+        (exclusion,) = LabelSelector.parse(f"{NAME_LABEL}!={self.location.namespace}").to_api()["matchExpressions"]
+        redirections = {
+            hook["name"]: RedirectedWebhook(
                 original=hook["clientConfig"],
                 ours=self._client_config(f"/forward/{number}"),
                 exclusion=None if exclusion in hook["namespaceSelector"].get("matchExpressions", ()) else exclusion,
             )
             for number, hook in enumerate(webhooks)
         }
-        return self._detour(configuration, detours)
+        return self._redirect(configuration, redirections)
 
     def confine(self, configuration: Json, webhooks: list[Json], namespaces: Term) -> RestoreWebhooks:
         """Have the API server call installed webhooks for these namespaces only."""
         (term,) = LabelSelector((namespaces,)).to_api()["matchExpressions"]
-        detours = {
-            hook["name"]: Detour(original=hook["clientConfig"], ours=hook["clientConfig"], exclusion=term)
+        redirections = {
+            hook["name"]: RedirectedWebhook(original=hook["clientConfig"], ours=hook["clientConfig"], exclusion=term)
             for hook in webhooks
             if term not in hook["namespaceSelector"].get("matchExpressions", ())
         }
-        return self._detour(configuration, detours)
+        return self._redirect(configuration, redirections)
 
-    def _detour(self, configuration: Json, detours: dict[str, Detour]) -> RestoreWebhooks:
+    def _redirect(self, configuration: Json, redirections: dict[str, RedirectedWebhook]) -> RestoreWebhooks:
         name = objects.name_of(configuration)
         managed_fields = configuration["metadata"].get("managedFields", [])
         self.grants |= needs("cluster", "get list watch patch", self._resource, name=name)
         self._redirection = RestoreWebhooks(
-            path=self._resource.at(name=name), managed_fields=managed_fields, webhooks=detours
+            path=self._resource.at(name=name), managed_fields=managed_fields, webhooks=redirections
         )
         return self._redirection
 
-    def engage(self, outpost: Outpost) -> None:
+    def engage(self, installation: Installation) -> None:
         # First alone: a fail-closed webhook must not go in before the API server is known to reach the proxy.
-        outpost.create(self._resource, {"webhooks": [self._sentinels["reachable"]]})
-        self._confirm(outpost, "reachable")
+        installation.create(self._resource, {"webhooks": [self._sentinels["reachable"]]})
+        self._confirm(installation, "reachable")
         if self._redirection:
             try:
-                self._redirection.apply(outpost.api)
+                self._redirection.apply(installation.api)
             except (ValueError, ApiError) as error:
                 raise FaultError(f"Cannot redirect {self._redirection.path.rpartition('/')[2]}: {error}") from error
         webhooks = [self._sentinels["in-force"], *self._webhooks]
-        outpost.api.patch(self._resource.at(name=self.site.name), {"webhooks": webhooks})
-        self._confirm(outpost, "in-force")
-        self._watch_configuration(outpost)
+        installation.api.patch(self._resource.at(name=self.location.name), {"webhooks": webhooks})
+        self._confirm(installation, "in-force")
+        self._watch_configuration(installation)
 
     def close(self) -> None:
         if self._view:
             self._view.close()
 
-    def _watch_configuration(self, outpost: Outpost) -> None:
+    def _watch_configuration(self, installation: Installation) -> None:
         """To delete the webhook is the first remedy that anyone tries, and the fault is then over."""
 
         def notice(configuration: Json, gone: bool) -> None:
             if gone:
-                outpost.end_unless_ending(f"someone deleted {objects.title_of(configuration)}")
+                installation.end_unless_ending(f"someone deleted {objects.title_of(configuration)}")
 
         with tolerating(403):  # an older role may not
-            self._view = View(outpost.api, Query.named(self._resource, self.site.name), listener=notice).__enter__()
+            self._view = View(
+                installation.api, Query.named(self._resource, self.location.name), listener=notice
+            ).__enter__()
 
-    def undo_steps(self) -> list[Step]:
+    def undo_steps(self) -> list[UndoStep]:
         first = [self._redirection] if self._redirection else []
-        return [*first, Delete(path=self._resource.at(name=self.site.name)), *self._then_undo]
+        return [*first, Delete(path=self._resource.at(name=self.location.name)), *self._then_undo]
 
     def _client_config(self, path: str, *, expired: bool = False, down: bool = False) -> Json:
-        host = host_of(self.site, expired=expired, down=down)
+        host = host_of(self.location, expired=expired, down=down)
         service = host.partition(".")[0]
         if service not in self.certificates:
             self.certificates[service] = self._authority.issue(host, expired=expired).pem
         return {
-            "service": {"namespace": self.site.namespace, "name": service, "path": path, "port": 443},
+            "service": {"namespace": self.location.namespace, "name": service, "path": path, "port": 443},
             "caBundle": base64.b64encode(self._authority.certificate_pem.encode()).decode(),
         }
 
@@ -168,18 +170,22 @@ class AdmissionProxy(Mechanism):
             "confirm",
             self._client_config(f"/confirm/{stage}"),
             [rule(kube.CONFIG_MAPS, "CREATE")],
-            LabelSelector.parse({NAME_LABEL: self.site.namespace}),
-            LabelSelector.parse({_CONFIRM_LABEL: self.site.name}),
+            LabelSelector.parse({NAME_LABEL: self.location.namespace}),
+            LabelSelector.parse({_CONFIRM_LABEL: self.location.name}),
         )
         return webhook | {"failurePolicy": "Fail"}
 
-    def _confirm(self, outpost: Outpost, stage: str) -> None:
-        metadata = {"name": "confirm", "namespace": self.site.namespace, "labels": {_CONFIRM_LABEL: self.site.name}}
+    def _confirm(self, installation: Installation, stage: str) -> None:
+        metadata = {
+            "name": "confirm",
+            "namespace": self.location.namespace,
+            "labels": {_CONFIRM_LABEL: self.location.name},
+        }
         deadline, answer = time.monotonic() + _CONFIRM_SECONDS, "it does not call the webhook"
         while time.monotonic() < deadline:
-            outpost.check()
+            installation.check()
             try:
-                outpost.api.create(kube.CONFIG_MAPS, {"metadata": metadata}, dryRun="All")
+                installation.api.create(kube.CONFIG_MAPS, {"metadata": metadata}, dryRun="All")
             except ApiError as error:
                 if f"reached /confirm/{stage}" in (answer := str(error)):
                     return

@@ -8,13 +8,13 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from chaoskube_faults._faults import FaultError
-from chaoskube_faults._faults.lifecycle.mechanism import Mechanism, Site
-from chaoskube_faults._faults.records.outpost import Outpost
+from chaoskube_faults._faults.lifecycle.mechanism import Mechanism, ProxyLocation
+from chaoskube_faults._faults.records.installation import Installation
 from chaoskube_faults._kube import Json, Query, Resource, View, objects
 from chaoskube_faults._kube.permissions import Needs, Scope, needs
 from chaoskube_shared.changes import Addition, Changes, Edit, Target
 from chaoskube_shared.lines import Totals
-from chaoskube_shared.undo import Delete, RestoreField, Step
+from chaoskube_shared.undo import Delete, RestoreField, UndoStep
 
 from . import TO_GRANT
 
@@ -35,7 +35,7 @@ def to_change(wanted: Needs) -> Needs:
 
 
 @dataclass(frozen=True)
-class Sign:
+class Indicator:
     """Objects that show something. As hits, each object counts once, or each name that `subject` gives."""
 
     query: Query
@@ -46,8 +46,10 @@ class Sign:
 class ObjectChanges(Mechanism):
     rules: Changes
 
-    def __init__(self, site: Site, *, confirmed_by: Sign | None = None, hits: Iterable[Sign] = ()) -> None:
-        super().__init__("changes", site, Changes())
+    def __init__(
+        self, location: ProxyLocation, *, confirmed_by: Indicator | None = None, hits: Iterable[Indicator] = ()
+    ) -> None:
+        super().__init__("changes", location, Changes())
         self._confirmation = confirmed_by
         self._signs = list(hits)
         self._subjects: set[str] = set()
@@ -55,7 +57,7 @@ class ObjectChanges(Mechanism):
 
     def add(self, resource: Resource, ns: str | None, body: Json) -> None:
         """The object bears the fault's name."""
-        target = self._target(resource, ns, self.site.name, to_add)
+        target = self._target(resource, ns, self.location.name, to_add)
         self.rules.additions.append(Addition(target, body))
         self.creates.append(f"{target} in {ns}" if ns else str(target))
 
@@ -64,22 +66,24 @@ class ObjectChanges(Mechanism):
         target = self._target(resource, item["metadata"].get("namespace"), objects.name_of(item), to_edit)
         self.rules.edits.append(Edit(target, keys, value, objects.field_at(item, keys)))
 
-    def engage(self, outpost: Outpost) -> None:
+    def engage(self, installation: Installation) -> None:
         for sign in self._signs:
-            self._views.append(View(outpost.api, sign.query, listener=self._counter(sign, outpost)).__enter__())
-        self.confirm_change(outpost)
+            self._views.append(
+                View(installation.api, sign.query, listener=self._counter(sign, installation)).__enter__()
+            )
+        self.confirm_change(installation)
 
-    def confirm_change(self, outpost: Outpost) -> None:
+    def confirm_change(self, installation: Installation) -> None:
         if not (sign := self._confirmation):
             return
-        with View(outpost.api, sign.query, listener=lambda *_: outpost.proxies.wake()) as view:
-            if not outpost.wait(lambda: any(map(sign.shows, view.lists()[0])), _CONFIRM_SECONDS):
+        with View(installation.api, sign.query, listener=lambda *_: installation.proxies.wake()) as view:
+            if not installation.wait(lambda: any(map(sign.shows, view.lists()[0])), _CONFIRM_SECONDS):
                 raise FaultError(f"The cluster did not act on the fault's changes within {_CONFIRM_SECONDS} s.")
 
     def count(self, totals: Sequence[Totals]) -> int:
         return len(self._subjects)
 
-    def undo_steps(self) -> list[Step]:
+    def undo_steps(self) -> list[UndoStep]:
         edits = [
             RestoreField(path=e.target.path, keys=e.keys, ours=e.ours, original=e.original) for e in self.rules.edits
         ]
@@ -89,11 +93,11 @@ class ObjectChanges(Mechanism):
         for view in self._views:
             view.close()
 
-    def _counter(self, sign: Sign, outpost: Outpost) -> Callable[[Json, bool], None]:
+    def _counter(self, sign: Indicator, installation: Installation) -> Callable[[Json, bool], None]:
         def notice(item: Json, gone: bool) -> None:
             if not gone and sign.shows(item):
                 self._subjects.add(sign.subject(item))
-                outpost.proxies.announce()
+                installation.proxies.announce()
 
         return notice
 

@@ -6,9 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 from chaoskube_faults._faults.activities.context import Context
-from chaoskube_faults._faults.lifecycle.mechanism import Mechanism, Site
-from chaoskube_faults._faults.proxy_pods import guests, obstacles, proxy_objects
-from chaoskube_faults._faults.records.outpost import Outpost
+from chaoskube_faults._faults.lifecycle.mechanism import Mechanism, ProxyLocation
+from chaoskube_faults._faults.proxy_pods import obstacles, pod_settings, proxy_objects
+from chaoskube_faults._faults.records.installation import Installation
 from chaoskube_faults._inputs import Refused
 from chaoskube_faults._inputs.selectors import LabelSelector
 from chaoskube_faults._kube import ApiError, Json, Query, View, kube, log, objects, record
@@ -45,23 +45,31 @@ def _runtime_of(node: Json) -> str:
 
 
 @dataclass(frozen=True)
-class Fitting:
+class NodeSetup:
     """What a proxy needs on one kind of node."""
 
     host_paths: list[record.HostPath]
     rules: Fields
 
 
-class Unfit(Exception):
+class UnsupportedNode(Exception):
     """Why a node cannot have the fault, and the remedy."""
 
 
 class OnNodes(Mechanism):
     def __init__(
-        self, addon: str, site: Site, rules: Rules, nodes: list[Json], *, registry: str, assumed: Fitting, looks: bool
+        self,
+        addon: str,
+        location: ProxyLocation,
+        rules: Rules,
+        nodes: list[Json],
+        *,
+        registry: str,
+        assumed: NodeSetup,
+        looks: bool,
     ) -> None:
         """`assumed` comes from the settings. It counts where we may not look, or cannot."""
-        super().__init__(addon, site, replace(rules, **assumed.rules))
+        super().__init__(addon, location, replace(rules, **assumed.rules))
         self.nodes = [objects.name_of(node) for node in nodes]
         self.host_paths = assumed.host_paths
         self._node_objects = nodes
@@ -70,62 +78,64 @@ class OnNodes(Mechanism):
         self._looks = looks
 
     @abstractmethod
-    def fit(self, node: Json, layout: Layout) -> Fitting:
+    def fit(self, node: Json, layout: Layout) -> NodeSetup:
         """Raises `Unfit`."""
 
-    def prepare(self, outpost: Outpost) -> None:
+    def prepare(self, installation: Installation) -> None:
         if not self._looks:
             return
-        layouts, fittings, unfit = self._layouts(outpost), {}, {}
-        for index in outpost.proxy.taking_part:
+        layouts, setups, unfit = self._layouts(installation), {}, {}
+        for index in installation.proxy.taking_part:
             try:
                 layout = layouts[index]
-                fittings[index] = self.fit(self._node_objects[index], layout) if layout else self._assumed
-            except Unfit as error:
+                setups[index] = self.fit(self._node_objects[index], layout) if layout else self._assumed
+            except UnsupportedNode as error:
                 unfit[index] = str(error)
-        outpost.leave_out(unfit)
+        installation.leave_out(unfit)
         groups: dict[str, list[int]] = {}
-        for index, fitting in fittings.items():
-            groups.setdefault(repr(fitting), []).append(index)
+        for index, setup in setups.items():
+            groups.setdefault(repr(setup), []).append(index)
         most, *others = sorted(groups.values(), key=len, reverse=True)
-        self.rules = replace(self.rules, **fittings[most[0]].rules)
+        self.rules = replace(self.rules, **setups[most[0]].rules)
         variants = [
-            record.Variant(indexes=group, host_paths=fittings[group[0]].host_paths, rules=fittings[group[0]].rules)
+            record.Variant(indexes=group, host_paths=setups[group[0]].host_paths, rules=setups[group[0]].rules)
             for group in others
         ]
-        outpost.amend(self.rules, host_paths=fittings[most[0]].host_paths, variants=variants)
+        installation.amend(self.rules, host_paths=setups[most[0]].host_paths, variants=variants)
 
-    def _layouts(self, outpost: Outpost) -> dict[int, Layout | None]:
+    def _layouts(self, installation: Installation) -> dict[int, Layout | None]:
         """A run looks at a node once."""
-        known = outpost.run.layouts
+        known = installation.run.layouts
         keys = [(node["metadata"]["uid"], self._registry) for node in self._node_objects]
-        found = self._survey(outpost, [index for index, key in enumerate(keys) if key not in known])
+        found = self._survey(installation, [index for index, key in enumerate(keys) if key not in known])
         known.update({keys[index]: layout for index, layout in found.items() if _is_usable(layout)})
         return {index: known.get(key) or found.get(index) for index, key in enumerate(keys)}
 
-    def _survey(self, outpost: Outpost, indexes: list[int]) -> dict[int, Layout]:
+    def _survey(self, installation: Installation, indexes: list[int]) -> dict[int, Layout]:
         """Where the pod fails or is not admitted, the proxy itself either works as assumed or shows the cause."""
         if not indexes:
             return {}
-        ns, timeout = self.site.namespace, outpost.settings.proxy_start_timeout
+        ns, timeout = self.location.namespace, installation.settings.proxy_start_timeout
         with ThreadPoolExecutor(8) as pool:
-            names = dict(zip(indexes, pool.map(lambda index: self._start(outpost, index), indexes), strict=True))
+            names = dict(zip(indexes, pool.map(lambda index: self._start(installation, index), indexes), strict=True))
         started = {name: index for index, name in names.items() if name}
-        pods = Query(kube.PODS, ns, f"{record.FAULT_LABEL}={self.site.name}")
-        with View(outpost.api, pods, listener=lambda *_: outpost.proxies.wake()) as view:
+        pods = Query(kube.PODS, ns, f"{record.FAULT_LABEL}={self.location.name}")
+        with View(installation.api, pods, listener=lambda *_: installation.proxies.wake()) as view:
 
             def at_work() -> list[int]:
                 return [started[objects.name_of(pod)] for pod in view.lists()[0] if not obstacles.problem_of(pod)]
 
-            outpost.wait(lambda: not at_work(), timeout)
+            installation.wait(lambda: not at_work(), timeout)
             late, answers = at_work(), {started[objects.name_of(pod)]: _answer_of(pod) for pod in view.lists()[0]}
         with ThreadPoolExecutor(8) as pool:  # with no grace, since a broken node would never confirm their end
-            list(pool.map(lambda name: outpost.api.delete(kube.PODS.at(ns, name), gracePeriodSeconds=0), started))
-        outpost.leave_out({index: f"{self.nodes[index]} did not start a pod within {timeout:g} s." for index in late})
+            list(pool.map(lambda name: installation.api.delete(kube.PODS.at(ns, name), gracePeriodSeconds=0), started))
+        installation.leave_out(
+            {index: f"{self.nodes[index]} did not start a pod within {timeout:g} s." for index in late}
+        )
         return {index: layout for index, layout in answers.items() if layout}
 
-    def _start(self, outpost: Outpost, index: int) -> str | None:
-        proxy, version = outpost.proxy, _runtime_of(self._node_objects[index])
+    def _start(self, installation: Installation, index: int) -> str | None:
+        proxy, version = installation.proxy, _runtime_of(self._node_objects[index])
         capabilities = {"drop": ["ALL"], "add": ["SYS_CHROOT"]}
         container = {
             "name": "survey",
@@ -133,28 +143,29 @@ class OnNodes(Mechanism):
             "imagePullPolicy": "IfNotPresent",
             "command": ["python3", "/addons/survey_program.py", _MOUNT, version, self._registry],
             "env": [{"name": "POD_UID", "valueFrom": {"fieldRef": {"fieldPath": "metadata.uid"}}}],
-            "resources": guests.small_resources(outpost.settings),
-            "securityContext": guests.on_a_node() | {"capabilities": capabilities, "readOnlyRootFilesystem": True},
+            "resources": pod_settings.small_resources(installation.settings),
+            "securityContext": pod_settings.on_a_node()
+            | {"capabilities": capabilities, "readOnlyRootFilesystem": True},
             "terminationMessagePolicy": "FallbackToLogsOnError",
             "volumeMounts": [
                 {"name": "addons", "mountPath": "/addons", "readOnly": True},
                 {"name": "node", "mountPath": _MOUNT, "readOnly": True},
             ],
         }
-        spec = guests.shared_spec(proxy) | {
+        spec = pod_settings.shared_spec(proxy) | {
             "nodeName": self.nodes[index],
             "hostNetwork": True,  # needs no address, so it starts sooner
             "restartPolicy": "Never",
-            "serviceAccountName": self.site.name,
+            "serviceAccountName": self.location.name,
             "automountServiceAccountToken": False,
             "containers": [container],
             "volumes": [
-                {"name": "addons", **proxy_objects.sources_volume(self.site.name, proxy_objects.own_sources())},
+                {"name": "addons", **proxy_objects.sources_volume(self.location.name, proxy_objects.own_sources())},
                 {"name": "node", "hostPath": {"path": "/", "type": "Directory"}},
             ],
         }
         try:
-            return objects.name_of(outpost.start_pod(f"-survey-{index}", spec))
+            return objects.name_of(installation.start_pod(f"-survey-{index}", spec))
         except ApiError as error:
             if error.status not in _NOT_ADMITTED:
                 raise

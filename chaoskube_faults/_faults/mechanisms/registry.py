@@ -4,9 +4,9 @@ import secrets
 from dataclasses import replace
 from pathlib import PurePosixPath
 
-from chaoskube_faults._faults.lifecycle.mechanism import Site
-from chaoskube_faults._faults.proxy_pods import guests
-from chaoskube_faults._faults.records.outpost import Outpost
+from chaoskube_faults._faults.lifecycle.mechanism import ProxyLocation
+from chaoskube_faults._faults.proxy_pods import pod_settings
+from chaoskube_faults._faults.records.installation import Installation
 from chaoskube_faults._inputs.settings import Settings
 from chaoskube_faults._kube import Json, Query, View, kube, objects, pulls, record
 from chaoskube_faults._kube.permissions import needs
@@ -14,7 +14,7 @@ from chaoskube_shared.layout import Layout
 from chaoskube_shared.lines import Totals
 from chaoskube_shared.registry_rules import ROUTE_CHECK, RegistryRules
 
-from .nodes import Fitting, OnNodes, Unfit
+from .nodes import NodeSetup, OnNodes, UnsupportedNode
 
 TO_INTERCEPT = needs("proxy", "create", kube.PODS)
 _LOG_LAG_SECONDS = 5
@@ -25,7 +25,7 @@ _GKE_POOL = "cloud.google.com/gke-nodepool"
 class RegistryProxy(OnNodes):
     rules: RegistryRules
 
-    def __init__(self, site: Site, settings: Settings, nodes: list[Json], rules: RegistryRules) -> None:
+    def __init__(self, location: ProxyLocation, settings: Settings, nodes: list[Json], rules: RegistryRules) -> None:
         folder = settings.containerd_config_path
         self._named_paths = [record.HostPath(path=path, type="Directory") for path in settings.node_paths]
         host_paths = [
@@ -35,18 +35,18 @@ class RegistryProxy(OnNodes):
         ]
         super().__init__(
             "registry",
-            site,
-            replace(rules, spared=[site.image.repository] if site.image.registry == rules.registry else []),
+            location,
+            replace(rules, spared=[location.image.repository] if location.image.registry == rules.registry else []),
             nodes,
             registry=rules.registry,
-            assumed=Fitting(host_paths, {"config_path": folder, "base": folder}),
+            assumed=NodeSetup(host_paths, {"config_path": folder, "base": folder}),
             looks="containerd_config_path" not in settings.model_fields_set,
         )
         self.creates = [
             f"{rules.registry}/hosts.toml under containerd's config_path on each node, until the fault ends"
         ]
 
-    def fit(self, node: Json, layout: Layout) -> Fitting:
+    def fit(self, node: Json, layout: Layout) -> NodeSetup:
         _check_layout(node, layout)
         host_paths = [record.HostPath(path=layout.base, type="Directory", writable=True), *self._named_paths]
         host_paths += [
@@ -56,17 +56,17 @@ class RegistryProxy(OnNodes):
         ]
         if bundle := layout.authorities:
             host_paths.append(record.HostPath(path=bundle, type="File", at=f"{_NODE_AUTHORITIES}/ca-certificates.crt"))
-        return Fitting(host_paths, {"config_path": layout.config_path, "base": layout.base})
+        return NodeSetup(host_paths, {"config_path": layout.config_path, "base": layout.base})
 
-    def engage(self, outpost: Outpost) -> None:
+    def engage(self, installation: Installation) -> None:
         """Have each kubelet ask for an image that cannot exist, and see the request arrive at the proxy."""
 
         def unproven() -> dict[int, Totals]:
-            return {proxy.index: proxy.totals for proxy in outpost.proxies.all() if not proxy.totals.routed}
+            return {proxy.index: proxy.totals for proxy in installation.proxies.all() if not proxy.totals.routed}
 
-        checks = {objects.name_of(self._start_check(outpost, index)): index for index in unproven()}
-        pods = Query(kube.PODS, self.site.namespace, f"{record.FAULT_LABEL}={self.site.name}")
-        with View(outpost.api, pods, listener=lambda *_: None) as view:
+        checks = {objects.name_of(self._start_check(installation, index)): index for index in unproven()}
+        pods = Query(kube.PODS, self.location.namespace, f"{record.FAULT_LABEL}={self.location.name}")
+        with View(installation.api, pods, listener=lambda *_: None) as view:
 
             def failed() -> dict[int, Json]:
                 waiting = [pod for pod in view.lists()[0] if checks.get(objects.name_of(pod)) in unproven()]
@@ -74,45 +74,45 @@ class RegistryProxy(OnNodes):
                 return {checks[objects.name_of(pod)]: pod for pod in ended}
 
             while unproven():
-                if not outpost.wait(lambda: not unproven() or failed(), outpost.settings.proxy_start_timeout):
+                if not installation.wait(lambda: not unproven() or failed(), installation.settings.proxy_start_timeout):
                     busy = "did not get to our test pull: it is busy with another."
-                    outpost.leave_out({index: f"{self.nodes[index]} {busy}" for index in unproven()})
+                    installation.leave_out({index: f"{self.nodes[index]} {busy}" for index in unproven()})
                 suspects = failed()
-                outpost.wait(lambda: not suspects.keys() & unproven(), _LOG_LAG_SECONDS)  # noqa: B023
-                outpost.leave_out(
+                installation.wait(lambda: not suspects.keys() & unproven(), _LOG_LAG_SECONDS)  # noqa: B023
+                installation.leave_out(
                     {
-                        index: self._why_unrouted(outpost, index, suspects[index], totals)
+                        index: self._why_unrouted(installation, index, suspects[index], totals)
                         for index, totals in unproven().items()
                         if index in suspects
                     }
                 )
         for name in checks:
-            outpost.api.delete(kube.PODS.at(self.site.namespace, name))
+            installation.api.delete(kube.PODS.at(self.location.namespace, name))
 
-    def _start_check(self, outpost: Outpost, index: int) -> Json:
+    def _start_check(self, installation: Installation, index: int) -> Json:
         container = {
             "name": "check",
             "image": f"{self.rules.registry}/{ROUTE_CHECK}@sha256:{secrets.token_hex(32)}",
-            "securityContext": guests.locked_down(outpost.proxy.user),
-            "resources": guests.small_resources(outpost.settings),
+            "securityContext": pod_settings.locked_down(installation.proxy.user),
+            "resources": pod_settings.small_resources(installation.settings),
         }
-        spec = guests.shared_spec(outpost.proxy) | {
+        spec = pod_settings.shared_spec(installation.proxy) | {
             "containers": [container],
             "nodeName": self.nodes[index],
             "hostNetwork": True,  # needs no address, so it starts sooner
-            "serviceAccountName": self.site.name,
+            "serviceAccountName": self.location.name,
             "automountServiceAccountToken": False,
             "terminationGracePeriodSeconds": 0,  # no container ever starts
         }
-        return outpost.start_pod(f"-route-{index}", spec)
+        return installation.start_pod(f"-route-{index}", spec)
 
-    def _why_unrouted(self, outpost: Outpost, index: int, check: Json, totals: Totals) -> str:
+    def _why_unrouted(self, installation: Installation, index: int, check: Json, totals: Totals) -> str:
         node, registry = self.nodes[index], self.rules.registry
         if objects.is_finished(check):
             return f"{node} did not admit the pod that checks its pulls: {check['status'].get('message')}"
         if error := totals.upstream_error:
             return f"The proxy on {node} cannot reach {registry}: {error}"
-        folder = outpost.proxy.variant_of(index).rules.get("config_path", self.rules.config_path)
+        folder = installation.proxy.variant_of(index).rules.get("config_path", self.rules.config_path)
         return (
             f"{node} does not pull from {registry} through the proxy, so its running containerd does not read "
             f"{folder}. If its registry config_path names another folder, set chaoskube_containerd_config_path to that."
@@ -122,7 +122,7 @@ class RegistryProxy(OnNodes):
 def _check_layout(node: Json, layout: Layout) -> None:
     name = objects.name_of(node)
     if layout.problem:
-        raise Unfit(f"containerd's configuration on {name} cannot be read: {layout.problem}")
+        raise UnsupportedNode(f"containerd's configuration on {name} cannot be read: {layout.problem}")
     if layout.inline_mirrors:
         remedy = f"Replace the `mirrors` in {layout.config_file} with a `config_path` and hosts.toml files."
         if pool := objects.labels_of(node).get(_GKE_POOL):
@@ -130,16 +130,18 @@ def _check_layout(node: Json, layout: Layout) -> None:
                 f"Give the node pool {pool} `registryHosts` in its containerd configuration, with gcloud's "
                 "--containerd-config-from-file. GKE then recreates its nodes."
             )
-        raise Unfit(
+        raise UnsupportedNode(
             f"containerd on {name} has inline registry `mirrors`, so it reads no hosts.toml. {remedy} "
             "Never set both: containerd would then run no pod."
         )
     if not layout.config_path:
-        raise Unfit(
+        raise UnsupportedNode(
             f"containerd on {name} has no registry `config_path`, so it reads no hosts.toml. In {layout.config_file}, "
             'set it to "/etc/containerd/certs.d" and restart containerd. In kind, use containerdConfigPatches.'
         )
     is_absent = layout.base != layout.config_path
     if is_absent and len(PurePosixPath(layout.base).parts) < 3:  # the proxy would have to write to all of /etc
         first = PurePosixPath(*PurePosixPath(layout.config_path).parts[:3])
-        raise Unfit(f"containerd on {name} reads {layout.config_path}. To let us create that, run: mkdir {first}")
+        raise UnsupportedNode(
+            f"containerd on {name} reads {layout.config_path}. To let us create that, run: mkdir {first}"
+        )

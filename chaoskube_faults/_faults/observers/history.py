@@ -16,7 +16,7 @@ _KEPT = 5000
 _OF_INTEREST = (State.CREATING, State.PULL_FAILED, State.STOPPING)
 
 
-class Stay:
+class StatePeriod:
     """One pod in one state, by the runner's clock. A pod that a finalizer holds counts as still stopping."""
 
     def __init__(self, pod: Json, state: State, began: float) -> None:
@@ -39,8 +39,8 @@ class Stay:
 
 class History:
     def __init__(self) -> None:
-        self._open: dict[str, Stay] = {}
-        self._closed: deque[Stay] = deque(maxlen=_KEPT)
+        self._open: dict[str, StatePeriod] = {}
+        self._closed: deque[StatePeriod] = deque(maxlen=_KEPT)
         self._pull_errors: dict[str, str] = {}
         self.refused_creates: dict[str, tuple[float, str]] = {}  # by the controller's uid: when last, and why
 
@@ -51,7 +51,7 @@ class History:
             stay.ended = time.time()
             self._closed.append(self._open.pop(uid))
         if state and state in _OF_INTEREST and uid not in self._open:
-            self._open[uid] = Stay(pod, state, time.time())
+            self._open[uid] = StatePeriod(pod, state, time.time())
         if gone:
             self._pull_errors.pop(uid, None)
         elif error := pulls.own_pull_error(pod):
@@ -61,10 +61,10 @@ class History:
         if (failure := objects.condition_of(controller, "ReplicaFailure")).get("reason") == "FailedCreate":
             self.refused_creates[controller["metadata"]["uid"]] = time.time(), failure.get("message", "")
 
-    def ended_stays(self, state: State, selector: LabelSelector, after: float) -> list[Stay]:
+    def ended_stays(self, state: State, selector: LabelSelector, after: float) -> list[StatePeriod]:
         return [stay for stay in _of(self._closed.copy(), state, selector) if (stay.ended or 0) > after]
 
-    def stays(self, state: State, selector: LabelSelector, after: float) -> list[Stay]:
+    def stays(self, state: State, selector: LabelSelector, after: float) -> list[StatePeriod]:
         """With those that still go on."""
         return self.ended_stays(state, selector, after) + _of(self._open.copy().values(), state, selector)
 
@@ -73,5 +73,5 @@ class History:
         return self._pull_errors.get(pod["metadata"]["uid"])
 
 
-def _of(stays: Iterable[Stay], state: State, selector: LabelSelector) -> list[Stay]:
+def _of(stays: Iterable[StatePeriod], state: State, selector: LabelSelector) -> list[StatePeriod]:
     return [stay for stay in stays if stay.state == state and selector.matches(stay.labels)]

@@ -19,7 +19,7 @@ from chaoskube_shared import spans
 from chaoskube_shared.spans import Span
 
 from .history import History
-from .track import Track
+from .ready_counts import ReadyCounts
 
 TO_READ_BUDGETS = needs("target", "list watch", kube.BUDGETS)
 _CATCH_UP_SECONDS = 5
@@ -34,7 +34,7 @@ class ReadinessObserver:
         self.ns = ns
         self.subject: tuple[str, str] | None = None
         self.history = History()
-        self.tracks: dict[str, Track] = defaultdict(Track)
+        self.tracks: dict[str, ReadyCounts] = defaultdict(ReadyCounts)
         self.named: set[str] = set()  # the workloads that the experiment is about
         self.workloads: dict[str, Json] = {}  # by title, as they last were
         self._budgets: dict[str, Json] = {}
@@ -94,7 +94,7 @@ class ReadinessObserver:
         self._stack.close()
         return []
 
-    def _entry(self, title: str, track: Track, since: float | None, blind: list[Span]) -> Availability:
+    def _entry(self, title: str, track: ReadyCounts, since: float | None, blind: list[Span]) -> Availability:
         outages = track.outages(since, time.time())
         return Availability(
             namespace=self.ns,

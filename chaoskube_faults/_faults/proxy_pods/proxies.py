@@ -22,7 +22,7 @@ _SCHEDULING_SECONDS = 20  # an autoscaler has said by then whether it adds a nod
 _NODE_COMING = ("TriggeredScaleUp", "Nominated")
 
 
-type Listener = Callable[[str, Line], None]  # takes the container's id
+type LineListener = Callable[[str, Line], None]  # takes the container's id
 
 
 @dataclass
@@ -52,7 +52,7 @@ def is_running(pod: Json) -> bool:
 
 
 class Proxies:
-    def __init__(self, api: Api, name: str, ns: str, on_news: Callable[[], None], on_line: Listener) -> None:
+    def __init__(self, api: Api, name: str, ns: str, on_news: Callable[[], None], on_line: LineListener) -> None:
         self._api = api
         self._name = name
         self._ns = ns

@@ -9,7 +9,7 @@ from chaoskube_faults._kube import Json, Resource, kube, objects, record
 from chaoskube_faults._kube.permissions import needs
 from chaoskube_shared.record import ProxySpec, metadata_for
 
-from . import guests
+from . import pod_settings
 
 INDEX_LABEL = "chaoskube-faults/proxy"
 WITHOUT_PODS = "-down"  # ends the name of a Service that selects nothing
@@ -28,7 +28,7 @@ TO_RUN_PROXIES = (
 TO_OUTLAST_DRAINS = needs("proxy", "create get delete", kube.DAEMON_SETS)  # a role of release 0.1 lacks it
 
 
-class Typed(NamedTuple):
+class ApiObject(NamedTuple):
     resource: Resource
     body: Json
 
@@ -37,61 +37,65 @@ class Typed(NamedTuple):
         return self.resource.at(self.body["metadata"].get("namespace"), objects.name_of(self.body))
 
 
-def namespace_for(anchor: Json, proxy: ProxySpec) -> Typed:
-    metadata: Json = metadata_for(anchor) | {"name": proxy.namespace}
+def namespace_for(record_role: Json, proxy: ProxySpec) -> ApiObject:
+    metadata: Json = metadata_for(record_role) | {"name": proxy.namespace}
     metadata["labels"]["pod-security.kubernetes.io/enforce"] = "privileged" if proxy.nodes else "restricted"
-    return Typed(kube.NAMESPACES, {"metadata": metadata})
+    return ApiObject(kube.NAMESPACES, {"metadata": metadata})
 
 
-def supporting_objects(anchor: Json, proxy: ProxySpec, certificates: dict[str, str]) -> Iterator[Typed]:
-    name, ns = objects.name_of(anchor), proxy.namespace
+def supporting_objects(record_role: Json, proxy: ProxySpec, certificates: dict[str, str]) -> Iterator[ApiObject]:
+    name, ns = objects.name_of(record_role), proxy.namespace
 
     def binding(kind: str, where: str | None) -> Json:
         return {
-            "metadata": metadata_for(anchor, where),
+            "metadata": metadata_for(record_role, where),
             "roleRef": {"apiGroup": kube.ROLES.group, "kind": kind, "name": name},
             "subjects": [{"kind": "ServiceAccount", "name": name, "namespace": ns}],
         }
 
-    yield Typed(kube.SERVICE_ACCOUNTS, {"metadata": metadata_for(anchor, ns)})
-    yield Typed(kube.CLUSTER_ROLE_BINDINGS, binding("ClusterRole", None))
+    yield ApiObject(kube.SERVICE_ACCOUNTS, {"metadata": metadata_for(record_role, ns)})
+    yield ApiObject(kube.CLUSTER_ROLE_BINDINGS, binding("ClusterRole", None))
     if (role := proxy.role).ns and role.rules:
-        yield Typed(kube.ROLES, {"metadata": metadata_for(anchor, role.ns), "rules": role.rules})
-        yield Typed(kube.ROLE_BINDINGS, binding("Role", role.ns))
-    yield Typed(kube.CONFIG_MAPS, {"metadata": metadata_for(anchor, ns), "immutable": True, "data": own_sources()})
+        yield ApiObject(kube.ROLES, {"metadata": metadata_for(record_role, role.ns), "rules": role.rules})
+        yield ApiObject(kube.ROLE_BINDINGS, binding("Role", role.ns))
+    yield ApiObject(
+        kube.CONFIG_MAPS, {"metadata": metadata_for(record_role, ns), "immutable": True, "data": own_sources()}
+    )
     if proxy.services:
-        yield Typed(kube.SECRETS, {"metadata": metadata_for(anchor, ns), "immutable": True, "stringData": certificates})
+        yield ApiObject(
+            kube.SECRETS, {"metadata": metadata_for(record_role, ns), "immutable": True, "stringData": certificates}
+        )
     for service in proxy.services:
         spec = {
             "selector": {record.FAULT_LABEL: service if service.endswith(WITHOUT_PODS) else name},
             "ports": [{"port": 443, "targetPort": _ADMISSION_PORT}],
             "publishNotReadyAddresses": True,  # it keeps answering while it stops
         }
-        yield Typed(kube.SERVICES, {"metadata": metadata_for(anchor, ns) | {"name": service}, "spec": spec})
+        yield ApiObject(kube.SERVICES, {"metadata": metadata_for(record_role, ns) | {"name": service}, "spec": spec})
 
 
-def controller_for(anchor: Json, proxy: ProxySpec, index: int, sources: Json) -> Typed:
+def controller_for(record_role: Json, proxy: ProxySpec, index: int, sources: Json) -> ApiObject:
     """So that a proxy that dies has a successor, which undoes its work. `sources` is its ConfigMap's data."""
-    metadata = metadata_for(anchor, proxy.namespace, f"-{index}")
+    metadata = metadata_for(record_role, proxy.namespace, f"-{index}")
     staying = {"cluster-autoscaler.kubernetes.io/safe-to-evict": "false", "karpenter.sh/do-not-disrupt": "true"}
     labels = metadata["labels"] | {INDEX_LABEL: str(index)}
-    pod_metadata = guests.outside_meshes({"labels": labels, "annotations": staying})
-    template = {"metadata": pod_metadata, "spec": _pod_spec(objects.name_of(anchor), proxy, index, sources)}
+    pod_metadata = pod_settings.outside_meshes({"labels": labels, "annotations": staying})
+    template = {"metadata": pod_metadata, "spec": _pod_spec(objects.name_of(record_role), proxy, index, sources)}
     if proxy.daemon_on:
         # With its node named, a pod heeds no NoSchedule taint, but the DaemonSet would not create it.
         tolerations = [*proxy.tolerations, {"operator": "Exists", "effect": "NoSchedule"}]
         template["spec"] |= {"nodeName": proxy.daemon_on[index], "restartPolicy": "Always", "tolerations": tolerations}
         selector = {key: pod_metadata["labels"][key] for key in (record.FAULT_LABEL, INDEX_LABEL)}
         spec = {"selector": {"matchLabels": selector}, "template": template}
-        return Typed(kube.DAEMON_SETS, {"metadata": metadata, "spec": spec})
-    return Typed(kube.JOBS, {"metadata": metadata, "spec": {"backoffLimit": 1000, "template": template}})
+        return ApiObject(kube.DAEMON_SETS, {"metadata": metadata, "spec": spec})
+    return ApiObject(kube.JOBS, {"metadata": metadata, "spec": {"backoffLimit": 1000, "template": template}})
 
 
-def all_objects(anchor: Json, proxy: ProxySpec, certificates: dict[str, str]) -> list[Typed]:
+def all_objects(record_role: Json, proxy: ProxySpec, certificates: dict[str, str]) -> list[ApiObject]:
     return [
-        *([namespace_for(anchor, proxy)] if proxy.temporary else []),
-        *supporting_objects(anchor, proxy, certificates),
-        *(controller_for(anchor, proxy, index, own_sources()) for index in range(proxy.count)),
+        *([namespace_for(record_role, proxy)] if proxy.temporary else []),
+        *supporting_objects(record_role, proxy, certificates),
+        *(controller_for(record_role, proxy, index, own_sources()) for index in range(proxy.count)),
     ]
 
 
@@ -116,7 +120,7 @@ def _pod_spec(name: str, proxy: ProxySpec, index: int, sources: Json) -> Json:
     if proxy.nodes:
         placement = {"nodeName": proxy.nodes[index], "hostNetwork": proxy.addon == "registry"}
         placement["dnsPolicy"] = "Default"  # the node's resolver, which containerd uses
-    security = guests.on_a_node() if proxy.nodes else guests.locked_down(proxy.user)
+    security = pod_settings.on_a_node() if proxy.nodes else pod_settings.locked_down(proxy.user)
     container = {
         "name": "proxy",
         "image": proxy.image,
@@ -132,7 +136,7 @@ def _pod_spec(name: str, proxy: ProxySpec, index: int, sources: Json) -> Json:
         ],
     }
     return {
-        **guests.shared_spec(proxy),
+        **pod_settings.shared_spec(proxy),
         **placement,
         "serviceAccountName": name,
         "restartPolicy": "OnFailure",

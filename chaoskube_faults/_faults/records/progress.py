@@ -5,9 +5,9 @@ import threading
 from abc import ABC, abstractmethod
 from typing import NamedTuple
 
-from chaoskube_faults._faults.steering.director import Director
-from chaoskube_faults._faults.steering.logbook import Logbook
-from chaoskube_faults._faults.steering.requests import Request
+from chaoskube_faults._faults.steering.pacing import Pacing
+from chaoskube_faults._faults.steering.requests import RunRequest
+from chaoskube_faults._faults.steering.steering_log import SteeringLog
 from chaoskube_faults._inputs.settings import Settings
 from chaoskube_faults._inputs.toolkit import Values
 from chaoskube_faults._kube import record
@@ -18,11 +18,11 @@ from .watchdog import Watchdog
 
 
 class Progress(ABC):
-    def __init__(self, director: Director) -> None:
+    def __init__(self, pacing: Pacing) -> None:
         self.id = secrets.token_hex(4)
         self.controlled = False  # our control supervises it
-        self.director = director
-        self.logbook = Logbook()
+        self.pacing = pacing
+        self.steering_log = SteeringLog()
         self.title = ""
         self.act = ""
         self.step = ""  # the latest that has begun
@@ -34,14 +34,14 @@ class Progress(ABC):
         self.lock = threading.RLock()
 
     @abstractmethod
-    def handle(self, name: str, request: Request) -> str:
+    def handle(self, name: str, request: RunRequest) -> str:
         """Do what was asked of the record `name`, and say what that was."""
 
     @abstractmethod
-    def served(self) -> list[record.Served]: ...
+    def served(self) -> list[record.RequestCounts]: ...
 
 
-class Access(NamedTuple):
+class ClusterAccess(NamedTuple):
     """A cluster, as one activity of a run reaches it."""
 
     api: Cluster

@@ -23,7 +23,7 @@ _ANSWER_SECONDS = 45
 
 
 @dataclass(frozen=True, kw_only=True)
-class Request:
+class RunRequest:
     version: int = 1
     kind: str
     by: str
@@ -31,19 +31,19 @@ class Request:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Answer:
+class RunAnswer:
     version: int = 1
     done: bool
     text: str
 
 
-def post(api: Api, name: str, request: Request) -> str:
+def post(api: Api, name: str, request: RunRequest) -> str:
     """Returns its id."""
     _annotate(api, name, {_REQUEST + (token := secrets.token_hex(4)): json.dumps(asdict(request))})
     return token
 
 
-def ask(api: Api, name: str, request: Request) -> str:
+def ask(api: Api, name: str, request: RunRequest) -> str:
     """Returns what the run did. Raises `Refused` if it did nothing."""
 
     def is_settled(found: list[Json]) -> bool:
@@ -58,7 +58,7 @@ def ask(api: Api, name: str, request: Request) -> str:
                 raise Refused(f"{name} ended before its runner had answered.")
     finally:
         _annotate(api, name, {_REQUEST + token: None, _ANSWER + token: None})
-    answer = read(Answer, json.loads(objects.annotations_of(found[0])[_ANSWER + token]))
+    answer = read(RunAnswer, json.loads(objects.annotations_of(found[0])[_ANSWER + token]))
     if not answer.done:
         raise Refused(answer.text)
     return answer.text
@@ -69,10 +69,10 @@ def _annotate(api: Api, name: str, annotations: dict[str, str | None]) -> None:
         api.patch(kube.CLUSTER_ROLES.at(name=name), {"metadata": {"annotations": annotations}})
 
 
-class Inbox:
+class RequestListener:
     """The runner's side, for one record."""
 
-    def __init__(self, api: Api, name: str, handle: Callable[[Request], str]) -> None:
+    def __init__(self, api: Api, name: str, handle: Callable[[RunRequest], str]) -> None:
         self._api = api
         self._name = name
         self._handle = handle
@@ -88,18 +88,18 @@ class Inbox:
                 until.wait()
             until.wait(record.BEAT_SECONDS)
 
-    def _notice(self, anchor: Json, gone: bool) -> None:
-        self.is_deleted |= gone or objects.is_terminating(anchor)
-        for key, text in objects.annotations_of(anchor).items():
+    def _notice(self, record_role: Json, gone: bool) -> None:
+        self.is_deleted |= gone or objects.is_terminating(record_role)
+        for key, text in objects.annotations_of(record_role).items():
             if key.startswith(_REQUEST) and key not in self._seen:
                 self._seen.add(key)
                 threading.Thread(target=self._answer, args=(key.removeprefix(_REQUEST), text), daemon=True).start()
 
     def _answer(self, token: str, text: str) -> None:
         try:
-            answer = Answer(done=True, text=self._handle(read(Request, json.loads(text))))
+            answer = RunAnswer(done=True, text=self._handle(read(RunRequest, json.loads(text))))
         except (Refused, FaultError, ApiError, ValueError) as error:
-            answer = Answer(done=False, text=str(error))
+            answer = RunAnswer(done=False, text=str(error))
         try:
             written = json.dumps(OUTPUT(asdict(answer)))
             _annotate(self._api, self._name, {_REQUEST + token: None, _ANSWER + token: written})

@@ -7,10 +7,10 @@ from chaoskube_faults._families import CAPABILITIES
 from chaoskube_faults._faults import FaultError
 from chaoskube_faults._faults.activities import guards
 from chaoskube_faults._faults.activities.context import Context
-from chaoskube_faults._faults.activities.family import Capability, Checkup
-from chaoskube_faults._faults.activities.findings import listed
+from chaoskube_faults._faults.activities.family import Capability, DoctorCheck
 from chaoskube_faults._faults.lifecycle.plan import Plan
 from chaoskube_faults._inputs import Refused
+from chaoskube_faults._inputs.phrases import listed
 from chaoskube_faults._kube import ApiError, tolerating
 
 from .preflight import missing_permissions
@@ -30,26 +30,26 @@ def examine(ctx: Context, ns: str, names: Sequence[str], *, live: bool) -> Itera
     with tolerating(403):
         ctx.namespace(ns)
     for family in (CAPABILITIES[name] for name in names or CAPABILITIES):
-        if checkup := family.checkup:
-            found = Support(family.name, required=bool(names) or not (checkup.optional or family.is_apart))
+        if doctor_check := family.doctor_check:
+            found = Support(family.name, required=bool(names) or not (doctor_check.optional or family.is_apart))
             try:
-                _try(ctx, ns, family, checkup, found, live=live)
+                _try(ctx, ns, family, doctor_check, found, live=live)
             except (Refused, FaultError, ApiError) as error:
                 found.problems.append(str(error))
             found.supported = not found.problems
             yield found
 
 
-def _try(ctx: Context, ns: str, family: Capability, checkup: Checkup, found: Support, *, live: bool) -> None:
+def _try(ctx: Context, ns: str, family: Capability, doctor_check: DoctorCheck, found: Support, *, live: bool) -> None:
     if missing := missing_permissions(ctx, family.needs, ns):
         fix = f"Apply the output of `chaoskube-faults rbac {family.name}`, with every other family that you use."
         raise Refused(f"Not allowed to {listed(missing, 6)}. {fix}")
-    activity = checkup.activity
-    plan = activity.prepare(ctx, activity.arguments(checkup.arguments(ctx, ns) | {"duration": 60}))
+    activity = doctor_check.activity
+    plan = activity.prepare(ctx, activity.arguments(doctor_check.arguments(ctx, ns) | {"duration": 60}))
     assert isinstance(plan, Plan)
-    if checkup.shows_notes:
+    if doctor_check.shows_notes:
         found.notes += plan.notes
-    if not checkup.proves:
+    if not doctor_check.proves:
         found.notes.append("No try of it is harmless, so only its plan was checked.")
     elif live:
         guards.enforce(plan.objections, ctx.allowed)
@@ -57,4 +57,4 @@ def _try(ctx: Context, ns: str, family: Capability, checkup: Checkup, found: Sup
         found.notes += [note for note in fault.result["notes"] if note not in plan.notes]
         found.problems += fault.stop()
     else:
-        found.notes.append(f"Only `doctor --live` can prove {checkup.proves}.")
+        found.notes.append(f"Only `doctor --live` can prove {doctor_check.proves}.")

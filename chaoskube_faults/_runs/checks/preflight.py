@@ -8,12 +8,12 @@ from chaoskube_faults._faults.activities import guards
 from chaoskube_faults._faults.activities.activity import Work
 from chaoskube_faults._faults.activities.adjusting import is_same_fault
 from chaoskube_faults._faults.activities.context import Context
-from chaoskube_faults._faults.activities.findings import listed
-from chaoskube_faults._faults.activities.watch import Watch
+from chaoskube_faults._faults.activities.observer_plan import ObserverPlan
 from chaoskube_faults._faults.lifecycle.plan import Plan
 from chaoskube_faults._faults.lifecycle.run import Run
-from chaoskube_faults._faults.records import records
+from chaoskube_faults._faults.records import inventory
 from chaoskube_faults._inputs import Missing, Refused
+from chaoskube_faults._inputs.phrases import listed
 from chaoskube_faults._inputs.toolkit import Values
 from chaoskube_faults._kube import ApiError, kube, objects, tolerating
 from chaoskube_faults._kube.discovery import find_kind
@@ -26,7 +26,7 @@ _TO_MAKE_NAMESPACES = needs("cluster", "create get list watch delete", kube.NAME
 @dataclass
 class Checked:
     step: Step
-    prepared: Plan | Work | Watch | None = None
+    prepared: Plan | Work | ObserverPlan | None = None
     obstacles: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     later: str | None = None  # why it can be checked only when its turn comes
@@ -91,7 +91,7 @@ def _check(ctx: Context, found: Checked) -> None:
         return
     found.prepared = prepared = definition.prepare(ctx, step.arguments)
     if isinstance(prepared, Plan):
-        records.check_conflicts(ctx.api, prepared.mechanism.site.name, prepared.exclusive, among_living=True)
+        inventory.check_conflicts(ctx.api, prepared.mechanism.location.name, prepared.exclusive, among_living=True)
     else:
         for manifest in prepared.manifests:
             served = find_kind(ctx.api, manifest)
@@ -112,7 +112,7 @@ def _check_against(earlier: list[Checked], found: Checked) -> None:
         if _is_adjusted_by(other.step, found.step):
             return
         theirs = other.prepared.exclusive if isinstance(other.prepared, Plan) else []
-        if any(records.overlap(one, another) for one in ours.exclusive for another in theirs):
+        if any(inventory.overlap(one, another) for one in ours.exclusive for another in theirs):
             conflict = f'"{found.step.name}" acts on the same target as "{other.step.name}"'
             if "duration" not in other.step.activity["provider"].get("arguments", {}):
                 raise Refused(

@@ -5,13 +5,13 @@ from collections.abc import Iterator, Sequence
 
 from chaoskube_faults._faults.lifecycle.fault import FaultResult
 from chaoskube_faults._faults.lifecycle.observer import Availability
-from chaoskube_faults._faults.steering.logbook import Entry, Mark
+from chaoskube_faults._faults.steering.steering_log import LogEntry, Mark
 from chaoskube_faults._runs.result import Act, Debrief, Result
 
 _STILL_GOING = 1  # an outage that ends this close to the last look had not ended
 
 
-def debrief_of(result: Result, entries: Sequence[Entry], unwatched: Sequence[str], observed_until: float) -> Debrief:
+def debrief_of(result: Result, entries: Sequence[LogEntry], unwatched: Sequence[str], observed_until: float) -> Debrief:
     entries = sorted(entries, key=lambda entry: entry["at"])
     starts = list(_starts(entries, result["faults"], result["ended"]))
     ends = [at for _, at in starts[1:]] + [result["ended"]]
@@ -35,7 +35,7 @@ def debrief_of(result: Result, entries: Sequence[Entry], unwatched: Sequence[str
     return Debrief(utc_offset=offset, acts=acts, logbook=entries, unwatched=sorted(unwatched))
 
 
-def _starts(entries: Sequence[Entry], faults: Sequence[FaultResult], end: float) -> Iterator[tuple[str, float]]:
+def _starts(entries: Sequence[LogEntry], faults: Sequence[FaultResult], end: float) -> Iterator[tuple[str, float]]:
     """An act's clock starts once its first fault is in force. Where no step names an act, each fault is one."""
     began = [(fault["summary"], fault["began"]) for fault in faults if fault["began"]]
     if not (named := [entry for entry in entries if entry["kind"] == "act"]):
@@ -44,7 +44,7 @@ def _starts(entries: Sequence[Entry], faults: Sequence[FaultResult], end: float)
         yield entry["text"], min((at for _, at in began if entry["at"] <= at < until), default=entry["at"])
 
 
-def _marked(entries: Sequence[Entry], mark: Mark, began: float, ended: float) -> float | None:
+def _marked(entries: Sequence[LogEntry], mark: Mark, began: float, ended: float) -> float | None:
     times = (entry["at"] - began for entry in entries if entry.get("mark") == mark and began <= entry["at"] < ended)
     return next((round(seconds, 3) for seconds in times), None)
 

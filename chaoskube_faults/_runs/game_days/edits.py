@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Iterator
 from typing import Any
 
-from chaoskube_faults._faults.activities.findings import listed
+from chaoskube_faults._inputs.phrases import listed
 from chaoskube_faults._kube import Json
 from chaoskube_faults._kube.workloads import only
 

@@ -9,7 +9,7 @@ from contextlib import ExitStack
 from typing import NamedTuple, Self
 
 from chaoskube_faults._faults.lifecycle.fault import FaultResult
-from chaoskube_faults._faults.steering.logbook import Entry
+from chaoskube_faults._faults.steering.steering_log import LogEntry
 from chaoskube_faults._inputs.toolkit import Document
 from chaoskube_faults._kube import Api, ApiError, Json, Query, Resource, View, kube, objects, record
 from chaoskube_faults._kube.owners import maker_of
@@ -27,7 +27,7 @@ _MAX_CHANGES = 500
 
 
 class _Seen(NamedTuple):
-    entry: Entry
+    entry: LogEntry
     item: Json
     is_deletion: bool = False
 
@@ -58,7 +58,7 @@ class TeamChanges:
     def __exit__(self, *_: object) -> None:
         self._views.close()
 
-    def entries(self, journal: Document, faults: Sequence[FaultResult]) -> Iterator[Entry]:
+    def entries(self, journal: Document, faults: Sequence[FaultResult]) -> Iterator[LogEntry]:
         """Without what the experiment, its faults and controllers did."""
         runs = [run for run in journal["run"] + journal["rollbacks"] if run["activity"]["type"] == "action"]
         outputs = str([run.get("output") for run in runs])
@@ -133,7 +133,7 @@ class TeamChanges:
     ) -> None:
         ns = item["metadata"].get("namespace")
         place = f" in {ns}" if ns else ""
-        entry = Entry(at=time.time(), kind="change", text=f"{objects.title_of(item)}{place}: {what}")
+        entry = LogEntry(at=time.time(), kind="change", text=f"{objects.title_of(item)}{place}: {what}")
         if by:
             entry["by"] = by
         if trigger and not of.startswith("pod/"):

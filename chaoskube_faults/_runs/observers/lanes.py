@@ -8,7 +8,7 @@ _MAX_CHANGES = 100
 _MAX_WARNINGS = 20
 CALM = ("running", "bound", "healthy")
 
-type Span = tuple[float, float, str]
+type PhaseSpan = tuple[float, float, str]
 
 
 @dataclass
@@ -16,7 +16,7 @@ class Lane:
     kind: str
     name: str
     changes: list[tuple[float, str | None]] = field(default_factory=list)  # None once the object is gone
-    overlays: list[Span] = field(default_factory=list)  # what events tell afterwards, such as how a pull split
+    overlays: list[PhaseSpan] = field(default_factory=list)  # what events tell afterwards, such as how a pull split
     warnings: list[LaneWarning] = field(default_factory=list)
     node: str | None = None
 
@@ -25,14 +25,14 @@ class Lane:
             self.changes[_MAX_CHANGES - 1 :] = []
             self.changes.append((at, phase))
 
-    def overlay(self, *spans: Span) -> None:
+    def overlay(self, *spans: PhaseSpan) -> None:
         self.overlays = [*self.overlays, *spans][-_MAX_CHANGES:]
 
     def warn(self, at: float, reason: str, message: str) -> None:
         self.warnings[_MAX_WARNINGS - 1 :] = []
         self.warnings.append({"at": round(at, 3), "reason": reason, "message": message[:600]})
 
-    def spans(self, end: float) -> list[Span]:
+    def spans(self, end: float) -> list[PhaseSpan]:
         ends = [*(at for at, _ in self.changes[1:]), end]
         spans = [(at, until, phase) for (at, phase), until in zip(self.changes, ends, strict=False) if phase]
         for overlay in self.overlays:
@@ -52,7 +52,7 @@ class Lane:
         }
 
 
-def carve(spans: list[Span], overlay: Span) -> list[Span]:
+def carve(spans: list[PhaseSpan], overlay: PhaseSpan) -> list[PhaseSpan]:
     """Give the overlay's part of each waiting span to its phase. The spans' total stays as it is."""
     begin, end, new = overlay
     carved = []

@@ -7,13 +7,13 @@ from chaoskube_faults._families import FAMILIES
 from chaoskube_faults._faults.activities import guards
 from chaoskube_faults._faults.activities.activity import start_watch
 from chaoskube_faults._faults.activities.context import Context
-from chaoskube_faults._faults.activities.family import Case
-from chaoskube_faults._faults.activities.findings import counted, listed
+from chaoskube_faults._faults.activities.family import FailedWorkload
 from chaoskube_faults._faults.lifecycle.observer import Availability
 from chaoskube_faults._faults.lifecycle.run import Run
 from chaoskube_faults._faults.observers.readiness import ReadinessObserver
-from chaoskube_faults._faults.steering.logbook import Entry
+from chaoskube_faults._faults.steering.steering_log import LogEntry
 from chaoskube_faults._inputs import Missing, Refused
+from chaoskube_faults._inputs.phrases import counted, listed
 from chaoskube_faults._inputs.selectors import EVERYTHING, LabelSelector
 from chaoskube_faults._inputs.toolkit import Values
 from chaoskube_faults._kube import ApiError, Json, log, objects
@@ -100,7 +100,7 @@ class Observation:
                 changed[-1]["hits"] == fault.result["hits"]
             ):
                 yield f"Every hit of {fault.result['action']} came before its strength was last changed."
-        if skipped := [f'"{entry["text"]}"' for entry in self._run.logbook.of("skip")]:
+        if skipped := [f'"{entry["text"]}"' for entry in self._run.steering_log.of("skip")]:
             yield f"The facilitator skipped {listed(skipped, 5)}."
         foreign = {step.name: step for step in self._steps if step.uses_kubernetes and not step.definition}
         for probe in probes:
@@ -118,7 +118,7 @@ class Observation:
             ):
                 yield f'"{step.name}" passed while {title} had no Ready pod.'
 
-    def advice(self, probes: list[ProbeResult], changes: list[Entry]) -> list[str]:
+    def advice(self, probes: list[ProbeResult], changes: list[LogEntry]) -> list[str]:
         """Call it after `availability`. Where people have changed a workload, its spec is not the one that failed."""
         triggers = [entry["trigger"] for entry in changes if "trigger" in entry]
         changed = {(found["ns"], found["workload"]) for found in triggers if found["kind"] == "rollout"}
@@ -127,14 +127,14 @@ class Observation:
         lines = (line for case in cases for family in FAMILIES.values() for line in family.advise(case))
         return list(dict.fromkeys(lines))
 
-    def _cases(self, probe: ProbeResult) -> Iterator[Case]:
+    def _cases(self, probe: ProbeResult) -> Iterator[FailedWorkload]:
         if probe["section"] == "before" or not probe["symptom"]:
             return
         for workload in self._subjects.get(probe["name"], [])[:_ADVISED_WORKLOADS]:
             ns, title = workload["metadata"]["namespace"], objects.title_of(workload)
             observer = self._observers[ns]
             if track := observer.tracks.get(title):
-                yield Case(
+                yield FailedWorkload(
                     workload=workload,
                     symptom=probe["symptom"],
                     floor=(probe["details"] or {}).get("floor") or track.points[-1]["floor"],

@@ -17,7 +17,7 @@ _MOST_NAMESPACES = 10
 _SERVICE_NAME = "kubernetes.io/service-name"
 
 
-class Warned(NamedTuple):
+class WarningEvent(NamedTuple):
     at: float
     subject: str
     reason: str
@@ -37,7 +37,7 @@ class Overview:
         self._slices: list[View] = []
         self.namespaces = namespaces
         self.began = time.time()
-        self.latest_warnings: deque[Warned] = deque(maxlen=50)
+        self.latest_warnings: deque[WarningEvent] = deque(maxlen=50)
 
     def __enter__(self) -> Self:
         for query in [node_query(EVERYTHING), *(query for ns in self.namespaces for query in self._queries(ns))]:
@@ -87,7 +87,7 @@ class Overview:
     def _notice(self, item: Json, gone: bool) -> None:
         if item["kind"] == "Event" and not gone and self._is_recent(item) and is_warning(item):
             texts = objects.subject_of(item), item.get("reason", ""), item.get("message", "")
-            self.latest_warnings.append(Warned(time.time(), *texts))
+            self.latest_warnings.append(WarningEvent(time.time(), *texts))
 
     def _is_recent(self, event: Json) -> bool:
         return objects.last_seen(event) >= int(self.began + self._api.clock_skew)

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from typing import Any
 
 from chaoskube_faults._kube import units
-from chaoskube_faults._runs.observers.evidence import MAX_LANES
 from chaoskube_faults._runs.observers.lanes import CALM
+from chaoskube_faults._runs.observers.timeline import MAX_LANES
 from chaoskube_faults._runs.result import LaneResult, Limit, Result, Timeline
 
 from .plots import plots_of

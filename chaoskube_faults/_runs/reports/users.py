@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from chaoskube_faults._faults.activities.findings import counted, listed
 from chaoskube_faults._faults.lifecycle.observer import Availability
+from chaoskube_faults._inputs.phrases import counted, listed
 from chaoskube_faults._kube import units
 from chaoskube_faults._runs.result import Result
 

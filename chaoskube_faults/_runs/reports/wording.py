@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from chaoskube_faults._families import ADVICE
-from chaoskube_faults._faults.activities.findings import counted, listed
+from chaoskube_faults._inputs.phrases import counted, listed
 from chaoskube_faults._runs.result import Result
 
 from .debriefing import acts_told

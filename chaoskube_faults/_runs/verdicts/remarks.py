@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
-from chaoskube_faults._faults.activities.findings import listed
 from chaoskube_faults._faults.lifecycle.fault import FaultResult
 from chaoskube_faults._faults.lifecycle.observer import Availability
+from chaoskube_faults._inputs.phrases import listed
 from chaoskube_faults._kube import Json, objects
 from chaoskube_faults._kube.owners import is_reached
 from chaoskube_shared.lines import MAX_HIT_SUBJECTS, Hit

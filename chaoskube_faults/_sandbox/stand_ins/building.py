@@ -19,7 +19,7 @@ from chaoskube_faults._sources.programs import cached
 
 from ..images import Files, Layer, assemble_image, busybox_layer, digest_of, libraries_of, store_layer
 from ..programs import Programs
-from ..registry import Registry
+from ..registry import SandboxRegistry
 from . import server
 
 # Everything is in one odd folder, so that no volume of the pod's hides it.
@@ -39,7 +39,7 @@ for name, module in sys.modules.items():
 """
 
 
-def publish(registry: Registry, programs: Programs, images: list[Image], identity_pem: str) -> dict[Image, str]:
+def publish(registry: SandboxRegistry, programs: Programs, images: list[Image], identity_pem: str) -> dict[Image, str]:
     """Serve a stand-in under each name. Returns their digests."""
     recipe = digest_of(Path(server.__file__).read_bytes() + Path(__file__).read_bytes())[-12:]
     name = f"stand-in-{recipe}-python{platform.python_version()}-h2{metadata.version('h2')}"
@@ -60,14 +60,14 @@ def publish(registry: Registry, programs: Programs, images: list[Image], identit
     return digests
 
 
-def publish_ballast(registry: Registry, repository: str) -> None:
+def publish_ballast(registry: SandboxRegistry, repository: str) -> None:
     """An image that shares nothing with any other, and cannot run."""
     with tempfile.TemporaryDirectory() as temporary:
         layer = store_layer(blobs := Path(temporary), {"ballast": random.Random(repository).randbytes(_BALLAST_BYTES)})
         _serve(registry, blobs, assemble_image(blobs, [layer], {}), repository, "1")
 
 
-def _serve(registry: Registry, blobs: Path, digest: str, repository: str, tag: str | None) -> None:
+def _serve(registry: SandboxRegistry, blobs: Path, digest: str, repository: str, tag: str | None) -> None:
     for blob in blobs.iterdir():
         registry.add_blob(io.BytesIO(blob.read_bytes()))
     registry.add_manifest(repository, digest, json.loads((blobs / digest).read_bytes()), tag)

@@ -21,7 +21,7 @@ _TLS_HANDSHAKE, _HTTP2_PREFACE = b"\x16", b"PRI"
 _SERVING = b"\x00\x00\x00\x00\x02\x08\x01"  # one gRPC message: HealthCheckResponse{status: SERVING}
 
 
-class _Handler(BaseHTTPRequestHandler):
+class _StandInHandler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
 
@@ -87,9 +87,9 @@ def _serve(peer: socket.socket) -> None:
             _serve_grpc(peer)
         elif opening.startswith(_TLS_HANDSHAKE):
             with _tls().wrap_socket(peer, server_side=True) as secured:
-                _Handler(secured, ("", 0), None)  # type: ignore[arg-type]
+                _StandInHandler(secured, ("", 0), None)  # type: ignore[arg-type]
         elif opening:
-            _Handler(peer, ("", 0), None)  # type: ignore[arg-type]
+            _StandInHandler(peer, ("", 0), None)  # type: ignore[arg-type]
 
 
 def _accept(listener: socket.socket) -> None:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ..admission import Admit, Answer, Behaviour, Call, Desk
+from ..admission import AdmissionState, Admit, Answer, Behaviour, Call
 from ..attachments import MARK, Claims, holds_back
 from ..objects import annotations_of, is_terminating
 
@@ -11,12 +11,12 @@ from ..objects import annotations_of, is_terminating
 class Detaching(Behaviour):
     claims: Claims
 
-    async def answer(self, call: Call, desk: Desk) -> Answer:
+    async def answer(self, call: Call, state: AdmissionState) -> Answer:
         before, after = call.request["oldObject"], call.request["object"]
         finalizers = before["metadata"].get("finalizers")
         if not is_terminating(before) or not finalizers or after["metadata"].get("finalizers"):
             return Admit()
-        if not await holds_back(call, desk, self.claims, self.draw_delay(desk)):
+        if not await holds_back(call, state, self.claims, self.draw_delay(state)):
             return Admit()
-        kept = {"finalizers": finalizers, "annotations": annotations_of(after) | {MARK: desk.fault}}
+        kept = {"finalizers": finalizers, "annotations": annotations_of(after) | {MARK: state.fault}}
         return Admit([{"op": "add", "path": f"/metadata/{key}", "value": value} for key, value in kept.items()])

@@ -9,7 +9,7 @@ import json
 import time
 from dataclasses import dataclass, field
 
-from ..admission import Admit, Answer, Behaviour, Call, Desk
+from ..admission import AdmissionState, Admit, Answer, Behaviour, Call
 from ..kube import ENDPOINT_SLICES, ApiError, Json
 
 _DELAYED = ("endpoints", "ports")
@@ -27,37 +27,37 @@ class _Queue:
 
 @dataclass(frozen=True, kw_only=True)
 class EndpointLag(Behaviour):
-    async def answer(self, call: Call, desk: Desk) -> Answer:
+    async def answer(self, call: Call, state: AdmissionState) -> Answer:
         stored, wanted = call.request["oldObject"], call.request["object"]
-        is_ours = call.request["userInfo"]["username"].endswith(f":{desk.fault}")
-        if not desk.in_force or is_ours or call.request.get("dryRun"):
+        is_ours = call.request["userInfo"]["username"].endswith(f":{state.fault}")
+        if not state.in_force or is_ours or call.request.get("dryRun"):
             return Admit()
-        queue: _Queue = desk.memory.setdefault(stored["metadata"]["uid"], _Queue(_essence(stored)))
+        queue: _Queue = state.memory.setdefault(stored["metadata"]["uid"], _Queue(_essence(stored)))
         # Each write of ours makes the controller ask again for what is already on its way.
         if queue.latest != _essence(wanted):
             queue.latest = _essence(wanted)
             queue.asked += 1
-            desk.count(call)
-            desk.start(self._write_later(queue, queue.asked, call, desk))
+            state.count(call)
+            state.start(self._write_later(queue, queue.asked, call, state))
         return Admit([{"op": "add", "path": f"/{key}", "value": stored.get(key)} for key in _DELAYED])
 
-    async def _write_later(self, queue: _Queue, number: int, call: Call, desk: Desk) -> None:
-        whole = await desk.pause(call.began + self.delay - time.time())
+    async def _write_later(self, queue: _Queue, number: int, call: Call, state: AdmissionState) -> None:
+        whole = await state.pause(call.began + self.delay - time.time())
         wanted, metadata = call.request["object"], call.request["oldObject"]["metadata"]
         patch = {"metadata": {"uid": metadata["uid"]}, **{key: wanted.get(key) for key in _DELAYED}}
         async with queue.turn:
-            if not desk.api or number < queue.written or (not whole and number < queue.asked):
+            if not state.api or number < queue.written or (not whole and number < queue.asked):
                 return
             try:
                 await asyncio.to_thread(
-                    desk.api.patch, ENDPOINT_SLICES.at(metadata["namespace"], metadata["name"]), patch
+                    state.api.patch, ENDPOINT_SLICES.at(metadata["namespace"], metadata["name"]), patch
                 )
             except ApiError:
                 queue.latest = ""  # so that the controller's next update is not taken for a repeat
                 return
             queue.written = number
         if whole:
-            desk.delays.add(time.time() - call.began)
+            state.delays.add(time.time() - call.began)
 
 
 def _essence(endpoint_slice: Json) -> str:

@@ -5,7 +5,7 @@ import ssl
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
-from ..admission import Answer, Behaviour, Call, Desk, Forward
+from ..admission import AdmissionState, Answer, Behaviour, Call, Forward
 from ..kube import Json
 from ..redirection import Redirection
 from ..view import Query
@@ -18,7 +18,7 @@ class Forwarding(Behaviour):
     spared: list[str] = field(default_factory=list)
     redirection: Redirection | None = None
 
-    async def prepare(self, desk: Desk) -> None:
+    async def prepare(self, state: AdmissionState) -> None:
         """A webhook that we cannot reach or verify would break as soon as it is redirected."""
         for target in self.targets:
             trust = ssl.create_default_context(cadata=target.authorities or None)
@@ -32,15 +32,15 @@ class Forwarding(Behaviour):
             except OSError as error:
                 raise OSError(f"it cannot reach and verify {target.server_name}: {error!r}") from error
 
-    async def answer(self, call: Call, desk: Desk) -> Answer:
+    async def answer(self, call: Call, state: AdmissionState) -> Answer:
         ns = call.request.get("namespace", "")
         selected = ns == self.ns if self.ns else ns not in self.spared
-        if selected and self.chooses(desk):
-            await self.hold_up(call, desk)
+        if selected and self.chooses(state):
+            await self.hold_up(call, state)
         return self.targets[int(call.path.rpartition("/")[2])]
 
     def relies_on(self) -> Query | None:
         return self.redirection.query if self.redirection else None
 
-    def disturbance(self, found: list[Json], desk: Desk) -> str | None:
-        return self.redirection.disturbance(found, desk.memory) if self.redirection else None
+    def disturbance(self, found: list[Json], state: AdmissionState) -> str | None:
+        return self.redirection.disturbance(found, state.memory) if self.redirection else None

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from ..admission import Admit, Answer, Behaviour, Call, Deny, Desk, Fail
+from ..admission import AdmissionState, Admit, Answer, Behaviour, Call, Deny, Fail
 
 Outcome = Literal["allow", "hang", "error", "deny", "expired-certificate"]
 _LONGEST_TIMEOUT = 30
@@ -14,16 +14,16 @@ _INJECTED = "injected by chaoskube-faults"
 class Latency(Behaviour):
     outcome: Outcome = "allow"
 
-    async def answer(self, call: Call, desk: Desk) -> Answer:
-        if not self.chooses(desk):
+    async def answer(self, call: Call, state: AdmissionState) -> Answer:
+        if not self.chooses(state):
             return Admit()
         if self.outcome == "hang":
-            desk.count(call)
-            await desk.pause(_LONGEST_TIMEOUT + 5)
+            state.count(call)
+            await state.pause(_LONGEST_TIMEOUT + 5)
         else:
-            await self.hold_up(call, desk)
-        if desk.in_force and self.outcome == "error":
+            await self.hold_up(call, state)
+        if state.in_force and self.outcome == "error":
             return Fail(_INJECTED)
-        if desk.in_force and self.outcome == "deny":
+        if state.in_force and self.outcome == "deny":
             return Deny(_INJECTED)
         return Admit()

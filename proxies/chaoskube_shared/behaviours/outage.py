@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from ..admission import Admit, Answer, Behaviour, Call, Desk, Fail
+from ..admission import AdmissionState, Admit, Answer, Behaviour, Call, Fail
 from ..kube import Json
 from ..redirection import Redirection
 from ..view import Query
@@ -19,15 +19,15 @@ class OutOfOrder(Behaviour):
     outcome: Outage
     redirection: Redirection | None = None
 
-    async def answer(self, call: Call, desk: Desk) -> Answer:
-        if desk.in_force:
-            desk.count(call)
-        if desk.in_force and self.outcome == "hang":
-            await desk.pause(_LONGER_THAN_ANY_TIMEOUT)
-        return Fail("injected by chaoskube-faults") if desk.in_force and self.outcome == "error" else Admit()
+    async def answer(self, call: Call, state: AdmissionState) -> Answer:
+        if state.in_force:
+            state.count(call)
+        if state.in_force and self.outcome == "hang":
+            await state.pause(_LONGER_THAN_ANY_TIMEOUT)
+        return Fail("injected by chaoskube-faults") if state.in_force and self.outcome == "error" else Admit()
 
     def relies_on(self) -> Query | None:
         return self.redirection.query if self.redirection else None
 
-    def disturbance(self, found: list[Json], desk: Desk) -> str | None:
-        return self.redirection.disturbance(found, desk.memory) if self.redirection else None
+    def disturbance(self, found: list[Json], state: AdmissionState) -> str | None:
+        return self.redirection.disturbance(found, state.memory) if self.redirection else None

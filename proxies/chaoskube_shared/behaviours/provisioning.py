@@ -8,7 +8,7 @@ import asyncio
 import time
 from dataclasses import dataclass
 
-from ..admission import Admit, Answer, Behaviour, Call, Desk, pointer
+from ..admission import AdmissionState, Admit, Answer, Behaviour, Call, pointer
 from ..kube import CLAIMS, ApiError, Json
 from ..objects import annotations_of
 
@@ -19,28 +19,28 @@ _GO_AHEAD = ("volume.kubernetes.io/storage-provisioner", "volume.beta.kubernetes
 class Provisioning(Behaviour):
     classes: list[str]
 
-    async def answer(self, call: Call, desk: Desk) -> Answer:
+    async def answer(self, call: Call, state: AdmissionState) -> Answer:
         claim, uid = call.request["object"], call.request["object"]["metadata"]["uid"]
         before, after = annotations_of(call.request["oldObject"]), annotations_of(claim)
         added = {key: after[key] for key in _GO_AHEAD if key in after and key not in before}
         chosen = claim["spec"].get("storageClassName") in self.classes and not call.request.get("dryRun")
-        if desk.in_force and added and chosen and uid not in desk.memory:
-            desk.count(call)
-            desk.memory[uid] = "held"
-            desk.start(self._hold(claim["metadata"], added, call.began, desk))
-        if desk.memory.get(uid) != "held":
+        if state.in_force and added and chosen and uid not in state.memory:
+            state.count(call)
+            state.memory[uid] = "held"
+            state.start(self._hold(claim["metadata"], added, call.began, state))
+        if state.memory.get(uid) != "held":
             return Admit()
         return Admit([{"op": "remove", "path": pointer("metadata", "annotations", key)} for key in added])
 
-    async def _hold(self, metadata: Json, annotations: dict[str, str], began: float, desk: Desk) -> None:
-        whole = await desk.pause(began + self.draw_delay(desk) - time.time())
-        desk.memory[metadata["uid"]] = "released"
-        if not desk.api:
+    async def _hold(self, metadata: Json, annotations: dict[str, str], began: float, state: AdmissionState) -> None:
+        whole = await state.pause(began + self.draw_delay(state) - time.time())
+        state.memory[metadata["uid"]] = "released"
+        if not state.api:
             return
         patch = {"metadata": {"uid": metadata["uid"], "annotations": annotations}}
         try:
-            await asyncio.to_thread(desk.api.patch, CLAIMS.at(metadata["namespace"], metadata["name"]), patch)
+            await asyncio.to_thread(state.api.patch, CLAIMS.at(metadata["namespace"], metadata["name"]), patch)
         except ApiError:
             return  # the claim is gone, or the controller's resync releases it
         if whole:
-            desk.delays.add(time.time() - began)
+            state.delays.add(time.time() - began)

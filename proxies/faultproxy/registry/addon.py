@@ -15,7 +15,7 @@ from chaoskube_shared.stored import Fields, read
 
 from ..addon import FaultAddon
 from . import failures
-from .budget import Budget
+from .budget import BandwidthBudget
 from .chain import Chain
 from .dead_ends import DeadEnds
 from .hosts import Upstream
@@ -30,7 +30,7 @@ _RESETS = "X-Chaoskube-Resets"
 
 
 @dataclass(frozen=True)
-class Visit:
+class OriginalRequest:
     """A request as the client sent it."""
 
     link: Link
@@ -45,7 +45,7 @@ class RegistryAddon(FaultAddon[RegistryRules]):
         super().__init__()
         self._chain: Chain | None = None
         self._pacer: Pacer | None = None
-        self._budget = Budget(lambda: self.rules.rate if self.rules else None)
+        self._budget = BandwidthBudget(lambda: self.rules.rate if self.rules else None)
         self._delays = Samples()
         self._dead_ends = DeadEnds()
         self._challenges: dict[int, str] = {}
@@ -72,7 +72,7 @@ class RegistryAddon(FaultAddon[RegistryRules]):
         self._upstreams = upstreams
         self._trusts = [trust_for(upstream) for upstream in upstreams]
         self._router = Router(rules.registry, upstreams)
-        self._chooser = failures.Chooser(rules.seed)
+        self._chooser = failures.FailurePicker(rules.seed)
         await self._dead_ends.open()
         self._pacer = Pacer(("127.0.0.1", server.listen_addrs()[0][1]))
         wanted_port = 0 if self._chain else ctx.options.fault_port
@@ -115,7 +115,7 @@ class RegistryAddon(FaultAddon[RegistryRules]):
             if self.rules.failure not in (None, *BODY_FAILURES):
                 await self._fail_request(flow, self.rules, pull, link)
         next_ports = self._chain and self._chain.next_ports()
-        flow.metadata["visit"] = Visit(link, pull, request.host_header or "", request.path, not next_ports)
+        flow.metadata["visit"] = OriginalRequest(link, pull, request.host_header or "", request.path, not next_ports)
         if flow.response:
             return
         if next_ports:
@@ -132,7 +132,7 @@ class RegistryAddon(FaultAddon[RegistryRules]):
             self._trusts[link.upstream].apply(handshake, handshake.context.server.address[0])
 
     def responseheaders(self, flow: http.HTTPFlow) -> None:
-        visit: Visit | None = flow.metadata.get("visit")
+        visit: OriginalRequest | None = flow.metadata.get("visit")
         if not visit or not flow.response or flow.response.raw_content is not None:  # our own answer
             return
         flow.response.stream = True

@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable
 
-from chaoskube_shared.lines import Spent
+from chaoskube_shared.lines import ThrottledBytes
 
 _BURST_SECONDS = 0.05
 _SLICE_SECONDS = 0.004
@@ -12,7 +12,7 @@ _SMALLEST_SLICE, _LARGEST_SLICE = 512, 1 << 16
 _PAUSE_SECONDS = 0.1  # a longer gap between slices means that nothing was downloading
 
 
-class Budget:
+class BandwidthBudget:
     def __init__(self, rate: Callable[[], float | None]) -> None:
         """`rate` gives bytes a second, or None for no limit. It may change at any time."""
         self._rate = rate
@@ -43,5 +43,5 @@ class Budget:
                     return
                 await asyncio.sleep(min((size - self._tokens) / rate, _BURST_SECONDS))
 
-    def spent(self) -> list[Spent]:
-        return [Spent(rate, sent, round(seconds, 3)) for rate, (sent, seconds) in self._spent.copy().items()]
+    def spent(self) -> list[ThrottledBytes]:
+        return [ThrottledBytes(rate, sent, round(seconds, 3)) for rate, (sent, seconds) in self._spent.copy().items()]

@@ -33,7 +33,7 @@ class _Member:
 
 
 @dataclass(kw_only=True)
-class _State:
+class _StoredState:
     """What stands beside hosts.toml. docs/formats.md describes it."""
 
     version: int = 1
@@ -72,7 +72,7 @@ class Chain:
         """Returns whether containerd is already known to follow this chain."""
         with self._locked():
             created = not self._folder.exists()
-            state = self._state() or _State(
+            state = self._state() or _StoredState(
                 created_folder=created, original=_digest(self._folder / HOSTS_FILE), upstreams=upstreams
             )
             self._position = max((proxy.position for proxy in state.proxies), default=0) + 1
@@ -124,7 +124,7 @@ class Chain:
                 (self._folder / _STATE).unlink()
             return []
 
-    def _save(self, folder: Path, state: _State) -> None:
+    def _save(self, folder: Path, state: _StoredState) -> None:
         state.write_to(folder)
         hosts = folder / HOSTS_FILE
         if os.path.lexists(hosts) and not _is_ours(hosts):
@@ -132,7 +132,7 @@ class Chain:
             os.link(hosts, folder / _ORIGINAL, follow_symlinks=False)  # keeps its owner, mode and times too
         _write(hosts, _hosts_file(state.upstreams, state.proxies[-1].ports), 0o644)
 
-    def _state(self) -> _State | None:
+    def _state(self) -> _StoredState | None:
         return _state_in(self._folder)
 
     @contextmanager
@@ -142,9 +142,9 @@ class Chain:
             yield
 
 
-def _state_in(folder: Path) -> _State | None:
+def _state_in(folder: Path) -> _StoredState | None:
     with suppress(FileNotFoundError):
-        return read(_State, json.loads((folder / _STATE).read_text()))
+        return read(_StoredState, json.loads((folder / _STATE).read_text()))
     return None
 
 

@@ -12,7 +12,7 @@ from chaoskube_shared.registry_rules import Pull, RegistryRules
 _DEFAULT_BREAK = 1024
 
 
-class Chooser:
+class FailurePicker:
     """Picks the requests that fail."""
 
     def __init__(self, seed: int) -> None:

@@ -13,7 +13,7 @@ from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import partial
 
-from .budget import Budget
+from .budget import BandwidthBudget
 
 _CHUNK = 1 << 18
 _QUIET_SECONDS = 0.3  # containerd asks for its next layer sooner than this
@@ -25,7 +25,7 @@ _NO_TLS = b"HTTP/1.1 400 Bad Request\r\nContent-Length: 0\r\nConnection: close\r
 class Shape:
     """What happens to the next response's body."""
 
-    budget: Budget | None = None
+    budget: BandwidthBudget | None = None
     break_at: int | None = None
     on_break: Callable[[], Awaitable[str]] | None = None  # answers "reset", "truncate" or "resume"
 

@@ -8,19 +8,19 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from chaoskube_faults._faults import FaultError
-from chaoskube_faults._faults.proxy_pods import guests, proxy_objects
+from chaoskube_faults._faults.proxy_pods import pod_settings, proxy_objects
 from chaoskube_faults._faults.proxy_pods.obstacles import explained
-from chaoskube_faults._faults.proxy_pods.proxies import Listener, Proxies, index_of, pods_of
+from chaoskube_faults._faults.proxy_pods.proxies import LineListener, Proxies, index_of, pods_of
 from chaoskube_faults._kube import ApiError, Json, Query, Resource, kube, objects, record, tolerating, wait_until
 from chaoskube_faults._kube.permissions import Needs, needs
 from chaoskube_shared.lines import ASKED
 from chaoskube_shared.rules import Rules
-from chaoskube_shared.undo import Step
+from chaoskube_shared.undo import UndoStep
 
-from . import records
-from .anchor import Anchor
-from .ending import Ending
-from .progress import Access
+from . import inventory
+from .cleanup import Cleanup
+from .progress import ClusterAccess
+from .writer import RecordWriter
 
 _ANSWER_SECONDS = 30
 _LAST_WORDS_SECONDS = 2
@@ -32,19 +32,19 @@ class Removal(NamedTuple):
     notes: list[str]
 
 
-class Outpost:
+class Installation:
     def __init__(
         self,
-        access: Access,
+        access: ClusterAccess,
         written: record.Record,
         on_news: Callable[[], None],
         pulse: Callable[[], record.Heartbeat],
-        on_line: Listener = lambda container, line: None,
+        on_line: LineListener = lambda container, line: None,
     ) -> None:
         assert written.proxy
         self.api = access.api
         self.settings = access.settings
-        self.anchor = Anchor(access, written, pulse)
+        self.writer = RecordWriter(access, written, pulse)
         self.proxies = Proxies(access.api, written.name, written.proxy.namespace, on_news, on_line)
         self.run = access.run
         self.proxy = written.proxy
@@ -65,20 +65,20 @@ class Outpost:
     def end_unless_ending(self, reason: str) -> None:
         """For a disturbance that only the runner can see. Undo deletes the record first, and so is none."""
         with suppress(ApiError):
-            if (anchor := self.api.find(self.anchor.record.path)) and not objects.is_terminating(anchor):
+            if (record_role := self.api.find(self.writer.record.path)) and not objects.is_terminating(record_role):
                 self._disturbance = reason
                 self.proxies.announce()
-                self.api.delete(self.anchor.record.path)
+                self.api.delete(self.writer.record.path)
 
     def set_up(
-        self, grants: Needs, certificates: dict[str, str], prepare: Callable[["Outpost"], None] | None = None
+        self, grants: Needs, certificates: dict[str, str], prepare: Callable[["Installation"], None] | None = None
     ) -> None:
         """Return once every proxy follows the rules."""
-        written = self.anchor.record
+        written = self.writer.record
         grants |= needs("cluster", "get list watch patch delete", kube.CLUSTER_ROLES, name=written.name)
-        grants |= needs("cluster", "delete", kube.CLUSTER_ROLES, name=record.scene_name(written.run))
-        self._created = self.anchor.create(grants)
-        records.check_conflicts(self.api, written.name, written.exclusive)
+        grants |= needs("cluster", "delete", kube.CLUSTER_ROLES, name=record.fixtures_record_name(written.run))
+        self._created = self.writer.create(grants)
+        inventory.check_conflicts(self.api, written.name, written.exclusive)
         for made in proxy_objects.all_objects(self._created, self.proxy, certificates)[: -self.proxy.count]:
             self.api.create(*made)
         self._fit_user()
@@ -88,15 +88,15 @@ class Outpost:
         with ThreadPoolExecutor(8) as pool:
             list(pool.map(lambda index: self.api.create(*self._controller(index)), self.proxy.taking_part))
         self._await_start()
-        self.anchor.beat(finalizers=[record.finalizer(index) for index in self.proxy.taking_part])
+        self.writer.beat(finalizers=[record.finalizer(index) for index in self.proxy.taking_part])
         self._await_armed()
 
     def amend(self, rules: Rules | None = None, **proxy_fields: Any) -> None:
         """Rewrite what the record says of its rules and proxies."""
         self.proxy = dataclasses.replace(self.proxy, **proxy_fields)
-        fields = dataclasses.asdict(rules) if rules else self.anchor.record.rules
-        self.anchor.record = dataclasses.replace(self.anchor.record, proxy=self.proxy, rules=fields)
-        self.anchor.beat(rewrite=True)
+        fields = dataclasses.asdict(rules) if rules else self.writer.record.rules
+        self.writer.record = dataclasses.replace(self.writer.record, proxy=self.proxy, rules=fields)
+        self.writer.beat(rewrite=True)
 
     def leave_out(self, causes: dict[int, str]) -> None:
         """Go on without these proxies, once they have undone their part. With no other left, it fails."""
@@ -109,10 +109,10 @@ class Outpost:
         self.left_out |= {self.proxy.nodes[index]: cause for index, cause in sorted(causes.items())}
         self.amend(left_out=sorted(self.proxies.left_out))
 
-        def have_undone(anchors: list[Json]) -> bool:
-            return not any(causes.keys() & record.pending_proxies(anchor) for anchor in anchors)
+        def have_undone(record_roles: list[Json]) -> bool:
+            return not any(causes.keys() & record.pending_proxies(record_role) for record_role in record_roles)
 
-        name, ns = self.anchor.record.name, self.proxy.namespace
+        name, ns = self.writer.record.name, self.proxy.namespace
         if not wait_until(self.api, Query.named(kube.CLUSTER_ROLES, name), have_undone, _ANSWER_SECONDS):
             raise FaultError(causes[min(causes)])
         for index in causes:
@@ -121,8 +121,8 @@ class Outpost:
             if index_of(pod) in causes:  # with no grace, since a broken node would never confirm its end
                 self.api.delete(kube.PODS.at(ns, objects.name_of(pod)), gracePeriodSeconds=0)
 
-    def change(self, rules: Rules, undo: list[Step]) -> None:
-        self.anchor.record = dataclasses.replace(self.anchor.record, undo=undo)
+    def change(self, rules: Rules, undo: list[UndoStep]) -> None:
+        self.writer.record = dataclasses.replace(self.writer.record, undo=undo)
         self.amend(rules)
         self._await_armed(rules.revision)
 
@@ -144,7 +144,7 @@ class Outpost:
     def start_pod(self, suffix: str, spec: Json) -> Json:
         assert self._created
         self.check()
-        metadata = guests.outside_meshes(record.metadata_for(self._created, self.proxy.namespace, suffix))
+        metadata = pod_settings.outside_meshes(record.metadata_for(self._created, self.proxy.namespace, suffix))
         return self.api.create(kube.PODS, {"metadata": metadata, "spec": spec})
 
     def check(self) -> None:
@@ -163,22 +163,22 @@ class Outpost:
         try:
             if not self._created:  # a signal may have cut off the answer to a create that worked
                 with suppress(ApiError):
-                    self._created = self.api.find(self.anchor.record.path)
+                    self._created = self.api.find(self.writer.record.path)
             return self._remove(self._created) if self._created else Removal([], [])
         finally:
-            self.anchor.silence()  # whatever went wrong here, the proxies now end the fault by themselves
+            self.writer.silence()  # whatever went wrong here, the proxies now end the fault by themselves
             self.proxies.close()
 
-    def _remove(self, anchor: Json) -> Removal:
+    def _remove(self, record_role: Json) -> Removal:
         if not self.run.closed_to_faults:  # a log goes with its pod, and so would the hits that we have not heard of
             self.proxies.wait(lambda: all(p.silent or not p.cut_off for p in self.proxies.all()), _REOPEN_SECONDS)
-        ending = Ending(self.api, anchor, self.anchor.record, self.settings.undo_timeout)
+        ending = Cleanup(self.api, record_role, self.writer.record, self.settings.undo_timeout)
         residue = ending.undo()
         self.proxies.wait(lambda: all(p.silent or "ended" in p.heard for p in self.proxies.all()), _LAST_WORDS_SECONDS)
         notes = ending.notes.union(*(line.notes for line in self.proxies.said("ended")))
         return Removal(residue or ending.remove_objects(), sorted(notes))
 
-    def _controller(self, index: int) -> proxy_objects.Typed:
+    def _controller(self, index: int) -> proxy_objects.ApiObject:
         assert self._created
         return proxy_objects.controller_for(self._created, self.proxy, index, proxy_objects.own_sources())
 
@@ -186,7 +186,7 @@ class Outpost:
         """A new namespace gets its range of users a moment after it is made, on a cluster that gives them."""
 
         def has_range(found: list[Json]) -> bool:
-            return any(guests.USER_RANGE in objects.annotations_of(namespace) for namespace in found)
+            return any(pod_settings.USER_RANGE in objects.annotations_of(namespace) for namespace in found)
 
         own = Query.named(kube.NAMESPACES, self.proxy.namespace)
         with tolerating(403):
@@ -195,7 +195,7 @@ class Outpost:
                     return
                 self.wait(lambda: has_range(own.list(self.api)), _ANSWER_SECONDS)
             if has_range(found := own.list(self.api)):
-                self.amend(user=guests.user_in(found[0]))
+                self.amend(user=pod_settings.user_in(found[0]))
 
     def _await_start(self) -> None:
         def starting() -> set[int]:

@@ -13,14 +13,14 @@ from chaoskube_faults._inputs.settings import Settings
 from chaoskube_faults._kube import Json, Query, View, kube, objects, record, wait_until
 from chaoskube_faults._kube.client.connect import Cluster
 
-from .anchor import who_am_i
-from .ending import Ending
+from .cleanup import Cleanup
+from .writer import who_am_i
 
-ANCHORS = Query(kube.CLUSTER_ROLES, labels=f"{record.MANAGED_BY}={objects.MANAGER}")
+RECORD_ROLES = Query(kube.CLUSTER_ROLES, labels=f"{record.MANAGED_BY}={objects.MANAGER}")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Status:
+class RecordStatus:
     name: str
     state: str
     action: str | None = None
@@ -36,7 +36,7 @@ class Status:
     act: str = ""
     waiting: bool = False
     listens: bool = False
-    served: list[record.Served] = field(default_factory=list)
+    served: list[record.RequestCounts] = field(default_factory=list)
 
     @property
     def is_live(self) -> bool:
@@ -44,23 +44,23 @@ class Status:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Cleaned(Status):
+class Cleaned(RecordStatus):
     notes: list[str] = field(default_factory=list)
     residue: list[str] = field(default_factory=list)
 
 
-def is_anchor(role: Json) -> bool:
+def holds_record(role: Json) -> bool:
     """A label alone does not make a role ours."""
     return record.RECORD in objects.annotations_of(role)
 
 
-def describe(anchor: Json, now: float) -> Status:
+def describe(record_role: Json, now: float) -> RecordStatus:
     try:
-        fault, beat = record.Record.of(anchor), record.Heartbeat.of(anchor)
+        fault, beat = record.Record.of(record_role), record.Heartbeat.of(record_role)
     except ValueError as error:
-        return Status(name=objects.name_of(anchor), state="unreadable", summary=str(error))
+        return RecordStatus(name=objects.name_of(record_role), state="unreadable", summary=str(error))
     silence = max(now - beat.at, 0)
-    if objects.is_terminating(anchor):
+    if objects.is_terminating(record_role):
         state = "ending"
     elif silence > record.SILENCE_SECONDS:
         state = "abandoned"
@@ -70,7 +70,7 @@ def describe(anchor: Json, now: float) -> Status:
         state = "observing"
     else:
         state = "in force" if beat.counting else "starting"
-    return Status(
+    return RecordStatus(
         name=fault.name,
         state=state,
         action=fault.action,
@@ -90,11 +90,11 @@ def describe(anchor: Json, now: float) -> Status:
     )
 
 
-def list_records(api: Cluster) -> list[Status]:
-    return [describe(anchor, api.now()) for anchor in ANCHORS.list(api) if is_anchor(anchor)]
+def list_records(api: Cluster) -> list[RecordStatus]:
+    return [describe(record_role, api.now()) for record_role in RECORD_ROLES.list(api) if holds_record(record_role)]
 
 
-def choose_fault(api: Cluster, found: list[Status], name: str) -> Status:
+def choose_fault(api: Cluster, found: list[RecordStatus], name: str) -> RecordStatus:
     """By its name, or by its action if only one has that."""
     name = name.strip()
     chosen = [fault for fault in found if name == fault.name]
@@ -110,34 +110,37 @@ def choose_fault(api: Cluster, found: list[Status], name: str) -> Status:
     return chosen[0]
 
 
-def stop_runs(api: Cluster, records: list[Status]) -> None:
+def stop_runs(api: Cluster, records: list[RecordStatus]) -> None:
     """A stepped run goes on when a fault of it ends, so it must hear that all is to stop."""
     for found in records:
         if found.listens and found.state in ("running", "temporary"):
-            requests.post(api, found.name, requests.Request(kind=requests.STOP, by=who_am_i()))
+            requests.post(api, found.name, requests.RunRequest(kind=requests.STOP, by=who_am_i()))
 
 
 def clean_up(api: Cluster, names: list[str] | None = None, run: str | None = None) -> list[Cleaned]:
     """End the named records, one run's, or all. Faults go first: they could hold up the removal of workloads."""
     timeout = Settings.load().undo_timeout
     chosen = [
-        anchor
-        for anchor in filter(is_anchor, ANCHORS.list(api))
-        if (names is None or objects.name_of(anchor) in names) and (not run or f"-{run}-" in objects.name_of(anchor))
+        record_role
+        for record_role in filter(holds_record, RECORD_ROLES.list(api))
+        if (names is None or objects.name_of(record_role) in names)
+        and (not run or f"-{run}-" in objects.name_of(record_role))
     ]
-    scenes = [anchor for anchor in chosen if objects.name_of(anchor).endswith("-scene")]
-    faults = [anchor for anchor in chosen if anchor not in scenes]
+    fixtures = [record_role for record_role in chosen if objects.name_of(record_role).endswith("-scene")]
+    faults = [record_role for record_role in chosen if record_role not in fixtures]
     with ThreadPoolExecutor(16) as pool:
-        return [done for group in (faults, scenes) for done in pool.map(lambda found: _end(api, found, timeout), group)]
+        return [
+            done for group in (faults, fixtures) for done in pool.map(lambda found: _end(api, found, timeout), group)
+        ]
 
 
-def _end(api: Cluster, anchor: Json, timeout: float) -> Cleaned:
-    cleaned = Cleaned(**vars(describe(anchor, api.now())))
+def _end(api: Cluster, record_role: Json, timeout: float) -> Cleaned:
+    cleaned = Cleaned(**vars(describe(record_role, api.now())))
     if cleaned.state == "running":  # it owns nothing
         api.delete(kube.CLUSTER_ROLES.at(name=cleaned.name))
         return cleaned
     try:
-        ending = Ending(api, anchor, record.Record.of(anchor), timeout)
+        ending = Cleanup(api, record_role, record.Record.of(record_role), timeout)
     except ValueError as error:
         # In every format, deleting the anchor asks the fault's own proxies to end it.
         api.delete(kube.CLUSTER_ROLES.at(name=cleaned.name))
@@ -151,13 +154,19 @@ def _end(api: Cluster, anchor: Json, timeout: float) -> Cleaned:
 def sweep(api: Cluster) -> None:
     """Remove what dead runners left. Clocks can differ, so a heartbeat must also be seen to stand still."""
 
-    def beats(anchors: list[Json]) -> set[tuple[str, str]]:
-        old = [anchor for anchor in filter(is_anchor, anchors) if describe(anchor, api.now()).state == "abandoned"]
-        return {(objects.name_of(anchor), objects.annotations_of(anchor)[record.HEARTBEAT]) for anchor in old}
+    def beats(record_roles: list[Json]) -> set[tuple[str, str]]:
+        old = [
+            record_role
+            for record_role in filter(holds_record, record_roles)
+            if describe(record_role, api.now()).state == "abandoned"
+        ]
+        return {
+            (objects.name_of(record_role), objects.annotations_of(record_role)[record.HEARTBEAT]) for record_role in old
+        }
 
-    with View(api, ANCHORS) as view:
+    with View(api, RECORD_ROLES) as view:
         suspects = beats(*view.lists())
-        view.until(lambda anchors: not suspects & beats(anchors), 2 * record.BEAT_SECONDS)
+        view.until(lambda record_roles: not suspects & beats(record_roles), 2 * record.BEAT_SECONDS)
         dead = [name for name, _ in suspects & beats(*view.lists())]
     for cleaned in clean_up(api, dead) if dead else ():
         log.warning("%s", " ".join(cleaned.residue) or f"Removed {cleaned.name}, which a dead run had left.")
@@ -167,14 +176,14 @@ def check_conflicts(
     api: Cluster, name: str, exclusive: list[record.Reservation], *, among_living: bool = False
 ) -> None:
     """Called again once our own record exists, so that two runs that start together cannot both miss each other."""
-    for anchor in filter(is_anchor, ANCHORS.list(api) if exclusive else ()):
-        if (other_name := objects.name_of(anchor)) == name:
+    for record_role in filter(holds_record, RECORD_ROLES.list(api) if exclusive else ()):
+        if (other_name := objects.name_of(record_role)) == name:
             continue
-        if among_living and describe(anchor, api.now()).state in ("abandoned", "ending"):
+        if among_living and describe(record_role, api.now()).state in ("abandoned", "ending"):
             continue  # gone by the time that the fault is injected
         remedy = f"Wait for it, or end it with: chaoskube-faults cleanup {other_name}"
         try:
-            other = record.Record.of(anchor)
+            other = record.Record.of(record_role)
         except ValueError as error:
             raise Refused(f"{other_name} may act on the same target, but {error}. {remedy}") from error
         if any(overlap(ours, theirs) for ours in exclusive for theirs in other.exclusive):

@@ -17,7 +17,7 @@ _KEYS = {
 }
 
 
-def doubts_about(experiment: Document, steps: list[Step]) -> Iterator[str]:
+def warnings_about(experiment: Document, steps: list[Step]) -> Iterator[str]:
     yield from _unknown_keys(experiment, "the experiment", "the experiment")
     yield from _unknown_keys(experiment.get("steady-state-hypothesis") or {}, "the hypothesis", "the hypothesis")
     for step in steps:

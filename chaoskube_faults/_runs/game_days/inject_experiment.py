@@ -8,7 +8,7 @@ from typing import NamedTuple
 from chaoskube_faults._families import FAMILIES
 from chaoskube_faults._faults.activities.activity import Activity
 from chaoskube_faults._faults.activities.context import Context
-from chaoskube_faults._faults.steering.logbook import Entry
+from chaoskube_faults._faults.steering.steering_log import LogEntry
 from chaoskube_faults._inputs import Refused, suggestion
 from chaoskube_faults._inputs.toolkit import Document, Values, activity
 from chaoskube_faults._kube import objects
@@ -23,19 +23,19 @@ _SPARE_SECONDS = 60
 _ONE_COMMAND = 2  # pods that were deleted within this many seconds went together
 
 
-class Named(NamedTuple):
+class NamedFault(NamedTuple):
     path: str  # as `toolkit.activity` takes it
     definition: Activity
 
 
 FAULTS = {
-    fault.name: Named(f"{family.name}.actions.{fault.name}", fault)
+    fault.name: NamedFault(f"{family.name}.actions.{fault.name}", fault)
     for family in FAMILIES.values()
     for fault in family.faults
 }
 
 
-def find_fault(typed: str) -> Named:
+def find_fault(typed: str) -> NamedFault:
     if not (found := FAULTS.get(name := typed.strip().lower().replace("-", "_"))):
         raise Refused(f"There is no fault {typed}{suggestion(name, FAULTS)}")
     return found
@@ -60,7 +60,7 @@ def checks_for(ctx: Context, namespaces: Sequence[str], services: Sequence[str])
     return [check | {"tolerance": True} for check in checks]
 
 
-def experiment_of(fault: Named, arguments: Values, checks: list[Document]) -> Document:
+def experiment_of(fault: NamedFault, arguments: Values, checks: list[Document]) -> Document:
     name = fault.definition.name
     content: Document = {
         "title": " ".join([name, *(f"{key}={value}" for key, value in arguments.items())]),
@@ -72,7 +72,7 @@ def experiment_of(fault: Named, arguments: Values, checks: list[Document]) -> Do
     return content | {"method": [activity(name, fault.path, **arguments)]}
 
 
-def replay_of(fault: Named, arguments: Values, checks: list[Document], result: Result) -> Document:
+def replay_of(fault: NamedFault, arguments: Values, checks: list[Document], result: Result) -> Document:
     """The same changes of strength, rollouts and deletions of pods, with the same time between them."""
     (played,) = result["faults"]
     began, ended = played["began"] or 0, played["ended"] or result["ended"]
@@ -94,7 +94,7 @@ def replay_of(fault: Named, arguments: Values, checks: list[Document], result: R
     return content | {"method": [step for _, step in timed]}
 
 
-def _triggers(entries: Sequence[Entry]) -> Iterator[tuple[float, Document]]:
+def _triggers(entries: Sequence[LogEntry]) -> Iterator[tuple[float, Document]]:
     latest: dict[str, tuple[float, Document]] = {}  # each workload's eviction
     for entry in entries:
         if not (trigger := entry.get("trigger")):

@@ -8,16 +8,16 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-from chaoskube_faults._faults.steering.requests import Inbox
+from chaoskube_faults._faults.steering.requests import RequestListener
 from chaoskube_faults._kube import ApiError, Json, kube, record
 from chaoskube_faults._kube.permissions import Needs, as_rules, needs
-from chaoskube_shared.retries import ONCE, USUAL, Patience, patiently
+from chaoskube_shared.retries import ONCE, USUAL, RetryLimits, patiently
 
-from .progress import Access
+from .progress import ClusterAccess
 
 TO_KEEP_RECORDS = needs("cluster", "create get list watch patch delete", kube.CLUSTER_ROLES)
 # The next beat is due by then, whatever Retry-After asks: silence would end the fault.
-_UNTIL_THE_NEXT = Patience(record.BEAT_SECONDS, record.BEAT_SECONDS)
+_UNTIL_THE_NEXT = RetryLimits(record.BEAT_SECONDS, record.BEAT_SECONDS)
 
 
 def who_am_i() -> str:
@@ -27,16 +27,16 @@ def who_am_i() -> str:
         return platform.node()
 
 
-class Anchor:
+class RecordWriter:
     def __init__(
-        self, access: Access, written: record.Record, pulse: Callable[[], record.Heartbeat] = record.Heartbeat
+        self, access: ClusterAccess, written: record.Record, pulse: Callable[[], record.Heartbeat] = record.Heartbeat
     ) -> None:
         self._access = access
         self._pulse = pulse
         self._silenced = threading.Event()
         self._in_order = threading.Lock()
         self.record = written
-        self.inbox = Inbox(access.api, written.name, partial(access.run.handle, written.name))
+        self.requests = RequestListener(access.api, written.name, partial(access.run.handle, written.name))
 
     def create(self, grants: Needs = frozenset()) -> Json:
         run = self._access.run
@@ -46,19 +46,19 @@ class Anchor:
         metadata = {"name": self.record.name, "labels": record.OURS, "annotations": annotations}
         created = self._access.api.create(kube.CLUSTER_ROLES, {"metadata": metadata, "rules": as_rules(grants)})
         threading.Thread(target=self._keep_beating, daemon=True).start()
-        threading.Thread(target=self.inbox.listen, args=(self._silenced,), daemon=True).start()
+        threading.Thread(target=self.requests.listen, args=(self._silenced,), daemon=True).start()
         return created
 
     def beat(
-        self, *, rewrite: bool = False, timeout: float = 20, patience: Patience = USUAL, **metadata: object
+        self, *, rewrite: bool = False, timeout: float = 20, retry_limits: RetryLimits = USUAL, **metadata: object
     ) -> None:
         def attempt() -> None:
             with self._in_order:  # not held between tries, when the heartbeat must go on
                 annotations = self._heartbeat() | (self.record.annotation if rewrite else {})
                 patch = {"metadata": {"annotations": annotations, **metadata}}
-                self._access.api.patch(self.record.path, patch, timeout=timeout, patience=ONCE)
+                self._access.api.patch(self.record.path, patch, timeout=timeout, retry_limits=ONCE)
 
-        patiently(attempt, patience)
+        patiently(attempt, retry_limits)
 
     def silence(self) -> None:
         self._silenced.set()
@@ -80,4 +80,4 @@ class Anchor:
     def _keep_beating(self) -> None:
         while not self._silenced.wait(record.BEAT_SECONDS):
             with suppress(ApiError):  # if this goes on, the proxies end the fault and say so
-                self.beat(timeout=2 * record.BEAT_SECONDS, patience=_UNTIL_THE_NEXT)
+                self.beat(timeout=2 * record.BEAT_SECONDS, retry_limits=_UNTIL_THE_NEXT)

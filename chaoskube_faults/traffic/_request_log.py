@@ -32,7 +32,7 @@ class Summary:
         return self.failures.total()
 
 
-class Ledger:
+class RequestLog:
     def __init__(self, rate: float) -> None:
         self.expected = {OK}  # and the statuses, such as 404, that the Service gave before anything happened
         self._interval = 1 / rate

@@ -8,7 +8,7 @@ from chaoskube_faults._faults.lifecycle.plan import Objection
 
 
 @dataclass(frozen=True, kw_only=True)
-class Watch:
+class ObserverPlan:
     """What it would do. Making one only reads."""
 
     summary: str

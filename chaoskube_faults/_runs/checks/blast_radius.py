@@ -23,10 +23,10 @@ _ON_A_CHOSEN_NODE = re.compile(r"'(nodeName|nodeSelector|nodeAffinity)'")
 
 
 @dataclass(frozen=True)
-class Footprint:
+class BlastRadius:
     namespaces: frozenset[str] | None = None  # None for the whole cluster
 
-    def meets(self, other: "Footprint") -> bool:
+    def meets(self, other: "BlastRadius") -> bool:
         return self.namespaces is None or other.namespaces is None or bool(self.namespaces & other.namespaces)
 
 
@@ -47,16 +47,16 @@ def is_self_contained(experiment: Experiment) -> bool:
     )
 
 
-def footprints_of(experiments: Sequence[Experiment]) -> list[Footprint]:
+def blast_radii_of(experiments: Sequence[Experiment]) -> list[BlastRadius]:
     """Of self-contained experiments, from their plans. It only reads."""
     try:
         api = Context({}, {}).api
-        return [_footprint(api, experiment) for experiment in experiments]
+        return [_blast_radius(api, experiment) for experiment in experiments]
     except (ApiError, Refused):  # each run will say it
-        return [Footprint() for _ in experiments]
+        return [BlastRadius() for _ in experiments]
 
 
-def _footprint(api: Api, experiment: Experiment) -> Footprint:
+def _blast_radius(api: Api, experiment: Experiment) -> BlastRadius:
     configuration = experiment.configuration()
     (run := Run([experiment.path.absolute().parent])).adopt(configuration)
     try:
@@ -64,9 +64,9 @@ def _footprint(api: Api, experiment: Experiment) -> Footprint:
     finally:
         run.close()
     if not all(map(_keeps_to_its_namespace, checked)) or not all(map(_is_harmless, run.upcoming)):
-        return Footprint()
+        return BlastRadius()
     own = {found.step.ns for found in checked if found.step.ns} | set(map(_namespace_of, run.upcoming))
-    return Footprint(frozenset(_with_those_it_calls(api, own, run.upcoming))) if own else Footprint()
+    return BlastRadius(frozenset(_with_those_it_calls(api, own, run.upcoming))) if own else BlastRadius()
 
 
 def _keeps_to_its_namespace(found: Checked) -> bool:

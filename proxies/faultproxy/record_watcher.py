@@ -9,7 +9,15 @@ from typing import Protocol
 from chaoskube_shared.kube import CLUSTER_ROLES, Api, ApiError, Json, tolerating
 from chaoskube_shared.lines import ASKED, KILLED, ON_TIME, SILENT, TERMINATED, Line
 from chaoskube_shared.objects import annotations_of, is_terminating
-from chaoskube_shared.record import SERVING, SILENCE_SECONDS, Heartbeat, Record, pending_proxies, release, scene_name
+from chaoskube_shared.record import (
+    SERVING,
+    SILENCE_SECONDS,
+    Heartbeat,
+    Record,
+    fixtures_record_name,
+    pending_proxies,
+    release,
+)
 from chaoskube_shared.stored import Fields
 from chaoskube_shared.undo import NotYet, take_steps
 from chaoskube_shared.view import RETRY_SECONDS, Query, View
@@ -19,7 +27,7 @@ _HANDED_OVER = "its successor has taken over"
 _LEFT_OUT = "the fault goes on without its node"
 
 
-class Guarded(Protocol):
+class WatchedFault(Protocol):
     hands_over: bool
 
     def arm(self, rules: Fields) -> None: ...
@@ -30,8 +38,8 @@ class Guarded(Protocol):
     def emit(self, line: Line) -> None: ...
 
 
-class Guardian:
-    def __init__(self, api: Api, name: str, index: int, fault: Guarded) -> None:
+class RecordWatcher:
+    def __init__(self, api: Api, name: str, index: int, fault: WatchedFault) -> None:
         self._api = api
         self._name = name
         self._index = index
@@ -40,12 +48,12 @@ class Guardian:
 
     def run(self) -> None:
         # The service account's binding may take a moment to count, or the API server may be away.
-        if not (anchor := self._persist(lambda: self._api.find(CLUSTER_ROLES.at(name=self._name)))):
+        if not (record_role := self._persist(lambda: self._api.find(CLUSTER_ROLES.at(name=self._name)))):
             return
-        self._record = Record.of(anchor)
+        self._record = Record.of(record_role)
         try:
             # A fault is armed only once its proxies run, so one that finds it armed replaces a dead one.
-            reason = KILLED if pending_proxies(anchor) and not self._fault.hands_over else self._serve()
+            reason = KILLED if pending_proxies(record_role) and not self._fault.hands_over else self._serve()
         except (OSError, ValueError, ApiError) as error:
             reason = f"its proxy failed: {error}"
         if self._is_left_out:
@@ -69,11 +77,11 @@ class Guardian:
         heard = deadline = wanted_at = time.monotonic()
         with View(self._api, Query.named(CLUSTER_ROLES, self._name)) as view:
             self._fault.emit(Line("ready"))
-            for (anchors,) in view.states(float("inf"), tick=0.1):
-                if not anchors or is_terminating(anchors[0]):
+            for (record_roles,) in view.states(float("inf"), tick=0.1):
+                if not record_roles or is_terminating(record_roles[0]):
                     return ASKED
-                if (latest := Heartbeat.of(anchors[0])) != beat:
-                    self._record = Record.of(anchors[0])
+                if (latest := Heartbeat.of(record_roles[0])) != beat:
+                    self._record = Record.of(record_roles[0])
                 if self._is_left_out:  # before all else, since the runner stops such a proxy next
                     return _LEFT_OUT
                 now = time.monotonic()  # only our own clock is used: the runner's may differ
@@ -81,7 +89,7 @@ class Guardian:
                     wanted_at = now
                 elif not self._fault.hands_over:
                     return TERMINATED
-                elif self._has_successor(anchors[0]) or now - wanted_at > _HAND_OVER_SECONDS:
+                elif self._has_successor(record_roles[0]) or now - wanted_at > _HAND_OVER_SECONDS:
                     return _HANDED_OVER
                 if latest != beat:
                     beat, heard, deadline = latest, now, now + latest.left
@@ -89,7 +97,7 @@ class Guardian:
                     return SILENT
                 if now >= deadline and beat and beat.counting:
                     return ON_TIME
-                if pending_proxies(anchors[0]) and self._rules != rules:
+                if pending_proxies(record_roles[0]) and self._rules != rules:
                     (self._fault.arm if rules is None else self._fault.change)(self._rules)
                     rules = self._rules
                     self._fault.emit(Line("armed", revision=rules.get("revision", 0)))
@@ -101,14 +109,14 @@ class Guardian:
         raise AssertionError("an endless wait ended")
 
     def _withdraw(self) -> None:
-        anchor = self._persist(lambda: self._api.find(self._record.path))
-        if anchor and self._index in pending_proxies(anchor):
+        record_role = self._persist(lambda: self._api.find(self._record.path))
+        if record_role and self._index in pending_proxies(record_role):
             self._fault.lift(self._rules)
             self._fault.drain()
             self._persist(lambda: release(self._api, self._record, self._index))
 
-    def _has_successor(self, anchor: Json) -> bool:
-        return annotations_of(anchor).get(SERVING) != socket.gethostname()
+    def _has_successor(self, record_role: Json) -> bool:
+        return annotations_of(record_role).get(SERVING) != socket.gethostname()
 
     def _end(self, reason: str) -> None:
         self._fault.emit(Line("ending", reason=reason))
@@ -117,7 +125,7 @@ class Guardian:
             notes.update(self._fault.lift(self._rules))  # first, because it needs no API server
         finally:  # if that fails, its successor tries again, and the rest need not wait for it
             if reason == SILENT:
-                self._persist(lambda: self._delete(CLUSTER_ROLES.at(name=scene_name(self._record.run))))
+                self._persist(lambda: self._delete(CLUSTER_ROLES.at(name=fixtures_record_name(self._record.run))))
             self._persist(lambda: self._delete(self._record.path))
             undone = self._persist(lambda: self._undo(notes))
         self._fault.drain()

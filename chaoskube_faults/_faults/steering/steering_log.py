@@ -12,10 +12,10 @@ MARKS: tuple[Mark, ...] = get_args(Mark)
 MAX_NOTE = 1000
 _MAX_ENTRIES = 2000
 
-type Kind = Literal["act", "note", "skip", "adjustment", "change"]
+type LogEntryKind = Literal["act", "note", "skip", "adjustment", "change"]
 
 
-class Trigger(TypedDict):
+class RecordedTrigger(TypedDict):
     """A change that an experiment can make again."""
 
     kind: str  # restart, rollout of a new template, or deletion of a pod
@@ -23,26 +23,26 @@ class Trigger(TypedDict):
     workload: str
 
 
-class Entry(TypedDict):
+class LogEntry(TypedDict):
     at: float
-    kind: Kind
+    kind: LogEntryKind
     text: str
     by: NotRequired[str]
     mark: NotRequired[Mark]
-    trigger: NotRequired[Trigger]
+    trigger: NotRequired[RecordedTrigger]
 
 
-class Logbook:
+class SteeringLog:
     def __init__(self) -> None:
-        self.entries: list[Entry] = []
+        self.entries: list[LogEntry] = []
 
-    def add(self, kind: Kind, text: str, by: str = "") -> Entry:
-        self.entries.append(entry := Entry(at=time.time(), kind=kind, text=OUTPUT.text(text)))
+    def add(self, kind: LogEntryKind, text: str, by: str = "") -> LogEntry:
+        self.entries.append(entry := LogEntry(at=time.time(), kind=kind, text=OUTPUT.text(text)))
         if by:
             entry["by"] = by
         return entry
 
-    def of(self, kind: Kind) -> list[Entry]:
+    def of(self, kind: LogEntryKind) -> list[LogEntry]:
         return [entry for entry in self.entries if entry["kind"] == kind]
 
     def note(self, text: str, mark: str, by: str) -> None:

@@ -13,11 +13,10 @@ from chaoskube_shared import spans
 from chaoskube_shared.spans import Span
 
 NOTHING_MATCHES = "nothing-matches"
-_NAMED = 3
 
 
 @dataclass(frozen=True)
-class Finding:
+class ProbeOutcome:
     ok: bool
     message: str
     measured: float | None = None
@@ -29,8 +28,8 @@ class Finding:
     answer: str | None = None  # what the probe returns, if not `ok`
 
 
-def nothing_matches(what: str) -> Finding:
-    return Finding(False, f"nothing matches {what}", symptom=NOTHING_MATCHES, final=False)
+def nothing_matches(what: str) -> ProbeOutcome:
+    return ProbeOutcome(False, f"nothing matches {what}", symptom=NOTHING_MATCHES, final=False)
 
 
 def unseen(what: str, blind: list[Span], because: str = "the API server was away, or a watch broke") -> FaultError:
@@ -38,24 +37,13 @@ def unseen(what: str, blind: list[Span], because: str = "the API server was away
     return FaultError(f"{what} could not be observed for {units.format_seconds(spans.total(blind))}: {because}")
 
 
-def some_of(lines: Sequence[str], total: int = 0) -> str:
-    """`total` is for a caller that has worded only the first few."""
-    more = max(total, len(lines)) - _NAMED
-    return "; ".join(lines[:_NAMED]) + (f"; and {more} more" if more > 0 else "")
-
-
-def listed(words: Sequence[str], most: int) -> str:
-    more = len(words) - most
-    return ", ".join(words[:most]) + (f" and {more} more" if more > 0 else "")
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
-
-
 def settle(
-    api: Api, queries: Sequence[Query], judge: Callable[[list[list[Json]]], Finding], within: float, hold_for: float = 0
-) -> Finding:
+    api: Api,
+    queries: Sequence[Query],
+    judge: Callable[[list[list[Json]]], ProbeOutcome],
+    within: float,
+    hold_for: float = 0,
+) -> ProbeOutcome:
     """Watch until `judge` is sure, for at most `within`. A good answer must then last for `hold_for`."""
     with View(api, *queries, vigilant=bool(hold_for)) as view:
         for lists in view.states(within):
@@ -74,11 +62,11 @@ def settle(
 
 
 def settle_selection(
-    api: Api, ns: str, selector: LabelSelector, judge: Callable[[Selection, list[Json]], Finding], within: float
-) -> Finding:
+    api: Api, ns: str, selector: LabelSelector, judge: Callable[[Selection, list[Json]], ProbeOutcome], within: float
+) -> ProbeOutcome:
     """`settle` for a judge of some pods, their controllers and the namespace's events."""
 
-    def judge_lists(lists: list[list[Json]]) -> Finding:
+    def judge_lists(lists: list[list[Json]]) -> ProbeOutcome:
         selection = Selection.of(selector, lists)
         return judge(selection, lists[-1]) if selection else nothing_matches(selection_name(ns, selector))
 

@@ -30,10 +30,10 @@ def _what_to_do(error: Exception, command: str) -> str:
     return f"Once that is mended, run: {command}"
 
 
-class Ending:
-    def __init__(self, api: Api, anchor: Json, written: record.Record, timeout: float) -> None:
+class Cleanup:
+    def __init__(self, api: Api, record_role: Json, written: record.Record, timeout: float) -> None:
         self.api = api
-        self.anchor = anchor
+        self.record_role = record_role
         self.notes: set[str] = set()
         self._record = written
         self._began = time.monotonic()
@@ -48,7 +48,7 @@ class Ending:
         """The record has gone by now, so `cleanup` would not find what is left."""
         if not self._record.proxy:
             return []
-        made = proxy_objects.all_objects(self.anchor, self._proxy, {})
+        made = proxy_objects.all_objects(self.record_role, self._proxy, {})
         kinds = ",".join(sorted({"pods", *(resource.plural for resource, _ in made)}))
         return self._persist(
             self._remove_objects, f"kubectl delete {kinds} -A -l {record.FAULT_LABEL}={self._record.name}"
@@ -76,15 +76,15 @@ class Ending:
 
     def _undo(self) -> None:
         if not self._record.proxy:
-            return self._remove_scene()
+            return self._remove_fixtures()
         self.api.delete(self._record.path)
         queries = (
             Query.named(kube.CLUSTER_ROLES, self._record.name),
             pods_of(self._record.name, self._proxy.namespace),
         )
         with View(self.api, *queries) as view:
-            for anchors, pods in view.states(self._seconds_left):
-                if not (pending := record.pending_proxies(anchors[0]) if anchors else []):
+            for record_roles, pods in view.states(self._seconds_left):
+                if not (pending := record.pending_proxies(record_roles[0]) if record_roles else []):
                     # Idempotent. It verifies the proxies' work, and catches what we changed while they undid theirs.
                     return take_steps(self.api, self._record.undo, self.notes)
                 self._help(pending, pods)
@@ -120,14 +120,14 @@ class Ending:
             self.notes.add(f"The node {node} left the cluster during the fault, so its files were not checked.")
             record.release(self.api, self._record, index)
             return
-        wanted = list(proxy_objects.supporting_objects(self.anchor, self._proxy, {}))
+        wanted = list(proxy_objects.supporting_objects(self.record_role, self._proxy, {}))
         if not self.api.find(kube.NAMESPACES.at(name=self._proxy.namespace)):
-            wanted.insert(0, proxy_objects.namespace_for(self.anchor, self._proxy))
+            wanted.insert(0, proxy_objects.namespace_for(self.record_role, self._proxy))
         if not has_pod:
             # Another release may have started the fault. Its own code then undoes it.
             kept = self.api.find(kube.CONFIG_MAPS.at(self._proxy.namespace, self._record.name))
             sources = kept["data"] if kept else proxy_objects.own_sources()
-            wanted.append(controller := proxy_objects.controller_for(self.anchor, self._proxy, index, sources))
+            wanted.append(controller := proxy_objects.controller_for(self.record_role, self._proxy, index, sources))
             self.api.delete(controller.path)
         for resource, body in wanted:
             with tolerating(403, 409):  # 403: the namespace is on its way out, and is made anew once it has gone
@@ -135,7 +135,7 @@ class Ending:
 
     def _remove_objects(self) -> None:
         """Garbage collection would do this too, but later."""
-        everything = proxy_objects.all_objects(self.anchor, self._proxy, {})
+        everything = proxy_objects.all_objects(self.record_role, self._proxy, {})
         for made in reversed(everything):
             self.api.delete(made.path)
         ns = self._proxy.namespace
@@ -151,7 +151,7 @@ class Ending:
             if self.api.find(made.path):
                 raise NotYet(f"{made.resource.kind} {objects.name_of(made.body)} is still there")
 
-    def _remove_scene(self) -> None:
+    def _remove_fixtures(self) -> None:
         with suppress(NotYet):
             # In the foreground, the record goes only when the workloads' last pod has gone.
             self.api.delete(self._record.path, propagationPolicy="Foreground")

@@ -8,12 +8,12 @@ import time
 from chaoslib.exceptions import InterruptExecution
 
 from chaoskube_faults._faults.lifecycle.run import Run
-from chaoskube_faults._faults.steering.director import Cue
+from chaoskube_faults._faults.steering.pacing import StepChoice
 from chaoskube_faults._inputs.redaction import OUTPUT
 from chaoskube_faults._inputs.toolkit import Document
 
 
-class Prompter:
+class SteppedMethod:
     def __init__(self, run: Run, experiment: Document) -> None:
         self._run = run
         self._experiment = experiment
@@ -35,42 +35,42 @@ class Prompter:
         self._experiment["method"] = self._script
 
     @property
-    def _is_worth_a_last_cue(self) -> bool:
+    def _asks_after_last_step(self) -> bool:
         """A script gives none where no check follows."""
-        return self._run.director.holds_the_end or bool(self._experiment.get("steady-state-hypothesis"))
+        return self._run.pacing.asks_after_last_step or bool(self._experiment.get("steady-state-hypothesis"))
 
     def _choose(self) -> Document | None:
         run = self._run
         while True:
             upcoming = self._script[self._next] if self._next < len(self._script) else None
-            if not upcoming and not self._is_worth_a_last_cue:
+            if not upcoming and not self._asks_after_last_step:
                 return None
-            cue = self._await_cue(upcoming)
-            run.repeating = cue is Cue.REPEAT and self._previous is not None
+            choice = self._await_choice(upcoming)
+            run.repeating = choice is StepChoice.REPEAT and self._previous is not None
             if run.repeating:
                 return self._previous
-            if cue is not Cue.REPEAT and not upcoming:
+            if choice is not StepChoice.REPEAT and not upcoming:
                 return None
-            if cue is not Cue.REPEAT and upcoming:
+            if choice is not StepChoice.REPEAT and upcoming:
                 self._next += 1
                 if act := upcoming.get("act"):
                     run.upcoming_act = str(act)
-                if cue is Cue.GO:
+                if choice is StepChoice.GO:
                     return upcoming
-                run.logbook.add("skip", _name_of(upcoming))
+                run.steering_log.add("skip", _name_of(upcoming))
 
-    def _await_cue(self, upcoming: Document | None) -> Cue:
+    def _await_choice(self, upcoming: Document | None) -> StepChoice:
         run, began = self._run, time.time()
         run.waiting = True
         try:
-            cue = run.director.cue(_name_of(upcoming) if upcoming else None)
+            choice = run.pacing.choose(_name_of(upcoming) if upcoming else None)
         finally:
             run.waiting = False
         if run.is_stopped():
             raise InterruptExecution(run.closed_to_faults)
         if run.acted_at:  # talk does not use up a probe's limit
             run.acted_at += time.time() - began
-        return cue
+        return choice
 
 
 def _name_of(step: Document) -> str:

@@ -10,7 +10,7 @@ _SHOWN_POINTS = 400
 
 
 @dataclass
-class Track:
+class ReadyCounts:
     points: list[ReadyPoint] = field(default_factory=list)
     stops: list[float] = field(default_factory=list)  # when a Ready pod stopped being so
 
@@ -57,7 +57,7 @@ class Track:
         return next((point["at"] for point in self.points if point["floor"]), self.points[0]["at"])
 
 
-def enough_since(tracks: list[Track], at_least: int) -> float:
+def enough_since(tracks: list[ReadyCounts], at_least: int) -> float:
     """Since when these workloads together have had that many Ready pods. Infinite if they have not now."""
     changes = sorted(
         (point["at"], number, point["ready"]) for number, track in enumerate(tracks) for point in track.points

@@ -7,55 +7,55 @@ import threading
 from contextlib import suppress
 
 from chaoskube_faults._faults import FaultError
-from chaoskube_faults._faults.records.anchor import TO_KEEP_RECORDS, Anchor, who_am_i
-from chaoskube_faults._faults.records.ending import Ending
-from chaoskube_faults._faults.records.progress import Access
+from chaoskube_faults._faults.records.cleanup import Cleanup
+from chaoskube_faults._faults.records.progress import ClusterAccess
+from chaoskube_faults._faults.records.writer import TO_KEEP_RECORDS, RecordWriter, who_am_i
 from chaoskube_faults._kube import ApiError, Json, Query, kube, objects, record, wait_until
 from chaoskube_faults._kube.discovery import find_kind
 from chaoskube_faults._kube.permissions import needs
 from chaoskube_faults._kube.workloads import claim_templates
 
-SCENE_LABEL = "chaoskube-faults/run"
-TO_SET_SCENES = TO_KEEP_RECORDS | needs("cluster", "update", kube.CLUSTER_ROLES, sub="finalizers")
-TO_SET_SCENES |= needs("cluster", "get", kube.NAMESPACES)
+RUN_LABEL = "chaoskube-faults/run"
+TO_CREATE_FIXTURES = TO_KEEP_RECORDS | needs("cluster", "update", kube.CLUSTER_ROLES, sub="finalizers")
+TO_CREATE_FIXTURES |= needs("cluster", "get", kube.NAMESPACES)
 
 
-class Scene:
-    def __init__(self, access: Access) -> None:
+class Fixtures:
+    def __init__(self, access: ClusterAccess) -> None:
         self._access = access
         self._residue: list[str] | None = None
         written = record.Record(
-            name=record.scene_name(access.run.id),
+            name=record.fixtures_record_name(access.run.id),
             action="create_workloads",
             summary="the experiment's temporary objects",
             run=access.run.id,
             started_by=who_am_i(),
         )
         self._is_bare = True
-        self._anchor = Anchor(access, written, lambda: record.Heartbeat(bare=self._is_bare))
+        self._writer = RecordWriter(access, written, lambda: record.Heartbeat(bare=self._is_bare))
         self._created: Json | None = None
         self._creating = threading.Lock()
 
     @property
     def is_deleted(self) -> bool:
-        return self._anchor.inbox.is_deleted
+        return self._writer.requests.is_deleted
 
     def open(self) -> Json:
         with self._creating:
-            self._created = self._created or self._anchor.create()
+            self._created = self._created or self._writer.create()
             return self._created
 
     def add(self, manifests: list[Json], ns: str) -> list[str]:
         was_announced, self._is_bare = self._is_bare and self._created, False
         if was_announced:
-            self._anchor.beat()
-        anchor, api, titles = self.open(), self._access.api, []
+            self._writer.beat()
+        record_role, api, titles = self.open(), self._access.api, []
         for manifest in sorted(manifests, key=lambda manifest: manifest["kind"] != "Namespace"):
             served = find_kind(api, manifest)
             metadata = manifest["metadata"] | {
                 "namespace": manifest["metadata"].get("namespace", ns) if served.namespaced else None,
-                "labels": objects.labels_of(manifest) | record.OURS | {SCENE_LABEL: self._access.run.id},
-                "ownerReferences": [record.reference_to(anchor) | {"blockOwnerDeletion": True}],
+                "labels": objects.labels_of(manifest) | record.OURS | {RUN_LABEL: self._access.run.id},
+                "ownerReferences": [record.reference_to(record_role) | {"blockOwnerDeletion": True}],
             }
             body = manifest | {"metadata": metadata}
             if claim_templates(manifest):  # by default its claims and their disks would stay
@@ -71,14 +71,14 @@ class Scene:
 
     def remove(self) -> list[str]:
         if self._is_bare:  # it owns nothing, so garbage collection need not be awaited
-            self._anchor.silence()
+            self._writer.silence()
             with suppress(ApiError):
-                self._access.api.delete(self._anchor.record.path)
+                self._access.api.delete(self._writer.record.path)
                 return []
             if not self._created:  # it was not allowed
                 return []
         if self._residue is None:
             timeout = self._access.settings.undo_timeout
-            self._residue = Ending(self._access.api, self._created or {}, self._anchor.record, timeout).undo()
-            self._anchor.silence()
+            self._residue = Cleanup(self._access.api, self._created or {}, self._writer.record, timeout).undo()
+            self._writer.silence()
         return self._residue

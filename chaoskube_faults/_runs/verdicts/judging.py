@@ -7,14 +7,15 @@ from typing import NamedTuple, cast
 from chaoslib.hypothesis import within_tolerance
 from chaoslib.types import Dry
 
-from chaoskube_faults._faults.activities.findings import NOTHING_MATCHES, counted, some_of
+from chaoskube_faults._faults.activities.probing import NOTHING_MATCHES
 from chaoskube_faults._faults.lifecycle.fault import FaultResult
 from chaoskube_faults._inputs import Refused
+from chaoskube_faults._inputs.phrases import counted, some_of
 from chaoskube_faults._inputs.redaction import OUTPUT
 from chaoskube_faults._inputs.toolkit import Document
 from chaoskube_faults._kube import objects
 from chaoskube_faults._runs import EXIT_CODES, RESULT_KEY, RESULT_VERSION
-from chaoskube_faults._runs.result import ClusterName, ProbeResult, Recovery, Result, Timeline, Word
+from chaoskube_faults._runs.result import ClusterName, ProbeResult, Recovery, Result, Timeline, VerdictName
 from chaoskube_faults._runs.steps import is_ours
 
 from .quoting import line_of_error, line_of_output
@@ -24,8 +25,8 @@ INTERRUPTED = "it was interrupted"
 _WRAPPER = "chaoslib.exceptions.ActivityFailed: "
 
 
-class Verdict(NamedTuple):
-    verdict: Word
+class RunVerdict(NamedTuple):
+    verdict: VerdictName
     cause: str
     symptom: str | None = None
 
@@ -67,7 +68,7 @@ def judge(
     probes = list(_probes(journal, min((fault["began"] or 0 for fault in faults), default=0)))
     verdict = _decide(journal, probes, faults, residue or [], refusal, stopped, disturbances)
     if verdict.verdict == "held" and recovery and not recovery["ok"]:
-        verdict = Verdict("deviated", f"The pods did not recover once the faults had ended: {recovery['message']}")
+        verdict = RunVerdict("deviated", f"The pods did not recover once the faults had ended: {recovery['message']}")
     extensions = journal["experiment"].get("extensions") or ()
     return {
         "version": RESULT_VERSION,
@@ -105,36 +106,38 @@ def _decide(
     refusal: str | None,
     stopped: str | None,
     disturbances: Sequence[str],
-) -> Verdict:
+) -> RunVerdict:
     acted = any(run.get("status") == "succeeded" for run in _actions(journal["run"]))
     failed_rollbacks = [run for run in journal["rollbacks"] if run.get("status") == "failed" and acted]
     if left := residue + [f"{_failure(run)} Undo its part by hand." for run in failed_rollbacks]:
-        return Verdict("unclean", " ".join(left))
+        return RunVerdict("unclean", " ".join(left))
     refusals = [run[RESULT_KEY]["error"] for run in journal["run"] if run.get(RESULT_KEY, {}).get("refused")]
     if refusal or (refusals and not acted):
-        return Verdict("refused", refusal or refusals[0])
+        return RunVerdict("refused", refusal or refusals[0])
     if doubt := next(_doubts(journal, probes, faults, stopped), None):
-        return Verdict("inconclusive", doubt)
+        return RunVerdict("inconclusive", doubt)
     if broken := next((probe for probe in probes if probe["met"] is False), None):
         cause = _deviation(journal, broken)
         for fault in (fault for fault in faults if not fault["hits"]):
             cause += f" ({fault['action']} hit nothing, so something else broke it)"
-        return Verdict("deviated", cause, broken["symptom"])
+        return RunVerdict("deviated", cause, broken["symptom"])
     if not faults and not disturbances:
-        return Verdict(
+        return RunVerdict(
             "inconclusive", "No fault was injected, and no workload was disturbed. Add a fault or a trigger."
         )
     blind = BLIND.get(strategy_of(journal) or "")
     remark = f" Only the method's probes were judged, since {blind}." if blind else ""
     if not faults:
-        return Verdict("held", f"The steady state held, with no fault of ours, while {some_of(disturbances)}.{remark}")
+        return RunVerdict(
+            "held", f"The steady state held, with no fault of ours, while {some_of(disturbances)}.{remark}"
+        )
     hits = counted(sum(fault["hits"] for fault in faults), "hit")
     cause = f"The steady state held through {hits}: {'; '.join(fault['summary'] for fault in faults)}."
     judged = _first_judged(journal, probes, min(fault["began"] or 0 for fault in faults))
     for fault in () if _has_looked_back(journal) else faults:
         if (fault["ended"] or judged) < judged:
             cause += f" {fault['action']} had ended before anything was checked, so this shows only recovery from it."
-    return Verdict("held", cause + remark)
+    return RunVerdict("held", cause + remark)
 
 
 def _deviation(journal: Document, broken: ProbeResult) -> str:

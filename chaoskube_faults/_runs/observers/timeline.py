@@ -30,7 +30,7 @@ _STAND_INS = "chaoskube-faults/stand-ins"  # the images of a pod that are not th
 _NOTICEABLE_ADMISSION = 1.5
 
 
-class Recorder(Overview):
+class TimelineRecorder(Overview):
     def __init__(self, api: Cluster, namespaces: list[str]) -> None:
         super().__init__(api, namespaces)
         self._lanes: dict[str, Lane] = {}
