@@ -155,7 +155,7 @@ def full_quota(pair, chance):
     pair.strategy = {"type": "Recreate"} if pair.weak else {"rollingUpdate": {"maxUnavailable": 0}}
     workload = {"ns": pair.ns, "workload": "deployment/web"}
     method = [activity("workload.actions.exhaust_quota", ns=pair.ns)]
-    method += [activity("workload.actions.roll_out", **workload, retry_limits=5), activity("actions.wait_for_hits")]
+    method += [activity("workload.actions.roll_out", **workload, patience=5), activity("actions.wait_for_hits")]
     pair.experiment = _judged_by("workload.probes.stays_available", *method, **workload)
 
 

@@ -164,7 +164,7 @@ class Trial:
         template = objects.field_at(self.look(subject).workload, subject.template_path)
         return STAND_INS in objects.annotations_of(template)
 
-    def retry_limits(self, subject: Subject) -> float:
+    def patience(self, subject: Subject) -> float:
         return limits.start_seconds(self.look(subject).workload) + 60  # on a machine that all of them keep busy
 
     # Triggers that would be unsafe anywhere but on a twin.
@@ -194,7 +194,7 @@ class Trial:
             news = (event for event in own.warnings if known.get(event["metadata"]["uid"], 0) != event.get("count"))
             return next((Replacement(None, refusal=e["message"]) for e in news if e["reason"] == "FailedCreate"), None)
 
-        if not (found := self.until(outcome, self.retry_limits(subject))):
+        if not (found := self.until(outcome, self.patience(subject))):
             raise FaultError(f"Its new pod neither ran nor failed in time. {self.latest_warning(subject)}".strip())
         return found
 

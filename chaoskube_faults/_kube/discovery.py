@@ -61,7 +61,7 @@ def _versions(api: Api, wanted: str) -> list[str]:
 def _entries(api: Api, version: str) -> list[Json]:
     with tolerating(404, 503):  # an aggregated API may be down
         path = f"/apis/{version}" if "/" in version else f"/api/{version}"
-        return list(api.get(path, retry_limits=RetryLimits(broken=2))["resources"])
+        return list(api.get(path, patience=RetryLimits(broken=2))["resources"])
     return []
 
 

@@ -26,12 +26,12 @@ _RETRY_SECONDS = 1
 class _Drain(ObjectChanges):
     """The proxy keeps the cordon. The runner evicts, so that evictions stop with it."""
 
-    def __init__(self, ctx: Context, node: Json, pods: Query, retry_limits: float) -> None:
+    def __init__(self, ctx: Context, node: Json, pods: Query, patience: float) -> None:
         super().__init__(ctx.new_location())
         self.edit(kube.NODES, node, ["spec", "unschedulable"], True)
         self.avoids = [objects.name_of(node)]
         self.seconds: float | None = None  # until the last pod had gone
-        self._ctx, self._pods, self._patience = ctx, pods, retry_limits
+        self._ctx, self._pods, self._patience = ctx, pods, patience
         self._blockers: dict[str, str] = {}  # for each pod that is still there
 
     def proceed(self, installation: Installation, in_force: Callable[[], bool]) -> list[str]:
@@ -93,7 +93,7 @@ def drain_node(
     duration: Duration = 600,
     ns: Namespace | None = None,
     label_selector: Selector = EVERYTHING,
-    retry_limits: Seconds = 60,
+    patience: Seconds = 60,
 ) -> Plan:
     """Cordon a node and evict its pods, or only those in `ns` and for `label_selector`. Undo uncordons it.
 
@@ -108,7 +108,7 @@ def drain_node(
         objections.append(Objection("control-plane", f"{name} belongs to the control plane"))
     if lost := [objects.title_of(pod) for pod in pods if not objects.is_replaceable(pod)]:
         objections.append(Objection("lost-work", f"Nothing would carry on the work of {some_of(lost)}"))
-    drain = _Drain(ctx, node, query, retry_limits)
+    drain = _Drain(ctx, node, query, patience)
 
     def taken(_: object) -> list[Strength]:
         seconds = "not finished" if drain.seconds is None else units.format_seconds(drain.seconds)

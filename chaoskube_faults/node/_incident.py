@@ -97,7 +97,7 @@ def _write(draft: Draft) -> None:
     if draft.subject.kind == "DaemonSet":
         raise Refused(f"A drain leaves the pods of {draft.title} alone.")
     draft.values["drain_limit"] = f"{limits.step_seconds(draft.workload) * draft.subject.replicas}s"
-    draft.move_a_pod(retry_limits="${drain_limit}")
+    draft.move_a_pod(patience="${drain_limit}")
     draft.demand(
         "its pods have left the node",
         "termination.probes.node_drains_within",
@@ -140,7 +140,7 @@ def _replay(trial: Trial) -> None:
         return Proof("deviated", cause, f"{' and '.join(map(objects.title_of, budgets))} refused the eviction.")
 
     def await_return(subject: Subject) -> Proof | None:
-        if trial.until(lambda: trial.look(subject).is_whole, trial.retry_limits(subject)):
+        if trial.until(lambda: trial.look(subject).is_whole, trial.patience(subject)):
             return None
         return Proof("inconclusive", f"It did not come back between two drains. {trial.latest_warning(subject)}")
 
@@ -156,7 +156,7 @@ def _replay(trial: Trial) -> None:
             evicted[subject.key] += (count := len(on(node, subject)))
             bunched |= {subject.key} if count == subject.replicas else set()
         if any(on(node, subject) for subject in trial.open):
-            trial.do("node.actions.drain_node", name=node, retry_limits=0, duration=3600)
+            trial.do("node.actions.drain_node", name=node, patience=0, duration=3600)
             has_ended = await_drain(node)
             trial.each(partial(judge, node, has_ended))
             trial.do("actions.lift_faults")

@@ -70,7 +70,7 @@ def replay_outage(trial: Trial) -> None:
             return next(filter(None, map(pulls.own_pull_error, trial.look(subject).pods)), None)
 
         trial.release(subject)
-        if not (met := trial.until(error, trial.retry_limits(subject))) or _OUR_ERROR not in met:
+        if not (met := trial.until(error, trial.patience(subject))) or _OUR_ERROR not in met:
             return Proof("inconclusive", f"No pod of its rollout met the registry. {trial.latest_warning(subject)}")
         return trial.floor_kept(subject, met)
 
@@ -104,9 +104,7 @@ def replay_slowness(trial: Trial) -> None:
             return objects.condition_of(trial.look(subject).workload, "Progressing")
 
         trial.release(subject)
-        if not trial.until(
-            lambda: Hit(REPOSITORY, "", release_of(subject)) in trial.hits(), trial.retry_limits(subject)
-        ):
+        if not trial.until(lambda: Hit(REPOSITORY, "", release_of(subject)) in trial.hits(), trial.patience(subject)):
             return Proof("inconclusive", f"No pod of its rollout began to pull. {trial.latest_warning(subject)}")
         met = "The download of its new image was throttled."
         floor, deadline = trial.floor_kept(subject, met), _short_deadline(subject)

@@ -77,7 +77,7 @@ def _slow_pull(draft: Draft) -> None:
         draft.values["bandwidth"] = "8Mbit/s"
         pulled = [Image.parse(draft.canary)] if draft.canary else images
         _on_each_registry(draft, pulled, "throttle", "throttle_registry", cold=True, bandwidth="${bandwidth}")
-        draft.roll_out(retry_limits="${pull_limit}")
+        draft.roll_out(patience="${pull_limit}")
         draft.demand(
             "a cold node pulls in time", "registry.probes.pulls_finish_within", **_CANARIES, limit="${pull_limit}"
         )

@@ -97,12 +97,12 @@ def _replay(trial: Trial) -> None:
             told = (event["message"] for event in own.warnings if "Multi-Attach" in event["message"])
             return next(told, None) if kept and subject.single_node_claims else None
 
-        trial.until(lambda: moved() or conflict(), trial.retry_limits(subject))
+        trial.until(lambda: moved() or conflict(), trial.patience(subject))
         if (error := conflict()) and not trial.until(moved, _DEADLOCK_SECONDS) and conflict():
             return Proof(
                 "deviated", "Its rollout cannot finish: the new pod waits for a volume that an old one keeps.", error
             )
-        if not (name := trial.until(moved, trial.retry_limits(subject))):
+        if not (name := trial.until(moved, trial.patience(subject))):
             return Proof("inconclusive", f"No pod of it became Ready on another node. {trial.latest_warning(subject)}")
         own = [
             hit.name

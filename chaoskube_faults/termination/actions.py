@@ -85,7 +85,7 @@ def churn_pods(
     label_selector: Selector,
     count: Annotated[Count, Field(le=1000)] = 10,
     duration: Annotated[Duration, Field(le=3600)] = 120,
-    retry_limits: Seconds = 20,
+    patience: Seconds = 20,
 ) -> Work:
     """Delete the newest selected pod, wait for its replacement to be Ready, and repeat.
 
@@ -123,7 +123,7 @@ def churn_pods(
                 _delete_gracefully(ctx, pod)
                 deleted[pod["metadata"]["uid"]] = pod
                 if not view.until(
-                    lambda found: len(ready(found)) >= wanted, min(retry_limits, duration - stopwatch.seconds)
+                    lambda found: len(ready(found)) >= wanted, min(patience, duration - stopwatch.seconds)
                 ):
                     because = "a replacement was not Ready in time"
                     break

@@ -99,7 +99,7 @@ def _replay(trial: Trial) -> None:
 
     def roll(subject: Subject) -> Proof | None:
         rollout = trial.do(
-            "workload.actions.roll_out", ns=subject.ns, workload=subject.title, retry_limits=trial.retry_limits(subject)
+            "workload.actions.roll_out", ns=subject.ns, workload=subject.title, patience=trial.patience(subject)
         )
         floor = trial.floor_kept(subject, "Its pods were replaced.")
         if floor.verdict == "held" and not rollout["finished"]:

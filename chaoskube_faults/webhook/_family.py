@@ -12,7 +12,7 @@ def _slow_webhook(draft: Draft) -> None:
     draft.values |= {"webhooks": 2, "timeout": "30s"}
     hanging = {"outcome": "hang", "count": "${webhooks}", "timeout": "${timeout}", "failure_policy": "Ignore"}
     draft.do("add webhooks that hang", "webhook.actions.inject_webhook_latency", **SELECTION, **hanging)
-    draft.replace_a_pod(retry_limits="5s")
+    draft.replace_a_pod(patience="5s")
     draft.do("wait until the fault hits", "actions.wait_for_hits")
     draft.do("see whether the new pod comes", "workload.probes.pods_ready", **SELECTION, within="5s")
 

@@ -86,7 +86,7 @@ def _write(draft: Draft) -> None:
         draft.do(
             f"make {name} hang", "webhook.actions.fail_existing_webhook", **_named(configuration), ns="${namespace}"
         )
-        draft.roll_out(f"replace pods without {name}", retry_limits="${admission_limit}")
+        draft.roll_out(f"replace pods without {name}", patience="${admission_limit}")
         draft.demand_new_pods(f"new pods come without {name}", "${admission_limit}")
         draft.do(f"bring {name} back", "actions.lift_faults")
 

@@ -48,7 +48,7 @@ def admitted_within(
         """The wait for a busy API server is no part of admission."""
         stopwatch = Stopwatch()
         try:
-            ctx.api.create(served.resource, body, dryRun="All", timeout=2 * DEADLINE, retry_limits=ONCE)
+            ctx.api.create(served.resource, body, dryRun="All", timeout=2 * DEADLINE, patience=ONCE)
         except ApiError as error:
             # Slow webhooks end in the server's own timeout, and a quicker second try must not hide that.
             timed_out = error.status >= 500 and stopwatch.seconds > min(limit, DEADLINE)

@@ -61,7 +61,7 @@ class _Own(NamedTuple):
 
 
 @action(_TO_TRIGGER | needs("target", "patch", *_ROLLING))
-def roll_out(ctx: Context, ns: Namespace, workload: Text, retry_limits: Seconds | None = None) -> Work:
+def roll_out(ctx: Context, ns: Namespace, workload: Text, patience: Seconds | None = None) -> Work:
     """Restart a Deployment, StatefulSet or DaemonSet as `kubectl rollout restart` does, and wait for the outcome.
 
     It waits until the old pods have stopped, or until nothing has moved for `patience`. Unset, that comes from the
@@ -79,7 +79,7 @@ def roll_out(ctx: Context, ns: Namespace, workload: Text, retry_limits: Seconds 
         changed = ctx.api.patch(path, {"spec": {"template": {"metadata": {"annotations": stamp}}}})
         ctx.run.changed(ns, title, "rollout", f"Rolled out {title} in {ns}, which keeps a new restartedAt annotation.")
         stopwatch = Stopwatch()
-        stalled = _await_rollout(ctx, changed, old_uids, retry_limits)
+        stalled = _await_rollout(ctx, changed, old_uids, patience)
         if stalled:
             log.info("The rollout of %s has not finished: %s.", title, stalled)
         return {"finished": not stalled, "stalled_because": stalled, "seconds": stopwatch.seconds}
@@ -175,9 +175,9 @@ def _states(ctx: Context, workload: Json, seconds: float) -> Iterator[_Own]:
             yield _Own(found[0], own_pods(found[0], replica_sets, pods))
 
 
-def _await_rollout(ctx: Context, workload: Json, old_uids: set[str], retry_limits: float | None) -> str | None:
+def _await_rollout(ctx: Context, workload: Json, old_uids: set[str], patience: float | None) -> str | None:
     """Why it has not finished, if it has not."""
-    limit = limits.step_seconds(workload) if retry_limits is None else retry_limits
+    limit = limits.step_seconds(workload) if patience is None else patience
     furthest: set[tuple[str, str]] = set()  # what each pod has reached. One that flaps makes no further progress.
     moved = time.monotonic()
     for own in _states(ctx, workload, limit * 3 * (wanted_replicas(workload) + 1)):
@@ -187,7 +187,7 @@ def _await_rollout(ctx: Context, workload: Json, old_uids: set[str], retry_limit
         if not stages <= furthest:
             furthest, moved = furthest | stages, time.monotonic()
         idle = time.monotonic() - moved
-        if retry_limits is None and own.obstacle and idle >= _STUCK_SECONDS:
+        if patience is None and own.obstacle and idle >= _STUCK_SECONDS:
             return own.obstacle
         if idle >= limit or ctx.run.closed_to_faults:
             break

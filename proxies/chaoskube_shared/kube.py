@@ -119,7 +119,7 @@ class Api(ABC):
         *,
         content_type: str = "application/json",
         timeout: float = 20,
-        retry_limits: RetryLimits = RetryLimits(broken=0),  # noqa: B008
+        patience: RetryLimits = RetryLimits(broken=0),  # noqa: B008
         **query: str | int | None,
     ) -> Iterator[Reply]:
         """For a stream. It waits for a busy server, but only its reader knows how to go on after a break."""
@@ -136,7 +136,7 @@ class Api(ABC):
                 with closing(reply):
                     raise refusal(reply.status, reply.read(), reply.retry_after)
 
-        with self._in_transit(), closing(patiently(begin, retry_limits)) as reply:
+        with self._in_transit(), closing(patiently(begin, patience)) as reply:
             yield reply
 
     def request(
@@ -146,17 +146,17 @@ class Api(ABC):
         body: Any = None,
         *,
         repeatable: bool = False,
-        retry_limits: RetryLimits = USUAL,
+        patience: RetryLimits = USUAL,
         **options: Any,
     ) -> Json:
         """A write that may have been done is sent again only if it is `repeatable`: twice does no more than once."""
 
         def attempt() -> Json:
-            with self.open(method, path, body, retry_limits=ONCE, **options) as reply:
+            with self.open(method, path, body, patience=ONCE, **options) as reply:
                 answer: Json = json.loads(reply.read())
                 return answer
 
-        return self._persist(attempt, retry_limits, repeatable=repeatable or method == "GET")
+        return self._persist(attempt, patience, repeatable=repeatable or method == "GET")
 
     def get(self, path: str, **options: Any) -> Json:
         return self.request("GET", path, **options)
@@ -166,20 +166,18 @@ class Api(ABC):
             return self.get(path, **options)
         return None
 
-    def create(self, resource: Resource, body: Json, *, retry_limits: RetryLimits = USUAL, **options: Any) -> Json:
+    def create(self, resource: Resource, body: Json, *, patience: RetryLimits = USUAL, **options: Any) -> Json:
         """If the answer is lost, it looks whether the object is there before it sends it again."""
         typed = {"apiVersion": resource.api_version, "kind": resource.kind, **body}
         ns, name = (body.get("metadata", {}).get(key) for key in ("namespace", "name"))
         stores_nothing = bool(options.get("dryRun")) or resource.group == "authorization.k8s.io"
         if stores_nothing or not name:  # a name that the server makes up cannot be looked for
-            return self.request(
-                "POST", resource.at(ns), typed, repeatable=stores_nothing, retry_limits=retry_limits, **options
-            )
+            return self.request("POST", resource.at(ns), typed, repeatable=stores_nothing, patience=patience, **options)
         in_doubt = False
 
         def made_by_us() -> Json | None:
             with tolerating(403):
-                found = self.find(resource.at(ns, name), retry_limits=ONCE, timeout=_LOOK_SECONDS)
+                found = self.find(resource.at(ns, name), patience=ONCE, timeout=_LOOK_SECONDS)
                 return found if found and _came_from(found["metadata"], body["metadata"]) else None
             return None
 
@@ -188,7 +186,7 @@ class Api(ABC):
             if in_doubt and (found := made_by_us()):
                 return found
             try:
-                return self.request("POST", resource.at(ns), typed, retry_limits=ONCE, **options)
+                return self.request("POST", resource.at(ns), typed, patience=ONCE, **options)
             except ApiError as error:
                 in_doubt |= error.trouble is Trouble.LOST
                 if in_doubt and error.status == 409 and (found := made_by_us()):  # it was still on its way
@@ -196,7 +194,7 @@ class Api(ABC):
                 raise
 
         try:
-            return self._persist(attempt, retry_limits, repeatable=True)
+            return self._persist(attempt, patience, repeatable=True)
         except ApiError as error:
             with suppress(ApiError):  # after a timeout, no patience was left to look
                 if error.trouble is Trouble.LOST and (found := made_by_us()):
@@ -214,7 +212,7 @@ class Api(ABC):
         with tolerating(404, 409) if "uid" in body.get("preconditions", ()) else tolerating(404):
             self.request("DELETE", path, body, repeatable=True)
 
-    def _persist(self, attempt: Callable[[], Json], retry_limits: RetryLimits, *, repeatable: bool) -> Json:
+    def _persist(self, attempt: Callable[[], Json], patience: RetryLimits, *, repeatable: bool) -> Json:
         """A server that is away is waited for once, not by each request in turn. One never reached is not."""
 
         def may_repeat(error: ApiError) -> bool:
@@ -223,11 +221,11 @@ class Api(ABC):
             return error.trouble is Trouble.BUSY or (repeatable and self._is_up is not False)
 
         try:
-            return patiently(attempt, retry_limits, may_repeat)
+            return patiently(attempt, patience, may_repeat)
         except ApiError as error:
             if not error.trouble and error.status:
                 self._is_up = True
-            elif error.trouble is not Trouble.BUSY and repeatable and retry_limits == USUAL:
+            elif error.trouble is not Trouble.BUSY and repeatable and patience == USUAL:
                 self._is_up = False
             raise
 

@@ -36,7 +36,7 @@ class Redirection:
         patiently(lambda: self._apply(api))
 
     def _apply(self, api: Api) -> None:
-        if self._is_in_place(configuration := api.get(self.path, retry_limits=ONCE)):  # only the answer was lost
+        if self._is_in_place(configuration := api.get(self.path, patience=ONCE)):  # only the answer was lost
             return
         webhooks = copy.deepcopy(configuration.get("webhooks", []))
         for webhook in webhooks:

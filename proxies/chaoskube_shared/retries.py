@@ -30,11 +30,11 @@ def pause_after(error: ApiError, failures: int) -> float:
 
 def patiently[T](
     attempt: Callable[[], T],
-    retry_limits: RetryLimits = USUAL,
+    patience: RetryLimits = USUAL,
     may_repeat: Callable[[ApiError], bool] = lambda error: True,
 ) -> T:
     """Repeat `attempt` while it fails for a reason that may pass."""
-    left, failures = retry_limits._asdict(), 0
+    left, failures = patience._asdict(), 0
     while True:
         began = time.monotonic()
         try:

@@ -129,7 +129,7 @@ class View:
 
     def check_sight(self) -> None:
         def ping() -> None:
-            with self._api.open("GET", "/livez", timeout=_SILENCE_SECONDS, retry_limits=ONCE):
+            with self._api.open("GET", "/livez", timeout=_SILENCE_SECONDS, patience=ONCE):
                 pass
 
         alive = True
@@ -267,7 +267,7 @@ class View:
             "GET",
             query.resource.at(query.ns),
             timeout=self._watch_seconds + 10,
-            retry_limits=ONCE,  # each failure must count towards the gap
+            patience=ONCE,  # each failure must count towards the gap
             watch="true",
             allowWatchBookmarks="true",
             timeoutSeconds=self._watch_seconds,

@@ -182,7 +182,7 @@ def test_patience_is_bounded_and_spent_once(cluster, way):
     api = connect()
     way.choose = lambda method, target: BUSY
     with pytest.raises(ApiError, match="try again later"):
-        api.get("/api", retry_limits=RetryLimits(busy=2))
+        api.get("/api", patience=RetryLimits(busy=2))
     assert len(way.times("GET", "/api")) == 2
 
     way.choose = lambda method, target: Mishap(503)

@@ -23,7 +23,7 @@ def test_a_drain_names_its_blockers_goes_on_without_them_and_is_undone(cluster, 
     (agent,), *_ = [cluster.ready(name) for name in ("agent", "guarded", "held", "free")]
     holding = hold_deletion(ns, "pod", "app=held")
 
-    drain = drain_node("node/node-2", ns=ns, retry_limits=3)
+    drain = drain_node("node/node-2", ns=ns, patience=3)
 
     assert node(cluster)["spec"]["unschedulable"]
     assert "The disruption budget tight needs 1 healthy pods" in drain["notes"][0]

@@ -53,8 +53,8 @@ def test_a_stop_that_could_outlast_the_fault_needs_the_users_word(cluster, ns):
 
     inject_grace_period(ns, "app=web", 9999999999999999, hold=6, allow="unbounded-stop")
     with pytest.raises(ActivityFailed, match="No pod with the injected grace period was stopped"):
-        churn_pods(ns, "app=web", count=1, retry_limits=60)
-    assert len(churn_pods(ns, "app=web", count=1, retry_limits=60)["deleted"]) == 1
+        churn_pods(ns, "app=web", count=1, patience=60)
+    assert len(churn_pods(ns, "app=web", count=1, patience=60)["deleted"]) == 1
     assert not no_pods_stuck_terminating(ns, "app=web", limit=1)
     assert 1 < said()["measured"] < 60  # its deletionTimestamp lies 50 years ahead
     assert no_pods_stuck_terminating(ns, "app=web", limit=60)
@@ -68,7 +68,7 @@ def test_undo_waits_for_the_disruption_budget_and_says_what_is_left(cluster, ns,
     selection = {"ns": ns, "label_selector": "app=web"}
     content = experiment(
         activity("termination.actions.inject_grace_period", **selection, seconds=45, hold=0, allow="budget"),
-        activity("termination.actions.churn_pods", **selection, count=2, retry_limits=60),
+        activity("termination.actions.churn_pods", **selection, count=2, patience=60),
     )
 
     result = run(tmp_path, content, "--var", "chaoskube_undo_timeout=1", expect=4)

@@ -50,15 +50,15 @@ class RecordWriter:
         return created
 
     def beat(
-        self, *, rewrite: bool = False, timeout: float = 20, retry_limits: RetryLimits = USUAL, **metadata: object
+        self, *, rewrite: bool = False, timeout: float = 20, patience: RetryLimits = USUAL, **metadata: object
     ) -> None:
         def attempt() -> None:
             with self._in_order:  # not held between tries, when the heartbeat must go on
                 annotations = self._heartbeat() | (self.record.annotation if rewrite else {})
                 patch = {"metadata": {"annotations": annotations, **metadata}}
-                self._access.api.patch(self.record.path, patch, timeout=timeout, retry_limits=ONCE)
+                self._access.api.patch(self.record.path, patch, timeout=timeout, patience=ONCE)
 
-        patiently(attempt, retry_limits)
+        patiently(attempt, patience)
 
     def silence(self) -> None:
         self._silenced.set()
@@ -80,4 +80,4 @@ class RecordWriter:
     def _keep_beating(self) -> None:
         while not self._silenced.wait(record.BEAT_SECONDS):
             with suppress(ApiError):  # if this goes on, the proxies end the fault and say so
-                self.beat(timeout=2 * record.BEAT_SECONDS, retry_limits=_UNTIL_THE_NEXT)
+                self.beat(timeout=2 * record.BEAT_SECONDS, patience=_UNTIL_THE_NEXT)

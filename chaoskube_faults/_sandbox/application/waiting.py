@@ -20,7 +20,7 @@ _STUCK_EVENTS = ("FailedMount", "FailedCreatePodSandBox")
 
 class _Problem(NamedTuple):
     cause: str
-    retry_limits: float = float("inf")  # for how long it may last before waiting is pointless
+    patience: float = float("inf")  # for how long it may last before waiting is pointless
 
 
 def wait_for(api: Api, workloads: list[Json], missing_images: set[str], seconds: float) -> list[str]:
@@ -36,9 +36,9 @@ def wait_for(api: Api, workloads: list[Json], missing_images: set[str], seconds:
             for workload in (item for item in owners + pods if item["metadata"]["uid"] in awaited):
                 if problem := state.problem_of(workload):
                     uid = workload["metadata"]["uid"]
-                    if problem.retry_limits < float("inf"):
+                    if problem.patience < float("inf"):
                         stuck_since[uid] = earlier.get(uid, now)
-                    hopeful |= now - stuck_since.get(uid, now) < problem.retry_limits
+                    hopeful |= now - stuck_since.get(uid, now) < problem.patience
                     lines.append(
                         f"{objects.title_of(workload)} in {workload['metadata']['namespace']}: {problem.cause}"
                     )
@@ -66,7 +66,7 @@ class _State:
         if lacking := [c["image"] for c in objects.containers_of(spec) if c["image"] in self._missing_images]:
             return _Problem(f"the image {lacking[0]} is missing", 0)
         if problems := [self._of_pod(pod) for pod in pods if not objects.is_ready(pod)]:
-            return min(problems, key=lambda problem: problem.retry_limits)
+            return min(problems, key=lambda problem: problem.patience)
         latest = [events[-1] for item in family if (events := self._diagnosis.events_of(item))]
         if refusals := [event for event in latest if event.get("reason") == "FailedCreate"]:
             return _Problem(f"its pods cannot be created: {refusals[-1].get('message')}", _PATIENCE_SECONDS)
