@@ -4,9 +4,15 @@ The public surface is each family's `actions` and `probes`, `actions`, `control`
 Every module whose name starts with an underscore is private.
 """
 
+import sys
 from typing import Any
 
+from ._inputs.folders import PROXIES
+
 __all__ = ["discover"]
+
+# The runner imports `chaoskube_shared` from the folder that the pods get, since a wheel may have one top-level package.
+sys.path.append(str(PROXIES))
 
 
 def discover(discover_system: bool = True) -> dict[str, Any]:

@@ -14,6 +14,7 @@ import pytest
 from chaoskube_faults._sources.programs import cache_folder
 from support.cluster import VERSIONS
 from support.commands import BIN, ROOT
+from support.discovery import assert_discovered
 from support.fleets import saved_fleet, service, workload
 
 pytestmark = [
@@ -101,6 +102,8 @@ def uvx(repository, folder, environment):
 def test_an_install_proves_a_finding(install, repository, environment, tmp_path):
     command = install(repository, tmp_path, environment)
     assert call(*command, "--version", env=environment, cwd=tmp_path).split()[-1] == VERSION
+    if install in (wheel, git_url):
+        assert_discovered(tmp_path / "venv/bin/chaos", tmp_path)
     # A registry fault runs mitmproxy in a pod, and the rollout stops the only pod before its image can be pulled.
     fleet = saved_fleet(tmp_path, [workload(replicas=1, strategy={"type": "Recreate"}), service()])
     audit = ["audit", fleet, "--prove", "--incident", "registry-outage", *VERSIONS, "--report-dir", "out"]
