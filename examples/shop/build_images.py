@@ -31,7 +31,7 @@ def files_of(packages: Path, programs: list[str]) -> dict:
 
 
 def main(archive: Path) -> None:
-    packages = cached("example-shop", partial(fetch_from_system, PACKAGES))
+    packages = cached("example-shop-2", partial(fetch_from_system, PACKAGES))
     with tempfile.TemporaryDirectory() as temporary, tarfile.open(archive, "w") as tar:
         blobs, entries = Path(temporary), []
         for name, (programs, command) in IMAGES.items():

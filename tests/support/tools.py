@@ -18,10 +18,11 @@ def run_actionlint(*arguments, **options):
 
 def run_chromium(profile, *arguments):
     """Returns what it prints. Every host name fails to resolve, so a page can load nothing from a network."""
-    folder = cached("chromium", partial(fetch_from_system, ["chromium-headless-shell", "fonts-dejavu-core"]))
-    libraries = f"{folder}/usr/lib/{platform.machine()}-linux-gnu"
+    folder = cached("chromium-2", partial(fetch_from_system, ["chromium-headless-shell", "fonts-dejavu-core"]))
+    native = f"lib/{platform.machine()}-linux-gnu"
+    libraries = [f"{folder}/{native}", f"{folder}/usr/{native}", f"{folder}/usr/{native}/pulseaudio"]
     (profile / "fonts.conf").write_text(f"<fontconfig><dir>{folder}/usr/share/fonts</dir></fontconfig>")
-    paths = {"LD_LIBRARY_PATH": f"{libraries}:{libraries}/pulseaudio", "FONTCONFIG_FILE": f"{profile}/fonts.conf"}
+    paths = {"LD_LIBRARY_PATH": ":".join(libraries), "FONTCONFIG_FILE": f"{profile}/fonts.conf"}
     flags = ["--disable-gpu", "--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND"]
     flags.append(f"--user-data-dir={profile}/chromium")
     if os.geteuid() == 0:

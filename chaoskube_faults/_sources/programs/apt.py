@@ -19,9 +19,11 @@ _DISTRIBUTION_FILE = "usr/share/python-apt/templates/Debian.info"  # on Debian a
 # Debian's public key 4D64FEC119C2029067D6E791F8D2585B8783D481, since Ubuntu comes with none of Debian's.
 BOOKWORM_KEY = Path(__file__).with_name("debian-12-release-key.asc")
 
-# Read after the system's own settings, so its proxy and credentials still apply. Its hooks would act on the system.
+# Read after the system's own settings, so its proxy and credentials still apply. Its hooks would act on the system,
+# and its list of installed packages would make apt leave those out.
 _OWN_STATE = """
 Dir::State::Lists "{state}/lists";
+Dir::State::status "/dev/null";
 Dir::Cache "{state}";
 Dir::Cache::Archives "{state}/archives";
 Dir::Cache::pkgcache "pkgcache.bin";
@@ -38,7 +40,6 @@ Dir::Etc::SourceList "/dev/null";
 Dir::Etc::SourceParts "{state}/sources";
 Dir::Etc::Preferences "/dev/null";
 Dir::Etc::PreferencesParts "{state}/preferences";
-Dir::State::status "/dev/null";
 #clear APT::Default-Release;
 APT::Update::Error-Mode "any";
 APT::Get::AllowUnauthenticated "false";
@@ -56,7 +57,7 @@ Signed-By: {keyring}
 
 
 def fetch_from_debian(suite: str, keyring: Path, packages: list[str], folder: Path) -> None:
-    """Exactly these packages of one Debian release, whatever this system's own sources are."""
+    """Unpack exactly these packages of one Debian release, whatever this system's own sources are."""
     mirror = os.environ.get(MIRROR_VARIABLE) or _usual_mirror()
     with _state(_OWN_STATE + _OWN_SOURCE) as state:
         readable = Path(shutil.copyfile(keyring, state / keyring.name))
@@ -73,17 +74,23 @@ def fetch_from_debian(suite: str, keyring: Path, packages: list[str], folder: Pa
 
 
 def fetch_from_system(packages: list[str], folder: Path) -> None:
-    """From this system's own sources, with what they need and the system lacks."""
+    """Unpack these packages and all that they depend on, from this system's own sources.
+
+    The result is the same whatever is installed. Only the C library is left out, since it must match the system's
+    loader.
+    """
     with _state(_OWN_STATE) as state:
         _apt(state, "update")  # one broken third-party source need not stop us
-        flags = ["--download-only", "--reinstall", "--no-install-recommends", "--yes"]
+        flags = ["--download-only", "--no-install-recommends", "--yes"]
         if error := _apt(state, "install", *flags, *packages):
             raise Refused(f"Could not fetch {packages[0]}: {error}")
+        for c_library in state.glob("archives/libc6_*.deb"):
+            c_library.unlink()
         _unpack(state, folder)
 
 
 def _usual_mirror() -> str:
-    """The one that apt's own description of Debian names."""
+    """Return the mirror that apt's own description of Debian names."""
     described = Path("/", _DISTRIBUTION_FILE)
     if not described.exists():
         described = cached("apt-templates", partial(fetch_from_system, ["python-apt-common"])) / _DISTRIBUTION_FILE
@@ -104,7 +111,7 @@ def _state(settings: str) -> Iterator[Path]:
 
 
 def _apt(state: Path, *arguments: str) -> str | None:
-    """Why it failed, if it did."""
+    """Run apt-get, and return why it failed, if it did."""
     command = ["apt-get", f"--config-file={state}/apt.conf", *arguments]
     done = subprocess.run(
         command, cwd=state / "archives", stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False
