@@ -34,6 +34,10 @@ def exit_code_of(words):
     return process.returncode if process.returncode >= 0 else _INCONCLUSIVE
 
 
+def stamp_of(path):
+    return (path.stat().st_ino, path.stat().st_mtime_ns) if path.is_file() else None
+
+
 def append(variable, content):
     with Path(os.environ[variable]).open("ab") as file:
         file.write(content)
@@ -48,10 +52,9 @@ def main():
         print(f"Error: {error}", file=sys.stderr)
         code = _REFUSED
     else:
-        if summary.is_file():  # an earlier step's must not pass for this one's
-            summary.unlink()
+        before = stamp_of(summary)
         code = exit_code_of(words)
-        has_reports = summary.is_file()
+        has_reports = stamp_of(summary) not in (None, before)  # a file that was there must not pass for this step's
     none = f"chaoskube-faults exited with {code} before it wrote a report. The step's log says why.\n"
     append("GITHUB_STEP_SUMMARY", summary.read_bytes()[:_LONGEST_SUMMARY] if has_reports else none.encode())
     append("GITHUB_OUTPUT", f"exit-code={code}\nhas-reports={str(has_reports).lower()}\n".encode())

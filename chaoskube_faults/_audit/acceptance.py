@@ -1,7 +1,7 @@
-"""Findings that a team has accepted, with a reason: by an annotation on the workload, or in a baseline file."""
+"""What a team has accepted, with a reason: by an annotation on the object, or in a baseline file."""
 
-from collections.abc import Iterable, Sequence
-from pathlib import Path
+from collections.abc import Mapping, Sequence
+from pathlib import Path, PurePath
 from typing import Annotated, Literal
 
 import yaml
@@ -10,13 +10,16 @@ from pydantic import BaseModel, ConfigDict, StringConstraints, ValidationError
 from chaoskube_faults._families import AUDITED
 from chaoskube_faults._inputs import Refused, suggestion
 from chaoskube_faults._inputs.documents import read_mapping
+from chaoskube_faults._inputs.printing import without_controls
 from chaoskube_faults._kube import objects
 from chaoskube_faults._kube.owners import Spelling
+from chaoskube_faults._sources import Omission
 
-from .findings import Finding, breaks
+from .findings import NOT_JUDGED, Audit, NotJudged, breaks, not_judged_in
 from .predicting import Predicted
 
 ANNOTATION = "accept.chaoskube-faults/"
+_FIRST_REASON = "It was there when the gate was set up."
 _MAX_BYTES = 32 << 20
 type _Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 
@@ -29,53 +32,95 @@ class Accepted(BaseModel):
     reason: _Text
 
 
-class _Baseline(BaseModel):
+class AcceptedOmission(BaseModel):
+    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
+    namespace: _Text | None = None
+    name: _Text
+    reason: _Text
+
+
+class Baseline(BaseModel):
     version: Literal[1] = 1
-    accepted: list[Accepted] | None
+    accepted: list[Accepted] | None = None
+    not_judged: list[AcceptedOmission] | None = None
 
 
-def read_baseline(path: Path) -> list[Accepted]:
+def read_baseline(path: Path) -> Baseline:
     try:
-        entries = _Baseline.model_validate(read_mapping(path, "baseline", _MAX_BYTES)).accepted or []
+        baseline = Baseline.model_validate(read_mapping(path, "baseline", _MAX_BYTES))
     except ValidationError as error:
         first = error.errors()[0]
         raise Refused(f"{path}: {'.'.join(map(str, first['loc']))}: {first['msg'].lower()}") from None
-    for entry in entries:
-        _check_incident(entry.incident, str(path))
-    return entries
+    if not baseline.model_fields_set - {"version"}:
+        raise Refused(f"{path} is not a baseline: it has neither `accepted` nor `not_judged`.")
+    for entry in baseline.accepted or ():
+        _check_incident(entry.incident, list(AUDITED), str(path))
+    return baseline
 
 
-def accept(predicted: Sequence[Predicted], baseline: Sequence[Accepted]) -> None:
+def accept(predicted: Sequence[Predicted], baseline: Baseline) -> None:
+    """Give each finding the reason for which it is accepted, if there is one."""
     listed: dict[tuple[str, str, str], list[Accepted]] = {}
-    for entry in baseline:
+    for entry in baseline.accepted or ():
         listed.setdefault((entry.namespace, Spelling.parse(entry.workload).name, entry.incident), []).append(entry)
     for subject, finding, _ in predicted:
-        annotations = objects.annotations_of(subject.written)
-        reasons = {
-            key.removeprefix(ANNOTATION): text.strip()
-            for key, text in annotations.items()
-            if key.startswith(ANNOTATION)
-        }
-        for incident, reason in reasons.items():
-            _check_incident(incident, f"The annotation {ANNOTATION}{incident} of {subject.title}")
-            if not reason:
-                raise Refused(f"The annotation {ANNOTATION}{incident} of {subject.title} needs a reason as its value.")
+        reasons = _reasons_in(objects.annotations_of(subject.written), subject.title)
         entries = listed.get((subject.ns, subject.name, finding["incident"]), ())
         in_file = (entry.reason for entry in entries if Spelling.parse(entry.workload).fits(subject.title))
         finding["accepted"] = reasons.get(finding["incident"]) or next(in_file, None)
 
 
-def baseline_of(findings: Iterable[Finding]) -> str:
-    """One that accepts all that breaks now."""
-    entries = [
+def not_judged(omissions: Sequence[Omission], baseline: Baseline) -> list[NotJudged]:
+    """Return an entry for each omission, with the reason for which it is accepted, if there is one."""
+    listed = {_omission_key(entry.namespace, entry.name): entry.reason for entry in baseline.not_judged or ()}
+    return [
+        NotJudged(
+            name=omission.name,
+            namespace=omission.namespace,
+            file=omission.file,
+            line=omission.line,
+            reason=omission.reason,
+            accepted=_reasons_in(omission.annotations, omission.name).get(NOT_JUDGED)
+            or listed.get(_omission_key(omission.namespace, omission.name)),
+        )
+        for omission in omissions
+    ]
+
+
+def baseline_of(audit: Audit) -> str:
+    """Return a baseline that accepts all that breaks now, and all that was not judged."""
+    findings = [
         {"namespace": found["namespace"], "workload": found["workload"], "incident": found["incident"]}
-        | {"reason": found["accepted"] or "It was there when the gate was set up."}
-        for found in findings
+        | {"reason": found["accepted"] or _FIRST_REASON}
+        for found in audit["findings"]
         if breaks(found)
     ]
-    return yaml.dump({"version": 1, "accepted": entries}, Dumper=yaml.CSafeDumper, sort_keys=False)
+    omissions = [
+        ({"namespace": entry["namespace"]} if entry["namespace"] else {})
+        | {"name": without_controls(entry["name"]), "reason": entry["accepted"] or _FIRST_REASON}
+        for entry in not_judged_in(audit)
+    ]
+    content = {"version": 1, "accepted": findings} | ({"not_judged": omissions} if omissions else {})
+    return yaml.dump(content, Dumper=yaml.CSafeDumper, sort_keys=False)
 
 
-def _check_incident(name: str, where: str) -> None:
-    if name not in AUDITED:
-        raise Refused(f"{where}: there is no incident {name!r}{suggestion(name, AUDITED)}")
+def _omission_key(namespace: str | None, name: str) -> tuple[str, PurePath]:
+    """A path may be written with `./` or a final slash, and a kind with capitals, as in its manifest."""
+    return namespace or "default", PurePath(without_controls(name).strip().lower())
+
+
+def _reasons_in(annotations: Mapping[str, object], owner: str) -> dict[str, str]:
+    reasons = {}
+    for key, text in annotations.items():
+        if str(key).startswith(ANNOTATION):
+            where = f"The annotation {key} of {owner}"
+            _check_incident(incident := key.removeprefix(ANNOTATION), [*AUDITED, NOT_JUDGED], where)
+            if not isinstance(text, str) or not text.strip():
+                raise Refused(f"{where} needs a reason as its value.")
+            reasons[incident] = text.strip()
+    return reasons
+
+
+def _check_incident(name: str, known: list[str], where: str) -> None:
+    if name not in known:
+        raise Refused(f"{where}: there is no incident {name!r}{suggestion(name, known)}")

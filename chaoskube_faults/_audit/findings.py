@@ -1,11 +1,11 @@
 """What an audit finds. docs/formats.md describes the fields."""
 
-from collections.abc import Iterable
-from typing import Literal, TypedDict
+from typing import Literal, NotRequired, TypedDict
 
 from chaoskube_faults._faults.lifecycle.observer import Availability
 
 VERSION = 1
+NOT_JUDGED = "not-judged"  # it stands where an incident's name would, in an annotation or a report
 
 type Verdict = Literal["held", "deviated", "inconclusive"]
 type Outcome = Literal["breaks", "inconclusive", "accepted", "holds"]
@@ -50,16 +50,31 @@ class Finding(TypedDict):
     evidence: Evidence | None
 
 
+class NotJudged(TypedDict):
+    name: str  # such as prometheus/watch, or a path
+    namespace: str | None
+    file: str | None
+    line: int | None
+    reason: str
+    accepted: str | None
+
+
 class Audit(TypedDict):
     version: int
     findings: list[Finding]
+    not_judged: NotRequired[list[NotJudged]]  # release 0.2.0 did not record it
     interrupted: bool
     notes: list[str]
     shard: tuple[int, int]  # its number, and how many there are
+    shard_of: NotRequired[str]  # the same in all shards of one audit
 
 
 def key_of(finding: Finding) -> tuple[str, str]:
     return f"{finding['namespace']}/{finding['workload']}", finding["incident"]
+
+
+def name_of(entry: NotJudged) -> str:
+    return f"{entry['namespace']}/{entry['name']}" if entry["namespace"] else entry["name"]
 
 
 def breaks(finding: Finding) -> bool:
@@ -81,28 +96,18 @@ def outcome_of(finding: Finding) -> Outcome:
     return "breaks" if breaks(finding) else "inconclusive"
 
 
+def not_judged_in(audit: Audit) -> list[NotJudged]:
+    return audit.get("not_judged", [])
+
+
+def unaccepted_in(audit: Audit) -> list[NotJudged]:
+    """Return what was not judged and keeps the audit from passing."""
+    return [entry for entry in not_judged_in(audit) if not entry["accepted"]]
+
+
 def exit_code(audit: Audit) -> int:
     outcomes = set(map(outcome_of, audit["findings"]))
     if "breaks" in outcomes and not audit["interrupted"]:
         return 1
-    return 3 if audit["interrupted"] or "inconclusive" in outcomes else 0
-
-
-def missing_shards(audits: Iterable[Audit]) -> list[str]:
-    given = {(audit["shard"][0], audit["shard"][1]) for audit in audits}
-    needed = {(part, parts) for _, parts in given for part in range(1, parts + 1)}
-    return [f"{part}/{parts}" for part, parts in sorted(needed - given)]
-
-
-def merged(audits: Iterable[Audit]) -> Audit:
-    """Of two findings for one workload and incident, a proved one stays."""
-    whole = Audit(version=VERSION, findings=[], interrupted=False, notes=[], shard=(1, 1))
-    by_key: dict[tuple[str, str], Finding] = {}
-    for audit in audits:
-        whole["interrupted"] |= audit["interrupted"]
-        whole["notes"] = list(dict.fromkeys(whole["notes"] + audit["notes"]))
-        for finding in audit["findings"]:
-            if finding["proved"] or key_of(finding) not in by_key:
-                by_key[key_of(finding)] = finding
-    whole["findings"] = sorted(by_key.values(), key=lambda finding: key_of(finding)[0])
-    return whole
+    is_incomplete = audit["interrupted"] or "inconclusive" in outcomes or not outcomes or unaccepted_in(audit)
+    return 3 if is_incomplete else 0

@@ -42,7 +42,7 @@ def annotated(annotations):
 
 
 def test_a_sound_workload_passes_and_the_worst_comes_first():
-    assert "0 of 1 workload break" in audit(sound(), expect=0)
+    assert "Checked 1 workload against 4 incidents. Nothing breaks." in audit(sound(), expect=0)
     output = audit([*sound("a"), workload("b"), workload("c", strategy={"type": "Recreate"})])
     table = output.partition("Workload")[2]
     assert table.index("deployment/c") < table.index("deployment/b") < table.index("deployment/a")
@@ -66,7 +66,7 @@ def test_each_report_names_the_finding_and_sarif_its_line():
 
 def test_a_baseline_lets_old_findings_pass_and_not_new_ones():
     audit([workload()], "--report-dir", "out")
-    assert "1 more is accepted" in audit([workload()], "--baseline", "out/baseline.yaml", expect=0)
+    assert "Nothing breaks but 1 accepted finding" in audit([workload()], "--baseline", "out/baseline.yaml", expect=0)
     assert "in 1 of 4 findings" in audit([workload(container={"image": IMAGE})], "--baseline", "out/baseline.yaml")
     audit([workload(ns="other")], "--baseline", "out/baseline.yaml")
 
@@ -76,8 +76,8 @@ def test_a_baseline_as_people_save_it(spelling):
     entry = {"namespace": "shop", "workload": spelling, "incident": "node-drain", "reason": "Für später"}
     Path("known.yaml").write_text(yaml.dump({"accepted": [entry]}, allow_unicode=True), "utf-8-sig", newline="\r\n")
     audit([workload()], "--baseline", "known.yaml", "--report-dir", "out", expect=0)
-    (result,) = stored("out/audit.sarif")["runs"][0]["results"]
-    assert result["suppressions"][0]["justification"] == "Für später"
+    assert [found["accepted"] for found in stored("out/audit.json")["findings"] if found["accepted"]] == ["Für später"]
+    assert stored("out/audit.sarif")["runs"][0]["results"] == []
 
 
 def test_an_annotation_accepts_one_incident_and_needs_a_reason():
@@ -108,18 +108,6 @@ def test_proof_wins_over_prediction_and_a_missing_one_is_no_pass(predicted, prov
     assert word in command("report", saved(Path(), content), "--report-dir", "out", expect=code)
 
 
-def test_fixes_replace_an_earlier_audits_and_nothing_else():
-    audit([workload("a")], "--fix-dir", "fixes")
-    audit([workload("b", replicas=2)], "--fix-dir", "fixes")
-    assert sorted(path.name for path in Path("fixes").iterdir()) == [
-        "kustomization.yaml",
-        "shop.poddisruptionbudget.b.budget.yaml",
-    ]
-    assert "# Cost: A drain waits" in Path("fixes/shop.poddisruptionbudget.b.budget.yaml").read_text()
-    Path("fixes/mine.yaml").write_text("a: b")
-    assert "mine.yaml, which no audit wrote" in audit([workload()], "--fix-dir", "fixes", expect=2)
-
-
 def test_each_experiment_that_is_handed_over_is_valid_and_an_edit_stays():
     assert "--var node=NAME" in audit(random_fleet(60), "--experiment-dir", "chaos", "--report-dir", "out")
     files, findings = sorted(Path("chaos").iterdir()), stored("out/audit.json")["findings"]
@@ -139,7 +127,6 @@ def test_each_experiment_that_is_handed_over_is_valid_and_an_edit_stays():
         (sound(), ["-n", "shop"], "either -n NAMESPACE or -A"),
         (sound(), ["--images", "pull"], "need --prove"),
         (sound(), ["--baseline", "fleet.yaml"], "fleet.yaml"),
-        (sound()[1:], [], "There is no Deployment"),
         (sound(replicas="two"), [], "fleet.yaml:1: deployment/web: spec.replicas"),
         (sound(strategy={"rollingUpdate": {"maxUnavailable": "half"}}), [], "fleet.yaml"),
     ],

@@ -107,7 +107,7 @@ def test_a_finding_fails_the_step_and_arguments_stay_text(job):
         ({"arguments": "'chart"}, "no closing quotation"),
         ({"arguments": "chart --report-dir=out"}, "the `report-dir` input"),
         ({"report_dir": " "}, "`report-dir` is empty"),
-        pytest.param({}, "Cannot read chart", marks=pytest.mark.thorough),
+        pytest.param({}, "is not a report of chaoskube-faults", marks=pytest.mark.thorough),
     ],
 )
 def test_bad_input_is_refused_and_an_older_summary_is_not_shown(job, inputs, message):
@@ -116,6 +116,7 @@ def test_bad_input_is_refused_and_an_older_summary_is_not_shown(job, inputs, mes
     assert message in job.run("gate", **{"arguments": "chart"} | inputs, expect=2)
     assert job.outcome == ("2", "false")
     assert job.summary.startswith("chaoskube-faults exited with 2")
+    assert (job.folder / "chaos-reports/summary.md").read_text() == "All held."
 
 
 @pytest.mark.thorough

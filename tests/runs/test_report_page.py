@@ -7,6 +7,7 @@ import re
 import pytest
 
 from chaoskube_faults._runs.reports import write_reports
+from chaoskube_faults._runs.reports.folder import ReportFolder
 from support.journals import deviation
 from support.tools import run_chromium
 
@@ -35,7 +36,7 @@ def brightness(color):
 
 @pytest.mark.parametrize("scheme", ["dark", "light"])
 def test_500_pods_stay_readable_and_names_stay_text(tmp_path, scheme):
-    write_reports(tmp_path, [deviation(500, HOSTILE)])
+    write_reports(ReportFolder(tmp_path), [deviation(500, HOSTILE)])
     (tmp_path / "inspector.html").write_text(INSPECTOR)
     preference = f"--blink-settings=preferredColorScheme={int(scheme == 'light')}"
     dom = run_chromium(

@@ -1,41 +1,82 @@
-"""An audit's findings as SARIF 2.1.0, for code scanning. Those that hold are left out."""
+"""An audit as SARIF 2.1.0, within the rules of GitHub's code scanning.
 
-from collections.abc import Callable
-from pathlib import Path
-from typing import Any
-from urllib.parse import quote
+What holds or is accepted is left out: GitHub ignores `suppressions`, and would open an alert for it.
+"""
 
-from chaoskube_faults._audit.findings import Audit, Finding, key_of, outcome_of
+import hashlib
+import json
+import re
+from collections.abc import Iterator
+from itertools import islice
+
+from chaoskube_faults._audit.findings import (
+    NOT_JUDGED,
+    Audit,
+    Finding,
+    NotJudged,
+    key_of,
+    name_of,
+    outcome_of,
+    unaccepted_in,
+)
 from chaoskube_faults._families import AUDITED
+from chaoskube_faults._inputs.printing import one_line
+from chaoskube_faults._kube import Json
 
-type _Sentences = Callable[[Finding], list[tuple[str, str]]]
+from .locations import Repository
+from .wording import explanation, place_of, why_not_judged
+
+_MOST_RESULTS = 25_000  # GitHub rejects a run with more
+_NOT_JUDGED_MEANS = "This may run pods, and the audit could not judge it."
+_HELP = "The alert says why, and what to change. To accept it, give a reason in the baseline or in an annotation."
 
 
-def log_of(audit: Audit, sentences: _Sentences) -> dict[str, Any]:
-    rules = [{"id": name, "shortDescription": {"text": incident.description}} for name, incident in AUDITED.items()]
-    results = [_result(finding, sentences) for finding in audit["findings"] if outcome_of(finding) != "holds"]
-    run = {"tool": {"driver": {"name": "chaoskube-faults", "rules": rules}}, "results": results}
-    return {"version": "2.1.0", "runs": [run | {"invocations": [{"executionSuccessful": not audit["interrupted"]}]}]}
+def sarif_of(audit: Audit) -> str:
+    descriptions = {name: incident.description for name, incident in AUDITED.items()} | {NOT_JUDGED: _NOT_JUDGED_MEANS}
+    rules = [
+        {"id": name, "shortDescription": {"text": text}, "fullDescription": {"text": text}, "help": {"text": _HELP}}
+        for name, text in descriptions.items()
+    ]
+    run = {
+        "tool": {"driver": {"name": "chaoskube-faults", "rules": rules}},
+        "results": list(islice(_results(audit, Repository()), _MOST_RESULTS)),
+        "invocations": [{"executionSuccessful": bool(audit["findings"]) and not audit["interrupted"]}],
+    }
+    return (
+        json.dumps({"$schema": "https://json.schemastore.org/sarif-2.1.0.json", "version": "2.1.0", "runs": [run]})
+        + "\n"
+    )
 
 
-def _result(finding: Finding, sentences: _Sentences) -> dict[str, Any]:
-    name, incident = key_of(finding)
-    text = " ".join([f"{name}.", *(f"{label}: {line}" for label, line in sentences(finding))])
-    location: dict[str, Any] = {"logicalLocations": [{"fullyQualifiedName": name, "kind": "resource"}]}
-    if finding["file"] and finding["file"] != "standard input":
-        region = {"region": {"startLine": finding["line"]}} if finding["line"] else {}
-        location["physicalLocation"] = {"artifactLocation": {"uri": _uri_of(Path(finding["file"]))}, **region}
+def _results(audit: Audit, repository: Repository) -> Iterator[Json]:
+    """Yield the errors first, so that the limit cuts off warnings."""
+    for outcome, level in [("breaks", "error"), ("inconclusive", "warning")]:
+        for finding in audit["findings"]:
+            if outcome_of(finding) == outcome:
+                yield _result(finding, *key_of(finding), level, explanation(finding), repository)
+    for entry in unaccepted_in(audit):
+        yield _result(entry, name_of(entry), NOT_JUDGED, "warning", f"Not judged: {why_not_judged(entry)}", repository)
+
+
+def _result(about: Finding | NotJudged, name: str, rule: str, level: str, text: str, repository: Repository) -> Json:
+    uri, line = repository.locate(about["file"], about["line"])
+    fingerprints = {"finding/v1": f"{(name := one_line(name))} {rule}"}
+    if not line:  # GitHub tells alerts apart by their line's text, and these all point at a first line
+        fingerprints["primaryLocationLineHash"] = f"{hashlib.sha256(f'{name} {rule}'.encode()).hexdigest()[:16]}:1"
+    origin = f", from {place_of(about)}" if about["file"] and not line else ""
+    location = {
+        "physicalLocation": {"artifactLocation": {"uri": uri}, "region": {"startLine": line or 1}},
+        "logicalLocations": [{"fullyQualifiedName": name, "kind": "resource"}],
+    }
     return {
-        "ruleId": incident,
-        "level": "warning" if outcome_of(finding) == "inconclusive" else "error",
-        "message": {"text": text.replace("[", "\\[").replace("]", "\\]")},  # brackets would begin a link
+        "ruleId": rule,
+        "level": level,
+        "message": {"text": _as_message(f"{name}{origin}. {text}")},
         "locations": [location],
-        "partialFingerprints": {"finding/v1": f"{name} {incident}"},
-        "suppressions": [{"kind": "external", "justification": reason}] if (reason := finding["accepted"]) else [],
+        "partialFingerprints": fingerprints,
     }
 
 
-def _uri_of(path: Path) -> str:
-    if path.is_absolute() and not path.is_relative_to(Path.cwd()):
-        return path.as_uri()
-    return quote(path.absolute().relative_to(Path.cwd()).as_posix())
+def _as_message(text: str) -> str:
+    """In a message, a bracket would begin a link and a brace a placeholder."""
+    return re.sub(r"[\\\[\]]", r"\\\g<0>", one_line(text)).replace("{", "{{").replace("}", "}}")

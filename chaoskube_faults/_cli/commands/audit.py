@@ -1,30 +1,22 @@
-"""`audit`."""
+"""Does the work of `audit`: reads the input, predicts, proves, and writes what was asked for."""
 
-import json
-import re
 import signal
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
-from pydantic import TypeAdapter, ValidationError
-
-from chaoskube_faults._audit import acceptance, fixes
-from chaoskube_faults._audit.findings import VERSION, Audit, breaks, exit_code, merged, missing_shards
+from chaoskube_faults._audit import acceptance, experiments, fix_folder, reports, shards
+from chaoskube_faults._audit.findings import VERSION, Audit, breaks, exit_code
 from chaoskube_faults._audit.fleet import Fleet
 from chaoskube_faults._audit.predicting import Predicted, predict
-from chaoskube_faults._audit.reports import write_audit
 from chaoskube_faults._cli.output.audit import show
 from chaoskube_faults._cli.output.terminal import console, errors, make_folder, print_json, say, show_log
 from chaoskube_faults._cli.sandboxing import require_linux
 from chaoskube_faults._families import AUDITED
-from chaoskube_faults._incidents import templates
-from chaoskube_faults._incidents.draft import Draft
 from chaoskube_faults._inputs import Refused
-from chaoskube_faults._inputs.phrases import listed
-from chaoskube_faults._inputs.toolkit import Document
 from chaoskube_faults._kube.client.connect import connect
+from chaoskube_faults._runs.reports.folder import ReportFolder
 from chaoskube_faults._sandbox.options import Options
 from chaoskube_faults._sources import read_inputs
 
@@ -45,38 +37,45 @@ def audit(
     **given: Any,
 ) -> int:
     show_log()
-    part, parts = _parse_shard(shard)
+    own = shards.Shard.parse(shard or "1/1")
     sandbox = _sandbox_for(prove, given)
-    accepted = acceptance.read_baseline(baseline) if baseline else []
+    accepted = acceptance.read_baseline(baseline) if baseline else acceptance.Baseline()
     if fix_dir:
-        fixes.check_folder(fix_dir, paths)
+        fix_folder.check(fix_dir, paths)
     fleet = _read(paths, values, namespaces, all_namespaces, sandbox.kubernetes)
     chosen = [name for name in AUDITED if name in (incidents or AUDITED)]
-    count = len(fleet.subjects)
-    predicted = predict(fleet, fleet.subjects[(part - 1) * count // parts : part * count // parts], chosen)
+    everything = predict(fleet, fleet.subjects, chosen)
+    predicted = own.select(everything)
     acceptance.accept(predicted, accepted)
+    not_judged = acceptance.not_judged(fleet.omissions, accepted)
     for folder in filter(None, (fix_dir, experiment_dir, report_dir)):
         make_folder(folder)
     result = Audit(
         version=VERSION,
         findings=[found.finding for found in predicted],
+        not_judged=not_judged,
         interrupted=prove,
         notes=list(fleet.notes),
-        shard=(part, parts),
+        shard=(own.part, own.parts),
     )
+    if own.parts > 1:
+        result["shard_of"] = shards.checksum_of(everything)
+    report_folder = ReportFolder(report_dir, filter(None, [baseline])) if report_dir else None
 
     def report() -> None:
-        if report_dir:
-            write_audit(report_dir, result)
+        if report_folder:
+            reports.write_reports(report_folder, result)
 
     if prove:
-        report()  # over older reports, in case this one is killed
+        report()  # in case it is killed
         result["interrupted"] = _prove(fleet, predicted, chosen, sandbox, report, with_fixes=bool(fix_dir))
     broken = [found for found in predicted if breaks(found.finding)]
     if fix_dir:
-        fixes.write(fix_dir, [change for found in broken for change in found.changes])
+        changes = [change for found in broken for change in found.changes]
+        result["notes"] += fix_folder.add(fix_dir, changes, fleet.manifests)
     if experiment_dir:
-        result["notes"] += _hand_over(experiment_dir, broken)
+        result["notes"] += experiments.add(experiment_dir, broken)
+    note = reports.offer_baseline(report_folder, result) if report_folder else None
     report()
     if as_json:
         print_json(result)
@@ -89,36 +88,9 @@ def audit(
     ]:
         if path:
             say(f"{label}: {path}", to=errors if as_json else console)
+    if note:
+        say(note, "yellow", errors if as_json else console)
     return exit_code(result)
-
-
-def merge(contents: Mapping[Path, Document], report_dir: Path) -> int:
-    for path, content in contents.items():
-        if content.get("version") != VERSION and "findings" in content:
-            raise Refused(f"{path} has audit format {content.get('version')}, which needs a newer chaoskube-faults.")
-        try:
-            TypeAdapter(Audit).validate_python(content)
-        except ValidationError as error:
-            field = ".".join(map(str, error.errors()[0]["loc"]))
-            raise Refused(
-                f"{path} is no audit.json, since it lacks or garbles {field}. Give only audits, or only journals."
-            ) from None
-    audits = [cast(Audit, content) for content in contents.values()]
-    if missing := missing_shards(audits):
-        raise Refused(f"The audit.json of --shard {listed(missing, 5)} is missing, so its workloads would go unjudged.")
-    result = merged(audits)
-    make_folder(report_dir)
-    write_audit(report_dir, result)
-    show(result)
-    say(f"Report: {report_dir / 'report.html'}")
-    return exit_code(result)
-
-
-def _parse_shard(text: str | None) -> tuple[int, int]:
-    match = re.fullmatch(r"\s*([0-9]{1,4})\s*/\s*([0-9]{1,4})\s*", text or "1/1")
-    if not match or not 1 <= int(match[1]) <= int(match[2]):
-        raise Refused(f"--shard {text}: give this job's number and how many there are, from 1/3 to 3/3")
-    return int(match[1]), int(match[2])
 
 
 def _sandbox_for(prove: bool, given: dict[str, Any]) -> Options:
@@ -145,8 +117,6 @@ def _read(
         fleet = Fleet.of(read_inputs(paths, values, kubernetes))
     else:
         fleet = Fleet.in_cluster(connect(), [name.strip() for name in namespaces])
-    if not fleet.subjects:
-        raise Refused("There is no Deployment, StatefulSet, DaemonSet, Job or CronJob that wants a pod.")
     return fleet
 
 
@@ -172,24 +142,3 @@ def _prove(
     except KeyboardInterrupt:
         return True
     return prover.interrupted
-
-
-def _hand_over(folder: Path, broken: Sequence[Predicted]) -> list[str]:
-    """Returns what the user should know. An experiment that is there already may have been edited, and stays."""
-    notes = []
-    for subject, finding, _ in broken:
-        path = folder / f"{fixes.safe_name(subject.ns, subject.kind, subject.name, finding['incident'])}.json"
-        try:
-            written = templates.write(AUDITED[finding["incident"]], Draft(subject, is_for_a_finding=True))
-        except Refused as error:
-            notes.append(f"No experiment was written for {finding['incident']}: {error}")
-            continue
-        written.experiment["description"] = " ".join([written.experiment["description"], *written.notes])
-        if written.experiment["configuration"].get("node") == "":
-            notes.append("An experiment that moves a pod needs a node that runs one: give it --var node=NAME.")
-        text = json.dumps(written.experiment, indent=2) + "\n"
-        if not path.exists():
-            path.write_text(text)
-        elif path.read_text() != text:
-            notes.append(f"{path} differs from what this audit would write, and was kept.")
-    return list(dict.fromkeys(notes))

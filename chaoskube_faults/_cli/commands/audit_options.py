@@ -5,10 +5,11 @@ from typing import Any
 import click
 
 from chaoskube_faults._cli.arguments.options import EXISTING, FOLDER, INPUT, ChoiceOf, json_option, on_a_cluster
+from chaoskube_faults._cli.arguments.report_dir import AuditCommand
 from chaoskube_faults._cli.arguments.sandbox_options import IMAGE_SOURCES, containerd_option
 
 
-@click.command()
+@click.command(cls=AuditCommand)
 @click.argument("paths", nargs=-1, type=INPUT)
 @click.option("--values", multiple=True, type=INPUT, help="A values file for the Helm charts.")
 @click.option("-n", "--namespace", "namespaces", multiple=True, help="Read this namespace of the cluster.")

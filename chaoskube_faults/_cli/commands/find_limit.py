@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from chaoskube_faults._cli.arguments.options import on_a_cluster, var_file_option
+from chaoskube_faults._cli.arguments.report_dir import RunCommand
 from chaoskube_faults._cli.arguments.sandbox_options import run_options
 from chaoskube_faults._inputs import Refused, suggestion
 
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
     from chaoskube_faults._runs.experiment import Experiment
 
 
-@click.command("find-limit")
+@click.command("find-limit", cls=RunCommand)
 @click.argument("experiment")
 @click.option(
     "--var", "variables", multiple=True, required=True, metavar="NAME", help="What to vary. KEY=VALUE sets another."

@@ -11,6 +11,7 @@ import click
 
 from chaoskube_faults._cli.arguments import completion
 from chaoskube_faults._cli.arguments.options import on_a_cluster
+from chaoskube_faults._cli.arguments.report_dir import RunCommand
 from chaoskube_faults._inputs import Refused
 
 if TYPE_CHECKING:
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 _ONLY_AFTERWARDS = {"runtime": {"hypothesis": {"strategy": "after-method-only"}}}
 
 
-class _Inject(click.Command):
+class _Inject(RunCommand):
     def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         from chaoskube_faults._cli.arguments.fault_help import write_faults
 
@@ -114,9 +115,12 @@ def _save(path: Path, content: Document, result: Result) -> None:
     import yaml
 
     from chaoskube_faults._cli.output.terminal import say
+    from chaoskube_faults._inputs.saving import create_file
 
     is_yaml = path.suffix.lower() in (".yaml", ".yml")
-    path.write_text(yaml.safe_dump(content, sort_keys=False) if is_yaml else json.dumps(content, indent=2) + "\n")
+    text = yaml.safe_dump(content, sort_keys=False) if is_yaml else json.dumps(content, indent=2) + "\n"
+    while not create_file(path, text):  # the name was taken while the fault was in force
+        path = path.with_stem(f"{path.stem}-new")
     say(f"Saved {path}. To play it again: chaoskube-faults run {path}")
     changes = [entry for entry in result["debrief"]["logbook"] if entry["kind"] == "change"]
     for entry in changes:

@@ -15,6 +15,7 @@ from chaoskube_faults._cli.arguments.options import (
     var_file_option,
     var_option,
 )
+from chaoskube_faults._cli.arguments.report_dir import RunCommand
 from chaoskube_faults._cli.arguments.sandbox_options import run_options
 
 if TYPE_CHECKING:
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
     from chaoskube_faults._runs.result import Result
 
 
-@click.command()
+@click.command(cls=RunCommand)
 @click.argument("experiments", nargs=-1, required=True)
 @var_option
 @var_file_option

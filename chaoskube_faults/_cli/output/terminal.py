@@ -13,7 +13,7 @@ from rich.table import Table
 from rich.text import Text
 
 from chaoskube_faults._inputs import Refused
-from chaoskube_faults._inputs.printing import printable
+from chaoskube_faults._inputs.printing import one_line, printable, without_ci_commands
 from chaoskube_faults._inputs.redaction import OUTPUT
 from chaoskube_faults._kube import log
 
@@ -37,7 +37,7 @@ errors = Console(stderr=True, markup=False, highlight=False, emoji=False)
 
 
 def say(text: object = "", style: str = "", to: Console = console) -> None:
-    to.print(Text(printable(text), style), soft_wrap=True)
+    to.print(Text(without_ci_commands(printable(text)), style), soft_wrap=True)
 
 
 def complain(error: object) -> None:
@@ -45,7 +45,7 @@ def complain(error: object) -> None:
 
 
 def print_json(content: object) -> None:
-    print(json.dumps(OUTPUT(content), indent=2))
+    print(json.dumps(OUTPUT(content), indent=2).replace("##", "#\\u0023"))  # a CI runner obeys ##[ anywhere
 
 
 def make_folder(folder: Path) -> None:
@@ -62,7 +62,7 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
     for heading in headings:
         made.add_column(heading, overflow="fold")
     for row in rows:
-        made.add_row(*(Text(printable(cell), STYLES.get(str(cell).rstrip("*?"), "")) for cell in row))
+        made.add_row(*(Text(one_line(cell), STYLES.get(str(cell).rstrip("*?"), "")) for cell in row))
     return made
 
 
@@ -71,7 +71,7 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> No
     out = console if console.is_terminal else Console(width=1000)
     with out.capture() as captured:
         out.print(table(headings, rows))
-    print("\n".join(line.rstrip() for line in captured.get().splitlines()), flush=True)
+    print("\n".join(without_ci_commands(line.rstrip()) for line in captured.get().splitlines()), flush=True)
 
 
 class _Lines(logging.Handler):

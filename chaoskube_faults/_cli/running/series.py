@@ -12,7 +12,8 @@ from chaoskube_faults._inputs import Refused
 from chaoskube_faults._inputs.toolkit import Document
 from chaoskube_faults._runs import RESULT_KEY
 from chaoskube_faults._runs.experiment import Experiment
-from chaoskube_faults._runs.reports import write_json, write_reports
+from chaoskube_faults._runs.reports import as_json, write_reports
+from chaoskube_faults._runs.reports.folder import ReportFolder
 from chaoskube_faults._runs.reports.wording import explanation
 from chaoskube_faults._runs.result import Limit, Result
 from chaoskube_faults._runs.verdicts.judging import INTERRUPTED
@@ -36,11 +37,11 @@ class Series:
     """Tells of experiments one after another, and keeps the reports current in case the next one never ends."""
 
     def __init__(self, report_dir: Path | None) -> None:
-        self._folder = report_dir
+        self._folder = ReportFolder(report_dir) if report_dir else None
         self.results: list[Result] = []
         if report_dir:
             make_folder(report_dir)
-        self._write([_UNREAD.unfinished("it did not get to its first experiment")[RESULT_KEY]])  # over older reports
+        self._write([_UNREAD.unfinished("it did not get to its first experiment")[RESULT_KEY]])
 
     @contextmanager
     def reading(self) -> Iterator[None]:
@@ -78,14 +79,16 @@ class Series:
         result: Result = journal[RESULT_KEY]
         self.results.append(result)
         if self._folder:
-            write_json(self._folder / f"journal-{len(self.results):02}-{experiment.path.stem}.json", journal)
-        self._write(self.results)
+            self._folder.write({f"journal-{len(self.results):02}-{experiment.path.stem}.json": as_json(journal)})
+        # Until `close`, the reports must not say that all held: the command may be killed before its next experiment.
+        is_green = all(found["verdict"] == "held" for found in self.results)
+        self._write([*self.results, *([_UNREAD.unfinished("it ended early")[RESULT_KEY]] if is_green else [])])
         return result
 
     def close(self, limit: Limit | None = None) -> None:
         self._write(self.results, limit)
         if self._folder:
-            say(f"\nReport: {self._folder / 'report.html'}")
+            say(f"\nReport: {self._folder.path / 'report.html'}")
 
     def _write(self, results: list[Result], limit: Limit | None = None) -> None:
         if self._folder:

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Sequence
-from pathlib import Path
 
 from chaoslib import PayloadEncoder
 
@@ -10,6 +9,7 @@ from chaoskube_faults._inputs.redaction import OUTPUT
 from chaoskube_faults._runs import EXIT_CODES, RESULT_VERSION
 from chaoskube_faults._runs.result import Limit, Result, Results
 
+from .folder import ReportFolder
 from .pages import render
 
 
@@ -17,13 +17,13 @@ def worst_of(results: Sequence[Result]) -> str:
     return max((str(result["verdict"]) for result in results), key=EXIT_CODES.__getitem__)
 
 
-def write_json(path: Path, content: object) -> None:
-    path.write_text(json.dumps(content, indent=2, cls=PayloadEncoder) + "\n")
+def as_json(content: object) -> str:
+    return json.dumps(content, indent=2, cls=PayloadEncoder) + "\n"
 
 
-def write_reports(folder: Path, results: Sequence[Result], limit: Limit | None = None) -> None:
+def write_reports(folder: ReportFolder, results: Sequence[Result], limit: Limit | None = None) -> None:
     """`limit` is what `find-limit` found. Its trials are meant to break, so it alone decides the outcome."""
-    from .junit import write_junit  # slow to import
+    from .junit import junit_of  # slow to import
 
     results, limit = OUTPUT(results), OUTPUT(limit)
     verdict = worst_of(results)
@@ -32,7 +32,5 @@ def write_reports(folder: Path, results: Sequence[Result], limit: Limit | None =
     whole = Results(
         version=RESULT_VERSION, verdict=verdict, exit_code=EXIT_CODES[verdict], limit=limit, experiments=list(results)
     )
-    write_json(folder / "result.json", whole)
-    write_junit(folder / "junit.xml", whole)
-    for name in ("summary.md", "report.html"):
-        (folder / name).write_text(render(name, whole), "utf-8", "replace")
+    pages = {name: render(name, whole) for name in ("summary.md", "report.html")}
+    folder.write({"result.json": as_json(whole), "junit.xml": junit_of(whole), **pages})

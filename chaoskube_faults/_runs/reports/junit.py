@@ -1,30 +1,40 @@
 """JUnit XML: a deviation is a failure, and a run that is inconclusive, refused or unclean is an error."""
 
-from pathlib import Path
+from collections.abc import Iterable
+from xml.etree import ElementTree
 
 from junitparser import Error, Failure, JUnitXml, Properties, Property, TestCase, TestSuite
 
-from chaoskube_faults._inputs.printing import printable
+from chaoskube_faults._inputs.printing import one_line, printable
 from chaoskube_faults._runs.result import Result, Results
 
 from .wording import explanation
 
 
-def write_junit(path: Path, whole: Results) -> None:
-    suite = TestSuite("chaoskube-faults")
+def document_of(name: str, cases: Iterable[TestCase]) -> str:
+    """Return the XML of one suite with these cases."""
+    suite = TestSuite(name)
+    for case in cases:
+        suite.append(case)  # add_testcase would count all cases again for each one
+    document = JUnitXml()
+    document.add_testsuite(suite)
+    document.update_statistics()
+    ElementTree.indent(root := ElementTree.fromstring(document.tostring()))  # junitparser's own way is far slower
+    return f'<?xml version="1.0" encoding="utf-8"?>\n{ElementTree.tostring(root, "unicode")}\n'
+
+
+def junit_of(whole: Results) -> str:
+    cases = []
     if limit := whole["limit"]:
         seconds = sum(result["ended"] - result["started"] for result in whole["experiments"])
-        suite.add_testcase(_case(f"limit of {limit['variable']}", seconds, whole["verdict"], [limit["message"]]))
+        cases.append(_case(f"limit of {limit['variable']}", seconds, whole["verdict"], [limit["message"]]))
     for result in () if limit else whole["experiments"]:
         lines = [result["cause"], *explanation(result)]
         case = _case(result["title"], result["ended"] - result["started"], result["verdict"], lines)
         if result.get("availability"):
             case.append(_properties(result))
-        suite.add_testcase(case)
-    document = JUnitXml()
-    document.add_testsuite(suite)
-    document.update_statistics()
-    document.write(str(path), pretty=True)
+        cases.append(case)
+    return document_of("chaoskube-faults", cases)
 
 
 def _properties(result: Result) -> Properties:
@@ -37,7 +47,7 @@ def _properties(result: Result) -> Properties:
 
 
 def _case(name: str, seconds: float, verdict: str, lines: list[str]) -> TestCase:
-    case = TestCase(printable(name), "chaoskube-faults", round(seconds, 3))
+    case = TestCase(one_line(name), "chaoskube-faults", round(seconds, 3))
     if verdict != "held":
         case.result = [(Failure if verdict == "deviated" else Error)(printable(lines[0]), verdict)]
     case.system_out = "\n".join(map(printable, lines))

@@ -4,20 +4,26 @@ import re
 from collections.abc import Mapping
 from datetime import UTC, datetime
 
-from chaoskube_faults._inputs.printing import printable
+from chaoskube_faults._inputs.printing import printable, without_controls
 from chaoskube_faults._kube import units
 
 from . import charts, debriefing, users, wording
 
 
-def render(name: str, whole: Mapping[str, object]) -> str:
-    from jinja2 import Environment, PackageLoader, StrictUndefined  # slow to import, and only reports need it
+def render(name: str, whole: Mapping[str, object], package: str = __package__) -> str:
+    """Fill in a template of `package`, which may include those of the runs."""
+    from jinja2 import (  # slow to import, and only reports need it
+        ChoiceLoader,
+        Environment,
+        PackageLoader,
+        StrictUndefined,
+    )
 
     is_html = name.endswith(".html")
     environment = Environment(
-        loader=PackageLoader(__package__),
+        loader=ChoiceLoader([PackageLoader(package), PackageLoader(__package__)]),
         autoescape=is_html,
-        finalize=None if is_html else _as_markdown_text,
+        finalize=_as_html_text if is_html else _as_markdown_text,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
@@ -29,6 +35,11 @@ def render(name: str, whole: Mapping[str, object]) -> str:
     }
     helpers = {"charts": charts, "debriefing": debriefing, "users": users, "wording": wording}
     return environment.get_template(f"{name}.j2").render(whole, **helpers)
+
+
+def _as_html_text(value: object) -> object:
+    """Jinja escapes markup but not control characters. What a macro returns is a subclass of str, and is done."""
+    return without_controls(value) if type(value) is str else value
 
 
 def _as_markdown_text(value: object) -> str:

@@ -1,0 +1,109 @@
+"""The folder of `--fix-dir`: a kustomize component, which a team may have edited and may deploy from.
+
+An audit only adds to it. The one file that it changes is the component's kustomization.yaml, which gains entries.
+"""
+
+import io
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path, PurePosixPath
+
+import yaml
+
+from chaoskube_faults._incidents.changes import Change
+from chaoskube_faults._inputs import Refused
+from chaoskube_faults._inputs.documents import read_documents, read_mapping
+from chaoskube_faults._inputs.saving import create_file, has_text, replace_file
+from chaoskube_faults._kube import Json
+from chaoskube_faults._sources import Manifest, kustomizations
+
+from .fixes import file_of
+
+_MARK = "# Written by `chaoskube-faults audit`."
+_INDEX = "kustomization.yaml"
+_MAX_BYTES = 32 << 20
+_COMPONENT = {"apiVersion": "kustomize.config.k8s.io/v1alpha1", "kind": "Component"}
+
+
+def check(folder: Path, inputs: Sequence[Path]) -> None:
+    """Refuse a folder where the fixes would be read as manifests, or would change what the user's files mean."""
+    for path in inputs:
+        if folder.resolve().is_relative_to(path.resolve()) and not kustomizations.file_in(path):
+            raise Refused(f"--fix-dir {folder} is inside {path}, so the next audit would read it. Choose another.")
+    index, files = kustomizations.file_in(folder), sorted([*folder.glob("*.yaml"), *folder.glob("*.yml")])
+    if index and (index.name != _INDEX or _read_index(index).get("kind") != "Component"):
+        raise Refused(f"--fix-dir {folder} has a kustomization of its own. Choose another folder.")
+    if files and not any(map(_is_marked, files)):
+        raise Refused(f"--fix-dir {folder} holds {files[0].name}, which no audit wrote. Choose an empty folder.")
+
+
+def add(folder: Path, changes: Sequence[Change], audited: Sequence[Manifest]) -> list[str]:
+    """Write the changes that have no file yet, and return what the user should know about the others."""
+    index, notes = folder / _INDEX, []
+    before = _read_index(index) if index.exists() else None
+    listed = {name for section in ("resources", "patches") for name in _names_in(before or {}, section)}
+    entries: dict[str, list[object]] = {"resources": [], "patches": []}
+    files = {(file := file_of(change))["name"]: (f"{_MARK}\n{file['text']}", change.is_new) for change in changes}
+    for name, (text, is_new_object) in files.items():
+        is_created = create_file(folder / name, text)
+        if not is_created and not has_text(folder / name, text):
+            notes.append(f"{folder / name} differs from the fix that this audit would write, and was kept.")
+        if name in listed:
+            continue
+        if is_created or before is None:
+            entries["resources" if is_new_object else "patches"].append(name if is_new_object else {"path": name})
+        else:  # someone took it out, to do without this fix
+            notes.append(f"{name} is not listed in {index}, so that fix is not in force.")
+    if before is None:
+        create_file(index, f"{_MARK}\n{yaml.dump(_COMPONENT | entries, Dumper=yaml.CSafeDumper, sort_keys=False)}")
+    elif any(entries.values()):
+        _extend(index, entries)
+    return [*notes, *_orphans(folder, _names_in(before or {}, "patches"), audited)]
+
+
+def _is_marked(path: Path) -> bool:
+    with suppress(OSError):
+        return _MARK.encode() in path.read_bytes()
+    return False
+
+
+def _read_index(index: Path) -> Json:
+    content = read_mapping(index, "kustomization", _MAX_BYTES)
+    for section in ("resources", "patches"):
+        if not isinstance(content.get(section) or [], list):
+            raise Refused(f"{index}: {section} should be a list.")
+    return content
+
+
+def _names_in(index: Json, section: str) -> list[str]:
+    paths = (entry.get("path") if isinstance(entry, dict) else entry for entry in index.get(section) or ())
+    return [str(PurePosixPath(path)) for path in paths if isinstance(path, str)]
+
+
+def _extend(index: Path, entries: dict[str, list[object]]) -> None:
+    """Append the entries, and keep the file's comments, order, quotes and line endings."""
+    from ruamel.yaml import YAML  # slow to import
+
+    editor, before, after = YAML(), index.read_bytes(), io.BytesIO()
+    editor.preserve_quotes, editor.width = True, 4096
+    content = editor.load(before.replace(b"\r\n", b"\n"))
+    for section, added in entries.items():
+        if content.get(section):
+            content[section].extend(added)
+        elif added:
+            content[section] = added
+    editor.dump(content, after)
+    replace_file(index.resolve(), after.getvalue().replace(b"\n", b"\r\n" if b"\r\n" in before else b"\n"))
+
+
+def _orphans(folder: Path, patches: list[str], audited: Sequence[Manifest]) -> Iterator[str]:
+    """Name the earlier patches whose object is gone, since kustomize refuses to build with one."""
+    present = {manifest.identity for manifest in audited}
+    for path in filter(_is_marked, (folder / name for name in patches)):
+        with suppress(Refused, LookupError, TypeError, AttributeError):  # it was edited into something else
+            target = Manifest(read_documents(path)[0], str(path))
+            if target.identity not in present:
+                yield (
+                    f"{path} patches {target.title}, which is not in this input. "
+                    f"If that is gone for good, remove the file and its entry in {_INDEX}."
+                )

@@ -1,0 +1,78 @@
+"""Merges stored audits into one. The result does not depend on the order in which they are given."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import cast
+
+from pydantic import TypeAdapter, ValidationError
+
+from chaoskube_faults._inputs import Refused
+from chaoskube_faults._inputs.phrases import listed
+from chaoskube_faults._inputs.toolkit import Document
+
+from . import shards
+from .findings import OUTCOMES, VERSION, Audit, Finding, NotJudged, key_of, not_judged_in, outcome_of
+
+
+def checked(path: Path, content: Document) -> Audit:
+    """Return the content of an audit.json, or refuse it."""
+    if content.get("version") != VERSION and "findings" in content:
+        raise Refused(f"{path} has audit format {content.get('version')}, which needs a newer chaoskube-faults.")
+    try:
+        TypeAdapter(Audit).validate_python(content)
+    except ValidationError as error:
+        field = ".".join(map(str, error.errors()[0]["loc"]))
+        raise Refused(
+            f"{path} is no audit.json, since it lacks or garbles {field}. Give only audits, or only journals."
+        ) from None
+    return cast(Audit, content)
+
+
+def merged(audits: Sequence[Audit]) -> Audit:
+    if missing := shards.missing_from(audits):
+        raise Refused(
+            f"The audit.json of --shard {listed(missing, 5)} is missing, so its workloads would go unjudged. "
+            "Each shard must come from the same manifests and options."
+        )
+    audits = sorted(audits, key=lambda audit: (audit["shard"], json.dumps(audit, sort_keys=True)))
+    rivals: dict[tuple[str, str], list[Finding]] = {}
+    for audit in audits:
+        for finding in audit["findings"]:
+            rivals.setdefault(key_of(finding), []).append(finding)
+    standing = {key: _not_superseded(findings) for key, findings in rivals.items()}
+    notes = list(dict.fromkeys(note for audit in audits for note in audit["notes"]))
+    if disputed := sorted({name for (name, _), found in standing.items() if len(set(map(outcome_of, found))) > 1}):
+        notes.append(f"The audits disagree about {listed(disputed, 5)}, so the worst finding counts.")
+    worst = (min(findings, key=lambda found: OUTCOMES.index(outcome_of(found))) for findings in standing.values())
+    whole = Audit(
+        version=VERSION,
+        findings=sorted(worst, key=lambda finding: key_of(finding)[0]),
+        interrupted=any(audit["interrupted"] for audit in audits),
+        notes=notes,
+        shard=(1, 1),
+    )
+    if any("not_judged" in audit for audit in audits):
+        whole["not_judged"] = _all_not_judged(audits)
+    return whole
+
+
+def _not_superseded(findings: list[Finding]) -> list[Finding]:
+    """A conclusive proof replaces the prediction that it tested, but not one that was made from other manifests."""
+
+    def prediction(finding: Finding) -> tuple[object, ...]:
+        return finding["file"], finding["predicted"], finding["reason"], finding["accepted"]
+
+    proofs = [finding for finding in findings if finding["proved"] in ("held", "deviated")]
+    tested = set(map(prediction, proofs))
+    return proofs + [finding for finding in findings if prediction(finding) not in tested]
+
+
+def _all_not_judged(audits: Sequence[Audit]) -> list[NotJudged]:
+    """Each shard lists them all. An entry stays accepted only if every audit that has it accepts it."""
+    entries: dict[tuple[object, ...], NotJudged] = {}
+    for entry in (entry for audit in audits for entry in not_judged_in(audit)):
+        key = entry["namespace"], entry["name"], entry["file"], entry["line"], entry["reason"]
+        if key not in entries or not entry["accepted"]:
+            entries[key] = entry
+    return list(entries.values())

@@ -1,0 +1,36 @@
+"""The audit's HTML page, and its Markdown summary for a pull request."""
+
+from chaoskube_faults._audit.findings import Audit, Finding, name_of, outcome_of
+from chaoskube_faults._families import AUDITED
+from chaoskube_faults._runs.reports.pages import render
+from chaoskube_faults._runs.reports.plots import Plot, plots_of
+
+from . import wording
+from .grid import grid_of
+
+
+def pages_of(audit: Audit) -> dict[str, str]:
+    """Return the text of each page by its file name."""
+    values = {
+        "grid": grid_of(audit),
+        "headline": wording.headline(audit),
+        "basis": wording.basis(audit),
+        "not_judged": wording.unaccepted_first(audit),
+        "incidents": AUDITED,
+        "name_of": name_of,
+        "outcome_of": outcome_of,
+        "place_of": wording.place_of,
+        "plots": _plots,
+        "sentences": wording.sentences,
+        "why_not_judged": wording.why_not_judged,
+        "word_for": wording.word_for,
+    }
+    templates = {"summary.md": "audit.md", "report.html": "audit.html"}
+    return {name: render(template, values, __package__) for name, template in templates.items()}
+
+
+def _plots(finding: Finding) -> list[Plot]:
+    if not (evidence := finding["evidence"]):
+        return []
+    began, seconds = evidence["began"], max(evidence["ended"] - evidence["began"], 0.001)
+    return list(plots_of(evidence["availability"], lambda at: round(min(max((at - began) / seconds, 0), 1) * 100, 2)))

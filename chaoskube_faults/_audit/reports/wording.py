@@ -1,0 +1,128 @@
+"""The sentences about an audit that the terminal and every report share."""
+
+from collections import Counter
+
+from chaoskube_faults._audit.acceptance import ANNOTATION
+from chaoskube_faults._audit.findings import (
+    NOT_JUDGED,
+    Audit,
+    Finding,
+    NotJudged,
+    breaks,
+    disagrees,
+    key_of,
+    not_judged_in,
+    outcome_of,
+    unaccepted_in,
+)
+from chaoskube_faults._inputs.phrases import counted
+
+_HOW_TO_ACCEPT = (
+    "What was not judged keeps the audit from passing. To accept it, list it under not_judged in the --baseline file, "
+    f"or annotate the object with {ANNOTATION}{NOT_JUDGED} and a reason."
+)
+
+
+def word_for(finding: Finding) -> str:
+    """A star marks a proof that went against the prediction, and a question mark a prediction that stayed unproved."""
+    outcome = outcome_of(finding)
+    if outcome == "inconclusive":
+        return "holds?"
+    if finding["proved"] == "inconclusive" and outcome == "breaks":
+        return "breaks?"
+    return f"{outcome}*" if disagrees(finding) else outcome
+
+
+def headline(audit: Audit) -> str:
+    findings = audit["findings"]
+    workloads = counted(len({key_of(finding)[0] for finding in findings}), "workload")
+    broken = len({key_of(finding)[0] for finding in findings if outcome_of(finding) == "breaks"})
+    counts = Counter(map(outcome_of, findings))
+    if not findings:
+        text = "Nothing was judged."
+    elif broken:
+        text = f"{broken} of {workloads} {'breaks' if broken == 1 else 'break'}"
+        text += f", in {counts['breaks']} of {counted(len(findings), 'finding')}."
+        text += f" {counts['accepted']} more {_is_or_are(counts['accepted'])} accepted." if counts["accepted"] else ""
+    else:
+        text = f"Checked {workloads} against {counted(len({found['incident'] for found in findings}), 'incident')}. "
+        accepted = f" but {counted(counts['accepted'], 'accepted finding')}" if counts["accepted"] else ""
+        text += f"Nothing breaks{accepted}."
+    if audit["interrupted"]:
+        text += " The audit did not finish."
+    elif counts["inconclusive"]:
+        text += f" {counted(counts['inconclusive'], 'proof')} {_is_or_are(counts['inconclusive'])} inconclusive."
+    if unaccepted := len(unaccepted_in(audit)):
+        text += f" {counted(unaccepted, 'item')} could not be judged."
+    return text
+
+
+def _is_or_are(count: int) -> str:
+    return "is" if count == 1 else "are"
+
+
+def why_nothing_was_judged(audit: Audit) -> str:
+    part, parts = audit["shard"]
+    if parts > 1:
+        return f"No workload falls to shard {part}/{parts}, so it does not pass by itself. Use fewer shards."
+    return "The input has no workload that the chosen incidents apply to, so the audit does not pass."
+
+
+def unaccepted_first(audit: Audit) -> list[NotJudged]:
+    """Return all that was not judged, starting with what keeps the audit from passing."""
+    return sorted(not_judged_in(audit), key=lambda entry: bool(entry["accepted"]))
+
+
+def place_of(entry: Finding | NotJudged) -> str:
+    """Return the file and line, as far as they are known."""
+    return f"{entry['file']}:{entry['line']}" if entry["file"] and entry["line"] else entry["file"] or ""
+
+
+def why_not_judged(entry: NotJudged) -> str:
+    reason = entry["reason"] if entry["reason"].endswith((".", "?")) else f"{entry['reason']}."
+    return f"{reason} Accepted: {entry['accepted']}" if entry["accepted"] else reason
+
+
+def basis(audit: Audit) -> list[str]:
+    """Return the sentences that say what the verdict rests on, and the audit's notes."""
+    findings, lines = audit["findings"], []
+    proved = Counter(finding["proved"] for finding in findings)
+    if audit["interrupted"]:
+        lines.append(f"The audit was interrupted, and {counted(proved[None], 'finding')} stayed a prediction.")
+    elif not findings:
+        lines.append(why_nothing_was_judged(audit))
+    elif proved[None] == len(findings):
+        lines.append("These are predictions. To replay each incident in a sandbox, add --prove.")
+    if conclusive := proved["held"] + proved["deviated"]:
+        lines.append(f"{conclusive} of {len(findings)} are proved.")
+    if proved["inconclusive"]:
+        lines.append(f"For {proved['inconclusive']}, marked ?, the proof was inconclusive and the prediction stands.")
+    if against := sum(map(disagrees, findings)):
+        lines.append(f"For {against}, marked *, the proof went against the prediction, and the proof counts.")
+    if any("stand-in" in evidence["rests_on"] for finding in findings if (evidence := finding["evidence"])):
+        lines.append("Stand-ins ran for some images, so their own start-up and shutdown were not tested.")
+    if tried := [fix["verified"] for finding in findings if (fix := finding["fix"]) and fix["verified"] is not None]:
+        lines.append(f"{sum(tried)} of {len(tried)} fixes are verified.")
+    if unaccepted_in(audit):
+        lines.append(_HOW_TO_ACCEPT)
+    return lines + audit["notes"]
+
+
+def sentences(finding: Finding) -> list[tuple[str, str]]:
+    """Return what there is to say about a finding, as pairs of a label and a text."""
+    lines = [
+        (f"Predicted to {finding['predicted'].removesuffix('s')}" if disagrees(finding) else "Why", finding["reason"])
+    ]
+    if evidence := finding["evidence"]:
+        lines.append(("Not proved" if finding["proved"] == "inconclusive" else "Proved", evidence["cause"]))
+    if (fix := finding["fix"]) and breaks(finding):
+        label = {None: "Fix", True: "Verified fix", False: "Unverified fix"}[fix["verified"]]
+        lines += [(label, fix["summary"]), ("Cost", fix["cost"]), ("Doubt", fix["doubt"] or "")]
+    if breaks(finding):
+        lines.append(("What would help", finding["advice"] or ""))
+    lines.append(("Accepted", finding["accepted"] or ""))
+    return [(label, text) for label, text in lines if text]
+
+
+def explanation(finding: Finding) -> str:
+    return " ".join(f"{label}: {text}" for label, text in sentences(finding))
