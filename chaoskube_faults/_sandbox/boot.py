@@ -120,7 +120,7 @@ def _expose_api(stack: ExitStack, hub: Machine, authority: Identity, token: str)
     stack.enter_context(serving(listener, ("127.0.0.1", 0), forward))
     pool = urllib3.PoolManager(maxsize=16, ssl_context=ssl.create_default_context(cadata=authority.certificate_pem))
     address = f"https://127.0.0.1:{listener.getsockname()[1]}"
-    return PooledApi(address, stack.enter_context(pool), lambda: {"Authorization": f"Bearer {token}"})
+    return PooledApi(address, stack.enter_context(pool), {"Authorization": f"Bearer {token}"})
 
 
 def _await_port(machine: Machine, port: int, address: str = "127.0.0.1") -> None:

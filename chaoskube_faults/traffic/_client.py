@@ -37,7 +37,7 @@ class Client:
             action="requests_succeed",
             summary=summary,
             run=access.run.id,
-            started_by=who_am_i(),
+            started_by=who_am_i(access.api),
             proxy=mechanism.proxy_spec(access.settings),
             rules=dataclasses.asdict(self.rules),
         )

@@ -35,5 +35,5 @@ def adjust(fault: str, arguments: Sequence[str]) -> None:
     if chosen.state != "in force":
         raise Refused(f"{chosen.name} is {chosen.state}, and only a fault in force can be adjusted.")
     refuse_if_deaf(chosen)
-    now = requests.ask(api, chosen.name, requests.RunRequest(kind=requests.ADJUST, by=who_am_i(), fields=changes))
+    now = requests.ask(api, chosen.name, requests.RunRequest(kind=requests.ADJUST, by=who_am_i(api), fields=changes))
     say(f"Adjusted {chosen.name}: {now}")

@@ -50,7 +50,7 @@ def find_limit(
     from chaoskube_faults._cli.output.terminal import console, print_table, say, show_log
     from chaoskube_faults._cli.running.live import Facilitator
     from chaoskube_faults._cli.running.series import Series
-    from chaoskube_faults._kube.client.connect import lead_chaosk8s
+    from chaoskube_faults._kube.client.connect import configure_chaosk8s
     from chaoskube_faults._runs.bisection import Search
 
     show_log(console, "    ")
@@ -70,7 +70,7 @@ def find_limit(
     series.check([trial(value) for value in (low, high, required) if value])
     if (code := sandboxing.rerun_inside(**sandbox)) is not None:
         return code
-    lead_chaosk8s()
+    configure_chaosk8s()
     with (facilitator := Facilitator(stepping=False)).attending():
         limit = search.run(lambda value: series.run(trial(value), facilitator.new_run()))
     say()

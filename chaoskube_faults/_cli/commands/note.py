@@ -38,6 +38,6 @@ def note(words: Sequence[str], run: str | None, **flags: bool) -> None:
     api = Context({}, {}).api
     chosen = choose_run(inventory.list_records(api), run)
     for mark in marks or [""]:
-        request = requests.RunRequest(kind=requests.NOTE, by=who_am_i(), fields={"text": text, "mark": mark})
+        request = requests.RunRequest(kind=requests.NOTE, by=who_am_i(api), fields={"text": text, "mark": mark})
         requests.ask(api, chosen.name, request)
     say("Noted.")  # a player may have typed it, and the experiment's title would tell too much

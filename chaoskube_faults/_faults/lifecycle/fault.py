@@ -78,7 +78,7 @@ class Fault:
             action=action,
             summary=plan.summary,
             run=access.run.id,
-            started_by=who_am_i(),
+            started_by=who_am_i(access.api),
             proxy=mechanism.proxy_spec(access.settings),
             rules=dataclasses.asdict(mechanism.rules),
             undo=mechanism.undo_steps(),

@@ -29,7 +29,7 @@ class Fixtures:
             action="create_workloads",
             summary="the experiment's temporary objects",
             run=access.run.id,
-            started_by=who_am_i(),
+            started_by=who_am_i(access.api),
         )
         self._is_bare = True
         self._writer = RecordWriter(access, written, lambda: record.Heartbeat(bare=self._is_bare))

@@ -114,7 +114,7 @@ def stop_runs(api: Cluster, records: list[RecordStatus]) -> None:
     """A stepped run goes on when a fault of it ends, so it must hear that all is to stop."""
     for found in records:
         if found.listens and found.state in ("running", "temporary"):
-            requests.post(api, found.name, requests.RunRequest(kind=requests.STOP, by=who_am_i()))
+            requests.post(api, found.name, requests.RunRequest(kind=requests.STOP, by=who_am_i(api)))
 
 
 def clean_up(api: Cluster, names: list[str] | None = None, run: str | None = None) -> list[Cleaned]:

@@ -10,6 +10,7 @@ from functools import partial
 
 from chaoskube_faults._faults.steering.requests import RequestListener
 from chaoskube_faults._kube import ApiError, Json, kube, record
+from chaoskube_faults._kube.client.connect import Cluster
 from chaoskube_faults._kube.permissions import Needs, as_rules, needs
 from chaoskube_shared.retries import ONCE, USUAL, RetryLimits, patiently
 
@@ -20,11 +21,13 @@ TO_KEEP_RECORDS = needs("cluster", "create get list watch patch delete", kube.CL
 _UNTIL_THE_NEXT = RetryLimits(record.BEAT_SECONDS, record.BEAT_SECONDS)
 
 
-def who_am_i() -> str:
+def who_am_i(api: Cluster) -> str:
+    """Return the local user and machine, and the user that they impersonate on this cluster, if any."""
     try:
-        return f"{getpass.getuser()}@{platform.node()}"
+        local = f"{getpass.getuser()}@{platform.node()}"
     except (KeyError, OSError, ImportError):  # a container's user may have no name
-        return platform.node()
+        local = platform.node()
+    return f"{local} as {api.impersonated_user}" if api.impersonated_user else local
 
 
 class RecordWriter:

@@ -1,4 +1,4 @@
-"""`--kubeconfig` and `--context`. They are put in the environment, so that every process under the command follows."""
+"""Puts `--kubeconfig` and `--context` in the environment, so that every process under the command follows them."""
 
 import json
 import os
@@ -37,7 +37,7 @@ def choosing(kubeconfig: Path | None, context: str | None) -> Iterator[None]:
 
 
 def _list_for(context: str, listed: str | None, stack: ExitStack) -> str:
-    """A KUBECONFIG whose current context is this one, since kubectl has no variable for it."""
+    """Return a KUBECONFIG whose current context is this one, since kubectl has no variable for it."""
     if not context.strip():
         raise Refused("--context is empty, as an unset variable leaves it.")
     if not (files := existing_files(listed)):

@@ -1,4 +1,4 @@
-"""A kubeconfig's exec plugin, which runs once for each credential's life.
+"""Runs a kubeconfig's exec plugin, once for each credential's life.
 
 The Kubernetes client would run it for every request in a token's last five minutes, and log what it prints.
 """
@@ -20,8 +20,8 @@ from chaoskube_shared.kube import ApiError, Json
 
 from .login import Credential, Login, sendable
 
-_PATIENCE_SECONDS = 120  # a login in a browser takes a while
-_REST_SECONDS = 5  # after a run that did not help
+_TIMEOUT_SECONDS = 120  # a login in a browser takes a while
+_BACK_OFF_SECONDS = 5  # after a run that did not help
 _SHOWN_TO_PLUGINS = ("server", "tls-server-name", "insecure-skip-tls-verify", "certificate-authority-data", "proxy-url")
 
 
@@ -35,7 +35,7 @@ class ExecPlugin(Login):
         self._cluster = {"cluster": _described(cluster)} if spec.get("provideClusterInfo") else {}
         self._lock = threading.Lock()
         self._outcome: Credential | str = ""  # or why there is none
-        self._expires = self._rests_until = 0.0
+        self._expires = self._backs_off_until = 0.0
 
     def current(self) -> Credential:
         with self._lock:
@@ -43,7 +43,7 @@ class ExecPlugin(Login):
                 try:
                     self._outcome, self._expires = self._run()
                 except Refused as error:
-                    self._outcome, self._expires = str(error), time.time() + _REST_SECONDS
+                    self._outcome, self._expires = str(error), time.time() + _BACK_OFF_SECONDS
             if isinstance(self._outcome, str):
                 raise ApiError(0, self._outcome)  # heartbeats, watches and undo then go on trying
             return self._outcome
@@ -51,16 +51,16 @@ class ExecPlugin(Login):
     def renew(self, refused: Credential) -> bool:
         with self._lock:
             if refused is self._outcome:  # or else another thread was first
-                if time.time() < self._rests_until:
+                if time.time() < self._backs_off_until:
                     return False
                 self._expires = 0
             return True
 
-    def rest(self) -> None:
-        self._rests_until = time.time() + _REST_SECONDS
+    def back_off(self) -> None:
+        self._backs_off_until = time.time() + _BACK_OFF_SECONDS
 
     def _run(self) -> tuple[Credential, float]:
-        """No message quotes its output, which may hold a credential."""
+        """Run the plugin, and return its credential and when that expires. No message quotes what it printed."""
         at_a_terminal = all(stream and stream.isatty() for stream in (sys.stdin, sys.stderr))
         interactive = at_a_terminal and self._spec.get("interactiveMode") != "Never"
         spec = {"interactive": interactive, **self._cluster}
@@ -73,7 +73,7 @@ class ExecPlugin(Login):
                 stdin=None if interactive else subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=None if at_a_terminal else subprocess.DEVNULL,  # its prompts are for a person
-                timeout=_PATIENCE_SECONDS,
+                timeout=_TIMEOUT_SECONDS,
                 check=False,
             )
         except OSError as error:
@@ -81,7 +81,7 @@ class ExecPlugin(Login):
                 f"{title} cannot run: {error.strerror}. {self._spec.get('installHint') or ''}".strip()
             ) from None
         except subprocess.TimeoutExpired:
-            raise Refused(f"{title} did not end within {_PATIENCE_SECONDS} s.") from None
+            raise Refused(f"{title} did not end within {_TIMEOUT_SECONDS} s.") from None
         if done.returncode:
             raise Refused(f"{title} failed with the exit code {done.returncode}. To see why, run: kubectl version")
         try:

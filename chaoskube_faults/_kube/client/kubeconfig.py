@@ -25,7 +25,7 @@ class Choice(NamedTuple):
 
 
 def existing_files(listed: str | None) -> list[Path]:
-    """Of a value of KUBECONFIG."""
+    """Return the files that a value of KUBECONFIG names and that exist."""
     paths = [Path(os.path.expanduser(entry)) for entry in (listed or DEFAULT).split(os.pathsep) if entry]  # noqa: PTH111
     return list(dict.fromkeys(path.absolute() for path in paths if os.path.exists(path)))  # noqa: PTH110
 
@@ -69,19 +69,19 @@ class Kubeconfig:
         return known[name]
 
     def _add(self, path: Path) -> None:
-        """The first file to define a name wins, with its whole entry."""
+        """Merge in a file. The first file to define a name wins, with its whole entry."""
         if not (content := next(yaml.safe_load_all(path.read_bytes()), None)):
             return
         self.files.append(path)
         self.current = self.current or str(content.get("current-context") or "") or None
         for kind, known in self.entries.items():
             for entry in content.get(f"{kind}s") or ():
-                known.setdefault(str(entry["name"]), _settled(entry.get(kind) or {}, path.parent))
+                known.setdefault(str(entry["name"]), _resolved(entry.get(kind) or {}, path.parent))
 
 
-def _settled(entry: Json, folder: Path) -> Json:
-    """Without empty values, and with its paths taken from its own file's folder."""
-    settled: Json = {key: str(folder / value) if key in _PATHS else value for key, value in entry.items() if value}
-    if os.path.dirname(command := settled.get("exec", {}).get("command", "")):  # noqa: PTH120
-        settled["exec"] = settled["exec"] | {"command": str(folder / command)}  # a bare name is for PATH
-    return settled
+def _resolved(entry: Json, folder: Path) -> Json:
+    """Return the entry without empty values, and with its paths resolved against its own file's folder."""
+    resolved: Json = {key: str(folder / value) if key in _PATHS else value for key, value in entry.items() if value}
+    if os.path.dirname(command := resolved.get("exec", {}).get("command", "")):  # noqa: PTH120
+        resolved["exec"] = resolved["exec"] | {"command": str(folder / command)}  # a bare name is for PATH
+    return resolved

@@ -1,4 +1,4 @@
-"""What proves who we are to an API server."""
+"""Supplies the token or client certificate that proves to an API server who we are."""
 
 import base64
 import re
@@ -6,8 +6,6 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-
-import urllib3
 
 from chaoskube_faults._inputs import Refused
 from chaoskube_faults._inputs.redaction import OUTPUT
@@ -30,34 +28,23 @@ class Login:
         return Credential(sendable(header) if header else None, self._pem)
 
     def renew(self, refused: Credential) -> bool:
-        """After a 401. Returns whether there may be another credential by now."""
+        """Drop a credential that got a 401, and return whether there may be another by now."""
         return False
 
-    def rest(self) -> None:
-        """The renewed one was refused too."""
+    def back_off(self) -> None:
+        """Stop renewing for a while, since the renewed credential was refused too."""
 
 
 def sendable(header: str) -> str:
-    """A token that was pasted from a file often ends in a newline."""
+    """Return the header without the newline that a pasted token often ends in, and keep it out of all output."""
     OUTPUT.learn({"header": header.partition(" ")[2] or header})
     if not re.fullmatch(r"[ -~]+", header := header.strip()):
         raise Refused("The cluster's token holds a line break or a character outside ASCII. Copy it again.")
     return header
 
 
-def header_of(user: Json) -> Callable[[], str | None]:
-    """For a kubeconfig's user."""
-    if "tokenFile" in user:
-        return _rereading(Path(user["tokenFile"]), user.get("token"))
-    if "token" in user:
-        return lambda: f"Bearer {user['token']}"
-    if "username" in user:
-        pair = f"{user['username']}:{user.get('password', '')}"
-        return lambda: urllib3.make_headers(basic_auth=pair)["authorization"]
-    return lambda: None
-
-
 def pem_of(user: Json) -> bytes | None:
+    """Return the client certificate and key of a kubeconfig's user."""
     parts = [
         base64.b64decode(user[f"{key}-data"]) if f"{key}-data" in user else Path(user[key]).read_bytes()
         for key in ("client-certificate", "client-key")
@@ -66,8 +53,8 @@ def pem_of(user: Json) -> bytes | None:
     return b"\n".join(parts) or None
 
 
-def _rereading(file: Path, fallback: str | None) -> Callable[[], str]:
-    """Such a file is rotated, and may be empty or absent for a moment."""
+def token_file_reader(file: Path, fallback: str | None) -> Callable[[], str]:
+    """Return a function that reads the token anew. The file is rotated, and may be empty or absent for a moment."""
     token = fallback or file.read_text().strip()
 
     def header() -> str:

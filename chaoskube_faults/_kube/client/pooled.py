@@ -1,7 +1,7 @@
-"""The API over a urllib3 connection pool."""
+"""Sends the runner's API requests over a urllib3 connection pool."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Mapping
 from email.utils import parsedate_to_datetime
 
 import urllib3
@@ -19,14 +19,14 @@ _ONE_MORE_READ = urllib3.Retry(1, other=0, allowed_methods=["GET"], redirect=Fal
 class PooledApi(Api):
     transport_errors = (OSError, urllib3.exceptions.HTTPError)
 
-    def __init__(self, address: str, pool: urllib3.PoolManager, credentials: Callable[[], dict[str, str]]) -> None:
+    def __init__(self, address: str, pool: urllib3.PoolManager, headers: Mapping[str, str]) -> None:
         self.address = address
         self._pool = pool
-        self._credentials = credentials
+        self._headers = urllib3.HTTPHeaderDict(headers)
         self.clock_skew = 0.0
 
     def now(self) -> float:
-        """The time by the API server's clock, which stamps the objects."""
+        """Return the time by the API server's clock, which stamps the objects."""
         return time.time() + self.clock_skew
 
     def trouble_of(self, error: BaseException) -> Trouble | None:
@@ -51,7 +51,7 @@ class PooledApi(Api):
             method,
             self.address.rstrip("/") + target,
             body=body,
-            headers=headers | self._credentials(),
+            headers=self._headers | headers,
             timeout=urllib3.Timeout(connect=min(timeout, 5), read=timeout),
             retries=_ONE_MORE_READ,
             preload_content=False,

@@ -1,13 +1,12 @@
-"""The way to one cluster: its address, whom we trust, and who we are. Finding it sends nothing to the cluster."""
+"""Finds one cluster's address, its certificate authority and our identity there, without sending it anything."""
 
 import copy
 import json
 import os
 import ssl
 import tempfile
-import weakref
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -15,19 +14,20 @@ from typing import Any
 from urllib3.util import create_urllib3_context
 
 from chaoskube_faults._inputs import Refused
-from chaoskube_faults._kube import log
 
 from . import kubeconfig
 from .exec_plugin import ExecPlugin
-from .login import Login, header_of, pem_of
+from .impersonation import Impersonation, impersonation_of
+from .login import Login, pem_of, token_file_reader
 
 _plugins: dict[str, ExecPlugin] = {}  # activities with different secrets share a token
 
 
 @dataclass(frozen=True, eq=False)
-class Route:
+class ClusterConfig:
     configuration: Any  # the Kubernetes client's, without credentials
     login: Login
+    impersonation: Impersonation = field(default_factory=Impersonation)
     context: str | None = None
     cluster_name: str | None = None
 
@@ -53,29 +53,9 @@ class Route:
         pool.connection_pool_kw.update(ssl_context=self.tls(pem), ca_certs=None)
         return pool
 
-    def client(self) -> Any:
-        """The Kubernetes client's own, for another extension."""
-        from kubernetes.client import ApiClient
 
-        def refresh(configuration: Any) -> None:
-            configuration.api_key = {"BearerToken": self.login.current().header}
-
-        credential, configuration = self.login.current(), copy.copy(self.configuration)
-        if credential.header:
-            refresh(configuration)
-            configuration.refresh_api_key_hook = refresh
-        client = ApiClient(configuration)
-        client.rest_client.pool_manager = self.pool(credential.pem)
-        if credential.pem:  # its websockets want a file, which goes when this client does
-            folder = tempfile.TemporaryDirectory()
-            weakref.finalize(configuration, folder.cleanup)
-            (file := Path(folder.name, "client.pem")).write_bytes(credential.pem)
-            configuration.cert_file = configuration.key_file = str(file)
-        return client
-
-
-def find_route(settings: Mapping[str, Any], context: str | None) -> Route:
-    """`settings` are the environment's and the secrets' that begin with KUBE."""
+def load_cluster_config(settings: Mapping[str, Any], context: str | None) -> ClusterConfig:
+    """Load it as kubectl would. `settings` holds the variables and secrets whose names begin with KUBE."""
     from kubernetes.config import ConfigException  # slow to import
 
     listed = settings.get("KUBECONFIG")
@@ -87,66 +67,73 @@ def find_route(settings: Mapping[str, Any], context: str | None) -> Route:
             "--kubeconfig, give KUBERNETES_HOST in the experiment's secrets, or use `chaoskube-faults run --sandbox`."
         )
     try:
-        route = _by_kubeconfig(kubeconfig.Kubeconfig.read(files), context) if files else _by_settings(settings)
-        route.tls(None)
+        found = _by_kubeconfig(kubeconfig.Kubeconfig.read(files), context) if files else _by_settings(settings)
+        found.tls(None)
     except Refused:
         raise
     except Exception as error:  # its messages can quote the kubeconfig, so only the harmless kinds are shown
         cause = str(error) if isinstance(error, ConfigException | OSError) else type(error).__name__
         where = f" in {os.pathsep.join(map(str, files))}" if files else ""
         raise Refused(f"Cannot use the cluster configuration{where}: {cause}") from None
-    return route
+    return found
 
 
 @cache
-def their_factory() -> Callable[[Mapping[str, Any]], Any]:
-    """chaostoolkit-kubernetes' own, as it was before `connect` replaced it."""
+def original_factory() -> Callable[[Mapping[str, Any]], Any]:
+    """Return chaostoolkit-kubernetes' own client factory, as it was before `connect` replaced it."""
     import chaosk8s
 
     factory: Callable[[Mapping[str, Any]], Any] = chaosk8s.create_k8s_api_client
     return factory
 
 
-def _by_settings(settings: Mapping[str, Any]) -> Route:
-    theirs = their_factory()(settings).configuration
-    pem = pem_of(
-        {key: file for key, file in [("client-certificate", theirs.cert_file), ("client-key", theirs.key_file)] if file}
-    )
-    bare = copy.copy(theirs)
-    bare.api_key, bare.api_key_prefix = {}, {}
-    bare.refresh_api_key_hook = bare.cert_file = bare.key_file = None
-    return Route(bare, Login(_header_in(theirs), pem))
+def _by_settings(settings: Mapping[str, Any]) -> ClusterConfig:
+    loaded = original_factory()(settings).configuration
+    files = {"client-certificate": loaded.cert_file, "client-key": loaded.key_file}
+    pem = pem_of({key: file for key, file in files.items() if file})
+    return ClusterConfig(_without_credentials(loaded), Login(_header_in(loaded), pem))
 
 
-def _by_kubeconfig(merged: kubeconfig.Kubeconfig, context: str | None) -> Route:
+def _by_kubeconfig(merged: kubeconfig.Kubeconfig, context: str | None) -> ClusterConfig:
     from kubernetes import client, config
 
-    chosen, configuration = merged.choose(context), client.Configuration()
+    chosen, loaded = merged.choose(context), client.Configuration()
+    impersonation = impersonation_of(chosen.user, chosen.context)
     server = str(chosen.cluster["server"])
     cluster = chosen.cluster | {"server": server if "://" in server else f"https://{server}"}
-    only_the_cluster = {
+    # The client would read a tokenFile only once, and keep a certificate's key in a file that outlasts a kill.
+    user = {key: chosen.user[key] for key in ("token", "username", "password") if key in chosen.user}
+    only_this_context = {
         "clusters": [{"name": "it", "cluster": cluster}],
-        "contexts": [{"name": "it", "context": {"cluster": "it"}}],
+        "users": [{"name": "it", "user": user}],
+        "contexts": [{"name": "it", "context": {"cluster": "it", "user": "it"}}],
     }
-    config.load_kube_config_from_dict(only_the_cluster, "it", configuration, persist_config=False)
-    if not configuration.proxy and (proxy := os.environ.get("HTTP_PROXY")):  # as chaostoolkit-kubernetes does
-        configuration.proxy = proxy
-    if chosen.user.keys() & {"as", "as-groups", "as-uid"}:
-        log.warning("The context %s impersonates someone. That is ignored, so you act as yourself.", chosen.context)
-    return Route(configuration, _login(merged, chosen), chosen.context, chosen.cluster_name)
+    config.load_kube_config_from_dict(only_this_context, "it", loaded, persist_config=False)
+    if not loaded.proxy and (proxy := os.environ.get("HTTP_PROXY")):  # as chaostoolkit-kubernetes does
+        loaded.proxy = proxy
+    login = _login(merged, chosen, loaded)
+    return ClusterConfig(_without_credentials(loaded), login, impersonation, chosen.context, chosen.cluster_name)
 
 
-def _login(merged: kubeconfig.Kubeconfig, chosen: kubeconfig.Choice) -> Login:
+def _login(merged: kubeconfig.Kubeconfig, chosen: kubeconfig.Choice, loaded: Any) -> Login:
     from kubernetes import client, config
 
     user, pem = chosen.user, pem_of(chosen.user)
     if "auth-provider" in user:  # the client renews such a token, and saves it in the file that it came from
-        config.load_kube_config(str(merged), chosen.context, theirs := client.Configuration())
-        return Login(_header_in(theirs), pem)
-    if "exec" in user and not user.keys() & {"token", "tokenFile"}:
+        config.load_kube_config(str(merged), chosen.context, loaded := client.Configuration())
+    elif "tokenFile" in user:
+        return Login(token_file_reader(Path(user["tokenFile"]), user.get("token")), pem)
+    elif "exec" in user and "token" not in user:
         key = json.dumps([user, chosen.cluster], sort_keys=True, default=str)
         return _plugins.setdefault(key, ExecPlugin(user["exec"], chosen.cluster, pem))
-    return Login(header_of(user), pem)
+    return Login(_header_in(loaded), pem)
+
+
+def _without_credentials(configuration: Any) -> Any:
+    bare = copy.copy(configuration)
+    bare.api_key, bare.api_key_prefix = {}, {}
+    bare.refresh_api_key_hook = bare.cert_file = bare.key_file = None
+    return bare
 
 
 def _header_in(configuration: Any) -> Callable[[], str | None]:
