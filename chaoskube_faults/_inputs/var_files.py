@@ -1,23 +1,24 @@
-"""The files of `--var-file`, which `chaos run` takes too: configuration and secrets, or environment variables."""
+"""Reads the files of `--var-file`, which `chaos run` takes too: configuration and secrets, or environment variables."""
 
-import json
+import io
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+
+import webencodings
+from dotenv.parser import parse_stream
 
 from . import Refused, suggestion
 from .documents import SUFFIXES, read_bytes, read_documents
 from .toolkit import Values
 
 _SECTIONS = ("configuration", "secrets")
-_ASSIGNMENT = re.compile(r"(?:export\s+)?([^\s=\0:{\"']+)\s*=([^\0]*)")
-_QUOTED = re.compile(r"""(["'])(.*?)\1(?:\s+#.*)?""")
 
 
 @dataclass
 class VarFiles:
-    """What several files say together. A later one wins."""
+    """Holds what several files say together. A later one wins."""
 
     configuration: Values = field(default_factory=dict)
     secrets: Values = field(default_factory=dict)
@@ -56,21 +57,19 @@ def _sections(path: Path) -> Values:
 
 def _environment(path: Path) -> dict[str, str]:
     variables = {}
-    for number, line in enumerate(map(str.strip, re.split(r"\r\n?|\n", _text(path))), 1):
-        if not line or line.startswith("#"):
-            continue
-        if not (assignment := _ASSIGNMENT.fullmatch(line)):  # the line may hold a secret, so it is not quoted
-            raise Refused(f"{path}: line {number} is not NAME=VALUE. JSON and YAML files end in .json, .yaml or .yml.")
-        quoted = _QUOTED.fullmatch(value := assignment[2].strip())
-        variables[assignment[1]] = quoted[2] if quoted else re.split(r"\s+#", assignment[2])[0].strip()
-        if not quoted and value.startswith(("'", '"')):
-            raise Refused(f"{path}: line {number} opens a quote that does not end its value. Keep a value on one line.")
+    for name, value, (text, first_line), is_bad in parse_stream(io.StringIO(_text(path), newline=None)):
+        if is_bad or (name and value is None) or "\0" in text:  # the line may hold a secret, so it is not quoted
+            line = first_line + text.removesuffix(text.lstrip()).count("\n")
+            if re.search(r"=\s*['\"]", text):
+                raise Refused(f"{path}: line {line} opens a quote that does not end its value.")
+            raise Refused(f"{path}: line {line} is not NAME=VALUE. JSON and YAML files end in .json, .yaml or .yml.")
+        if name:
+            variables[name] = value or ""
     return variables
 
 
 def _text(path: Path) -> str:
-    content = read_bytes(path)
     try:
-        return content.decode(json.detect_encoding(content))  # which knows the marks of UTF-8 and UTF-16
+        return str(webencodings.decode(read_bytes(path), "utf-8", errors="strict")[0])  # it follows a byte order mark
     except UnicodeError:
         raise Refused(f"{path} is not Unicode text: save it as UTF-8") from None

@@ -17,6 +17,9 @@ QUOTED="two words # kept"  # dropped
 SINGLE='it is "so"'
 URL=https://a.test/?a=b#c # dropped
 EMPTY=
+LINES="one
+two"
+LITERAL=C:\\new\\${HOST}
 """
 VALUES = {"configuration": {"city": "Zürich"}, "secrets": {"db": {"password": "hunter22"}}}
 
@@ -43,6 +46,8 @@ def test_files_are_read_however_they_were_saved(tmp_path, encoding, newline):
         "SINGLE": 'it is "so"',
         "URL": "https://a.test/?a=b#c",
         "EMPTY": "",
+        "LINES": "one\ntwo",
+        "LITERAL": "C:\\new\\${HOST}",
     }
 
 
@@ -55,7 +60,9 @@ def test_files_are_read_however_they_were_saved(tmp_path, encoding, newline):
         ("a.yaml", b"- hunter22", "should hold one mapping"),
         ("a.json", b'{"secrets": hunter22}', "cannot be parsed"),
         ("a.env", b"A=1\nhunter22", "line 2 is not NAME=VALUE"),
-        ("a.env", b'A="hunter22\nmore"', "line 1 opens a quote"),
+        ("a.env", b'A="hunter22\nmore', "line 1 opens a quote"),
+        ("a.env", b"A=1\r\n\r\n\r\nhunter22", "line 4 is not NAME=VALUE"),
+        ("a.env", b"A=hunter22\0", "line 1 is not NAME=VALUE"),
         ("a.env", b"A=hunter22\xe9", "save it as UTF-8"),
         ("a.env", None, "does not exist"),
     ],
