@@ -11,9 +11,9 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 
 from chaoskube_faults._kube import Api, ApiError, Json, Query, Resource, View, kube, objects, tolerating
+from chaoskube_shared.protobuf import encode, values_of
 
 from . import grpc_server
-from .grpc_server import Message
 from .node import Node
 from .provisioner import CSI_DRIVER, FOLDER
 from .sockets import accepting
@@ -25,26 +25,31 @@ _SOCKET = f"/var/lib/kubelet/plugins_registry/{CSI_DRIVER}.sock"
 
 
 def node_service(node: Node) -> grpc_server.Methods:
-    def publish(request: Message) -> Message:
-        volume, target = request[1].decode(), request[4].decode()
+    def publish(request: bytes) -> bytes:
+        volume, target = values_of(1, request)[0].decode(), values_of(4, request)[0].decode()
         node.machine.run("busybox", "mkdir", "-p", target)
         node.machine.run(
             "sh", "-ec", 'busybox mountpoint -q "$1" || mount --bind "$0" "$1"', f"{_DEVICES}/{volume}", target
         )
-        return {}
+        return b""
 
-    def unpublish(request: Message) -> Message:
-        node.machine.run("sh", "-ec", 'busybox umount "$0" || true; ! [ -e "$0" ] || rmdir "$0"', request[2].decode())
-        return {}
+    def unpublish(request: bytes) -> bytes:
+        target = values_of(2, request)[0].decode()
+        node.machine.run("sh", "-ec", 'busybox umount "$0" || true; ! [ -e "$0" ] || rmdir "$0"', target)
+        return b""
 
     return {
-        "GetInfo": lambda _: {1: b"CSIPlugin", 2: CSI_DRIVER.encode(), 3: _SOCKET.encode(), 4: b"1.0.0"},
-        "NotifyRegistrationStatus": lambda _: {},
-        "NodeGetInfo": lambda _: {1: node.name.encode()},
-        "NodeGetCapabilities": lambda _: {},
+        "GetInfo": lambda _: _message("CSIPlugin", CSI_DRIVER, _SOCKET, "1.0.0"),
+        "NotifyRegistrationStatus": lambda _: b"",
+        "NodeGetInfo": lambda _: _message(node.name),
+        "NodeGetCapabilities": lambda _: b"",
         "NodePublishVolume": publish,
         "NodeUnpublishVolume": unpublish,
     }
+
+
+def _message(*fields: str) -> bytes:
+    return b"".join(encode(number, text.encode()) for number, text in enumerate(fields, 1))
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""Serves unary gRPC calls whose messages hold only strings and other messages, which is all that the kubelet needs."""
+"""Serves unary gRPC calls, which is all that the kubelet needs."""
 
 import socket
 import struct
@@ -7,40 +7,14 @@ from contextlib import suppress
 
 from h2 import config, connection, events, exceptions
 
-type Message = dict[int, bytes]  # by field number. Of a repeated field, the last value.
-type Methods = Mapping[str, Callable[[Message], Message]]
+type Methods = Mapping[str, Callable[[bytes], bytes]]  # each takes and returns a protobuf message
 
 _PREFIX = struct.Struct(">BI")  # not compressed, and the size
-_SIZED = 2
 _UNIMPLEMENTED, _INTERNAL = 12, 13
 
 
-def encode(message: Message) -> bytes:
-    return b"".join(_varint(field << 3 | _SIZED) + _varint(len(value)) + value for field, value in message.items())
-
-
-def decode(data: bytes) -> Message:
-    """Numbers and booleans are passed over."""
-    message = {}
-    while data:
-        key, data = _take_varint(data)
-        number, data = _take_varint(data)
-        if key & 7 == _SIZED:
-            message[key >> 3], data = data[:number], data[number:]
-    return message
-
-
-def _varint(number: int) -> bytes:
-    return bytes([number]) if number < 0x80 else bytes([number & 0x7F | 0x80]) + _varint(number >> 7)
-
-
-def _take_varint(data: bytes) -> tuple[int, bytes]:
-    size = next(index for index, byte in enumerate(data) if byte < 0x80) + 1
-    return sum((byte & 0x7F) << 7 * index for index, byte in enumerate(data[:size])), data[size:]
-
-
 def serve(methods: Methods, client: socket.socket) -> None:
-    """`methods` has them by their last name. One fails by raising `OSError`."""
+    """Answer one client's calls. `methods` is keyed by a path's last part, and a method fails by raising `OSError`."""
     h2 = connection.H2Connection(config.H2Configuration(False, "latin-1", validate_inbound_headers=False))
     h2.initiate_connection()
     calls: dict[int, tuple[str, bytearray]] = {}
@@ -59,14 +33,12 @@ def serve(methods: Methods, client: socket.socket) -> None:
             client.sendall(h2.data_to_send())
 
 
-def _answer(
-    h2: connection.H2Connection, stream: int, method: Callable[[Message], Message] | None, request: bytes
-) -> None:
+def _answer(h2: connection.H2Connection, stream: int, method: Callable[[bytes], bytes] | None, request: bytes) -> None:
     h2.send_headers(stream, [(":status", "200"), ("content-type", "application/grpc")])
     status, reason = 0 if method else _UNIMPLEMENTED, ""
     try:
         if method:
-            answer = encode(method(decode(request)))
+            answer = method(request)
             h2.send_data(stream, _PREFIX.pack(0, len(answer)) + answer)
     except OSError as error:
         status, reason = _INTERNAL, " ".join(str(error).split())

@@ -3,10 +3,10 @@
 import json
 import socket
 
+from chaoskube_shared.protobuf import encode, values_of
 from chaoskube_shared.stored import Fields
 
 from ..grpc import Channel
-from ..protobuf import encode, values_of
 
 _VERBOSE = b"\x08\x01"
 

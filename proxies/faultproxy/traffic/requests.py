@@ -13,10 +13,10 @@ from contextlib import suppress
 import h11
 
 from chaoskube_shared import traffic
+from chaoskube_shared.protobuf import encode
 from chaoskube_shared.traffic import TrafficRules
 
 from ..grpc import Channel
-from ..protobuf import encode
 
 _KEPT = 4  # idle connections, used in turn, so that they reach several pods
 _LONGEST_BODY = 1 << 20

@@ -1,4 +1,4 @@
-"""As much of protobuf as text, bytes and nested messages need. The stock image has no library for it."""
+"""Encodes and decodes protobuf's text, bytes and nested messages. The stock image has no library for it."""
 
 import io
 
@@ -6,14 +6,14 @@ _LENGTH_DELIMITED = 2
 
 
 def encode(number: int, payload: bytes) -> bytes:
-    """One field. Its number is below 16, and its payload shorter than 16 KiB."""
+    """Encode one field, whose number is below 16 and whose payload is shorter than 16 KiB."""
     size = len(payload)
     length = [size] if size < 0x80 else [size & 0x7F | 0x80, size >> 7]
     return bytes([number << 3 | _LENGTH_DELIMITED, *length]) + payload
 
 
 def values_of(number: int, message: bytes) -> list[bytes]:
-    """The message's other fields may also be integers."""
+    """Return each value of one field. The message's other fields may also be integers."""
     stream, values = io.BytesIO(message), []
     while stream.tell() < len(message):
         key, size = _read_integer(stream), _read_integer(stream)
