@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from chaoskube_faults._kube import Query, View, kube, objects
-from chaoskube_faults._sandbox.control_plane import API_PORT
+from chaoskube_faults._sandbox.cluster.control_plane import API_PORT
 from chaoskube_faults.actions import lift_faults
 from chaoskube_faults.storage.actions import delay_provisioning
 from chaoskube_faults.webhook.actions import inject_webhook_latency
@@ -40,7 +40,7 @@ def _create_times(cluster):
     headers = {"Authorization": f"Bearer {config['users'][0]['user']['token']}"}
     tls, connections = ssl.create_default_context(cadata=authority), []
     for _ in range(_AT_ONCE):
-        (peer := cluster.sandbox.hub.socket()).connect(("127.0.0.1", API_PORT))
+        (peer := cluster.sandbox.control_machine.socket()).connect(("127.0.0.1", API_PORT))
         peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         connections.append(http.client.HTTPConnection("127.0.0.1"))
         connections[-1].sock = tls.wrap_socket(peer, server_hostname="127.0.0.1")

@@ -5,8 +5,8 @@ import socket
 import tempfile
 from contextlib import contextmanager
 
-from chaoskube_faults._sandbox.machine import isolated_machine
-from chaoskube_faults._sandbox.programs import cache_folder, fetch_programs
+from chaoskube_faults._sandbox.isolation.machine import isolated_machine
+from chaoskube_faults._sandbox.programs.fetching import cache_folder, fetch_programs
 from chaoskube_shared.units import parse_rate
 from support.cluster import KUBERNETES
 from support.mitmdump import registry_proxy

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 from chaoskube_faults._faults.lifecycle.run import Run
 from chaoskube_faults._kube import Query, View, kube, objects
-from chaoskube_faults._sandbox.control_plane import ADDRESS
+from chaoskube_faults._sandbox.cluster.control_plane import ADDRESS
 from chaoskube_faults.actions import lift_faults
 from chaoskube_faults.traffic._request_log import RequestLog
 from chaoskube_faults.traffic.actions import delay_endpoints
@@ -54,7 +54,7 @@ class _Witness:
 def _witnessed(cluster):
     """A Service whose one endpoint is a server of ours in the sandbox's network."""
     witness = _Witness()
-    with http_server(witness.answer, None, cluster.sandbox.hub.socket(), ADDRESS) as address:
+    with http_server(witness.answer, None, cluster.sandbox.control_machine.socket(), ADDRESS) as address:
         cluster.service("witness")
         fields = {"endpoints": [{"addresses": [ADDRESS]}], "ports": [{"name": "", "port": int(address.split(":")[1])}]}
         labels = {"kubernetes.io/service-name": "witness"}

@@ -17,10 +17,11 @@ from chaoskube_faults._sources import read_inputs
 
 def execute(command: Sequence[str], given: dict[str, Any], wanted: int = 1) -> int:
     options = options_from(given)
-    from chaoskube_faults._sandbox import keeper, spares
+    from chaoskube_faults._sandbox.processes import owner, parallel
 
-    with spares.booting(options, min(wanted, spares.room_for(options)) - 1) if wanted > 1 else nullcontext():
-        return keeper.run_command(options, command, tell)
+    extras = min(wanted, parallel.most_sandboxes(options)) - 1 if wanted > 1 else 0
+    with parallel.booting_extras(options, extras) if extras else nullcontext():
+        return owner.run_command(options, command, tell)
 
 
 def rerun_inside(sandbox: bool, *, wanted: int = 1, **options: Any) -> int | None:

@@ -20,15 +20,17 @@ from chaoskube_faults._kube.certificates import Identity
 from chaoskube_faults._kube.client.pooled import PooledApi
 from chaoskube_faults._sources.programs import cache_folder
 
-from . import SandboxError, control_plane, csi, dns
-from .images import builtin_images
-from .machine import Machine, check_id_mapping, isolated_machine
-from .node import Node, prepare_proxy_mode, prepare_runc
+from . import SandboxError
+from .cluster import control_plane, dns
+from .cluster.node import Node, prepare_proxy_mode, prepare_runc
+from .images.building import builtin_images
+from .images.registry import SandboxRegistry
+from .isolation.machine import Machine, check_id_mapping, isolated_machine
+from .isolation.sockets import relay, serving
 from .options import Options
-from .programs import Programs, fetch_programs
-from .provisioner import provisioning
-from .registry import SandboxRegistry
-from .sockets import relay, serving
+from .programs.fetching import Programs, fetch_programs
+from .storage import csi
+from .storage.provisioner import provisioning
 
 _START_SECONDS = 120
 
@@ -38,7 +40,7 @@ class Sandbox:
     folder: Path
     programs: Programs
     api: PooledApi
-    hub: Machine
+    control_machine: Machine
     nodes: list[Node]
     registry: SandboxRegistry
 
@@ -62,36 +64,36 @@ def boot(options: Options, folder: Path) -> Iterator[Sandbox]:
     blobs, tags = builtin_images(programs)
     authority, token = Identity.authority("sandbox"), secrets.token_hex()
     with ExitStack() as stack:
-        hub = stack.enter_context(isolated_machine(cache_folder(), programs.environment))
+        control_machine = stack.enter_context(isolated_machine(cache_folder(), programs.environment))
         try:
-            control_plane.prepare(hub, authority, token, options.node_names)
-            control_plane.start_storage(hub)
-            _await_port(hub, 2379)
-            control_plane.start_api_server(hub)
+            control_plane.prepare(control_machine, authority, token, options.node_names)
+            control_plane.start_storage(control_machine)
+            _await_port(control_machine, 2379)
+            control_plane.start_api_server(control_machine)
 
-            registry = SandboxRegistry(hub, authority)
+            registry = SandboxRegistry(control_machine, authority)
             stack.enter_context(registry.running())
             _fill(registry, blobs, tags)
-            nodes = [Node(hub, number, options.nodes) for number in range(1, options.nodes + 1)]
-            prepare_runc(hub, programs, options.containerd)
+            nodes = [Node(control_machine, number, options.nodes) for number in range(1, options.nodes + 1)]
+            prepare_runc(control_machine, programs, options.containerd)
             for node in nodes:
                 node.start_runtime(programs, options.limits_downloads)
                 if options.application.manifests:  # faults will follow, and the API server's start leaves a core idle
                     node.start_pulling(Image.parse(STOCK_PROXY_IMAGE))
 
-            api = _expose_api(stack, hub, authority, token)
-            _poll("the API server", hub, partial(control_plane.is_ready, api))
-            control_plane.start_controllers(hub)
+            api = _expose_api(stack, control_machine, authority, token)
+            _poll("the API server", control_machine, partial(control_plane.is_ready, api))
+            control_plane.start_controllers(control_machine)
             kubelet_settings = options.kubelet_settings()
-            proxy_mode = prepare_proxy_mode(hub, programs, options.minor_version)
+            proxy_mode = prepare_proxy_mode(control_machine, programs, options.minor_version)
             for node in nodes:
                 node.start_kubelet(kubelet_settings[node.name])
                 node.start_kube_proxy(proxy_mode)
-            stack.enter_context(provisioning(api, hub))
+            stack.enter_context(provisioning(api, control_machine))
             stack.enter_context(csi.driving(api, nodes))
-            dns.start(hub)
-            _await_nodes(api, hub, nodes)
-            _await_port(hub, dns.PORT, control_plane.ADDRESS)
+            dns.start(control_machine)
+            _await_nodes(api, control_machine, nodes)
+            _await_port(control_machine, dns.PORT, control_plane.ADDRESS)
             dns.add_service(api)
             api.create(kube.SECRETS, registry.pull_secret)
         except (OSError, ApiError) as error:
@@ -101,7 +103,7 @@ def boot(options: Options, folder: Path) -> Iterator[Sandbox]:
         (folder / "bin/kubectl").symlink_to(programs.kubectl)
         (folder / "kubeconfig").touch(0o600)
         (folder / "kubeconfig").write_text(json.dumps(control_plane.kubeconfig(api.address, authority, token)))
-        yield Sandbox(folder, programs, api, hub, nodes, registry)
+        yield Sandbox(folder, programs, api, control_machine, nodes, registry)
 
 
 def _fill(registry: SandboxRegistry, blobs: Path, tags: dict[str, str]) -> None:
@@ -114,9 +116,9 @@ def _fill(registry: SandboxRegistry, blobs: Path, tags: dict[str, str]) -> None:
     registry.mark_as_built_in()
 
 
-def _expose_api(stack: ExitStack, hub: Machine, authority: Identity, token: str) -> PooledApi:
+def _expose_api(stack: ExitStack, control_machine: Machine, authority: Identity, token: str) -> PooledApi:
     listener = socket.socket()
-    forward = partial(relay, new_socket=hub.socket, address=("127.0.0.1", control_plane.API_PORT))
+    forward = partial(relay, new_socket=control_machine.socket, address=("127.0.0.1", control_plane.API_PORT))
     stack.enter_context(serving(listener, ("127.0.0.1", 0), forward))
     pool = urllib3.PoolManager(maxsize=16, ssl_context=ssl.create_default_context(cadata=authority.certificate_pem))
     address = f"https://127.0.0.1:{listener.getsockname()[1]}"
@@ -141,9 +143,9 @@ def _poll(what: str, machine: Machine, ready: Callable[[], bool]) -> None:
         time.sleep(0.05)
 
 
-def _await_nodes(api: PooledApi, hub: Machine, nodes: list[Node]) -> None:
+def _await_nodes(api: PooledApi, control_machine: Machine, nodes: list[Node]) -> None:
     def usable(registered: list[Json], accounts: list[Json], authorities: list[Json]) -> bool:
-        for machine in [hub, *(node.machine for node in nodes)]:
+        for machine in [control_machine, *(node.machine for node in nodes)]:
             machine.check_programs()
         ready = [
             node

@@ -12,8 +12,8 @@ from chaoskube_faults._inputs import Refused
 from chaoskube_faults._kube import Json
 from chaoskube_faults._sources import Manifest, Reading
 
-from .fitting import room
-from .runtimes import DEFAULT_CONTAINERD, SUITE_OF_CONTAINERD
+from .programs.containerd_versions import DEFAULT_CONTAINERD, SUITE_OF_CONTAINERD
+from .sizing import capacity
 
 MAX_NODES = 10
 _USUAL_NODES = 2
@@ -54,34 +54,34 @@ class Options:
         return int(self.kubernetes.split(".")[1])
 
     def with_enough_nodes(self) -> Self:
-        wanted = min(room.nodes_wanted(self.application.manifests), MAX_NODES)
+        wanted = min(capacity.nodes_wanted(self.application.manifests), MAX_NODES)
         return replace(self, nodes=max(self.nodes, wanted))
 
-    def room_made(self) -> list[str]:
+    def added_capacity(self) -> list[str]:
         made = (
             [f"{self.nodes} nodes"]
-            if _USUAL_NODES < self.nodes <= room.nodes_wanted(self.application.manifests)
+            if _USUAL_NODES < self.nodes <= capacity.nodes_wanted(self.application.manifests)
             else []
         )
-        return made + [f"more pod slots on {name}" for name in self.node_names if self._room_on(name)]
+        return made + [f"more pod slots on {name}" for name in self.node_names if self._extra_slots_on(name)]
 
     @property
     def node_names(self) -> list[str]:
         return [f"node-{number}" for number in range(1, self.nodes + 1)]
 
-    def _room_on(self, node: str) -> Json:
+    def _extra_slots_on(self, node: str) -> Json:
         """An application that would crowd a node gets its slots on top, and may pull all its images at once."""
         usual, wanted = (
             _PRESETS.get(node, {}).get("maxPods", _USUAL_MAX_PODS),
-            room.slots_wanted(self.application.manifests),
+            capacity.slots_wanted(self.application.manifests),
         )
         if wanted <= usual - _SLOTS_FOR_FAULTS:
             return {}
-        return {"maxPods": min(usual + wanted, room.MOST_PODS), "registryPullQPS": 0}
+        return {"maxPods": min(usual + wanted, capacity.MOST_PODS), "registryPullQPS": 0}
 
     def kubelet_settings(self) -> dict[str, Json]:
         names = self.node_names
-        settings = {name: _PRESETS.get(name, {}) | self._room_on(name) for name in names}
+        settings = {name: _PRESETS.get(name, {}) | self._extra_slots_on(name) for name in names}
         for text in self.kubelet:
             if not (match := re.fullmatch(r"(?:([\w-]+):)?(\w+)=(.+)", text.strip())):
                 raise Refused(f"--kubelet {text}: give [NODE:]SETTING=VALUE, such as node-1:maxPods=20")

@@ -8,7 +8,7 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from chaoskube_faults._sandbox.images import assemble_image, libraries_of, store_layer
+from chaoskube_faults._sandbox.images.building import assemble_image, libraries_of, store_layer
 from chaoskube_faults._sources.programs import cached
 from chaoskube_faults._sources.programs.apt import fetch_from_system
 

@@ -7,7 +7,9 @@ from support.commands import ROOT
 
 # Those of the sandbox and of fetching its programs. Only a fault with a webhook needs certificates too.
 FOR_THE_SANDBOX = {"mitmproxy", "rattler", "cryptography", "jwt", "h2", "filelock"}
-FOR_THE_SANDBOX |= {f"chaoskube_faults.{name}" for name in ("_sandbox.boot", "_sandbox.machine", "_audit.proofs")}
+FOR_THE_SANDBOX |= {
+    f"chaoskube_faults.{name}" for name in ("_sandbox.boot", "_sandbox.isolation.machine", "_audit.proofs")
+}
 _PROGRAM = """
 import sys
 from chaoskube_faults._cli import main

@@ -7,7 +7,7 @@ import pytest
 from chaoskube_faults._kube import kube
 from chaoskube_faults._runs.checks.blast_radius import blast_radii_of, is_self_contained
 from chaoskube_faults._runs.experiment import Experiment
-from chaoskube_faults._sandbox.spares import most_at_once
+from chaoskube_faults._sandbox.processes.parallel import most_at_once
 from support.cluster import Cluster, eventually
 from support.commands import activity, cli, experiment, read_until, results_in, saved, shell, start
 

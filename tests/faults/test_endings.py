@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from chaoskube_faults._kube import kube, objects
-from chaoskube_faults._sandbox import control_plane
+from chaoskube_faults._sandbox.cluster import control_plane
 from chaoskube_faults.actions import lift_faults
 from chaoskube_faults.node.probes import nodes_healthy
 from chaoskube_faults.registry.actions import throttle_registry
@@ -152,7 +152,7 @@ def test_overlapping_runs_leave_each_other_alone(cluster, ns, tmp_path):
 
 
 def test_faults_end_and_probes_carry_on_while_the_api_server_is_away(cluster, ns):
-    hub, before = cluster.sandbox.hub, effects(cluster)
+    hub, before = cluster.sandbox.control_machine, effects(cluster)
     faults = [throttle_registry(REGISTRY, "1KiB/s", node_selector=on(1)), inject_webhook_latency(ns, 1)]
     with ThreadPoolExecutor() as pool:
         waiting = pool.submit(pods_ready, ns, "app=web", 240)

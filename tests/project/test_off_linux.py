@@ -43,7 +43,7 @@ def test_all_but_the_sandbox_imports(elsewhere):
 
     modules = modules_in(ROOT, "chaoskube_faults") + modules_in(ROOT / "proxies", "chaoskube_shared")
     assert errors_of(*(name for name in modules if not {"_sandbox", "proofs"} & set(name.split(".")))) == ""
-    assert "import of pwd halted" in errors_of("chaoskube_faults._sandbox.machine")
+    assert "import of pwd halted" in errors_of("chaoskube_faults._sandbox.isolation.machine")
 
 
 @pytest.mark.thorough

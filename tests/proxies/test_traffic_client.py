@@ -14,7 +14,7 @@ import h2.events
 import pytest
 
 from chaoskube_faults._kube.certificates import Identity
-from chaoskube_faults._sandbox.sockets import serving
+from chaoskube_faults._sandbox.isolation.sockets import serving
 from chaoskube_shared.traffic import TrafficRules
 from faultproxy.traffic.requests import Sender, source_ports
 from faultproxy.traffic.schedule import Schedule

@@ -11,8 +11,8 @@ from chaoslib.exceptions import ActivityFailed
 
 from chaoskube_faults._kube import kube
 from chaoskube_faults._kube.certificates import Identity
-from chaoskube_faults._sandbox.control_plane import ADDRESS
-from chaoskube_faults._sandbox.images import OCI, build_image, busybox_layer
+from chaoskube_faults._sandbox.cluster.control_plane import ADDRESS
+from chaoskube_faults._sandbox.images.building import OCI, build_image, busybox_layer
 from chaoskube_faults.actions import lift_faults, wait_for_hits
 from chaoskube_faults.registry.actions import fail_registry, throttle_registry
 from chaoskube_faults.registry.probes import pull_failure_cause
@@ -61,7 +61,7 @@ def hosted(cluster, tmp_path):
             return 307, {"Location": f"https://{cdn}/{path.rpartition('/')[2]}?signature=signed-link"}, b""
         return 404, {}, b""
 
-    hub, identity = cluster.sandbox.hub, AUTHORITY.issue(ADDRESS, "auth.sandbox.test")
+    hub, identity = cluster.sandbox.control_machine, AUTHORITY.issue(ADDRESS, "auth.sandbox.test")
     with (
         http_server(deliver, identity, hub.socket(), ADDRESS) as cdn_address,
         http_server(answer, identity, hub.socket(), ADDRESS) as address,
@@ -131,7 +131,9 @@ def test_a_redirect_to_a_registry_with_a_login_of_its_own_works_selected_or_not(
                 return 401, {"WWW-Authenticate": f'Bearer realm="https://{request.headers["Host"]}/token"'}, b""
             return serve(request.path.partition("?")[0])
 
-        return http_server(answer, AUTHORITY.issue(ADDRESS, "auth.sandbox.test"), cluster.sandbox.hub.socket(), ADDRESS)
+        return http_server(
+            answer, AUTHORITY.issue(ADDRESS, "auth.sandbox.test"), cluster.sandbox.control_machine.socket(), ADDRESS
+        )
 
     def content(path):
         _, _, repository, *_, reference = path.split("/")

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from chaoskube_faults._sandbox.images import ARCHITECTURE, OCI, digest_of
+from chaoskube_faults._sandbox.images.building import ARCHITECTURE, OCI, digest_of
 from support.archives import oci_archive, saved_image, unique_image
 from support.cluster import REGISTRY, VERSIONS, eventually
 from support.commands import cli, experiment, saved, shell, start

@@ -11,7 +11,7 @@ from threading import Thread
 import pytest
 
 from chaoskube_faults._inputs import Refused
-from chaoskube_faults._sandbox.programs import fetch_programs
+from chaoskube_faults._sandbox.programs.fetching import fetch_programs
 from chaoskube_faults._sources.programs.apt import BOOKWORM_KEY, MIRROR_VARIABLE, fetch_from_debian
 from support.cluster import CONTAINERD, KUBERNETES
 

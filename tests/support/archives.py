@@ -5,8 +5,8 @@ import json
 import tarfile
 import uuid
 
-from chaoskube_faults._sandbox.images import build_image, busybox_layer
-from chaoskube_faults._sandbox.programs import fetch_programs
+from chaoskube_faults._sandbox.images.building import build_image, busybox_layer
+from chaoskube_faults._sandbox.programs.fetching import fetch_programs
 
 from .cluster import KUBERNETES
 

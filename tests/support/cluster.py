@@ -9,8 +9,8 @@ from contextlib import contextmanager
 from chaoskube_faults._faults.lifecycle.run import Run
 from chaoskube_faults._kube import Query, Resource, View, kube, objects, record
 from chaoskube_faults._kube.workloads import CONTROLLERS
-from chaoskube_faults._sandbox.images import build_image, busybox_layer
-from chaoskube_faults._sandbox.runtimes import DEFAULT_CONTAINERD
+from chaoskube_faults._sandbox.images.building import build_image, busybox_layer
+from chaoskube_faults._sandbox.programs.containerd_versions import DEFAULT_CONTAINERD
 
 KUBERNETES = os.environ.get("TEST_KUBERNETES", "1.34")
 CONTAINERD = os.environ.get("TEST_CONTAINERD") or DEFAULT_CONTAINERD
@@ -155,7 +155,7 @@ class Cluster:
 
     def kill(self, *programs, signal="KILL"):
         """Of this sandbox's control plane."""
-        self.sandbox.hub.script(f"kill -{signal} $(busybox pidof {' '.join(programs)})")
+        self.sandbox.control_machine.script(f"kill -{signal} $(busybox pidof {' '.join(programs)})")
 
     def node_files(self):
         listing = "cd /etc/containerd; busybox find . -exec busybox stat -c '%n %a' {} + | busybox sort"

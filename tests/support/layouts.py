@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from chaoskube_faults._inputs.images import STOCK_PROXY_IMAGE, Image
 from chaoskube_faults._kube import kube, objects
 from chaoskube_faults._sandbox.boot import boot
-from chaoskube_faults._sandbox.control_plane import AUTHORITY
+from chaoskube_faults._sandbox.cluster.control_plane import AUTHORITY
 from chaoskube_faults._sandbox.options import Options
 
 from .cluster import CONTAINERD, KUBERNETES, PROXIES, REGISTRY, Cluster, eventually
@@ -88,7 +88,7 @@ def laid_out(folder, *names):
     with boot(Options(KUBERNETES, containerd=CONTAINERD, nodes=len(names)), folder) as sandbox:
         cluster = Cluster(sandbox)
         cluster.namespace(PROXIES)
-        sandbox.hub.script(f"cp {AUTHORITY} /etc/ssl/certs/ca-certificates.crt")
+        sandbox.control_machine.script(f"cp {AUTHORITY} /etc/ssl/certs/ca-certificates.crt")
         for node, name in zip(sandbox.nodes, names, strict=True):
             _lay_out(node, LAYOUTS[name])
             cluster.api.patch(kube.NODES.at(name=node.name), {"metadata": {"labels": LAYOUTS[name].labels}})

@@ -13,7 +13,7 @@ from contextlib import closing, contextmanager, suppress
 from http.server import BaseHTTPRequestHandler
 from typing import NamedTuple
 
-from chaoskube_faults._sandbox.sockets import serving
+from chaoskube_faults._sandbox.isolation.sockets import serving
 from chaoskube_shared.kube import wake_reader
 
 _PASSED_ON = ("Authorization", "Content-Type", "Accept", "User-Agent")

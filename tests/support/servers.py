@@ -6,7 +6,7 @@ import tempfile
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler
 
-from chaoskube_faults._sandbox.sockets import serving
+from chaoskube_faults._sandbox.isolation.sockets import serving
 
 
 @contextmanager

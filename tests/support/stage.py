@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from chaoskube_faults._families import FAMILIES
 from chaoskube_faults._kube import Query, kube, objects
 from chaoskube_faults._kube.certificates import Identity
-from chaoskube_faults._sandbox.control_plane import ADDRESS
+from chaoskube_faults._sandbox.cluster.control_plane import ADDRESS
 from chaoskube_shared.attachments import MARK
 from chaoskube_shared.replacement import CARRIER_LABEL
 
@@ -99,7 +99,7 @@ def stage_in(cluster, folder):
         return 200, {"Content-Type": "application/json"}, mutating_webhook.mutate(request.body, request.path)
 
     authority = Identity.authority("maintainer")
-    with http_server(answer, authority.issue(ADDRESS), cluster.sandbox.hub.socket(), ADDRESS) as address:
+    with http_server(answer, authority.issue(ADDRESS), cluster.sandbox.control_machine.socket(), ADDRESS) as address:
         bundle = base64.b64encode(authority.certificate_pem.encode()).decode()
         hook = {
             "name": "mutate.example.test",

@@ -7,7 +7,7 @@ from chaoslib.exceptions import ActivityFailed
 
 from chaoskube_faults._kube import ApiError, kube
 from chaoskube_faults._kube.certificates import Identity
-from chaoskube_faults._sandbox.control_plane import ADDRESS
+from chaoskube_faults._sandbox.cluster.control_plane import ADDRESS
 from chaoskube_faults.actions import lift_faults
 from chaoskube_faults.webhook.actions import delay_existing_webhook, fail_existing_webhook, inject_webhook_latency
 from chaoskube_faults.webhook.probes import admitted_within, webhook_timeouts_fit
@@ -111,7 +111,7 @@ def by_url(cluster, install):
     def answer(request):
         return 200, {"Content-Type": "application/json"}, mutating_webhook.mutate(request.body, request.path)
 
-    with http_server(answer, AUTHORITY.issue(ADDRESS), cluster.sandbox.hub.socket(), ADDRESS) as address:
+    with http_server(answer, AUTHORITY.issue(ADDRESS), cluster.sandbox.control_machine.socket(), ADDRESS) as address:
         yield install({"url": f"https://{address}/mutate"})
 
 

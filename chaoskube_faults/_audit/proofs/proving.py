@@ -21,8 +21,8 @@ from chaoskube_faults._incidents.subject import Subject
 from chaoskube_faults._incidents.trial import release_of
 from chaoskube_faults._inputs.phrases import counted
 from chaoskube_faults._kube import units
-from chaoskube_faults._sandbox import keeper
 from chaoskube_faults._sandbox.options import MAX_NODES, Options
+from chaoskube_faults._sandbox.processes import owner
 from chaoskube_faults._sources import Reading
 
 from . import batches, twin
@@ -108,7 +108,7 @@ class Prover:
             order_file.write_text(json.dumps(asdict(order), default=str))
             verdicts.touch()
             command = [sys.executable, "-m", f"{__package__}.replaying", str(order_file)]
-            code = keeper.run_command(self._options(fleet, incident, batch), command, self._pass_on, failure=said)
+            code = owner.run_command(self._options(fleet, incident, batch), command, self._pass_on, failure=said)
             lines = [json.loads(line) for line in verdicts.read_text().splitlines(keepends=True) if line.endswith("\n")]
             cause = said.read_text() if said.exists() else f"The replay ended with the exit code {code}."
         self.interrupted |= code - 128 in _STOP_SIGNALS

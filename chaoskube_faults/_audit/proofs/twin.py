@@ -12,8 +12,8 @@ from chaoskube_faults._incidents.changes import identity_of
 from chaoskube_faults._incidents.subject import Subject
 from chaoskube_faults._incidents.trial import REGISTRY
 from chaoskube_faults._kube import Json, kube, objects
-from chaoskube_faults._sandbox import provisioner
 from chaoskube_faults._sandbox.stand_ins.rewriting import servers_of
+from chaoskube_faults._sandbox.storage import provisioner
 from chaoskube_faults._sources.manifest import POD_PATHS, WEBHOOK_KINDS, Manifest, dig, of_kind
 
 _HOST = "kubernetes.io/hostname"

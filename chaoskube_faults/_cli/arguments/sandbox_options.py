@@ -3,7 +3,7 @@
 import click
 
 from chaoskube_faults._cli.arguments.options import EXISTING, FOLDER, INPUT, together
-from chaoskube_faults._sandbox.runtimes import DEFAULT_CONTAINERD, SUITE_OF_CONTAINERD
+from chaoskube_faults._sandbox.programs.containerd_versions import DEFAULT_CONTAINERD, SUITE_OF_CONTAINERD
 
 IMAGE_SOURCES = click.Choice(["loaded", "pull", "stand-in"])
 

@@ -39,9 +39,10 @@ def up(name: str, **given: Any) -> int:
     from chaoskube_faults._cli.sandboxing import options_from, tell
 
     options, folder = options_from(given), _folder(name)
-    from chaoskube_faults._sandbox import boot, keeper
+    from chaoskube_faults._sandbox import boot
+    from chaoskube_faults._sandbox.processes import owner
 
-    if code := keeper.start_standing(options, folder, tell):
+    if code := owner.start_detached(options, folder, tell):
         return code
     for key, value in boot.environment_for(folder).items():
         shown = f'{shlex.quote(str(folder / "bin"))}:"$PATH"' if key == "PATH" else shlex.quote(value)
@@ -57,9 +58,9 @@ def down(name: str | None) -> None:
     folder, in_use = _folder(name or "default"), Path(os.environ.get("CHAOSKUBE_SANDBOX", ""))
     if not name and in_use.parent == folder.parent:
         folder = in_use
-    from chaoskube_faults._sandbox import keeper
+    from chaoskube_faults._sandbox.processes import control_socket
 
-    if keeper.ask(folder, {"do": "down"}) is None:
+    if control_socket.ask(folder, {"do": "down"}) is None:
         shutil.rmtree(folder, ignore_errors=True)  # what a killed one left
         message = f"No sandbox named {folder.name} is up."
         if others := sorted(other.parent.name for other in folder.parent.glob("*/control")):
@@ -76,10 +77,10 @@ def down(name: str | None) -> None:
 def load(archive: Path, image: str | None, name: str | None) -> None:
     """Load a `docker save` or OCI archive into the sandbox's registry."""
     standing, in_use = _folder(name or "default"), not name and os.environ.get("CHAOSKUBE_SANDBOX")
-    from chaoskube_faults._sandbox import keeper
+    from chaoskube_faults._sandbox.processes import control_socket
 
     request = {"do": "load", "archive": str(archive.absolute()), "name": image}
-    if not (answer := keeper.ask(Path(in_use) if in_use else standing, request)):
+    if not (answer := control_socket.ask(Path(in_use) if in_use else standing, request)):
         raise Refused("No sandbox is up. Start one with `sandbox up`, or give --load to `sandbox exec` or `run`.")
     click.echo("\n".join(f"Loaded {loaded}" for loaded in answer["images"]))
 

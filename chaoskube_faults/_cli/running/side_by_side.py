@@ -30,10 +30,11 @@ def run_if_possible(series: Series, experiments: Sequence[Experiment]) -> bool:
     """False, with nothing run, unless the cluster is a sandbox and two of them can run at once."""
     if not (own := sandbox_in_use()) or len(experiments) < 2 or not all(map(is_self_contained, experiments)):
         return False
-    from chaoskube_faults._sandbox import boot, spares
+    from chaoskube_faults._sandbox import boot
+    from chaoskube_faults._sandbox.processes import parallel
 
-    radii, folders = blast_radii_of(experiments), [own, *spares.await_spares()]
-    most = spares.most_at_once()
+    radii, folders = blast_radii_of(experiments), [own, *parallel.await_extras()]
+    most = parallel.most_at_once()
     if most == 1 or (len(folders) == 1 and all(one.meets(other) for one, other in combinations(radii, 2))):
         return False
     where = f"{len(folders)} sandboxes" if len(folders) > 1 else "the sandbox"

@@ -4,11 +4,11 @@ import time
 
 from chaoskube_faults._inputs import Refused
 from chaoskube_faults._kube import Json, Query, kube, objects, tolerating
+from chaoskube_faults._sandbox.sizing import capacity
+from chaoskube_faults._sandbox.sizing.node_labels import choose_labels
 from chaoskube_faults._sources.manifest import Manifest, dig
 
 from ..boot import Sandbox
-from ..fitting import room
-from ..fitting.node_labels import choose_labels
 from ..options import Options
 from ..stand_ins.rewriting import is_served_by_stand_ins
 from . import image_sources, supplies
@@ -91,10 +91,10 @@ class _Deployment:
             with tolerating(422):  # a bad label is reported for the manifest that has it
                 api.patch(kube.NODES.at(name=name), {"metadata": {"labels": labels}})
                 added |= labels.keys() - present[name].keys()
-        notes.supplied += self._options.room_made() + group("the node labels", sorted(added))
-        notes.changed += room.shrink_requests(manifests, nodes[0]["status"]["allocatable"], len(nodes))
-        notes.changed += group("no requests for", room.drop_other_resources(manifests))
-        notes.changed += group("lower user and group ids in", room.lower_ids(manifests))
+        notes.supplied += self._options.added_capacity() + group("the node labels", sorted(added))
+        notes.changed += capacity.shrink_requests(manifests, nodes[0]["status"]["allocatable"], len(nodes))
+        notes.changed += group("no requests for", capacity.drop_other_resources(manifests))
+        notes.changed += group("lower user and group ids in", capacity.lower_ids(manifests))
         notes.changed += group("the sandbox's provisioner for", supplies.adopt_storage_classes(manifests))
         # One that does not answer would keep every namespace from being deleted.
         apis = [manifest for manifest in manifests if manifest.kind == API_SERVICE]

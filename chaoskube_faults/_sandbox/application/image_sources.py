@@ -5,12 +5,12 @@ from contextlib import suppress
 
 from chaoskube_faults._inputs.images import STOCK_PROXY_IMAGE, Image
 from chaoskube_faults._kube.certificates import Identity
+from chaoskube_faults._sandbox.cluster.node import Node
+from chaoskube_faults._sandbox.images.pulling import pull
 from chaoskube_faults._sources.manifest import Manifest
 
 from ..boot import Sandbox
-from ..node import Node
 from ..options import Options
-from ..pulling import pull
 from ..stand_ins import building, rewriting
 from .notes import Notes, Tell, group
 

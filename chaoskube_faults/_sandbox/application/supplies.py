@@ -4,9 +4,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from chaoskube_faults._kube import Json
+from chaoskube_faults._sandbox.storage import provisioner
 from chaoskube_faults._sources.manifest import Manifest, dig, of_kind
-
-from .. import provisioner
 
 STORAGE_CLASS = "StorageClass.storage.k8s.io"
 _PLACEHOLDER = "placeholder"

@@ -15,11 +15,19 @@ from importlib import metadata
 from pathlib import Path
 
 from chaoskube_faults._inputs.images import Image
+from chaoskube_faults._sandbox.images.building import (
+    Files,
+    Layer,
+    assemble_image,
+    busybox_layer,
+    digest_of,
+    libraries_of,
+    store_layer,
+)
+from chaoskube_faults._sandbox.images.registry import SandboxRegistry
+from chaoskube_faults._sandbox.programs.fetching import Programs
 from chaoskube_faults._sources.programs import cached
 
-from ..images import Files, Layer, assemble_image, busybox_layer, digest_of, libraries_of, store_layer
-from ..programs import Programs
-from ..registry import SandboxRegistry
 from . import server
 
 # Everything is in one odd folder, so that no volume of the pod's hides it.

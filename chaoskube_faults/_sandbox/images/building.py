@@ -20,9 +20,8 @@ from packaging.requirements import Requirement
 from rich.console import Console
 
 from chaoskube_faults._kube import Json
+from chaoskube_faults._sandbox.programs.fetching import Programs
 from chaoskube_faults._sources.programs import cached
-
-from .programs import Programs
 
 OCI = "application/vnd.oci.image"
 _RECIPE = 1  # raise it when an image's content changes

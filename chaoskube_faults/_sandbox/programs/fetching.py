@@ -8,11 +8,12 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from chaoskube_faults._sandbox import SandboxError
+from chaoskube_faults._sandbox.isolation import agent
 from chaoskube_faults._sources.programs import cache_folder, cached, fetch_from_conda_forge
 from chaoskube_faults._sources.programs.apt import BOOKWORM_KEY, fetch_from_debian
 
-from . import SandboxError, agent
-from .runtimes import DEFAULT_CONTAINERD, SUITE_OF_CONTAINERD
+from .containerd_versions import DEFAULT_CONTAINERD, SUITE_OF_CONTAINERD
 
 _RECIPE = 1  # raise it when the packages change
 # From Debian 12 on every host, because programs built for an older C library run on a newer one.

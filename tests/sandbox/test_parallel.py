@@ -5,14 +5,14 @@ import signal
 import pytest
 
 from chaoskube_faults._sandbox.options import Options
-from chaoskube_faults._sandbox.spares import room_for
+from chaoskube_faults._sandbox.processes.parallel import most_sandboxes
 from support.cluster import VERSIONS
 from support.commands import ROOT, activity, cli, experiment, read_until, results_in, saved, start
 
 pytestmark = [
     pytest.mark.own_sandbox,
     pytest.mark.thorough,
-    pytest.mark.skipif(room_for(Options()) < 2, reason="no room for two sandboxes"),
+    pytest.mark.skipif(most_sandboxes(Options()) < 2, reason="no room for two sandboxes"),
 ]
 RUN = ("run", "--sandbox", *VERSIONS, "--apply", ROOT / "experiments/manifests/web.yaml", "--report-dir", "out")
 

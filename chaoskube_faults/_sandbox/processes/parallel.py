@@ -7,11 +7,12 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from . import keeper
-from .fitting import room
-from .options import Options
+from chaoskube_faults._sandbox.options import Options
+from chaoskube_faults._sandbox.sizing import capacity
 
-_VARIABLE = "_CHAOSKUBE_SPARE_SANDBOXES"
+from . import owner as owner
+
+_VARIABLE = "_CHAOSKUBE_EXTRA_SANDBOXES"
 _MOST = 4
 _SLOTS_A_CORE = 24  # of all sandboxes together: with more, starting pods would slow each other
 _BYTES_A_SANDBOX = 2 << 30
@@ -27,11 +28,11 @@ def most_at_once() -> int:
     return min(int(cores) + 1, _MOST) if cores >= 2 else 1
 
 
-def room_for(options: Options) -> int:
+def most_sandboxes(options: Options) -> int:
     """How many such sandboxes this machine runs with ease."""
     if options.images == "pull":  # each would ask the registries, which count pulls
         return 1
-    slots = room.slots_wanted(options.application.manifests) + 2 * options.nodes
+    slots = capacity.slots_wanted(options.application.manifests) + 2 * options.nodes
     images = sum(archive.stat().st_size for archive in options.archives) * _COPIES_OF_AN_IMAGE * options.nodes
     most = most_at_once()
     return max(min(most, _SLOTS_A_CORE * (most - 1) // slots, _free_memory() // (_BYTES_A_SANDBOX + images)), 1)
@@ -46,26 +47,26 @@ def _free_memory() -> int:
 
 
 @contextmanager
-def booting(options: Options, count: int) -> Iterator[None]:
-    """They boot meanwhile. A command that is started in here finds them with `await_spares`."""
+def booting_extras(options: Options, count: int) -> Iterator[None]:
+    """They boot meanwhile. A command that is started in here finds them with `await_extras`."""
     with ExitStack() as stack:
         folders = [Path(tempfile.mkdtemp(prefix="chaoskube-sandbox-")) for _ in range(count)]
-        keepers: list[int] = []
-        stack.callback(keeper.end_spares, keepers)
+        owners: list[int] = []
+        stack.callback(owner.end_extras, owners)
         for folder in folders:
             lock = os.open(folder, os.O_RDONLY)
             fcntl.flock(lock, fcntl.LOCK_EX)
-            keepers.append(keeper.start_spare(options, folder, lock))
+            owners.append(owner.start_extra(options, folder, lock))
             os.close(lock)
         os.environ[_VARIABLE] = os.pathsep.join(map(str, folders))
         yield
 
 
-def await_spares() -> list[Path]:
+def await_extras() -> list[Path]:
     """The folders of those that came up. Each is locked while it boots, and is removed if that fails."""
     folders = [Path(name) for name in os.environ.pop(_VARIABLE, "").split(os.pathsep) if name]
     for folder in folders:
         with suppress(FileNotFoundError):
             fcntl.flock(lock := os.open(folder, os.O_RDONLY), fcntl.LOCK_SH)
             os.close(lock)
-    return [folder for folder in folders if (folder / keeper.READY).exists()]
+    return [folder for folder in folders if (folder / owner.READY).exists()]

@@ -3,9 +3,9 @@
 import pytest
 
 from chaoskube_faults._sandbox.application.supplies import missing_objects
-from chaoskube_faults._sandbox.fitting import room
-from chaoskube_faults._sandbox.fitting.node_labels import REQUIRED, choose_labels
 from chaoskube_faults._sandbox.options import Options
+from chaoskube_faults._sandbox.sizing import capacity
+from chaoskube_faults._sandbox.sizing.node_labels import REQUIRED, choose_labels
 from chaoskube_faults._sandbox.stand_ins.rewriting import stand_in
 from chaoskube_faults._sources import Manifest, Reading
 
@@ -39,7 +39,7 @@ def test_nodes_and_pod_slots_grow_with_the_application_unless_the_user_chose():
 
 def test_only_requests_that_do_not_fit_shrink():
     workload = deployment(3, {"resources": {"limits": {"cpu": 3}, "requests": {"memory": "1Mi"}}})
-    assert len(room.shrink_requests([workload], {"cpu": "2", "memory": "8Gi"}, 2)) == 1
+    assert len(capacity.shrink_requests([workload], {"cpu": "2", "memory": "8Gi"}, 2)) == 1
     assert workload.containers[0]["resources"] == {"limits": {"cpu": 3}, "requests": {"cpu": "300m", "memory": "1Mi"}}
 
 

@@ -7,9 +7,8 @@ from pathlib import Path
 
 from chaoskube_faults._kube import Api, ApiError, Json
 from chaoskube_faults._kube.certificates import Identity
-
-from . import registry
-from .machine import Machine
+from chaoskube_faults._sandbox.images import registry
+from chaoskube_faults._sandbox.isolation.machine import Machine
 
 ADDRESS = "10.200.0.1"
 API_PORT = 6443

@@ -1,9 +1,9 @@
 """CoreDNS. It runs beside the control plane and not as a pod, so that no drain or fault takes it away."""
 
 from chaoskube_faults._kube import Api, Resource, kube
+from chaoskube_faults._sandbox.isolation.machine import Machine
 
 from .control_plane import ADDRESS, KUBECONFIG
-from .machine import Machine
 
 DOMAIN = "cluster.local"
 PORT = 53
@@ -27,9 +27,9 @@ _COREFILE = f"""
 """
 
 
-def start(hub: Machine) -> None:
-    hub.write("/etc/sandbox/Corefile", _COREFILE)
-    hub.start("coredns", conf="/etc/sandbox/Corefile")
+def start(control_machine: Machine) -> None:
+    control_machine.write("/etc/sandbox/Corefile", _COREFILE)
+    control_machine.start("coredns", conf="/etc/sandbox/Corefile")
 
 
 def add_service(api: Api) -> None:

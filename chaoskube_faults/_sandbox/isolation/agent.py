@@ -1,4 +1,4 @@
-"""The sandbox's hands: a program that enters new namespaces and then does what the keeper asks over a socket.
+"""The sandbox's hands: a program that enters new namespaces and then does what the owner asks over a socket.
 
 Inside, the caller's home and so Python's own files are out of reach: every import must happen at the top. When the
 socket closes, for whatever reason, the PID namespace's first process exits and the kernel ends all the rest.
@@ -113,7 +113,7 @@ def main(channel: socket.socket) -> None:
     os.umask(0o022)
     os.unshare(os.CLONE_NEWUSER | os.CLONE_NEWIPC | os.CLONE_NEWPID | _NODE_NAMESPACES)
     channel.send(b"unshared")
-    if not channel.recv(MESSAGE_SIZE):  # the keeper writes the id maps meanwhile
+    if not channel.recv(MESSAGE_SIZE):  # the owner writes the id maps meanwhile
         return
     os.setgroups([])
     os.setgid(0)

@@ -1,4 +1,4 @@
-"""Serving and relaying connections from the keeper's threads."""
+"""Serving and relaying connections from the owner's threads."""
 
 import socket
 import threading

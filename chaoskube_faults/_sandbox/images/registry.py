@@ -12,10 +12,10 @@ from typing import IO
 from chaoskube_faults._inputs.images import STOCK_PROXY_IMAGE, Image
 from chaoskube_faults._kube import Json
 from chaoskube_faults._kube.certificates import Identity
+from chaoskube_faults._sandbox.isolation.machine import Machine
+from chaoskube_faults._sandbox.isolation.sockets import serving
+from chaoskube_faults._sandbox.programs.fetching import inside
 
-from .machine import Machine
-from .programs import inside
-from .sockets import serving
 from .tokens import ISSUER, USER, TokenService
 
 HOST = "registry.sandbox.test"

@@ -13,7 +13,7 @@ from chaoskube_faults._inputs import Refused
 from chaoskube_faults._inputs.images import Image
 from chaoskube_faults._sources.programs import cache_folder, cached, find_program
 
-from .images import ARCHITECTURE
+from .building import ARCHITECTURE
 from .registry import SandboxRegistry
 
 _FOLDER = "pulled"

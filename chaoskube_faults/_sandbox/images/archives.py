@@ -10,7 +10,7 @@ from chaoskube_faults._inputs import Refused
 from chaoskube_faults._inputs.images import Image
 from chaoskube_faults._kube import Json
 
-from .images import OCI, manifest_of
+from .building import OCI, manifest_of
 from .registry import SandboxRegistry
 
 _COMPRESSIONS = {b"\x1f\x8b": "+gzip", b"\x28\xb5": "+zstd"}

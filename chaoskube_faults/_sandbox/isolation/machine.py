@@ -1,4 +1,4 @@
-"""The keeper's side of an agent: one set of namespaces that behaves like a small machine."""
+"""The owner's side of an agent: one set of namespaces that behaves like a small machine."""
 
 import json
 import os
@@ -13,7 +13,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
-from . import SandboxError, agent
+from chaoskube_faults._sandbox import SandboxError
+
+from . import agent
 
 _ID_COUNT = 65536
 # Far from the ranges that /etc/subuid hands out. No host id is mapped, so the kubelet cannot change a host sysctl.

@@ -11,12 +11,12 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 
 from chaoskube_faults._kube import Api, ApiError, Json, Query, Resource, View, kube, objects, tolerating
+from chaoskube_faults._sandbox.cluster.node import Node
+from chaoskube_faults._sandbox.isolation.sockets import accepting
 from chaoskube_shared.protobuf import encode, values_of
 
 from . import grpc_server
-from .node import Node
 from .provisioner import CSI_DRIVER, FOLDER
-from .sockets import accepting
 
 _DRIVERS = Resource("storage.k8s.io/v1", "csidrivers", "CSIDriver")
 _FINALIZER = f"external-attacher/{CSI_DRIVER.replace('.', '-')}"

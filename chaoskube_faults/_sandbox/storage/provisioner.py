@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from chaoskube_faults._kube import Api, ApiError, Json, Query, View, kube, objects, tolerating
-
-from .machine import Machine
+from chaoskube_faults._sandbox.isolation.machine import Machine
 
 NAME = "sandbox.test/folders"
 CSI_DRIVER = "disks.sandbox.test"

@@ -6,10 +6,11 @@ import uuid
 
 from chaoskube_faults._inputs.images import UNPINNED_LABEL, Image
 from chaoskube_faults._kube import Json
+from chaoskube_faults._sandbox.images import registry
+from chaoskube_faults._sandbox.isolation.machine import Machine
+from chaoskube_faults._sandbox.programs.fetching import LINKS, Programs, inside
 
-from . import control_plane, dns, registry
-from .machine import Machine
-from .programs import LINKS, Programs, inside
+from . import control_plane, dns
 
 _POD_NETWORK = "10.244.0.0/16"
 _CONFIG_PATH = "/etc/containerd/certs.d"
@@ -47,10 +48,10 @@ exec RUNC "$@"
 
 
 class Node:
-    def __init__(self, hub: Machine, number: int, count: int) -> None:
+    def __init__(self, control_machine: Machine, number: int, count: int) -> None:
         self.name = f"node-{number}"
         self.address = _address(number)
-        self.machine = hub.nest()
+        self.machine = control_machine.nest()
         self._pods = _pod_network(number)
         self.machine.script(f"""
             busybox hostname {self.name}
@@ -59,7 +60,7 @@ class Node:
             done
             echo {uuid.uuid4().hex} > /etc/node/machine-id; ln -sf node/machine-id /etc/machine-id
         """)
-        hub.script(f"""
+        control_machine.script(f"""
             ip link add {self.name} type veth peer name eth0 netns {self.machine.pid}
             ip link set {self.name} master lan up
             ip route add {self._pods} via {self.address}
@@ -137,19 +138,21 @@ class Node:
         self.machine.start("kube-proxy", config="/etc/node/kube-proxy.json")
 
 
-def prepare_runc(hub: Machine, programs: Programs, containerd: str) -> None:
+def prepare_runc(control_machine: Machine, programs: Programs, containerd: str) -> None:
     """The sandbox has no cgroups, and containerd 2 dropped `disable_cgroup`. It finds this runc first on its PATH."""
     if not containerd.startswith("1."):
-        hub.write(f"{LINKS}/runc", _RUNC_WITHOUT_CGROUPS.replace("RUNC", f"{inside(programs.packages)}/usr/sbin/runc"))
-        hub.run("busybox", "chmod", "+x", f"{LINKS}/runc")
+        control_machine.write(
+            f"{LINKS}/runc", _RUNC_WITHOUT_CGROUPS.replace("RUNC", f"{inside(programs.packages)}/usr/sbin/runc")
+        )
+        control_machine.run("busybox", "chmod", "+x", f"{LINKS}/runc")
 
 
-def prepare_proxy_mode(hub: Machine, programs: Programs, minor_version: int) -> str:
+def prepare_proxy_mode(control_machine: Machine, programs: Programs, minor_version: int) -> str:
     """kube-proxy's rules run in the host's kernel, so it keeps to a mode that is stable in its version."""
     if minor_version >= 33:
         return "nftables"
     for name in ("iptables", "iptables-save", "iptables-restore"):  # the nodes share this folder
-        hub.link(f"{LINKS}/{name}", f"{inside(programs.packages)}/usr/sbin/xtables-legacy-multi")
+        control_machine.link(f"{LINKS}/{name}", f"{inside(programs.packages)}/usr/sbin/xtables-legacy-multi")
     return "iptables"
 
 

@@ -1,0 +1,1 @@
+"""Configures and starts Kubernetes' own components, and the cluster's DNS."""

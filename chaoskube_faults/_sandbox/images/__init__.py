@@ -1,0 +1,1 @@
+"""Builds, loads and pulls images, and serves them from the sandbox's registry."""

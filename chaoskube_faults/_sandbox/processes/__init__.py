@@ -1,0 +1,1 @@
+"""Runs the processes that own sandboxes, and lets other commands reach them."""

@@ -1,0 +1,1 @@
+"""Fetches the programs that the sandbox runs."""

@@ -1,0 +1,1 @@
+"""Provides the sandbox's StorageClasses, with a provisioner and a CSI driver."""
