@@ -1,4 +1,4 @@
-"""The `chaoskube-faults` command."""
+"""Provides the `chaoskube-faults` command."""
 
 from .root import main
 

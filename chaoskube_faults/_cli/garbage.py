@@ -5,6 +5,6 @@ import gc
 
 
 def collect_less() -> None:
-    """By default it searches all that is loaded many times during the imports, and once more at exit."""
+    """Collect garbage less often. By default Python searches all that is loaded many times during the imports."""
     gc.set_threshold(20_000)
     atexit.register(gc.freeze)

@@ -27,7 +27,7 @@ from .commands.status import status
 
 class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> None:
-        """A command returns its exit code."""
+        """Run the command, and exit with the code that it returns or that its error calls for."""
         garbage.collect_less()
         try:
             ctx.exit(super().invoke(ctx) or 0)

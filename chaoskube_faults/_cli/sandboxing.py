@@ -25,7 +25,7 @@ def execute(command: Sequence[str], given: dict[str, Any], wanted: int = 1) -> i
 
 
 def rerun_inside(sandbox: bool, *, wanted: int = 1, **options: Any) -> int | None:
-    """Runs this same command inside a new sandbox. Other extensions may read KUBECONFIG only as they load.
+    """Run this same command inside a new sandbox, since other extensions may read KUBECONFIG only as they load.
 
     `wanted` is how many such sandboxes the command could use.
     """
@@ -42,7 +42,7 @@ def rerun_inside(sandbox: bool, *, wanted: int = 1, **options: Any) -> int | Non
 
 
 def require_linux() -> None:
-    """Called before the rest of the sandbox is imported, which works on Linux only."""
+    """Refuse any other system. Call it before importing the parts of the sandbox that work only on Linux."""
     if not sys.platform.startswith("linux"):
         raise SandboxError(f"The sandbox needs Linux namespaces, and this is {sys.platform}. Use a Linux VM.")
 

@@ -1,11 +1,11 @@
-"""What users type and save: values with units, selectors, image names and documents."""
+"""Reads what users type and save: values with units, selectors, image names and documents."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
 
 
 class Refused(Exception):
-    """Bad input, or a guard said no. Nothing was touched."""
+    """The input is bad, or a guard said no. Nothing was touched."""
 
 
 class Missing(Refused):
@@ -13,7 +13,7 @@ class Missing(Refused):
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:
-    """The end of a sentence about an unknown `word`."""
+    """Return the end of a sentence about an unknown `word`: the closest choice, or else all of them."""
     known = sorted(choices)
     if close := get_close_matches(word, known, n=1):
         return f": did you mean {close[0]}?"

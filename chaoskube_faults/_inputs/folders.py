@@ -1,4 +1,4 @@
-"""Where `proxies/` and `experiments/` are: inside the package in a wheel, and beside it in a checkout."""
+"""Finds `proxies/` and `experiments/`, which are inside the package in a wheel, and beside it in a checkout."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""Image and registry names, completed the way container runtimes complete them."""
+"""Parses image and registry names, and completes them as container runtimes do."""
 
 import re
 from typing import NamedTuple, Self
@@ -41,7 +41,7 @@ class Image(NamedTuple):
 
     @property
     def place(self) -> str:
-        """Where it is within its registry."""
+        """Return the repository with its digest or tag, without the registry."""
         return self.repository + (f"@{self.digest}" if self.digest else f":{self.tag}")
 
     def __str__(self) -> str:

@@ -47,7 +47,7 @@ class Redactor(logging.Filter):
         self.learn(secrets or {}, *others)
 
     def learn(self, secrets: Values, *others: object) -> None:
-        """Every value in `secrets` is one. In the `others`, values under a key such as `password` are."""
+        """Hide from now on every value in `secrets`, and those of `others` under a key such as `password`."""
         found = {*_values(secrets, secret=True), *(value for other in others for value in _values(other, secret=False))}
         parts = {part for value in found for part in _parts(value)}
         with self._lock:
@@ -89,7 +89,7 @@ class Redactor(logging.Filter):
         return True
 
     def guard(self, logger: logging.Logger) -> None:
-        """Its handlers too, since they also get what the loggers under it write."""
+        """Filter the logger, and its handlers too, since they also get what the loggers under it write."""
         for gate in (logger, *logger.handlers):
             gate.addFilter(self)
 
@@ -115,7 +115,7 @@ def _values(value: object, *, secret: bool) -> Iterator[str]:
 
 
 def _parts(value: str) -> Iterator[str]:
-    """The value, its lines, and the part of its Base64 that is the same whatever stands before and after it."""
+    """Yield the value, its lines, and the part of its Base64 that is the same whatever stands around it."""
     if len(value := value.strip()) < _SHORTEST:
         return
     yield value
@@ -130,7 +130,7 @@ def _parts(value: str) -> Iterator[str]:
 
 
 def _secret(value: str) -> _Secret:
-    """Each character may be encoded on its own, since libraries differ in which they leave alone."""
+    """Build a secret's pattern. Each character may be encoded, since libraries differ in which they leave alone."""
     never_encoded = max(re.split(r"[^A-Za-z0-9]", value), key=len)
     return _Secret(never_encoded, re.compile("".join(map(_spellings, value))))
 

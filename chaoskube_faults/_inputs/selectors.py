@@ -1,4 +1,4 @@
-"""Label selectors, in kubectl's spelling and in the API's."""
+"""Parses and matches label selectors, in kubectl's spelling and in the API's."""
 
 import re
 from dataclasses import dataclass
@@ -66,7 +66,7 @@ class LabelSelector:
         return all(term.matches(labels) for term in self.terms)
 
     def example(self) -> dict[str, str]:
-        """Labels that match."""
+        """Return labels that the selector matches."""
         wanted = [term for term in self.terms if term.operator in ("In", "Exists")]
         return {term.key: (*term.values, "true")[0] for term in sorted(wanted, key=lambda term: len(term.values))}
 

@@ -1,4 +1,4 @@
-"""What a cluster's operator sets once: `chaoskube_NAME` in an experiment's configuration, or `CHAOSKUBE_NAME`."""
+"""Reads the settings: `chaoskube_NAME` in an experiment's configuration, or the variable `CHAOSKUBE_NAME`."""
 
 import os
 from collections.abc import Mapping

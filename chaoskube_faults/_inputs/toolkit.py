@@ -1,4 +1,4 @@
-"""Chaos Toolkit's own shapes, which it passes around as plain mappings."""
+"""Names the shapes that Chaos Toolkit passes around as plain mappings."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ PACKAGE = "chaoskube_faults"
 
 
 def activity(name: str, path: str, /, **arguments: object) -> Document:
-    """One of ours, by a path such as `workload.probes.pods_ready`."""
+    """Return one of our activities as an experiment holds it. `path` is such as `workload.probes.pods_ready`."""
     module, _, func = path.rpartition(".")
     provider = {"type": "python", "module": f"{PACKAGE}.{module}", "func": func, "arguments": arguments}
     return {"type": "probe" if module.endswith("probes") else "action", "name": name, "provider": provider}

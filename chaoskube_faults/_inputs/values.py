@@ -1,4 +1,4 @@
-"""The types of activities' arguments and of settings, and the messages for values that do not fit them."""
+"""Defines the types of activities' arguments and of settings, and explains values that do not fit them."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -27,7 +27,7 @@ def _text(value: object) -> str:
 
 
 def _listed(value: object) -> object:
-    """`--var` can pass only text, so commas separate too."""
+    """Turn a value into a list. `--var` can pass only text, so commas separate too."""
     if isinstance(value, str):
         return [part.strip() for part in value.split(",") if part.strip()]
     return [] if value is None else value if isinstance(value, list | tuple) else [value]
@@ -71,12 +71,12 @@ class OneOf:
 
 
 def matching(pattern: str, what: str) -> AfterValidator:
-    """The pattern goes into the JSON Schema too, so it must mean the same in JavaScript."""
+    """Require a pattern. It goes into the JSON Schema too, so it must mean the same in JavaScript."""
     return AfterValidator(Matching(pattern, what))
 
 
 def one_of(literal: Any) -> BeforeValidator:
-    """Accepts a `Literal`'s words in any case, and with `_` for `-`."""
+    """Accept a `Literal`'s words in any case, and with `_` for `-`."""
     return BeforeValidator(OneOf(get_args(literal)))
 
 
@@ -102,7 +102,7 @@ type ImageName = Annotated[Image, PlainValidator(lambda value: Image.parse(_text
 
 
 def validated[Model: BaseModel](model: type[Model], given: Mapping[str, Any], subject: str, prefix: str = "") -> Model:
-    """Raises `Refused`, with a line for each bad value."""
+    """Return the model for these values, or raise `Refused` with a line for each bad one."""
     problems = [
         f"{prefix}{key}={_shown(value)}: {problem}" for key, value in given.items() if (problem := _screened(value))
     ]
@@ -136,6 +136,6 @@ def _explained(details: ErrorDetails, model: type[BaseModel], given: Mapping[str
 
 
 def _shown(value: object) -> str:
-    """Whole or not at all, because part of a secret could not be redacted."""
+    """Show a value whole or not at all, because part of a secret could not be redacted."""
     text = repr(value)
     return text if len(text) <= 200 else f"<{len(str(value))} characters>"

@@ -1,4 +1,4 @@
-"""A real Kubernetes cluster in private Linux namespaces, without Docker. No fault, probe or control knows of it."""
+"""Runs a real Kubernetes cluster in Linux namespaces, without Docker. No fault, probe or control knows of it."""
 
 from chaoskube_faults._inputs import Refused
 

@@ -46,7 +46,7 @@ class Sandbox:
 
 
 def environment_for(folder: Path) -> dict[str, str]:
-    """What points a command at the sandbox kept in `folder`."""
+    """Return the variables that point a command at the sandbox in `folder`."""
     return {
         "KUBECONFIG": str(folder / "kubeconfig"),
         "KUBERNETES_CONTEXT": "sandbox",
@@ -134,7 +134,7 @@ def _await_port(machine: Machine, port: int, address: str = "127.0.0.1") -> None
 
 
 def _poll(what: str, machine: Machine, ready: Callable[[], bool]) -> None:
-    """Before the API server answers, there is nothing to watch."""
+    """Wait by asking again and again, since there is nothing to watch before the API server answers."""
     deadline = time.monotonic() + _START_SECONDS
     while not ready():
         machine.check_programs()

@@ -1,4 +1,4 @@
-"""What a user may choose about a sandbox. Importable on any platform."""
+"""Holds what a user may choose about a sandbox. It can be imported on any platform."""
 
 import re
 from collections.abc import Callable
@@ -70,7 +70,7 @@ class Options:
         return [f"node-{number}" for number in range(1, self.nodes + 1)]
 
     def _extra_slots_on(self, node: str) -> Json:
-        """An application that would crowd a node gets its slots on top, and may pull all its images at once."""
+        """Return kubelet settings for a node that the application would crowd: more pods, and no limit on pulls."""
         usual, wanted = (
             _PRESETS.get(node, {}).get("maxPods", _USUAL_MAX_PODS),
             capacity.slots_wanted(self.application.manifests),

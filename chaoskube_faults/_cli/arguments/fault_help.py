@@ -1,4 +1,4 @@
-"""The faults and their arguments, for the help of `inject` and for the shell's completion."""
+"""Lists the faults and their arguments, for the help of `inject` and for the shell's completion."""
 
 import inspect
 from typing import Literal, get_args, get_origin
@@ -32,7 +32,7 @@ def actions(typed: str) -> list[str]:
 
 
 def arguments(action: str | None, earlier: list[str], typed: str) -> list[str]:
-    """bash passes `key`, `=` and the value as three words, and other shells as one."""
+    """Complete a fault's argument. bash passes `key`, `=` and the value as three words, and other shells as one."""
     if action not in FAULTS:
         return []
     fields = FAULTS[action].definition.model.model_fields

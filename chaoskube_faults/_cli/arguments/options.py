@@ -1,4 +1,4 @@
-"""What the commands' options share."""
+"""Declares the options and argument types that several commands have."""
 
 import os
 from collections.abc import Callable
@@ -33,7 +33,7 @@ def together(*decorators: _Decorator) -> _Decorator:
 
 
 def on_a_cluster(command: Callable[..., Any]) -> Callable[..., Any]:
-    """Adds `--kubeconfig` and `--context`, which hold for all that the command does. It goes right above the `def`."""
+    """Add `--kubeconfig` and `--context`, which hold for all that the command does. Put it right above the `def`."""
 
     @click.option("--kubeconfig", type=EXISTING, metavar="FILE", help="Use this file, whatever KUBECONFIG says.")
     @click.option("--context", metavar="NAME", help="Use this context of the kubeconfig.")
@@ -54,13 +54,13 @@ def on_a_cluster(command: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def sandbox_in_use() -> Path | None:
-    """Its folder, unless KUBECONFIG has been pointed elsewhere since."""
+    """Return the folder of the sandbox in use, unless KUBECONFIG has been pointed elsewhere since."""
     folder = Path(os.environ.get("CHAOSKUBE_SANDBOX", ""))
     return folder if folder.name and os.environ.get("KUBECONFIG") == str(folder / "kubeconfig") else None
 
 
 def _export(_ctx: click.Context, _option: click.Parameter, paths: tuple[Path, ...]) -> tuple[Path, ...]:
-    """Before anything loads that reads the environment. The command in a sandbox of its own inherits them."""
+    """Set the variables of `.env` files before any library reads them. The rerun inside a sandbox inherits them."""
     if paths and INSIDE_OWN_SANDBOX not in os.environ:
         from chaoskube_faults._inputs.var_files import read_var_files
 
@@ -105,7 +105,7 @@ strategy_options = together(
 
 
 class ChoiceOf(click.Choice[str]):
-    """Its words come from a table of the families, which is loaded only when they are needed."""
+    """Offers the keys of a table in `_families`, which is imported only when they are needed."""
 
     def __init__(self, table: str) -> None:
         self._table = table
@@ -119,7 +119,7 @@ class ChoiceOf(click.Choice[str]):
 
 
 def with_verbose(command: click.Command) -> click.Command:
-    """It and every command under it take `--verbose`."""
+    """Add `--verbose` to the command and to every command under it."""
 
     def turn_on(_ctx: click.Context, _option: click.Parameter, given: bool) -> None:
         if given:

@@ -1,4 +1,4 @@
-"""KEY=VALUE arguments, as people type them and as a shell's completion leaves them."""
+"""Parses KEY=VALUE arguments, as people type them and as a shell's completion leaves them."""
 
 from collections.abc import Collection, Sequence
 

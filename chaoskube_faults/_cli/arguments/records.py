@@ -7,7 +7,7 @@ from chaoskube_faults._inputs import Refused
 
 
 def choose_run(found: Sequence[inventory.RecordStatus], wanted: str | None) -> inventory.RecordStatus:
-    """One record of it. Its own outlasts those of its faults."""
+    """Return one record of the wanted run. The run's own is preferred, since it outlasts those of its faults."""
     live = sorted((each for each in found if each.is_live), key=lambda each: each.name.endswith("-scene"))
     runs = {each.run: each for each in live if wanted in (None, each.run, each.name)}
     if len(runs) > 1:
@@ -19,10 +19,10 @@ def choose_run(found: Sequence[inventory.RecordStatus], wanted: str | None) -> i
             "Without --step or acts, a run can be reached only while it has a fault in force."
         )
     (chosen,) = runs.values()
-    refuse_if_deaf(chosen)
+    require_listening_runner(chosen)
     return chosen
 
 
-def refuse_if_deaf(found: inventory.RecordStatus) -> None:
+def require_listening_runner(found: inventory.RecordStatus) -> None:
     if not found.listens:
         raise Refused(f"{found.name} was started by an older chaoskube-faults, which takes no requests.")

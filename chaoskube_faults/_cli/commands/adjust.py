@@ -20,7 +20,7 @@ def adjust(fault: str, arguments: Sequence[str]) -> None:
     bandwidth, or duration for the time that it has left from now.
     """
     from chaoskube_faults._cli.arguments.pairs import parse_pairs
-    from chaoskube_faults._cli.arguments.records import refuse_if_deaf
+    from chaoskube_faults._cli.arguments.records import require_listening_runner
     from chaoskube_faults._cli.output.terminal import say, show_log
     from chaoskube_faults._faults.activities.adjusting import ADJUSTABLE
     from chaoskube_faults._faults.activities.context import Context
@@ -34,6 +34,6 @@ def adjust(fault: str, arguments: Sequence[str]) -> None:
     chosen = inventory.choose_fault(api, inventory.list_records(api), fault)
     if chosen.state != "in force":
         raise Refused(f"{chosen.name} is {chosen.state}, and only a fault in force can be adjusted.")
-    refuse_if_deaf(chosen)
+    require_listening_runner(chosen)
     now = requests.ask(api, chosen.name, requests.RunRequest(kind=requests.ADJUST, by=who_am_i(api), fields=changes))
     say(f"Adjusted {chosen.name}: {now}")

@@ -93,7 +93,7 @@ def inject(
 
 
 def _exit_code(result: Result) -> int:
-    """It is no gate: all went well if the fault was in force, ended when it should, and left nothing."""
+    """Return 0 if the fault was in force, ended when it should and left nothing, whatever became of the workloads."""
     from chaoskube_faults._runs import EXIT_CODES
 
     if result["verdict"] in ("refused", "unclean") or not result["faults"]:

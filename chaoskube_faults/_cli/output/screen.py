@@ -69,7 +69,7 @@ class Screen:
         )
 
     def symptoms(self) -> object:
-        """It changes when they do, and not with the clock."""
+        """Return a value that changes when the symptoms do, and not with the clock."""
         states = [(service.name, service.state, service.pods) for service in self._services()]
         return states, list(map(str, [*self._counts(), *self._warnings(_MOST_WARNINGS)]))
 
@@ -90,7 +90,7 @@ class Screen:
         return lines
 
     def _services(self) -> list[_ServiceRow]:
-        """The worst first."""
+        """Return the Services' rows, with the worst first."""
         served = {(found.ns, found.service): found for found in self.served}
         known = dict.fromkeys(served) | (self.overview.services() if self.overview else {})
         is_one_place = len({ns for ns, _ in known}) == 1
@@ -101,7 +101,7 @@ class Screen:
         return sorted(rows, key=lambda row: list(_STATES).index(row.state))
 
     def _warnings(self, most: int) -> list[RenderableType]:
-        """A message may name the fault's own objects, so players get only the reason."""
+        """Return the recent warnings. Players get only the reason, since a message may name the fault's objects."""
         latest = {}
         for warned in list(self.overview.latest_warnings) if self.overview else ():
             is_secret = self.for_players and warned.subject.partition("/")[2].startswith((objects.MANAGER, "canary-"))

@@ -13,7 +13,7 @@ from chaoskube_faults._runs.observers.overview import Overview, ordinary_namespa
 
 
 def faults_and_runs(found: Sequence[inventory.RecordStatus]) -> dict[str, list[object]]:
-    """Programs count `faults`, so the record of a run alone is not among them."""
+    """Split the records for `--json`. Programs count `faults`, so a run's own record is not among them."""
     return {
         "faults": [asdict(each) for each in found if each.state != "running"],
         "runs": [asdict(each) for each in found if each.state == "running"],

@@ -1,4 +1,4 @@
-"""Output for people. Text from users and clusters is never read as markup or as control codes."""
+"""Prints text and tables. Text from users and clusters is never read as markup or as control codes."""
 
 import io
 import json
@@ -67,7 +67,7 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Without a terminal, a row stays on one line."""
+    """Print a table. Without a terminal, each row stays on one line."""
     out = console if console.is_terminal else Console(width=1000)
     with out.capture() as captured:
         out.print(table(headings, rows))
@@ -88,7 +88,7 @@ class _Lines(logging.Handler):
 
 
 def show_log(to: Console = errors, indent: str = "") -> None:
-    """Chaos Toolkit's own lines would repeat what the steps and the verdict say."""
+    """Show our log. Chaos Toolkit's is hidden, since it would repeat what the steps and the verdict say."""
     logging.getLogger("chaostoolkit").handlers = [logging.NullHandler()]
     log.handlers = [_Lines(to, indent)]
     log.setLevel(log.level or logging.INFO)

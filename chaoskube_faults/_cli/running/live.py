@@ -110,7 +110,7 @@ class Facilitator(Pacing):
         return StepChoice.GO
 
     def _press(self, key: str) -> None:
-        """A key pressed early in a terminal is a slip. From a pipe it is a script, and waits for its turn."""
+        """Handle a key. One that comes early from a terminal is dropped, and one from a pipe waits for its turn."""
         is_its_turn = self._is_person or self._keys.empty()
         if key != END and is_its_turn and self._act_on(key):
             return
@@ -118,7 +118,7 @@ class Facilitator(Pacing):
             self._keys.put(key)
 
     def _act_on(self, key: str) -> bool:
-        """False for a key that needs a cue."""
+        """Act on a key that works at any time, and return False for any other."""
         if key in _LIFTING:
             self._lift(key)
         elif key == "p" and not self._is_held:
@@ -168,7 +168,7 @@ class Facilitator(Pacing):
 
 
 class InjectPacing(Facilitator):
-    """For `inject`: holds the one fault until it ends, or until Ctrl-C."""
+    """Holds the one fault of `inject` until it ends, or until Ctrl-C."""
 
     def __init__(self) -> None:
         super().__init__(stepping=False)

@@ -1,4 +1,4 @@
-"""The results of a command's experiments, on the terminal and in its reports."""
+"""Shows the results of a command's experiments, on the terminal and in its reports."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress

@@ -19,7 +19,7 @@ from .worker import News, Worker
 
 
 def sandboxes_wanted(experiments: Sequence[Experiment]) -> int:
-    """Before there is a cluster to plan on. Those with namespaces of their own can as a rule share one."""
+    """Return how many sandboxes would help. Experiments with namespaces of their own can as a rule share one."""
     if not all(map(is_self_contained, experiments)):
         return 1
     named = [{step.ns for step in experiment.steps() if step.ns} for experiment in experiments]
@@ -27,7 +27,7 @@ def sandboxes_wanted(experiments: Sequence[Experiment]) -> int:
 
 
 def run_if_possible(series: Series, experiments: Sequence[Experiment]) -> bool:
-    """False, with nothing run, unless the cluster is a sandbox and two of them can run at once."""
+    """Run the experiments side by side. Return False instead unless this is a sandbox and two can run at once."""
     if not (own := sandbox_in_use()) or len(experiments) < 2 or not all(map(is_self_contained, experiments)):
         return False
     from chaoskube_faults._sandbox import boot
@@ -49,7 +49,7 @@ class _Running(NamedTuple):
 
 
 class _Schedule:
-    """Experiments are known by their position."""
+    """Starts each experiment when a sandbox is free for it. Experiments are known by their position."""
 
     def __init__(
         self,
@@ -118,7 +118,7 @@ class _Schedule:
                 self._waiting.clear()
 
     def _start_what_fits(self) -> None:
-        """None overtakes one that it meets."""
+        """Start each waiting experiment that has room. None overtakes an earlier one that it would disturb."""
         for position in list(self._waiting):
             meets = self._radii[position].meets
             taken = {running.sandbox for other, running in self._running.items() if meets(self._radii[other])}

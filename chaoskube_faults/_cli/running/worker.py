@@ -1,4 +1,4 @@
-"""One experiment in a process of its own, which has its own cluster and output, and which a signal can interrupt.
+"""Runs one experiment in a process of its own, which has its own cluster and output, and can be interrupted.
 
 It reads the experiment from its input, and stops once that is closed. So it also stops when its parent is killed.
 """

@@ -1,4 +1,4 @@
-"""The Kubernetes client's `ApiClient`, set up like our own client, for chaostoolkit-kubernetes' activities."""
+"""Sets up the Kubernetes client's `ApiClient` like our own client, for chaostoolkit-kubernetes' activities."""
 
 import copy
 import tempfile

@@ -1,4 +1,4 @@
-"""etcd, the API server, the controller manager and the scheduler, on the machine that joins the nodes' networks."""
+"""Starts etcd, the API server, the controller manager and the scheduler, on the machine that joins the nodes."""
 
 import base64
 import json

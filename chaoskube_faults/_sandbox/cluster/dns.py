@@ -1,6 +1,6 @@
-"""CoreDNS. It runs beside the control plane and not as a pod, so that no drain or fault takes it away."""
+"""Starts CoreDNS, beside the control plane and not as a pod, so that no drain or fault takes it away."""
 
-from chaoskube_faults._kube import Api, Resource, kube
+from chaoskube_faults._kube import Api, kube
 from chaoskube_faults._sandbox.isolation.machine import Machine
 
 from .control_plane import ADDRESS, KUBECONFIG
@@ -8,7 +8,6 @@ from .control_plane import ADDRESS, KUBECONFIG
 DOMAIN = "cluster.local"
 PORT = 53
 _SERVICE_ADDRESS = "10.96.0.10"
-_SLICES = Resource("discovery.k8s.io/v1", "endpointslices", "EndpointSlice")
 _COREFILE = f"""
 {DOMAIN} in-addr.arpa {{
     bind {ADDRESS}
@@ -33,10 +32,12 @@ def start(control_machine: Machine) -> None:
 
 
 def add_service(api: Api) -> None:
-    """Proxies such as nginx are often told to ask kube-dns by its name."""
+    """Create the Service kube-dns, which proxies such as nginx are often told to ask by its name."""
     ports = [{"name": "dns", "port": PORT, "protocol": "UDP"}, {"name": "dns-tcp", "port": PORT, "protocol": "TCP"}]
     labels = {"k8s-app": "kube-dns", "kubernetes.io/service-name": "kube-dns"}
     metadata = {"name": "kube-dns", "namespace": "kube-system", "labels": labels}
     api.create(kube.SERVICES, {"metadata": metadata, "spec": {"clusterIP": _SERVICE_ADDRESS, "ports": ports}})
     endpoints = [{"addresses": [ADDRESS], "conditions": {"ready": True}}]
-    api.create(_SLICES, {"metadata": metadata, "addressType": "IPv4", "endpoints": endpoints, "ports": ports})
+    api.create(
+        kube.ENDPOINT_SLICES, {"metadata": metadata, "addressType": "IPv4", "endpoints": endpoints, "ports": ports}
+    )

@@ -1,4 +1,4 @@
-"""One node: its own network and mounts, containerd, a kubelet and kube-proxy."""
+"""Starts one node, with its own network and mounts, containerd, a kubelet and kube-proxy."""
 
 import json
 import shlex
@@ -109,7 +109,7 @@ class Node:
         self.machine.run(*_PULL, str(image))
 
     def start_pulling(self, image: Image) -> None:
-        """As soon as containerd listens. If it fails, the first pod that needs the image pulls it."""
+        """Pull the image as soon as containerd listens. If that fails, the first pod that needs it pulls it."""
         wait = "until [ -S /run/containerd/containerd.sock ]; do busybox sleep 0.1; done"
         self.machine.script(f"({wait}; {shlex.join([*_PULL, str(image)])}) >/var/log/pull.log 2>&1 &")
 
@@ -139,7 +139,7 @@ class Node:
 
 
 def prepare_runc(control_machine: Machine, programs: Programs, containerd: str) -> None:
-    """The sandbox has no cgroups, and containerd 2 dropped `disable_cgroup`. It finds this runc first on its PATH."""
+    """Put a runc that uses no cgroups first on containerd's PATH, since containerd 2 dropped `disable_cgroup`."""
     if not containerd.startswith("1."):
         control_machine.write(
             f"{LINKS}/runc", _RUNC_WITHOUT_CGROUPS.replace("RUNC", f"{inside(programs.packages)}/usr/sbin/runc")
@@ -148,7 +148,7 @@ def prepare_runc(control_machine: Machine, programs: Programs, containerd: str) 
 
 
 def prepare_proxy_mode(control_machine: Machine, programs: Programs, minor_version: int) -> str:
-    """kube-proxy's rules run in the host's kernel, so it keeps to a mode that is stable in its version."""
+    """Prepare and return a mode of kube-proxy that is stable in its version, since it runs in the host's kernel."""
     if minor_version >= 33:
         return "nftables"
     for name in ("iptables", "iptables-save", "iptables-restore"):  # the nodes share this folder

@@ -76,7 +76,7 @@ def _store(folder: Path, kind: str, content: bytes) -> Json:
 
 
 def libraries_of(binaries: list[Path], environment: Mapping[str, str] | None = None) -> dict[str, Path]:
-    """Each shared library by its name, and the loader by its path."""
+    """Return each shared library of the binaries by its name, and the loader by its path."""
     linked = subprocess.run(["ldd", *binaries], env=environment, capture_output=True, text=True, check=False).stdout
     libraries = {name: Path(path) for name, path in re.findall(r"\t([^/\s]+) => (/\S+)", linked)}
     return libraries | {loader: Path(loader) for loader in re.findall(r"\t(/\S+)", linked)}
@@ -103,14 +103,14 @@ def _tar(files: Files) -> bytes:
 
 
 def busybox_layer(programs: Programs, name: str) -> Files:
-    """`name` makes the layer the image's own, so that one image on a node does not warm another's pull."""
+    """Return a layer with busybox. `name` makes it unique, so that one image on a node does not warm another's pull."""
     applets = subprocess.check_output([programs.busybox, "--list"], text=True).split()
     links = {f"bin/{applet}": "busybox" for applet in applets if applet != "busybox"}
     return {"bin/busybox": programs.busybox, **links, "tmp": None, "www/index.html": f"{name}\n".encode()}
 
 
 def builtin_images(programs: Programs) -> tuple[Path, dict[str, str]]:
-    """The folder with the blobs, and each `repository:tag`'s manifest digest."""
+    """Return the folder with the built-in images' blobs, and each `repository:tag`'s manifest digest."""
     mitmproxy = metadata.version("mitmproxy")
 
     def build(folder: Path) -> None:
@@ -135,7 +135,7 @@ def builtin_images(programs: Programs) -> tuple[Path, dict[str, str]]:
 
 
 def _mitmproxy_layer() -> Files:
-    """This Python and its mitmproxy, standing in for the stock image."""
+    """Return a layer with this Python and its mitmproxy, which stands in for the stock image."""
     library = Path(sysconfig.get_path("stdlib"))
     copies = {"usr/local/bin/python3": Path(sys.executable).resolve()}
     for path in library.glob("*"):

@@ -35,7 +35,7 @@ def pull(registry: SandboxRegistry, images: list[Image]) -> None:
 
 
 def _download(image: Image, digest: str, folder: Path) -> None:
-    """An index is kept beside this platform's image, since a pod may name it by its digest."""
+    """Save this platform's image, and its index too, since a pod may name that by its digest."""
     pinned = str(image._replace(digest=digest))
     (folder / "manifest").write_bytes(_crane(image, "manifest", pinned))
     _crane(image, "pull", "--format=oci", f"--platform=linux/{ARCHITECTURE}", pinned, str(folder / "image"))

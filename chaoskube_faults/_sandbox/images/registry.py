@@ -1,4 +1,4 @@
-"""The sandbox's registry: a real `distribution` server with TLS and token auth, filled through its storage folder."""
+"""Runs a real `distribution` registry with TLS and token auth, and fills it through its storage folder."""
 
 import hashlib
 import json
@@ -64,12 +64,15 @@ class SandboxRegistry:
         }
 
     def has(self, image: Image) -> bool:
-        """It answers for every registry, so a host matters only in that another's `web:1` is not the built-in one."""
+        """Return whether it serves the image.
+
+        It answers for every host, but with the built-in images only for its own.
+        """
         may_be_built_in = image.registry == HOST or image.repository == Image.parse(STOCK_PROXY_IMAGE).repository
         return image.place in self._places or (may_be_built_in and image.place in self._built_in)
 
     def mark_as_built_in(self) -> None:
-        """All that it holds so far."""
+        """Count all that it holds so far as built in."""
         self._built_in, self._places = self._places, set()
 
     def add_cached_blob(self, file: Path) -> None:

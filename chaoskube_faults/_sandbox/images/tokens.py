@@ -1,4 +1,4 @@
-"""The registry's token service: anyone may pull, except from `private/`, which needs the sandbox's pull secret."""
+"""Issues the registry's tokens. Anyone may pull, except from `private/`, which needs the sandbox's pull secret."""
 
 import base64
 import json

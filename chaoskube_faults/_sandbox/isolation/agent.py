@@ -1,4 +1,4 @@
-"""The sandbox's hands: a program that enters new namespaces and then does what the owner asks over a socket.
+"""Enters new namespaces, as a program of its own, and then does what a `Machine` asks over a socket.
 
 Inside, the caller's home and so Python's own files are out of reach: every import must happen at the top. When the
 socket closes, for whatever reason, the PID namespace's first process exits and the kernel ends all the rest.
@@ -97,7 +97,7 @@ class Agent:
             os._exit(0)
 
 
-def _furnish() -> None:
+def _mount_private_folders() -> None:
     """Hide every folder that the cluster writes to behind memory, so that nothing reaches the host's disk."""
     _mount("", "/", flags=_MS_REC | _MS_PRIVATE)
     _mount("proc", "/proc", "proc")
@@ -123,7 +123,7 @@ def main(channel: socket.socket) -> None:
         os.waitpid(first, 0)
         return
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    _furnish()
+    _mount_private_folders()
     if agent := os.fork():
         channel.close()
         while os.wait()[0] != agent:  # the first process must reap containerd's shims

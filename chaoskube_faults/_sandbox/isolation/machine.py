@@ -1,4 +1,4 @@
-"""The owner's side of an agent: one set of namespaces that behaves like a small machine."""
+"""Presents one set of Linux namespaces as a small machine, by sending requests to the agent inside them."""
 
 import json
 import os
@@ -76,7 +76,7 @@ class Machine:
         return socket.socket(fileno=self._ask("listen_at", path)[1][0])
 
     def socket(self) -> socket.socket:
-        """A TCP socket in this machine's network, for use by the caller."""
+        """Return a TCP socket in this machine's network, for use by the caller."""
         return socket.socket(fileno=self._ask("socket")[1][0])
 
     def nest(self) -> "Machine":
@@ -114,7 +114,7 @@ def _map_ids(pid: int) -> None:
 
 @contextmanager
 def isolated_machine(cache: Path, environment: dict[str, str]) -> Iterator[Machine]:
-    """New namespaces that see `cache` at `agent.CACHE`. On exit, every process and mount in them is gone."""
+    """Create namespaces that see `cache` at `agent.CACHE`. On exit, every process and mount in them is gone."""
     ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
     with theirs:
         process = subprocess.Popen(

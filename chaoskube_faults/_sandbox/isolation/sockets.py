@@ -1,4 +1,4 @@
-"""Serving and relaying connections from the owner's threads."""
+"""Accepts and relays connections, each in a thread of its own."""
 
 import socket
 import threading

@@ -52,7 +52,7 @@ def taking_requests(sandbox: Sandbox) -> Iterator[None]:
 
 @contextmanager
 def _control_address(folder: Path) -> Iterator[str]:
-    """A socket's path may have only 107 bytes, so it is named through a descriptor of its folder."""
+    """Name the socket through a descriptor of its folder, since a socket's path may have only 107 bytes."""
     if not folder.is_dir():
         yield str(folder)
         return

@@ -50,7 +50,7 @@ def _signal_owner(owner: int, number: int, _: object) -> None:
 
 
 def start_detached(options: Options, folder: Path, tell: Tell) -> int:
-    """Start a sandbox that outlives us. Returns an exit code once it is up, or has failed."""
+    """Start a sandbox that outlives us, and return an exit code once it is up or has failed."""
     if ask(folder, {"do": "nothing"}) is not None:
         raise Refused(f"A sandbox named {folder.name} is already up: end it with `sandbox down`, or use --name.")
     shutil.rmtree(folder, ignore_errors=True)
@@ -174,7 +174,7 @@ def _pass_on(process: subprocess.Popen[bytes], passed: set[int], number: int, _:
 
 
 def _end_descendants() -> None:
-    """As a subreaper we inherit the children of each process that we end."""
+    """Kill all processes under this one. As a subreaper it inherits the children of each that it kills."""
     while children := [int(stat.parent.name) for stat in Path("/proc").glob("[0-9]*/stat") if _is_child(stat)]:
         for child in children:
             os.kill(child, signal.SIGKILL)

@@ -1,4 +1,4 @@
-"""More sandboxes like a command's own, so that experiments on one workload need not wait for each other."""
+"""Boots extra sandboxes like a command's own, so that experiments on one workload need not wait for each other."""
 
 import fcntl
 import os
@@ -20,7 +20,7 @@ _COPIES_OF_AN_IMAGE = 3  # in memory: in the registry, and packed and unpacked o
 
 
 def most_at_once() -> int:
-    """Runs mostly wait, so one more than there are cores."""
+    """Return how many experiments may run at once. They mostly wait, so it is one more than there are cores."""
     cores: float = len(os.sched_getaffinity(0))
     with suppress(OSError, ValueError):  # a container's share
         quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
@@ -29,7 +29,7 @@ def most_at_once() -> int:
 
 
 def most_sandboxes(options: Options) -> int:
-    """How many such sandboxes this machine runs with ease."""
+    """Return how many such sandboxes this machine runs with ease."""
     if options.images == "pull":  # each would ask the registries, which count pulls
         return 1
     slots = capacity.slots_wanted(options.application.manifests) + 2 * options.nodes
@@ -48,7 +48,7 @@ def _free_memory() -> int:
 
 @contextmanager
 def booting_extras(options: Options, count: int) -> Iterator[None]:
-    """They boot meanwhile. A command that is started in here finds them with `await_extras`."""
+    """Boot extra sandboxes in the background. A command that is started in here finds them with `await_extras`."""
     with ExitStack() as stack:
         folders = [Path(tempfile.mkdtemp(prefix="chaoskube-sandbox-")) for _ in range(count)]
         owners: list[int] = []
@@ -63,7 +63,7 @@ def booting_extras(options: Options, count: int) -> Iterator[None]:
 
 
 def await_extras() -> list[Path]:
-    """The folders of those that came up. Each is locked while it boots, and is removed if that fails."""
+    """Return the folders of those that came up. Each is locked while it boots, and is removed if that fails."""
     folders = [Path(name) for name in os.environ.pop(_VARIABLE, "").split(os.pathsep) if name]
     for folder in folders:
         with suppress(FileNotFoundError):

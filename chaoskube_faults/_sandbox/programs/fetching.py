@@ -37,7 +37,7 @@ LINKS = "/opt/bin"  # in the sandbox, for names that a package's installation wo
 
 
 def inside(path: Path) -> str:
-    """Where the sandbox sees a file of the cache."""
+    """Return the path at which the sandbox sees a file of the cache."""
     return f"{agent.CACHE}/{path.relative_to(cache_folder())}"
 
 

@@ -1,1 +1,1 @@
-"""Fits a sandbox and an application to each other. All of it is pure, and importable on any platform."""
+"""Sizes a sandbox for an application, and the application's requests for this machine, on any platform."""

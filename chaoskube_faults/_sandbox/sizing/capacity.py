@@ -19,7 +19,7 @@ _USABLE_SHARE = Decimal("0.45")
 
 
 def slots_wanted(manifests: list[Manifest]) -> int:
-    """On one node, with every workload amid a rollout."""
+    """Return how many pods one node would have to hold, with every workload amid a rollout."""
     return 2 * sum(_replicas(manifest) for manifest in manifests if manifest.pod)
 
 
@@ -33,7 +33,7 @@ def nodes_wanted(manifests: list[Manifest]) -> int:
 
 
 def shrink_requests(manifests: list[Manifest], allocatable: Json, nodes: int) -> list[str]:
-    """The kubelet reports the host's real size, and enforces nothing, so it is the requests that give way."""
+    """Divide the requests until they fit this machine, whose real size the kubelets report. Return what changed."""
     changes = []
     for resource, (unit, suffix) in _UNITS.items():
         demands = [(_replicas(m), sum(_request(c, resource) for c in m.containers)) for m in manifests if m.pod]
@@ -51,7 +51,7 @@ def shrink_requests(manifests: list[Manifest], allocatable: Json, nodes: int) ->
 
 
 def drop_other_resources(manifests: list[Manifest]) -> list[str]:
-    """The nodes offer no GPUs, huge pages or ephemeral storage. Returns the names of those that were asked for."""
+    """Remove requests for GPUs, huge pages and ephemeral storage, which the nodes lack, and return their names."""
     dropped = []
     for container in (container for manifest in manifests for container in manifest.containers):
         for amounts in (dig(container, "resources", side) for side in ("requests", "limits")):
@@ -63,7 +63,7 @@ def drop_other_resources(manifests: list[Manifest]) -> list[str]:
 
 
 def lower_ids(manifests: list[Manifest]) -> list[str]:
-    """The sandbox's user namespace has only so many ids. Returns the workloads that named a higher one."""
+    """Replace user and group ids that the sandbox's user namespace lacks, and return the workloads that had one."""
     lowered = []
     for manifest in manifests:
         for context in (dig(holder, "securityContext") for holder in [dig(manifest.pod, "spec"), *manifest.containers]):
@@ -79,7 +79,7 @@ def _replicas(workload: Manifest) -> int:
 
 
 def _request(container: Json, resource: str) -> Decimal:
-    """A limit is also the request, unless that is stated."""
+    """Return the container's request, which is its limit unless it is stated."""
     amounts = dig(container, "resources", "limits") | dig(container, "resources", "requests")
     return _quantity(amounts.get(resource, 0))
 

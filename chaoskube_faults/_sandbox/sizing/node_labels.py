@@ -14,7 +14,7 @@ type Labels = dict[str, str]
 
 
 def choose_labels(manifests: list[Manifest], nodes: Mapping[str, Labels]) -> dict[str, Labels]:
-    """Each node's labels: those that it has, and more."""
+    """Return each node's labels: those that it has, and those that the workloads ask for."""
     specs = [manifest.pod["spec"] for manifest in manifests if manifest.pod]
     wishes = list(dict.fromkeys(_alternatives(spec) for spec in specs))
     labels = {name: dict(own) for name, own in nodes.items()}
@@ -39,7 +39,7 @@ def choose_labels(manifests: list[Manifest], nodes: Mapping[str, Labels]) -> dic
 
 
 def _alternatives(spec: Json) -> tuple[LabelSelector, ...]:
-    """A node must match one of them."""
+    """Return the selectors of which a node must match one to run the pod."""
     fixed = tuple(Term(str(key), "In", (value,)) for key, value in dig(spec, "nodeSelector").items())
     terms = dig(spec, "affinity", "nodeAffinity", REQUIRED).get("nodeSelectorTerms") or [{}]
     return tuple(LabelSelector(fixed + tuple(map(_term, term.get("matchExpressions", ())))) for term in terms)

@@ -1,1 +1,1 @@
-"""A small server that stands in for images which the sandbox does not have."""
+"""Provides a small server that stands in for images which the sandbox does not have."""

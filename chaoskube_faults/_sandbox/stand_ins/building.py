@@ -48,7 +48,7 @@ for name, module in sys.modules.items():
 
 
 def publish(registry: SandboxRegistry, programs: Programs, images: list[Image], identity_pem: str) -> dict[Image, str]:
-    """Serve a stand-in under each name. Returns their digests."""
+    """Serve a stand-in under each name, and return their digests."""
     recipe = digest_of(Path(server.__file__).read_bytes() + Path(__file__).read_bytes())[-12:]
     name = f"stand-in-{recipe}-python{platform.python_version()}-h2{metadata.version('h2')}"
     folder = cached(name, partial(_build_shared_layer, programs))
@@ -69,7 +69,7 @@ def publish(registry: SandboxRegistry, programs: Programs, images: list[Image], 
 
 
 def publish_ballast(registry: SandboxRegistry, repository: str) -> None:
-    """An image that shares nothing with any other, and cannot run."""
+    """Serve an image that shares no layer with any other, and cannot run."""
     with tempfile.TemporaryDirectory() as temporary:
         layer = store_layer(blobs := Path(temporary), {"ballast": random.Random(repository).randbytes(_BALLAST_BYTES)})
         _serve(registry, blobs, assemble_image(blobs, [layer], {}), repository, "1")
@@ -87,7 +87,7 @@ def _build_shared_layer(programs: Programs, folder: Path) -> None:
 
 
 def _python() -> Files:
-    """This Python, with only the modules that the server imports. A whole one would take seconds to unpack."""
+    """Return this Python with only the modules that the server imports. A whole one would take seconds to unpack."""
     library = f"{_HOME}/lib/{Path(sysconfig.get_path('stdlib')).name}"
     python = Path(sys.executable).resolve()
     files: dict[str, Path | bytes] = {
@@ -112,6 +112,6 @@ def _python() -> Files:
 
 
 def _compiled(source: Path) -> bytes:
-    """A pod may not be able to write, and compiling at each start would take most of its time."""
+    """Return a module's bytecode, since a pod may be unable to write it, and compiling would slow each start."""
     code = compile(source.read_bytes(), source.name, "exec", dont_inherit=True)
     return importlib.util.MAGIC_NUMBER + bytes(12) + marshal.dumps(code)

@@ -14,7 +14,7 @@ _PROBES = ("startupProbe", "readinessProbe", "livenessProbe")
 
 
 def stand_in(manifests: list[Manifest], digests: Mapping[str, str]) -> None:
-    """`digests` has the stand-in's digest for each image, as it is written."""
+    """Rewrite the containers whose image is in `digests`, which has the stand-in's digest for each."""
     services = list(of_kind(manifests, "Service"))
     for workload in manifests:
         if replaced := [container for container in workload.containers if container["image"] in digests]:
@@ -26,13 +26,13 @@ def stand_in(manifests: list[Manifest], digests: Mapping[str, str]) -> None:
 
 
 def service_hosts(manifests: list[Manifest]) -> list[str]:
-    """The names by which the API server calls the webhooks' servers."""
+    """Return the names by which the API server calls the webhooks' servers."""
     services = (dig(config, "service") for config in _client_configs(manifests))
     return sorted({f"{service.get('name')}.{service.get('namespace')}.svc" for service in services if service})
 
 
 def trust_webhooks(manifests: list[Manifest], authority_pem: str) -> list[str]:
-    """Lets the API server call the stand-ins that serve webhooks. Returns their Services."""
+    """Let the API server call the stand-ins that serve webhooks, and return their Services."""
     served = []
     for config in _client_configs(manifests):
         if is_served_by_stand_ins(dig(config, "service"), manifests):
@@ -46,7 +46,7 @@ def is_stand_in(container: Json) -> bool:
 
 
 def servers_of(reference: Json, manifests: list[Manifest]) -> list[Manifest]:
-    """The workloads behind a webhook's or an API's Service."""
+    """Return the workloads behind a webhook's or an API's Service."""
     identity = f"Service/{reference.get('namespace')}/{reference.get('name')}"
     services = [service for service in of_kind(manifests, "Service") if service.identity == identity]
     return [workload for service in services for workload in manifests if _selects(service, workload)]
@@ -78,7 +78,7 @@ def _keeps_running(workload: Manifest, container: Json) -> bool:
 
 
 def _ports(workload: Manifest, replaced: list[Json], services: list[Manifest]) -> dict[str, list[int]]:
-    """The ports of each stand-in that keeps running. A pod's containers share a network, so each port has one owner."""
+    """Return the ports of each stand-in that keeps running. A pod has one network, so each port has one owner."""
     running = [container for container in workload.containers if _keeps_running(workload, container)]
     real = [container for container in running if container not in replaced]
     ours = [container for container in running if container in replaced]

@@ -1,4 +1,4 @@
-"""The stand-in itself: `stand-in PORT...` answers HTTP, HTTPS and gRPC health checks on each port, until SIGTERM.
+"""Answers HTTP, HTTPS and gRPC health checks on each port among its arguments, until SIGTERM.
 
 It runs in a pod with only the modules that it imports here, under any user, and writes no file.
 """
@@ -43,7 +43,7 @@ class _StandInHandler(BaseHTTPRequestHandler):
 
 
 def _reply_to(body: bytes, path: str) -> bytes:
-    """As an admission webhook, it allows everything and as a rule changes nothing."""
+    """Return an answer's body. As an admission webhook, it allows everything and as a rule changes nothing."""
     with suppress(ValueError, KeyError, TypeError):
         review = json.loads(body)
         response = {"uid": review["request"]["uid"], "allowed": True}
@@ -80,7 +80,7 @@ def _tls() -> ssl.SSLContext:
 
 
 def _serve(peer: socket.socket) -> None:
-    """The first bytes tell the protocol, so a port needs no setting."""
+    """Serve one connection. Its first bytes tell the protocol, so a port needs no setting."""
     with suppress(OSError, ValueError), peer:
         opening = peer.recv(len(_HTTP2_PREFACE), socket.MSG_PEEK)
         if opening == _HTTP2_PREFACE:

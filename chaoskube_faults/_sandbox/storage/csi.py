@@ -1,4 +1,4 @@
-"""A small CSI driver whose volumes really attach: a node can mount one only while it is attached there.
+"""Runs a small CSI driver whose volumes really attach: a node can mount one only while it is attached there.
 
 The kubelet calls its node service over gRPC. Its attacher makes the same writes as external-attacher, in the same
 order, and like it acts only when an attachment changes.

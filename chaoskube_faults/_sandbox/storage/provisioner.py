@@ -1,4 +1,4 @@
-"""A small external provisioner. Like a CSI driver's, it acts only on claims that the controller annotated for it."""
+"""Provisions volumes. Like a CSI driver's provisioner, it acts only on claims that are annotated for it."""
 
 import threading
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""Other people's programs, fetched once into the user's cache and never installed. Importable on any platform."""
+"""Fetches other people's programs once into the user's cache, on any platform, and never installs them."""
 
 import os
 import shutil
@@ -21,7 +21,7 @@ def cache_folder() -> Path:
 
 
 def cached(name: str, build: Callable[[Path], None]) -> Path:
-    """The cache's folder `name`, built first unless an earlier build finished."""
+    """Return the cache's folder `name`, and build it first unless an earlier build finished."""
     from filelock import FileLock  # slow to import, and plain manifests need no program
 
     folder = cache_folder() / name
@@ -37,7 +37,7 @@ def cached(name: str, build: Callable[[Path], None]) -> Path:
 
 
 def find_program(name: str) -> str:
-    """The user's own from PATH, or else conda-forge's."""
+    """Return the user's own program from PATH, or else conda-forge's."""
     if own := shutil.which(name):
         return own
     folder = cached(name, partial(fetch_from_conda_forge, [_CONDA_PACKAGES.get(name, name)]))
@@ -47,7 +47,7 @@ def find_program(name: str) -> str:
 
 
 def fetch_from_conda_forge(specs: list[str], folder: Path) -> None:
-    """In a process of its own, because rattler's threads would not survive the sandbox's fork."""
+    """Unpack packages in a process of its own, because rattler's threads would not survive the sandbox's fork."""
     print(f"Fetching {', '.join(specs)} from conda-forge (once)", file=sys.stderr)
     command = [sys.executable, "-P", str(Path(__file__).with_name("conda_forge.py")), str(folder), *specs]
     done = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True, check=False)

@@ -1,4 +1,4 @@
-"""A program: unpacks conda-forge's packages into a folder, or prints why it could not."""
+"""Unpacks conda-forge's packages into a folder, as a program of its own, or prints why it could not."""
 
 import asyncio
 import os
