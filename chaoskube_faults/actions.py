@@ -85,6 +85,6 @@ def _lacking(ctx: Context, problem: str) -> Values:
 def _await_hits(fault: Fault, at_least: int, within: float) -> None:
     result = fault.result
     fault.installation.proxies.wait(lambda: result["hits"] >= at_least or result["ended"], within)
-    if result["hits"] < at_least and result["ended_because"] != BY_FACILITATOR:
+    if result["hits"] < at_least and fault.end_reason != BY_FACILITATOR:
         waited = units.format_seconds(within)
         raise FaultError(f"{result['action']} had {result['hits']} hits after {waited}. {result['if_no_hits']}")

@@ -64,7 +64,7 @@ def before_experiment_control(
 ) -> None:
     configuration = {} if configuration is None else configuration
     if RUN_KEY not in configuration:  # plain `chaos run`
-        Run(_folders_under_chaos_run()).adopt(configuration)
+        Run().adopt(configuration, _folders_under_chaos_run())
         _toolkit_log.addFilter(shorten_logged_error)
     if not _supervisor(configuration):  # it may be listed both in the experiment and in the settings
         Supervisor(Run.of(configuration), context, configuration, secrets or {}).begin(arguments)
@@ -77,14 +77,14 @@ def before_method_control(context: Document, configuration: Values | None = None
 
 def before_activity_control(context: Document, configuration: Values | None = None, **_: Any) -> None:
     if supervisor := _supervisor(configuration):
-        supervisor.before_activity(context)
+        supervisor.activities.before(context)
 
 
 def after_activity_control(
     context: Document, state: Document | None = None, configuration: Values | None = None, **_: Any
 ) -> None:
     if supervisor := _supervisor(configuration):
-        supervisor.after_activity(context, state)
+        supervisor.activities.after(context, state)
 
 
 def after_method_control(context: Document, configuration: Values | None = None, **_: Any) -> None:

@@ -108,7 +108,7 @@ class Trial:
             observer = self.ctx.readiness(subject.ns)
             if track := observer.tracks.get(subject.title):
                 observer.wait(lambda: track.points[-1]["ready"] >= track.points[-1]["floor"], 5)
-        self.ctx.run.method_began = time.time()
+        self.ctx.run.clock.begin_method()
 
     def floor_kept(self, subject: Subject, met: str) -> Proof:
         found = self.judge("workload.probes.stays_available", ns=subject.ns, workload=subject.title)
@@ -117,7 +117,9 @@ class Trial:
     def stop_observers(self) -> None:
         """Those that run in the cluster. What they saw has been told by now."""
         observers = self.ctx.run.observers
-        done = [observers.pop(key) for key in list(observers) if not isinstance(observers[key], ReadinessObserver)]
+        done = [observer for observer in observers if not isinstance(observer, ReadinessObserver)]
+        for observer in done:
+            observers.remove(observer)
         with ThreadPoolExecutor(len(done) or 1) as pool:
             list(pool.map(lambda observer: observer.stop(), done))
 

@@ -163,8 +163,7 @@ class Experiment:
         content["controls"] = [{"name": control["name"], "provider": control["provider"]}, *others]
         # Chaos Toolkit's default skips the rollbacks of an interrupted run, which is when they are needed most.
         rollbacks = content.get("runtime", {}).get("rollbacks") or {"strategy": "always"}
-        run.folders = [self.path.absolute().parent]
-        run.adopt(content.setdefault("configuration", {}))
+        run.adopt(content.setdefault("configuration", {}), [self.path.absolute().parent])
         settings = {"runtime": {"rollbacks": rollbacks}}
         if threading.current_thread() is threading.main_thread():
             journal: Document = run_experiment(content, settings, None, *self._strategy())

@@ -20,7 +20,7 @@ _TROUBLES = ("MemoryPressure", "DiskPressure", "PIDPressure", "NetworkUnavailabl
 @probe(needs("cluster", "list watch", kube.NODES, kube.LEASES))
 def nodes_healthy(ctx: Context, label_selector: Selector = EVERYTHING, within: Seconds = 10) -> ProbeOutcome:
     """True once every selected node is Ready, is under no pressure, and has renewed its lease in time."""
-    waited, counts_from = ctx.waited(), ctx.run.counts_from()
+    waited, counts_from = ctx.waited(), ctx.run.clock.counts_from()
 
     def judge(lists: list[list[Json]]) -> ProbeOutcome:
         nodes, leases = lists[0], {objects.name_of(lease): lease["spec"] for lease in lists[1]}

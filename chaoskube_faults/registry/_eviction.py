@@ -56,7 +56,7 @@ def evict(ctx: Context, plan: Plan) -> Values:
     fault = ctx.inject("evict_image", plan)
     if residue := fault.stop():
         raise FaultError(" ".join(residue))
-    ctx.run.faults.remove(fault)
+    ctx.run.forget(fault)
     left_out = fault.installation.left_out
     done = {"removed": fault.result["hits"], "nodes": [node for node in plan.mechanism.nodes if node not in left_out]}
     return done | ({"left_out": left_out} if left_out else {})

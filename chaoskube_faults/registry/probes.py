@@ -73,7 +73,7 @@ def no_pods_stuck_creating(
     ctx: Context, ns: Namespace = "default", label_selector: Selector = EVERYTHING, limit: Duration = 60
 ) -> ProbeOutcome:
     """True unless a pod stays in `ContainerCreating` for longer than `limit`. It waits for those that are in it."""
-    counts_from = ctx.run.counts_from()
+    counts_from = ctx.run.clock.counts_from()
 
     def judge(selection: Selection, events: list[Json]) -> ProbeOutcome:
         now = ctx.api.now()
@@ -130,7 +130,7 @@ def recovers_within(
 
 
 def _pull_failures(ctx: Context, ns: str, selector: LabelSelector, within: float) -> ProbeOutcome:
-    history, counts_from = ctx.history(ns), ctx.run.counts_from()
+    history, counts_from = ctx.history(ns), ctx.run.clock.counts_from()
 
     def judge(selection: Selection, events: list[Json]) -> ProbeOutcome:
         by_pod, failures = objects.events_by_subject(events), dict[str, list[str]]()

@@ -84,7 +84,9 @@ def start_volume_canary(ctx: Context, ns: Namespace, label_selector: Selector) -
     The pod and its claims are labelled `app=chaoskube-canary`. It takes on the workload's scale-up delay annotation,
     node selector and tolerations. The workload itself is not touched.
     """
-    upcoming = [item for item in ctx.run.upcoming if label_selector.matches(objects.labels_of(template_of(item)))]
+    upcoming = [
+        item for item in ctx.run.preview.upcoming if label_selector.matches(objects.labels_of(template_of(item)))
+    ]
     workloads = [*Selection.read(ctx.api, ns, label_selector).workloads, *filter(template_of, upcoming)]
     workload, specs = next(((item, found) for item in workloads if (found := _claims(ctx, ns, item))), ({}, []))
     if not specs:
@@ -132,7 +134,9 @@ def _claims(ctx: Context, ns: str, workload: Json) -> list[Json]:
         if "ephemeral" in volume:
             claims.append(volume["ephemeral"]["volumeClaimTemplate"])
         elif name := volume.get("persistentVolumeClaim", {}).get("claimName"):
-            upcoming = (item for item in ctx.run.upcoming if objects.title_of(item) == f"persistentvolumeclaim/{name}")
+            upcoming = (
+                item for item in ctx.run.preview.upcoming if objects.title_of(item) == f"persistentvolumeclaim/{name}"
+            )
             claims.append(ctx.api.find(kube.CLAIMS.at(ns, name)) or next(upcoming, None))
     return [
         only(found["spec"], "accessModes", "resources", "storageClassName", "volumeMode") for found in claims if found

@@ -2,15 +2,14 @@
 
 import time
 
-from chaoskube_faults._faults.lifecycle.observer import Availability
+from chaoskube_faults._faults.lifecycle.observer import Observer
 from chaoskube_faults._kube import Api, Json, Query, View, kube, objects
 from chaoskube_faults._kube.pod_state import State, state_of
 from chaoskube_faults._kube.workloads import slim_pod
 
 
-class Drain:
+class Drain(Observer):
     def __init__(self, api: Api, node: str, ns: str | None, labels: str) -> None:
-        self.subject: tuple[str, str] | None = None
         self.exists = False
         self.cordoned_at: float | None = None
         self.emptied_at: float | None = None
@@ -23,9 +22,6 @@ class Drain:
         """So far, if it is not drained yet."""
         began = self.cordoned_at or time.time()
         return round(max((time.time() if self.left else self.emptied_at or began) - began, 0), 3)
-
-    def report(self, since: float | None) -> list[Availability]:
-        return []
 
     def stop(self) -> list[str]:
         self.view.close()

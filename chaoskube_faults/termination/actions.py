@@ -115,8 +115,8 @@ def churn_pods(
                 raise FaultError(f"No ready pod with a controller matches {name}")
             known = {pod["metadata"]["uid"] for pod in view.lists()[0]}
             while len(deleted) < count:
-                if ctx.run.closed_to_faults or stopwatch.seconds >= duration:
-                    because = ctx.run.closed_to_faults or "its duration ran out"
+                if ctx.run.stop_reason or stopwatch.seconds >= duration:
+                    because = ctx.run.stop_reason or "its duration ran out"
                     break
                 candidates = ready(*view.lists())
                 pod = max(candidates, key=lambda pod: (pod["metadata"]["uid"] not in known, objects.created_at(pod)))
@@ -190,6 +190,6 @@ def _only_ours(ctx: Context, selection: Selection) -> bool:
     """Whether the selector picks only workloads that the experiment itself creates."""
     selector: LabelSelector = selection.selector
     ours = [item for item in selection.workloads if objects.labels_of(item).get(RUN_LABEL) == ctx.run.id]
-    coming = [item for item in ctx.run.upcoming if selector.matches(objects.labels_of(template_of(item)))]
+    coming = [item for item in ctx.run.preview.upcoming if selector.matches(objects.labels_of(template_of(item)))]
     foreign = len(ours) < len(selection.workloads) or not all(map(objects.controller_of, selection.pods))
     return bool(selector and (ours or any(map(template_of, coming))) and not foreign)

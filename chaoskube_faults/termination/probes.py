@@ -50,7 +50,7 @@ def no_pods_stuck_terminating(
     ctx: Context, ns: Namespace = "default", label_selector: Selector = EVERYTHING, limit: Duration = 60
 ) -> ProbeOutcome:
     """True unless a pod stays `Terminating` for longer than `limit`. It waits for those that are stopping."""
-    history, counts_from = ctx.history(ns), ctx.run.counts_from()
+    history, counts_from = ctx.history(ns), ctx.run.clock.counts_from()
 
     def judge(selection: Selection, _: list[Json]) -> ProbeOutcome:
         # Once its containers have stopped, a pod's own stamps no longer tell when its stop began.
@@ -135,10 +135,7 @@ def pod_slots_free(
 
 def _drain(ctx: Context, given: Values) -> Drain:
     name, ns, labels = given["name"], given["ns"], str(given["label_selector"])
-    with ctx.run.lock:
-        if not isinstance(drain := ctx.run.observers.get(key := f"drain of {name} for {labels} in {ns}"), Drain):
-            drain = ctx.run.observers[key] = Drain(ctx.api, name, ns, labels)
-        return drain
+    return ctx.run.observers.find_or_start(Drain, (name, ns, labels), lambda: Drain(ctx.api, name, ns, labels))
 
 
 @probe(_TO_READ_NODES, observe=_drain)

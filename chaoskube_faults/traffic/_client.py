@@ -5,9 +5,9 @@ import threading
 import time
 
 from chaoskube_faults._faults.lifecycle.mechanism import Mechanism
-from chaoskube_faults._faults.lifecycle.observer import Availability
+from chaoskube_faults._faults.lifecycle.observer import Availability, Observer
+from chaoskube_faults._faults.records.base_run import ClusterAccess
 from chaoskube_faults._faults.records.installation import Installation
-from chaoskube_faults._faults.records.progress import ClusterAccess
 from chaoskube_faults._faults.records.writer import who_am_i
 from chaoskube_faults._kube import ApiError, log, record
 from chaoskube_shared import spans
@@ -21,11 +21,11 @@ _BASELINE_SECONDS = 1.5
 _TELLING_SECONDS = 10  # beyond a request's own timeout
 
 
-class Client:
+class Client(Observer):
     def __init__(self, access: ClusterAccess, mechanism: Mechanism, ns: str, title: str, summary: str) -> None:
         assert isinstance(mechanism.rules, TrafficRules)
         self.rules = mechanism.rules
-        self.subject: tuple[str, str] | None = ns, title
+        self.subject = ns, title
         self._ns = ns
         self._title = title
         self._request_log = RequestLog(self.rules.rate)
@@ -73,7 +73,7 @@ class Client:
 
     @property
     def end_reason(self) -> str | None:
-        return next((line.reason for line in self._installation.proxies.said("ending")), None)
+        return next((str(line.reason) for line in self._installation.proxies.said("ending")), None)
 
     def report(self, since: float | None) -> list[Availability]:
         if not self._started:

@@ -127,7 +127,7 @@ def _replay(trial: Trial) -> None:
         )
 
     def roll_under_traffic(wave: Sequence[Subject]) -> None:
-        trial.ctx.run.method_began = None
+        trial.ctx.run.clock.return_to_before_method()
         trial.each(start_traffic, wave)
         trial.begin(wave)
         trial.each(roll, wave)

@@ -2,6 +2,7 @@
 
 import time
 from collections import Counter
+from collections.abc import Hashable
 from dataclasses import replace
 from typing import Annotated
 
@@ -9,7 +10,7 @@ from pydantic import Field
 
 from chaoskube_faults._faults import FaultError
 from chaoskube_faults._faults.activities import guards
-from chaoskube_faults._faults.activities.activity import TO_INJECT, probe, start_watch
+from chaoskube_faults._faults.activities.activity import TO_INJECT, probe
 from chaoskube_faults._faults.activities.context import Context
 from chaoskube_faults._faults.activities.observer_plan import ObserverPlan
 from chaoskube_faults._faults.activities.probing import ProbeOutcome, unseen
@@ -55,29 +56,32 @@ def _watch(ctx: Context, given: Values) -> ObserverPlan:
     summary = f"send {rules.rate:g} {rules.protocol} requests a second to {title} in {ns} ({where})"
     mechanism = Mechanism("traffic", ctx.new_location(), rules)
 
-    def start() -> None:
+    objections = list(guards.of_place(ctx, ns))
+
+    def start() -> Client:
+        guards.enforce(objections, ctx.allowed)
         await_ready(ctx.api, ns, selector, max(map(start_seconds, workloads), default=30))
-        ctx.run.observers[_key(given)] = client = Client(ctx.access, mechanism, ns, title, summary)
+        client = ctx.run.observers.add(_key(given), Client(ctx.access, mechanism, ns, title, summary))
         try:
             client.start()
         except BaseException:
             if not client.stop():
-                del ctx.run.observers[_key(given)]
+                ctx.run.observers.remove(client)
             raise
+        return client
 
     return ObserverPlan(
         summary=f"{summary}, for the whole run",
         targets=[title],
-        objections=list(guards.of_place(ctx, ns)),
+        objections=objections,
         mechanism=mechanism,
-        key=_key(given),
-        start=start,
+        start=lambda: ctx.run.observers.find_or_start(Client, _key(given), start),
     )
 
 
-def _key(given: Values) -> str:
+def _key(given: Values) -> Hashable:
     """Probes that differ only in what they accept share a client."""
-    return repr([(name, value) for name, value in sorted(given.items()) if name not in ("at_least", "max_outage")])
+    return frozenset((name, value) for name, value in given.items() if name not in ("at_least", "max_outage"))
 
 
 def _subjects(ctx: Context, given: Values) -> list[Json]:
@@ -107,11 +111,11 @@ def requests_succeed(
     """
     given = {"ns": ns, "service": service, "port": port, "path": path, "protocol": protocol, "rate": rate}
     given |= {"max_latency": max_latency, "timeout": timeout}
-    is_first = _key(given) not in ctx.run.observers
+    is_first = not ctx.run.observers.find(Client, _key(given))
     if is_first:
-        start_watch(ctx, _watch(ctx, given))
-    client, title = ctx.run.observers[_key(given)], f"service/{service.rpartition('/')[2]}"
-    assert isinstance(client, Client)
+        _watch(ctx, given).start()
+    client, title = ctx.run.observers.find(Client, _key(given)), f"service/{service.rpartition('/')[2]}"
+    assert client
 
     def is_acceptable(found: Summary) -> bool:
         if at_least is None and max_outage is None:
@@ -119,9 +123,9 @@ def requests_succeed(
         enough = at_least is None or found.requests - found.failed >= at_least * found.requests
         return enough and (max_outage is None or spans.total(found.outages) <= max_outage)
 
-    undisturbed = ctx.run.method_began is None and (is_first or ctx.run.controlled)
-    if ctx.run.method_began and not is_acceptable(
-        before := client.summary(None, ctx.run.method_began - traffic.WINDOW_SECONDS)
+    undisturbed = ctx.run.clock.method_began is None and (is_first or ctx.run.controlled)
+    if ctx.run.clock.method_began and not is_acceptable(
+        before := client.summary(None, ctx.run.clock.method_began - traffic.WINDOW_SECONDS)
     ):
         raise FaultError(f"Before any fault, {_told(title, before)}. {_likely_cause(ctx, ns, client, before)}")
     until = time.time() + (0 if undisturbed else _AFTERMATH_SECONDS)

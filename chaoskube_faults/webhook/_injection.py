@@ -1,9 +1,12 @@
 """Sees pods that were admitted without what a webhook adds to them."""
 
+from dataclasses import dataclass
+
 from chaoskube_faults._faults import FaultError
 from chaoskube_faults._faults.activities.activity import probe
 from chaoskube_faults._faults.activities.context import Context
 from chaoskube_faults._faults.activities.probing import ProbeOutcome, nothing_matches
+from chaoskube_faults._faults.lifecycle.observer import Observer
 from chaoskube_faults._inputs.phrases import counted, listed, some_of
 from chaoskube_faults._inputs.selectors import EVERYTHING
 from chaoskube_faults._inputs.values import Namespace, Selector, Several, Text
@@ -11,6 +14,13 @@ from chaoskube_faults._kube import Json, Query, kube, objects
 from chaoskube_faults._kube.workloads import TO_READ_WORKLOADS, selection_name, template_of
 
 NOT_INJECTED = "not-injected"
+
+
+@dataclass
+class _FirstSeen(Observer):
+    """This keeps what the pods had beyond their templates when the run first looked at them."""
+
+    parts: set[str]
 
 
 @probe(TO_READ_WORKLOADS)
@@ -33,7 +43,7 @@ def pods_are_injected(
     if not wanted:
         written = (parts_of(template_of(item)) for item in ctx.workloads_behind(ns, label_selector))
         added = set.intersection(*map(parts_of, pods)).difference(*written)
-        wanted = ctx.run.remembered.setdefault(f"injected into {name}", added)
+        wanted = ctx.run.observers.find_or_start(_FirstSeen, (ns, str(label_selector)), lambda: _FirstSeen(added)).parts
     if not wanted:
         raise FaultError(f"The pods for {name} have nothing that their templates lack. Name containers or annotations.")
     lacking = [

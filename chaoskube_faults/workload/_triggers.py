@@ -114,7 +114,7 @@ def evict_pods(
                 victims = sorted(own.ready, key=objects.created_at)[:count]
             while victims and not (refusal := evict(ctx.api, victims[0], as_written=True)):
                 evicted.append(objects.title_of(victims.pop(0)))
-            if not victims or ctx.run.closed_to_faults:
+            if not victims or ctx.run.stop_reason:
                 break
         if not evicted:
             raise FaultError(f"No pod of {title} could be evicted: {refusal or 'none is Ready'}")
@@ -189,6 +189,6 @@ def _await_rollout(ctx: Context, workload: Json, old_uids: set[str], patience: f
         idle = time.monotonic() - moved
         if patience is None and own.obstacle and idle >= _STUCK_SECONDS:
             return own.obstacle
-        if idle >= limit or ctx.run.closed_to_faults:
+        if idle >= limit or ctx.run.stop_reason:
             break
-    return ctx.run.closed_to_faults or f"nothing moved for {units.format_seconds(limit)}"
+    return ctx.run.stop_reason or f"nothing moved for {units.format_seconds(limit)}"

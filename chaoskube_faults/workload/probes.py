@@ -13,7 +13,7 @@ from chaoskube_faults._faults.activities.probing import (
     unseen,
 )
 from chaoskube_faults._faults.activities.readiness import await_ready, await_recovery, ready_since
-from chaoskube_faults._faults.observers.readiness import TO_READ_BUDGETS
+from chaoskube_faults._faults.observers.readiness import TO_READ_BUDGETS, ReadinessObserver
 from chaoskube_faults._faults.observers.ready_counts import enough_since
 from chaoskube_faults._inputs.phrases import counted
 from chaoskube_faults._inputs.selectors import EVERYTHING, LabelSelector
@@ -34,7 +34,7 @@ BELOW_FLOOR = "below-floor"
 def _not_ready_now(ctx: Context, given: Values) -> str | None:
     """No obstacle, because the probe waits for a workload that is yet to come."""
     ns = given["ns"]
-    if ctx.run.upcoming:
+    if ctx.run.preview.upcoming:
         return None
     selector = _selector_of(ctx.workload(ns, given["workload"])) if "workload" in given else given["label_selector"]
     if not (selection := Selection.read(ctx.api, ns, selector)):
@@ -66,7 +66,7 @@ def pods_ready(
     With `at_least`, that many Ready pods are enough. With `hold_for`, it must then stay true for that long.
     `within` counts from the end of the action before it, whatever other probes have waited since.
     """
-    waited, counts_from = ctx.waited(), ctx.run.counts_from()
+    waited, counts_from = ctx.waited(), ctx.run.clock.counts_from()
     finding = await_ready(ctx.api, ns, label_selector, max(within - waited, 0), at_least, hold_for)
     if finding.ok and waited > within:
         # Its answer is late, so what counts is when the pods became Ready.
@@ -156,8 +156,10 @@ def stays_available(
     Unset, `at_least` is its floor: what its disruption budget demands, or else 1. Before the method, it waits up to
     `within` for the workload to settle. It cannot tell, and does not pass, if it was blind for longer than is allowed.
     """
-    is_first = not ctx.run.method_began and (ctx.run.controlled or f"readiness in {ns}" not in ctx.run.observers)
-    observer, found, since = ctx.readiness(ns), ctx.workload(ns, workload), ctx.run.method_began
+    is_first = not ctx.run.clock.method_began and (
+        ctx.run.controlled or not ctx.run.observers.find(ReadinessObserver, ns)
+    )
+    observer, found, since = ctx.readiness(ns), ctx.workload(ns, workload), ctx.run.clock.method_began
     title = objects.title_of(found)
     settled = await_ready(ctx.api, ns, _selector_of(found), within) if is_first else None
     if not observer.wait(lambda: title in observer.tracks, within):

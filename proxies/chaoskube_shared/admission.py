@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from .kube import Api, Json
-from .lines import Hit, HitCounter
+from .lines import EndReason, Hit, HitCounter
 from .objects import controller_of
 from .rules import Rules, StoredSeconds, StoredShare
 from .samples import Samples
@@ -102,7 +102,7 @@ class Behaviour(Rules, ABC):
         """An object that someone else may change during the fault."""
         return None
 
-    def disturbance(self, found: list[Json], state: AdmissionState) -> str | None:
+    def disturbance(self, found: list[Json], state: AdmissionState) -> EndReason | None:
         """Why the fault is no longer in force, given what `relies_on` finds now."""
         return None
 

@@ -1,16 +1,35 @@
 """What a proxy tells the runner: one line of JSON in its log for each change of its state or its counts."""
 
 from dataclasses import dataclass, field
+from typing import Literal
 
 from .samples import Percentiles
 from .traffic import Window
 
-# Why a fault ended.
-ON_TIME = "its duration ran out"
-ASKED = "someone ran cleanup, or deleted its record"
-SILENT = "the runner's heartbeat stopped"
-TERMINATED = "its proxy pod was told to stop"
-KILLED = "its proxy was killed"
+type ProxyEvent = Literal[
+    "ready", "armed", "totals", "requests", "bug", "retrying", "ending", "ended", "stopped", "unreadable"
+]
+
+# The moves by which a person ends a fault: deleting its record, taking one of its changes back, or editing its target.
+type ManualEnd = Literal["cleanup", "revert", "overwrite"]
+
+
+@dataclass(frozen=True)
+class EndReason:
+    """This says why a fault ended. The text is for people, and no code decides by it."""
+
+    text: str
+    by_hand: ManualEnd | None = None
+
+    def __str__(self) -> str:
+        return self.text
+
+
+ON_TIME = EndReason("its duration ran out")
+ASKED = EndReason("someone ran cleanup, or deleted its record", "cleanup")
+SILENT = EndReason("the runner's heartbeat stopped")
+TERMINATED = EndReason("its proxy pod was told to stop")
+KILLED = EndReason("its proxy was killed")
 
 
 @dataclass(frozen=True)
@@ -65,9 +84,9 @@ class Totals:
 
 @dataclass(frozen=True)
 class Line:
-    event: str  # ready, armed, totals, requests, bug, retrying, ending, ended or stopped
+    event: ProxyEvent
     revision: int = 0
-    reason: str = ""
+    reason: EndReason | None = None
     error: str = ""
     notes: list[str] = field(default_factory=list)
     window: Window | None = None

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from .kube import JSON_PATCH, MUTATING, VALIDATING, Api, Json
+from .lines import EndReason
 from .objects import MANAGER
 from .retries import ONCE, patiently
 from .view import Query
@@ -52,12 +53,12 @@ class Redirection:
     def query(self) -> Query:
         return Query.named(MUTATING if MUTATING.plural in self.path else VALIDATING, self.path.rpartition("/")[2])
 
-    def disturbance(self, found: list[Json], memory: dict[str, Any]) -> str | None:
+    def disturbance(self, found: list[Json], memory: dict[str, Any]) -> EndReason | None:
         """A maintainer who rewrites half of the clientConfig breaks the webhook until we restore the other half."""
         if found and self._is_in_place(found[0]):
             memory["redirected"] = True
         elif memory.get("redirected"):
-            return "someone rewrote the webhook's configuration"
+            return EndReason("someone rewrote the webhook's configuration", "overwrite")
         return None
 
     def _is_in_place(self, configuration: Json) -> bool:

@@ -14,7 +14,7 @@ from mitmproxy import http, tls
 from chaoskube_shared import behaviours
 from chaoskube_shared.admission import AdmissionState, Admit, Answer, Behaviour, Call, Deny, Fail, Forward
 from chaoskube_shared.kube import Json
-from chaoskube_shared.lines import Line, Totals
+from chaoskube_shared.lines import EndReason, Line, Totals
 from chaoskube_shared.stored import Fields, read
 from chaoskube_shared.view import View
 
@@ -37,7 +37,7 @@ class AdmissionAddon(FaultAddon[Behaviour]):
         self._in_flight: set[str] = set()
         self._upstreams: dict[tuple[str, int], Forward] = {}
         self._view: View | None = None
-        self._trouble: str | None = None
+        self._trouble: EndReason | None = None
 
     def parse(self, rules: Fields, *, strict: bool = False) -> Behaviour:
         name = str(rules.get("behaviour", "latency"))
@@ -61,7 +61,7 @@ class AdmissionAddon(FaultAddon[Behaviour]):
         await asyncio.gather(*self._state.tasks, return_exceptions=True)
         return []
 
-    def disturbance(self) -> str | None:
+    def disturbance(self) -> EndReason | None:
         return self._trouble
 
     def is_busy(self) -> bool:
@@ -120,7 +120,7 @@ class AdmissionAddon(FaultAddon[Behaviour]):
             frame = traceback.extract_tb(error.__traceback__)[-1]
             bug = f"{type(error).__name__} in {frame.filename.rpartition('/')[2]}, line {frame.lineno}"
             self.emit(Line("bug", error=bug))
-            self._trouble = f"its proxy has a bug: {bug}"
+            self._trouble = EndReason(f"its proxy has a bug: {bug}")
             return Fail(f"chaoskube-faults has a bug: {bug}")
 
     def _forward(self, request: http.Request, target: Forward) -> None:

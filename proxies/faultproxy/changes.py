@@ -4,6 +4,7 @@ import asyncio
 
 from chaoskube_shared.changes import Changes
 from chaoskube_shared.kube import APPLY_PATCH, CLUSTER_ROLES, Api, Json
+from chaoskube_shared.lines import EndReason
 from chaoskube_shared.objects import MANAGER, field_at, is_terminating, nested
 from chaoskube_shared.record import metadata_for
 from chaoskube_shared.stored import Fields, read
@@ -25,16 +26,16 @@ class ChangesProgram(Program[Changes]):
         assert self.api
         await asyncio.to_thread(self._apply, self.api, rules)
 
-    def disturbance(self) -> str | None:
+    def disturbance(self) -> EndReason | None:
         if not (self.rules and self._view):
             return None
         lists, count = self._view.lists(), len(self.rules.additions)
         for addition, found in zip(self.rules.additions, lists[:count], strict=True):
             if not found or is_terminating(found[0]):
-                return f"someone deleted {addition.target}"
+                return EndReason(f"someone deleted {addition.target}", "revert")
         for edit, found in zip(self.rules.edits, lists[count:], strict=True):
             if not found or field_at(found[0], edit.keys) != edit.ours:
-                return f"someone changed {'.'.join(edit.keys)} of {edit.target}"
+                return EndReason(f"someone changed {'.'.join(edit.keys)} of {edit.target}", "revert")
         return None
 
     def _apply(self, api: Api, rules: Changes) -> None:

@@ -9,7 +9,7 @@ import time
 
 from chaoskube_shared.finalizers import HOLDABLE, Holds, add_finalizer, carries, finalizer_of, remove_finalizer
 from chaoskube_shared.kube import Api, ApiError, Json
-from chaoskube_shared.lines import Hit, Line, Totals
+from chaoskube_shared.lines import EndReason, Hit, Line, Totals
 from chaoskube_shared.objects import controller_of, is_terminating, name_of
 from chaoskube_shared.samples import Samples
 from chaoskube_shared.stored import Fields, read
@@ -42,8 +42,8 @@ class HoldingProgram(Program[Holds]):
             await asyncio.to_thread(self._worker.join)
         return []
 
-    def disturbance(self) -> str | None:
-        return "its proxy has a bug" if self._worker and not self._worker.is_alive() else None
+    def disturbance(self) -> EndReason | None:
+        return EndReason("its proxy has a bug") if self._worker and not self._worker.is_alive() else None
 
     def totals(self) -> Totals:
         return Totals(hits=self.hits.count, hit_on=self.hits.subjects, delay=self._delays.summary())

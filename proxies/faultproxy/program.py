@@ -17,7 +17,7 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from chaoskube_shared.kube import Api, InClusterApi
-from chaoskube_shared.lines import HitCounter, Line, Totals
+from chaoskube_shared.lines import EndReason, HitCounter, Line, Totals
 from chaoskube_shared.rules import Rules
 from chaoskube_shared.stored import Fields
 
@@ -53,7 +53,7 @@ class Program[Spec: Rules]:
         """Also called in a successor that was never armed. Returns notes for the user."""
         return []
 
-    def disturbance(self) -> str | None:
+    def disturbance(self) -> EndReason | None:
         """Why the fault is no longer in force, if something else has changed what it relies on."""
         return None
 
@@ -140,7 +140,7 @@ class Program[Spec: Rules]:
             record_watcher.run()
         except Exception as error:
             # A proxy without its guardian would never end. The restarted container undoes the fault.
-            self.emit(Line("ending", reason=f"its proxy failed: {error!r}"))
+            self.emit(Line("ending", reason=EndReason(f"its proxy failed: {error!r}")))
             os._exit(1)
 
     async def _report(self) -> None:

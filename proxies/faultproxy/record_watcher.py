@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Protocol
 
 from chaoskube_shared.kube import CLUSTER_ROLES, Api, ApiError, Json, tolerating
-from chaoskube_shared.lines import ASKED, KILLED, ON_TIME, SILENT, TERMINATED, Line
+from chaoskube_shared.lines import ASKED, KILLED, ON_TIME, SILENT, TERMINATED, EndReason, Line
 from chaoskube_shared.objects import annotations_of, is_terminating
 from chaoskube_shared.record import (
     SERVING,
@@ -23,8 +23,8 @@ from chaoskube_shared.undo import NotYet, take_steps
 from chaoskube_shared.view import RETRY_SECONDS, Query, View
 
 _HAND_OVER_SECONDS = 20
-_HANDED_OVER = "its successor has taken over"
-_LEFT_OUT = "the fault goes on without its node"
+_HANDED_OVER = EndReason("its successor has taken over")
+_LEFT_OUT = EndReason("the fault goes on without its node")
 
 
 class WatchedFault(Protocol):
@@ -32,7 +32,7 @@ class WatchedFault(Protocol):
 
     def arm(self, rules: Fields) -> None: ...
     def change(self, rules: Fields) -> None: ...
-    def disturbance(self) -> str | None: ...
+    def disturbance(self) -> EndReason | None: ...
     def lift(self, rules: Fields) -> list[str]: ...
     def drain(self) -> None: ...
     def emit(self, line: Line) -> None: ...
@@ -55,7 +55,7 @@ class RecordWatcher:
             # A fault is armed only once its proxies run, so one that finds it armed replaces a dead one.
             reason = KILLED if pending_proxies(record_role) and not self._fault.hands_over else self._serve()
         except (OSError, ValueError, ApiError) as error:
-            reason = f"its proxy failed: {error}"
+            reason = EndReason(f"its proxy failed: {error}")
         if self._is_left_out:
             self._withdraw()
         elif reason == _HANDED_OVER:
@@ -72,7 +72,7 @@ class RecordWatcher:
     def _is_left_out(self) -> bool:
         return bool(self._record.proxy and self._index in self._record.proxy.left_out)
 
-    def _serve(self) -> str:
+    def _serve(self) -> EndReason:
         rules, beat = None, None
         heard = deadline = wanted_at = time.monotonic()
         with View(self._api, Query.named(CLUSTER_ROLES, self._name)) as view:
@@ -118,7 +118,7 @@ class RecordWatcher:
     def _has_successor(self, record_role: Json) -> bool:
         return annotations_of(record_role).get(SERVING) != socket.gethostname()
 
-    def _end(self, reason: str) -> None:
+    def _end(self, reason: EndReason) -> None:
         self._fault.emit(Line("ending", reason=reason))
         notes: set[str] = set()
         try:

@@ -38,7 +38,7 @@ class _Replay:
         Run().adopt(configuration)
         self._order = order
         self._ctx = Context(configuration, None)
-        self._ctx.run.controlled = True
+        self._ctx.run.supervise()
         self._began = time.time()
         self._writing = threading.Lock()
         self._trial = Trial(
@@ -69,9 +69,7 @@ class _Replay:
             proof = Proof("inconclusive", f"{ended[0]['action']} ended early: {ended[0]['ended_because']}.")
         own = {subject.title, *map(objects.title_of, subject.services)}
         (readiness := self._ctx.readiness(subject.ns)).named.add(subject.title)
-        clients = [
-            found for found in list(run.observers.values()) if found.subject in {(subject.ns, name) for name in own}
-        ]
+        clients = [found for found in run.observers if found.subject in {(subject.ns, name) for name in own}]
         seen = [*clients, readiness]
         warnings, stand_ins = [], None
         with suppress(FaultError):  # the sandbox lacks the workload, and the proof says so
@@ -89,9 +87,9 @@ class _Replay:
             rests_on=rests_on,
             warnings=list(dict.fromkeys(warnings))[-_SHOWN_WARNINGS:],
             availability=[
-                entry for observer in seen for entry in observer.report(run.method_began) if entry["name"] in own
+                entry for observer in seen for entry in observer.report(run.clock.method_began) if entry["name"] in own
             ],
-            began=(run.method_began or self._began) - 1,
+            began=(run.clock.method_began or self._began) - 1,
             ended=time.time(),
         )
         with self._writing, Path(self._order.verdicts).open("a") as file:

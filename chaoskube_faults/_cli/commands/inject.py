@@ -94,12 +94,14 @@ def inject(
 
 def _exit_code(result: Result) -> int:
     """Return 0 if the fault was in force, ended when it should and left nothing, whatever became of the workloads."""
+    from chaoskube_faults._faults.lifecycle.run import STOP_BUTTON
     from chaoskube_faults._runs import EXIT_CODES
+    from chaoskube_shared.lines import ASKED
 
     if result["verdict"] in ("refused", "unclean") or not result["faults"]:
         return result["exit_code"]
     (fault,) = result["faults"]
-    was_asked = result["interrupted"] or "someone ran cleanup" in str(fault["ended_because"])
+    was_asked = result["interrupted"] or fault["ended_because"] in (STOP_BUTTON, ASKED.text)
     return EXIT_CODES["inconclusive"] if fault["ended_early"] and not was_asked else 0
 
 

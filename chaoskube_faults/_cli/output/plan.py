@@ -49,7 +49,7 @@ def show_plan(found: _Planned) -> None:
 
 def describe_plan(experiment: Experiment) -> _Planned:
     steps, configuration = experiment.steps(), experiment.configuration()
-    Run([experiment.path.parent]).adopt(configuration)
+    Run().adopt(configuration, [experiment.path.parent])
     ctx = Context(configuration, next((step.secrets for step in steps if step.definition), {}))
     checked = check_steps(steps, configuration)
     shown = [c for c in checked if c.step.activity.get("type") == "action" or c.obstacles or c.prepared]

@@ -10,7 +10,7 @@ from rich.panel import Panel
 from rich.table import Table
 from rich.text import Text
 
-from chaoskube_faults._faults.lifecycle.run import SERVED_SECONDS
+from chaoskube_faults._faults.lifecycle.run_observers import SERVED_SECONDS
 from chaoskube_faults._inputs.printing import printable
 from chaoskube_faults._kube import objects, record, units
 from chaoskube_faults._runs.observers.overview import Endpoints, Overview

@@ -17,13 +17,14 @@ from chaoskube_faults._cli.output.terminal import console, say
 from chaoskube_faults._faults import log
 from chaoskube_faults._faults.lifecycle.run import Run
 from chaoskube_faults._faults.steering.pacing import GLANCE_SECONDS, Pacing, StepChoice
+from chaoskube_faults._faults.steering.progress import RunSection
 from chaoskube_faults._kube import units
 from chaoskube_faults._runs.supervisor import Supervisor
 
 from . import keyboard
 from .keyboard import END, ENTER
 
-_SECTIONS = {"scene": "Set-up", "before": "Before", "method": "Method", "after": "After", "rollback": "Rollback"}
+_SECTIONS = {"set-up": "Set-up", "before": "Before", "method": "Method", "after": "After", "rollback": "Rollback"}
 _CUES = {ENTER: StepChoice.GO, "c": StepChoice.GO, "s": StepChoice.SKIP, "r": StepChoice.REPEAT}
 _LIFTING = "l123456789"
 _STOP = "Ctrl-C: stop and clean up"
@@ -62,8 +63,8 @@ class Facilitator(Pacing):
 
     # What the run asks.
 
-    def announce(self, section: str) -> None:
-        say(f"  {_SECTIONS[section]}: {self._run.step}")
+    def announce(self, section: RunSection) -> None:
+        say(f"  {_SECTIONS[section]}: {self._run.progress.step}")
 
     def goes_on_after(self, failure: Mapping[str, object] | None) -> bool:
         if self._is_person:
@@ -156,11 +157,11 @@ class Facilitator(Pacing):
         if not (supervisor := Supervisor.of(run := self._run)):
             return Text()
         screen = Screen(
-            overview=supervisor.recorder,
+            overview=supervisor.recording.timeline,
             served=run.served(),
             footer=self._footer(),
-            act=run.act,
-            step=f"{run.step} (done)" if self._upcoming and run.step else run.step,
+            act=run.progress.act,
+            step=f"{run.progress.step} (done)" if self._upcoming and run.progress.step else run.progress.step,
             upcoming=self._upcoming,
             faults=[InForce(f.plan.summary, f.result["hits"], f.seconds_left) for f in run.in_force()],
         )

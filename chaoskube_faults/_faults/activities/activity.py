@@ -7,7 +7,6 @@ that it would do, so that all three can be checked before anything is touched.
 import functools
 import importlib
 import inspect
-import threading
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
@@ -141,21 +140,13 @@ class Activity:
 
     def _in_force_already(self, ctx: Context, arguments: Values, plan: Plan) -> Fault | None:
         """A fault that reserves nothing can be injected twice, and then adds to itself."""
-        if not plan.exclusive and not ctx.run.repeating:
+        if not plan.exclusive and not ctx.run.progress.is_repeating:
             return None
         for fault in reversed(ctx.run.in_force()):
             adjuster = fault.adjuster if fault.result["action"] == self.name else None
             if adjuster and is_same_fault(adjuster.arguments, arguments):
                 return fault
         return None
-
-
-def start_watch(ctx: Context, watch: ObserverPlan) -> None:
-    """Unless it runs already."""
-    with ctx.run.starting_observers.setdefault(watch.key, threading.Lock()):
-        if watch.key not in ctx.run.observers:
-            guards.enforce(watch.objections, ctx.allowed)
-            watch.start()
 
 
 def definition_of(function: object) -> Activity | None:

@@ -13,7 +13,7 @@ from chaoskube_faults._faults.lifecycle.plan import Plan
 from chaoskube_faults._faults.lifecycle.run import Run
 from chaoskube_faults._faults.observers.history import History
 from chaoskube_faults._faults.observers.readiness import ReadinessObserver
-from chaoskube_faults._faults.records.progress import ClusterAccess
+from chaoskube_faults._faults.records.base_run import ClusterAccess
 from chaoskube_faults._inputs import Missing, Refused, suggestion
 from chaoskube_faults._inputs.images import Image
 from chaoskube_faults._inputs.selectors import LabelSelector
@@ -56,7 +56,7 @@ class Context:
 
     @property
     def started(self) -> float:
-        return math.floor(self.run.started + self.api.clock_skew)
+        return math.floor(self.run.clock.started + self.api.clock_skew)
 
     def since(self, look_back: float | None = None) -> float:
         """From when events count, by the cluster's clock: the run's start, or without our control the last minutes."""
@@ -69,7 +69,9 @@ class Context:
         return [item for item in items if objects.created_at(item) >= self.since()] or items
 
     def namespace(self, ns: str) -> Json:
-        upcoming = (item for item in self.run.upcoming if (item["kind"], objects.name_of(item)) == ("Namespace", ns))
+        upcoming = (
+            item for item in self.run.preview.upcoming if (item["kind"], objects.name_of(item)) == ("Namespace", ns)
+        )
         if found := self.api.find(kube.NAMESPACES.at(name=ns)) or next(upcoming, None):
             return found
         known = []
@@ -81,7 +83,7 @@ class Context:
         """A step that is checked before the run may name what an earlier step creates."""
         upcoming = [
             item
-            for item in self.run.upcoming
+            for item in self.run.preview.upcoming
             if (item["kind"], item["metadata"].get("namespace")) == (query.resource.kind, query.ns)
         ]
         return list({objects.name_of(item): item for item in [*upcoming, *query.list(self.api)]}.values())
@@ -102,19 +104,16 @@ class Context:
 
     def history(self, ns: str) -> History:
         """Empty unless the run records that namespace."""
-        observer = self.run.observers.get(f"readiness in {ns}")
-        return observer.history if isinstance(observer, ReadinessObserver) else History()
+        observer = self.run.observers.find(ReadinessObserver, ns)
+        return observer.history if observer else History()
 
     def waited(self) -> float:
         """How much of a probe's limit has gone by before it was called."""
-        return max(time.time() - self.run.counts_from(), 0)
+        return max(time.time() - self.run.clock.counts_from(), 0)
 
     def readiness(self, ns: str) -> ReadinessObserver:
         """The run's record of that namespace. Without our control, it begins with the first probe that asks."""
-        with self.run.lock:
-            if not isinstance(observer := self.run.observers.get(f"readiness in {ns}"), ReadinessObserver):
-                observer = self.run.observers[f"readiness in {ns}"] = ReadinessObserver(self.api, ns)
-            return observer
+        return self.run.observers.find_or_start(ReadinessObserver, ns, lambda: ReadinessObserver(self.api, ns))
 
     def ready_nodes(self, selector: LabelSelector) -> list[Json]:
         nodes = [

@@ -19,7 +19,7 @@ from .context import Context
 CANARY_LABELS = {"app": "chaoskube-canary"}
 
 
-def load_manifests(names: Sequence[str], folders: list[Path], configuration: Values) -> list[Json]:
+def load_manifests(names: Sequence[str], folders: Sequence[Path], configuration: Values) -> list[Json]:
     """Each is looked for beside the experiment, in the working folder, then among the shipped experiments."""
     found = []
     for name in names:

@@ -15,6 +15,5 @@ class ObserverPlan:
     targets: list[str]
     objections: list[Objection]
     mechanism: Mechanism
-    key: str  # among the run's observers
-    start: Callable[[], None]
+    start: Callable[[], object]  # does nothing if it runs already
     notes: list[str] = field(default_factory=list)

@@ -22,7 +22,7 @@ def place(ctx: Context, mechanism: Mechanism) -> list[str]:
     """
     disturbing = [mechanism, *(fault.mechanism for fault in ctx.run.in_force())]
     mechanism.keeps_off = sorted({node for found in disturbing for node in found.avoids})
-    if not mechanism.nodes and not (ctx.run.drains or ctx.settings.expect_drains):
+    if not mechanism.nodes and not (ctx.run.preview.drains or ctx.settings.expect_drains):
         return []
     ns = None if mechanism.location.temporary else mechanism.location.namespace
     if lacking(ctx.api, [(need, ns) for need in TO_OUTLAST_DRAINS]):

@@ -6,18 +6,18 @@ import time
 from typing import Any, NotRequired, Protocol, TypedDict
 
 from chaoskube_faults._faults import log
+from chaoskube_faults._faults.records.base_run import ClusterAccess
 from chaoskube_faults._faults.records.installation import Installation, Removal
-from chaoskube_faults._faults.records.progress import ClusterAccess
 from chaoskube_faults._faults.records.writer import who_am_i
 from chaoskube_faults._inputs import Refused
 from chaoskube_faults._inputs.toolkit import Values
 from chaoskube_faults._kube import record, units
-from chaoskube_shared.lines import ASKED, ON_TIME, Hit
+from chaoskube_shared.lines import ASKED, ON_TIME, EndReason, Hit
 
 from .plan import Plan, Strength
 
-_LIFTED = "the run lifted it"
-BY_FACILITATOR = "the facilitator lifted it"
+_LIFTED = EndReason("the run lifted it")
+BY_FACILITATOR = EndReason("the facilitator lifted it")
 _SHOWN_TARGETS = 50
 
 
@@ -66,6 +66,7 @@ class Fault:
         self.plan = plan
         self.mechanism = mechanism = plan.mechanism
         self.stopped = False
+        self.end_reason: EndReason | None = None
         self._run = access.run
         self._deadline: float | None = None
         self._lock = threading.RLock()  # held while injecting or stopping
@@ -144,7 +145,7 @@ class Fault:
             self.result["summary"] += f", less {len(left_out)} left out"
 
     def proceed(self) -> None:
-        for note in self.mechanism.proceed(self.installation, lambda: self.in_force and not self._run.closed_to_faults):
+        for note in self.mechanism.proceed(self.installation, lambda: self.in_force and not self._run.stop_reason):
             self._note(note)
         self._update()
 
@@ -190,12 +191,12 @@ class Fault:
             self._note(note)
         self._update()
 
-    def stop(self, because: str | None = None, *, on_purpose: str = _LIFTED) -> list[str]:
+    def stop(self, because: str | None = None, *, on_purpose: EndReason = _LIFTED) -> list[str]:
         """Undo and verify, once. Returns what is left."""
         with self._lock:
             if not self.stopped:
                 self._notice_end()
-                self._mark_ended(because or on_purpose, early=bool(because))
+                self._mark_ended(EndReason(because) if because else on_purpose, early=bool(because))
                 self._asked_to_stop = True
                 removal = self._remove()
                 self.result["residue"] = removal.residue
@@ -240,7 +241,7 @@ class Fault:
                 self._mark_ended(ON_TIME, early=False)
                 log.info("%s ended: %s.", action, ON_TIME)
                 return
-            if reason.startswith("someone ") and self._run.pacing.is_interactive and not self._run.closed_to_faults:
+            if reason.by_hand and self._run.pacing.is_interactive and not self._run.stop_reason:
                 # On a game day, that is the facilitator's move, or the team's remedy.
                 self._mark_ended(BY_FACILITATOR if reason == ASKED else reason, early=False)
                 log.info("%s ended: %s.", action, self.result["ended_because"])
@@ -248,11 +249,12 @@ class Fault:
             self._mark_ended(reason, early=True)
             log.warning("%s ended: %s.", action, reason)
             if self._run.controlled:  # so that `cleanup` also stops the method
-                self._run.closed_to_faults = self._run.closed_to_faults or f"{action} ended early: {reason}"
+                self._run.request_stop(f"{action} ended early: {reason}")
 
-    def _mark_ended(self, reason: str, *, early: bool) -> None:
+    def _mark_ended(self, reason: EndReason, *, early: bool) -> None:
         if self.in_force:
-            self.result.update({"ended": time.time(), "ended_because": reason, "ended_early": early})
+            self.end_reason = reason
+            self.result.update({"ended": time.time(), "ended_because": reason.text, "ended_early": early})
 
     def _note(self, note: str) -> None:
         if note not in self.result["notes"]:

@@ -7,8 +7,8 @@ import threading
 from contextlib import suppress
 
 from chaoskube_faults._faults import FaultError
+from chaoskube_faults._faults.records.base_run import ClusterAccess
 from chaoskube_faults._faults.records.cleanup import Cleanup
-from chaoskube_faults._faults.records.progress import ClusterAccess
 from chaoskube_faults._faults.records.writer import TO_KEEP_RECORDS, RecordWriter, who_am_i
 from chaoskube_faults._kube import ApiError, Json, Query, kube, objects, record, wait_until
 from chaoskube_faults._kube.discovery import find_kind

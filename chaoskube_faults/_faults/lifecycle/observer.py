@@ -1,6 +1,6 @@
 """What an observer is to a run, and what it adds to the result. docs/formats.md describes the fields."""
 
-from typing import NotRequired, Protocol, TypedDict
+from typing import NotRequired, TypedDict
 
 from chaoskube_shared.spans import Span
 
@@ -38,11 +38,15 @@ class Availability(TypedDict):
     traffic: NotRequired[list[TrafficPoint]]
 
 
-class Observer(Protocol):
-    subject: tuple[str, str] | None  # a namespace and a title, if it watches only one object
+class Observer:
+    """An observer watches something for a whole run. By default it reports nothing, and holds nothing."""
+
+    subject: tuple[str, str] | None = None  # a namespace and a title, if it watches only one object
 
     def report(self, since: float | None) -> list[Availability]:
-        """`since` is when the method began, if it has."""
+        """Return what users saw. `since` is when the method began, if it has."""
+        return []
 
     def stop(self) -> list[str]:
-        """Returns what is left in the cluster."""
+        """Stop watching, and return what is left in the cluster."""
+        return []

@@ -7,71 +7,76 @@ are called with no control, or from plain Python, share one default run.
 import atexit
 import itertools
 import threading
-import time
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple, Protocol, runtime_checkable
+from typing import Any, ClassVar, Literal, NamedTuple
 
 from chaoskube_faults._faults import log
 from chaoskube_faults._faults.records import inventory
-from chaoskube_faults._faults.records.progress import ClusterAccess, Progress
+from chaoskube_faults._faults.records.base_run import BaseRun, ClusterAccess
 from chaoskube_faults._faults.steering import requests
 from chaoskube_faults._faults.steering.pacing import Pacing
 from chaoskube_faults._inputs import Refused
+from chaoskube_faults._inputs.toolkit import Values
 from chaoskube_faults._kube import Json, objects, record
 
+from .clock import RunClock
 from .fault import BY_FACILITATOR, Fault
 from .fixtures import Fixtures
-from .observer import Observer
 from .plan import Plan
+from .run_observers import RunObservers
 
 MAX_FAULTS = 20
 TOO_MANY_FAULTS = f"A run may have {MAX_FAULTS} faults in force at once."
 RUN_KEY = "_chaoskube_run"
 STOP_BUTTON = "someone ran cleanup"
-SERVED_SECONDS = 5
 _DEFAULT = ""
 
 
+type TriggerKind = Literal["rollout", "eviction", "deletion", "job"]
+
+
 class TriggeredChange(NamedTuple):
-    """What a trigger did to a workload on purpose. It is not undone."""
+    """A trigger did this to a workload on purpose, and it is not undone."""
 
     ns: str
     title: str
-    trigger: str
+    trigger: TriggerKind
     text: str
 
 
-@runtime_checkable
-class _SendsRequests(Protocol):
-    def summary(self, since: float | None, until: float) -> Any: ...
+@dataclass
+class Preview:
+    """The checks before a run fill this in with what its later steps will do."""
+
+    upcoming: list[Json] = field(default_factory=list)  # the objects that it creates before its faults
+    drains: bool = False  # its method drains a node
 
 
-class Run(Progress):
+class JournalNote(threading.local):
+    """An activity leaves here what the control adds to its entry in the journal. Each thread has its own."""
+
+    note: Values | None = None
+
+
+class Run(BaseRun):
     _open: ClassVar[dict[str, "Run"]] = {}
 
-    def __init__(self, folders: Sequence[Path] = (), pacing: Pacing | None = None) -> None:
+    def __init__(self, pacing: Pacing | None = None) -> None:
         super().__init__(pacing or Pacing())
-        self.started = time.time()
-        self.thread = threading.current_thread()  # the one that runs its method
-        self.supervisor: object = None  # our control's, which knows more than this layer does
-        self.folders = list(folders)  # where manifests are looked for
-        self.upcoming_act = ""  # it begins with the next step that is played
-        self.repeating = False  # the present step has been played before
-        self.touches_nothing = False  # it is a dry run
-        self.upcoming: list[Json] = []  # objects that the run creates before its faults
+        self.clock = RunClock()
+        self.preview = Preview()
+        self.observers = RunObservers()
+        self.last = JournalNote()
+        self.folders: Sequence[Path] = ()  # where manifests are looked for
         self.faults: list[Fault] = []
         self.changes: list[TriggeredChange] = []
-        self.observers: dict[str, Observer] = {}
-        self.starting_observers: dict[str, threading.Lock] = {}
-        self.method_began: float | None = None
-        self.acted_at: float | None = None  # when the latest action ended, and later by each pause since
-        self.drains = False  # its method drains a node
-        self.remembered: dict[str, set[str]] = {}  # what a probe saw first, to compare with later
-        self.last = threading.local()  # what each thread's latest activity has to add to the journal
+        self._is_dry = False
         self._fixtures: Fixtures | None = None
         self._numbers = itertools.count(1)
+        self._lock = threading.Lock()
 
     @classmethod
     def of(cls, configuration: Mapping[str, Any] | None = None) -> "Run":
@@ -80,27 +85,31 @@ class Run(Progress):
 
     @classmethod
     def in_this_thread(cls) -> list["Run"]:
-        return [run for run in list(cls._open.values()) if run.thread is threading.current_thread()]
+        return [run for run in list(cls._open.values()) if run.clock.in_method_thread]
 
-    def adopt(self, configuration: dict[str, Any]) -> None:
+    def adopt(self, configuration: dict[str, Any], folders: Sequence[Path] = ()) -> None:
         """Make the activities that get this configuration part of this run, until it is closed."""
-        self._open[self.id], self.thread = self, threading.current_thread()
+        self._open[self.id], self.folders = self, folders
+        self.clock.move_to_this_thread()
         configuration[RUN_KEY] = self.id
+
+    def supervise(self, *, dry: bool = False) -> None:
+        """Put the run under a control, which calls its probes in order. A `dry` run touches nothing."""
+        self._controlled, self._is_dry = True, dry
+
+    @property
+    def touches_nothing(self) -> bool:
+        return self._is_dry
 
     def new_name(self) -> str:
         return f"{objects.MANAGER}-{self.id}-{next(self._numbers)}"
 
     def fixtures(self, access: ClusterAccess) -> Fixtures:
-        with self.lock:
+        with self._lock:
             self._fixtures = self._fixtures or Fixtures(access)
             return self._fixtures
 
-    def counts_from(self) -> float:
-        """When a probe's limit begins: where the action before it ended, however long other probes have waited."""
-        in_turn = threading.current_thread() is self.thread
-        return self.acted_at if self.acted_at and in_turn else time.time()
-
-    def changed(self, ns: str, title: str, trigger: str, text: str) -> None:
+    def changed(self, ns: str, title: str, trigger: TriggerKind, text: str) -> None:
         self.changes.append(TriggeredChange(ns, title, trigger, text))
 
     def in_force(self) -> list[Fault]:
@@ -108,26 +117,20 @@ class Run(Progress):
 
     def passes_over(self, probe_needs_pod: bool) -> bool:
         """In a dry run, a probe must not start a pod, nor wait for what was never made or done."""
-        return self.touches_nothing and (probe_needs_pod or bool(self.upcoming) or self.method_began is not None)
+        return self.touches_nothing and (probe_needs_pod or bool(self.preview.upcoming or self.clock.method_began))
 
     def is_stopped(self) -> bool:
         if self.pacing.is_interactive and self._fixtures and self._fixtures.is_deleted:
-            self.closed_to_faults = self.closed_to_faults or STOP_BUTTON
-        return bool(self.closed_to_faults)
+            self.request_stop(STOP_BUTTON)
+        return bool(self.stop_reason)
 
     def served(self) -> list[record.RequestCounts]:
-        now, found = time.time(), []
-        for observer in list(self.observers.values()):
-            if observer.subject and isinstance(observer, _SendsRequests):
-                (ns, title), seen = observer.subject, observer.summary(now - SERVED_SECONDS, now)
-                service = title.rpartition("/")[2]
-                found.append(record.RequestCounts(ns=ns, service=service, requests=seen.requests, failed=seen.failed))
-        return found
+        return self.observers.served()
 
     def handle(self, name: str, request: requests.RunRequest) -> str:
         fault = next((fault for fault in self.in_force() if fault.result["name"] == name), None)
         if request.kind == requests.STOP:
-            self.closed_to_faults = self.closed_to_faults or STOP_BUTTON
+            self.request_stop(STOP_BUTTON)
             return "It stops."
         if request.kind == requests.NOTE and self.controlled:
             self.steering_log.note(request.fields.get("text", ""), request.fields.get("mark", ""), request.by)
@@ -153,6 +156,10 @@ class Run(Progress):
         fault.inject()
         return fault
 
+    def forget(self, fault: Fault) -> None:
+        """Leave a fault that has ended out of the run's result."""
+        self.faults.remove(fault)
+
     def lift(self, faults: Sequence[Fault] | None = None, *, because: str | None = None) -> None:
         """End faults at the same time. With `because`, they count as having ended early."""
         with ThreadPoolExecutor(16) as pool:
@@ -163,14 +170,15 @@ class Run(Progress):
             list(pool.map(lambda fault: fault.stop(on_purpose=BY_FACILITATOR), faults))
 
     def abort(self, because: str) -> None:
-        self.closed_to_faults = because
-        self.lift(because=because)
+        """Stop the run for this reason, whatever stopped it before, and lift its faults in the background."""
+        self._stop_reason = because
+        threading.Thread(target=lambda: self.lift(because=because)).start()
 
     def close(self) -> list[str]:
         """Undo everything, and return what is left."""
         self.lift()
         left = [line for fault in self.faults for line in fault.stop()]
-        removals = [observer.stop for observer in self.observers.values()]
+        removals = [observer.stop for observer in self.observers]
         if self._fixtures:
             removals.append(self._fixtures.remove)
         with ThreadPoolExecutor(16) as pool:

@@ -16,6 +16,7 @@ from chaoskube_faults._inputs.selectors import EVERYTHING, LabelSelector, Term
 from chaoskube_faults._kube import ApiError, Json, Query, Resource, View, kube, objects, tolerating
 from chaoskube_faults._kube.permissions import Needs, needs
 from chaoskube_shared.admission import Behaviour
+from chaoskube_shared.lines import EndReason
 from chaoskube_shared.redirection import RedirectedWebhook
 from chaoskube_shared.undo import Delete, RestoreWebhooks, UndoStep
 
@@ -143,7 +144,9 @@ class AdmissionProxy(Mechanism):
 
         def notice(configuration: Json, gone: bool) -> None:
             if gone:
-                installation.end_unless_ending(f"someone deleted {objects.title_of(configuration)}")
+                installation.end_unless_ending(
+                    EndReason(f"someone deleted {objects.title_of(configuration)}", "revert")
+                )
 
         with tolerating(403):  # an older role may not
             self._view = View(

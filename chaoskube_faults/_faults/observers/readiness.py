@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 
-from chaoskube_faults._faults.lifecycle.observer import Availability
+from chaoskube_faults._faults.lifecycle.observer import Availability, Observer
 from chaoskube_faults._kube import Api, ApiError, Json, Query, View, kube, objects, tolerating
 from chaoskube_faults._kube.limits import budget_floor
 from chaoskube_faults._kube.permissions import needs
@@ -26,13 +26,12 @@ _CATCH_UP_SECONDS = 5
 _COUNTED_KINDS = {resource.kind for resource in CONTROLLERS}
 
 
-class ReadinessObserver:
+class ReadinessObserver(Observer):
     def __init__(self, api: Api, ns: str) -> None:
         self._api = api
         self._query = Query(kube.PODS, ns, keep=slim_pod)
         self._missed: list[Span] = []
         self.ns = ns
-        self.subject: tuple[str, str] | None = None
         self.history = History()
         self.tracks: dict[str, ReadyCounts] = defaultdict(ReadyCounts)
         self.named: set[str] = set()  # the workloads that the experiment is about

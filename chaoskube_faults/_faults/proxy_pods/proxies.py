@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from chaoskube_faults._faults import log
 from chaoskube_faults._kube import Api, ApiError, Json, Query, View, kube, objects, record
 from chaoskube_faults._kube.workloads import event_query
-from chaoskube_shared.lines import KILLED, Line, Totals
+from chaoskube_shared.lines import KILLED, EndReason, Line, ProxyEvent, Totals
 from chaoskube_shared.stored import read
 from chaoskube_shared.view import RETRY_SECONDS
 
@@ -32,7 +32,7 @@ class Proxy:
     index: int
     pod: str
     container: str
-    heard: dict[str, Line] = field(default_factory=dict)  # the latest line of each event
+    heard: dict[ProxyEvent, Line] = field(default_factory=dict)  # the latest line of each event
     totals: Totals = field(default_factory=Totals)
     stopped: bool = False  # the container has
     silent: bool = False  # its log has ended
@@ -64,7 +64,7 @@ class Proxies:
         self._closed = threading.Event()
         self._views = ExitStack()
         self._began = time.monotonic()
-        self._lost: dict[int, str] = {}
+        self._lost: dict[int, EndReason] = {}
         self.left_out: set[int] = set()  # what becomes of these is of no account
 
     def watch(self) -> None:
@@ -78,7 +78,7 @@ class Proxies:
     def all(self) -> list[Proxy]:
         return [proxy for proxy in self._containers.copy().values() if proxy.index not in self.left_out]
 
-    def said(self, event: str) -> list[Line]:
+    def said(self, event: ProxyEvent) -> list[Line]:
         return [proxy.heard[event] for proxy in self.all() if event in proxy.heard]
 
     def wait(self, condition: Callable[[], object], seconds: float) -> bool:
@@ -91,7 +91,7 @@ class Proxies:
         return True
 
     @property
-    def lost(self) -> str | None:
+    def lost(self) -> EndReason | None:
         """What became of the first proxy that died."""
         return next((cause for index, cause in self._lost.copy().items() if index not in self.left_out), None)
 
@@ -120,7 +120,7 @@ class Proxies:
         if item["kind"] == "Pod":
             statuses = objects.container_statuses(item)
             if gone or objects.is_terminating(item):
-                self._lost.setdefault(index_of(item), "its proxy pod was deleted")
+                self._lost.setdefault(index_of(item), EndReason("its proxy pod was deleted"))
                 self.leaving.add(objects.name_of(item))
             elif any(status["restartCount"] or "terminated" in status["state"] for status in statuses):
                 self._lost.setdefault(index_of(item), KILLED)

@@ -13,13 +13,13 @@ from chaoskube_faults._faults.proxy_pods.obstacles import explained
 from chaoskube_faults._faults.proxy_pods.proxies import LineListener, Proxies, index_of, pods_of
 from chaoskube_faults._kube import ApiError, Json, Query, Resource, kube, objects, record, tolerating, wait_until
 from chaoskube_faults._kube.permissions import Needs, needs
-from chaoskube_shared.lines import ASKED
+from chaoskube_shared.lines import ASKED, EndReason
 from chaoskube_shared.rules import Rules
 from chaoskube_shared.undo import UndoStep
 
 from . import inventory
+from .base_run import ClusterAccess
 from .cleanup import Cleanup
-from .progress import ClusterAccess
 from .writer import RecordWriter
 
 _ANSWER_SECONDS = 30
@@ -50,19 +50,19 @@ class Installation:
         self.proxy = written.proxy
         self.left_out: dict[str, str] = {}  # each node that the fault goes on without, and why
         self._created: Json | None = None
-        self._disturbance: str | None = None
+        self._disturbance: EndReason | None = None
         self._replaced: set[str] = set()
         self._replacing = threading.Lock()
 
     @property
-    def end_reason(self) -> str | None:
+    def end_reason(self) -> EndReason | None:
         """When one proxy ends a fault, the others only learn that its record was deleted."""
         if self._disturbance:
             return self._disturbance
         reasons = sorted((line.reason for line in self.proxies.said("ending")), key=lambda reason: reason == ASKED)
         return reasons[0] if reasons else self.proxies.lost
 
-    def end_unless_ending(self, reason: str) -> None:
+    def end_unless_ending(self, reason: EndReason) -> None:
         """For a disturbance that only the runner can see. Undo deletes the record first, and so is none."""
         with suppress(ApiError):
             if (record_role := self.api.find(self.writer.record.path)) and not objects.is_terminating(record_role):
@@ -148,7 +148,7 @@ class Installation:
         return self.api.create(kube.PODS, {"metadata": metadata, "spec": spec})
 
     def check(self) -> None:
-        if reason := self.run.closed_to_faults or self.end_reason:
+        if reason := self.run.stop_reason or self.end_reason:
             raise FaultError(f"The fault ended before it was in force: {reason}")
 
     def wait(self, condition: Callable[[], object], seconds: float) -> bool:
@@ -170,7 +170,7 @@ class Installation:
             self.proxies.close()
 
     def _remove(self, record_role: Json) -> Removal:
-        if not self.run.closed_to_faults:  # a log goes with its pod, and so would the hits that we have not heard of
+        if not self.run.stop_reason:  # a log goes with its pod, and so would the hits that we have not heard of
             self.proxies.wait(lambda: all(p.silent or not p.cut_off for p in self.proxies.all()), _REOPEN_SECONDS)
         ending = Cleanup(self.api, record_role, self.writer.record, self.settings.undo_timeout)
         residue = ending.undo()

@@ -7,6 +7,7 @@ runner's machine survives. Until it is needed it imports next to nothing.
 import json
 import subprocess
 import sys
+import threading
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
@@ -26,24 +27,26 @@ class Watchdog:
         self._run = run
         self._process: subprocess.Popen[str] | None = None
         self._clusters: set[str] = set()
+        self._lock = threading.Lock()
 
     def cover(self, secrets: Mapping[str, Any], context: str | None) -> None:
         """Call before the run's first write to a cluster."""
-        self._process = self._process or subprocess.Popen(
-            [sys.executable, "-c", _PROGRAM, self._run],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-            text=True,
-            start_new_session=True,  # what ends the runner's terminal or process group must miss it
-        )
-        given = {key: value for key, value in secrets.items() if key.startswith("KUBERNETES_")}
-        # By name, since someone may switch the kubeconfig's current context during the run.
-        line = json.dumps(given | ({"KUBERNETES_CONTEXT": context} if context else {}))
-        if line not in self._clusters:
-            self._clusters.add(line)
-            with suppress(BrokenPipeError):  # someone killed it; the proxies still guard their faults
-                print(line, file=self._process.stdin, flush=True)
+        with self._lock:
+            self._process = self._process or subprocess.Popen(
+                [sys.executable, "-c", _PROGRAM, self._run],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.DEVNULL,
+                text=True,
+                start_new_session=True,  # what ends the runner's terminal or process group must miss it
+            )
+            given = {key: value for key, value in secrets.items() if key.startswith("KUBERNETES_")}
+            # By name, since someone may switch the kubeconfig's current context during the run.
+            line = json.dumps(given | ({"KUBERNETES_CONTEXT": context} if context else {}))
+            if line not in self._clusters:
+                self._clusters.add(line)
+                with suppress(BrokenPipeError):  # someone killed it; the proxies still guard their faults
+                    print(line, file=self._process.stdin, flush=True)
 
     def call(self) -> list[str]:
         """Have it undo the run now. Returns what is left."""

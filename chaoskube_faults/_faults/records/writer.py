@@ -14,7 +14,7 @@ from chaoskube_faults._kube.client.connect import Cluster
 from chaoskube_faults._kube.permissions import Needs, as_rules, needs
 from chaoskube_shared.retries import ONCE, USUAL, RetryLimits, patiently
 
-from .progress import ClusterAccess
+from .base_run import ClusterAccess
 
 TO_KEEP_RECORDS = needs("cluster", "create get list watch patch delete", kube.CLUSTER_ROLES)
 # The next beat is due by then, whatever Retry-After asks: silence would end the fault.
@@ -42,9 +42,7 @@ class RecordWriter:
         self.requests = RequestListener(access.api, written.name, partial(access.run.handle, written.name))
 
     def create(self, grants: Needs = frozenset()) -> Json:
-        run = self._access.run
-        with run.lock:
-            run.watchdog.cover(self._access.secrets, self._access.api.context)
+        self._access.run.watchdog.cover(self._access.secrets, self._access.api.context)
         annotations = self.record.annotation | self._heartbeat()
         metadata = {"name": self.record.name, "labels": record.OURS, "annotations": annotations}
         created = self._access.api.create(kube.CLUSTER_ROLES, {"metadata": metadata, "rules": as_rules(grants)})
@@ -67,16 +65,16 @@ class RecordWriter:
         self._silenced.set()
 
     def _heartbeat(self) -> dict[str, str]:
-        run = self._access.run
+        run, progress = self._access.run, self._access.run.progress
         return replace(
             self._pulse(),
             at=self._access.api.now(),
             listens=True,
-            title=run.title,
-            act=run.act,
-            step=run.step,
-            waiting=run.waiting,
-            namespaces=run.namespaces,
+            title=progress.title,
+            act=progress.act,
+            step=progress.step,
+            waiting=progress.is_waiting,
+            namespaces=progress.namespaces,
             served=run.served(),
         ).annotation
 

@@ -4,6 +4,8 @@ import enum
 import time
 from collections.abc import Callable, Mapping
 
+from .progress import RunSection
+
 GLANCE_SECONDS = 0.1
 
 
@@ -19,7 +21,7 @@ class Pacing:
     is_interactive = False  # it is asked before each step of the method, and a lifted fault does not end the run
     asks_after_last_step = False  # it is asked after the last step too, even if no check follows
 
-    def announce(self, section: str) -> None:
+    def announce(self, section: RunSection) -> None:
         """The run's `step` is about to begin."""
 
     def choose(self, upcoming: str | None) -> StepChoice:

@@ -58,15 +58,15 @@ def blast_radii_of(experiments: Sequence[Experiment]) -> list[BlastRadius]:
 
 def _blast_radius(api: Api, experiment: Experiment) -> BlastRadius:
     configuration = experiment.configuration()
-    (run := Run([experiment.path.absolute().parent])).adopt(configuration)
+    (run := Run()).adopt(configuration, [experiment.path.absolute().parent])
     try:
         checked = check_steps(experiment.steps(), configuration)
     finally:
         run.close()
-    if not all(map(_keeps_to_its_namespace, checked)) or not all(map(_is_harmless, run.upcoming)):
+    if not all(map(_keeps_to_its_namespace, checked)) or not all(map(_is_harmless, run.preview.upcoming)):
         return BlastRadius()
-    own = {found.step.ns for found in checked if found.step.ns} | set(map(_namespace_of, run.upcoming))
-    return BlastRadius(frozenset(_with_those_it_calls(api, own, run.upcoming))) if own else BlastRadius()
+    own = {found.step.ns for found in checked if found.step.ns} | set(map(_namespace_of, run.preview.upcoming))
+    return BlastRadius(frozenset(_with_those_it_calls(api, own, run.preview.upcoming))) if own else BlastRadius()
 
 
 def _keeps_to_its_namespace(found: Checked) -> bool:

@@ -34,7 +34,7 @@ class Checked:
 
 def check_steps(steps: list[Step], configuration: Values) -> list[Checked]:
     checked, foreign_action_ran = list[Checked](), False
-    Run.of(configuration).drains = any(step.drains for step in steps)
+    Run.of(configuration).preview.drains = any(step.drains for step in steps)
     for step in steps:
         checked.append(found := Checked(step))
         if not step.definition:
@@ -96,7 +96,7 @@ def _check(ctx: Context, found: Checked) -> None:
         for manifest in prepared.manifests:
             served = find_kind(ctx.api, manifest)
             placed = {"namespace": step.ns} if served.namespaced else {}
-            ctx.run.upcoming.append(manifest | {"metadata": placed | manifest["metadata"]})
+            ctx.run.preview.upcoming.append(manifest | {"metadata": placed | manifest["metadata"]})
             wanted = needs("target" if served.namespaced else "cluster", "create", served.resource)
             _require(ctx, objects.title_of(manifest), wanted, manifest["metadata"].get("namespace", step.ns))
     guards.enforce(prepared.objections, ctx.allowed)

@@ -46,30 +46,26 @@ class SteppedMethod:
             if not upcoming and not self._asks_after_last_step:
                 return None
             choice = self._await_choice(upcoming)
-            run.repeating = choice is StepChoice.REPEAT and self._previous is not None
-            if run.repeating:
+            run.progress.repeat_step(choice is StepChoice.REPEAT and self._previous is not None)
+            if run.progress.is_repeating:
                 return self._previous
             if choice is not StepChoice.REPEAT and not upcoming:
                 return None
             if choice is not StepChoice.REPEAT and upcoming:
                 self._next += 1
                 if act := upcoming.get("act"):
-                    run.upcoming_act = str(act)
+                    run.progress.queue_act(str(act))
                 if choice is StepChoice.GO:
                     return upcoming
                 run.steering_log.add("skip", _name_of(upcoming))
 
     def _await_choice(self, upcoming: Document | None) -> StepChoice:
         run, began = self._run, time.time()
-        run.waiting = True
-        try:
+        with run.progress.waiting():
             choice = run.pacing.choose(_name_of(upcoming) if upcoming else None)
-        finally:
-            run.waiting = False
         if run.is_stopped():
-            raise InterruptExecution(run.closed_to_faults)
-        if run.acted_at:  # talk does not use up a probe's limit
-            run.acted_at += time.time() - began
+            raise InterruptExecution(run.stop_reason)
+        run.clock.allow_for_pause(time.time() - began)
         return choice
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from typing import NamedTuple, Self
 
-from chaoskube_faults._faults.lifecycle.fault import FaultResult
+from chaoskube_faults._faults.lifecycle.fault import Fault
 from chaoskube_faults._faults.steering.steering_log import LogEntry
 from chaoskube_faults._inputs.toolkit import Document
 from chaoskube_faults._kube import Api, ApiError, Json, Query, Resource, View, kube, objects, record
@@ -58,7 +58,7 @@ class TeamChanges:
     def __exit__(self, *_: object) -> None:
         self._views.close()
 
-    def entries(self, journal: Document, faults: Sequence[FaultResult]) -> Iterator[LogEntry]:
+    def entries(self, journal: Document, faults: Sequence[Fault]) -> Iterator[LogEntry]:
         """Without what the experiment, its faults and controllers did."""
         runs = [run for run in journal["run"] + journal["rollbacks"] if run["activity"]["type"] == "action"]
         outputs = str([run.get("output") for run in runs])
@@ -142,18 +142,19 @@ class TeamChanges:
             self._seen.append(_Seen(entry, item, is_deletion))
 
 
-def _was_undone(seen: _Seen, faults: Sequence[FaultResult]) -> bool:
+def _was_undone(seen: _Seen, faults: Sequence[Fault]) -> bool:
     """By the end of a fault, which removes its objects and lifts its cordon."""
     name = objects.labels_of(seen.item).get(record.FAULT_LABEL)
     if not name and seen.item["kind"] != "Node":
         return False
-    candidates = [f for f in faults if f["name"] == name or objects.title_of(seen.item) in f["targets"]]
+    title, injected = objects.title_of(seen.item), [fault for fault in faults if fault.result["began"]]
+    candidates = [fault for fault in injected if fault.result["name"] == name or title in fault.result["targets"]]
     if not candidates:
         return bool(name)  # another run's
     return any(
-        fault["ended"]
-        and fault["ended"] < seen.entry["at"] + _SAME_MOMENT
-        and not str(fault["ended_because"]).startswith(("someone deleted", "someone changed"))
+        (ended := fault.result["ended"])
+        and ended < seen.entry["at"] + _SAME_MOMENT
+        and not (fault.end_reason and fault.end_reason.by_hand == "revert")
         for fault in candidates
     )
 

@@ -5,7 +5,6 @@ from contextlib import suppress
 
 from chaoskube_faults._families import FAMILIES
 from chaoskube_faults._faults.activities import guards
-from chaoskube_faults._faults.activities.activity import start_watch
 from chaoskube_faults._faults.activities.context import Context
 from chaoskube_faults._faults.activities.family import FailedWorkload
 from chaoskube_faults._faults.lifecycle.observer import Availability
@@ -63,8 +62,7 @@ class Observation:
                 step.definition.observe(self._context(step), step.arguments)
             if step.definition and step.definition.watch:
                 with suppress(Missing):  # the method may create it
-                    ctx = self._context(step)
-                    start_watch(ctx, step.definition.watch(ctx, step.arguments))
+                    step.definition.watch(self._context(step), step.arguments).start()
 
     def availability(self) -> list[Availability]:
         """The worst first."""
@@ -72,15 +70,14 @@ class Observation:
             if observer := self._observers.get(step.ns or ""):
                 self._subjects[step.name] = self._subjects_of(step, observer)
                 observer.named.update(map(objects.title_of, self._subjects[step.name]))
-        observers = list(self._run.observers.values())
-        entries = [entry for observer in observers for entry in observer.report(self._run.method_began)]
+        entries = [entry for observer in self._run.observers for entry in observer.report(self._run.clock.method_began)]
         return sorted(
             entries, key=lambda entry: (not entry["outages"], "requests" not in entry, -entry["outage_seconds"])
         )
 
     def disturbances(self) -> list[str]:
         """What happened to workloads during the method, whoever did it."""
-        began = self._run.method_began or float("inf")
+        began = self._run.clock.method_began or float("inf")
         return [
             f"{title} in {ns} lost {counted(count, 'Ready pod')}"
             for ns, observer in self._observers.items()
@@ -94,7 +91,7 @@ class Observation:
         probed = [workload for name in judging for workload in self._subjects.get(name, ())]
         for fault in self._run.faults:
             yield from remarks.on_hits(fault.result["action"], fault.hit_on, probed)
-            if fault.result["ended_because"] == ON_TIME:
+            if fault.end_reason == ON_TIME:
                 yield from remarks.on_expiry(fault.result, availability)
             if (changed := [made for made in fault.result.get("adjustments", ()) if made["was"]]) and (
                 changed[-1]["hits"] == fault.result["hits"]
@@ -138,7 +135,7 @@ class Observation:
                     workload=workload,
                     symptom=probe["symptom"],
                     floor=(probe["details"] or {}).get("floor") or track.points[-1]["floor"],
-                    lowest=track.lowest(self._run.method_began),
+                    lowest=track.lowest(self._run.clock.method_began),
                     lost_pods=bool(track.stops),
                     triggers={
                         change.trigger for change in self._run.changes if (change.ns, change.title) == (ns, title)

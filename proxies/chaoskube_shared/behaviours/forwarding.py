@@ -5,6 +5,8 @@ import ssl
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
+from chaoskube_shared.lines import EndReason
+
 from ..admission import AdmissionState, Answer, Behaviour, Call, Forward
 from ..kube import Json
 from ..redirection import Redirection
@@ -42,5 +44,5 @@ class Forwarding(Behaviour):
     def relies_on(self) -> Query | None:
         return self.redirection.query if self.redirection else None
 
-    def disturbance(self, found: list[Json], state: AdmissionState) -> str | None:
+    def disturbance(self, found: list[Json], state: AdmissionState) -> EndReason | None:
         return self.redirection.disturbance(found, state.memory) if self.redirection else None

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from chaoskube_shared.lines import EndReason
+
 from ..admission import AdmissionState, Admit, Answer, Behaviour, Call, Fail
 from ..kube import Json
 from ..redirection import Redirection
@@ -29,5 +31,5 @@ class OutOfOrder(Behaviour):
     def relies_on(self) -> Query | None:
         return self.redirection.query if self.redirection else None
 
-    def disturbance(self, found: list[Json], state: AdmissionState) -> str | None:
+    def disturbance(self, found: list[Json], state: AdmissionState) -> EndReason | None:
         return self.redirection.disturbance(found, state.memory) if self.redirection else None

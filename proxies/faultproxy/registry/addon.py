@@ -8,7 +8,7 @@ from pathlib import Path
 from mitmproxy import connection, ctx, http, tls
 from mitmproxy.addonmanager import Loader
 
-from chaoskube_shared.lines import REPOSITORY, Hit, Line, Totals
+from chaoskube_shared.lines import REPOSITORY, EndReason, Hit, Line, Totals
 from chaoskube_shared.registry_rules import BODY_FAILURES, CONNECTION_FAILURES, ROUTE_CHECK, Pull, RegistryRules
 from chaoskube_shared.samples import Samples
 from chaoskube_shared.stored import Fields, read
@@ -83,8 +83,8 @@ class RegistryAddon(FaultAddon[RegistryRules]):
         chain = self._chain_for(rules)
         return chain.leave() if chain else []
 
-    def disturbance(self) -> str | None:
-        return "something else rewrote hosts.toml" if self._chain and not self._chain.is_in_place() else None
+    def disturbance(self) -> EndReason | None:
+        return EndReason("something else rewrote hosts.toml") if self._chain and not self._chain.is_in_place() else None
 
     def is_busy(self) -> bool:
         return bool(self._pacer and self._pacer.is_busy())

@@ -2,7 +2,7 @@
 
 import asyncio
 
-from chaoskube_shared.lines import Line
+from chaoskube_shared.lines import EndReason, Line
 from chaoskube_shared.stored import Fields, read
 from chaoskube_shared.traffic import TrafficRules
 
@@ -21,9 +21,9 @@ class TrafficProgram(Program[TrafficRules]):
         schedule = Schedule(rules, lambda window: self.emit(Line("requests", window=window)))
         self._sending = asyncio.create_task(schedule.run(self.lifted))
 
-    def disturbance(self) -> str | None:
+    def disturbance(self) -> EndReason | None:
         if self._sending and self._sending.done():
-            return f"its client failed: {self._sending.exception()!r}"
+            return EndReason(f"its client failed: {self._sending.exception()!r}")
         return None
 
     def is_busy(self) -> bool:

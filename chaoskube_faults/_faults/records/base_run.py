@@ -1,11 +1,11 @@
 """The part of a run that its faults see."""
 
 import secrets
-import threading
 from abc import ABC, abstractmethod
 from typing import NamedTuple
 
 from chaoskube_faults._faults.steering.pacing import Pacing
+from chaoskube_faults._faults.steering.progress import Progress
 from chaoskube_faults._faults.steering.requests import RunRequest
 from chaoskube_faults._faults.steering.steering_log import SteeringLog
 from chaoskube_faults._inputs.settings import Settings
@@ -17,21 +17,30 @@ from chaoskube_shared.layout import Layout
 from .watchdog import Watchdog
 
 
-class Progress(ABC):
+class BaseRun(ABC):
     def __init__(self, pacing: Pacing) -> None:
         self.id = secrets.token_hex(4)
-        self.controlled = False  # our control supervises it
         self.pacing = pacing
         self.steering_log = SteeringLog()
-        self.title = ""
-        self.act = ""
-        self.step = ""  # the latest that has begun
-        self.waiting = False  # for a cue
-        self.namespaces: list[str] = []
-        self.closed_to_faults: str | None = None  # why, once the stop button or an abort condition has lifted them
-        self.layouts: dict[tuple[str, str], Layout] = {}  # by a node's uid and a registry
+        self.progress = Progress(self.steering_log)
         self.watchdog = Watchdog(self.id)
-        self.lock = threading.RLock()
+        self.layouts: dict[tuple[str, str], Layout] = {}  # what surveys found, by a node's uid and a registry
+        self._controlled = False
+        self._stop_reason: str | None = None
+
+    @property
+    def controlled(self) -> bool:
+        """This is true if our control supervises the run, and false for activities that are called on their own."""
+        return self._controlled
+
+    @property
+    def stop_reason(self) -> str | None:
+        """This says why the run must stop, once it must. It then takes no new fault."""
+        return self._stop_reason
+
+    def request_stop(self, reason: str | None) -> None:
+        """Have the run stop before its next step. The first reason given is the one that counts."""
+        self._stop_reason = self._stop_reason or reason
 
     @abstractmethod
     def handle(self, name: str, request: RunRequest) -> str:
@@ -47,4 +56,4 @@ class ClusterAccess(NamedTuple):
     api: Cluster
     settings: Settings
     secrets: Values
-    run: Progress
+    run: BaseRun
