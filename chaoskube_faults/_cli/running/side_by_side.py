@@ -3,7 +3,6 @@
 import signal
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from itertools import combinations
 from queue import SimpleQueue
 from typing import NamedTuple
 
@@ -11,7 +10,7 @@ from chaoskube_faults._cli.arguments.options import sandbox_in_use
 from chaoskube_faults._cli.output.terminal import errors, say
 from chaoskube_faults._inputs.toolkit import Document
 from chaoskube_faults._runs import RESULT_KEY
-from chaoskube_faults._runs.checks.blast_radius import BlastRadius, blast_radii_of, is_self_contained
+from chaoskube_faults._runs.checks.independence import is_self_contained
 from chaoskube_faults._runs.experiment import Experiment
 
 from .series import SKIPPED, Series, ends_the_series
@@ -19,27 +18,22 @@ from .worker import News, Worker
 
 
 def sandboxes_wanted(experiments: Sequence[Experiment]) -> int:
-    """Return how many sandboxes would help. Experiments with namespaces of their own can as a rule share one."""
-    if not all(map(is_self_contained, experiments)):
-        return 1
-    named = [{step.ns for step in experiment.steps() if step.ns} for experiment in experiments]
-    return len(named) if any(one & other for one, other in combinations(named, 2)) or not all(named) else 1
+    """Return one for each experiment, or one for all if any of them may prepare something for the next."""
+    return len(experiments) if all(map(is_self_contained, experiments)) else 1
 
 
 def run_if_possible(series: Series, experiments: Sequence[Experiment]) -> bool:
-    """Run the experiments side by side. Return False instead unless this is a sandbox and two can run at once."""
-    if not (own := sandbox_in_use()) or len(experiments) < 2 or not all(map(is_self_contained, experiments)):
+    """Run the experiments side by side. Return false, with nothing run, unless more sandboxes were booted."""
+    if not (own := sandbox_in_use()):
         return False
     from chaoskube_faults._sandbox import boot
     from chaoskube_faults._sandbox.processes import parallel
 
-    radii, folders = blast_radii_of(experiments), [own, *parallel.await_extras()]
-    most = parallel.most_at_once()
-    if most == 1 or (len(folders) == 1 and all(one.meets(other) for one, other in combinations(radii, 2))):
+    folders = [own, *parallel.await_extras()]
+    if (count := len(folders)) == 1:
         return False
-    where = f"{len(folders)} sandboxes" if len(folders) > 1 else "the sandbox"
-    say(f"Up to {most} experiments run at once, on {where}. --one-at-a-time turns that off.", "dim", errors)
-    _Schedule(series, experiments, radii, list(map(boot.environment_for, folders)), most).run()
+    say(f"Up to {count} experiments run at once, on {count} sandboxes. --one-at-a-time turns that off.", "dim", errors)
+    _Schedule(series, experiments, list(map(boot.environment_for, folders))).run()
     return True
 
 
@@ -51,23 +45,14 @@ class _Running(NamedTuple):
 class _Schedule:
     """Starts each experiment when a sandbox is free for it. Experiments are known by their position."""
 
-    def __init__(
-        self,
-        series: Series,
-        experiments: Sequence[Experiment],
-        radii: list[BlastRadius],
-        sandboxes: list[dict[str, str]],
-        most: int,
-    ) -> None:
+    def __init__(self, series: Series, experiments: Sequence[Experiment], sandboxes: list[dict[str, str]]) -> None:
         self._series = series
         self._experiments = experiments
-        self._radii = radii
         self._sandboxes = sandboxes
-        self._most = most
         self._news: SimpleQueue[News | None] = SimpleQueue()  # None asks to stop
         self._waiting = list(range(len(experiments)))  # in the order of their starts
-        if len(sandboxes) > 1:  # a long one that starts late would end alone. The first gives the reader something.
-            self._waiting[1:] = sorted(self._waiting[1:], key=lambda position: -len(experiments[position].steps()))
+        # A long one that starts late would end alone. The first gives the reader something.
+        self._waiting[1:] = sorted(self._waiting[1:], key=lambda position: -len(experiments[position].steps()))
         self._running: dict[int, _Running] = {}
         self._untold: list[list[str]] = [[] for _ in experiments]
         self._journals: dict[int, Document] = {}
@@ -118,17 +103,13 @@ class _Schedule:
                 self._waiting.clear()
 
     def _start_what_fits(self) -> None:
-        """Start each waiting experiment that has room. None overtakes an earlier one that it would disturb."""
-        for position in list(self._waiting):
-            meets = self._radii[position].meets
-            taken = {running.sandbox for other, running in self._running.items() if meets(self._radii[other])}
-            free = [sandbox for sandbox in range(len(self._sandboxes)) if sandbox not in taken]
-            earlier = self._waiting[: self._waiting.index(position)]
-            overtakes = any(meets(self._radii[other]) for other in earlier)
-            if free and not overtakes and len(self._running) < self._most:
-                self._waiting.remove(position)
-                worker = Worker(position, self._experiments[position], self._sandboxes[free[0]], self._news.put)
-                self._running[position] = _Running(worker, free[0])
+        """Start a waiting experiment on each sandbox that is free."""
+        taken = {running.sandbox for running in self._running.values()}
+        for sandbox, environment in enumerate(self._sandboxes):
+            if self._waiting and sandbox not in taken:
+                position = self._waiting.pop(0)
+                worker = Worker(position, self._experiments[position], environment, self._news.put)
+                self._running[position] = _Running(worker, sandbox)
 
     def _stop(self) -> None:
         self._waiting.clear()
