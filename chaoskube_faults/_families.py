@@ -17,4 +17,4 @@ INCIDENTS = {incident.name: incident for family in FAMILIES.values() for inciden
 AUDITED = {
     name: incident for name, incident in sorted(INCIDENTS.items(), key=lambda item: item[1].column) if incident.predict
 }
-ADVICE = {symptom: text for family in FAMILIES.values() for symptom, text in family.advice.items()}
+ADVICE: dict[str, str] = {symptom: text for family in FAMILIES.values() for symptom, text in family.advice.items()}

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 
+from chaoskube_faults._kube.symptoms import Symptom
 from chaoskube_shared.kube import Json
 from chaoskube_shared.units import format_seconds, format_size, parse_seconds
 
@@ -32,8 +33,8 @@ class FinishedPull:
     size: int | None
 
     @property
-    def symptom(self) -> str:
-        return "pull-queue" if self.queued > self.download else "slow-pull"
+    def symptom(self) -> Symptom:
+        return Symptom.PULL_QUEUE if self.queued > self.download else Symptom.SLOW_PULL
 
     def __str__(self) -> str:
         what = f"{self.image} ({format_size(self.size)})" if self.size else self.image

@@ -3,6 +3,7 @@
 from collections import Counter
 from typing import NamedTuple
 
+from chaoskube_faults._kube.symptoms import PULL_FAILURES, Symptom
 from chaoskube_shared import objects
 from chaoskube_shared.kube import Json
 from chaoskube_shared.units import format_seconds
@@ -11,12 +12,12 @@ from . import pulls
 from .pod_state import WITHOUT_NODE, State, state_of
 from .workloads import Selection, is_observed, wanted_replicas
 
-_SCHEDULING_SYMPTOMS = {"Too many pods": "pod-slots", "PersistentVolumeClaim": "volume"}
+_SCHEDULING_SYMPTOMS = {"Too many pods": Symptom.POD_SLOTS, "PersistentVolumeClaim": Symptom.VOLUME}
 
 
 class Cause(NamedTuple):
     text: str
-    symptom: str | None = None
+    symptom: Symptom | None = None
 
 
 def laggards(selection: Selection) -> list[tuple[Json, str]]:
@@ -76,7 +77,7 @@ class Diagnosis:
             symptom = next((symptom for text, symptom in _SCHEDULING_SYMPTOMS.items() if text in message), None)
             return Cause(f"{scheduled.get('reason')}, {message}", symptom)
         if error := pulls.pull_error(pod, events):
-            return Cause(error, f"pull-{pulls.cause_of(error)}")
+            return Cause(error, PULL_FAILURES[pulls.cause_of(error)])
         if state == State.CREATING and (pulling := pulls.pull_under_way(events)):
             return self._of_pull(pulling)
         if warning := _latest_warning(events):
@@ -89,8 +90,8 @@ class Diagnosis:
         for other in filter(None, map(pulls.pull_under_way, self._events.values())):
             earlier = objects.event_order(other) < objects.event_order(pulling)
             if earlier and other.get("source", {}).get("host") == node and other["message"] != pulling["message"]:
-                return Cause(f"{text}, behind the pull of {objects.subject_of(other)}", "pull-queue")
-        return Cause(f"{text}, with no error", "slow-pull")
+                return Cause(f"{text}, behind the pull of {objects.subject_of(other)}", Symptom.PULL_QUEUE)
+        return Cause(f"{text}, with no error", Symptom.SLOW_PULL)
 
     def _of_workload(self, workload: Json) -> Cause:
         uid = workload["metadata"]["uid"]
@@ -98,7 +99,7 @@ class Diagnosis:
         events = sorted((e for item in [workload, *parts] for e in self.events_of(item)), key=objects.event_order)
         refusal = objects.condition_of(workload, "ReplicaFailure").get("message")
         if warning := f"FailedCreate, {refusal}" if refusal else _latest_warning(events[-1:]):
-            return Cause(warning, "admission" if "webhook" in warning or "Timeout" in warning else None)
+            return Cause(warning, Symptom.ADMISSION if "webhook" in warning or "Timeout" in warning else None)
         return Cause("")
 
 

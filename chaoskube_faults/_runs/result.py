@@ -7,9 +7,11 @@ from chaoskube_faults._faults.lifecycle.observer import Availability
 from chaoskube_faults._faults.steering.steering_log import LogEntry
 from chaoskube_faults._inputs.toolkit import Values
 
+type ProbeSection = Literal["before", "method", "during", "after"]
+
 
 class ProbeResult(TypedDict):
-    section: str
+    section: ProbeSection
     name: str
     at: float | None
     ended: NotRequired[float | None]

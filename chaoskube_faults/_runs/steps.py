@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from chaoslib import substitute
 from pydantic import BaseModel, ConfigDict
@@ -23,6 +23,10 @@ from . import CONTROL
 MAX_ACTIVITIES = 200
 
 
+# "scene" is the step that creates the control's `manifests`. `plan --json` prints these names.
+type StepSection = Literal["scene", "abort", "hypothesis", "method", "rollback"]
+
+
 class ControlArguments(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
@@ -33,7 +37,7 @@ class ControlArguments(BaseModel):
 
 @dataclass(frozen=True)
 class Step:
-    section: str  # scene, abort, hypothesis, method or rollback
+    section: StepSection
     activity: Document
     definition: Activity | None  # None for another extension's
     arguments: Values
@@ -70,9 +74,10 @@ def control_of(experiment: Document) -> Document | None:
     return next((found for found in controls if found.get("provider", {}).get("module") == CONTROL), None)
 
 
-def own_activities(experiment: Document) -> list[tuple[str, Document]]:
+def own_activities(experiment: Document) -> list[tuple[StepSection, Document]]:
     """Each with its section."""
-    own = [("hypothesis", probe) for probe in (experiment.get("steady-state-hypothesis") or {}).get("probes", ())]
+    probes = (experiment.get("steady-state-hypothesis") or {}).get("probes", ())
+    own: list[tuple[StepSection, Document]] = [("hypothesis", probe) for probe in probes]
     own += [("method", activity) for activity in experiment.get("method") or ()]
     own += [("rollback", activity) for activity in experiment.get("rollbacks") or ()]
     return own
@@ -128,7 +133,7 @@ def with_references_resolved(experiment: Document) -> Document:
     return experiment
 
 
-def _activities(experiment: Document, options: ControlArguments) -> Iterator[tuple[str, Document]]:
+def _activities(experiment: Document, options: ControlArguments) -> Iterator[tuple[StepSection, Document]]:
     own = own_activities(experiment)
     if options.manifests:
         groups: list[str] = next(
@@ -142,7 +147,7 @@ def _activities(experiment: Document, options: ControlArguments) -> Iterator[tup
     yield from own
 
 
-def _step(section: str, activity: Document, configuration: Values, secrets: Values) -> Step:
+def _step(section: StepSection, activity: Document, configuration: Values, secrets: Values) -> Step:
     provider = activity.get("provider", {})
     arguments = substitute(provider.get("arguments") or {}, configuration, secrets)
     groups = [secrets.get(group, {}) for group in provider.get("secrets", ())]

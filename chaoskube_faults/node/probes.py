@@ -10,6 +10,7 @@ from chaoskube_faults._inputs.selectors import EVERYTHING
 from chaoskube_faults._inputs.values import Seconds, Selector
 from chaoskube_faults._kube import Json, Query, kube, objects, units
 from chaoskube_faults._kube.permissions import needs
+from chaoskube_faults._kube.symptoms import Symptom
 from chaoskube_faults._kube.workloads import node_query
 
 __all__ = ["nodes_healthy"]
@@ -32,13 +33,13 @@ def nodes_healthy(ctx: Context, label_selector: Selector = EVERYTHING, within: S
             for problem in _problems(node, leases.get(objects.name_of(node), {}), ctx.api.now())
         ]
         if problems:
-            return ProbeOutcome(False, some_of(problems), symptom="node", final=False)
+            return ProbeOutcome(False, some_of(problems), symptom=Symptom.NODE, final=False)
         for node in nodes if waited > within else ():
             if (taken := _ready_at(node) - ctx.api.clock_skew - counts_from) > within and objects.created_at(
                 node
             ) < ctx.started:
                 late = f"{objects.title_of(node)} was Ready only {units.format_seconds(taken)} after the last action"
-                return ProbeOutcome(False, late, symptom="node")
+                return ProbeOutcome(False, late, symptom=Symptom.NODE)
         return ProbeOutcome(True, f"{counted(len(nodes), 'node')} healthy")
 
     return settle(

@@ -3,9 +3,11 @@ from collections.abc import Iterator
 from chaoskube_faults._faults.activities import guards
 from chaoskube_faults._faults.activities.context import Context
 from chaoskube_faults._faults.activities.family import SELECTS_NOTHING, DoctorCheck, FailedWorkload, Family
+from chaoskube_faults._faults.mechanisms.nodes import runs_containerd
 from chaoskube_faults._inputs.selectors import EVERYTHING
 from chaoskube_faults._inputs.toolkit import Values
 from chaoskube_faults._kube import objects
+from chaoskube_faults._kube.symptoms import PULL_FAILURES, Symptom
 from chaoskube_faults._kube.workloads import node_query, template_of
 
 from ._incidents import INCIDENTS
@@ -16,23 +18,24 @@ _POOL_LABELS = ("nodepool", "nodegroup", "agentpool")  # GKE and Karpenter, EKS,
 _KEEP_SERVING = "Roll out with maxUnavailable: 0, so that old pods serve until new ones run."
 _SECOND_HOST = f"Give containerd a second host in hosts.toml. {_KEEP_SERVING}"
 _ADVICE = {
-    "pull-queue": "The kubelet pulls one image at a time by default. Set serializeImagePulls: false, with "
+    Symptom.PULL_QUEUE: "The kubelet pulls one image at a time by default. Set serializeImagePulls: false, with "
     "maxParallelImagePulls as a bound. From containerd 2.1 on, also raise its max_concurrent_downloads. "
     "imagePullPolicy: IfNotPresent keeps a cached image out of the queue.",
-    "slow-pull": "Nothing times a slow pull out while bytes still arrive. Shrink the image, pull it onto nodes ahead "
-    "of time, or use a nearby mirror. Alert on pods that stay in ContainerCreating.",
-    "pull-auth": "Keep a copy of the image in a registry that you control, and pin it by digest with imagePullPolicy: "
-    f"IfNotPresent. {_KEEP_SERVING}",
-    "pull-rate-limit": f"Pull with credentials, or through a caching mirror. {_KEEP_SERVING}",
-    "pull-missing": f"Protect deployed tags from deletion, or mirror them. {_KEEP_SERVING}",
-    "pull-network": f"{_SECOND_HOST} For an x509 error, renew the registry's certificate, or name its authority there.",
-    "pull-server": _SECOND_HOST,
-    "pull-corrupt": _SECOND_HOST,
+    Symptom.SLOW_PULL: "Nothing times a slow pull out while bytes still arrive. Shrink the image, pull it onto nodes "
+    "ahead of time, or use a nearby mirror. Alert on pods that stay in ContainerCreating.",
+    Symptom.PULL_AUTH: "Keep a copy of the image in a registry that you control, and pin it by digest with "
+    f"imagePullPolicy: IfNotPresent. {_KEEP_SERVING}",
+    Symptom.PULL_RATE_LIMIT: f"Pull with credentials, or through a caching mirror. {_KEEP_SERVING}",
+    Symptom.PULL_MISSING: f"Protect deployed tags from deletion, or mirror them. {_KEEP_SERVING}",
+    Symptom.PULL_NETWORK: f"{_SECOND_HOST} For an x509 error, renew the registry's certificate, or name its authority "
+    "there.",
+    Symptom.PULL_SERVER: _SECOND_HOST,
+    Symptom.PULL_CORRUPT: _SECOND_HOST,
 }
 
 
 def _advise(case: FailedWorkload) -> Iterator[str]:
-    if not case.symptom.startswith("pull-"):
+    if case.symptom not in (Symptom.PULL_QUEUE, *PULL_FAILURES.values()):
         return
     spec = template_of(case.workload)["spec"]
     for key in ("initContainers", "containers"):
@@ -47,9 +50,7 @@ def _advise(case: FailedWorkload) -> Iterator[str]:
 def _harmless(ctx: Context, ns: str) -> Values:
     """One node stands for all that have its system and runtime. Those with containerd count, if there are any."""
     nodes = [node for node in node_query(EVERYTHING).list(ctx.api) if objects.is_true(node, "Ready")]
-    able = [
-        node for node in nodes if "containerd" in str(node["status"]["nodeInfo"]) and not guards.has_opted_out(node)
-    ]
+    able = [node for node in nodes if runs_containerd(node) and not guards.has_opted_out(node)]
     kinds: dict[tuple[str, ...], str] = {}
     for node in able or nodes[:1]:
         labels, system = objects.labels_of(node), node["status"]["nodeInfo"]

@@ -13,6 +13,7 @@ from chaoskube_faults._inputs.values import Duration, Namespace, Seconds, Select
 from chaoskube_faults._kube import Json, objects, pulls, units
 from chaoskube_faults._kube.pod_state import WITHOUT_IMAGE, WITHOUT_NODE, State, state_of, waiting_since
 from chaoskube_faults._kube.readiness import Diagnosis
+from chaoskube_faults._kube.symptoms import PULL_FAILURES, Symptom
 from chaoskube_faults._kube.workloads import TO_READ_WORKLOADS, Selection, selection_name
 
 __all__ = [
@@ -57,7 +58,7 @@ def pulls_finish_within(
                     message = (
                         f"{objects.title_of(stay.pod)} waited {units.format_seconds(stay.seconds)} for its container"
                     )
-                    return ProbeOutcome(False, message, round(stay.seconds, 3), limit, symptom="slow-pull")
+                    return ProbeOutcome(False, message, round(stay.seconds, 3), limit, symptom=Symptom.SLOW_PULL)
         if not worst:
             return nothing_matches(f"a pull for {selection_name(ns, label_selector)}: the images were cached")
         subject, pull = worst
@@ -152,7 +153,7 @@ def _pull_failures(ctx: Context, ns: str, selector: LabelSelector, within: float
             [f"{cause} for {counted(len(failures[cause]), 'pod')}, as {failures[cause][0]}" for cause in ranked]
         )
         waiting, details = ranked[0] == "still-waiting", {cause: failures[cause][:100] for cause in ranked}
-        symptom = "slow-pull" if waiting else f"pull-{ranked[0]}"
+        symptom = Symptom.SLOW_PULL if waiting else PULL_FAILURES[ranked[0]]
         return ProbeOutcome(False, message, symptom=symptom, final=not waiting, details=details)
 
     return settle_selection(ctx.api, ns, selector, judge, within)

@@ -9,6 +9,7 @@ from chaoskube_faults._faults.activities.family import (
     Family,
 )
 from chaoskube_faults._inputs.toolkit import Values
+from chaoskube_faults._kube.symptoms import Symptom
 from chaoskube_faults._kube.workloads import template_of
 from chaoskube_shared.behaviours.attaching import Attaching
 from chaoskube_shared.behaviours.detaching import Detaching
@@ -39,7 +40,7 @@ FAMILY = Family(
     advise=_advise,
     incidents=[SLOW_VOLUME],
     advice={
-        "volume": "Use a storage class with volumeBindingMode: WaitForFirstConsumer. Or raise the autoscaler's "
+        Symptom.VOLUME: "Use a storage class with volumeBindingMode: WaitForFirstConsumer. Or raise the autoscaler's "
         "--new-pod-scale-up-delay, or the pod's cluster-autoscaler.kubernetes.io/pod-scale-up-delay annotation."
     },
 )

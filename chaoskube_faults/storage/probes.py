@@ -12,6 +12,7 @@ from chaoskube_faults._inputs.values import Duration, Namespace, Seconds, Select
 from chaoskube_faults._kube import Json, Query, kube, objects, units
 from chaoskube_faults._kube.permissions import needs
 from chaoskube_faults._kube.pod_state import WITHOUT_NODE, state_of
+from chaoskube_faults._kube.symptoms import Symptom
 from chaoskube_faults._kube.workloads import event_query, node_query, selection_name
 
 from ._autoscaler import TO_FIND_AUTOSCALER, autoscaler_of, decision_in
@@ -59,7 +60,9 @@ def claims_bound_within(
         taken, pending, title = max(bindings) if max(bindings).seconds > limit else max(waiting or bindings)
         ok = not pending and taken <= limit
         message = f"{title} {'has been pending for' if pending else 'was bound in'} {units.format_seconds(taken)}"
-        return ProbeOutcome(ok, message, taken, limit, symptom=None if ok else "volume", final=ok or taken > limit)
+        return ProbeOutcome(
+            ok, message, taken, limit, symptom=None if ok else Symptom.VOLUME, final=ok or taken > limit
+        )
 
     return settle(ctx.api, [Query(kube.CLAIMS, ns, str(label_selector)), Query(kube.VOLUMES)], judge, limit + 2)
 
@@ -109,13 +112,15 @@ def no_scale_up_exposure(
                 f", and got a new node: {added}" if added else f", and {autoscaler or 'the autoscaler'} added no node"
             )
             ok = not added and not unplaced
-            return ProbeOutcome(ok, message, age, symptom=None if ok else "volume", final=not unplaced, details=details)
+            return ProbeOutcome(
+                ok, message, age, symptom=None if ok else Symptom.VOLUME, final=not unplaced, details=details
+            )
         ok = age < delay and not unplaced
         message += (
             f", against a scale-up delay of {units.format_seconds(delay)}; the smallest safe delay is {safe}s" + _RISK
         )
         return ProbeOutcome(
-            ok, message, age, delay, symptom=None if ok else "volume", final=not unplaced, details=details
+            ok, message, age, delay, symptom=None if ok else Symptom.VOLUME, final=not unplaced, details=details
         )
 
     queries = Query(kube.PODS, ns, str(label_selector)), event_query(ns)
@@ -140,7 +145,7 @@ def no_scale_up(ctx: Context, ns: Namespace = "default", look_back: Duration | N
     ]
     signs += [f"{objects.title_of(node)} is new" for node in nodes if objects.created_at(node) >= since]
     if signs:
-        return ProbeOutcome(False, some_of(signs), symptom="volume")
+        return ProbeOutcome(False, some_of(signs), symptom=Symptom.VOLUME)
     return ProbeOutcome(
         True,
         f"no scale-up, and still {counted(len(nodes), 'node')}"

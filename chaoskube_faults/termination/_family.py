@@ -1,21 +1,22 @@
 from chaoskube_faults._faults.activities.family import ADMISSION_PROOF, SELECTS_NOTHING, DoctorCheck, Family
 from chaoskube_faults._incidents import Incident
 from chaoskube_faults._incidents.draft import SELECTION, Draft
+from chaoskube_faults._kube.symptoms import Symptom
 
 from ._long_grace import LONG_GRACE
 from .actions import hold_deletion, inject_grace_period
 
 _ADVICE = {
-    "overflow": "Cap terminationGracePeriodSeconds with a ValidatingAdmissionPolicy, and check that with the "
+    Symptom.OVERFLOW: "Cap terminationGracePeriodSeconds with a ValidatingAdmissionPolicy, and check that with the "
     "experiment grace-capped.",
-    "terminating": "A stop that has begun cannot be shortened. Cap terminationGracePeriodSeconds at admission, keep "
-    "preStop hooks short, and make PID 1 exit on SIGTERM.",
-    "finalizer": "The pod has stopped, and waits for the controller behind its finalizer. Mend that controller, "
+    Symptom.TERMINATING: "A stop that has begun cannot be shortened. Cap terminationGracePeriodSeconds at admission, "
+    "keep preStop hooks short, and make PID 1 exit on SIGTERM.",
+    Symptom.FINALIZER: "The pod has stopped, and waits for the controller behind its finalizer. Mend that controller, "
     "or take the finalizer out of the pod template.",
-    "budget": "A disruption budget that allows no eviction blocks every drain. Add a replica, or give the budget "
+    Symptom.BUDGET: "A disruption budget that allows no eviction blocks every drain. Add a replica, or give the budget "
     "maxUnavailable: 1 in place of minAvailable.",
-    "pod-slots": "Terminating pods keep their slots. Cap terminationGracePeriodSeconds at admission, leave headroom "
-    "under maxPods, and let the workload run on more than one node.",
+    Symptom.POD_SLOTS: "Terminating pods keep their slots. Cap terminationGracePeriodSeconds at admission, leave "
+    "headroom under maxPods, and let the workload run on more than one node.",
 }
 
 

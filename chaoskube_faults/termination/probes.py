@@ -21,6 +21,7 @@ from chaoskube_faults._inputs.values import (
 from chaoskube_faults._kube import Json, Query, kube, limits, objects, tolerating, units
 from chaoskube_faults._kube.permissions import needs
 from chaoskube_faults._kube.pod_state import TERMINATING, State, state_of
+from chaoskube_faults._kube.symptoms import Symptom
 from chaoskube_faults._kube.workloads import (
     TO_READ_WORKLOADS,
     Selection,
@@ -66,7 +67,7 @@ def no_pods_stuck_terminating(
             f"{objects.title_of(pod)} has been Terminating for {units.format_seconds(taken)}{_holder(pod)}"
             for taken, pod in ranked
         ]
-        symptom = "finalizer" if state_of(ranked[0][1]) == State.HELD else "terminating"
+        symptom = Symptom.FINALIZER if state_of(ranked[0][1]) == State.HELD else Symptom.TERMINATING
         return ProbeOutcome(False, some_of(lines), ranked[0][0], limit, symptom=symptom, final=ranked[0][0] > limit)
 
     return settle_selection(ctx.api, ns, label_selector, judge, limit + 2)
@@ -92,7 +93,7 @@ def no_failed_kills(
             if event.get("reason") == "FailedKillPod" and objects.last_seen(event) >= ctx.since(look_back)
         }
         if failures:
-            return ProbeOutcome(False, some_of(list(failures.values())), symptom="overflow")
+            return ProbeOutcome(False, some_of(list(failures.values())), symptom=Symptom.OVERFLOW)
         if any(state_of(pod) == State.STOPPING for pod in selection.pods):
             return ProbeOutcome(True, "no FailedKillPod", final=False)
         # The event can be lost, and with such a value the kubelet's first try always fails.
@@ -101,7 +102,7 @@ def no_failed_kills(
         ):
             if fails_to_kill(seconds := stay.pod["metadata"].get("deletionGracePeriodSeconds", 0)):
                 return ProbeOutcome(
-                    False, f"{objects.title_of(stay.pod)} was stopped with {explain(seconds)}", symptom="overflow"
+                    False, f"{objects.title_of(stay.pod)} was stopped with {explain(seconds)}", symptom=Symptom.OVERFLOW
                 )
         return ProbeOutcome(True, "no FailedKillPod")
 
@@ -123,7 +124,7 @@ def pod_slots_free(
         free, name = min((total - taken[name], name) for name, total in slots.items())
         message = f"node/{name} has {free} of {slots[name]} pod slots free, with {stopping[name]} Terminating"
         ok = free >= at_least
-        return ProbeOutcome(ok, message, free, at_least, "slots", None if ok else "pod-slots", final=ok)
+        return ProbeOutcome(ok, message, free, at_least, "slots", None if ok else Symptom.POD_SLOTS, final=ok)
 
     return settle(
         ctx.api,
@@ -155,10 +156,12 @@ def node_drains_within(
         raise error
     if pods := list(drain.left.copy().values()):
         obstacles = [_obstacle(ctx, pod) for pod in pods]
-        symptom = next((found.symptom for found in obstacles if found.symptom != "terminating"), "terminating")
+        symptom = next(
+            (found.symptom for found in obstacles if found.symptom != Symptom.TERMINATING), Symptom.TERMINATING
+        )
         return ProbeOutcome(False, some_of([found.message for found in obstacles]), None, limit, symptom=symptom)
     message, ok = f"node/{name} was drained in {units.format_seconds(drain.seconds)}", drain.seconds <= limit
-    return ProbeOutcome(ok, message, drain.seconds, limit, symptom=None if ok else "terminating")
+    return ProbeOutcome(ok, message, drain.seconds, limit, symptom=None if ok else Symptom.TERMINATING)
 
 
 @probe(TO_READ_WORKLOADS | needs("target", "list", kube.JOBS, kube.CRON_JOBS))
@@ -181,7 +184,7 @@ def no_overflowing_grace_periods(
         if overflows(seconds := template["spec"].get("terminationGracePeriodSeconds", 0))
     ]
     if bad:
-        return ProbeOutcome(False, some_of(bad), symptom="overflow")
+        return ProbeOutcome(False, some_of(bad), symptom=Symptom.OVERFLOW)
     return ProbeOutcome(True, f"no grace period overflows in {counted(len(checked), 'object')}")
 
 
@@ -190,15 +193,17 @@ def _obstacle(ctx: Context, pod: Json) -> ProbeOutcome:
     ns = pod["metadata"]["namespace"]
     title = f"{objects.title_of(pod)} in {ns}"
     if state_of(pod) in TERMINATING:
-        symptom = "finalizer" if _holder(pod) else "terminating"
+        symptom = Symptom.FINALIZER if _holder(pod) else Symptom.TERMINATING
         return ProbeOutcome(False, f"{title} is still Terminating{_holder(pod)}", symptom=symptom)
     with tolerating(403):
         for budget in limits.budgets_of({"spec": {"template": pod}}, ctx.budgets(ns)):
             if not budget.get("status", {}).get("disruptionsAllowed"):
                 return ProbeOutcome(
-                    False, f"{title} is still there: {objects.title_of(budget)} allows no eviction", symptom="budget"
+                    False,
+                    f"{title} is still there: {objects.title_of(budget)} allows no eviction",
+                    symptom=Symptom.BUDGET,
                 )
-    return ProbeOutcome(False, f"{title} is still there", symptom="terminating")
+    return ProbeOutcome(False, f"{title} is still there", symptom=Symptom.TERMINATING)
 
 
 def _holder(pod: Json) -> str:

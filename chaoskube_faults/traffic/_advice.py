@@ -5,16 +5,15 @@ from collections.abc import Iterator
 
 from chaoskube_faults._faults.activities.family import FailedWorkload
 from chaoskube_faults._kube import limits
+from chaoskube_faults._kube.symptoms import Symptom
 from chaoskube_faults._kube.workloads import template_of
 from chaoskube_shared.behaviours.endpoints import EndpointLag
-
-from .probes import LOST_REQUESTS
 
 MARGIN_SECONDS = 3  # for kube-proxy to follow the endpoints
 
 
 def advise(case: FailedWorkload) -> Iterator[str]:
-    if case.symptom != LOST_REQUESTS or not case.lost_pods or case.lowest == 0:
+    if case.symptom != Symptom.LOST_REQUESTS or not case.lost_pods or case.lowest == 0:
         return
     lag = max((rules.delay for rules in case.rules if isinstance(rules, EndpointLag)), default=0)
     pause, containers = math.ceil(lag) + MARGIN_SECONDS, template_of(case.workload)["spec"]["containers"]

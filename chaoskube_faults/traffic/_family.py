@@ -1,16 +1,17 @@
 from chaoskube_faults._faults.activities.family import Family
+from chaoskube_faults._kube.symptoms import Symptom
 
 from ._advice import advise
 from ._rollout import ROLLOUT
-from .probes import LOST_REQUESTS, requests_succeed
+from .probes import requests_succeed
 
 FAMILY = Family(
     "traffic",
     incidents=[ROLLOUT],
     advise=advise,
     advice={
-        LOST_REQUESTS: "Keep a pod serving for a few seconds after it is told to stop, with a preStop pause, and give "
-        "it a readiness probe. If it answered with errors, look at what it depends on."
+        Symptom.LOST_REQUESTS: "Keep a pod serving for a few seconds after it is told to stop, with a preStop pause, "
+        "and give it a readiness probe. If it answered with errors, look at what it depends on."
     },
     for_every_role=[requests_succeed],
 )

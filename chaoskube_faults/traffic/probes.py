@@ -23,6 +23,7 @@ from chaoskube_faults._inputs.values import Duration, Namespace, Seconds, Share,
 from chaoskube_faults._kube import Json, Query, Resource, kube, objects, tolerating, units
 from chaoskube_faults._kube.limits import start_seconds
 from chaoskube_faults._kube.permissions import needs
+from chaoskube_faults._kube.symptoms import Symptom
 from chaoskube_faults._kube.workloads import TO_READ_WORKLOADS, template_of
 from chaoskube_shared import spans, traffic
 from chaoskube_shared.traffic import Protocol, TrafficRules
@@ -33,7 +34,6 @@ from ._target import find_service, target_of
 
 __all__ = ["requests_succeed"]
 
-LOST_REQUESTS = "lost-requests"
 TO_FIND_SERVICES = needs("target", "list", kube.SERVICES)
 _POLICIES = Resource("networking.k8s.io/v1", "networkpolicies", "NetworkPolicy")
 _Path = Annotated[Text, matching(r"[!-~]{1,2000}", "a path: percent-encode spaces and letters outside ASCII")]
@@ -142,7 +142,7 @@ def requests_succeed(
     if not is_acceptable(found):
         if undisturbed:
             return ProbeOutcome(False, f"{message}. {_likely_cause(ctx, ns, client, found)}", details=details)
-        return ProbeOutcome(False, message, outage, max_outage, symptom=LOST_REQUESTS, details=details)
+        return ProbeOutcome(False, message, outage, max_outage, symptom=Symptom.LOST_REQUESTS, details=details)
     lost = round(spans.total(found.blind) * rate)  # if all that was not seen had failed
     worst = replace(found, requests=found.requests + lost, outages=found.outages + found.blind)
     if found.blind and not is_acceptable(replace(worst, failures=found.failures + Counter(unseen=lost))):

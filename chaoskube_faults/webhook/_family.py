@@ -1,9 +1,9 @@
 from chaoskube_faults._faults.activities.family import ADMISSION_PROOF, SELECTS_NOTHING, DoctorCheck, Family
 from chaoskube_faults._incidents import Incident
 from chaoskube_faults._incidents.draft import SELECTION, Draft
+from chaoskube_faults._kube.symptoms import Symptom
 
 from ._incident import WEBHOOK_OUTAGE
-from ._injection import NOT_INJECTED
 from .actions import inject_webhook_latency
 
 
@@ -30,9 +30,10 @@ FAMILY = Family(
         WEBHOOK_OUTAGE,
     ],
     advice={
-        NOT_INJECTED: "The webhook fails open, so these pods run without it until they are replaced. Set its "
+        Symptom.NOT_INJECTED: "The webhook fails open, so these pods run without it until they are replaced. Set its "
         "failurePolicy to Fail, with its own namespace left out and two replicas behind it.",
-        "admission": "failurePolicy: Ignore helps only after a webhook's timeout. Set timeoutSeconds to a few seconds, "
-        "so that all mutating webhooks together stay well under the API server's 34 s, and narrow their selectors.",
+        Symptom.ADMISSION: "failurePolicy: Ignore helps only after a webhook's timeout. Set timeoutSeconds to a few "
+        "seconds, so that all mutating webhooks together stay well under the API server's 34 s, and narrow their "
+        "selectors.",
     },
 )

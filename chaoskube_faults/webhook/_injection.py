@@ -11,9 +11,8 @@ from chaoskube_faults._inputs.phrases import counted, listed, some_of
 from chaoskube_faults._inputs.selectors import EVERYTHING
 from chaoskube_faults._inputs.values import Namespace, Selector, Several, Text
 from chaoskube_faults._kube import Json, Query, kube, objects
+from chaoskube_faults._kube.symptoms import Symptom
 from chaoskube_faults._kube.workloads import TO_READ_WORKLOADS, selection_name, template_of
-
-NOT_INJECTED = "not-injected"
 
 
 @dataclass
@@ -52,7 +51,7 @@ def pods_are_injected(
         if (missing := wanted - parts_of(pod) - {f"the annotation {key}" for key in objects.annotations_of(pod)})
     ]
     if lacking:
-        return ProbeOutcome(False, some_of(lacking), symptom=NOT_INJECTED)
+        return ProbeOutcome(False, some_of(lacking), symptom=Symptom.NOT_INJECTED)
     return ProbeOutcome(True, f"{counted(len(pods), 'pod')} with {listed(sorted(wanted), 3)}")
 
 

@@ -54,7 +54,9 @@ def fail_existing_webhook(
         if outcome in ("down", "expired-certificate"):
             proxy.add_webhook(f"count-{number}", *selection, **matching)
         twin = matching | only(hook, "name", "failurePolicy", "timeoutSeconds")
-        proxy.add_webhook(f"twin-{number}", *selection, expired="expired" in outcome, down=outcome == "down", **twin)
+        proxy.add_webhook(
+            f"twin-{number}", *selection, expired=outcome == "expired-certificate", down=outcome == "down", **twin
+        )
     closed = [hook for hook in webhooks if hook["failurePolicy"] == "Fail"]
     proxy.rejects = bool(closed)
     if skipped := [hook for hook in webhooks if hook not in closed]:

@@ -13,6 +13,7 @@ from chaoskube_faults._kube import ApiError, Json, Query, kube, objects, units
 from chaoskube_faults._kube.discovery import Served, find_kind, find_resource
 from chaoskube_faults._kube.owners import is_reached
 from chaoskube_faults._kube.permissions import needs
+from chaoskube_faults._kube.symptoms import Symptom
 from chaoskube_faults._kube.workloads import TO_READ_WORKLOADS, Selection, template_of
 from chaoskube_shared.retries import ONCE, patiently
 
@@ -42,7 +43,7 @@ def admitted_within(
     body["metadata"] = body["metadata"] | {"namespace": ns if served.namespaced else None}
 
     def refused(error: ApiError, seconds: float | None) -> ProbeOutcome:
-        return ProbeOutcome(False, f"a {body['kind']} was refused: {error}", seconds, limit, symptom="admission")
+        return ProbeOutcome(False, f"a {body['kind']} was refused: {error}", seconds, limit, symptom=Symptom.ADMISSION)
 
     def time_one_try() -> ProbeOutcome:
         """The wait for a busy API server is no part of admission."""
@@ -57,7 +58,7 @@ def admitted_within(
             return refused(error, stopwatch.seconds)
         taken = stopwatch.seconds
         message = f"a {body['kind']} was admitted in {units.format_seconds(taken)}"
-        return ProbeOutcome(taken <= limit, message, taken, limit, symptom="admission" if taken > limit else None)
+        return ProbeOutcome(taken <= limit, message, taken, limit, symptom=Symptom.ADMISSION if taken > limit else None)
 
     try:
         return patiently(time_one_try)
@@ -90,10 +91,10 @@ def no_failed_creates(
         }
         failures = _refused_creates(ctx, ns, selection, ctx.since(look_back)) | failures
         if failures:
-            return ProbeOutcome(False, some_of(sorted(failures.values())), symptom="admission")
+            return ProbeOutcome(False, some_of(sorted(failures.values())), symptom=Symptom.ADMISSION)
         if selection.missing:
             return ProbeOutcome(
-                False, f"{counted(selection.missing, 'pod')} not created yet", symptom="admission", final=False
+                False, f"{counted(selection.missing, 'pod')} not created yet", symptom=Symptom.ADMISSION, final=False
             )
         return ProbeOutcome(True, f"no FailedCreate from {counted(len(selection.controllers), 'controller')}")
 
@@ -130,7 +131,7 @@ def webhook_timeouts_fit(
     message = f"webhooks can hold {operation} {served} in {ns} for {total}s"
     if worst:
         message += f": {some_of([f'{name} {seconds}s' for seconds, name in worst])}"
-    return ProbeOutcome(total < limit, message, total, limit, symptom=None if total < limit else "admission")
+    return ProbeOutcome(total < limit, message, total, limit, symptom=None if total < limit else Symptom.ADMISSION)
 
 
 def _refused_creates(ctx: Context, ns: str, selection: Selection, since: float) -> dict[str, str]:

@@ -11,6 +11,7 @@ from chaoskube_faults._kube import Json, Query, kube, objects, pulls
 from chaoskube_faults._kube.owners import choose_workload
 from chaoskube_faults._kube.permissions import needs
 from chaoskube_faults._kube.pod_state import has_started, state_of
+from chaoskube_faults._kube.symptoms import PULL_FAILURES, Symptom
 from chaoskube_faults._kube.workloads import event_query, template_of
 
 _STARTED_FOR = "chaoskube-faults/started-for"
@@ -65,11 +66,11 @@ def job_starts_within(ctx: Context, ns: Namespace, workload: Text, limit: Durati
         if not pods:
             refusals = (event["message"] for event in lists[2] if event["involvedObject"].get("uid") == uid)
             return ProbeOutcome(
-                False, f"{title} has no pod. {next(refusals, '')}".strip(), symptom="admission", final=False
+                False, f"{title} has no pod. {next(refusals, '')}".strip(), symptom=Symptom.ADMISSION, final=False
             )
         if error := pulls.pull_error(pods[0], []):
             return ProbeOutcome(
-                False, f"the pod of {title}: {error}", symptom=f"pull-{pulls.cause_of(error)}", final=False
+                False, f"the pod of {title}: {error}", symptom=PULL_FAILURES[pulls.cause_of(error)], final=False
             )
         return ProbeOutcome(False, f"the pod of {title} is {state_of(pods[0])}", final=False)
 

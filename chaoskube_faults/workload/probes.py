@@ -21,14 +21,13 @@ from chaoskube_faults._inputs.toolkit import Values
 from chaoskube_faults._inputs.values import Count, Duration, Namespace, Percentile, Seconds, Selector, Text
 from chaoskube_faults._kube import Json, limits, objects, pulls, units
 from chaoskube_faults._kube.readiness import Cause, Diagnosis, laggards
+from chaoskube_faults._kube.symptoms import Symptom
 from chaoskube_faults._kube.workloads import TO_READ_WORKLOADS, Selection, selection_name, wanted_replicas
 from chaoskube_shared import samples, spans
 
 from ._jobs import job_starts_within
 
 __all__ = ["job_starts_within", "pods_ready", "pods_start_within", "stays_available"]
-
-BELOW_FLOOR = "below-floor"
 
 
 def _not_ready_now(ctx: Context, given: Values) -> str | None:
@@ -185,7 +184,9 @@ def stays_available(
         still = ", and still is" if track.points[-1]["ready"] < floor else ""
         message = f"{title} was down to {counted(lowest, 'Ready pod')}, below its floor of {floor}, for "
         message += units.format_seconds(down) + still
-        return ProbeOutcome(False, message, round(down, 3), max_outage, symptom=BELOW_FLOOR, details={"floor": floor})
+        return ProbeOutcome(
+            False, message, round(down, 3), max_outage, symptom=Symptom.BELOW_FLOOR, details={"floor": floor}
+        )
     if (blind := observer.blind(since)) and down + spans.total(blind) > max_outage:
         raise unseen(title, blind)
     message = f"{title} never had fewer than {counted(lowest, 'Ready pod')}, for a floor of {floor}"

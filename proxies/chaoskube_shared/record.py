@@ -20,6 +20,7 @@ FAULT_LABEL = "chaoskube-faults/fault"
 RECORD = "chaoskube-faults/record"
 HEARTBEAT = "chaoskube-faults/heartbeat"
 SERVING = "chaoskube-faults/serving"  # the pod that has taken over last, where one hands over to the next
+FIXTURES_SUFFIX = "-scene"  # ends the name of the record that owns an experiment's own objects
 OURS = {MANAGED_BY: MANAGER}
 _FINALIZER = "chaoskube-faults/proxy-"
 
@@ -176,7 +177,7 @@ def _too_new(version: object) -> str:
 
 def fixtures_record_name(run: str) -> str:
     """The anchor of a run's temporary workloads."""
-    return f"{MANAGER}-{run}-scene"
+    return f"{MANAGER}-{run}{FIXTURES_SUFFIX}"
 
 
 def metadata_for(record_role: Json, ns: str | None = None, suffix: str = "") -> Json:

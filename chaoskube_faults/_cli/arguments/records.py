@@ -4,11 +4,12 @@ from collections.abc import Sequence
 
 from chaoskube_faults._faults.records import inventory
 from chaoskube_faults._inputs import Refused
+from chaoskube_shared.record import FIXTURES_SUFFIX
 
 
 def choose_run(found: Sequence[inventory.RecordStatus], wanted: str | None) -> inventory.RecordStatus:
     """Return one record of the wanted run. The run's own is preferred, since it outlasts those of its faults."""
-    live = sorted((each for each in found if each.is_live), key=lambda each: each.name.endswith("-scene"))
+    live = sorted((each for each in found if each.is_live), key=lambda each: each.name.endswith(FIXTURES_SUFFIX))
     runs = {each.run: each for each in live if wanted in (None, each.run, each.name)}
     if len(runs) > 1:
         listing = "".join(f"\n  --run {run}: {each.title}, started by {each.started_by}" for run, each in runs.items())

@@ -110,6 +110,7 @@ class Activity:
             finding: ProbeOutcome = self.function(ctx, **arguments)
             (log.info if finding.ok else log.warning)("%s: %s", self.name, finding.message)
             ctx.run.last.note = {key: value for key, value in asdict(finding).items() if key not in ("final", "answer")}
+            ctx.run.last.note["symptom"] = finding.symptom and finding.symptom.value
             if self.looks_back:
                 ctx.run.last.note["looks_back"] = True
             return finding.answer or finding.ok

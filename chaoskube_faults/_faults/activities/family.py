@@ -6,10 +6,12 @@ from functools import cached_property
 from importlib.util import find_spec
 from typing import Any
 
+from chaoskube_faults._faults.lifecycle.run import TriggerKind
 from chaoskube_faults._incidents import Incident
 from chaoskube_faults._inputs.toolkit import PACKAGE, Values
 from chaoskube_faults._kube import Json, objects
 from chaoskube_faults._kube.permissions import Needs
+from chaoskube_faults._kube.symptoms import Symptom
 from chaoskube_shared.rules import Rules
 
 from .activity import Activity, activities_of, definition_of
@@ -51,11 +53,11 @@ class FailedWorkload:
     """A workload that failed a probe, for which advice is wanted."""
 
     workload: Json
-    symptom: str
+    symptom: Symptom
     floor: int
     lowest: int  # of its Ready pods
     lost_pods: bool
-    triggers: set[str]  # "rollout" and "eviction", if ours
+    triggers: set[TriggerKind]  # those of ours that acted on it
     lost_nodes: list[str]  # that a fault drained or silenced
     rules: list[Rules]  # of the run's faults
 
@@ -74,7 +76,7 @@ class Family:
     advise: Callable[[FailedWorkload], Iterable[str]] = (
         lambda case: ()
     )  # from the workload's own spec, naming the field
-    advice: Mapping[str, str] = field(default_factory=dict)  # by symptom, for where no family has that
+    advice: Mapping[Symptom, str] = field(default_factory=dict)  # by symptom, for where no family has that
     for_every_role: Sequence[Callable[..., Any]] = ()  # activities that experiments of any family use
 
     @cached_property

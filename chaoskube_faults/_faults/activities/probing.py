@@ -8,11 +8,10 @@ from chaoskube_faults._faults import FaultError
 from chaoskube_faults._inputs.selectors import LabelSelector
 from chaoskube_faults._inputs.toolkit import Values
 from chaoskube_faults._kube import Api, Json, Query, View, units
+from chaoskube_faults._kube.symptoms import Symptom
 from chaoskube_faults._kube.workloads import Selection, event_query, selection_name, selection_queries
 from chaoskube_shared import spans
 from chaoskube_shared.spans import Span
-
-NOTHING_MATCHES = "nothing-matches"
 
 
 @dataclass(frozen=True)
@@ -22,14 +21,14 @@ class ProbeOutcome:
     measured: float | None = None
     limit: float | None = None
     unit: str = "s"
-    symptom: str | None = None  # reports know a mitigation for each
+    symptom: Symptom | None = None  # reports know a mitigation for each
     final: bool = True  # False while waiting may still change the answer
     details: Values = field(default_factory=dict)
     answer: str | None = None  # what the probe returns, if not `ok`
 
 
 def nothing_matches(what: str) -> ProbeOutcome:
-    return ProbeOutcome(False, f"nothing matches {what}", symptom=NOTHING_MATCHES, final=False)
+    return ProbeOutcome(False, f"nothing matches {what}", symptom=Symptom.NOTHING_MATCHES, final=False)
 
 
 def unseen(what: str, blind: list[Span], because: str = "the API server was away, or a watch broke") -> FaultError:

@@ -25,9 +25,9 @@ def containerd_nodes(ctx: Context, selector: LabelSelector) -> list[Json]:
     """The chosen nodes, if a proxy can run on them."""
     nodes = ctx.ready_nodes(selector)
     for node in nodes:
-        if not (runtime := _runtime_of(node)).startswith("containerd:"):
+        if not runs_containerd(node):
             raise Refused(
-                f"{objects.title_of(node)} runs {runtime}, and registry faults need containerd's hosts.toml. "
+                f"{objects.title_of(node)} runs {_runtime_of(node)}, and registry faults need containerd's hosts.toml. "
                 "Set node_selector to nodes that run containerd."
             )
     if ns := ctx.standing_namespace:
@@ -38,6 +38,10 @@ def containerd_nodes(ctx: Context, selector: LabelSelector) -> list[Json]:
                 "Relabel it, or set chaoskube_proxy_namespace."
             )
     return nodes
+
+
+def runs_containerd(node: Json) -> bool:
+    return _runtime_of(node).startswith("containerd:")
 
 
 def _runtime_of(node: Json) -> str:

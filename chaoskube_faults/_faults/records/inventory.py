@@ -5,6 +5,7 @@ Teams run mixed releases, so a record may hold more than this one understands.
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
+from typing import Literal
 
 from chaoskube_faults._faults import log
 from chaoskube_faults._faults.steering import requests
@@ -19,10 +20,15 @@ from .writer import who_am_i
 RECORD_ROLES = Query(kube.CLUSTER_ROLES, labels=f"{record.MANAGED_BY}={objects.MANAGER}")
 
 
+type RecordState = Literal[
+    "starting", "in force", "observing", "temporary", "running", "ending", "abandoned", "unreadable"
+]
+
+
 @dataclass(frozen=True, kw_only=True)
 class RecordStatus:
     name: str
-    state: str
+    state: RecordState
     action: str | None = None
     summary: str
     run: str | None = None
@@ -61,7 +67,7 @@ def describe(record_role: Json, now: float) -> RecordStatus:
         return RecordStatus(name=objects.name_of(record_role), state="unreadable", summary=str(error))
     silence = max(now - beat.at, 0)
     if objects.is_terminating(record_role):
-        state = "ending"
+        state: RecordState = "ending"
     elif silence > record.SILENCE_SECONDS:
         state = "abandoned"
     elif not fault.proxy:
@@ -126,7 +132,7 @@ def clean_up(api: Cluster, names: list[str] | None = None, run: str | None = Non
         if (names is None or objects.name_of(record_role) in names)
         and (not run or f"-{run}-" in objects.name_of(record_role))
     ]
-    fixtures = [record_role for record_role in chosen if objects.name_of(record_role).endswith("-scene")]
+    fixtures = [record_role for record_role in chosen if objects.name_of(record_role).endswith(record.FIXTURES_SUFFIX)]
     faults = [record_role for record_role in chosen if record_role not in fixtures]
     with ThreadPoolExecutor(16) as pool:
         return [

@@ -15,10 +15,13 @@ _MAX_ENTRIES = 2000
 type LogEntryKind = Literal["act", "note", "skip", "adjustment", "change"]
 
 
+type RecordedTriggerKind = Literal["restart", "rollout", "deletion"]  # a rollout has a new template
+
+
 class RecordedTrigger(TypedDict):
     """A change that an experiment can make again."""
 
-    kind: str  # restart, rollout of a new template, or deletion of a pod
+    kind: RecordedTriggerKind
     ns: str
     workload: str
 

@@ -9,7 +9,7 @@ from contextlib import ExitStack
 from typing import NamedTuple, Self
 
 from chaoskube_faults._faults.lifecycle.fault import Fault
-from chaoskube_faults._faults.steering.steering_log import LogEntry
+from chaoskube_faults._faults.steering.steering_log import LogEntry, RecordedTriggerKind
 from chaoskube_faults._inputs.toolkit import Document
 from chaoskube_faults._kube import Api, ApiError, Json, Query, Resource, View, kube, objects, record
 from chaoskube_faults._kube.owners import maker_of
@@ -106,7 +106,9 @@ class TeamChanges:
         elif not (writer == "" and (item["kind"] == "Node" or item["kind"].endswith("WebhookConfiguration"))):
             templates = [found["content"].get("spec", {}).get("template") for found in (before, item)]
             what = edits.told(before, item)
-            trigger = "" if templates[0] == templates[1] else "restart" if what == edits.RESTARTED else "rollout"
+            trigger: RecordedTriggerKind | None = None
+            if templates[0] != templates[1]:
+                trigger = "restart" if what == edits.RESTARTED else "rollout"
             self._keep(item, what, writer, trigger=trigger, of=objects.title_of(item))
         elif before["content"].get("spec", {}).get("unschedulable") and not item["content"]["spec"].get(
             "unschedulable"
@@ -129,7 +131,14 @@ class TeamChanges:
         return bool(owner["kind"] == "ReplicaSet" or updated >= wanted)
 
     def _keep(
-        self, item: Json, what: str, by: str = "", *, is_deletion: bool = False, trigger: str = "", of: str = ""
+        self,
+        item: Json,
+        what: str,
+        by: str = "",
+        *,
+        is_deletion: bool = False,
+        trigger: RecordedTriggerKind | None = None,
+        of: str = "",
     ) -> None:
         ns = item["metadata"].get("namespace")
         place = f" in {ns}" if ns else ""

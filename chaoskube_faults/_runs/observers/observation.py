@@ -17,6 +17,7 @@ from chaoskube_faults._inputs.selectors import EVERYTHING, LabelSelector
 from chaoskube_faults._inputs.toolkit import Values
 from chaoskube_faults._kube import ApiError, Json, log, objects
 from chaoskube_faults._kube.owners import Spelling
+from chaoskube_faults._kube.symptoms import Symptom
 from chaoskube_faults._kube.workloads import pod_query, template_of
 from chaoskube_faults._runs.result import ProbeResult
 from chaoskube_faults._runs.steps import Step
@@ -133,7 +134,7 @@ class Observation:
             if track := observer.tracks.get(title):
                 yield FailedWorkload(
                     workload=workload,
-                    symptom=probe["symptom"],
+                    symptom=Symptom(probe["symptom"]),
                     floor=(probe["details"] or {}).get("floor") or track.points[-1]["floor"],
                     lowest=track.lowest(self._run.clock.method_began),
                     lost_pods=bool(track.stops),

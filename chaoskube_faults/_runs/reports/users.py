@@ -29,24 +29,27 @@ def headline(result: Result) -> str | None:
     if not (entries := result.get("availability")):
         return None
     if entries[0]["outages"]:
-        return _outage(entries[0]).partition(" (")[0].rstrip(".")
+        return _outage_and_detail(entries[0])[0]
     return "not all was seen" if any(entry["blind"] for entry in entries) else "no outage"
 
 
 def _outage(entry: Availability) -> str:
-    lasted = units.format_seconds(entry["outage_seconds"])
+    what, detail = _outage_and_detail(entry)
+    return f"{what} ({detail})." if detail else f"{what}."
+
+
+def _outage_and_detail(entry: Availability) -> tuple[str, str | None]:
+    name, lasted = entry["name"], units.format_seconds(entry["outage_seconds"])
     if "requests" in entry:
         kinds = ", ".join(f"{count} {kind}" for kind, count in entry["failures"].items())
+        detail = f"{kinds}, of {entry['requests']} in all"
         if entry["failed"] < _FEW:  # their share of so short a time would only alarm
-            failed = counted(entry["failed"], "request")
-            return f"{entry['name']} failed {failed} ({kinds}, of {entry['requests']} in all)."
+            return f"{name} failed {counted(entry['failed'], 'request')}", detail
         share = f"{entry['failed_share']:.0%}" if entry["failed_share"] >= 0.01 else "under 1%"
-        return f"{entry['name']} failed {share} of requests for {lasted} ({kinds}, of {entry['requests']} in all)."
+        return f"{name} failed {share} of requests for {lasted}", detail
     if entry["floor"] == 1:
-        return f"{entry['name']} had no Ready pod for {lasted}."
-    return (
-        f"{entry['name']} was below its floor of {entry['floor']} Ready pods for {lasted} (down to {entry['lowest']})."
-    )
+        return f"{name} had no Ready pod for {lasted}", None
+    return f"{name} was below its floor of {entry['floor']} Ready pods for {lasted}", f"down to {entry['lowest']}"
 
 
 def _calm(entry: Availability) -> str:

@@ -7,15 +7,23 @@ from typing import NamedTuple, cast
 from chaoslib.hypothesis import within_tolerance
 from chaoslib.types import Dry
 
-from chaoskube_faults._faults.activities.probing import NOTHING_MATCHES
 from chaoskube_faults._faults.lifecycle.fault import FaultResult
 from chaoskube_faults._inputs import Refused
 from chaoskube_faults._inputs.phrases import counted, some_of
 from chaoskube_faults._inputs.redaction import OUTPUT
 from chaoskube_faults._inputs.toolkit import Document
 from chaoskube_faults._kube import objects
+from chaoskube_faults._kube.symptoms import Symptom
 from chaoskube_faults._runs import EXIT_CODES, RESULT_KEY, RESULT_VERSION
-from chaoskube_faults._runs.result import ClusterName, ProbeResult, Recovery, Result, Timeline, VerdictName
+from chaoskube_faults._runs.result import (
+    ClusterName,
+    ProbeResult,
+    ProbeSection,
+    Recovery,
+    Result,
+    Timeline,
+    VerdictName,
+)
 from chaoskube_faults._runs.steps import is_ours
 
 from .quoting import line_of_error, line_of_output
@@ -182,7 +190,7 @@ def _doubts(
     for probe in probes:
         if probe["crashed"]:
             yield f'The probe "{probe["name"]}" could not tell: {probe["message"]}'
-        if probe["section"] == "method" and probe["met"] is False and probe["symptom"] == NOTHING_MATCHES:
+        if probe["section"] == "method" and probe["met"] is False and probe["symptom"] == Symptom.NOTHING_MATCHES:
             yield f'The probe "{probe["name"]}" had nothing to judge: {probe["message"]}'
     is_unchecked = not any(probe["section"] != "before" and probe["met"] is not None for probe in probes)
     if is_unchecked and (why := why_unchecked(strategy_of(journal))):  # first, since a probe may be what hits a fault
@@ -190,7 +198,7 @@ def _doubts(
     for fault in faults:
         if fault["ended_early"]:
             yield f"{fault['action']} ended early: {fault['ended_because']}."
-        if not fault["hits"] and not any(p["met"] is False and p["symptom"] != NOTHING_MATCHES for p in probes):
+        if not fault["hits"] and not any(p["met"] is False and p["symptom"] != Symptom.NOTHING_MATCHES for p in probes):
             yield f"{fault['action']} hit nothing ({fault['summary']}). {fault['if_no_hits']}"
     if is_unchecked:
         yield "Nothing was checked during or after the fault. Add a steady-state hypothesis."
@@ -200,7 +208,7 @@ def _probes(journal: Document, first_fault: float) -> Iterator[ProbeResult]:
     def runs(state: Document | None) -> list[Document]:
         return [_read(run) for run in (state or {}).get("probes", ())]
 
-    def timed(section: str, run: Document) -> ProbeResult:
+    def timed(section: ProbeSection, run: Document) -> ProbeResult:
         """What ended before the first fault began says nothing about it, wherever it stands."""
         return _probe("before" if "end" in run and objects.epoch(run["end"]) < first_fault else section, run)
 
@@ -230,7 +238,7 @@ def _read(run: Document) -> Document:
     )
 
 
-def _probe(section: str, run: Document) -> ProbeResult:
+def _probe(section: ProbeSection, run: Document) -> ProbeResult:
     activity, note, failed, met = run["activity"], run.get(RESULT_KEY, {}), run["status"] == "failed", run["met"]
     # Other extensions' probes raise ActivityFailed on purpose when what they check is broken.
     on_purpose = activity["provider"]["type"] != "python" or "".join(run.get("exception", ())).count(_WRAPPER) > 1

@@ -19,7 +19,7 @@ from .budget import BandwidthBudget
 from .chain import Chain
 from .dead_ends import DeadEnds
 from .hosts import Upstream
-from .pacer import Link, Pacer, Shape
+from .pacer import AtBreak, Link, Pacer, Shape
 from .rewrites import original_name
 from .routing import HOP, VIA, Router, answers_in_time, trust_for
 
@@ -202,14 +202,14 @@ class RegistryAddon(FaultAddon[RegistryRules]):
             response.headers[_RESETS] = "1"
         return Shape(break_at=offset, on_break=partial(self._break, rules.failure, pull))
 
-    async def _break(self, failure: str, pull: Pull) -> str:
+    async def _break(self, failure: str, pull: Pull) -> AtBreak:
         if not self.rules:
             return "resume"
         self._count_hit(pull)
         if failure == "stall":
             await self.pause(None)
             return "resume"
-        return failure
+        return "reset" if failure == "reset" else "truncate"
 
     def _count_hit(self, pull: Pull) -> None:
         self.hits.add(Hit(REPOSITORY, "", pull.repositories[0]))

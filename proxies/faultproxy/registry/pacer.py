@@ -12,6 +12,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import partial
+from typing import Literal
 
 from .budget import BandwidthBudget
 
@@ -21,13 +22,16 @@ _TLS_HANDSHAKE = b"\x16"
 _NO_TLS = b"HTTP/1.1 400 Bad Request\r\nContent-Length: 0\r\nConnection: close\r\n\r\n"
 
 
+type AtBreak = Literal["reset", "truncate", "resume"]
+
+
 @dataclass
 class Shape:
     """What happens to the next response's body."""
 
     budget: BandwidthBudget | None = None
     break_at: int | None = None
-    on_break: Callable[[], Awaitable[str]] | None = None  # answers "reset", "truncate" or "resume"
+    on_break: Callable[[], Awaitable[AtBreak]] | None = None
 
 
 @dataclass
