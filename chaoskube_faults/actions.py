@@ -1,4 +1,4 @@
-"""Actions for faults of any family."""
+"""Holds the actions for faults of any family."""
 
 from chaoskube_faults._faults import FaultError, log
 from chaoskube_faults._faults.activities.activity import Work, action
@@ -75,7 +75,7 @@ def wait_for_hits(ctx: Context, at_least: Count = 1, within: Duration = 60, ever
 
 
 def _lacking(ctx: Context, problem: str) -> Values:
-    """It is no error where people may lift faults and skip steps."""
+    """Fail for want of a fault, unless people may lift faults and skip steps in this run."""
     if not ctx.run.pacing.is_interactive:
         raise FaultError(problem)
     log.info("%s", problem)

@@ -1,4 +1,4 @@
-"""The Chaos Toolkit control. List it under an experiment's `controls`:
+"""This is the Chaos Toolkit control. List it under an experiment's `controls`:
 
     {"name": "chaoskube", "provider": {"type": "python", "module": "chaoskube_faults.control"}}
 
@@ -37,7 +37,9 @@ _toolkit_log = logging.getLogger("chaostoolkit")
 
 
 def validate_control(control: Document) -> None:
-    """Chaos Toolkit hands this hook nothing of the experiment, so it reads the file that `chaos validate` was given.
+    """Check our activities' arguments for `chaos validate`.
+
+    Chaos Toolkit hands this hook nothing of the experiment, so it reads the file that `chaos validate` was given.
 
     A run calls it too, and is checked later instead: with its variables, and with a journal that says `refused`.
     """

@@ -1,4 +1,4 @@
-"""A slow or meddling admission webhook: `mitmdump -s admission_addon.py`. See docs/webhooks.md."""
+"""Runs a slow or meddling admission webhook, with `mitmdump -s admission_addon.py`. See docs/webhooks.md."""
 
 from faultproxy.admission import AdmissionAddon
 

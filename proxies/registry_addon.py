@@ -1,4 +1,4 @@
-"""A slow or failing registry: `mitmdump -s registry_addon.py`. See docs/registry.md for use outside a cluster."""
+"""Runs a slow or failing registry, with `mitmdump -s registry_addon.py`. docs/registry.md shows its use on its own."""
 
 from faultproxy.registry.addon import RegistryAddon
 

@@ -1,4 +1,4 @@
-"""A fault's life, written once: record, inject, confirm, count, undo, verify."""
+"""Puts faults in force and takes them away again: it records, injects, confirms, counts, undoes and verifies each."""
 
 from chaoskube_faults._kube import log
 

@@ -1,4 +1,4 @@
-"""A whole experiment's run: the checks before it, the evidence during it and the verdict after it."""
+"""Runs a whole experiment, with checks before it, observers during it, and a verdict and reports after it."""
 
 CONTROL = "chaoskube_faults.control"
 RESULT_KEY = "chaoskube"  # where a journal holds the result

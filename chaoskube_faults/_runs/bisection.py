@@ -17,7 +17,7 @@ _MAX_STEPS = 12
 
 @dataclass(frozen=True)
 class Scale:
-    """Reads and writes a variable's values in the user's units."""
+    """This reads and writes a variable's values in the user's units."""
 
     parse: Callable[[str], float]
     show: Callable[[float], str]
@@ -47,7 +47,7 @@ class _Outcome(NamedTuple):
 
 
 class _Unknown(Exception):
-    """A trial that tells neither way, twice."""
+    """A value was tried twice, and neither run told whether the hypothesis holds."""
 
 
 @dataclass
@@ -71,7 +71,7 @@ class Search:
         raise Refused(f"--require {self.required}: give a value from {self.low} to {self.high}")
 
     def run(self, attempt: Callable[[str], Result]) -> Limit:
-        """`attempt` runs the experiment with a value and returns its result."""
+        """Search for the limit. `attempt` runs the experiment with a value and returns its result."""
         self._attempt = attempt
         self._ends: dict[str, str] = {}
         self._so_far: Bracket | None = None
@@ -127,7 +127,7 @@ class Search:
         )
 
     def _between(self, one: str, other: str) -> str:
-        """In the value's own grain: a timeout takes only whole seconds. With no such value between, it is `one`."""
+        """Return a value between the two that the experiment accepts, or `one` if there is none."""
         middle = self.scale.between(one, other)
         whole = self.scale.show(round(self.scale.parse(middle)))
         return next(filter(self.accepts, (middle, whole)), one)

@@ -1,4 +1,4 @@
-"""Experiment files: finding, reading and checking them, and running one through Chaos Toolkit's own runner."""
+"""Finds, reads and checks experiment files, and runs one through Chaos Toolkit's own runner."""
 
 import copy
 import threading
@@ -38,7 +38,7 @@ def shipped_experiments() -> dict[str, Path]:
 
 
 def find_experiments(sources: Sequence[str]) -> list[Path]:
-    """Each is a file, a folder of them, or the name of a shipped one."""
+    """Return the experiment files. Each source is a file, a folder of them, or the name of a shipped one."""
 
     def files(source: str) -> Iterator[Path]:
         if Path(source).is_dir():
@@ -58,7 +58,7 @@ def find_experiments(sources: Sequence[str]) -> list[Path]:
 
 
 def _is_another_kind(file: Path) -> bool:
-    """Manifests, journals, results and our schema often sit beside experiments."""
+    """Return whether a file is a manifest, journal, result or our schema, which often sit beside experiments."""
     with suppress(Refused):
         documents = read_documents(file)
         return bool(documents) and all(
@@ -69,7 +69,7 @@ def _is_another_kind(file: Path) -> bool:
 
 
 class _RunnerInThread(Runner):  # type: ignore[misc]
-    """Chaos Toolkit's own installs signal handlers, which only the main thread may."""
+    """This runner installs no signal handlers. Chaos Toolkit's own does, which only the main thread may."""
 
     def run(self, experiment: Document, settings: Values) -> Document:
         self.configure(experiment, settings, None)
@@ -99,7 +99,7 @@ class Experiment:
         return dict(self.content.get("configuration", {}))
 
     def with_variables(self, variables: Mapping[str, Any]) -> Self:
-        """Sets those that it declares, and settings. Text becomes a number where the experiment has one."""
+        """Return a copy with the declared variables and our settings set. Text becomes a number where it has one."""
         configuration = self.declared
         for key, value in variables.items():
             if key in configuration or key.startswith(PREFIX):
@@ -108,14 +108,14 @@ class Experiment:
         return replace(self, content=self.content | {"configuration": configuration})
 
     def with_secrets(self, groups: Values) -> Self:
-        """Each takes the place of a whole group that it declares, as with `chaos run`."""
+        """Return a copy in which each group replaces a whole group of secrets that it declares, as with `chaos run`."""
         if not (declared := self.content.get("secrets")):
             return self
         secrets = {name: groups.get(name) or group for name, group in declared.items()}
         return replace(self, content=self.content | {"secrets": secrets})
 
     def with_runtime(self, part: str, **chosen: object) -> Self:
-        """`part` is `hypothesis` or `rollbacks`. What is None stays as the experiment has it."""
+        """Return a copy with these options for `hypothesis` or `rollbacks`. What is None stays as it is."""
         if not (given := {key: value for key, value in chosen.items() if value is not None}):
             return self
         runtime = self.content.get("runtime", {})
@@ -125,7 +125,7 @@ class Experiment:
         return dict(load_configuration(self.declared))
 
     def steps(self) -> list[Step]:
-        """For a reader that needs every step's arguments before the run."""
+        """Return the steps with all their arguments, or refuse if a probe provides one only during a run."""
         if names := self._probed_values():
             raise Refused(f"{self.path.name}: a probe provides {names[0]} only in a run. Here, give it with --var.")
         return self.check()
@@ -134,7 +134,7 @@ class Experiment:
         return [key for key, value in self.declared.items() if isinstance(value, dict) and value.get("type") == "probe"]
 
     def check(self) -> list[Step]:
-        """All that can be checked without a cluster."""
+        """Check all that can be checked without a cluster, and return the steps."""
         try:
             configuration = self.configuration()
             secrets = load_secrets(self.content.get("secrets", {}), configuration)
@@ -156,7 +156,7 @@ class Experiment:
         return steps
 
     def run(self, run: Run) -> Document:
-        """Returns the journal, with our result in it. Any thread may call it."""
+        """Run the experiment, and return the journal with our result in it. Any thread may call this."""
         content = copy.deepcopy(self.content)
         control = control_of(content) or {"name": "chaoskube", "provider": {"type": "python", "module": CONTROL}}
         others = [found for found in content.get("controls", ()) if found is not control]
@@ -172,7 +172,7 @@ class Experiment:
         return journal if RESULT_KEY in journal else self.unfinished("its control failed")
 
     def unfinished(self, because: str | None = None, **facts: Any) -> Document:
-        """A journal for a run that has none of its own."""
+        """Build a journal for a run that has none of its own."""
         journal: Document = initialize_run_journal(self.content) | {"status": "aborted"}
         journal[RESULT_KEY] = judge(journal, faults=[], stopped=because, **facts)
         OUTPUT.learn(self.content.get("secrets", {}), self.content)
@@ -190,7 +190,7 @@ class Experiment:
 def read_experiments(
     sources: Sequence[str], variables: Mapping[str, Any], files: VarFiles | None = None
 ) -> list[Experiment]:
-    """`variables` win over `files`."""
+    """Read the experiments, and set their variables. `variables` win over `files`."""
     experiments, files = [Experiment.read(path) for path in find_experiments(sources)], files or VarFiles()
     declared = {key for experiment in experiments for key in experiment.declared}
     for key in variables:
@@ -201,7 +201,7 @@ def read_experiments(
 
 
 def unused_values(experiments: Sequence[Experiment], files: VarFiles) -> Iterator[str]:
-    """No error, since one file often serves many experiments."""
+    """Warn of values that no experiment uses. That is no error, since one file often serves many experiments."""
     for section, given in {"configuration": files.configuration, "secrets": files.secrets}.items():
         declared = {key for experiment in experiments for key in experiment.content.get(section, ())}
         for key in sorted(given.keys() - declared):

@@ -1,4 +1,4 @@
-"""What a run showed, as journals and result.json store it. docs/formats.md describes each field."""
+"""Defines what a run showed, as journals and result.json store it. docs/formats.md describes each field."""
 
 from typing import Literal, NotRequired, TypedDict
 
@@ -130,7 +130,7 @@ class Bracket(TypedDict):
 
 
 class Limit(TypedDict):
-    """What `find-limit` found."""
+    """This is what `find-limit` found."""
 
     holds: str | None
     breaks: str | None

@@ -1,4 +1,4 @@
-"""The signals that stop a run, and those that must not stop its undo."""
+"""Handles the signals that stop a run, and those that must not stop its undo."""
 
 import signal
 import threading

@@ -1,4 +1,4 @@
-"""An experiment's activities, with their arguments filled in and checked. This needs no cluster."""
+"""Reads an experiment's activities, and fills in and checks their arguments. This needs no cluster."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -53,7 +53,7 @@ class Step:
 
     @property
     def drains(self) -> bool:
-        """As `drain_nodes` or `kubectl drain` does."""
+        """Return whether the step drains a node, as `drain_nodes` or `kubectl drain` does."""
         provider = self.activity.get("provider", {})
         return (
             self.activity.get("type") == "action" and "drain" in f"{provider.get('func')} {provider.get('arguments')}"
@@ -75,7 +75,7 @@ def control_of(experiment: Document) -> Document | None:
 
 
 def own_activities(experiment: Document) -> list[tuple[StepSection, Document]]:
-    """Each with its section."""
+    """Return the activities that are written in the experiment, each with its section."""
     probes = (experiment.get("steady-state-hypothesis") or {}).get("probes", ())
     own: list[tuple[StepSection, Document]] = [("hypothesis", probe) for probe in probes]
     own += [("method", activity) for activity in experiment.get("method") or ()]
@@ -84,7 +84,7 @@ def own_activities(experiment: Document) -> list[tuple[StepSection, Document]]:
 
 
 def definition_for(activity: Document) -> Activity:
-    """For one of ours."""
+    """Return the definition of one of our activities, or refuse it if it is misnamed."""
     provider = activity["provider"]
     module, func = provider["module"].removeprefix(f"{PACKAGE}."), str(provider.get("func"))
     if module not in MODULES:
@@ -97,7 +97,7 @@ def definition_for(activity: Document) -> Activity:
 
 
 def read_steps(experiment: Document, configuration: Values, secrets: Values, given: Values | None = None) -> list[Step]:
-    """Raises `Refused` with every problem that it finds. `given` is the control's arguments."""
+    """Return the steps, or raise `Refused` with every problem found. `given` is the control's arguments."""
     if given is None:
         given = (control_of(experiment) or {}).get("provider", {}).get("arguments") or {}
     steps, problems = [], []
@@ -124,7 +124,7 @@ def read_steps(experiment: Document, configuration: Values, secrets: Values, giv
 
 
 def with_references_resolved(experiment: Document) -> Document:
-    """Chaos Toolkit looks a `ref` up in one table for the whole process, which two runs would share."""
+    """Replace each `ref` with its activity. Chaos Toolkit keeps one table of them, which two runs would share."""
     lists = [(experiment.get("steady-state-hypothesis") or {}).get("probes") or []]
     lists += [experiment.get("method") or [], experiment.get("rollbacks") or []]
     named = {activity.get("name"): activity for found in lists for activity in found if "ref" not in activity}
@@ -174,7 +174,7 @@ def _check_pauses(activity: Document, configuration: Values, secrets: Values) ->
 
 
 def _check_foreign_selector(step: Step, configuration: Values) -> None:
-    """chaostoolkit-kubernetes takes an empty selector for everything, too."""
+    """Guard against an empty selector in chaostoolkit-kubernetes' actions, which also take it for everything."""
     if step.uses_kubernetes and step.activity.get("type") == "action" and step.arguments.get("label_selector") == "":
         guards.enforce(guards.of_selector(EVERYTHING, step.ns or "the cluster"), Settings.load(configuration).allow)
 

@@ -1,4 +1,4 @@
-"""What our control does for one experiment, from the checks before it to the cleanup after it."""
+"""Supervises one experiment for our control, from the checks before it to the cleanup after it."""
 
 import logging
 import threading
@@ -57,7 +57,7 @@ class Supervisor:
         return cls._by_run.get(run.id)
 
     def begin(self, arguments: Values) -> None:
-        """Raises `InterruptExecution` if the experiment must not run."""
+        """Check the experiment and create its own objects. Raise `InterruptExecution` if it must not run."""
         self._experiment.get("configuration", {}).pop(RUN_KEY, None)  # it means nothing in a journal
         self._stack.enter_context(signals.stopping_on_hang_up())
         OUTPUT.guard(logging.getLogger("chaostoolkit"))
@@ -160,7 +160,7 @@ class Supervisor:
 
     @property
     def _is_attended(self) -> bool:
-        """People watch it, and may want to reach it."""
+        """Return whether people watch the run, and may want to reach it."""
         return self._run.pacing.is_interactive or any("act" in step.activity for step in self._steps)
 
     @contextmanager

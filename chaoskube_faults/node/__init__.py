@@ -1,1 +1,1 @@
-"""Nodes: drains, nodes that fall silent, and whether they are healthy."""
+"""Drains nodes, makes them fall silent, and checks whether they are healthy."""

@@ -1,4 +1,4 @@
-"""A drain through the eviction API. Its undo is an uncordon."""
+"""Drains a node through the eviction API. Undo uncordons it."""
 
 import threading
 from collections.abc import Callable
@@ -45,7 +45,7 @@ class _Drain(ObjectChanges):
         return []
 
     def _evict_all(self, installation: Installation, in_force: Callable[[], bool]) -> None:
-        """As kubectl does, it keeps asking for as long as a budget refuses."""
+        """Evict the node's pods. As kubectl does, keep asking for as long as a budget refuses."""
         stopwatch, asked, refusals = Stopwatch(), dict[str, float](), dict[str, str | None]()
         with View(installation.api, self._pods) as view:
             for (found,) in view.states(float("inf"), tick=_RETRY_SECONDS / 2):

@@ -1,4 +1,4 @@
-"""A node that stops reporting. An admission policy denies what its kubelet writes, and its pods keep running."""
+"""Makes a node stop reporting. An admission policy denies what its kubelet writes, and its pods keep running."""
 
 import json
 import time
@@ -65,7 +65,7 @@ class _Silence(ObjectChanges):
 
 
 def _policy(node: str, fault_name: str) -> Json:
-    """It also denies one dry run of ours, which shows that the API server has loaded it."""
+    """Build the policy. It also denies one dry run of ours, which shows that the API server has loaded it."""
     kubelet, confirmation = json.dumps(f"system:node:{node}"), json.dumps(f"{fault_name}-confirm")
     denied = f"request.userInfo.username == {kubelet} || (has(request.name) && request.name == {confirmation})"
     rules = [
@@ -133,7 +133,7 @@ def _to_evictions(pods: list[Json], duration: float) -> Iterator[Objection]:
 
 
 def tolerated_seconds(pod_spec: Json) -> float:
-    """How long a pod stays on a node that is unreachable. Its first toleration that fits decides."""
+    """Return how long a pod stays on a node that is unreachable. Its first toleration that fits decides."""
     for toleration in pod_spec.get("tolerations", ()):
         if toleration.get("key", _UNREACHABLE) == _UNREACHABLE and toleration.get("effect", "NoExecute") == "NoExecute":
             return float(toleration.get("tolerationSeconds", "inf"))

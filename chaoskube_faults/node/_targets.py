@@ -1,4 +1,4 @@
-"""What the faults of one node share: finding it, its pods, and the reasons to leave it alone."""
+"""Finds the node of a fault, its pods, and the reasons to leave it alone."""
 
 from collections.abc import Iterator
 
@@ -13,7 +13,7 @@ _CONTROL_PLANE = {f"node-role.kubernetes.io/{role}" for role in ("control-plane"
 
 
 def find_node(ctx: Context, spelling: str) -> Json:
-    """Refuses the last node that takes pods, since the fault's undo runs on another."""
+    """Return the node. The last one that takes pods is refused, since the fault's undo runs on another."""
     name = spelling.rpartition("/")[2]
     if not (node := ctx.api.find(kube.NODES.at(name=name))):
         raise Missing(
@@ -33,7 +33,7 @@ def pods_on(node: Json, ns: str | None = None, labels: str | None = None) -> Que
 
 
 def would_move(pod: Json) -> bool:
-    """As a drain sees it, but without our own proxies."""
+    """Return whether a drain would evict the pod. Our own proxies do not count."""
     bound = (objects.controller_of(pod) or {}).get("kind") in ("DaemonSet", "Node")
     return not bound and record.FAULT_LABEL not in objects.labels_of(pod)
 

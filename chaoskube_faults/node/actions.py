@@ -1,4 +1,4 @@
-"""Faults of a node."""
+"""Holds the faults of a node."""
 
 from ._drain import drain_node
 from ._silence import silence_node

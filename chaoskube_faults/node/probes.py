@@ -1,4 +1,4 @@
-"""Steady-state probes for nodes."""
+"""Holds the steady-state probes for nodes."""
 
 from collections.abc import Iterator
 

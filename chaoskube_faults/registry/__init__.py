@@ -1,1 +1,1 @@
-"""A slow or failing image registry. See docs/registry.md."""
+"""Makes an image registry slow, or makes it fail. See docs/registry.md."""

@@ -1,4 +1,4 @@
-"""Makes pulls cold again."""
+"""Removes images from nodes, so that their next pull is cold."""
 
 from collections.abc import Sequence
 
@@ -19,10 +19,10 @@ from chaoskube_shared.registry_rules import EvictionRules, RegistryRules
 
 class _Eviction(OnNodes):
     def fit(self, node: Json, layout: Layout) -> NodeSetup:
-        return _fitting(layout.socket)
+        return _setup_for(layout.socket)
 
 
-def _fitting(socket: str) -> NodeSetup:
+def _setup_for(socket: str) -> NodeSetup:
     return NodeSetup([record.HostPath(path=socket, type="Socket")], {"socket": socket})
 
 
@@ -38,7 +38,7 @@ def plan_eviction(ctx: Context, images: Sequence[Image], node_selector: LabelSel
         EvictionRules(images=wanted, socket=socket, unasked=faulty),
         nodes,
         registry=images[0].registry,
-        assumed=_fitting(socket),
+        assumed=_setup_for(socket),
         looks="containerd_socket" not in ctx.settings.model_fields_set,
     )
     return Plan(
@@ -52,7 +52,7 @@ def plan_eviction(ctx: Context, images: Sequence[Image], node_selector: LabelSel
 
 
 def evict(ctx: Context, plan: Plan) -> Values:
-    """It borrows a fault's life cycle for its pods, but is no fault: a cache that was cold already is fine."""
+    """Remove the images. This borrows a fault's pods, but is no fault: a cache that was cold already is fine."""
     fault = ctx.inject("evict_image", plan)
     if residue := fault.stop():
         raise FaultError(" ".join(residue))

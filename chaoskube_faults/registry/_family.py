@@ -48,7 +48,7 @@ def _advise(case: FailedWorkload) -> Iterator[str]:
 
 
 def _harmless(ctx: Context, ns: str) -> Values:
-    """One node stands for all that have its system and runtime. Those with containerd count, if there are any."""
+    """Return a throttle that selects nothing, on one node of each system and runtime, with containerd if any has it."""
     nodes = [node for node in node_query(EVERYTHING).list(ctx.api) if objects.is_true(node, "Ready")]
     able = [node for node in nodes if runs_containerd(node) and not guards.has_opted_out(node)]
     kinds: dict[tuple[str, ...], str] = {}

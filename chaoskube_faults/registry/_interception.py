@@ -1,4 +1,4 @@
-"""What the plans of all registry faults share."""
+"""Builds the part of the plan that all registry faults share."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -38,6 +38,6 @@ def intercept(
 
 
 def _pattern(registry: str, repository: str) -> str:
-    """People also paste whole image names."""
+    """Return the pattern for a repository, which people may also paste as a whole image name."""
     name = repository.removeprefix(f"{registry}/").strip("/").partition("@")[0].partition(":")[0]
     return name if "*" in name else full_repository(registry, name)

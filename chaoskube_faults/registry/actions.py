@@ -1,4 +1,4 @@
-"""Faults of an image registry, as the chosen nodes see it."""
+"""Holds the faults of an image registry, as the chosen nodes see it."""
 
 from typing import Annotated
 

@@ -1,4 +1,4 @@
-"""Probes for image pulls."""
+"""Holds the probes for image pulls."""
 
 from dataclasses import asdict, replace
 
@@ -160,7 +160,7 @@ def _pull_failures(ctx: Context, ns: str, selector: LabelSelector, within: float
 
 
 def _never_pulled(selection: Selection) -> ProbeOutcome | None:
-    """A pod that does not get as far as a node says nothing good about its pull."""
+    """Fail if a pod did not get as far as a node, since that says nothing good about its pull."""
     if absent := selection.missing + sum(state_of(pod) in WITHOUT_NODE for pod in selection.live_pods):
         return ProbeOutcome(False, f"{counted(absent, 'pod')} did not get as far as a node", final=False)
     return None if selection.live_pods else nothing_matches("the selector: its workloads want no pod")

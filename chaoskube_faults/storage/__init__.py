@@ -1,1 +1,1 @@
-"""Slow volume provisioning. See docs/storage.md."""
+"""Makes volumes slow to provision, attach or detach. See docs/storage.md."""

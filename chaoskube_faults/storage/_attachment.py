@@ -1,4 +1,4 @@
-"""Volumes that attach or detach late, on any CSI driver."""
+"""Makes volumes attach or detach late, on any CSI driver."""
 
 from chaoskube_faults._faults.activities import guards
 from chaoskube_faults._faults.activities.activity import fault

@@ -1,4 +1,4 @@
-"""Which autoscaler a cluster has, and what it decided for a pod."""
+"""Finds which autoscaler a cluster has, and what it decided for a pod."""
 
 from typing import NamedTuple
 
@@ -22,7 +22,10 @@ def autoscaler_of(api: Api) -> str | None:
 
 
 def decision_in(event: Json) -> Decision | None:
-    """Karpenter also nominates nodes that exist. A new one has only its NodeClaim so far."""
+    """Return what an autoscaler decided in an event.
+
+    Karpenter also nominates existing nodes; a new one is a NodeClaim.
+    """
     reason, message = event.get("reason"), event.get("message", "")
     text = f"{objects.subject_of(event)}: {message}"
     if reason == "TriggeredScaleUp" or (reason == "Nominated" and "nodeclaim/" in message and " node/" not in message):

@@ -1,4 +1,4 @@
-"""Storage classes, and which of them a hold can act on."""
+"""Reads storage classes, and tells whose provisioning can be delayed."""
 
 from chaoskube_faults._inputs import Missing, Refused, suggestion
 from chaoskube_faults._kube import Api, Json, Query, kube, objects

@@ -1,4 +1,4 @@
-"""Faults of volumes: their provisioning, attachment and detachment."""
+"""Holds the faults of volumes: their provisioning, attachment and detachment."""
 
 from chaoskube_faults._faults.activities import guards
 from chaoskube_faults._faults.activities.activity import Work, action, fault

@@ -1,4 +1,4 @@
-"""Probes for volumes, and for the scale-up that a slow one can cause."""
+"""Holds the probes for volumes, and for the scale-up that a slow one can cause."""
 
 from contextlib import suppress
 from typing import NamedTuple
@@ -154,14 +154,14 @@ def no_scale_up(ctx: Context, ns: Namespace = "default", look_back: Duration | N
 
 
 def _unscheduled_for(pod: Json, now: float) -> int:
-    """From its creation, which is where the autoscaler counts from."""
+    """Return how long a pod was unscheduled from its creation, which is where the autoscaler counts from."""
     scheduled = objects.condition_of(pod, "PodScheduled")
     end = objects.epoch(scheduled["lastTransitionTime"]) if scheduled.get("status") == "True" else now
     return int(end - objects.created_at(pod))
 
 
 def _delay_for(pod: Json, given: float) -> float:
-    """The autoscaler ignores an annotation that is shorter, or that has no unit."""
+    """Return a pod's scale-up delay. The autoscaler ignores an annotation that is shorter, or that has no unit."""
     text = objects.annotations_of(pod).get(SCALE_UP_DELAY, "")
     with suppress(ValueError):
         return max(units.parse_seconds(text), given) if text.endswith(("s", "m", "h")) else given

@@ -1,1 +1,1 @@
-"""Extreme grace periods. See docs/termination.md."""
+"""Makes pods slow to stop, with extreme grace periods and finalizers. See docs/termination.md."""

@@ -19,7 +19,7 @@ class Drain(Observer):
 
     @property
     def seconds(self) -> float:
-        """So far, if it is not drained yet."""
+        """Return how long the drain took, or has taken so far."""
         began = self.cordoned_at or time.time()
         return round(max((time.time() if self.left else self.emptied_at or began) - began, 0), 3)
 

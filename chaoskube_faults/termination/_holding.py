@@ -1,4 +1,4 @@
-"""Deletions that a finalizer holds up."""
+"""Holds up deletions with a finalizer."""
 
 from typing import Annotated, Literal
 

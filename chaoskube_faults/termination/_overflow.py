@@ -1,4 +1,4 @@
-"""What becomes of a grace period that Kubernetes multiplies into nanoseconds in a signed 64-bit integer."""
+"""Works out what becomes of a grace period that Kubernetes multiplies into nanoseconds in a signed 64-bit integer."""
 
 from chaoskube_faults._kube import Json, objects, units
 
@@ -17,12 +17,12 @@ def overflows(seconds: int) -> bool:
 
 
 def fails_to_kill(seconds: int) -> bool:
-    """The kubelet's call to the runtime has a deadline in the past."""
+    """Return whether the kubelet's call to the runtime would have a deadline in the past."""
     return seconds > 0 and wrapped(seconds + _KUBELET_ADDS) <= 0
 
 
 def longest_stop(seconds: int) -> float:
-    """How long a container that ignores SIGTERM would keep its pod in Terminating."""
+    """Return how long a container that ignores SIGTERM would keep its pod in Terminating."""
     if seconds < 0:
         return 1
     return 0 if fails_to_kill(seconds) else max(wrapped(seconds), 0)
@@ -49,7 +49,7 @@ def explain(seconds: int) -> str:
 
 
 def stop_began(pod: Json) -> float:
-    """`deletionTimestamp` is when the stop should end, with the same wrap."""
+    """Return when the pod's stop began. Its `deletionTimestamp` is when that should end, with the same wrap."""
     metadata = pod["metadata"]
     return objects.epoch(metadata["deletionTimestamp"]) - wrapped(metadata.get("deletionGracePeriodSeconds", 0))
 

@@ -1,4 +1,4 @@
-"""Faults of pod termination."""
+"""Holds the faults of pod termination."""
 
 import math
 from typing import Annotated
@@ -22,7 +22,7 @@ from chaoskube_faults._kube import Json, Query, View, kube, objects, units
 from chaoskube_faults._kube.permissions import needs
 from chaoskube_faults._kube.workloads import TO_READ_WORKLOADS, Selection, selection_name, slim_pod, template_of
 from chaoskube_shared.behaviours.grace import Grace
-from chaoskube_shared.replacement import CARRIER_LABEL
+from chaoskube_shared.replacement import INJECTED_GRACE_LABEL
 from chaoskube_shared.undo import ReplacePods
 
 from ._holding import hold_deletion
@@ -176,18 +176,18 @@ def delete_pods(
 
 
 def _keep_pod(pod: Json) -> Json:
-    return slim_pod(pod) | {"carries": CARRIER_LABEL in objects.labels_of(pod)}
+    return slim_pod(pod) | {"carries": INJECTED_GRACE_LABEL in objects.labels_of(pod)}
 
 
 def _delete_gracefully(ctx: Context, pod: Json) -> None:
-    """With a grace period of 0, a plain delete would be a forced one."""
+    """Delete a pod, never by force. With a grace period of 0, a plain delete would be a forced one."""
     grace = {"gracePeriodSeconds": 1} if pod["spec"].get("terminationGracePeriodSeconds") == 0 else {}
     path = kube.PODS.at(pod["metadata"]["namespace"], objects.name_of(pod))
     ctx.api.delete(path, preconditions={"uid": pod["metadata"]["uid"]}, **grace)
 
 
 def _only_ours(ctx: Context, selection: Selection) -> bool:
-    """Whether the selector picks only workloads that the experiment itself creates."""
+    """Return whether the selector picks only workloads that the experiment itself creates."""
     selector: LabelSelector = selection.selector
     ours = [item for item in selection.workloads if objects.labels_of(item).get(RUN_LABEL) == ctx.run.id]
     coming = [item for item in ctx.run.preview.upcoming if selector.matches(objects.labels_of(template_of(item)))]

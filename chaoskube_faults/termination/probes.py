@@ -1,4 +1,4 @@
-"""Probes for pods that stop badly, and for what that does to nodes."""
+"""Holds the probes for pods that stop badly, and for what that does to nodes."""
 
 from collections import Counter
 
@@ -189,7 +189,7 @@ def no_overflowing_grace_periods(
 
 
 def _obstacle(ctx: Context, pod: Json) -> ProbeOutcome:
-    """Why a pod has not left its node."""
+    """Say why a pod has not left its node."""
     ns = pod["metadata"]["namespace"]
     title = f"{objects.title_of(pod)} in {ns}"
     if state_of(pod) in TERMINATING:

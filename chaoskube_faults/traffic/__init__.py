@@ -1,1 +1,1 @@
-"""Requests to a Service, and endpoints that follow its pods late. See docs/traffic.md."""
+"""Sends requests to a Service, and makes its endpoints follow its pods late. See docs/traffic.md."""

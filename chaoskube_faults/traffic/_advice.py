@@ -1,4 +1,4 @@
-"""What keeps a workload from losing requests while its pods are replaced, from its own spec."""
+"""Advises, from a workload's own spec, how it can keep from losing requests while its pods are replaced."""
 
 import math
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""The runner's side of a traffic client: it keeps one running for the whole run, and hears what it tells."""
+"""Keeps a traffic client running in the cluster for the whole run, and collects what it reports."""
 
 import dataclasses
 import threading
@@ -47,7 +47,7 @@ class Client(Observer):
         self._started = False
 
     def start(self) -> None:
-        """Returns once it knows how the Service answers when nothing is wrong."""
+        """Start the client, and wait until it knows how the Service answers when nothing is wrong."""
         self._installation.set_up(frozenset(), {})
         self._started, self.began = True, time.time()
         self._installation.proxies.wait(lambda: self._request_log.answered_from, _FIRST_ANSWER_SECONDS)
@@ -108,7 +108,10 @@ class Client(Observer):
                 self._request_log.add(container, line.window, time.time())
 
     def _keep_running(self) -> None:
-        """After an eviction its Job would wait 10 s or more. The old client sends until the new one does."""
+        """Replace an evicted client at once, where its Job would wait 10 s.
+
+        The old one sends until the new one does.
+        """
         if self._started and not self.end_reason:
             try:
                 self._installation.replace_leaving_proxy()

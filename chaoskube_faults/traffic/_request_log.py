@@ -1,4 +1,4 @@
-"""What the traffic client has told, on the runner's clock. It is pure, and stays small however long a run is."""
+"""Keeps what the traffic client has reported, by the runner's clock. It stays small however long a run is."""
 
 import itertools
 import math
@@ -47,7 +47,7 @@ class RequestLog:
 
     @property
     def answered_from(self) -> float | None:
-        """The end of the first window in which the Service answered."""
+        """Return the end of the first window in which the Service answered."""
         return next((window.ended for window in self._windows if any(map(_is_answer, window.outcomes))), None)
 
     def add(self, client: str, window: Window, now: float) -> None:
@@ -67,7 +67,7 @@ class RequestLog:
         self.expected |= {key for window in self._since(since) for key in window.outcomes if _is_answer(key)}
 
     def summary(self, since: float, until: float) -> Summary:
-        """Of the windows that began from `since` on. What none covers before `until` was not seen."""
+        """Sum up the windows from `since` on. Time before `until` that none covers counts as not seen."""
         windows = [window for window in self._since(since) if window.began < until]
         failures: Counter[str] = Counter()
         for window in windows:
@@ -128,7 +128,7 @@ class RequestLog:
 
 
 def _is_answer(outcome: str) -> bool:
-    """The server itself answered, and with no error of its own."""
+    """Return whether the server itself answered, and with no error of its own."""
     return outcome == OK or outcome[-1].isdigit()
 
 

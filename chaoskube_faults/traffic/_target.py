@@ -1,4 +1,4 @@
-"""Where and how to send requests to a Service, from its own spec and its pods' readiness probes."""
+"""Works out where and how to send requests to a Service, from its own spec and its pods' readiness probes."""
 
 from typing import NamedTuple
 
@@ -22,7 +22,7 @@ class ServiceAddress(NamedTuple):
 
 
 def find_service(ctx: Context, ns: str, spelling: str) -> Json:
-    """One whose endpoints are pods of this cluster."""
+    """Return the Service, and refuse one whose endpoints may not be pods of this cluster."""
     name, services = spelling.rpartition("/")[2], ctx.existing_and_upcoming(Query(kube.SERVICES, ns))
     if not (service := next((item for item in services if objects.name_of(item) == name), None)):
         raise Missing(f"There is no Service {name} in {ns}{suggestion(name, map(objects.name_of, services))}")
@@ -34,7 +34,7 @@ def find_service(ctx: Context, ns: str, spelling: str) -> Json:
 def target_of(
     service: Json, ns: str, pod_spec: Json | None, port: str | None, protocol: Protocol | None, path: str | None
 ) -> ServiceAddress:
-    """`pod_spec` is that of a pod behind it. What the user gave wins."""
+    """Return where to send requests. `pod_spec` is that of a pod behind the Service. What the user gave wins."""
     entry = _entry_for(service, pod_spec, port)
     probe = _probe_on(entry, pod_spec)
     protocol = protocol or _protocol_of(entry, probe)
@@ -76,7 +76,7 @@ def tcp_ports(service: Json) -> list[Json]:
 
 
 def serving_container(service: Json, pod_spec: Json) -> Json:
-    """The one that declares the port to which requests go by default, or else the last."""
+    """Return the container that declares the port to which requests go by default, or else the last."""
     number = _target_port(_entry_for(service, pod_spec, None), pod_spec)
     containers: list[Json] = pod_spec["containers"]
     declaring = (
@@ -90,7 +90,7 @@ def _containers(pod_spec: Json | None) -> list[Json]:
 
 
 def _probe_on(entry: Json, pod_spec: Json | None) -> Json:
-    """The readiness probe that asks the port behind this one of the Service."""
+    """Return the readiness probe that asks the port behind this one of the Service."""
     number = _target_port(entry, pod_spec)
     for probe in (container.get("readinessProbe", {}) for container in _containers(pod_spec)):
         handler = probe.get("httpGet") or probe.get("grpc") or probe.get("tcpSocket")

@@ -1,4 +1,4 @@
-"""Faults of the way from a Service to its pods."""
+"""Holds the faults of the way from a Service to its pods."""
 
 from typing import Annotated
 

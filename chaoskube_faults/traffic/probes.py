@@ -1,4 +1,4 @@
-"""Probes for what a Service's users get."""
+"""Holds the probes for what a Service's users get."""
 
 import time
 from collections import Counter
@@ -80,7 +80,7 @@ def _watch(ctx: Context, given: Values) -> ObserverPlan:
 
 
 def _key(given: Values) -> Hashable:
-    """Probes that differ only in what they accept share a client."""
+    """Return the key of a probe's client. Probes that differ only in what they accept share one."""
     return frozenset((name, value) for name, value in given.items() if name not in ("at_least", "max_outage"))
 
 

@@ -1,1 +1,1 @@
-"""Slow admission webhooks. See docs/webhooks.md."""
+"""Makes admission webhooks slow, or makes them fail. See docs/webhooks.md."""

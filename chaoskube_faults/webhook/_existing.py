@@ -32,12 +32,15 @@ class Installed(NamedTuple):
 
 
 def objections_to_reach(ctx: Context, ns: str | None) -> list[Objection]:
-    """A webhook has a reach of its own, so on a small cluster that alone is no cluster-wide selection."""
+    """Return the guards' objections.
+
+    A webhook selects for itself, so on a small cluster no `ns` is not cluster-wide.
+    """
     return list(guards.of_namespace(ctx, ns or ALL_NAMESPACES) if ns or guards.is_large(ctx) else ())
 
 
 def find_webhooks(ctx: Context, name: str, kind: str | None) -> Installed:
-    """A configuration, and those of its webhooks that `name` means: it may name either."""
+    """Return a configuration, and those of its webhooks that `name` means: it may name either."""
     queries = [Query(resource, keep=dict) for word, resource in KINDS.items() if kind in (None, word)]
     configurations = [found for query in queries for found in ctx.existing_and_upcoming(query) if found.get("webhooks")]
     configurations = [

@@ -56,7 +56,7 @@ def pods_are_injected(
 
 
 def parts_of(pod: Json) -> set[str]:
-    """Annotations are left out, since network plugins add theirs after admission."""
+    """Return a pod's containers and variables. Annotations are left out, since network plugins add theirs later."""
     found = objects.containers_of(pod["spec"])
     variables = {f"the variable {variable['name']}" for container in found for variable in container.get("env", ())}
     return variables | {f"the container {container['name']}" for container in found}

@@ -1,4 +1,4 @@
-"""An installed webhook that is out of order.
+"""Puts an installed webhook out of order.
 
 A broken twin with the webhook's name, rules and policy stands in for it in the chosen namespaces, so that no other
 namespace's request passes through us. A webhook that fails closed is not even edited: its twin's failure is enough.

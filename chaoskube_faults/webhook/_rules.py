@@ -1,4 +1,4 @@
-"""Which requests a webhook's rules take in."""
+"""Tells which requests a webhook's rules take in."""
 
 from collections.abc import Iterator, Sequence
 from typing import Annotated, Literal
@@ -30,7 +30,7 @@ _CONTROL_PLANE_NEEDS = {
 
 
 def takes_in(rule: Json, group: str, resource: str) -> bool:
-    """`resource` may have a `/subresource`."""
+    """Return whether the rule applies to a resource, which may have a `/subresource`."""
     name, _, subresource = resource.partition("/")
     patterns = [pattern.partition("/") for pattern in rule["resources"]]
     named = any(first in ("*", name) and second in ("*", subresource) for first, _, second in patterns)

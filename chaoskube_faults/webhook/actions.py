@@ -1,4 +1,4 @@
-"""Faults of admission webhooks."""
+"""Holds the faults of admission webhooks."""
 
 from dataclasses import replace
 from typing import Annotated, Literal

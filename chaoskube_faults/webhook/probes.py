@@ -1,4 +1,4 @@
-"""Probes for admission."""
+"""Holds the probes for admission."""
 
 import math
 
@@ -46,7 +46,7 @@ def admitted_within(
         return ProbeOutcome(False, f"a {body['kind']} was refused: {error}", seconds, limit, symptom=Symptom.ADMISSION)
 
     def time_one_try() -> ProbeOutcome:
-        """The wait for a busy API server is no part of admission."""
+        """Time one request. The wait for a busy API server is no part of admission."""
         stopwatch = Stopwatch()
         try:
             ctx.api.create(served.resource, body, dryRun="All", timeout=2 * DEADLINE, patience=ONCE)
@@ -135,7 +135,7 @@ def webhook_timeouts_fit(
 
 
 def _refused_creates(ctx: Context, ns: str, selection: Selection, since: float) -> dict[str, str]:
-    """By the controllers' status and by our own count, since a controller soon stops sending events."""
+    """Find refused pods by the controllers' status and our own hits, since a controller soon stops sending events."""
     refused, recorded = {}, ctx.history(ns).refused_creates.copy()
     rejected = [
         hit
@@ -156,7 +156,10 @@ def _refused_creates(ctx: Context, ns: str, selection: Selection, since: float) 
 
 
 def _is_called(hook: Json, served: Served, operation: str, namespace: Json, labels: LabelSelector) -> bool:
-    """Match conditions are taken to be true, and so is an object selector when no labels are given."""
+    """Return whether the webhook is called.
+
+    Match conditions count as true, and an object selector without labels too.
+    """
     scope = "Namespaced" if served.namespaced else "Cluster"
     return (
         any(

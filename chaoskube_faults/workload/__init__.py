@@ -1,1 +1,1 @@
-"""Workloads: whether their pods run, and temporary ones for an experiment to act on."""
+"""Checks whether workloads' pods run, triggers their replacement, and creates temporary ones for an experiment."""

@@ -1,4 +1,4 @@
-"""What keeps a workload at its floor, from its own spec."""
+"""Advises, from a workload's own spec, how it can keep enough pods Ready."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""A namespace whose quota is used up."""
+"""Uses up a namespace's quota."""
 
 from typing import Annotated
 

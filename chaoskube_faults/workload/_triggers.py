@@ -1,4 +1,4 @@
-"""Everyday events that meet a fault: a rollout and an eviction. They touch only the named workload's own pods."""
+"""Triggers the everyday events that meet a fault: a rollout and an eviction. They touch only the named workload."""
 
 import time
 from collections.abc import Iterator
@@ -34,7 +34,7 @@ _STUCK_SECONDS = 3
 
 
 class _Own(NamedTuple):
-    """A workload with its own pods, at one moment."""
+    """This is a workload with its own pods, at one moment."""
 
     workload: Json
     pods: list[Json]
@@ -44,7 +44,10 @@ class _Own(NamedTuple):
         return [pod for pod in self.pods if objects.is_ready(pod)]
 
     def has_replaced(self, old_uids: set[str]) -> bool:
-        """The workload's status is not enough, since the watch on its pods may lag behind."""
+        """Return whether all old pods are replaced.
+
+        The status is not enough, since the watch on the pods may lag behind.
+        """
         old = [pod for pod in self.pods if pod["metadata"]["uid"] in old_uids]
         are_new = len(old) <= limits.rolling_update_of(self.workload).get("partition", 0)
         are_ready = len(self.pods) == len(self.ready) == wanted_replicas(self.workload)
@@ -52,7 +55,7 @@ class _Own(NamedTuple):
 
     @property
     def obstacle(self) -> str | None:
-        """Why no new pod can come, if nothing else is still under way."""
+        """Return why no new pod can come, if nothing else is still under way."""
         waiting = [pod for pod in self.pods if not objects.is_ready(pod)]
         if waiting:
             stuck = all(state_of(pod) == State.PULL_FAILED for pod in waiting)
@@ -154,7 +157,7 @@ def _guards_of(ctx: Context, ns: str, workload: Json) -> Iterator[Objection]:
 
 
 def _beyond_budget(ctx: Context, ns: str, workload: Json) -> Iterator[Objection]:
-    """Kubernetes holds evictions to a budget, but not rollouts."""
+    """Object to a rollout that goes below a budget. Kubernetes holds only evictions to a budget."""
     lowest = limits.lowest_in_rollout(workload)
     for budget in limits.budgets_of(workload, ctx.budgets(ns)):
         if lowest < (demand := limits.budget_floor(workload, [budget], ctx.workloads(ns))):
@@ -176,7 +179,7 @@ def _states(ctx: Context, workload: Json, seconds: float) -> Iterator[_Own]:
 
 
 def _await_rollout(ctx: Context, workload: Json, old_uids: set[str], patience: float | None) -> str | None:
-    """Why it has not finished, if it has not."""
+    """Wait for the rollout, and return why it has not finished, if it has not."""
     limit = limits.step_seconds(workload) if patience is None else patience
     furthest: set[tuple[str, str]] = set()  # what each pod has reached. One that flaps makes no further progress.
     moved = time.monotonic()

@@ -1,4 +1,4 @@
-"""What happens to workloads, and temporary ones for an experiment to act on."""
+"""Holds the actions that happen to workloads, and the one that creates temporary ones."""
 
 from chaoskube_faults._faults.activities.activity import Work, action
 from chaoskube_faults._faults.activities.context import Context

@@ -1,4 +1,4 @@
-"""Steady-state probes for pods."""
+"""Holds the steady-state probes for pods."""
 
 import time
 from dataclasses import replace
@@ -31,7 +31,7 @@ __all__ = ["job_starts_within", "pods_ready", "pods_start_within", "stays_availa
 
 
 def _not_ready_now(ctx: Context, given: Values) -> str | None:
-    """No obstacle, because the probe waits for a workload that is yet to come."""
+    """Warn if the pods are not Ready now. That is no obstacle, because the probe waits for what is yet to come."""
     ns = given["ns"]
     if ctx.run.preview.upcoming:
         return None
@@ -80,7 +80,10 @@ def pods_ready(
 
 
 def _enough_since(ctx: Context, ns: str, selector: LabelSelector, at_least: int | None) -> float:
-    """By the runner's clock. With `at_least`, pods that have gone since may have been enough."""
+    """Return since when enough pods are Ready, by the runner's clock.
+
+    Pods that have gone since may have been enough.
+    """
     since = ready_since(ctx.api, ns, selector, at_least) - ctx.api.clock_skew
     if not at_least:
         return since
@@ -135,7 +138,7 @@ def _selector_of(workload: Json) -> LabelSelector:
 
 
 def _whole_recovery(ctx: Context, given: Values) -> ProbeOutcome:
-    """A rollout that the fault stalled has yet to replace every pod."""
+    """Wait for recovery, with time for a rollout that the fault stalled to replace every pod."""
     workload = ctx.workload(given["ns"], given["workload"])
     limit = max(ctx.settings.recovery_timeout, limits.step_seconds(workload) * wanted_replicas(workload))
     return await_recovery(ctx, given["ns"], _selector_of(workload), limit)

@@ -1,6 +1,6 @@
-"""What an admission fault implements: its parameters and one method, in one module of `behaviours`.
+"""Defines what an admission fault implements: its parameters and one method, in one module of `behaviours`.
 
-A behaviour is immutable, and knows nothing of HTTP. What must outlast a change of rules is kept at the `Desk`.
+A behaviour is immutable, and knows nothing of HTTP. What must outlast a change of rules is in `AdmissionState`.
 """
 
 import asyncio
@@ -38,7 +38,7 @@ class Deny:
 
 @dataclass(frozen=True)
 class Fail:
-    """An HTTP 500."""
+    """This answers with an HTTP 500."""
 
     message: str
 
@@ -73,7 +73,7 @@ class AdmissionState:
         self.hits.add(Hit(subject.get("kind", ""), request.get("namespace", ""), name, bool(request.get("dryRun"))))
 
     def start(self, work: Coroutine[Any, Any, None]) -> None:
-        """Work that goes on after the answer. The fault's end waits for it."""
+        """Start work that goes on after the answer. The fault's end waits for it."""
         self.tasks.add(task := asyncio.create_task(work))
         task.add_done_callback(self.tasks.discard)
 
@@ -93,17 +93,17 @@ class Behaviour(Rules, ABC):
 
     @abstractmethod
     async def answer(self, call: Call, state: AdmissionState) -> Answer:
-        """Also called after the fault's end, when `desk.in_force` is false."""
+        """Answer a call. This is also called after the fault's end, when `state.in_force` is false."""
 
     async def prepare(self, state: AdmissionState) -> None:
-        """Called before these rules get their first call. An `OSError` says why they cannot work."""
+        """Get ready before these rules get their first call. Raise an `OSError` that says why they cannot work."""
 
     def relies_on(self) -> Query | None:
-        """An object that someone else may change during the fault."""
+        """Return a query for an object that someone else may change during the fault, if there is one."""
         return None
 
     def disturbance(self, found: list[Json], state: AdmissionState) -> EndReason | None:
-        """Why the fault is no longer in force, given what `relies_on` finds now."""
+        """Return why the fault is no longer in force, given what `relies_on` finds now."""
         return None
 
     def chooses(self, state: AdmissionState) -> bool:

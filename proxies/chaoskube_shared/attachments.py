@@ -1,4 +1,4 @@
-"""What the faults on VolumeAttachments share.
+"""Holds what the faults on VolumeAttachments share.
 
 Neither fault ever says that a volume is attached or detached, and neither adds a finalizer. Each only keeps the
 driver's own report from being stored, and leaves a mark. Taking the mark off is a change, and external-attacher
@@ -23,14 +23,14 @@ _STORED_SECONDS = 10
 
 @dataclass(frozen=True, kw_only=True)
 class Claims:
-    """Whose volumes are held."""
+    """This selects the claims whose volumes are held."""
 
     ns: str
     labels: str = ""
     storage_class: str | None = None
 
     def behind(self, api: Api, attachment: Json) -> str | None:
-        """The selected claim that the attachment is for."""
+        """Return the selected claim that the attachment is for."""
         name = attachment["spec"]["source"].get("persistentVolumeName")
         volume = (api.find(VOLUMES.at(name=name)) or {}).get("spec", {}) if name else {}
         claim = volume.get("claimRef", {})
@@ -50,7 +50,7 @@ class _Hold:
 
 
 async def holds_back(call: Call, state: AdmissionState, claims: Claims, delay: float) -> bool:
-    """Whether to keep this report of the driver's from being stored. The first one starts the hold."""
+    """Return whether to keep this report of the driver's from being stored. The first one starts the hold."""
     attachment, reporter = call.request["oldObject"], call.request["userInfo"]["username"]
     uid = attachment["metadata"]["uid"]
     if not state.in_force or not state.api or call.request.get("dryRun"):

@@ -1,4 +1,4 @@
-"""The rules of a fault that only adds API objects or sets fields of existing ones."""
+"""Defines the rules of a fault that only adds API objects or sets fields of existing ones."""
 
 from dataclasses import dataclass, field
 from typing import Any

@@ -1,4 +1,4 @@
-"""Why a request failed, and whether that is the cluster's answer or only the state of the way to it."""
+"""Tells why a request failed, and whether that is the cluster's answer or only the state of the way to it."""
 
 import json
 import re

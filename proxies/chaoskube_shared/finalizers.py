@@ -1,4 +1,4 @@
-"""The rules of a fault that keeps deleted objects with a finalizer, and how that finalizer goes on and off."""
+"""Defines the rules of a fault that keeps deleted objects with a finalizer, and adds and removes that finalizer."""
 
 from dataclasses import dataclass
 

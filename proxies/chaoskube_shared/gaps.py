@@ -1,4 +1,4 @@
-"""The time for which a watch was broken, and whether its reader was blind meanwhile.
+"""Tracks the time for which a watch was broken, and whether its reader was blind meanwhile.
 
 A resumed watch first replays what it missed. If that is nothing, then nothing happened, and the gap did no harm.
 """
@@ -42,7 +42,7 @@ class Gap:
 
     @property
     def is_blind(self) -> bool:
-        """Until it is shown to be harmless."""
+        """Return whether a change may have been missed. That is assumed until the gap is shown to be harmless."""
         return self.missed_changes or self._is_long or self._may_replay
 
     @property

@@ -1,4 +1,4 @@
-"""The Kubernetes API as plain JSON. The runner and the proxy pod each supply their own transport."""
+"""Calls the Kubernetes API with plain JSON. The runner and the proxy pod each supply their own transport."""
 
 import http.client
 import json
@@ -91,7 +91,7 @@ class Reply:
 
 
 def wake_reader(peer: socket.socket) -> None:
-    """A TLS socket's own `shutdown` drops its TLS layer, which makes a reader in another thread fail or read noise."""
+    """Wake a reader in another thread. A TLS socket's own `shutdown` would drop its TLS layer under that reader."""
     with suppress(OSError):
         socket.socket.shutdown(peer, socket.SHUT_RDWR)
 
@@ -105,7 +105,7 @@ class Api(ABC):
     def send(self, method: str, target: str, body: bytes | None, headers: dict[str, str], timeout: float) -> Reply: ...
 
     def trouble_of(self, error: BaseException) -> Trouble | None:
-        """For one of the `transport_errors`."""
+        """Classify one of the `transport_errors`. Return None if trying again cannot help."""
         if isinstance(error, ssl.SSLCertVerificationError):
             return None
         return Trouble.UNREACHABLE if isinstance(error, ConnectionRefusedError) else Trouble.LOST
@@ -122,7 +122,7 @@ class Api(ABC):
         patience: RetryLimits = RetryLimits(broken=0),  # noqa: B008
         **query: str | int | None,
     ) -> Iterator[Reply]:
-        """For a stream. It waits for a busy server, but only its reader knows how to go on after a break."""
+        """Open a stream. This waits for a busy server, but only the reader knows how to go on after a break."""
         parameters = urlencode({key: value for key, value in query.items() if value})
         payload = None if body is None else json.dumps(body).encode()
         headers = {"Content-Type": content_type, "Accept": "application/json, */*", "User-Agent": _AGENT}
@@ -149,7 +149,7 @@ class Api(ABC):
         patience: RetryLimits = USUAL,
         **options: Any,
     ) -> Json:
-        """A write that may have been done is sent again only if it is `repeatable`: twice does no more than once."""
+        """Send a request. A write that may have been done is sent again only if it is `repeatable` without harm."""
 
         def attempt() -> Json:
             with self.open(method, path, body, patience=ONCE, **options) as reply:
@@ -167,7 +167,7 @@ class Api(ABC):
         return None
 
     def create(self, resource: Resource, body: Json, *, patience: RetryLimits = USUAL, **options: Any) -> Json:
-        """If the answer is lost, it looks whether the object is there before it sends it again."""
+        """Create an object. If the answer is lost, look whether the object is there before sending it again."""
         typed = {"apiVersion": resource.api_version, "kind": resource.kind, **body}
         ns, name = (body.get("metadata", {}).get(key) for key in ("namespace", "name"))
         stores_nothing = bool(options.get("dryRun")) or resource.group == "authorization.k8s.io"
@@ -202,18 +202,24 @@ class Api(ABC):
             raise
 
     def patch(self, path: str, body: Any, content_type: str = MERGE_PATCH, **options: Any) -> Json:
-        """The other kinds of patch state a result. A JSON patch states steps, such as to append."""
+        """Patch an object.
+
+        A JSON patch is never sent twice, since it states steps, such as to append, and no result.
+        """
         repeatable = content_type != JSON_PATCH
         return self.request("PATCH", path, body, content_type=content_type, repeatable=repeatable, **options)
 
     def delete(self, path: str, **delete_options: Any) -> None:
-        """It may be sent twice. So where a successor can take the name, give the uid in `preconditions`."""
+        """Delete an object.
+
+        This may be sent twice, so where a successor can take the name, give a uid in `preconditions`.
+        """
         body = {"propagationPolicy": "Background", **delete_options}
         with tolerating(404, 409) if "uid" in body.get("preconditions", ()) else tolerating(404):
             self.request("DELETE", path, body, repeatable=True)
 
     def _persist(self, attempt: Callable[[], Json], patience: RetryLimits, *, repeatable: bool) -> Json:
-        """A server that is away is waited for once, not by each request in turn. One never reached is not."""
+        """Retry a request. A server that is away is waited for once, not by each request. One never reached is not."""
 
         def may_repeat(error: ApiError) -> bool:
             if error.trouble is Trouble.UNREACHABLE:
@@ -239,7 +245,7 @@ class Api(ABC):
 
 
 def _came_from(found: Json, sent: Json) -> bool:
-    """By their metadata. The answer that was lost may have been that someone else's object has the name."""
+    """Return whether an object is the one that we sent. The lost answer may have been that another has the name."""
     if found.get("deletionTimestamp"):
         return False
     if owners := {owner["uid"] for owner in sent.get("ownerReferences") or ()}:
@@ -249,7 +255,7 @@ def _came_from(found: Json, sent: Json) -> bool:
 
 
 class InClusterApi(Api):
-    """A pod's access through its service account."""
+    """This is a pod's access through its service account."""
 
     ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 

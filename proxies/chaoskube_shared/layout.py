@@ -1,4 +1,4 @@
-"""Where a node keeps what registry faults need. A short-lived pod on the node finds it, and tells the runner."""
+"""Describes where a node keeps what registry faults need. A short-lived pod on the node finds that out."""
 
 from dataclasses import dataclass, field
 

@@ -1,4 +1,4 @@
-"""What a proxy tells the runner: one line of JSON in its log for each change of its state or its counts."""
+"""Defines what a proxy tells the runner: one line of JSON in its log for each change of its state or its counts."""
 
 from dataclasses import dataclass, field
 from typing import Literal
@@ -34,7 +34,7 @@ KILLED = EndReason("its proxy was killed")
 
 @dataclass(frozen=True)
 class ThrottledBytes:
-    """The bytes that a throttle sent at one rate, and the time that took."""
+    """This counts the bytes that a throttle sent at one rate, and the time that took."""
 
     rate: float
     bytes: int
@@ -47,7 +47,7 @@ REPOSITORY = "repository"
 
 @dataclass(frozen=True, order=True)
 class Hit:
-    """What was hit. A pod goes by its controller's name, if it has one."""
+    """This names what was hit. A pod goes by its controller's name, if it has one."""
 
     kind: str
     ns: str

@@ -1,4 +1,4 @@
-"""Readings of Kubernetes objects that several modules share."""
+"""Reads the fields of Kubernetes objects that several modules need."""
 
 from datetime import datetime
 from typing import Any
@@ -32,7 +32,7 @@ def field_at(item: Json, keys: list[str]) -> Any:
 
 
 def nested(keys: list[str], value: object) -> Json:
-    """A merge patch that sets one field."""
+    """Build a merge patch that sets one field."""
     return {keys[0]: nested(keys[1:], value) if keys[1:] else value}
 
 
@@ -41,7 +41,7 @@ def controller_of(item: Json) -> Json | None:
 
 
 def is_replaceable(pod: Json) -> bool:
-    """A Job's pod would lose its work, and a static pod cannot be deleted."""
+    """Return whether a pod can be replaced. A Job's pod would lose its work, and a static pod cannot be deleted."""
     return (controller_of(pod) or {}).get("kind") not in (None, "Job", "Node")
 
 
@@ -100,7 +100,7 @@ def last_seen(event: Json) -> float:
 
 
 def event_order(event: Json) -> tuple[float, str]:
-    """Timestamps have whole seconds. An event's name ends in its creation time in nanoseconds, which breaks ties."""
+    """Return a key that sorts events by time. Ties are broken by the nanoseconds at the end of an event's name."""
     return last_seen(event), name_of(event).rpartition(".")[2]
 
 
@@ -109,7 +109,7 @@ def subject_of(event: Json) -> str:
 
 
 def events_by_subject(events: list[Json]) -> dict[str, list[Json]]:
-    """Each object's events by its uid, oldest first."""
+    """Return each object's events by its uid, oldest first."""
     grouped: dict[str, list[Json]] = {}
     for event in sorted(events, key=event_order):
         grouped.setdefault(event["involvedObject"].get("uid", ""), []).append(event)

@@ -1,7 +1,7 @@
-"""A fault's record in the cluster, on its anchor: a ClusterRole that owns all else that the fault creates.
+"""Defines a fault's record. It is stored on a ClusterRole, which owns all else that the fault creates.
 
-One annotation holds the record and another the runner's heartbeat. While the fault is armed, the anchor carries one
-finalizer for each proxy. Deleting the anchor therefore asks the fault to end, and the anchor goes only when every proxy
+One annotation holds the record and another the runner's heartbeat. While the fault is armed, the role carries one
+finalizer for each proxy. Deleting the role therefore asks the fault to end, and it goes only when every proxy
 has undone its part. The format is versioned and described in docs/formats.md.
 """
 
@@ -45,7 +45,7 @@ class HostPath:
 
 @dataclass(frozen=True, kw_only=True)
 class Variant:
-    """For the proxies whose nodes are not laid out as most are."""
+    """This holds the settings for the proxies whose nodes are not laid out as most are."""
 
     indexes: list[int]
     host_paths: list[HostPath]
@@ -60,7 +60,7 @@ class Role:
 
 @dataclass(frozen=True, kw_only=True)
 class ProxySpec:
-    """Enough to start a fault's proxies again."""
+    """This holds enough to start a fault's proxies again."""
 
     addon: str  # which entry file of proxies/ runs
     namespace: str
@@ -96,7 +96,7 @@ class ProxySpec:
 
 @dataclass(frozen=True, kw_only=True)
 class Record:
-    """Release 0.1 cannot read a record with any further field at this level."""
+    """This says how to undo a fault. Release 0.1 cannot read a record with any further field at this level."""
 
     version: int = VERSION
     name: str
@@ -111,7 +111,7 @@ class Record:
 
     @classmethod
     def of(cls, record_role: Json) -> Self:
-        """Reads a newer release's record as far as it goes. Raises `ValueError` if that is not far enough."""
+        """Read a record, and a newer release's as far as it goes. Raise `ValueError` if that is not far enough."""
         fields = json.loads(annotations_of(record_role).get(RECORD, ""))
         try:
             return read(cls, fields)
@@ -122,7 +122,7 @@ class Record:
 
     @property
     def beyond_us(self) -> str | None:
-        """Why only a newer release can tell that the fault is undone."""
+        """Return why only a newer release can tell that the fault is undone."""
         if unknown := [step.op for step in self.undo if isinstance(step, UnknownStep)]:
             return f"its undo step {unknown[0]!r} needs a newer chaoskube-faults"
         return _too_new(self.version) if self.version > VERSION else None
@@ -138,7 +138,7 @@ class Record:
 
 @dataclass(frozen=True, kw_only=True)
 class RequestCounts:
-    """The latest requests to a Service."""
+    """This counts the latest requests to a Service."""
 
     ns: str
     service: str
@@ -155,7 +155,7 @@ class Heartbeat:
     counting: bool = False  # whether they are running down
     hits: int | None = None
     observing: bool = False  # it is no fault, and lasts as long as its run
-    bare: bool = False  # it anchors nothing, and only lets others find its run
+    bare: bool = False  # it owns nothing, and only lets others find its run
     listens: bool = False  # its runner answers requests
     title: str = ""  # of the experiment
     act: str = ""
@@ -176,12 +176,12 @@ def _too_new(version: object) -> str:
 
 
 def fixtures_record_name(run: str) -> str:
-    """The anchor of a run's temporary workloads."""
+    """Return the name of the record that owns an experiment's own objects."""
     return f"{MANAGER}-{run}{FIXTURES_SUFFIX}"
 
 
 def metadata_for(record_role: Json, ns: str | None = None, suffix: str = "") -> Json:
-    """For an object that goes when the anchor does."""
+    """Return the metadata of an object that goes when the record does."""
     name = record_role["metadata"]["name"]
     labels = OURS | {FAULT_LABEL: name}
     return {"name": name + suffix, "namespace": ns, "labels": labels, "ownerReferences": [reference_to(record_role)]}
@@ -197,7 +197,7 @@ def finalizer(index: int) -> str:
 
 
 def pending_proxies(record_role: Json) -> list[int]:
-    """The proxies that are armed and have not yet undone their part."""
+    """Return the proxies that are armed and have not yet undone their part."""
     finalizers = record_role["metadata"].get("finalizers", ())
     return [int(name.removeprefix(_FINALIZER)) for name in finalizers if name.startswith(_FINALIZER)]
 

@@ -15,7 +15,7 @@ _PARTS = (("service", "url"), ("caBundle",))  # CA injectors rewrite one and lea
 
 @dataclass(frozen=True, kw_only=True)
 class RedirectedWebhook:
-    """One webhook's clientConfig before and during the fault."""
+    """This holds one webhook's clientConfig before and during the fault."""
 
     original: Json
     ours: Json
@@ -54,7 +54,10 @@ class Redirection:
         return Query.named(MUTATING if MUTATING.plural in self.path else VALIDATING, self.path.rpartition("/")[2])
 
     def disturbance(self, found: list[Json], memory: dict[str, Any]) -> EndReason | None:
-        """A maintainer who rewrites half of the clientConfig breaks the webhook until we restore the other half."""
+        """Notice a rewritten clientConfig.
+
+        A rewrite of half of it breaks the webhook until we restore the other half.
+        """
         if found and self._is_in_place(found[0]):
             memory["redirected"] = True
         elif memory.get("redirected"):
@@ -92,7 +95,7 @@ class Redirection:
         return notes
 
     def _return_managed_fields(self, api: Api, configuration: Json) -> None:
-        """Fields that stay in our name would make the maintainer's next server-side apply conflict."""
+        """Give the fields back to their managers. Ours would make the maintainer's next server-side apply conflict."""
         entries = configuration["metadata"].get("managedFields", [])
         others = [entry for entry in entries if entry["manager"] != MANAGER]
         if others != entries:

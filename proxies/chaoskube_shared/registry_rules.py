@@ -1,4 +1,4 @@
-"""A registry fault's rules, and how a request is read against them."""
+"""Defines a registry fault's rules, and how a request is read against them."""
 
 import re
 from dataclasses import dataclass, field
@@ -48,7 +48,7 @@ _API_PATH = re.compile(r"/v2/(?P<repository>.+)/(?P<kind>manifest|blob)s/(?P<ref
 
 
 class Pull(NamedTuple):
-    """What one request of a pull is for."""
+    """This says what one request of a pull is for."""
 
     kind: str
     repositories: tuple[str, ...]

@@ -7,7 +7,7 @@ from .kube import PODS, Api, ApiError, Json
 from .objects import annotations_of, controller_of, created_at, is_finished, is_ready, is_terminating, name_of
 from .view import Query, View
 
-CARRIER_LABEL = "chaoskube-faults/grace-period"
+INJECTED_GRACE_LABEL = "chaoskube-faults/grace-period"
 ORDINARY_GRACE = "chaoskube-faults/ordinary-grace-period"
 _ROUND_SECONDS = 25
 _CREATION_SECONDS = 20  # how long to wait for an evicted pod's replacement to appear
@@ -20,7 +20,7 @@ class PodToReplace(NamedTuple):
 
 
 def evict(api: Api, pod: Json, *, as_written: bool = False, **options: object) -> str | None:
-    """Ask for a pod's eviction. Returns the reason if a disruption budget forbids it for now.
+    """Ask for a pod's eviction. Return the reason if a disruption budget forbids it for now.
 
     A pod that carries an injected grace period stops with its ordinary one, unless `as_written`.
     """
@@ -57,14 +57,14 @@ def _is_in_flux(pod: Json) -> bool:
 
 def replace_pods(api: Api, ns: str, fault: str) -> list[PodToReplace]:
     """Work for one round, and return the pods that are still there."""
-    carrying = Query(PODS, ns, f"{CARRIER_LABEL}={fault}")
+    carrying = Query(PODS, ns, f"{INJECTED_GRACE_LABEL}={fault}")
     awaited: dict[str, tuple[str, int, float]] = {}  # for each set: the evicted pod, the ready count before, and when
     reasons: dict[str, str | None] = {}
     with View(api, carrying, Query(PODS, ns)) as view:
-        for carriers, pods in view.states(_ROUND_SECONDS):
-            if not carriers:
+        for marked, pods in view.states(_ROUND_SECONDS):
+            if not marked:
                 break
-            for pod in sorted(carriers, key=lambda pod: (is_ready(pod), name_of(pod))):  # two evictors agree
+            for pod in sorted(marked, key=lambda pod: (is_ready(pod), name_of(pod))):  # two evictors agree
                 if is_terminating(pod):
                     continue
                 siblings = [other for other in pods if _set_of(other) == _set_of(pod)]
@@ -76,10 +76,10 @@ def replace_pods(api: Api, ns: str, fault: str) -> list[PodToReplace]:
                 reasons[name_of(pod)] = refusal = evict(api, pod)
                 if not refusal and is_ready(pod) and controller_of(pod):
                     awaited[_set_of(pod)] = pod["metadata"]["uid"], len(ready), time.monotonic()
-    return [_carrier(pod, reasons.get(name_of(pod))) for pod in carriers]
+    return [_still_there(pod, reasons.get(name_of(pod))) for pod in marked]
 
 
-def _carrier(pod: Json, refusal: str | None) -> PodToReplace:
+def _still_there(pod: Json, refusal: str | None) -> PodToReplace:
     ns, name = pod["metadata"]["namespace"], name_of(pod)
     text = f"pod {ns}/{name} still carries the injected grace period"
     if is_terminating(pod):

@@ -1,4 +1,4 @@
-"""Trying again, for a bounded time. The stock image has no library for it."""
+"""Tries a request again, for a bounded time. The stock image has no library for it."""
 
 import random
 import time
@@ -12,7 +12,10 @@ _LONGEST_PAUSE = 1
 
 
 class RetryLimits(NamedTuple):
-    """The seconds that failed tries and their pauses may take. So a request that timed out is not sent again."""
+    """These are the seconds that failed tries and their pauses may take.
+
+    So a request that timed out is not repeated.
+    """
 
     busy: float = 20
     broken: float = 5
@@ -23,7 +26,7 @@ ONCE = RetryLimits(0, 0)
 
 
 def pause_after(error: ApiError, failures: int) -> float:
-    """Partly random, so that the threads which failed together do not return together."""
+    """Return the pause before the next try. It is partly random, so that threads which failed together spread out."""
     backoff: float = min(_FIRST_PAUSE * 2 ** min(failures - 1, 10), _LONGEST_PAUSE)
     return error.retry_after + backoff * random.uniform(0.5, 1)
 

@@ -1,4 +1,4 @@
-"""What the rules of every fault share. Rules are immutable: a change replaces them whole."""
+"""Defines what the rules of every fault share. Rules are immutable: a change replaces them whole."""
 
 from dataclasses import dataclass
 from typing import Annotated

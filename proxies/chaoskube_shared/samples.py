@@ -1,4 +1,4 @@
-"""Percentiles of what a fault measured."""
+"""Works out percentiles of what a fault measured."""
 
 import math
 from collections import deque
@@ -9,7 +9,7 @@ _KEPT = 10_000
 
 
 def percentile(values: Iterable[float], rank: float) -> float:
-    """By nearest rank, so that the answer is a value that occurred."""
+    """Return a percentile by nearest rank, so that the answer is a value that occurred."""
     ordered = sorted(values)
     return ordered[max(math.ceil(len(ordered) * rank / 100), 1) - 1]
 
@@ -21,7 +21,7 @@ class Percentiles:
 
 
 class Samples:
-    """The latest measurements, in seconds."""
+    """This keeps the latest measurements, in seconds."""
 
     def __init__(self) -> None:
         self._values: deque[float] = deque(maxlen=_KEPT)

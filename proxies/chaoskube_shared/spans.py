@@ -1,4 +1,4 @@
-"""Stretches of time, in Unix seconds."""
+"""Works with stretches of time, in Unix seconds."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -14,7 +14,7 @@ class Span(NamedTuple):
 
 
 def merged(spans: Iterable[Span], gap: float = 0) -> list[Span]:
-    """In order. Those that overlap, or lie at most `gap` apart, become one."""
+    """Return the spans in order. Those that overlap, or lie at most `gap` apart, become one."""
     result: list[Span] = []
     for span in sorted(spans):
         if result and span.began <= result[-1].ended + gap:

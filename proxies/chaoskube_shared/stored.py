@@ -12,7 +12,7 @@ type Fields = dict[str, Any]  # a stored shape before it is read
 
 
 def read[Shape](shape: type[Shape], fields: object, *, strict: bool = False) -> Shape:
-    """Raises `ValueError`, which quotes the bad value. `strict` is for what a person typed: no unknown fields."""
+    """Read a dataclass, or raise a `ValueError` that quotes the bad value. `strict` refuses unknown fields too."""
     if not isinstance(fields, dict):
         raise ValueError("give a JSON object")
     hints = _hints_of(cast(Any, shape))

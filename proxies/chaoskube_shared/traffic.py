@@ -1,4 +1,4 @@
-"""What the traffic client is to send, and what it tells the runner of the answers."""
+"""Defines what the traffic client is to send, and what it tells the runner of the answers."""
 
 from dataclasses import dataclass, field
 from typing import Literal
@@ -26,7 +26,7 @@ class TrafficRules(Rules):
 
 @dataclass(frozen=True)
 class Tally:
-    """The requests of one outcome, and when the first and the last of them were sent."""
+    """This counts the requests of one outcome, and when the first and the last of them were sent."""
 
     count: int
     first: float
@@ -38,7 +38,7 @@ class Tally:
 
 @dataclass(frozen=True, kw_only=True)
 class Window:
-    """The requests that were sent in a short stretch, by the client's clock. All of them have ended."""
+    """This sums up the requests that were sent in a short stretch, by the client's clock. All of them have ended."""
 
     began: float
     ended: float

@@ -1,4 +1,4 @@
-"""The undo steps that a record can name. Each is idempotent, and raises `NotYet` until its work is verified.
+"""Holds the undo steps that a record can name. Each is idempotent, and raises `NotYet` until its work is verified.
 
 An `op` never changes its meaning, so a step that a newer release wrote is either known or not taken.
 """
@@ -23,7 +23,7 @@ _RETURN_SECONDS = 15
 
 
 class NotYet(Exception):
-    """Names what is still there. `remedy` is a command that gets past what is in the way, if one is known."""
+    """Something is still there. `remedy` is a command that gets past what is in the way, if one is known."""
 
     def __init__(self, message: str, remedy: str | None = None) -> None:
         super().__init__(message)
@@ -36,7 +36,7 @@ class UndoStep(ABC):
 
     @abstractmethod
     def take(self, api: Api) -> list[str]:
-        """Returns what the user should know."""
+        """Take the step, and return what the user should know."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,7 +51,7 @@ class Delete(UndoStep):
 
 @dataclass(frozen=True, kw_only=True)
 class RestoreField(UndoStep):
-    """A value that someone else set meanwhile stays."""
+    """This restores a field. A value that someone else set meanwhile stays."""
 
     op: str = "restore-field"
     path: str
@@ -86,14 +86,14 @@ class ReplacePods(UndoStep):
 
     def take(self, api: Api) -> list[str]:
         if remaining := replace_pods(api, self.ns, self.fault):
-            commands = [carrier.remedy for carrier in remaining if carrier.remedy]
-            raise NotYet("; ".join(carrier.text for carrier in remaining), " && ".join(commands) or None)
+            commands = [pod.remedy for pod in remaining if pod.remedy]
+            raise NotYet("; ".join(pod.text for pod in remaining), " && ".join(commands) or None)
         return []
 
 
 @dataclass(frozen=True, kw_only=True)
 class ResyncEndpoints(UndoStep):
-    """A proxy that died took the changes that it held with it, and the controller would not send them again.
+    """This has the endpoints written anew, since a proxy that died took the changes that it held with it.
 
     A label of ours makes the controller write each slice anew, which takes the label off. That is the proof.
     """
@@ -139,7 +139,7 @@ class ReleaseAttachments(UndoStep):
 
 @dataclass(frozen=True, kw_only=True)
 class RemoveFinalizer(UndoStep):
-    """From all of the namespace, since an object's labels may have changed."""
+    """This removes our finalizer in all of the namespace, since an object's labels may have changed."""
 
     op: str = "remove-finalizer"
     ns: str
@@ -191,6 +191,6 @@ def read_step(fields: Any) -> UndoStep:
 
 
 def take_steps(api: Api, steps: list[UndoStep], notes: set[str]) -> None:
-    """In order, since a later one may rely on an earlier one. Adds to `notes` what the user should know."""
+    """Take the steps in order, since one may rely on an earlier one. Add to `notes` what the user should know."""
     for step in steps:
         notes.update(step.take(api))

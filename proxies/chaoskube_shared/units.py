@@ -1,4 +1,4 @@
-"""Times, rates, sizes and shares as people write them."""
+"""Reads and formats times, rates, sizes and shares as people write them."""
 
 import math
 import re
@@ -26,7 +26,7 @@ def parse_seconds(value: object) -> float:
 
 
 def parse_rate(value: object) -> float:
-    """Bytes a second."""
+    """Return a rate in bytes a second."""
     match = _AMOUNT.fullmatch(_text(value))
     if not match or not (match[3] and match[4]):
         raise ValueError(_RATE_HELP)
@@ -56,7 +56,7 @@ def parse_share(value: object) -> float:
 
 
 def checked_rate(value: object) -> str:
-    """It stays text, so that reports can use the user's unit."""
+    """Check a rate, and return it as text, so that reports can use the user's unit."""
     parse_rate(value)
     return str(value).strip()
 
@@ -84,7 +84,7 @@ def format_seconds(seconds: float) -> str:
 
 
 def format_rate(rate: float, like: str = "") -> str:
-    """In bits or bytes, decimal or binary, as the rate `like` is written."""
+    """Format a rate in bits or bytes, decimal or binary, as the rate `like` is written."""
     match = _AMOUNT.fullmatch(like.strip())
     unit = (match and match[3]) or "bit"
     in_bits = unit == "b" or unit.lower().startswith("bit")

@@ -1,4 +1,4 @@
-"""Lists that stay current: one paged list, then one watch, and a new list only if the watch expires."""
+"""Keeps lists current, with one paged list, then one watch, and a new list only if the watch expires."""
 
 import json
 import threading
@@ -69,7 +69,7 @@ type Listener = Callable[[Json, bool], None]
 
 
 class View:
-    """Several queries, listed on entry and watched from the first wait on.
+    """A view lists several queries on entry, and watches them from the first wait on.
 
     `listener` hears each version of each object, and whether it is gone. It makes the watches start on entry.
     A `vigilant` view also asks the API server every second whether it is alive, since a watch on one that hangs looks
@@ -113,7 +113,7 @@ class View:
 
     @property
     def error(self) -> ApiError | None:
-        """Why the lists may be out of date, or were when the last wait ran out."""
+        """Return why the lists may be out of date, or were when the last wait ran out."""
         self._await_watches()
         with self._lock:
             doubts = [gap for gap in self._gaps.values() if gap.is_open and gap.error.status != 410]
@@ -121,7 +121,7 @@ class View:
             return doubts[0].error if doubts else None
 
     def blind_spans(self) -> list[Span]:
-        """When a change may have been missed, or heard late."""
+        """Return when a change may have been missed, or heard late."""
         self._await_watches()
         with self._lock:
             silence = [Span(self._silent_since, time.time())] if self._silent_since else []
@@ -205,7 +205,7 @@ class View:
             self.check_sight()
 
     def _await_watches(self) -> None:
-        """A watch that has just broken will soon show whether that mattered."""
+        """Wait until each watch that has just broken shows whether that mattered."""
         for gap in list(self._gaps.values()):
             while gap.is_undecided and not self._closed.wait(0.02):
                 pass

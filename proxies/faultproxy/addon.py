@@ -1,7 +1,7 @@
-"""A proxy as a mitmproxy addon.
+"""Runs a proxy as a mitmproxy addon.
 
-In a pod, the guardian arms and lifts the fault from its record. Under a plain `mitmdump`, the option `fault_rules`
-arms it at the start and Ctrl-C ends it.
+In a pod, the record watcher arms and lifts the fault. Under a plain `mitmdump`, the option `fault_rules` arms it at
+the start and Ctrl-C ends it.
 """
 
 import gc

@@ -1,4 +1,4 @@
-"""The admission proxy: mitmproxy's hooks around a behaviour. The API server calls it through a Service."""
+"""Runs the admission proxy: mitmproxy's hooks around a behaviour. The API server calls it through a Service."""
 
 import asyncio
 import base64

@@ -1,4 +1,4 @@
-"""Adds API objects and sets fields, and notices when someone else takes that back. The guardian undoes it."""
+"""Adds API objects and sets fields, and notices when someone else takes that back. The record's steps undo it."""
 
 import asyncio
 

@@ -1,4 +1,4 @@
-"""Unary gRPC calls, without I/O. The stock image has no gRPC client, but mitmproxy brings `h2`."""
+"""Makes unary gRPC calls, without I/O. The stock image has no gRPC client, but mitmproxy brings `h2`."""
 
 import struct
 from dataclasses import dataclass
@@ -41,7 +41,7 @@ class Channel:
         return self._h2.data_to_send()
 
     def receive(self, data: bytes) -> None:
-        """Raises `ConnectionError` once the peer has hung up, or if it does not speak HTTP/2."""
+        """Take in bytes. Raise `ConnectionError` once the peer has hung up, or if it does not speak HTTP/2."""
         if not data:
             raise ConnectionResetError("the server closed the connection")
         try:

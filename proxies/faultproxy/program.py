@@ -1,6 +1,6 @@
-"""What every proxy shares: its rules in force, its guardian, and the lines that tell the runner what it hit.
+"""Holds what every proxy shares: its rules in force, its record watcher, and the lines that tell what it hit.
 
-The guardian has a thread of its own, so that a fault ends even while the event loop is busy.
+The record watcher has a thread of its own, so that a fault ends even while the event loop is busy.
 """
 
 import asyncio
@@ -47,14 +47,14 @@ class Program[Spec: Rules]:
         pass
 
     async def on_change(self, rules: Spec) -> None:
-        """For what must be done at once. All else reads `self.rules` each time."""
+        """Do what a change of rules needs at once. All else reads `self.rules` each time."""
 
     async def on_lift(self, rules: Spec) -> list[str]:
-        """Also called in a successor that was never armed. Returns notes for the user."""
+        """End the fault, and return notes for the user. This is also called in a successor that was never armed."""
         return []
 
     def disturbance(self) -> EndReason | None:
-        """Why the fault is no longer in force, if something else has changed what it relies on."""
+        """Return why the fault is no longer in force, if something else has changed what it relies on."""
         return None
 
     def is_busy(self) -> bool:
@@ -64,7 +64,7 @@ class Program[Spec: Rules]:
         return Totals(hits=self.hits.count)
 
     async def pause(self, seconds: float | None) -> bool:
-        """Wait, but not past the fault's end. True if the whole time passed."""
+        """Wait, but not past the fault's end. Return whether the whole time passed."""
         with suppress(TimeoutError):
             await asyncio.wait_for(self.lifted.wait(), seconds)
         return not self.lifted.is_set()
@@ -72,7 +72,7 @@ class Program[Spec: Rules]:
     # Its life.
 
     def main(self) -> None:
-        """For a proxy that needs no mitmproxy. Its arguments are its record's name and its index."""
+        """Run a proxy that needs no mitmproxy. Its arguments are its record's name and its index."""
 
         async def serve() -> None:
             terminated = asyncio.Event()
@@ -104,7 +104,7 @@ class Program[Spec: Rules]:
             await asyncio.to_thread(self._thread.join)
         self.emit(Line("stopped"))
 
-    # The guardian's calls, from its thread.
+    # The record watcher's calls, from its thread.
 
     def arm(self, rules: Fields) -> None:
         self._call(self.put_in_force(self.parse(rules)))
@@ -139,7 +139,7 @@ class Program[Spec: Rules]:
         try:
             record_watcher.run()
         except Exception as error:
-            # A proxy without its guardian would never end. The restarted container undoes the fault.
+            # A proxy without its record watcher would never end. The restarted container undoes the fault.
             self.emit(Line("ending", reason=EndReason(f"its proxy failed: {error!r}")))
             os._exit(1)
 

@@ -134,12 +134,12 @@ class RecordWatcher:
             self._persist(lambda: release(self._api, self._record, self._index))
 
     def _undo(self, notes: set[str]) -> bool:
-        """False if a newer release must finish the work."""
+        """Take the undo steps. Return false if a newer release must finish the work."""
         take_steps(self._api, self._record.undo, notes)
         return not self._record.beyond_us
 
     def _delete(self, path: str) -> None:
-        with tolerating(401, 403):  # our permissions went with the anchor
+        with tolerating(401, 403):  # our permissions went with the record
             self._api.delete(path)
 
     def _persist[T](self, attempt: Callable[[], T]) -> T | None:

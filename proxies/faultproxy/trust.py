@@ -1,4 +1,4 @@
-"""TLS settings for each upstream. mitmproxy has one set for all, so they are switched as each handshake starts."""
+"""Switches the TLS settings to each upstream's as its handshake starts, since mitmproxy has one set for all."""
 
 import tempfile
 from dataclasses import dataclass
@@ -14,7 +14,10 @@ class Trust:
     verify: bool = True
 
     def apply(self, handshake: tls.TlsData, server_name: str) -> None:
-        """Call from `tls_start_server`: mitmproxy's own hook runs next, with nothing in between."""
+        """Apply the settings.
+
+        Call it from `tls_start_server`: mitmproxy's own hook runs next, with nothing in between.
+        """
         handshake.conn.sni = server_name
         wanted = {
             "ssl_verify_upstream_trusted_ca": _as_file(self.authorities),

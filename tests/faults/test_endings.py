@@ -16,7 +16,7 @@ from chaoskube_faults.node.probes import nodes_healthy
 from chaoskube_faults.registry.actions import throttle_registry
 from chaoskube_faults.webhook.actions import inject_webhook_latency
 from chaoskube_faults.workload.probes import pods_ready
-from chaoskube_shared.replacement import CARRIER_LABEL, evict
+from chaoskube_shared.replacement import INJECTED_GRACE_LABEL, evict
 from support.cluster import PROXIES, REGISTRY, Cluster, eventually, on
 from support.commands import (
     ROOT,
@@ -40,7 +40,7 @@ THROTTLE = activity("registry.actions.throttle_registry", registry=REGISTRY, ban
 
 def effects(cluster):
     """What of a fault can still harm."""
-    found = [*cluster.list(kube.MUTATING), *cluster.list(kube.PODS, CARRIER_LABEL)]
+    found = [*cluster.list(kube.MUTATING), *cluster.list(kube.PODS, INJECTED_GRACE_LABEL)]
     return [objects.title_of(item) for item in found], cluster.node_files()
 
 

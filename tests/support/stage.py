@@ -8,7 +8,7 @@ from chaoskube_faults._kube import Query, kube, objects
 from chaoskube_faults._kube.certificates import Identity
 from chaoskube_faults._sandbox.cluster.control_plane import ADDRESS
 from chaoskube_shared.attachments import MARK
-from chaoskube_shared.replacement import CARRIER_LABEL
+from chaoskube_shared.replacement import INJECTED_GRACE_LABEL
 
 from . import mutating_webhook
 from .cluster import REGISTRY, on
@@ -79,7 +79,7 @@ class Stage:
         cluster = self.cluster
         webhooks = {objects.name_of(found): found["webhooks"] for found in cluster.list(kube.MUTATING)}
         added = [
-            *cluster.list(kube.PODS, CARRIER_LABEL),
+            *cluster.list(kube.PODS, INJECTED_GRACE_LABEL),
             *cluster.list(kube.QUOTAS),
             *Query(kube.POLICIES).list(cluster.api),
         ]

@@ -25,11 +25,11 @@ from . import keyboard
 from .keyboard import END, ENTER
 
 _SECTIONS = {"set-up": "Set-up", "before": "Before", "method": "Method", "after": "After", "rollback": "Rollback"}
-_CUES = {ENTER: StepChoice.GO, "c": StepChoice.GO, "s": StepChoice.SKIP, "r": StepChoice.REPEAT}
+_CHOICES = {ENTER: StepChoice.GO, "c": StepChoice.GO, "s": StepChoice.SKIP, "r": StepChoice.REPEAT}
 _LIFTING = "l123456789"
 _STOP = "Ctrl-C: stop and clean up"
 _LIFT = "l: lift all faults · 1-9: lift one"
-_AT_A_CUE = "Enter: go on · s: skip it · r: repeat the last step · c: run on"
+_AT_A_CHOICE = "Enter: go on · s: skip it · r: repeat the last step · c: run on"
 _AT_THE_END = "end the method, and check the steady state"
 _LINES_OF_LOG = 3  # that stay in sight above the view
 _ECHO = 3  # room for the ^C that a terminal prints, which would wrap and leave a line behind
@@ -43,7 +43,7 @@ class Facilitator(Pacing):
         self.asks_after_last_step = self._is_person = stepping and sys.stdin.isatty()
         self._keys: SimpleQueue[str] = SimpleQueue()
         self._run = Run()
-        self._upcoming = ""  # while it waits for a cue
+        self._upcoming = ""  # while it waits for a choice
         self._pause_left: float | None = None  # while it sits out a step's pause
         self._is_held = False  # that pause stands still
         self._runs_on = False
@@ -78,7 +78,7 @@ class Facilitator(Pacing):
             return StepChoice.GO
         self._upcoming = _AT_THE_END if upcoming is None else upcoming
         if not console.is_terminal:
-            say(f"  Next: {self._upcoming}. {_AT_A_CUE} · {_LIFT}")
+            say(f"  Next: {self._upcoming}. {_AT_A_CHOICE} · {_LIFT}")
         try:
             choice = self._await_choice()
         finally:
@@ -104,9 +104,9 @@ class Facilitator(Pacing):
                 if (key := self._keys.get(timeout=GLANCE_SECONDS)) == END:
                     self._keys.put(END)
                     raise InterruptExecution("--step has no more input")
-                if key in _CUES:
+                if key in _CHOICES:
                     self._runs_on = key == "c"
-                    return _CUES[key]
+                    return _CHOICES[key]
                 self._act_on(key)
         return StepChoice.GO
 
@@ -146,7 +146,7 @@ class Facilitator(Pacing):
             return [_STOP]
         keys = "p: pause"
         if self._upcoming:
-            keys = _AT_A_CUE
+            keys = _AT_A_CHOICE
         elif self._is_held:
             keys = "PAUSED. Enter: go on · c: run on"
         elif (left := self._pause_left) is not None:

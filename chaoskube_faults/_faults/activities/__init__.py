@@ -1,1 +1,1 @@
-"""What the families write their actions and probes with: typed arguments, the context, guards and findings."""
+"""Gives the families what they write actions and probes with: typed arguments, the context, guards and waits."""

@@ -41,7 +41,7 @@ _JSON_TYPES = {"integer": int, "number": float, "boolean": bool, "array": list, 
 
 @dataclass(frozen=True, kw_only=True)
 class Work:
-    """What an action that is no fault would do."""
+    """This describes what an action that is no fault would do."""
 
     summary: str
     do: Callable[[], Values]
@@ -82,19 +82,22 @@ class Activity:
         return create_model(self.name, __config__=ConfigDict(extra="forbid"), **fields)
 
     def arguments(self, given: Mapping[str, Any]) -> Values:
-        """An optional argument that is null or empty, as an unset variable leaves it, takes its default."""
+        """Check the given arguments.
+
+        An optional one that is null or empty, as from an unset variable, gets its default.
+        """
         optional = {name for name, info in self.model.model_fields.items() if not info.is_required()}
         present = {key: value for key, value in given.items() if key not in optional or value not in (None, "")}
         return dict(validated(self.model, present, self.name))
 
     def some_arguments(self, given: Mapping[str, Any]) -> Values:
-        """For a change of these alone."""
+        """Check only the given arguments, for a change to a fault that is in force."""
         fields: Values = {name: (info.annotation, info) for name, info in self.model.model_fields.items()}
         model = create_model(self.name, **{name: fields[name] for name in given})
         return dict(validated(model, given, self.name))
 
     def prepare(self, ctx: Context, arguments: Values) -> Plan | Work:
-        """For faults and actions. It only reads."""
+        """Work out what a fault or an action would do. This only reads from the cluster."""
         ctx.allowed = {*arguments["allow"], *ctx.settings.allow}
         prepared: Plan | Work = self.function(ctx, **{key: value for key, value in arguments.items() if key != "allow"})
         if isinstance(prepared, Plan):
@@ -140,7 +143,10 @@ class Activity:
         return plan
 
     def _in_force_already(self, ctx: Context, arguments: Values, plan: Plan) -> Fault | None:
-        """A fault that reserves nothing can be injected twice, and then adds to itself."""
+        """Return the run's fault that this one would repeat, if any.
+
+        One that reserves nothing may be injected twice.
+        """
         if not plan.exclusive and not ctx.run.progress.is_repeating:
             return None
         for fault in reversed(ctx.run.in_force()):
@@ -155,7 +161,7 @@ def definition_of(function: object) -> Activity | None:
 
 
 def activities_of(module: str) -> dict[str, Activity]:
-    """`module` is under the package, such as `workload.actions`."""
+    """Return the activities of a module under the package, such as `workload.actions`, by name."""
     found = importlib.import_module(f"{PACKAGE}.{module}")
     return {name: definition for name in found.__all__ if (definition := definition_of(getattr(found, name)))}
 
@@ -194,7 +200,7 @@ def _expose(activity: Activity) -> Callable[..., Any]:
 
 
 def _plain_signature(activity: Activity) -> inspect.Signature:
-    """`chaos discover` understands only JSON's types and defaults, and skips keyword-only parameters."""
+    """Return a signature that `chaos discover` can read: JSON's types and defaults, and no keyword-only parameter."""
     kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
     parameters = []
     for name, info in activity.model.model_fields.items():

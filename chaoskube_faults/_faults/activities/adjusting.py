@@ -20,7 +20,7 @@ _NOT_THE_TARGET = (*ADJUSTABLE, "allow")
 
 
 def is_same_fault(one: Mapping[str, Any], other: Mapping[str, Any]) -> bool:
-    """Of two sets of one action's arguments."""
+    """Return whether two sets of one action's arguments differ only in strength, duration and `allow`."""
     return all(one[key] == other[key] for key in one if key not in _NOT_THE_TARGET)
 
 
@@ -33,7 +33,7 @@ class Adjuster:
     _turn: threading.Lock = field(default_factory=threading.Lock)
 
     def adjust(self, changes: Values, by: str) -> str:
-        """`duration` is the time left from now. Returns the fault as it then is."""
+        """Apply the changes, and describe the fault as it then is. A `duration` is the time left from now."""
         with self._turn:
             refuse_fixed(self.fault.result["action"], changes, self.arguments)
             return self._apply(self.check(changes), changes, by)

@@ -1,4 +1,4 @@
-"""What an activity works with: the cluster, the settings and the run that it is part of."""
+"""Gives an activity what it works with: the cluster, the settings and the run that it is part of."""
 
 import math
 import time
@@ -59,13 +59,13 @@ class Context:
         return math.floor(self.run.clock.started + self.api.clock_skew)
 
     def since(self, look_back: float | None = None) -> float:
-        """From when events count, by the cluster's clock: the run's start, or without our control the last minutes."""
+        """Return from when events count, by the cluster's clock. With our control, that is the run's start."""
         if look_back is None and self.run.controlled:
             return self.started
         return self.api.now() - (_LOOK_BACK if look_back is None else look_back)
 
     def newest(self, items: list[Json]) -> list[Json]:
-        """Those that were created during the run, or all if none was."""
+        """Return the items that were created during the run, or all of them if none was."""
         return [item for item in items if objects.created_at(item) >= self.since()] or items
 
     def namespace(self, ns: str) -> Json:
@@ -80,7 +80,7 @@ class Context:
         raise Missing(f"The namespace {ns!r} does not exist{suggestion(ns, known)}")
 
     def existing_and_upcoming(self, query: Query) -> list[Json]:
-        """A step that is checked before the run may name what an earlier step creates."""
+        """List what matches, and what earlier steps will create. A step that is checked beforehand may name that."""
         upcoming = [
             item
             for item in self.run.preview.upcoming
@@ -89,7 +89,7 @@ class Context:
         return list({objects.name_of(item): item for item in [*upcoming, *query.list(self.api)]}.values())
 
     def workloads(self, ns: str) -> list[Json]:
-        """Without the ReplicaSets that something else manages."""
+        """List the namespace's workloads. ReplicaSets that something else manages are left out."""
         found = (item for resource in CONTROLLERS for item in self.existing_and_upcoming(Query(resource, ns)))
         return [item for item in found if item["kind"] != "ReplicaSet" or not objects.controller_of(item)]
 
@@ -103,16 +103,19 @@ class Context:
         return self.existing_and_upcoming(Query(kube.BUDGETS, ns))
 
     def history(self, ns: str) -> History:
-        """Empty unless the run records that namespace."""
+        """Return what the namespace's pods went through. It is empty unless the run observes that namespace."""
         observer = self.run.observers.find(ReadinessObserver, ns)
         return observer.history if observer else History()
 
     def waited(self) -> float:
-        """How much of a probe's limit has gone by before it was called."""
+        """Return how much of a probe's limit has gone by before it was called."""
         return max(time.time() - self.run.clock.counts_from(), 0)
 
     def readiness(self, ns: str) -> ReadinessObserver:
-        """The run's record of that namespace. Without our control, it begins with the first probe that asks."""
+        """Return the observer of that namespace's Ready pods.
+
+        Without our control, the first probe that asks starts it.
+        """
         return self.run.observers.find_or_start(ReadinessObserver, ns, lambda: ReadinessObserver(self.api, ns))
 
     def ready_nodes(self, selector: LabelSelector) -> list[Json]:

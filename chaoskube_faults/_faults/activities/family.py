@@ -1,4 +1,4 @@
-"""All that is particular to one family. Nothing else in the project knows a family by its name."""
+"""Describes all that is particular to one family. Nothing else in the project knows a family by its name."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -23,7 +23,7 @@ ADMISSION_PROOF = "the proxy image and the API server's route to pods"
 
 @dataclass(frozen=True)
 class DoctorCheck:
-    """How `doctor` tries a family: with one of its faults, and arguments for a namespace that harm nothing there."""
+    """This tells `doctor` how to try a family: with one of its faults, and arguments that harm nothing."""
 
     fault: Callable[..., Any]
     arguments: Callable[[Context, str], Values]
@@ -40,7 +40,7 @@ class DoctorCheck:
 
 @dataclass(frozen=True)
 class Capability:
-    """What `rbac` and `doctor` take by name: a family, or one of the faults that stand apart from theirs."""
+    """`rbac` and `doctor` take this by name. It is a family, or a fault that needs more rights than its family."""
 
     name: str
     needs: Needs
@@ -50,7 +50,7 @@ class Capability:
 
 @dataclass(frozen=True, kw_only=True)
 class FailedWorkload:
-    """A workload that failed a probe, for which advice is wanted."""
+    """This describes a workload that failed a probe, so that a family can give advice on it."""
 
     workload: Json
     symptom: Symptom
@@ -81,7 +81,7 @@ class Family:
 
     @cached_property
     def modules(self) -> list[str]:
-        """Under the package."""
+        """List the family's public modules, by their names under the package."""
         return [name for name in (f"{self.name}.actions", f"{self.name}.probes") if find_spec(f"{PACKAGE}.{name}")]
 
     @property

@@ -1,4 +1,4 @@
-"""Reasons to refuse a fault before anything is touched. Each has a name by which a user can override it."""
+"""Finds reasons to refuse a fault before anything is touched. Each has a name by which a user can override it."""
 
 from collections.abc import Iterable, Iterator
 
@@ -30,7 +30,7 @@ def of_duration(duration: float) -> Iterator[Objection]:
 
 
 def of_selector(selector: LabelSelector, ns: str) -> Iterator[Objection]:
-    """For an action that deletes or alters what it selects."""
+    """Object to an empty selector, for an action that deletes or alters what it selects."""
     if not selector:
         yield Objection(
             "empty-selector", f"label_selector is empty, as an unset variable leaves it, and picks all of {ns}"
@@ -38,7 +38,7 @@ def of_selector(selector: LabelSelector, ns: str) -> Iterator[Objection]:
 
 
 def of_evictions(ctx: Context, ns: str, workload: Json) -> Iterator[Objection]:
-    """Budgets that will never let one of its pods go."""
+    """Object to each PodDisruptionBudget that will never let a pod of the workload go."""
     wanted, budgets = wanted_replicas(workload), []
     with tolerating(403):
         budgets = limits.budgets_of(workload, ctx.budgets(ns))
@@ -86,7 +86,7 @@ def of_nodes(ctx: Context, nodes: list[Json]) -> Iterator[Objection]:
 
 
 def spared_namespaces(ctx: Context) -> list[str]:
-    """What a selection of every namespace leaves out."""
+    """Return what a selection of every namespace leaves out."""
     return sorted(
         objects.name_of(namespace)
         for namespace in Query(kube.NAMESPACES).list(ctx.api)

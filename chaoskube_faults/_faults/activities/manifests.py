@@ -1,4 +1,4 @@
-"""The objects that an experiment brings along, and what stands in the way of creating them."""
+"""Loads the objects that an experiment brings along, and finds what stands in the way of creating them."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -20,7 +20,7 @@ CANARY_LABELS = {"app": "chaoskube-canary"}
 
 
 def load_manifests(names: Sequence[str], folders: Sequence[Path], configuration: Values) -> list[Json]:
-    """Each is looked for beside the experiment, in the working folder, then among the shipped experiments."""
+    """Read the manifests. Each is looked for in `folders`, the working folder, then among the shipped experiments."""
     found = []
     for name in names:
         places = [folder / Path(name).expanduser() for folder in (*folders, Path.cwd(), EXPERIMENTS)]
@@ -31,7 +31,7 @@ def load_manifests(names: Sequence[str], folders: Sequence[Path], configuration:
 
 
 def _filled(item: Json, configuration: Values, path: Path) -> Json:
-    """Only `${name}` is replaced, so a script's `$name` and `$$` stay as they are."""
+    """Fill in the configuration's values. Only `${name}` is replaced, so a script's `$name` and `$$` stay."""
 
     def fill(value: object) -> object:
         if isinstance(value, dict):
@@ -53,7 +53,7 @@ def _filled(item: Json, configuration: Values, path: Path) -> Json:
 
 
 def objections_to(ctx: Context, manifests: list[Json], ns: str) -> list[Objection]:
-    """An object that exists is never adopted: removing it afterwards would destroy the user's."""
+    """Return the guards' objections. An object that exists is refused, since cleanup would destroy the user's."""
     made = {objects.name_of(item) for item in manifests if item["kind"] == "Namespace"}
     namespaces = set()
     for manifest in manifests:
@@ -70,14 +70,14 @@ def objections_to(ctx: Context, manifests: list[Json], ns: str) -> list[Objectio
 
 
 def _old_claim(ctx: Context, manifest: Json, ns: str | None) -> Json | None:
-    """A StatefulSet adopts the claims that bear its name."""
+    """Return an existing claim that the manifest's workload would adopt, because it bears the workload's name."""
     stems = {f"{objects.name_of(template)}-{objects.name_of(manifest)}" for template in claim_templates(manifest)}
     claims = Query(kube.CLAIMS, ns).list(ctx.api) if stems else ()
     return next((claim for claim in claims if objects.name_of(claim).rpartition("-")[0] in stems), None)
 
 
 def canary_pod(ctx: Context, ns: str, name: str, container: Json, **spec: object) -> Json:
-    """A pod that passes the `restricted` Pod Security level, and that no Service of the user's selects."""
+    """Build a pod that passes the `restricted` Pod Security level, and that no Service of the user's selects."""
     user = record.USUAL_USER
     with tolerating(403):
         user = pod_settings.user_in(ctx.namespace(ns))

@@ -1,4 +1,4 @@
-"""An observer that a probe keeps in the cluster for the whole run."""
+"""Describes an observer that a probe keeps in the cluster for the whole run."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -9,7 +9,7 @@ from chaoskube_faults._faults.lifecycle.plan import Objection
 
 @dataclass(frozen=True, kw_only=True)
 class ObserverPlan:
-    """What it would do. Making one only reads."""
+    """This says what the observer would do. Making one only reads from the cluster."""
 
     summary: str
     targets: list[str]

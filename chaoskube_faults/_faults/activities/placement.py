@@ -15,7 +15,7 @@ _COMPARED_NODES = 5
 
 
 def place(ctx: Context, mechanism: Mechanism) -> list[str]:
-    """Returns what the user should know.
+    """Choose the nodes for the mechanism's proxies, and return what the user should know.
 
     A proxy that may run anywhere is tied to a node only where a drain is expected: if that node were lost together
     with the runner, no successor would undo its fault.
@@ -32,7 +32,7 @@ def place(ctx: Context, mechanism: Mechanism) -> list[str]:
 
 
 def usable_nodes(ctx: Context, avoid: Sequence[str] = ()) -> list[Json]:
-    """Those that take a new pod."""
+    """Return the nodes that take a new pod, and that no fault of this run disturbs."""
     disturbed = {*avoid, *(node for fault in ctx.run.in_force() for node in fault.mechanism.avoids)}
     return [
         node

@@ -1,4 +1,4 @@
-"""What a probe found, and the waiting that probes share."""
+"""Holds the outcome of a probe, and the waits that probes share."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -32,7 +32,7 @@ def nothing_matches(what: str) -> ProbeOutcome:
 
 
 def unseen(what: str, blind: list[Span], because: str = "the API server was away, or a watch broke") -> FaultError:
-    """A probe that was blind cannot tell, so the run is inconclusive."""
+    """Return the error of a probe that could not see all of the time. It makes the run inconclusive."""
     return FaultError(f"{what} could not be observed for {units.format_seconds(spans.total(blind))}: {because}")
 
 
@@ -63,7 +63,7 @@ def settle(
 def settle_selection(
     api: Api, ns: str, selector: LabelSelector, judge: Callable[[Selection, list[Json]], ProbeOutcome], within: float
 ) -> ProbeOutcome:
-    """`settle` for a judge of some pods, their controllers and the namespace's events."""
+    """Wait as `settle` does, for a judge of some pods, their controllers and the namespace's events."""
 
     def judge_lists(lists: list[list[Json]]) -> ProbeOutcome:
         selection = Selection.of(selector, lists)

@@ -1,4 +1,4 @@
-"""Which image the proxies run."""
+"""Chooses which image the proxies run."""
 
 from chaoskube_faults._inputs.images import STOCK_PROXY_DIGEST, STOCK_PROXY_IMAGE, UNPINNED_LABEL, Image
 from chaoskube_faults._inputs.settings import Settings
@@ -8,7 +8,7 @@ _NODES_ASKED = 5
 
 
 def choose_image(api: Api, settings: Settings) -> Image:
-    """The stock image by its digest, unless nodes were given it by hand: such a copy answers only to its tag."""
+    """Return the proxy image. The stock one is pinned by digest, unless nodes have a copy that has only its tag."""
     if "proxy_image" in settings.model_fields_set:
         return settings.proxy_image
     with tolerating(403):

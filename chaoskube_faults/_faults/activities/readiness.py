@@ -1,4 +1,4 @@
-"""The wait for ready pods, which the steady-state probe and the recovery probe share."""
+"""Waits for pods to be Ready, for the steady-state probe and the recovery probe."""
 
 import math
 from dataclasses import replace
@@ -42,7 +42,7 @@ def await_ready(
 
 
 def ready_since(api: Cluster, ns: str, selector: LabelSelector, at_least: int | None = None) -> float:
-    """When the last of the pods that are Ready now became so, or enough of them. It has whole seconds."""
+    """Return when the last of the Ready pods became so, or the first `at_least` of them, in whole seconds."""
     ready = filter(objects.is_ready, Selection.read(api, ns, selector).pods)
     stamps = (objects.condition_of(pod, "Ready").get("lastTransitionTime") for pod in ready)
     return max(sorted(map(objects.epoch, filter(None, stamps)))[:at_least], default=0)
@@ -51,7 +51,7 @@ def ready_since(api: Cluster, ns: str, selector: LabelSelector, at_least: int | 
 def await_recovery(
     ctx: Context, ns: str, selector: LabelSelector, limit: float, at_least: int | None = None
 ) -> ProbeOutcome:
-    """Counts from the end of the run's last fault. What the kubelet's pull back-off still owes is added to `limit`."""
+    """Wait for Ready pods, counting from the end of the last fault. The kubelet's pull back-off extends `limit`."""
     api = ctx.api
     ends = [fault.result["ended"] + api.clock_skew for fault in ctx.run.faults if fault.result["ended"]]
     ended = max(ends, default=api.now())

@@ -13,7 +13,7 @@ class RunClock:
 
     @property
     def in_method_thread(self) -> bool:
-        """This is false for an activity in the background, and for a hypothesis that is checked continuously."""
+        """Return false for an activity in the background, and for a hypothesis that is checked continuously."""
         return threading.current_thread() is self.thread
 
     def move_to_this_thread(self) -> None:

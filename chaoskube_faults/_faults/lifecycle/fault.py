@@ -1,4 +1,4 @@
-"""One fault, from its plan to its verified end."""
+"""Takes one fault, from its plan to its verified end."""
 
 import dataclasses
 import threading
@@ -47,13 +47,13 @@ class FaultResult(TypedDict):
 
 
 def as_pairs(arguments: Values) -> str:
-    """As `adjust` takes them."""
+    """Write the arguments as `key=value` pairs, as the command `adjust` takes them."""
     times = {key: units.format_seconds(v) for key, v in arguments.items() if type(v) is float and key != "share"}
     return " ".join(f"{key}={value}" for key, value in (arguments | times).items())
 
 
 class Adjusts(Protocol):
-    """Knows the arguments that a fault was made from."""
+    """This knows the arguments that a fault was made from, and can change them."""
 
     @property
     def arguments(self) -> Values: ...
@@ -117,7 +117,7 @@ class Fault:
         return sorted({hit for proxy in self.installation.proxies.all() for hit in proxy.totals.hit_on})
 
     def inject(self) -> None:
-        """Return once the fault is in force. On any failure or interruption, undo what was done."""
+        """Put the fault in force. On any failure or interruption, undo what was done."""
         try:
             with self._lock:
                 self.installation.set_up(
@@ -150,7 +150,7 @@ class Fault:
         self._update()
 
     def change(self, **fields: Any) -> None:
-        """Replace some of the rules, with no gap in the fault. Returns once the new ones are in force."""
+        """Replace some of the rules, with no gap in the fault, and wait until the new ones are in force."""
         mechanism, earlier = self.mechanism, self.installation.writer.record.undo
         mechanism.rules = dataclasses.replace(mechanism.rules, **fields, revision=mechanism.rules.revision + 1)
         # The earlier steps stay, since a proxy may die before it follows the new rules.
@@ -192,7 +192,7 @@ class Fault:
         self._update()
 
     def stop(self, because: str | None = None, *, on_purpose: EndReason = _LIFTED) -> list[str]:
-        """Undo and verify, once. Returns what is left."""
+        """Undo the fault and verify that, unless it is done already. Return what is left in the cluster."""
         with self._lock:
             if not self.stopped:
                 self._notice_end()
@@ -226,7 +226,7 @@ class Fault:
                 self._note(f"Its strength could not be measured: {error!r}")
 
     def _with_earlier(self, strength: list[Strength]) -> list[Strength]:
-        """One measurement covers all the strengths that it has had."""
+        """Name the fault's earlier strengths too, since one measurement covers all that it has had."""
         if len(strength) != 1 or strength[0]["asked"] in self._asked_before[-1:]:
             return strength
         asked = ", then ".join([*self._asked_before, strength[0]["asked"]])

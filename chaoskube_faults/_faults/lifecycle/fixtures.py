@@ -1,6 +1,6 @@
-"""A run's temporary workloads. They have an anchor of their own, so that they go when the run does.
+"""Creates an experiment's own objects. They have a record of their own, so that they go when the run does.
 
-A run that people attend has that anchor from its start, even with no workload, so that they can reach it.
+A run that people attend has that record from its start, even with no workload, so that they can reach it.
 """
 
 import threading

@@ -1,4 +1,4 @@
-"""What a fault is built from. Each mechanism has its own inject, confirm, count and undo."""
+"""Defines what a fault is built from. Each mechanism has its own way to inject, confirm, count and undo."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -14,7 +14,7 @@ from chaoskube_shared.undo import UndoStep
 
 
 class ProxyLocation(NamedTuple):
-    """Where a fault's own objects go."""
+    """This says where a fault's own objects go."""
 
     name: str
     namespace: str
@@ -40,23 +40,23 @@ class Mechanism:
         self.creates: list[str] = []  # for `plan`
 
     def prepare(self, installation: Installation) -> None:
-        """Called once the record and the namespace exist, before any proxy does."""
+        """Do what must be done once the record and the namespace exist, and before any proxy does."""
 
     def engage(self, installation: Installation) -> None:
-        """Called once the proxies follow the rules. Returns once the fault is confirmed to be in force."""
+        """Put the fault in force once the proxies follow the rules, and wait until that is confirmed."""
 
     def confirm_change(self, installation: Installation) -> None:
-        """The same, after a change of rules."""
+        """Wait until a change of the rules is confirmed to be in force."""
 
     def proceed(self, installation: Installation, in_force: Callable[[], bool]) -> list[str]:
-        """What the action does or awaits once the fault is in force. Returns what the user should know."""
+        """Do or await what follows once the fault is in force. Return what the user should know."""
         return []
 
     def count(self, totals: Sequence[Totals]) -> int:
         return sum(found.hits for found in totals)
 
     def undo_steps(self) -> list[UndoStep]:
-        """For the present rules."""
+        """Return the steps that undo the present rules."""
         return []
 
     def close(self) -> None:

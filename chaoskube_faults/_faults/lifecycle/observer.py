@@ -1,4 +1,4 @@
-"""What an observer is to a run, and what it adds to the result. docs/formats.md describes the fields."""
+"""Defines what an observer is to a run, and what it adds to the result. docs/formats.md describes the fields."""
 
 from typing import NotRequired, TypedDict
 

@@ -1,4 +1,4 @@
-"""What a fault would do. Making a plan only reads from the cluster."""
+"""Describes what a fault would do. Making a plan only reads from the cluster."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -38,7 +38,7 @@ class Plan:
 
 
 def reservation(kind: str, ns: str | None, selector: LabelSelector, **others: list[str]) -> list[record.Reservation]:
-    """For `exclusive`. Selectors that ask for different values of one label cannot pick the same object."""
+    """Return what a plan reserves. Selectors that ask for different values of a label cannot pick the same object."""
     labels = {f"label:{term.key}": list(term.values) for term in selector.terms if term.operator == "In"}
     return [{"kind": [kind], "ns": [ns] if ns else [], **labels, **others}]
 

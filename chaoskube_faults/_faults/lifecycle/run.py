@@ -1,4 +1,4 @@
-"""All that one run has in this process. Several runs can go on at once, each in a thread of its own.
+"""Holds all that one run has in this process. Several runs can go on at once, each in a thread of its own.
 
 Chaos Toolkit hands an activity nothing but its configuration, so the control puts the run's id there. Activities that
 are called with no control, or from plain Python, share one default run.
@@ -116,7 +116,7 @@ class Run(BaseRun):
         return [fault for fault in self.faults if fault.in_force]
 
     def passes_over(self, probe_needs_pod: bool) -> bool:
-        """In a dry run, a probe must not start a pod, nor wait for what was never made or done."""
+        """Return whether a dry run skips a probe: one that starts a pod, or would wait for what was never done."""
         return self.touches_nothing and (probe_needs_pod or bool(self.preview.upcoming or self.clock.method_began))
 
     def is_stopped(self) -> bool:
@@ -191,7 +191,7 @@ class Run(BaseRun):
 
     @classmethod
     def close_at_exit(cls) -> None:
-        """For a run without our control. Python starts no thread while it exits, so the watchdog does the work."""
+        """End the runs that have no control. Python starts no thread while it exits, so the watchdog does the work."""
         for run in list(cls._open.values()):
             if any(not fault.stopped for fault in run.faults) or run._fixtures or run.observers:
                 for line in run.watchdog.call():

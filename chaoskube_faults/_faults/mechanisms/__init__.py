@@ -1,4 +1,4 @@
-"""The three ways to put a fault in force: the registry proxy, the admission proxy, and changes to API objects."""
+"""Holds the three ways to put a fault in force: the registry proxy, the admission proxy, and changes to API objects."""
 
 from chaoskube_faults._kube import kube
 from chaoskube_faults._kube.permissions import needs

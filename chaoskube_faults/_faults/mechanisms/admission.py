@@ -1,4 +1,4 @@
-"""Faults on the admission proxy: webhook configurations that reach it, and proof that they do."""
+"""Points webhook configurations at the admission proxy, and confirms that the API server calls it."""
 
 import base64
 import secrets
@@ -54,7 +54,7 @@ class AdmissionProxy(Mechanism):
         target_ns: str | None = None,
         then_undo: Sequence[UndoStep] = (),
     ) -> None:
-        """`then_undo` is for what outlasts the webhooks."""
+        """Describe the proxy. The steps in `then_undo` take back what outlasts the webhooks."""
         from chaoskube_faults._kube.certificates import Identity  # slow to import, and only these faults need it
 
         # A proxy that writes what a call tells it to must not obey any pod that can reach it.
@@ -82,7 +82,7 @@ class AdmissionProxy(Mechanism):
         down: bool = False,
         **fields: Any,
     ) -> None:
-        """With `down`, it calls a Service that has no pods."""
+        """Add a webhook to the fault's own configuration. With `down`, it calls a Service that has no pods."""
         client_config = self._client_config(f"{self._path_prefix}/{word}", expired=expired, down=down)
         webhook = _webhook(word, client_config, rules, namespaces, labels)
         conditions = [*webhook["matchConditions"], *fields.pop("matchConditions", ())]
@@ -140,7 +140,7 @@ class AdmissionProxy(Mechanism):
             self._view.close()
 
     def _watch_configuration(self, installation: Installation) -> None:
-        """To delete the webhook is the first remedy that anyone tries, and the fault is then over."""
+        """End the fault if someone deletes its webhook configuration, which is the first remedy that anyone tries."""
 
         def notice(configuration: Json, gone: bool) -> None:
             if gone:
@@ -168,7 +168,10 @@ class AdmissionProxy(Mechanism):
         }
 
     def _sentinel(self, stage: str) -> Json:
-        """The API server loads configurations in order, so when it calls this it knows all that came before."""
+        """Build a webhook that confirms a stage.
+
+        The API server loads in order, so a call shows that all before is loaded.
+        """
         webhook = _webhook(
             "confirm",
             self._client_config(f"/confirm/{stage}"),

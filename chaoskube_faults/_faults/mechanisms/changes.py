@@ -1,4 +1,4 @@
-"""Faults that only add API objects or set fields of existing ones.
+"""Runs faults that only add API objects or set fields of existing ones.
 
 A small proxy makes the changes and takes them back, so that these faults end without the runner too. It needs no
 mitmproxy, and no route from the API server.
@@ -30,13 +30,13 @@ def to_edit(scope: Scope, resource: Resource, name: str = "") -> Needs:
 
 
 def to_change(wanted: Needs) -> Needs:
-    """For a fault's decorator. The runner can grant its proxy only what it may do itself."""
+    """Return what the runner needs for such a fault, since it can grant its proxy only what it may do itself."""
     return wanted | TO_GRANT if any(need.scope == "target" for need in wanted) else wanted
 
 
 @dataclass(frozen=True)
 class Indicator:
-    """Objects that show something. As hits, each object counts once, or each name that `subject` gives."""
+    """This picks objects that show an effect. Each counts as one hit, or each name that `subject` gives does."""
 
     query: Query
     shows: Callable[[Json], object]
@@ -56,7 +56,7 @@ class ObjectChanges(Mechanism):
         self._views: list[View] = []
 
     def add(self, resource: Resource, ns: str | None, body: Json) -> None:
-        """The object bears the fault's name."""
+        """Have the fault create an object, which bears the fault's name."""
         target = self._target(resource, ns, self.location.name, to_add)
         self.rules.additions.append(Addition(target, body))
         self.creates.append(f"{target} in {ns}" if ns else str(target))

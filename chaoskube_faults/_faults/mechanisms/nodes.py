@@ -1,4 +1,4 @@
-"""A mechanism with a proxy on each node. A short-lived pod first finds where the node keeps containerd's things."""
+"""Runs a fault with a proxy on each node. A short-lived pod first finds the node's containerd socket and folders."""
 
 import json
 from abc import abstractmethod
@@ -22,7 +22,7 @@ _NOT_ADMITTED = (400, 403, 422)
 
 
 def containerd_nodes(ctx: Context, selector: LabelSelector) -> list[Json]:
-    """The chosen nodes, if a proxy can run on them."""
+    """Return the chosen nodes, and refuse them if a proxy cannot run there."""
     nodes = ctx.ready_nodes(selector)
     for node in nodes:
         if not runs_containerd(node):
@@ -50,14 +50,14 @@ def _runtime_of(node: Json) -> str:
 
 @dataclass(frozen=True)
 class NodeSetup:
-    """What a proxy needs on one kind of node."""
+    """This is what a proxy needs on one kind of node."""
 
     host_paths: list[record.HostPath]
     rules: Fields
 
 
 class UnsupportedNode(Exception):
-    """Why a node cannot have the fault, and the remedy."""
+    """A node cannot have the fault. The message says why, and gives the remedy."""
 
 
 class OnNodes(Mechanism):
@@ -72,7 +72,7 @@ class OnNodes(Mechanism):
         assumed: NodeSetup,
         looks: bool,
     ) -> None:
-        """`assumed` comes from the settings. It counts where we may not look, or cannot."""
+        """Describe the proxies. `assumed` comes from the settings, and counts where we may not or cannot look."""
         super().__init__(addon, location, replace(rules, **assumed.rules))
         self.nodes = [objects.name_of(node) for node in nodes]
         self.host_paths = assumed.host_paths
@@ -83,19 +83,19 @@ class OnNodes(Mechanism):
 
     @abstractmethod
     def fit(self, node: Json, layout: Layout) -> NodeSetup:
-        """Raises `Unfit`."""
+        """Return what a proxy needs on this node, or raise `UnsupportedNode`."""
 
     def prepare(self, installation: Installation) -> None:
         if not self._looks:
             return
-        layouts, setups, unfit = self._layouts(installation), {}, {}
+        layouts, setups, unsupported = self._layouts(installation), {}, {}
         for index in installation.proxy.taking_part:
             try:
                 layout = layouts[index]
                 setups[index] = self.fit(self._node_objects[index], layout) if layout else self._assumed
             except UnsupportedNode as error:
-                unfit[index] = str(error)
-        installation.leave_out(unfit)
+                unsupported[index] = str(error)
+        installation.leave_out(unsupported)
         groups: dict[str, list[int]] = {}
         for index, setup in setups.items():
             groups.setdefault(repr(setup), []).append(index)
@@ -108,7 +108,7 @@ class OnNodes(Mechanism):
         installation.amend(self.rules, host_paths=setups[most[0]].host_paths, variants=variants)
 
     def _layouts(self, installation: Installation) -> dict[int, Layout | None]:
-        """A run looks at a node once."""
+        """Return each node's layout. A run looks at a node only once."""
         known = installation.run.layouts
         keys = [(node["metadata"]["uid"], self._registry) for node in self._node_objects]
         found = self._survey(installation, [index for index, key in enumerate(keys) if key not in known])
@@ -116,7 +116,10 @@ class OnNodes(Mechanism):
         return {index: known.get(key) or found.get(index) for index, key in enumerate(keys)}
 
     def _survey(self, installation: Installation, indexes: list[int]) -> dict[int, Layout]:
-        """Where the pod fails or is not admitted, the proxy itself either works as assumed or shows the cause."""
+        """Run a pod on each node to find its layout.
+
+        Where that fails, the proxy works as assumed or shows the cause.
+        """
         if not indexes:
             return {}
         ns, timeout = self.location.namespace, installation.settings.proxy_start_timeout
@@ -178,7 +181,7 @@ class OnNodes(Mechanism):
 
 
 def _is_usable(layout: Layout) -> bool:
-    """Its owner may mend any other meanwhile."""
+    """Return whether a layout is worth remembering. A node that lacks `config_path` may be mended meanwhile."""
     return bool(layout.config_path)
 
 

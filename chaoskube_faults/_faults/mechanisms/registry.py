@@ -1,4 +1,4 @@
-"""Faults on the registry proxy: one on each node, and proof that the node's pulls pass through it."""
+"""Runs a registry proxy on each node, and confirms that the node's pulls pass through it."""
 
 import secrets
 from dataclasses import replace

@@ -1,1 +1,1 @@
-"""What watches a whole run, and knows when it was blind. Probes and reports judge what it recorded."""
+"""Watches workloads for a whole run, and knows when it could not see. Probes and reports judge what it recorded."""

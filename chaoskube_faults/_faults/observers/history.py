@@ -1,4 +1,4 @@
-"""What pods and controllers went through, as their status told. Events are rate-limited, and a status is not.
+"""Records what pods and controllers went through, from their status. Events are rate-limited, and a status is not.
 
 A probe adds this to what it sees now, so that its answer does not depend on how long the probe before it took.
 """
@@ -17,7 +17,7 @@ _OF_INTEREST = (State.CREATING, State.PULL_FAILED, State.STOPPING)
 
 
 class StatePeriod:
-    """One pod in one state, by the runner's clock. A pod that a finalizer holds counts as still stopping."""
+    """This is the time that one pod spent in one state. A pod that a finalizer holds counts as still stopping."""
 
     def __init__(self, pod: Json, state: State, began: float) -> None:
         self._pod = json.dumps(pod, separators=(",", ":"))  # a long run keeps thousands, and text is far smaller
@@ -28,7 +28,7 @@ class StatePeriod:
 
     @property
     def pod(self) -> Json:
-        """As it was when the stay began."""
+        """Return the pod as it was when the period began."""
         pod: Json = json.loads(self._pod)
         return pod
 
@@ -65,11 +65,11 @@ class History:
         return [stay for stay in _of(self._closed.copy(), state, selector) if (stay.ended or 0) > after]
 
     def stays(self, state: State, selector: LabelSelector, after: float) -> list[StatePeriod]:
-        """With those that still go on."""
+        """Return the periods in that state that ended after `after`, and those that still go on."""
         return self.ended_stays(state, selector, after) + _of(self._open.copy().values(), state, selector)
 
     def pull_error_of(self, pod: Json) -> str | None:
-        """The last one that its status showed, before the back-off replaced it."""
+        """Return the last pull error that the pod's status showed, before the back-off replaced it."""
         return self._pull_errors.get(pod["metadata"]["uid"])
 
 

@@ -59,7 +59,7 @@ class ReadinessObserver(Observer):
                 self._note(title, self._began)
 
     def wait(self, condition: Callable[[], object], seconds: float) -> bool:
-        """`condition` sees a record that stands still."""
+        """Wait for at most `seconds` until `condition` is true. Nothing changes while it is evaluated."""
         deadline = time.monotonic() + seconds
         with self._news:
             while not condition():
@@ -81,7 +81,7 @@ class ReadinessObserver(Observer):
         return spans.since(since or 0, spans.merged([*self._pods.blind_spans(), *self._missed]))
 
     def report(self, since: float | None) -> list[Availability]:
-        """Of the workloads that the experiment names, and of any other that lost a Ready pod."""
+        """Report on the workloads that the experiment names, and on any other that lost a Ready pod."""
         with suppress(ApiError):  # `blind` tells of that
             self.catch_up()
         blind = self.blind(since)
@@ -154,7 +154,10 @@ class ReadinessObserver(Observer):
             self._set_floor(title)
 
     def _set_floor(self, title: str) -> None:
-        """One that wanted pods earlier in the run is down when it has none, even if someone scaled it to zero."""
+        """Work out a workload's floor.
+
+        One that wanted pods earlier keeps a floor of 1, even if it is scaled to zero.
+        """
         workload = self.workloads[title]
         least = min(max(wanted_replicas(workload), self._floors.get(title, 0)), 1)
         self._floors[title] = max(budget_floor(workload, self._budgets.values(), self.workloads.values()), least)

@@ -1,4 +1,4 @@
-"""One workload's Ready pods over time, and the outages in that. It is pure."""
+"""Keeps one workload's count of Ready pods over time, and finds the outages in it."""
 
 from dataclasses import dataclass, field
 
@@ -19,7 +19,7 @@ class ReadyCounts:
             self.points.append(ReadyPoint(at=at, ready=ready, floor=floor))
 
     def outages(self, since: float | None, now: float, at_least: int | None = None) -> list[Span]:
-        """When it had fewer Ready pods than `at_least`, or than its floor.
+        """Return when the workload had fewer Ready pods than `at_least`, or than its floor.
 
         `since` is when the method began. A workload's first start is no outage, unless the method began while it was
         still awaited, or it never came up.
@@ -36,19 +36,19 @@ class ReadyCounts:
         return spans.since(since or 0, below)
 
     def lowest(self, since: float | None) -> int:
-        """From `since`, or from when it first reached its floor."""
+        """Return the lowest count from `since` on, or from when the workload first reached its floor."""
         first = next((point["at"] for point in self.points if point["ready"] >= max(point["floor"], 1)), 0)
         start = since if since is not None and self._first_wanted() <= since else first
         earlier = [point for point in self.points if point["at"] <= start]
         return min(point["ready"] for point in earlier[-1:] + self.points[len(earlier) :])
 
     def had_pods(self, began: float, ended: float) -> bool:
-        """At any moment of that stretch."""
+        """Return whether the workload had a Ready pod at any moment of that stretch."""
         before = [point for point in self.points if point["at"] <= began]
         return any(point["ready"] for point in before[-1:] + self.points[len(before) :] if point["at"] <= ended)
 
     def shown(self) -> list[ReadyPoint]:
-        """Few enough for a chart. Each keeps the lowest of those that it stands for."""
+        """Return few enough points for a chart. Each is the lowest of those that it stands for."""
         size = -(-len(self.points) // _SHOWN_POINTS)
         groups = (self.points[start : start + size] for start in range(0, len(self.points) - 1, size))
         return [*(min(group, key=lambda point: point["ready"]) for group in groups), self.points[-1]]
@@ -58,7 +58,7 @@ class ReadyCounts:
 
 
 def enough_since(tracks: list[ReadyCounts], at_least: int) -> float:
-    """Since when these workloads together have had that many Ready pods. Infinite if they have not now."""
+    """Return since when these workloads together have had that many Ready pods, or infinity if they have not now."""
     changes = sorted(
         (point["at"], number, point["ready"]) for number, track in enumerate(tracks) for point in track.points
     )

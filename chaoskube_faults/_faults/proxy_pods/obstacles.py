@@ -1,4 +1,4 @@
-"""Why a pod of ours will not start, and what its user can do about it."""
+"""Explains why a pod of ours will not start, and what its user can do about it."""
 
 from chaoskube_faults._kube import Json, objects
 

@@ -1,4 +1,4 @@
-"""What makes any pod of ours welcome in somebody else's cluster."""
+"""Holds the settings that get any pod of ours past a cluster's policies and service meshes."""
 
 import re
 
@@ -28,12 +28,12 @@ def outside_meshes(metadata: Json) -> Json:
 
 
 def small_resources(settings: Settings) -> Json:
-    """For a pod that does next to nothing. Resources that the user chose are what their cluster admits."""
+    """Return resources for a pod that does next to nothing, unless the user chose some that their cluster admits."""
     return settings.proxy_resources if "proxy_resources" in settings.model_fields_set else _SMALL
 
 
 def user_in(namespace: Json) -> int:
-    """OpenShift admits only the users of a range that it gives each namespace."""
+    """Return the user that a pod runs as. OpenShift admits only the users of a range that it gives each namespace."""
     first = re.match(r"\d+", objects.annotations_of(namespace).get(USER_RANGE, ""))
     return int(first[0]) if first else record.USUAL_USER
 
@@ -49,12 +49,12 @@ def locked_down(user: int) -> Json:
 
 
 def on_a_node() -> Json:
-    """Root owns containerd's files and socket, and SELinux lets no ordinary container near them."""
+    """Return the security context of a pod on a node. containerd's files need root, and SELinux's `spc_t`."""
     return locked_down(0) | {"seLinuxOptions": {"type": "spc_t"}}
 
 
 def shared_spec(proxy: record.ProxySpec) -> Json:
-    """What every pod in the proxies' namespace takes from the settings."""
+    """Return what every pod in the proxies' namespace takes from the settings."""
     return {
         "enableServiceLinks": False,
         "tolerations": proxy.tolerations,

@@ -1,4 +1,4 @@
-"""The runner's ear on a fault's proxies: their pods, and the lines that they log."""
+"""Follows a fault's proxies for the runner: their pods, and the lines that they log."""
 
 import json
 import re
@@ -27,7 +27,7 @@ type LineListener = Callable[[str, Line], None]  # takes the container's id
 
 @dataclass
 class Proxy:
-    """What one container has said."""
+    """This holds what one container has said."""
 
     index: int
     pod: str
@@ -92,11 +92,11 @@ class Proxies:
 
     @property
     def lost(self) -> EndReason | None:
-        """What became of the first proxy that died."""
+        """Return what became of the first proxy that died."""
         return next((cause for index, cause in self._lost.copy().items() if index not in self.left_out), None)
 
     def obstacles(self) -> dict[int, str]:
-        """Why a proxy will not start, by its index."""
+        """Return why each proxy that is stuck will not start, by its index."""
         pods, events = self._view.lists()
         awaited = {event["involvedObject"].get("uid") for event in events if event.get("reason") in _NODE_COMING}
         found: dict[int, str] = {}
@@ -169,7 +169,7 @@ class Proxies:
         self.announce()
 
     def announce(self) -> None:
-        """Something has changed that the fault's result should show."""
+        """Pass on that something has changed which the fault's result should show."""
         self._on_news()
         self.wake()
 

@@ -1,4 +1,4 @@
-"""The objects that run a fault's proxies, built from the `proxy` part of its record alone."""
+"""Builds the objects that run a fault's proxies, from the `proxy` part of its record alone."""
 
 from collections.abc import Iterator
 from functools import cache
@@ -75,7 +75,7 @@ def supporting_objects(record_role: Json, proxy: ProxySpec, certificates: dict[s
 
 
 def controller_for(record_role: Json, proxy: ProxySpec, index: int, sources: Json) -> ApiObject:
-    """So that a proxy that dies has a successor, which undoes its work. `sources` is its ConfigMap's data."""
+    """Build the Job or DaemonSet that replaces a dead proxy, to undo its work. `sources` is its ConfigMap's data."""
     metadata = metadata_for(record_role, proxy.namespace, f"-{index}")
     staying = {"cluster-autoscaler.kubernetes.io/safe-to-evict": "false", "karpenter.sh/do-not-disrupt": "true"}
     labels = metadata["labels"] | {INDEX_LABEL: str(index)}
@@ -161,7 +161,7 @@ def _command(name: str, proxy: ProxySpec, index: int, sources: Json) -> list[str
 
 @cache
 def own_sources() -> dict[str, str]:
-    """The files of proxies/. A ConfigMap's keys cannot hold a slash, so they have a dot in its place."""
+    """Return the files of proxies/. A ConfigMap's keys cannot hold a slash, so they have a dot in its place."""
     return {
         ".".join(file.relative_to(PROXIES).parts): file.read_text("utf-8") for file in sorted(PROXIES.rglob("*.py"))
     }

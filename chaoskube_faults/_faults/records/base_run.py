@@ -1,4 +1,4 @@
-"""The part of a run that its faults see."""
+"""Defines the part of a run that its faults see."""
 
 import secrets
 from abc import ABC, abstractmethod
@@ -30,12 +30,12 @@ class BaseRun(ABC):
 
     @property
     def controlled(self) -> bool:
-        """This is true if our control supervises the run, and false for activities that are called on their own."""
+        """Return true if our control supervises the run, and false for activities that are called on their own."""
         return self._controlled
 
     @property
     def stop_reason(self) -> str | None:
-        """This says why the run must stop, once it must. It then takes no new fault."""
+        """Return why the run must stop, once it must. It then takes no new fault."""
         return self._stop_reason
 
     def request_stop(self, reason: str | None) -> None:
@@ -51,7 +51,7 @@ class BaseRun(ABC):
 
 
 class ClusterAccess(NamedTuple):
-    """A cluster, as one activity of a run reaches it."""
+    """This is a cluster, as one activity of a run reaches it."""
 
     api: Cluster
     settings: Settings

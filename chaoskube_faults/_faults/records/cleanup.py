@@ -41,11 +41,14 @@ class Cleanup:
         self._relaunched = 0.0
 
     def undo(self) -> list[str]:
-        """Returns what could not be undone. Then the record stays, and the proxies keep trying."""
+        """Undo the fault, and return what could not be undone. Then the record stays, and the proxies keep trying."""
         return self._persist(self._undo, f"chaoskube-faults cleanup {self._record.name}")
 
     def remove_objects(self) -> list[str]:
-        """The record has gone by now, so `cleanup` would not find what is left."""
+        """Remove the fault's own objects, and return what is left.
+
+        The record has gone, so `cleanup` cannot find those.
+        """
         if not self._record.proxy:
             return []
         made = proxy_objects.all_objects(self.record_role, self._proxy, {})
@@ -114,7 +117,7 @@ class Cleanup:
             self._take_over(pods)
 
     def _revive(self, index: int, *, has_pod: bool) -> None:
-        """Only a pod on the node can restore its files."""
+        """Start a proxy again, with all that it needs, since only a pod on the node can restore its files."""
         node = self._proxy.nodes[index]
         if not self.api.find(kube.NODES.at(name=node)):
             self.notes.add(f"The node {node} left the cluster during the fault, so its files were not checked.")
@@ -134,7 +137,7 @@ class Cleanup:
                 self.api.create(resource, body)
 
     def _remove_objects(self) -> None:
-        """Garbage collection would do this too, but later."""
+        """Delete the fault's objects, and wait until they have gone. Garbage collection would do so too, but later."""
         everything = proxy_objects.all_objects(self.record_role, self._proxy, {})
         for made in reversed(everything):
             self.api.delete(made.path)

@@ -1,4 +1,4 @@
-"""What one fault has in the cluster: its record, its proxies, and the objects that they need."""
+"""Creates and removes what one fault has in the cluster: its record, its proxies, and the objects that they need."""
 
 import dataclasses
 import threading
@@ -56,14 +56,17 @@ class Installation:
 
     @property
     def end_reason(self) -> EndReason | None:
-        """When one proxy ends a fault, the others only learn that its record was deleted."""
+        """Return why the fault ended, if it has.
+
+        When one proxy ends it, the others only see that its record was deleted.
+        """
         if self._disturbance:
             return self._disturbance
         reasons = sorted((line.reason for line in self.proxies.said("ending")), key=lambda reason: reason == ASKED)
         return reasons[0] if reasons else self.proxies.lost
 
     def end_unless_ending(self, reason: EndReason) -> None:
-        """For a disturbance that only the runner can see. Undo deletes the record first, and so is none."""
+        """End the fault for a reason that only the runner can see, unless its undo has begun and is the cause."""
         with suppress(ApiError):
             if (record_role := self.api.find(self.writer.record.path)) and not objects.is_terminating(record_role):
                 self._disturbance = reason
@@ -73,7 +76,7 @@ class Installation:
     def set_up(
         self, grants: Needs, certificates: dict[str, str], prepare: Callable[["Installation"], None] | None = None
     ) -> None:
-        """Return once every proxy follows the rules."""
+        """Create the record and the proxies, and wait until every proxy follows the rules."""
         written = self.writer.record
         grants |= needs("cluster", "get list watch patch delete", kube.CLUSTER_ROLES, name=written.name)
         grants |= needs("cluster", "delete", kube.CLUSTER_ROLES, name=record.fixtures_record_name(written.run))
@@ -127,7 +130,7 @@ class Installation:
         self._await_armed(rules.revision)
 
     def replace_leaving_proxy(self) -> None:
-        """For a proxy that hands over to its successor. A new Job starts one at once."""
+        """Replace a proxy that was told to stop, if it hands over to a successor. A new Job starts one at once."""
         with self._replacing:
             if self._created and self.proxies.leaving - self._replaced:
                 self._replaced |= self.proxies.leaving
@@ -159,7 +162,7 @@ class Installation:
         return self.proxies.wait(met, seconds)
 
     def remove(self) -> Removal:
-        """Undo and verify."""
+        """Undo the fault, remove its objects, and verify both."""
         try:
             if not self._created:  # a signal may have cut off the answer to a create that worked
                 with suppress(ApiError):
@@ -183,7 +186,7 @@ class Installation:
         return proxy_objects.controller_for(self._created, self.proxy, index, proxy_objects.own_sources())
 
     def _fit_user(self) -> None:
-        """A new namespace gets its range of users a moment after it is made, on a cluster that gives them."""
+        """Run the proxy as a user of its namespace's range, where the cluster gives one. That takes a moment."""
 
         def has_range(found: list[Json]) -> bool:
             return any(pod_settings.USER_RANGE in objects.annotations_of(namespace) for namespace in found)

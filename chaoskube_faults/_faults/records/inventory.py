@@ -1,4 +1,4 @@
-"""Every run's records in a cluster: for `status`, `cleanup`, conflicts, and what dead runners left.
+"""Reads and ends the records of all runs in a cluster, for `status`, `cleanup`, conflicts and dead runners.
 
 Teams run mixed releases, so a record may hold more than this one understands.
 """
@@ -56,7 +56,7 @@ class Cleaned(RecordStatus):
 
 
 def holds_record(role: Json) -> bool:
-    """A label alone does not make a role ours."""
+    """Return whether a ClusterRole holds a record. A label alone does not make a role ours."""
     return record.RECORD in objects.annotations_of(role)
 
 
@@ -101,7 +101,7 @@ def list_records(api: Cluster) -> list[RecordStatus]:
 
 
 def choose_fault(api: Cluster, found: list[RecordStatus], name: str) -> RecordStatus:
-    """By its name, or by its action if only one has that."""
+    """Return the fault with that name, or the only one in force that an action of that name started."""
     name = name.strip()
     chosen = [fault for fault in found if name == fault.name]
     chosen = chosen or [
@@ -117,7 +117,7 @@ def choose_fault(api: Cluster, found: list[RecordStatus], name: str) -> RecordSt
 
 
 def stop_runs(api: Cluster, records: list[RecordStatus]) -> None:
-    """A stepped run goes on when a fault of it ends, so it must hear that all is to stop."""
+    """Ask the runs to stop. A stepped run goes on when one of its faults ends, so it must be told."""
     for found in records:
         if found.listens and found.state in ("running", "temporary"):
             requests.post(api, found.name, requests.RunRequest(kind=requests.STOP, by=who_am_i(api)))
@@ -148,7 +148,7 @@ def _end(api: Cluster, record_role: Json, timeout: float) -> Cleaned:
     try:
         ending = Cleanup(api, record_role, record.Record.of(record_role), timeout)
     except ValueError as error:
-        # In every format, deleting the anchor asks the fault's own proxies to end it.
+        # In every format, deleting the record asks the fault's own proxies to end it.
         api.delete(kube.CLUSTER_ROLES.at(name=cleaned.name))
         if wait_until(api, Query.named(kube.CLUSTER_ROLES, cleaned.name), lambda found: not found, timeout):
             return replace(cleaned, notes=["Its undo was left to its proxies, and could not be verified."])
@@ -181,7 +181,10 @@ def sweep(api: Cluster) -> None:
 def check_conflicts(
     api: Cluster, name: str, exclusive: list[record.Reservation], *, among_living: bool = False
 ) -> None:
-    """Called again once our own record exists, so that two runs that start together cannot both miss each other."""
+    """Refuse if another record reserves the same target.
+
+    Call it again once ours exists, for runs that start together.
+    """
     for record_role in filter(holds_record, RECORD_ROLES.list(api) if exclusive else ()):
         if (other_name := objects.name_of(record_role)) == name:
             continue

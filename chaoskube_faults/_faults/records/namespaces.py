@@ -8,7 +8,9 @@ _STILL_FULL = ("NamespaceContentRemaining", "NamespaceFinalizersRemaining")
 
 
 def await_removal(api: Api, name: str, seconds: float) -> None:
-    """Kubernetes keeps every deleted namespace while any API is unavailable, since that one might have objects in it.
+    """Wait until the namespace has gone, and raise `NotYet` if it does not.
+
+    Kubernetes keeps every deleted namespace while any API is unavailable, since that one might have objects in it.
 
     Ours is minutes old and holds only what we put there. So once all that can be seen is gone, we finish the job.
     """

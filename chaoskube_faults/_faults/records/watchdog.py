@@ -1,4 +1,4 @@
-"""A small process that outlives the runner, and undoes its run if it dies.
+"""Keeps a small process that outlives the runner, and undoes its run if it dies.
 
 The proxies end their faults by themselves too, but later, and only once they run. This closes that gap whenever the
 runner's machine survives. Until it is needed it imports next to nothing.
@@ -30,7 +30,7 @@ class Watchdog:
         self._lock = threading.Lock()
 
     def cover(self, secrets: Mapping[str, Any], context: str | None) -> None:
-        """Call before the run's first write to a cluster."""
+        """Have the watchdog clean this cluster up if the runner dies. Call it before the run's first write there."""
         with self._lock:
             self._process = self._process or subprocess.Popen(
                 [sys.executable, "-c", _PROGRAM, self._run],
@@ -49,7 +49,7 @@ class Watchdog:
                     print(line, file=self._process.stdin, flush=True)
 
     def call(self) -> list[str]:
-        """Have it undo the run now. Returns what is left."""
+        """Have the watchdog undo the run now, and return what is left."""
         if not self._process:
             return []
         answer = self._process.communicate()[0]

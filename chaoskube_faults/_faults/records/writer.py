@@ -1,4 +1,4 @@
-"""Writes a record to the cluster, on the ClusterRole that anchors it, and keeps its heartbeat going."""
+"""Writes a record to its ClusterRole in the cluster, and keeps its heartbeat going."""
 
 import getpass
 import platform

@@ -1,4 +1,4 @@
-"""What any terminal may ask of a run. A request and its answer are annotations on one of the run's records.
+"""Carries what any terminal asks of a run. A request and its answer are annotations on one of the run's records.
 
 The runner does the work, so that its guards apply and its journal tells of it. docs/formats.md has the format.
 """
@@ -38,13 +38,13 @@ class RunAnswer:
 
 
 def post(api: Api, name: str, request: RunRequest) -> str:
-    """Returns its id."""
+    """Leave a request on the record `name`, and return the request's id."""
     _annotate(api, name, {_REQUEST + (token := secrets.token_hex(4)): json.dumps(asdict(request))})
     return token
 
 
 def ask(api: Api, name: str, request: RunRequest) -> str:
-    """Returns what the run did. Raises `Refused` if it did nothing."""
+    """Send a request, and return what the run did. Raise `Refused` if it did nothing."""
 
     def is_settled(found: list[Json]) -> bool:
         return not found or _ANSWER + token in objects.annotations_of(found[0])
@@ -70,7 +70,7 @@ def _annotate(api: Api, name: str, annotations: dict[str, str | None]) -> None:
 
 
 class RequestListener:
-    """The runner's side, for one record."""
+    """This answers the requests on one record, in the runner."""
 
     def __init__(self, api: Api, name: str, handle: Callable[[RunRequest], str]) -> None:
         self._api = api

@@ -1,4 +1,4 @@
-"""What people did during a run, and when: its acts, notes, adjustments and skipped steps."""
+"""Keeps what people did during a run, and when: its acts, notes, adjustments and skipped steps."""
 
 import time
 from typing import Literal, NotRequired, TypedDict, get_args
@@ -19,7 +19,7 @@ type RecordedTriggerKind = Literal["restart", "rollout", "deletion"]  # a rollou
 
 
 class RecordedTrigger(TypedDict):
-    """A change that an experiment can make again."""
+    """This is a change that an experiment can make again."""
 
     kind: RecordedTriggerKind
     ns: str

@@ -1,4 +1,4 @@
-"""Which fault families a cluster supports, and the fix for each that it does not."""
+"""Finds which fault families a cluster supports, and the fix for each that it does not."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -26,7 +26,7 @@ class Support:
 
 
 def examine(ctx: Context, ns: str, names: Sequence[str], *, live: bool) -> Iterator[Support]:
-    """With `live`, each family's fault is really injected and undone, with a selection that matches nothing."""
+    """Check each family. With `live`, its fault is really injected and undone, on a selection that matches nothing."""
     with tolerating(403):
         ctx.namespace(ns)
     for family in (CAPABILITIES[name] for name in names or CAPABILITIES):

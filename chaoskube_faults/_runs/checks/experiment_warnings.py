@@ -1,4 +1,4 @@
-"""What would keep a run from showing anything, and can be read from its experiment alone. `plan` says it."""
+"""Finds, in an experiment alone, what would keep its run from showing anything. `plan` prints it."""
 
 from collections.abc import Iterator
 from difflib import get_close_matches
@@ -35,7 +35,7 @@ def warnings_about(experiment: Document, steps: list[Step]) -> Iterator[str]:
 
 
 def _unknown_keys(part: Document, kind: str, where: str) -> Iterator[str]:
-    """Chaos Toolkit passes over them in silence. One that is like no known key may be the user's own."""
+    """Warn of misspelt keys, which Chaos Toolkit ignores. One that is like no known key may be the user's own."""
     known = _KEYS[kind].split()
     for key in sorted(map(str, part.keys() - set(known))):
         if close := get_close_matches(key.lower(), known, n=1, cutoff=0.7):

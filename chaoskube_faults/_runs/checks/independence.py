@@ -10,7 +10,7 @@ _TO_DO_REAL_WORK = needs("target", "create", kube.JOBS)
 
 
 def is_self_contained(experiment: Experiment) -> bool:
-    """It cannot prepare anything for a later experiment, nor reach beyond the cluster that it is given."""
+    """Return whether it can neither prepare anything for a later experiment, nor reach beyond the given cluster."""
     try:
         steps = experiment.steps()
     except Refused:  # a probe provides a value

@@ -1,4 +1,4 @@
-"""What an experiment would do to the cluster, and what stands in its way. It only reads."""
+"""Finds what an experiment would do to the cluster, and what stands in its way. It only reads."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -103,7 +103,7 @@ def _check(ctx: Context, found: Checked) -> None:
 
 
 def _check_against(earlier: list[Checked], found: Checked) -> None:
-    """An earlier fault of the same experiment is still in force, unless it was lifted or has run out."""
+    """Refuse a fault whose target an earlier fault of the experiment still holds, unless that may have ended."""
     if not isinstance(ours := found.prepared, Plan):
         return
     for other in reversed(earlier):

@@ -1,4 +1,4 @@
-"""The least permissions for fault families or for experiments, as RBAC objects."""
+"""Works out the least permissions for fault families or for experiments, as RBAC objects."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -28,7 +28,7 @@ _FOREIGN = {
 
 
 def needs_of_families(families: Sequence[str]) -> Needs:
-    """Their activities, the steady-state probes, and the shipped experiments that use no other family.
+    """Return what the families' activities, the steady-state probes and their own shipped experiments need.
 
     With none named it takes every family, without the faults that stand apart.
     """
@@ -71,7 +71,7 @@ def _custom_kind(manifest: Json, experiment: Experiment, step: Step) -> Served:
 
 
 def role_objects(wanted: Needs, name: str, namespaces: Sequence[str], proxy_namespace: str) -> Iterator[Json]:
-    """A service account with these needs. With no `namespaces`, it may target any."""
+    """Build a service account with these needs. With no `namespaces`, it may target any."""
     if wanted >= TO_RUN_PROXIES:
         wanted |= TO_OUTLAST_DRAINS
     for webhooks in (kube.MUTATING, kube.VALIDATING):

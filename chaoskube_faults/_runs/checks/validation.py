@@ -1,4 +1,4 @@
-"""What `chaos validate` can know of our activities. It calls no activity, and reads no cluster and no secret store.
+"""Checks our activities for `chaos validate`. It calls no activity, and reads no cluster and no secret store.
 
 It is not told of `--var`, so it refuses only what no variable can mend.
 """
@@ -20,7 +20,7 @@ def certain_problems(experiment: Document, control_arguments: Values) -> list[st
 
 
 def problems_of_defaults(experiment: Document, control_arguments: Values) -> list[str]:
-    """With the values that are written in its configuration, which a run may replace."""
+    """Return the problems with the values that are written in the configuration, which a run may replace."""
     declared = experiment.get("configuration") or {}
     written = {key: value for key, value in declared.items() if not (isinstance(value, dict) and "type" in value)}
     problems = list(_problems(experiment, control_arguments, written))
@@ -65,6 +65,6 @@ def _of_activity(activity: Document, configuration: Values) -> list[str]:
 
 
 def _settled(given: Values, model: type[BaseModel]) -> Values:
-    """Without what has a variable, as `${name}` or `$name` at any depth. An unknown name is wrong with any value."""
+    """Return the arguments that hold no variable at any depth. An unknown name stays: it is wrong with any value."""
     settled = {key: value for key, value in given.items() if "$" not in str(value)}
     return settled | {key: None for key in given if key not in model.model_fields}

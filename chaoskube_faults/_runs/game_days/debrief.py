@@ -36,7 +36,7 @@ def debrief_of(result: Result, entries: Sequence[LogEntry], unwatched: Sequence[
 
 
 def _starts(entries: Sequence[LogEntry], faults: Sequence[FaultResult], end: float) -> Iterator[tuple[str, float]]:
-    """An act's clock starts once its first fault is in force. Where no step names an act, each fault is one."""
+    """Yield each act's name and start, which is when its first fault is in force. Without acts, each fault is one."""
     began = [(fault["summary"], fault["began"]) for fault in faults if fault["began"]]
     if not (named := [entry for entry in entries if entry["kind"] == "act"]):
         yield from began
@@ -50,5 +50,5 @@ def _marked(entries: Sequence[LogEntry], mark: Mark, began: float, ended: float)
 
 
 def _outage_ends(availability: Sequence[Availability], began: float, ended: float) -> list[float]:
-    """Of the outages that began in that time."""
+    """Return the ends of the outages that began in that time."""
     return [until for entry in availability for since, until in entry["outages"] if began <= since < ended]

@@ -15,7 +15,7 @@ _SHOWN_TEXT = ("image", "type", "imagePullPolicy", "failurePolicy", "maxUnavaila
 
 
 def essence_of(item: Json) -> Json:
-    """What people set, and who wrote last. Of a ConfigMap's values only a digest is kept."""
+    """Return what people set, and who wrote last. Of a ConfigMap's values only a digest is kept."""
     content = only(item, "spec", "webhooks")
     if data := item.get("data"):
         content["data"] = {key: hashlib.sha256(str(value).encode()).hexdigest() for key, value in data.items()}
@@ -33,7 +33,7 @@ def essence_of(item: Json) -> Json:
 
 
 def writer_of(before: Json | None, after: Json) -> str:
-    """The field manager whose stamp is new, or who has gained fields. One that only removes a field leaves no trace."""
+    """Return the field manager whose stamp is new, or who has gained fields. To remove a field leaves no trace."""
     earlier = before["writers"] if before else {}
     for key, (at, size) in sorted(after["writers"].items(), key=lambda item: item[1], reverse=True):
         if key not in earlier or at != earlier[key][0] or size > earlier[key][1]:
@@ -42,7 +42,7 @@ def writer_of(before: Json | None, after: Json) -> str:
 
 
 def told(before: Json, after: Json) -> str:
-    """Such as `spec.replicas 3 → 5`. Free text may hold a secret, so it is named and not quoted."""
+    """Describe the change, such as `spec.replicas 3 → 5`. Free text may hold a secret, so it is only named."""
     return listed(list(_differences([], before["content"], after["content"])), 3)
 
 

@@ -1,4 +1,4 @@
-"""The experiment behind `inject`, and the one that plays again what was done under it."""
+"""Writes the experiment behind `inject`, and the one that plays again what was done under it."""
 
 import itertools
 import math
@@ -42,7 +42,10 @@ def find_fault(typed: str) -> NamedFault:
 
 
 def checks_for(ctx: Context, namespaces: Sequence[str], services: Sequence[str]) -> list[Document]:
-    """A workload that is unwell already could not tell what the fault did."""
+    """Build the probes that `inject` checks.
+
+    A workload that is unwell already is left out, since it could tell nothing.
+    """
     well = [
         (ns, objects.title_of(workload))
         for ns in namespaces
@@ -73,7 +76,7 @@ def experiment_of(fault: NamedFault, arguments: Values, checks: list[Document]) 
 
 
 def replay_of(fault: NamedFault, arguments: Values, checks: list[Document], result: Result) -> Document:
-    """The same changes of strength, rollouts and deletions of pods, with the same time between them."""
+    """Build an experiment with the same changes of strength, rollouts and deletions of pods, at the same intervals."""
     (played,) = result["faults"]
     began, ended = played["began"] or 0, played["ended"] or result["ended"]
     # A step lifts it, so its duration is only a bound.

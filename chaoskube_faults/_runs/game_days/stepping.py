@@ -1,6 +1,6 @@
-"""Plays a method in the order that its director asks for.
+"""Plays a method in the order that its facilitator asks for.
 
-Chaos Toolkit reads the method's list as it goes, so each step is added to that list only once it has its cue.
+Chaos Toolkit reads the method's list as it goes, so each step is added to that list only once it is chosen.
 """
 
 import time
@@ -24,7 +24,7 @@ class SteppedMethod:
         experiment["method"] = self._played
 
     def add_next(self) -> None:
-        """Up to one that is not in the background, since only its end calls us again."""
+        """Add the chosen steps, up to one that is not in the background. Only such a step's end calls us again."""
         while step := self._choose():
             self._played.append(step)
             self._previous = step
@@ -36,7 +36,7 @@ class SteppedMethod:
 
     @property
     def _asks_after_last_step(self) -> bool:
-        """A script gives none where no check follows."""
+        """Return whether to wait for a choice after the last step. A script gives none where no check follows."""
         return self._run.pacing.asks_after_last_step or bool(self._experiment.get("steady-state-hypothesis"))
 
     def _choose(self) -> Document | None:

@@ -59,7 +59,7 @@ class TeamChanges:
         self._views.close()
 
     def entries(self, journal: Document, faults: Sequence[Fault]) -> Iterator[LogEntry]:
-        """Without what the experiment, its faults and controllers did."""
+        """Yield the changes that people made. What the experiment, its faults and controllers did is left out."""
         runs = [run for run in journal["run"] + journal["rollbacks"] if run["activity"]["type"] == "action"]
         outputs = str([run.get("output") for run in runs])
         foreign = [
@@ -152,7 +152,7 @@ class TeamChanges:
 
 
 def _was_undone(seen: _Seen, faults: Sequence[Fault]) -> bool:
-    """By the end of a fault, which removes its objects and lifts its cordon."""
+    """Return whether the change came from the end of a fault, which removes its objects and lifts its cordon."""
     name = objects.labels_of(seen.item).get(record.FAULT_LABEL)
     if not name and seen.item["kind"] != "Node":
         return False

@@ -1,4 +1,4 @@
-"""Conditions that must stay true while faults are in force."""
+"""Checks the conditions that must stay true while faults are in force."""
 
 import threading
 from collections.abc import Callable
@@ -26,7 +26,7 @@ class AbortConditions:
         return next(filter(None, map(self._problem, self._steps)), None)
 
     def watch(self, on_trip: Callable[[str], None]) -> None:
-        """Each has a thread, so that a slow probe does not hold up another."""
+        """Keep checking the conditions. Each has a thread, so that a slow probe does not hold up another."""
 
         def keep_checking(step: Step) -> None:
             while not self._stopped.wait(_PAUSE_SECONDS):

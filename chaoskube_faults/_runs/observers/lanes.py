@@ -1,4 +1,4 @@
-"""One object's history during a run, as a row of phases."""
+"""Keeps one object's history during a run, as a row of phases."""
 
 from dataclasses import dataclass, field
 

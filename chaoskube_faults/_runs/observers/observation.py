@@ -1,4 +1,4 @@
-"""What the run's observers saw of the experiment's workloads, and the advice that follows from their own specs."""
+"""Sums up what the run's observers saw of the experiment's workloads, and gathers the advice that follows."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -47,7 +47,7 @@ class Observation:
                     log.warning("The availability of workloads in %s is not recorded: %s", ns, error)
 
     def _namespaces_of(self, step: Step) -> set[str]:
-        """A drain or a node's fault that names no namespace may disturb any."""
+        """Return the namespaces that a step may disturb. A drain or a node's fault that names none may disturb any."""
         found = set()
         if (step.definition.on_a_node and not step.ns) if step.definition else step.drains:
             with suppress(ApiError, Refused):
@@ -57,7 +57,7 @@ class Observation:
         return {*ordinary[:_DRAINED_NAMESPACES], *filter(None, [step.ns])}
 
     def start_watches(self) -> None:
-        """Of probes that no first hypothesis has called yet."""
+        """Start the observers of the probes that no first check of the hypothesis has called yet."""
         for step in self._all_steps:
             if step.definition and step.definition.observe:
                 step.definition.observe(self._context(step), step.arguments)
@@ -66,7 +66,7 @@ class Observation:
                     step.definition.watch(self._context(step), step.arguments).start()
 
     def availability(self) -> list[Availability]:
-        """The worst first."""
+        """Return how each workload and Service fared, the worst first."""
         for step in self._steps:
             if observer := self._observers.get(step.ns or ""):
                 self._subjects[step.name] = self._subjects_of(step, observer)
@@ -77,7 +77,7 @@ class Observation:
         )
 
     def disturbances(self) -> list[str]:
-        """What happened to workloads during the method, whoever did it."""
+        """Say what happened to workloads during the method, whoever did it."""
         began = self._run.clock.method_began or float("inf")
         return [
             f"{title} in {ns} lost {counted(count, 'Ready pod')}"
@@ -87,7 +87,7 @@ class Observation:
         ]
 
     def remarks(self, probes: list[ProbeResult], availability: list[Availability]) -> Iterator[str]:
-        """Call it after `availability`."""
+        """Yield what a reader must know before trusting a pass. Call it after `availability`."""
         judging = {probe["name"] for probe in probes if probe["met"] is not None}
         probed = [workload for name in judging for workload in self._subjects.get(name, ())]
         for fault in self._run.faults:
@@ -106,7 +106,7 @@ class Observation:
                 yield from self._without_pods(step, probe["ended"] or 0)
 
     def _without_pods(self, step: Step, at: float) -> Iterator[str]:
-        """chaostoolkit-kubernetes's probes pass where there is nothing to look at."""
+        """Remark on a probe of chaostoolkit-kubernetes that passed only because there was no pod to look at."""
         observer = self._observers.get(step.ns or "")
         for title in map(objects.title_of, self._subjects.get(step.name, ())):
             if (
@@ -117,7 +117,10 @@ class Observation:
                 yield f'"{step.name}" passed while {title} had no Ready pod.'
 
     def advice(self, probes: list[ProbeResult], changes: list[LogEntry]) -> list[str]:
-        """Call it after `availability`. Where people have changed a workload, its spec is not the one that failed."""
+        """Return advice for the workloads that failed and that nobody has changed since.
+
+        Call it after `availability`.
+        """
         triggers = [entry["trigger"] for entry in changes if "trigger" in entry]
         changed = {(found["ns"], found["workload"]) for found in triggers if found["kind"] == "rollout"}
         cases = [case for probe in probes if probe["met"] is False for case in self._cases(probe)]

@@ -1,4 +1,4 @@
-"""Services, pods, nodes and warnings as they are now. It keeps no history, so a live view can run for days."""
+"""Watches services, pods, nodes and warnings as they are now. It keeps no history, so a live view can run for days."""
 
 import time
 from collections import Counter, deque
@@ -58,7 +58,7 @@ class Overview:
 
     @property
     def error(self) -> ApiError | None:
-        """Why what it shows may be out of date."""
+        """Return why the overview may be out of date, if it may."""
         return next(filter(None, (view.error for view in self._watched[:2])), None)
 
     def counts(self, kind: str) -> Counter[str]:
@@ -66,7 +66,7 @@ class Overview:
         return Counter(map(_pod_state if kind == "Pod" else node_phase, items))
 
     def services(self) -> dict[tuple[str, str], Endpoints]:
-        """By namespace and name. A pod is in one slice for each family of addresses, and counts once."""
+        """Count each Service's endpoints. A pod is in one slice for each family of addresses, and counts once."""
         ready: dict[tuple[str, str], dict[str, bool]] = {}
         for found in (item for view in self._slices for item in view.lists()[0]):
             key = found["metadata"]["namespace"], objects.labels_of(found).get(_SERVICE_NAME, "")
@@ -94,7 +94,7 @@ class Overview:
 
 
 def ordinary_namespaces(api: Cluster) -> list[str]:
-    """What to watch where nothing names a namespace."""
+    """Return the namespaces to watch where nothing names one."""
     names = ["default"]
     with tolerating(403):
         names = [objects.name_of(namespace) for namespace in Query(kube.NAMESPACES).list(api)]
@@ -106,7 +106,7 @@ def is_warning(event: Json) -> bool:
 
 
 def _pod_state(pod: Json) -> str:
-    """As kubectl would word it."""
+    """Return the pod's state as kubectl would word it."""
     state = state_of(pod)
     reasons = [waiting["reason"] for waiting in objects.waiting_states(pod) if "reason" in waiting]
     return str(reasons[0] if reasons and state in (State.PULL_FAILED, State.FAILING) else state)

@@ -50,7 +50,7 @@ class Recording:
 
     @property
     def cordoned(self) -> dict[str, bool]:
-        """This has each node that was cordoned during the run, and whether it still is."""
+        """Return each node that was cordoned during the run, and whether it still is."""
         return self.timeline.cordoned if self.timeline else {}
 
     def so_far(self, journal: Document) -> Recorded:

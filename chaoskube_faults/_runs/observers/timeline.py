@@ -107,7 +107,7 @@ class TimelineRecorder(Overview):
 
 
 def _keep_pod(pod: Json) -> Json:
-    """A field manager's time is stamped before admission, so it tells when the create was asked for."""
+    """Keep what the timeline needs. A field manager's time is stamped before admission, so it dates the request."""
     metadata = pod["metadata"]
     stamps = [entry["time"] for entry in metadata.get("managedFields", ()) if "time" in entry]
     claims = [

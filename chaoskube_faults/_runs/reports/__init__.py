@@ -22,7 +22,7 @@ def as_json(content: object) -> str:
 
 
 def write_reports(folder: ReportFolder, results: Sequence[Result], limit: Limit | None = None) -> None:
-    """`limit` is what `find-limit` found. Its trials are meant to break, so it alone decides the outcome."""
+    """Write all reports. The trials of `find-limit` are meant to break, so a `limit` alone decides the outcome."""
     from .junit import junit_of  # slow to import
 
     results, limit = OUTPUT(results), OUTPUT(limit)

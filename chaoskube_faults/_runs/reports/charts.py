@@ -1,4 +1,4 @@
-"""Where things go in the report's timeline and in its plot of trials, in percent of their width."""
+"""Works out where things go in the report's timeline and in its plot of trials, in percent of their width."""
 
 import math
 from collections import Counter, defaultdict
@@ -92,7 +92,7 @@ def _waits(lane: LaneResult) -> dict[str, float]:
 
 
 def _reading_order(lane: Drawn) -> tuple[bool, bool, bool, float]:
-    """Troubled lanes first, and among equals pods before claims and nodes, as they came."""
+    """Sort troubled lanes first, and among equals pods before claims and nodes, in the order that they came."""
     first = lane["phases"][0]["from"] if lane["phases"] else 0
     troubled = (
         lane["warnings"] or any(span["phase"] in _TROUBLE for span in lane["phases"]) or lane["waited"] > _LONG_WAIT

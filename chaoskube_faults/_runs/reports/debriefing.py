@@ -1,4 +1,4 @@
-"""A game day's acts and its log, in words and by the clock on the facilitator's wall."""
+"""Puts a game day's acts and its log into words, by the facilitator's local time."""
 
 from collections.abc import Iterator
 from datetime import datetime, timedelta, timezone

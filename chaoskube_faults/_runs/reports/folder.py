@@ -1,4 +1,4 @@
-"""The folder of `--report-dir`, which may also hold the user's files.
+"""Manages the folder of `--report-dir`, which may also hold the user's files.
 
 A hidden file there has the checksum of each report that was written. Only a file that still matches it is ever replaced
 or removed.
@@ -38,7 +38,7 @@ class _Checksums(BaseModel):
 
 class ReportFolder:
     def __init__(self, path: Path, inputs: Iterable[Path] = ()) -> None:
-        """`inputs` are the files that the command reads. They are never written, renamed or removed."""
+        """Take charge of the folder. The `inputs` that the command reads are never written, renamed or removed."""
         self.path = path
         self._inputs = list(inputs)
 

@@ -1,4 +1,4 @@
-"""JUnit XML: a deviation is a failure, and a run that is inconclusive, refused or unclean is an error."""
+"""Writes JUnit XML. A deviation is a failure, and a run that is inconclusive, refused or unclean is an error."""
 
 from collections.abc import Iterable
 from xml.etree import ElementTree

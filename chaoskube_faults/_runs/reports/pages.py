@@ -1,4 +1,4 @@
-"""The HTML and Markdown reports. Every value is escaped for its format unless a template says otherwise."""
+"""Renders the HTML and Markdown reports. Every value is escaped for its format unless a template says otherwise."""
 
 import re
 from collections.abc import Mapping
@@ -38,11 +38,14 @@ def render(name: str, whole: Mapping[str, object], package: str = __package__) -
 
 
 def _as_html_text(value: object) -> object:
-    """Jinja escapes markup but not control characters. What a macro returns is a subclass of str, and is done."""
+    """Remove control characters, which Jinja does not escape.
+
+    What a macro returns is a subclass of str, and is done.
+    """
     return without_controls(value) if type(value) is str else value
 
 
 def _as_markdown_text(value: object) -> str:
-    """The joiner after `@` and `#` stops a pull request from turning them into mentions and links."""
+    """Escape a value for Markdown. A joiner after `@` and `#` keeps a pull request from making mentions and links."""
     text = re.sub(r"([\\`*_\[\]<>|~&!$])", r"\\\1", " ".join(printable(value).split()))
     return re.sub(r"(?<![\w/])([@#])(?=\w)", "\\1\u2060", text)

@@ -1,4 +1,4 @@
-"""The report's plots of requests, latency and Ready pods. Each fills a box of 100 by 100."""
+"""Draws the report's plots of requests, latency and Ready pods. Each fills a box of 100 by 100."""
 
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
@@ -47,7 +47,7 @@ def plots_of(entries: list[Availability], place: Place) -> Iterator[Plot]:
 
 
 def _column(left: float, right: float, bottom: float, top: float) -> str:
-    """Heights are shares of the box, from its foot."""
+    """Return the SVG path of one column. Heights are shares of the box, from its foot."""
     return (
         f"M{left:g} {100 - bottom * _TOP:.1f}V{100 - top * _TOP:.1f}H{right:g}V{100 - bottom * _TOP:.1f}Z"
         if top > bottom

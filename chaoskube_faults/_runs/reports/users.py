@@ -1,4 +1,4 @@
-"""What users saw, in words."""
+"""Puts what users saw into words."""
 
 from collections.abc import Iterator
 
@@ -12,7 +12,7 @@ _FEW = 5
 
 
 def seen_by_users(result: Result) -> list[str]:
-    """A sentence for each workload or Service in trouble, the worst first, and one for all the others."""
+    """Return a sentence for each workload or Service in trouble, the worst first, and one for all the others."""
     entries = result.get("availability", [])
     troubled = [entry for entry in entries if entry["outages"]]
     lines = [_outage(entry) for entry in troubled[:_TOLD]]
@@ -25,7 +25,7 @@ def seen_by_users(result: Result) -> list[str]:
 
 
 def headline(result: Result) -> str | None:
-    """For a table's cell."""
+    """Return what users saw in few enough words for a table's cell."""
     if not (entries := result.get("availability")):
         return None
     if entries[0]["outages"]:

@@ -1,4 +1,4 @@
-"""The sentences that the terminal and every report share."""
+"""Writes the sentences that the terminal and every report share."""
 
 from collections.abc import Iterator
 
@@ -22,7 +22,7 @@ def cleanup_of(result: Result) -> str:
 
 
 def advice_of(result: Result) -> list[str]:
-    """What the workload's own spec suggests, or else what is known to help against the symptom."""
+    """Return what the workload's own spec suggests, or else what is known to help against the symptom."""
     general = ADVICE.get(result["symptom"] or "")
     return result.get("advice") or ([general] if general else [])
 
@@ -34,7 +34,7 @@ def stand_ins_of(result: Result) -> str | None:
 
 
 def explanation(result: Result) -> Iterator[str]:
-    """What follows the verdict and its cause."""
+    """Yield the lines that follow the verdict and its cause."""
     yield from (f"Users: {line}" for line in seen_by_users(result))
     for fault in result["faults"]:
         measured = [f"{found['measured']}" for found in fault["strength"] if found["measured"]]

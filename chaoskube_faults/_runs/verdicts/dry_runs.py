@@ -1,4 +1,7 @@
-"""`chaos run --dry`. With `activities` or `actions` nothing may be touched. With `probes` or `pause`, actions run."""
+"""Handles `chaos run --dry`.
+
+With `activities` or `actions` nothing may be touched. With the other modes, actions run.
+"""
 
 from chaoslib.types import Dry
 
@@ -18,7 +21,7 @@ def touches_nothing(dry: Dry | None) -> bool:
 
 
 def without_unplayed_probes(journal: Document, dry: Dry | None) -> Document:
-    """Their empty output would read as a failure."""
+    """Return the journal without the probes that a dry run skipped, whose empty output would read as a failure."""
     if dry not in (Dry.ACTIVITIES, Dry.PROBES):
         return journal
     actions = [run for run in journal["run"] if run["activity"]["type"] == "action"]
@@ -26,7 +29,7 @@ def without_unplayed_probes(journal: Document, dry: Dry | None) -> Document:
 
 
 def went_well(journal: Document, result: Result, dry: Dry | None) -> bool:
-    """A dry run proves nothing, and so is inconclusive. That alone is no failure."""
+    """Return whether a dry run is inconclusive only because it proves nothing, which is no failure."""
     if dry in (None, Dry.PAUSE):  # it is judged as any other
         return False
     failed = [run for run in journal["run"] if run.get("status") == "failed"]

@@ -40,7 +40,7 @@ class RunVerdict(NamedTuple):
 
 
 def result_of(journal: Document) -> Result:
-    """What our control wrote, or else as much as the journal alone can tell."""
+    """Return what our control wrote, or else as much as the journal alone can tell."""
     experiment = journal["experiment"]
     if not (result := journal.get(RESULT_KEY)):
         outputs = [run.get("output") for run in journal["run"] if is_ours(run["activity"])]
@@ -67,7 +67,9 @@ def judge(
     ended: float | None = None,
     disturbances: Sequence[str] = (),
 ) -> Result:
-    """`residue` is None if cleanup was not verified. `stopped` is why the run was cut short, where that is known.
+    """Return the result of a run, with its verdict.
+
+    `residue` is None if cleanup was not verified. `stopped` is why the run was cut short, where that is known.
 
     `disturbances` is what happened to workloads during the method, which counts where no fault of ours was injected.
     """
@@ -157,20 +159,20 @@ def _deviation(journal: Document, broken: ProbeResult) -> str:
 
 
 def _first_judged(journal: Document, probes: list[ProbeResult], first_fault: float) -> float:
-    """`probes` has only the last success of one that ran all along."""
+    """Return when a probe first judged the fault. `probes` has only the last success of one that ran all along."""
     moments = [probe["at"] or 0 for probe in probes if probe["section"] != "before" and probe["met"]]
     later = (run for run in _all_along(journal) if "end" in run and objects.epoch(run["end"]) >= first_fault)
     return min([*moments, *(objects.epoch(run["start"]) for run in later)], default=0)
 
 
 def _has_looked_back(journal: Document) -> bool:
-    """The last check judged all of the run, and so also the faults that had ended by then."""
+    """Return whether the last check judged all of the run, and so also the faults that had ended by then."""
     after = (journal["steady_states"].get("after") or {}).get("probes", ())
     return any(run.get(RESULT_KEY, {}).get("looks_back") for run in after)
 
 
 def _all_along(journal: Document) -> list[Document]:
-    """Each check of the hypothesis during the method."""
+    """Return each check of the hypothesis during the method."""
     return [run for state in journal["steady_states"].get("during") or () for run in (state or {}).get("probes", ())]
 
 
@@ -209,7 +211,7 @@ def _probes(journal: Document, first_fault: float) -> Iterator[ProbeResult]:
         return [_read(run) for run in (state or {}).get("probes", ())]
 
     def timed(section: ProbeSection, run: Document) -> ProbeResult:
-        """What ended before the first fault began says nothing about it, wherever it stands."""
+        """Read a probe. One that ended before the first fault began counts as before it, wherever it stands."""
         return _probe("before" if "end" in run and objects.epoch(run["end"]) < first_fault else section, run)
 
     states = journal["steady_states"]
@@ -227,7 +229,7 @@ def _probes(journal: Document, first_fault: float) -> Iterator[ProbeResult]:
 
 
 def _read(run: Document) -> Document:
-    """Applies its tolerance, then hides secrets: once a message is cut short, they can no longer be found in it."""
+    """Apply the tolerance, then hide secrets: once a message is cut short, they can no longer be found in it."""
     met = run.get("tolerance_met")
     if met is None and "tolerance" in run["activity"]:
         met = False

@@ -1,4 +1,4 @@
-"""What other extensions' activities raise and return, cut down to the line that tells. The journal keeps all of it.
+"""Cuts what other extensions' activities raise and return down to the line that tells. The journal keeps all of it.
 
 Hide secrets first: once a text is cut short, they can no longer be found in it.
 """
@@ -32,7 +32,7 @@ def line_of_output(output: object) -> str:
 
 
 def shorten_logged_error(record: logging.LogRecord) -> bool:
-    """A filter for Chaos Toolkit's log. It cuts no line short, so it may come before the redactor."""
+    """Shorten an error in Chaos Toolkit's log. This filter cuts no line short, so it may come before the redactor."""
     if record.levelno >= logging.ERROR:
         record.msg, record.args = _without_response(record.getMessage()), None
     return True

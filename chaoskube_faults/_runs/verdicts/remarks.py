@@ -1,4 +1,4 @@
-"""What a reader must know before trusting a pass. Each is a sentence for the verdict's cause. All of it is pure."""
+"""Writes what a reader must know before trusting a pass, as sentences for the verdict's cause."""
 
 from collections.abc import Iterator, Sequence
 

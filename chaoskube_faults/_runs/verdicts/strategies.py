@@ -1,4 +1,4 @@
-"""What a hypothesis strategy left unchecked.
+"""Says what a hypothesis strategy left unchecked.
 
 A journal does not name its strategy, which may come from a flag, the experiment or Chaos Toolkit's settings. So it is
 read from when the hypothesis was checked.
@@ -16,7 +16,7 @@ BLIND = {
 
 
 def strategy_of(journal: Document) -> str | None:
-    """For a run that reached its end. None if it has no hypothesis, or checked it before the method and later too."""
+    """Return a finished run's strategy. It is None with no hypothesis, or if that was checked before and later too."""
     if not (journal["experiment"].get("steady-state-hypothesis") or {}).get("probes"):
         return None
     states = journal["steady_states"]
@@ -26,7 +26,7 @@ def strategy_of(journal: Document) -> str | None:
 
 
 def why_unchecked(strategy: str | None) -> str | None:
-    """For a run in which nothing was checked during or after the fault."""
+    """Say how the strategy caused nothing to be checked during or after the fault, if it did."""
     if strategy in BLIND:
         return f"{BLIND[strategy]}. {_OTHER_WAYS}"
     if strategy == DURING_ONLY:

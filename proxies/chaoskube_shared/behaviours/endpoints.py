@@ -1,4 +1,4 @@
-"""A delay line for a Service's EndpointSlices.
+"""Delays the updates of a Service's EndpointSlices.
 
 Holding each update back would add the delays up, because the controller sends one at a time. So each is admitted at
 once as one that changes nothing, and we write what it asked for when its time has come.
@@ -17,7 +17,7 @@ _DELAYED = ("endpoints", "ports")
 
 @dataclass
 class _Queue:
-    """Of one slice."""
+    """This tracks the delayed updates of one EndpointSlice."""
 
     latest: str  # the state that was last asked for
     asked: int = 0
@@ -61,5 +61,5 @@ class EndpointLag(Behaviour):
 
 
 def _essence(endpoint_slice: Json) -> str:
-    """The controller lists endpoints in no fixed order."""
+    """Return a slice's endpoints and ports in a form to compare. The controller lists them in no fixed order."""
     return str([sorted(json.dumps(part, sort_keys=True) for part in endpoint_slice.get(key) or ()) for key in _DELAYED])

@@ -21,7 +21,7 @@ class Forwarding(Behaviour):
     redirection: Redirection | None = None
 
     async def prepare(self, state: AdmissionState) -> None:
-        """A webhook that we cannot reach or verify would break as soon as it is redirected."""
+        """Check that each webhook can be reached and verified. Otherwise it would break as soon as it is redirected."""
         for target in self.targets:
             trust = ssl.create_default_context(cadata=target.authorities or None)
             trust.verify_flags &= ~ssl.VERIFY_X509_STRICT  # the API server does not demand this either

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from ..admission import AdmissionState, Admit, Answer, Behaviour, Call, pointer
 from ..objects import annotations_of, is_replaceable, labels_of
-from ..replacement import CARRIER_LABEL, ORDINARY_GRACE
+from ..replacement import INJECTED_GRACE_LABEL, ORDINARY_GRACE
 
 _DEFAULT_GRACE = 30
 
@@ -17,14 +17,14 @@ class Grace(Behaviour):
 
     async def answer(self, call: Call, state: AdmissionState) -> Answer:
         pod = call.request["object"]
-        if not state.in_force or not (is_replaceable(pod) or self.bare_pods) or CARRIER_LABEL in labels_of(pod):
+        if not state.in_force or not (is_replaceable(pod) or self.bare_pods) or INJECTED_GRACE_LABEL in labels_of(pod):
             return Admit()
         if not call.request.get("dryRun"):
             state.count(call)
         ordinary = pod["spec"].get("terminationGracePeriodSeconds", _DEFAULT_GRACE)
         changes: dict[str, object] = {
             pointer("spec", "terminationGracePeriodSeconds"): self.seconds,
-            pointer("metadata", "labels"): labels_of(pod) | {CARRIER_LABEL: state.fault},
+            pointer("metadata", "labels"): labels_of(pod) | {INJECTED_GRACE_LABEL: state.fault},
             pointer("metadata", "annotations"): annotations_of(pod) | {ORDINARY_GRACE: str(ordinary)},
         }
         for index, container in enumerate(pod["spec"]["containers"]):

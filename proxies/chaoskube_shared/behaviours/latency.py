@@ -1,4 +1,4 @@
-"""A webhook of our own that answers late, never, with an error or with a denial."""
+"""Acts as a webhook of our own that answers late, never, with an error or with a denial."""
 
 from dataclasses import dataclass
 from typing import Literal

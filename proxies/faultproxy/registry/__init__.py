@@ -1,1 +1,1 @@
-"""The registry proxy: containerd reaches it through hosts.toml, on the loopback of its node."""
+"""Runs the registry proxy. containerd reaches it through hosts.toml, on the loopback of its node."""

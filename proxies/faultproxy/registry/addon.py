@@ -1,4 +1,4 @@
-"""mitmproxy's hooks for a registry fault."""
+"""Holds mitmproxy's hooks for a registry fault."""
 
 import time
 from dataclasses import dataclass, replace
@@ -31,7 +31,7 @@ _RESETS = "X-Chaoskube-Resets"
 
 @dataclass(frozen=True)
 class OriginalRequest:
-    """A request as the client sent it."""
+    """This is a request as the client sent it."""
 
     link: Link
     pull: Pull

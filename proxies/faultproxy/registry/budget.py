@@ -1,4 +1,4 @@
-"""One token bucket that all transfers share, first come, first served."""
+"""Keeps one token bucket that all transfers share, first come, first served."""
 
 import asyncio
 import time
@@ -14,7 +14,7 @@ _PAUSE_SECONDS = 0.1  # a longer gap between slices means that nothing was downl
 
 class BandwidthBudget:
     def __init__(self, rate: Callable[[], float | None]) -> None:
-        """`rate` gives bytes a second, or None for no limit. It may change at any time."""
+        """Start with an empty bucket. `rate` gives bytes a second, or None for no limit, and may change at any time."""
         self._rate = rate
         self._turn = asyncio.Lock()
         self._tokens = 0.0

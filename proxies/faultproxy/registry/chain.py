@@ -34,7 +34,7 @@ class _Member:
 
 @dataclass(kw_only=True)
 class _StoredState:
-    """What stands beside hosts.toml. docs/formats.md describes it."""
+    """This is stored beside hosts.toml. docs/formats.md describes it."""
 
     version: int = 1
     created_folder: bool
@@ -48,7 +48,7 @@ class _StoredState:
 
 
 def real_upstreams(config_path: Path, registry: str) -> list[Upstream]:
-    """The registry's hosts as they are without any fault."""
+    """Return the registry's hosts as they are without any fault."""
     if state := _state_in(own_folder(config_path, registry)):
         return state.upstreams
     return read_upstreams(folder_in_use(config_path, registry), registry)
@@ -56,7 +56,7 @@ def real_upstreams(config_path: Path, registry: str) -> list[Upstream]:
 
 class Chain:
     def __init__(self, config_path: Path, registry: str, fault: str, base: Path | None = None) -> None:
-        """With a `base` above it, `config_path` is made if it is absent."""
+        """Name the registry's folder. With a `base` above it, `config_path` is made if it is absent."""
         self._root = config_path
         self._base = base or config_path
         self._registry = registry
@@ -69,7 +69,7 @@ class Chain:
             return real_upstreams(self._root, self._registry)
 
     def join(self, upstreams: list[Upstream], ports: list[int]) -> bool:
-        """Returns whether containerd is already known to follow this chain."""
+        """Put this proxy in front, and return whether containerd is already known to follow this chain."""
         with self._locked():
             created = not self._folder.exists()
             state = self._state() or _StoredState(
@@ -149,7 +149,7 @@ def _state_in(folder: Path) -> _StoredState | None:
 
 
 def _hosts_file(upstreams: list[Upstream], ports: list[int]) -> str:
-    """Each real host gets a port of its own. containerd keeps its order and credentials apart, and none bypasses us."""
+    """Write hosts.toml with a port for each real host, so that containerd keeps their order and credentials apart."""
 
     def keys(upstream: Upstream) -> str:
         capabilities = f"capabilities = {_toml(upstream.capabilities)}\n" if upstream.capabilities else ""
@@ -162,7 +162,7 @@ def _hosts_file(upstreams: list[Upstream], ports: list[int]) -> str:
 
 
 def _toml(value: object) -> str:
-    """The stock image can read TOML, but not write it. Apart from tables, its values are spelt as JSON's are."""
+    """Write a value as TOML, which the stock image can only read. Apart from tables, values are spelt as in JSON."""
     if isinstance(value, dict):
         return "{" + ", ".join(f"{_toml(key)} = {_toml(inner)}" for key, inner in value.items()) + "}"
     if isinstance(value, list):

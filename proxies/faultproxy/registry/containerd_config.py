@@ -1,4 +1,4 @@
-"""Which folders a node's containerd reads hosts.toml from."""
+"""Finds which folders a node's containerd reads hosts.toml from."""
 
 import glob
 import tomllib
@@ -27,7 +27,7 @@ class RegistrySettings:
     inline_mirrors: bool
 
     def folder_for(self, registry: str) -> Path | None:
-        """The first that has something for the registry is the only one read."""
+        """Return the folder that containerd reads for a registry, which is the first that has something for it."""
         in_use = [folder for folder in self.folders if folder_in_use(folder, registry).exists()]
         return next(iter(in_use + self.folders), None)
 
@@ -38,7 +38,7 @@ def from_status(configuration: Fields) -> RegistrySettings:
 
 
 def from_files(config_file: Path, version: tuple[int, ...]) -> RegistrySettings:
-    """For containerd 2."""
+    """Read the settings of containerd 2 from its configuration files."""
     plugins = _plugins(config_file, _DEFAULT_IMPORTS if version >= (2, 2) else [])
     older = plugins.get("io.containerd.grpc.v1.cri") or plugins.get("cri", {})
     images = plugins.get("io.containerd.cri.v1.images", {}) | older.get("containerd", {}) | older

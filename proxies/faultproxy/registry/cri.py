@@ -1,4 +1,4 @@
-"""The few calls that we make of the container runtime."""
+"""Makes the few calls that we make of the container runtime."""
 
 import json
 import socket
@@ -12,12 +12,12 @@ _VERBOSE = b"\x08\x01"
 
 
 def image_status(runtime_socket: str, image: str) -> bytes:
-    """A protobuf message that holds the image's tags and digests as text. It is empty if the node lacks the image."""
+    """Return a protobuf message with the image's tags and digests as text. It is empty if the node lacks the image."""
     return _ask_about_image(runtime_socket, "ImageStatus", image)
 
 
 def pull_image(runtime_socket: str, image: str) -> None:
-    """With no credentials. For an image that the node has, it fetches only the manifest."""
+    """Pull an image with no credentials. For an image that the node has, this fetches only the manifest."""
     _ask_about_image(runtime_socket, "PullImage", image)
 
 
@@ -31,7 +31,7 @@ def runs_pod(runtime_socket: str, uid: str) -> bool:
 
 
 def configuration(runtime_socket: str) -> Fields:
-    """It can hold credentials."""
+    """Return the runtime's configuration, which can hold credentials."""
     entries = values_of(2, _call(runtime_socket, "RuntimeService/Status", _VERBOSE, "its status"))
     return next((json.loads(values_of(2, entry)[0]) for entry in entries if values_of(1, entry) == [b"config"]), {})
 

@@ -1,4 +1,4 @@
-"""Ports on the node's loopback at which a pull fails before any HTTP, so that the runtime words the failure itself.
+"""Opens ports on the node's loopback where a pull fails before any HTTP, so that the runtime words the failure.
 
 The runtime speaks plain HTTP to the proxy, which redirects only the chosen requests here.
 """
@@ -41,7 +41,7 @@ def _hang_up(_: asyncio.StreamReader, client: asyncio.StreamWriter) -> None:
 
 
 def _self_signed(days_left: int) -> ssl.SSLContext:
-    """Go checks a certificate's dates before its authority, so an expired one need not be trusted."""
+    """Make a certificate. Go checks its dates before its authority, so an expired one need not be trusted."""
     key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
     name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "chaoskube-faults")])
     certificate = (

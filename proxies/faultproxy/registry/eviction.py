@@ -29,7 +29,7 @@ class EvictionAddon(FaultAddon[EvictionRules]):
 
 
 def _check_that_it_can_return(image: str, status: bytes, rules: EvictionRules) -> None:
-    """Where the registry cannot be asked, it must do that the node once got the image from there.
+    """Refuse an image that cannot be pulled again. If the registry cannot be asked, an earlier pull from it must do.
 
     Only a pull records a digest under the image's own name. `kind load` and the like do not.
     """

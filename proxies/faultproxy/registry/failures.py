@@ -1,4 +1,4 @@
-"""The registry's ways to fail, as the OCI distribution spec words them."""
+"""Builds the registry's ways to fail, as the OCI distribution spec words them."""
 
 import json
 import math
@@ -13,7 +13,7 @@ _DEFAULT_BREAK = 1024
 
 
 class FailurePicker:
-    """Picks the requests that fail."""
+    """This picks the requests that fail."""
 
     def __init__(self, seed: int) -> None:
         self._random = random.Random(seed)
@@ -21,7 +21,10 @@ class FailurePicker:
         self.pulls = 0
 
     def notice(self, rules: RegistryRules, pull: Pull) -> None:
-        """The pull that uses up `after_pulls` may finish. The next one to start trips the failure."""
+        """Note a request.
+
+        The pull that uses up `after_pulls` may finish, and the next one to start trips the failure.
+        """
         self._exhausted |= pull.opens and rules.covers(pull) and self.pulls >= rules.after_pulls
 
     def picks(self, rules: RegistryRules, pull: Pull, hits: int) -> bool:
@@ -58,7 +61,10 @@ def _rejection(challenge: str | None) -> dict[str, str]:
 
 
 def break_point(rules: RegistryRules, response: http.Response) -> int:
-    """Counted from the blob's start, so that a resumed download meets the same break."""
+    """Return where the body breaks.
+
+    It counts from the blob's start, so that a resumed download meets the same break.
+    """
     span, _, total = response.headers.get("Content-Range", "bytes 0").removeprefix("bytes ").partition("/")
     size = int(total if total.isdigit() else response.headers.get("Content-Length", 2 * _DEFAULT_BREAK))
     wanted = min(_DEFAULT_BREAK, size // 2) if rules.after_bytes is None else rules.after_bytes
@@ -66,7 +72,7 @@ def break_point(rules: RegistryRules, response: http.Response) -> int:
 
 
 def corrupting(offset: int, on_hit: Callable[[], None]) -> Callable[[bytes], bytes]:
-    """A `stream` callback that flips one byte."""
+    """Return a `stream` callback that flips one byte."""
 
     def flip(chunk: bytes) -> bytes:
         nonlocal offset

@@ -1,4 +1,4 @@
-"""containerd's `config_path` folder, which many distributions name and do not create.
+"""Makes and removes containerd's `config_path` folder, which many distributions name and do not create.
 
 The topmost folder that we make holds a mark, so that whichever fault ends last can remove it again.
 """
@@ -15,7 +15,7 @@ _SCRATCH = ".chaoskube-faults.folder"
 
 
 def base_of(folder: Path) -> Path:
-    """The folder itself, or else the nearest one above it that exists without us."""
+    """Return the folder itself, or else the nearest one above it that exists without us."""
     places = [folder, *folder.parents]
     ours = (place.parent for place in places if (place / _MARK).exists())
     return next(ours, None) or next(place for place in places if place.is_dir())
@@ -23,7 +23,7 @@ def base_of(folder: Path) -> Path:
 
 @contextmanager
 def held(folder: Path, base: Path) -> Iterator[None]:
-    """The folder exists and is locked. Afterwards, what we made of it goes again if it holds no file."""
+    """Make sure that the folder exists, and lock it. Afterwards, what we made of it goes again if it holds no file."""
     with ExitStack() as stack:
         stack.enter_context(_locked(base))
         if folder != base:

@@ -15,7 +15,7 @@ _OURS = {"server", "host", "capabilities", "ca", "client", "skip_verify", "heade
 
 @dataclass(frozen=True, kw_only=True)
 class Upstream:
-    """One host that containerd would try."""
+    """This is one host that containerd would try."""
 
     origin: str
     root: str = "/v2"
@@ -28,7 +28,7 @@ class Upstream:
 
 
 def own_folder(config_path: Path, registry: str) -> Path:
-    """Where containerd looks first for this registry, or will once the folder exists."""
+    """Return where containerd looks first for this registry, or will once the folder exists."""
     host, colon, port = registry.rpartition(":")
     spellings = [config_path / name for name in ([f"{host}_{port}_"] if colon else []) + [registry]]
     return next((folder for folder in spellings if folder.exists()), spellings[-1])
@@ -44,7 +44,7 @@ def canonical_host(registry: str) -> str:
 
 
 def read_upstreams(folder: Path, registry: str) -> list[Upstream]:
-    """The hosts in the order that containerd tries them. The last one is the `server`."""
+    """Return the hosts in the order that containerd tries them. The last one is the `server`."""
     file = folder / HOSTS_FILE
     if not (content := file.read_bytes() if file.exists() else b""):
         pairs = [[file, file.with_suffix(".key")] for file in sorted(folder.glob("*.cert"))]

@@ -1,4 +1,4 @@
-"""A TCP relay in front of mitmproxy's listener, which slows or breaks response bodies.
+"""Relays TCP in front of mitmproxy's listener, and slows or breaks response bodies.
 
 mitmproxy's `stream` callback cannot wait without blocking every flow. Here a slow read pushes back through mitmproxy
 to the registry, so memory stays flat. The addon finds a flow's `Link` by its client address and sets its `shape`.
@@ -27,7 +27,7 @@ type AtBreak = Literal["reset", "truncate", "resume"]
 
 @dataclass
 class Shape:
-    """What happens to the next response's body."""
+    """This says what happens to the next response's body."""
 
     budget: BandwidthBudget | None = None
     break_at: int | None = None
@@ -56,7 +56,7 @@ class Pacer:
         return int(server.sockets[0].getsockname()[1])
 
     def is_busy(self) -> bool:
-        """A transfer for another proxy does not count: containerd resumes it through that proxy."""
+        """Return whether a transfer is under way. One for another proxy does not count: containerd resumes it there."""
         awaited = any(link.in_flight and not link.from_proxy for link in self.links.copy().values())
         return awaited or time.monotonic() - self._last_activity < _QUIET_SECONDS
 

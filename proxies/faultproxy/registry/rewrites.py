@@ -1,4 +1,4 @@
-"""The `rewrite` tables of k3s and RKE2. Their containerd renames a repository before it asks a host for it.
+"""Reverses the `rewrite` tables of k3s and RKE2, whose containerd renames a repository before it asks a host for it.
 
 A fault selects repositories by the names that pods use, so the proxy works back to those.
 """
@@ -13,7 +13,7 @@ _GROUP = re.compile(r"\((?:\?P<(\w+)>)?[^()]*\)")
 
 
 def original_name(asked_for: str, rewrites: dict[str, str]) -> str:
-    """It stays as it is where no rule can have made it, or where the rule drops part of a name."""
+    """Return the name before the rewrite. It stays as it is if no rule can have made it, or the rule drops a part."""
     if rewrites and asked_for.endswith(ROUTE_CHECK.rpartition("/")[2]):
         return ROUTE_CHECK
     for pattern, template in rewrites.items():

@@ -32,7 +32,7 @@ _REALM = re.compile(r'(?i)^(\s*bearer\s.*?\brealm=)(?:"([^"]*)"|([^,\s]+))')
 
 
 def trust_for(upstream: Upstream) -> Trust:
-    """As in containerd, a host's own authorities add to the node's."""
+    """Return a host's TLS settings. As in containerd, its own authorities add to the node's."""
     bundles = [NODE_AUTHORITIES / "ca-certificates.crt", NODE_AUTHORITIES / "ca-bundle.crt", _IMAGE_AUTHORITIES]
     files = [*(bundle for bundle in bundles if bundle.is_file()), *map(Path, upstream.authorities)]
     try:
@@ -48,7 +48,7 @@ def trust_for(upstream: Upstream) -> Trust:
 
 
 async def answers_in_time(request: http.Request, upstream: Upstream) -> bool:
-    """A short `dial_timeout` is how a node gets past a mirror that is down, and mitmproxy has none."""
+    """Return whether the host connects within its `dial_timeout`, which gets a node past a dead mirror."""
     with suppress(KeyError, ValueError):
         seconds = parse_seconds(upstream.others["dial_timeout"])
         try:
@@ -73,7 +73,7 @@ class Router:
         request.headers[VIA] = "1"
 
     def to_registry(self, request: http.Request, index: int) -> bool:
-        """False if the request is for nothing that we may forward to."""
+        """Address the request to its real host. Return false if it is for nothing that we may forward to."""
         upstream = self._upstreams[index]
         path, _, query = request.path.partition("?")
         request.headers.pop(VIA, None)
@@ -124,7 +124,7 @@ class Router:
             headers.set_all("WWW-Authenticate", [_REALM.sub(hide, challenge) for challenge in challenges])
 
     def _own_entrance(self, url: str, entrance: str) -> str | None:
-        """The same port, with one more leading zero for each registry."""
+        """Return the proxy's address for another registry: the same port, with one more leading zero for each."""
         if _origin(url) not in self._challengers:
             return None
         zeros = "0" * (self._challengers.index(_origin(url)) + 1)

@@ -33,7 +33,7 @@ _BUNDLES = [
 
 
 def main() -> None:
-    """Its arguments are where the node's files are mounted, containerd's version, and the registry."""
+    """Survey the node. The arguments are where its files are mounted, containerd's version, and the registry."""
     mount, version, registry = sys.argv[1:]
     codecs.lookup("utf-8-sig")  # Python's own files are out of reach afterwards
     sys.path.clear()  # and the node's are not ours to run
@@ -55,7 +55,7 @@ def survey(pod: str, version: str, registry: str) -> Layout:
 
 
 def _runs(socket: str, pod: str) -> bool:
-    """A node may have a second containerd, such as Docker's."""
+    """Return whether the runtime on this socket runs our pod. A node may have a second containerd, such as Docker's."""
     with suppress(OSError):
         return cri.runs_pod(socket, pod)
     return False

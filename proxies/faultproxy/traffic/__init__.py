@@ -1,1 +1,1 @@
-"""The traffic client: it sends requests to one Service on schedule, and reports how they ended."""
+"""Runs the traffic client, which sends requests to one Service on schedule and reports how they ended."""

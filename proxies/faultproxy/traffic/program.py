@@ -1,4 +1,4 @@
-"""The traffic client as a proxy: it lives and ends by its record, as a fault does."""
+"""Runs the traffic client as a proxy, so that it lives and ends by its record, as a fault does."""
 
 import asyncio
 

@@ -1,4 +1,4 @@
-"""One request, in each protocol. Every one only reads, and no redirect is followed."""
+"""Sends one request, in each protocol. Every one only reads, and no redirect is followed."""
 
 import asyncio
 import errno
@@ -31,7 +31,10 @@ _UNPRIVILEGED_PORTS = range(1024, 65536)
 
 
 def source_ports(rate: float) -> range:
-    """Enough for each to rest. Linux's usual ones where they do, since a firewall may expect those."""
+    """Return enough source ports for each to rest.
+
+    Linux's usual ones are preferred, since a firewall may expect those.
+    """
     return _USUAL_PORTS if rate * _PORT_REST <= len(_USUAL_PORTS) else _UNPRIVILEGED_PORTS
 
 
@@ -44,7 +47,7 @@ class _Connection:
         self.reusable = False
 
     async def ask(self, *, keep: bool) -> str:
-        """Over plain TCP, to be connected is all."""
+        """Return the outcome of one request. Over plain TCP, to be connected is all."""
         return traffic.OK
 
     def is_open(self) -> bool:
@@ -128,7 +131,7 @@ class Sender:
             self._tls.check_hostname, self._tls.verify_mode = False, ssl.CERT_NONE
 
     async def send(self, *, keep: bool) -> str:
-        """The request's outcome. With `keep`, it goes over a kept-alive connection."""
+        """Send a request, and return its outcome. With `keep`, it goes over a kept-alive connection."""
         try:
             async with asyncio.timeout(self._rules.timeout):
                 return await self._send(keep=keep)
