@@ -3,15 +3,26 @@
 import re
 from collections.abc import Mapping
 from datetime import UTC, datetime
+from functools import cache
+from typing import TYPE_CHECKING
 
 from chaoskube_faults._inputs.printing import printable, without_controls
 from chaoskube_faults._kube import units
 
 from . import charts, debriefing, users, wording
 
+if TYPE_CHECKING:
+    from jinja2 import Template
+
 
 def render(name: str, whole: Mapping[str, object], package: str = __package__) -> str:
     """Fill in a template of `package`, which may include those of the runs."""
+    helpers = {"charts": charts, "debriefing": debriefing, "users": users, "wording": wording}
+    return _template(name, package).render(whole, **helpers)
+
+
+@cache  # a run writes its reports several times, and compiling takes far longer than filling in
+def _template(name: str, package: str) -> "Template":
     from jinja2 import (  # slow to import, and only reports need it
         ChoiceLoader,
         Environment,
@@ -33,8 +44,7 @@ def render(name: str, whole: Mapping[str, object], package: str = __package__) -
         "seconds": units.format_seconds,
         "moment": lambda at: datetime.fromtimestamp(at, UTC).strftime("%Y-%m-%d %H:%M UTC"),
     }
-    helpers = {"charts": charts, "debriefing": debriefing, "users": users, "wording": wording}
-    return environment.get_template(f"{name}.j2").render(whole, **helpers)
+    return environment.get_template(f"{name}.j2")
 
 
 def _as_html_text(value: object) -> object:
