@@ -23,7 +23,7 @@ inputs:
 
 outputs:
   exit-code:
-    description: 0 held, 1 deviated, 2 refused, 3 inconclusive, 4 unclean.
+    description: 0 held, 1 deviated, 2 refused, 3 inconclusive or not judged, 4 unclean.
     value: ${{ steps.gate.outputs.exit-code }}
 
 # Inputs reach a script only through `env`. Written into `run`, their text would be code.

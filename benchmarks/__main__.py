@@ -7,7 +7,7 @@ import sys
 
 _ALL = (
     *("throttle", "pulls", "memory", "admission", "holds", "life_cycle", "start_up", "probes", "traffic"),
-    *("verdicts", "audit", "agreement", "answers", "steering", "reports", "endurance"),
+    *("verdicts", "audit", "audit_reports", "agreement", "answers", "steering", "reports", "endurance"),
 )
 _CHILD = "--alone"
 

@@ -49,10 +49,10 @@ def _plain_rollout(path):
 
 def _one_at_a_time(folder, path, findings):
     """The mean time of a proof alone. As many shards as workloads leave one in each."""
-    names = list(dict.fromkeys((found["namespace"], found["workload"]) for found in findings))
     shuffled = random.Random(1).sample(findings, len(findings))
     by_incident = {}
     for incident, found in {found["incident"]: found for found in shuffled}.items():
+        names = [(other["namespace"], other["workload"]) for other in findings if other["incident"] == incident]
         shard = f"{names.index((found['namespace'], found['workload'])) + 1}/{len(names)}"
         by_incident[incident] = audited(folder, path, "--prove", "--shard", shard, "--incident", incident)[0]
     return sum(by_incident[found["incident"]] for found in findings)

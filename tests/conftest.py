@@ -67,3 +67,8 @@ def pytest_terminal_summary(terminalreporter):
 
 def pytest_unconfigure():
     shutil.rmtree(_FOLDER, ignore_errors=True)
+
+
+@pytest.fixture
+def in_tmp_path(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)

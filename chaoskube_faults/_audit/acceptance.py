@@ -97,9 +97,11 @@ def baseline_of(audit: Audit) -> str:
     ]
     omissions = [
         ({"namespace": entry["namespace"]} if entry["namespace"] else {})
-        | {"name": without_controls(entry["name"]), "reason": entry["accepted"] or _FIRST_REASON}
+        | {"name": entry["name"], "reason": entry["accepted"] or _FIRST_REASON}
         for entry in not_judged_in(audit)
     ]
+    for written in (*findings, *omissions):  # a file's name need not be Unicode, and YAML must be
+        written |= {key: without_controls(text) for key, text in written.items()}
     content = {"version": 1, "accepted": findings} | ({"not_judged": omissions} if omissions else {})
     return yaml.dump(content, Dumper=yaml.CSafeDumper, sort_keys=False)
 

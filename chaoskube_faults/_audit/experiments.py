@@ -21,7 +21,7 @@ def add(folder: Path, broken: Sequence[Predicted]) -> list[str]:
         path = folder / f"{safe_name(subject.ns, subject.kind, subject.name, finding['incident'])}.json"
         try:
             written = templates.write(AUDITED[finding["incident"]], Draft(subject, is_for_a_finding=True))
-        except Refused as error:
+        except (Refused, ValueError) as error:
             notes.append(f"No experiment was written for {finding['incident']}: {error}")
             continue
         written.experiment["description"] = " ".join([written.experiment["description"], *written.notes])

@@ -1,38 +1,18 @@
 """`audit` on files, as a CI gate uses it."""
 
-import json
 import xml.etree.ElementTree as ET
 from pathlib import Path
 
 import pytest
 import yaml
-from click.testing import CliRunner
 
-from chaoskube_faults._cli import main
 from chaoskube_faults._runs.experiment import Experiment
+from support.audits import audit, command, stored
 from support.commands import saved
-from support.fleets import IMAGE, random_fleet, saved_fleet, sound, workload
+from support.fleets import IMAGE, random_fleet, sound, workload
 
+pytestmark = pytest.mark.usefixtures("in_tmp_path")
 ANNOTATION = "accept.chaoskube-faults/"
-
-
-@pytest.fixture(autouse=True)
-def _in_a_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
-def command(*arguments, expect):
-    result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
-    assert result.exit_code == expect, result.output
-    return " ".join(result.output.split())
-
-
-def audit(items, *arguments, expect=1):
-    return command("audit", saved_fleet(Path(), items), *arguments, expect=expect)
-
-
-def stored(path):
-    return json.loads(Path(path).read_text())
 
 
 def annotated(annotations):
@@ -46,7 +26,7 @@ def test_a_sound_workload_passes_and_the_worst_comes_first():
     output = audit([*sound("a"), workload("b"), workload("c", strategy={"type": "Recreate"})])
     table = output.partition("Workload")[2]
     assert table.index("deployment/c") < table.index("deployment/b") < table.index("deployment/a")
-    assert "2 of 3 workloads break, in 5 of 12 findings. These are predictions." in output
+    assert "2 of 3 workloads break, in 5 of 12 findings.\nThese are predictions." in output
 
 
 def test_each_report_names_the_finding_and_sarif_its_line():

@@ -15,6 +15,7 @@ def pages_of(audit: Audit) -> dict[str, str]:
         "grid": grid_of(audit),
         "headline": wording.headline(audit),
         "basis": wording.basis(audit),
+        "notes": audit["notes"],
         "not_judged": wording.unaccepted_first(audit),
         "incidents": AUDITED,
         "name_of": name_of,

@@ -84,7 +84,7 @@ def why_not_judged(entry: NotJudged) -> str:
 
 
 def basis(audit: Audit) -> list[str]:
-    """Return the sentences that say what the verdict rests on, and the audit's notes."""
+    """Return the sentences that say what the verdict rests on."""
     findings, lines = audit["findings"], []
     proved = Counter(finding["proved"] for finding in findings)
     if audit["interrupted"]:
@@ -105,7 +105,7 @@ def basis(audit: Audit) -> list[str]:
         lines.append(f"{sum(tried)} of {len(tried)} fixes are verified.")
     if unaccepted_in(audit):
         lines.append(_HOW_TO_ACCEPT)
-    return lines + audit["notes"]
+    return lines
 
 
 def sentences(finding: Finding) -> list[tuple[str, str]]:

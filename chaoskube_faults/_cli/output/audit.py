@@ -28,7 +28,8 @@ def show(result: Audit) -> None:
         _show_table(grid, len(causes))
     _show_not_judged(result)
     _line(headline(result), "bold")
-    _line(" ".join(basis(result)))
+    for text in filter(None, [" ".join(basis(result)), *result["notes"]]):
+        _line(text)
 
 
 def _line(text: str = "", style: str = "") -> None:
