@@ -1,9 +1,8 @@
-"""Finds, reads and checks experiment files, and runs one through Chaos Toolkit's own runner."""
+"""Reads and checks one experiment, and runs it through Chaos Toolkit's own runner."""
 
 import copy
 import threading
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
@@ -18,54 +17,17 @@ from chaoslib.types import Schedule, Strategy
 
 from chaoskube_faults._faults.activities.manifests import load_manifests
 from chaoskube_faults._faults.lifecycle.run import Run
-from chaoskube_faults._inputs import Refused, suggestion
-from chaoskube_faults._inputs.documents import documents_in, read_documents, read_mapping
-from chaoskube_faults._inputs.folders import EXPERIMENTS
+from chaoskube_faults._inputs import Refused
+from chaoskube_faults._inputs.documents import read_mapping
 from chaoskube_faults._inputs.redaction import OUTPUT
 from chaoskube_faults._inputs.settings import PREFIX
 from chaoskube_faults._inputs.toolkit import Document, Values
-from chaoskube_faults._inputs.var_files import VarFiles
 
 from . import CONTROL, RESULT_KEY
 from .steps import Step, control_of, read_steps, with_references_resolved
 from .verdicts.judging import judge
 
 _SHAPES = {"configuration": dict, "secrets": dict, "runtime": dict, "controls": list, "method": list}
-
-
-def shipped_experiments() -> dict[str, Path]:
-    return {file.stem: file for file in documents_in(EXPERIMENTS)}
-
-
-def find_experiments(sources: Sequence[str]) -> list[Path]:
-    """Return the experiment files. Each source is a file, a folder of them, or the name of a shipped one."""
-
-    def files(source: str) -> Iterator[Path]:
-        if Path(source).is_dir():
-            yield from (file for file in documents_in(Path(source)) if not _is_another_kind(file))
-        elif Path(source).exists():
-            yield Path(source)
-        elif source in shipped_experiments():
-            yield shipped_experiments()[source]
-        else:
-            raise Refused(
-                f"{source} is no file, folder or shipped experiment{suggestion(source, shipped_experiments())}"
-            )
-
-    if not (found := [file for source in sources for file in files(source)]):
-        raise Refused(f"{', '.join(sources)} holds no experiment")
-    return found
-
-
-def _is_another_kind(file: Path) -> bool:
-    """Return whether a file is a manifest, journal, result or our schema, which often sit beside experiments."""
-    with suppress(Refused):
-        documents = read_documents(file)
-        return bool(documents) and all(
-            isinstance(d, dict) and d.keys() & {"apiVersion", "steady_states", "exit_code", "definitions"}
-            for d in documents
-        )
-    return False
 
 
 class _RunnerInThread(Runner):  # type: ignore[misc]
@@ -185,25 +147,3 @@ class Experiment:
             raise Refused(f"the hypothesis's frequency is {frequency}: give the seconds between two checks")
         schedule = Schedule(frequency, hypothesis.get("fail_fast", False))
         return Strategy.from_string(hypothesis.get("strategy", "default")), schedule
-
-
-def read_experiments(
-    sources: Sequence[str], variables: Mapping[str, Any], files: VarFiles | None = None
-) -> list[Experiment]:
-    """Read the experiments, and set their variables. `variables` win over `files`."""
-    experiments, files = [Experiment.read(path) for path in find_experiments(sources)], files or VarFiles()
-    declared = {key for experiment in experiments for key in experiment.declared}
-    for key in variables:
-        if key not in declared and not key.startswith(PREFIX):
-            raise Refused(f"--var {key}: no experiment's configuration has it{suggestion(key, declared)}")
-    values = files.configuration | dict(variables)
-    return [experiment.with_variables(values).with_secrets(files.secrets) for experiment in experiments]
-
-
-def unused_values(experiments: Sequence[Experiment], files: VarFiles) -> Iterator[str]:
-    """Warn of values that no experiment uses. That is no error, since one file often serves many experiments."""
-    for section, given in {"configuration": files.configuration, "secrets": files.secrets}.items():
-        declared = {key for experiment in experiments for key in experiment.content.get(section, ())}
-        for key in sorted(given.keys() - declared):
-            if section == "secrets" or not key.startswith(PREFIX):
-                yield f"--var-file: {section}.{key} is ignored, since no experiment has it{suggestion(key, declared)}"

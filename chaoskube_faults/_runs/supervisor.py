@@ -14,7 +14,7 @@ from chaoslib.types import Dry
 from chaoskube_faults._faults import FaultError, log
 from chaoskube_faults._faults.activities.context import Context
 from chaoskube_faults._faults.lifecycle.run import RUN_KEY, Run
-from chaoskube_faults._faults.records import inventory
+from chaoskube_faults._faults.records import stopping
 from chaoskube_faults._inputs import Refused
 from chaoskube_faults._inputs.redaction import OUTPUT
 from chaoskube_faults._inputs.toolkit import Document, Values
@@ -193,7 +193,7 @@ class Supervisor:
         if self._run.touches_nothing:
             return
         if any(step.definition.kind == "fault" for step in ours if step.definition):
-            inventory.sweep(api)  # only now, since a refused run touches nothing
+            stopping.sweep(api)  # only now, since a refused run touches nothing
         title = OUTPUT.text(str(self._experiment.get("title", "")))
         self._run.progress.describe(title, sorted({step.ns for step in self._steps if step.ns}))
         self.recording.start(api, self._steps, is_attended=self._is_attended)

@@ -1,6 +1,5 @@
 """Keeps a traffic client running in the cluster for the whole run, and collects what it reports."""
 
-import dataclasses
 import threading
 import time
 
@@ -8,7 +7,6 @@ from chaoskube_faults._faults.lifecycle.mechanism import Mechanism
 from chaoskube_faults._faults.lifecycle.observer import Availability, Observer
 from chaoskube_faults._faults.records.base_run import ClusterAccess
 from chaoskube_faults._faults.records.installation import Installation
-from chaoskube_faults._faults.records.writer import who_am_i
 from chaoskube_faults._kube import ApiError, log, record
 from chaoskube_shared import spans
 from chaoskube_shared.lines import Line
@@ -32,15 +30,7 @@ class Client(Observer):
         self._lock = threading.Lock()
         self._residue: list[str] | None = None
         self.began = time.time()  # from when its requests count
-        written = record.Record(
-            name=mechanism.location.name,
-            action="requests_succeed",
-            summary=summary,
-            run=access.run.id,
-            started_by=who_am_i(access.api),
-            proxy=mechanism.proxy_spec(access.settings),
-            rules=dataclasses.asdict(self.rules),
-        )
+        written = mechanism.new_record(access, "requests_succeed", summary)
         self._installation = Installation(
             access, written, self._keep_running, lambda: record.Heartbeat(observing=True), self._hear
         )

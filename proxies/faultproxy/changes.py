@@ -7,17 +7,14 @@ from chaoskube_shared.kube import APPLY_PATCH, CLUSTER_ROLES, Api, Json
 from chaoskube_shared.lines import EndReason
 from chaoskube_shared.objects import MANAGER, field_at, is_terminating, nested
 from chaoskube_shared.record import metadata_for
-from chaoskube_shared.stored import Fields, read
 from chaoskube_shared.view import Query, View
 
 from .program import Program
 
 
 class ChangesProgram(Program[Changes]):
+    rules_type = Changes
     _view: View | None = None
-
-    def parse(self, rules: Fields, *, strict: bool = False) -> Changes:
-        return read(Changes, rules, strict=strict)
 
     async def on_arm(self, rules: Changes) -> None:
         await self.on_change(rules)

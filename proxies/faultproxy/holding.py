@@ -12,22 +12,20 @@ from chaoskube_shared.kube import Api, ApiError, Json
 from chaoskube_shared.lines import EndReason, Hit, Line, Totals
 from chaoskube_shared.objects import controller_of, is_terminating, name_of
 from chaoskube_shared.samples import Samples
-from chaoskube_shared.stored import Fields, read
 from chaoskube_shared.view import RETRY_SECONDS, Query, View
 
 from .program import Program
 
 
 class HoldingProgram(Program[Holds]):
+    rules_type = Holds
+
     def __init__(self) -> None:
         super().__init__()
         self._worker: threading.Thread | None = None
         self._deleted_at: dict[str, float] = {}
         self._released: set[str] = set()
         self._delays = Samples()
-
-    def parse(self, rules: Fields, *, strict: bool = False) -> Holds:
-        return read(Holds, rules, strict=strict)
 
     async def on_arm(self, rules: Holds) -> None:
         assert self.api

@@ -19,7 +19,7 @@ from typing import Any
 from chaoskube_shared.kube import Api, InClusterApi
 from chaoskube_shared.lines import EndReason, HitCounter, Line, Totals
 from chaoskube_shared.rules import Rules
-from chaoskube_shared.stored import Fields
+from chaoskube_shared.stored import Fields, read
 
 from .record_watcher import RecordWatcher
 
@@ -28,6 +28,7 @@ _DRAIN_SECONDS = 15
 
 
 class Program[Spec: Rules]:
+    rules_type: type[Spec]
     hands_over = False  # a successor carries on, where a fault's would undo
 
     def __init__(self) -> None:
@@ -41,7 +42,7 @@ class Program[Spec: Rules]:
     # What a mechanism fills in.
 
     def parse(self, rules: Fields, *, strict: bool = False) -> Spec:
-        raise NotImplementedError
+        return read(self.rules_type, rules, strict=strict)
 
     async def on_arm(self, rules: Spec) -> None:
         pass

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from chaoskube_faults._faults.lifecycle.plan import reservation
-from chaoskube_faults._faults.records.inventory import overlap
+from chaoskube_faults._faults.records.conflicts import overlap
 from chaoskube_faults._inputs.selectors import LabelSelector
 from chaoskube_faults._kube import pulls
 from chaoskube_faults._runs.observers.lanes import carve

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from chaoskube_faults._families import CAPABILITIES
-from chaoskube_faults._runs.experiment import shipped_experiments
+from chaoskube_faults._runs.experiment_files import shipped_experiments
 from support.cluster import eventually
 from support.commands import ROOT, chaos_run, cli, results_in
 from support.marks import each_of

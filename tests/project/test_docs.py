@@ -8,7 +8,8 @@ import pytest
 import yaml
 
 from chaoskube_faults._cli import main
-from chaoskube_faults._runs.experiment import Experiment, shipped_experiments
+from chaoskube_faults._runs.experiment import Experiment
+from chaoskube_faults._runs.experiment_files import shipped_experiments
 from support.commands import ROOT, experiment, saved
 from support.docs import PAGES, code_blocks
 

@@ -17,7 +17,8 @@ from chaoskube_faults._incidents.draft import Draft
 from chaoskube_faults._inputs import Refused
 from chaoskube_faults._inputs.settings import PREFIX
 from chaoskube_faults._runs.checks.experiment_warnings import warnings_about
-from chaoskube_faults._runs.experiment import Experiment, shipped_experiments
+from chaoskube_faults._runs.experiment import Experiment
+from chaoskube_faults._runs.experiment_files import shipped_experiments
 from chaoskube_faults._runs.steps import read_steps
 from chaoskube_faults._sources import read_inputs
 from support.commands import CONTROL, ROOT, activity, experiment, saved, shell

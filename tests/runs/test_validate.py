@@ -9,7 +9,7 @@ from chaostoolkit.commands.run import run
 from chaostoolkit.commands.validate import validate
 from click.testing import CliRunner
 
-from chaoskube_faults._runs.experiment import shipped_experiments
+from chaoskube_faults._runs.experiment_files import shipped_experiments
 from support.commands import activity, cli, experiment, saved
 from support.servers import http_server
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from chaoskube_faults._faults.lifecycle.run import Run
-from chaoskube_faults._faults.records import inventory
+from chaoskube_faults._faults.records import stopping
 from chaoskube_faults._kube import kube
 from chaoskube_faults._kube.client.connect import connect
 from chaoskube_faults._sandbox.boot import boot
@@ -40,7 +40,7 @@ def cluster(sandbox, monkeypatch):
         assert made.ours() == []
         eventually(made.node_files, files, 0)
     finally:
-        inventory.clean_up(connect())  # one failure must not spoil the next test
+        stopping.clean_up(connect())  # one failure must not spoil the next test
         made.clear()
         made.api.delete(kube.NAMESPACES.at(name=made.ns))
 

@@ -11,7 +11,8 @@ from chaoskube_faults._cli.output.terminal import errors, say
 from chaoskube_faults._inputs import Refused
 from chaoskube_faults._inputs.toolkit import Values
 from chaoskube_faults._inputs.var_files import read_var_files
-from chaoskube_faults._runs.experiment import Experiment, read_experiments, unused_values
+from chaoskube_faults._runs.experiment import Experiment
+from chaoskube_faults._runs.experiment_files import read_experiments, unused_values
 
 
 def parse_variables(variables: Sequence[str]) -> Values:

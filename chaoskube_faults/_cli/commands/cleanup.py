@@ -17,15 +17,15 @@ def cleanup(names: Sequence[str], as_json: bool) -> int:
     from chaoskube_faults._cli.output.status import faults_and_runs
     from chaoskube_faults._cli.output.terminal import print_json, say, show_log
     from chaoskube_faults._faults.activities.context import Context
-    from chaoskube_faults._faults.records import inventory
+    from chaoskube_faults._faults.records import inventory, stopping
     from chaoskube_faults._runs import EXIT_CODES
 
     show_log()
     api = Context({}, {}).api
     found = inventory.list_records(api)
     if not names:
-        inventory.stop_runs(api, found)
-    cleaned = inventory.clean_up(api, [inventory.choose_fault(api, found, name).name for name in names] or None)
+        stopping.stop_runs(api, found)
+    cleaned = stopping.clean_up(api, [inventory.choose_fault(api, found, name).name for name in names] or None)
     if as_json:
         print_json({"version": 1, "cluster": str(api), **faults_and_runs(cleaned)})
     elif not cleaned:

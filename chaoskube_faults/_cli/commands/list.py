@@ -7,7 +7,8 @@ import click
 def list_shipped() -> None:
     """List the shipped experiments."""
     from chaoskube_faults._cli.output.terminal import print_table
-    from chaoskube_faults._runs.experiment import Experiment, shipped_experiments
+    from chaoskube_faults._runs.experiment import Experiment
+    from chaoskube_faults._runs.experiment_files import shipped_experiments
 
     contents = {name: Experiment.read(path).content for name, path in shipped_experiments().items()}
     rows = [(name, found["extensions"][0]["expected"], found["title"]) for name, found in sorted(contents.items())]

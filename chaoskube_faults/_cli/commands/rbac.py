@@ -31,7 +31,7 @@ def rbac(
     from chaoskube_faults._cli.output.terminal import show_log
     from chaoskube_faults._inputs.values import validated
     from chaoskube_faults._runs.checks import roles
-    from chaoskube_faults._runs.experiment import read_experiments
+    from chaoskube_faults._runs.experiment_files import read_experiments
 
     show_log()
     validated(Names, {"name": name, "namespaces": [*namespaces, proxy_namespace]}, "rbac")

@@ -8,7 +8,6 @@ from typing import Any, NotRequired, Protocol, TypedDict
 from chaoskube_faults._faults import log
 from chaoskube_faults._faults.records.base_run import ClusterAccess
 from chaoskube_faults._faults.records.installation import Installation, Removal
-from chaoskube_faults._faults.records.writer import who_am_i
 from chaoskube_faults._inputs import Refused
 from chaoskube_faults._inputs.toolkit import Values
 from chaoskube_faults._kube import record, units
@@ -74,17 +73,7 @@ class Fault:
         self._asked_to_stop = False
         self._asked_before: list[str] = []  # its earlier strengths
         self.adjuster: Adjusts | None = None
-        written = record.Record(
-            name=mechanism.location.name,
-            action=action,
-            summary=plan.summary,
-            run=access.run.id,
-            started_by=who_am_i(access.api),
-            proxy=mechanism.proxy_spec(access.settings),
-            rules=dataclasses.asdict(mechanism.rules),
-            undo=mechanism.undo_steps(),
-            exclusive=plan.exclusive,
-        )
+        written = mechanism.new_record(access, action, plan.summary, plan.exclusive)
         self.installation = Installation(access, written, self._update, self._pulse)
         # The action returns this very mapping, so that even a journal without our control has the latest figures.
         self.result = FaultResult(

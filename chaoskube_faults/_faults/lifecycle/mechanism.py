@@ -1,9 +1,12 @@
 """Defines what a fault is built from. Each mechanism has its own way to inject, confirm, count and undo."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import asdict
 from typing import NamedTuple
 
+from chaoskube_faults._faults.records.base_run import ClusterAccess
 from chaoskube_faults._faults.records.installation import Installation
+from chaoskube_faults._faults.records.writer import who_am_i
 from chaoskube_faults._inputs.images import Image
 from chaoskube_faults._inputs.settings import Settings
 from chaoskube_faults._kube import record
@@ -65,6 +68,21 @@ class Mechanism:
     @property
     def cluster_grants(self) -> Needs:
         return frozenset(need for need in self.grants if need.scope == "cluster" or not self.target_ns)
+
+    def new_record(
+        self, access: ClusterAccess, action: str, summary: str, exclusive: Sequence[record.Reservation] = ()
+    ) -> record.Record:
+        return record.Record(
+            name=self.location.name,
+            action=action,
+            summary=summary,
+            run=access.run.id,
+            started_by=who_am_i(access.api),
+            proxy=self.proxy_spec(access.settings),
+            rules=asdict(self.rules),
+            undo=self.undo_steps(),
+            exclusive=list(exclusive),
+        )
 
     def proxy_spec(self, settings: Settings) -> record.ProxySpec:
         tolerations = settings.proxy_tolerations

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Literal, NamedTuple
 
 from chaoskube_faults._faults import log
-from chaoskube_faults._faults.records import inventory
+from chaoskube_faults._faults.records import conflicts, stopping
 from chaoskube_faults._faults.records.base_run import BaseRun, ClusterAccess
 from chaoskube_faults._faults.steering import requests
 from chaoskube_faults._faults.steering.pacing import Pacing
@@ -148,8 +148,8 @@ class Run(BaseRun):
             raise Refused(TOO_MANY_FAULTS)
         # One that ran out by itself may still be undoing, and would count as a conflict.
         self.lift([fault for fault in self.faults if fault.result["ended"]])
-        inventory.sweep(access.api)
-        inventory.check_conflicts(access.api, plan.mechanism.location.name, plan.exclusive)
+        stopping.sweep(access.api)
+        conflicts.check_conflicts(access.api, plan.mechanism.location.name, plan.exclusive)
         fault = Fault(access, action, plan)
         fault.installation.check()
         self.faults.append(fault)

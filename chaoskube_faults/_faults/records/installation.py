@@ -17,7 +17,7 @@ from chaoskube_shared.lines import ASKED, EndReason
 from chaoskube_shared.rules import Rules
 from chaoskube_shared.undo import UndoStep
 
-from . import inventory
+from . import conflicts
 from .base_run import ClusterAccess
 from .cleanup import Cleanup
 from .writer import RecordWriter
@@ -81,7 +81,7 @@ class Installation:
         grants |= needs("cluster", "get list watch patch delete", kube.CLUSTER_ROLES, name=written.name)
         grants |= needs("cluster", "delete", kube.CLUSTER_ROLES, name=record.fixtures_record_name(written.run))
         self._created = self.writer.create(grants)
-        inventory.check_conflicts(self.api, written.name, written.exclusive)
+        conflicts.check_conflicts(self.api, written.name, written.exclusive)
         for made in proxy_objects.all_objects(self._created, self.proxy, certificates)[: -self.proxy.count]:
             self.api.create(*made)
         self._fit_user()

@@ -16,7 +16,7 @@ _PROGRAM = """
 import json, sys
 lines = sys.stdin.readlines()
 from chaoskube_faults._kube.client.connect import connect
-from chaoskube_faults._faults.records.inventory import clean_up
+from chaoskube_faults._faults.records.stopping import clean_up
 left = [clean_up(connect(json.loads(line)), run=sys.argv[1]) for line in lines]
 print(json.dumps([line for cleaned in left for record in cleaned for line in record.residue]))
 """

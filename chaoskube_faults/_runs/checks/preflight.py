@@ -11,7 +11,7 @@ from chaoskube_faults._faults.activities.context import Context
 from chaoskube_faults._faults.activities.observer_plan import ObserverPlan
 from chaoskube_faults._faults.lifecycle.plan import Plan
 from chaoskube_faults._faults.lifecycle.run import Run
-from chaoskube_faults._faults.records import inventory
+from chaoskube_faults._faults.records import conflicts
 from chaoskube_faults._inputs import Missing, Refused
 from chaoskube_faults._inputs.phrases import listed
 from chaoskube_faults._inputs.toolkit import Values
@@ -91,7 +91,7 @@ def _check(ctx: Context, found: Checked) -> None:
         return
     found.prepared = prepared = definition.prepare(ctx, step.arguments)
     if isinstance(prepared, Plan):
-        inventory.check_conflicts(ctx.api, prepared.mechanism.location.name, prepared.exclusive, among_living=True)
+        conflicts.check_conflicts(ctx.api, prepared.mechanism.location.name, prepared.exclusive, among_living=True)
     else:
         for manifest in prepared.manifests:
             served = find_kind(ctx.api, manifest)
@@ -112,7 +112,7 @@ def _check_against(earlier: list[Checked], found: Checked) -> None:
         if _is_adjusted_by(other.step, found.step):
             return
         theirs = other.prepared.exclusive if isinstance(other.prepared, Plan) else []
-        if any(inventory.overlap(one, another) for one in ours.exclusive for another in theirs):
+        if any(conflicts.overlap(one, another) for one in ours.exclusive for another in theirs):
             conflict = f'"{found.step.name}" acts on the same target as "{other.step.name}"'
             if "duration" not in other.step.activity["provider"].get("arguments", {}):
                 raise Refused(

@@ -14,7 +14,8 @@ from chaoskube_faults._kube import ApiError, Json, kube, log
 from chaoskube_faults._kube.discovery import Served, find_kind
 from chaoskube_faults._kube.kinds import known_kind, usual_resource
 from chaoskube_faults._kube.permissions import Need, Needs, as_rules, needs
-from chaoskube_faults._runs.experiment import Experiment, shipped_experiments
+from chaoskube_faults._runs.experiment import Experiment
+from chaoskube_faults._runs.experiment_files import shipped_experiments
 from chaoskube_faults._runs.observers.timeline import TO_GATHER_EVIDENCE
 from chaoskube_faults._runs.steps import Step
 

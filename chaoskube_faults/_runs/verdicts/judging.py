@@ -1,10 +1,8 @@
-"""Reads a journal, and says what the run showed. The result's format is described in docs/formats.md."""
+"""Decides a run's verdict from its journal. The result's format is described in docs/formats.md."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from typing import NamedTuple, cast
 
-from chaoslib.hypothesis import within_tolerance
 from chaoslib.types import Dry
 
 from chaoskube_faults._faults.lifecycle.fault import FaultResult
@@ -18,7 +16,6 @@ from chaoskube_faults._runs import EXIT_CODES, RESULT_KEY, RESULT_VERSION
 from chaoskube_faults._runs.result import (
     ClusterName,
     ProbeResult,
-    ProbeSection,
     Recovery,
     Result,
     Timeline,
@@ -26,11 +23,10 @@ from chaoskube_faults._runs.result import (
 )
 from chaoskube_faults._runs.steps import is_ours
 
-from .quoting import line_of_error, line_of_output
+from .journal import actions_among, checks_during_method, failure_of, probe_results, with_tolerance_applied
 from .strategies import AFTER_ONLY, BLIND, DURING_ONLY, strategy_of, why_unchecked
 
 INTERRUPTED = "it was interrupted"
-_WRAPPER = "chaoslib.exceptions.ActivityFailed: "
 
 
 class RunVerdict(NamedTuple):
@@ -74,8 +70,8 @@ def judge(
     `disturbances` is what happened to workloads during the method, which counts where no fault of ours was injected.
     """
     OUTPUT.learn(journal["experiment"].get("secrets") or {}, journal["experiment"])
-    journal = journal | {key: [_read(run) for run in journal[key]] for key in ("run", "rollbacks")}
-    probes = list(_probes(journal, min((fault["began"] or 0 for fault in faults), default=0)))
+    journal = journal | {key: [with_tolerance_applied(run) for run in journal[key]] for key in ("run", "rollbacks")}
+    probes = list(probe_results(journal, min((fault["began"] or 0 for fault in faults), default=0)))
     verdict = _decide(journal, probes, faults, residue or [], refusal, stopped, disturbances)
     if verdict.verdict == "held" and recovery and not recovery["ok"]:
         verdict = RunVerdict("deviated", f"The pods did not recover once the faults had ended: {recovery['message']}")
@@ -117,9 +113,9 @@ def _decide(
     stopped: str | None,
     disturbances: Sequence[str],
 ) -> RunVerdict:
-    acted = any(run.get("status") == "succeeded" for run in _actions(journal["run"]))
+    acted = any(run.get("status") == "succeeded" for run in actions_among(journal["run"]))
     failed_rollbacks = [run for run in journal["rollbacks"] if run.get("status") == "failed" and acted]
-    if left := residue + [f"{_failure(run)} Undo its part by hand." for run in failed_rollbacks]:
+    if left := residue + [f"{failure_of(run)} Undo its part by hand." for run in failed_rollbacks]:
         return RunVerdict("unclean", " ".join(left))
     refusals = [run[RESULT_KEY]["error"] for run in journal["run"] if run.get(RESULT_KEY, {}).get("refused")]
     if refusal or (refusals and not acted):
@@ -152,7 +148,9 @@ def _decide(
 
 def _deviation(journal: Document, broken: ProbeResult) -> str:
     name, strategy = broken["name"], strategy_of(journal)
-    has_held = any(run["activity"]["name"] == name and run.get("tolerance_met") for run in _all_along(journal))
+    has_held = any(
+        run["activity"]["name"] == name and run.get("tolerance_met") for run in checks_during_method(journal)
+    )
     if broken["section"] == "method" or strategy not in (AFTER_ONLY, DURING_ONLY) or has_held:
         return f'"{name}" no longer held: {broken["message"]}'
     return f'"{name}" did not hold: {broken["message"]} (no check showed that it held before)'
@@ -161,7 +159,7 @@ def _deviation(journal: Document, broken: ProbeResult) -> str:
 def _first_judged(journal: Document, probes: list[ProbeResult], first_fault: float) -> float:
     """Return when a probe first judged the fault. `probes` has only the last success of one that ran all along."""
     moments = [probe["at"] or 0 for probe in probes if probe["section"] != "before" and probe["met"]]
-    later = (run for run in _all_along(journal) if "end" in run and objects.epoch(run["end"]) >= first_fault)
+    later = (run for run in checks_during_method(journal) if "end" in run and objects.epoch(run["end"]) >= first_fault)
     return min([*moments, *(objects.epoch(run["start"]) for run in later)], default=0)
 
 
@@ -169,11 +167,6 @@ def _has_looked_back(journal: Document) -> bool:
     """Return whether the last check judged all of the run, and so also the faults that had ended by then."""
     after = (journal["steady_states"].get("after") or {}).get("probes", ())
     return any(run.get(RESULT_KEY, {}).get("looks_back") for run in after)
-
-
-def _all_along(journal: Document) -> list[Document]:
-    """Return each check of the hypothesis during the method."""
-    return [run for state in journal["steady_states"].get("during") or () for run in (state or {}).get("probes", ())]
 
 
 def _doubts(
@@ -184,7 +177,7 @@ def _doubts(
             yield f'The steady state did not hold before any fault. "{probe["name"]}": {probe["message"]}'
     if stopped:
         yield f"The run was cut short: {stopped}."
-    yield from (_failure(run) for run in _actions(journal["run"]) if run.get("status") == "failed")
+    yield from (failure_of(run) for run in actions_among(journal["run"]) if run.get("status") == "failed")
     if journal["status"] in ("interrupted", "aborted"):
         yield f"The run was {journal['status']} before it could tell."
     if (dry := journal["experiment"].get("dry")) and dry not in (Dry.PAUSE, Dry.PAUSE.value):  # that skips only pauses
@@ -204,71 +197,3 @@ def _doubts(
             yield f"{fault['action']} hit nothing ({fault['summary']}). {fault['if_no_hits']}"
     if is_unchecked:
         yield "Nothing was checked during or after the fault. Add a steady-state hypothesis."
-
-
-def _probes(journal: Document, first_fault: float) -> Iterator[ProbeResult]:
-    def runs(state: Document | None) -> list[Document]:
-        return [_read(run) for run in (state or {}).get("probes", ())]
-
-    def timed(section: ProbeSection, run: Document) -> ProbeResult:
-        """Read a probe. One that ended before the first fault began counts as before it, wherever it stands."""
-        return _probe("before" if "end" in run and objects.epoch(run["end"]) < first_fault else section, run)
-
-    states = journal["steady_states"]
-    yield from (_probe("before", run) for run in runs(states.get("before")))
-    yield from (
-        timed("method", run) for run in journal["run"] if run["activity"]["type"] == "probe" and "status" in run
-    )
-    # Of a probe that ran all along, its first failure tells most, or else its last success.
-    during: dict[str, ProbeResult] = {}
-    for run in map(_read, _all_along(journal)):
-        if (name := run["activity"]["name"]) not in during or during[name]["met"] is not False:
-            during[name] = timed("during", run)
-    yield from during.values()
-    yield from (_probe("after", run) for run in runs(states.get("after")))
-
-
-def _read(run: Document) -> Document:
-    """Apply the tolerance, then hide secrets: once a message is cut short, they can no longer be found in it."""
-    met = run.get("tolerance_met")
-    if met is None and "tolerance" in run["activity"]:
-        met = False
-        with suppress(Exception):  # a tolerance that cannot be applied is not met
-            met = run["status"] != "failed" and bool(within_tolerance(run["activity"]["tolerance"], run["output"]))
-    return (
-        run | {key: OUTPUT(run[key], key) for key in ("output", "exception", RESULT_KEY) if key in run} | {"met": met}
-    )
-
-
-def _probe(section: ProbeSection, run: Document) -> ProbeResult:
-    activity, note, failed, met = run["activity"], run.get(RESULT_KEY, {}), run["status"] == "failed", run["met"]
-    # Other extensions' probes raise ActivityFailed on purpose when what they check is broken.
-    on_purpose = activity["provider"]["type"] != "python" or "".join(run.get("exception", ())).count(_WRAPPER) > 1
-    return {
-        "section": section,
-        "name": activity["name"],
-        "at": objects.epoch(run["start"]) if "start" in run else None,
-        "ended": objects.epoch(run["end"]) if "end" in run else None,
-        "met": met,
-        "crashed": failed and (is_ours(activity) or not on_purpose or met is None),
-        "message": _error(run) if failed else note.get("message") or line_of_output(run["output"]),
-        "ok": note.get("ok"),
-        "measured": note.get("measured"),
-        "limit": note.get("limit"),
-        "unit": note.get("unit"),
-        "symptom": note.get("symptom"),
-        "details": note.get("details"),
-    }
-
-
-def _actions(runs: list[Document]) -> list[Document]:
-    return [run for run in runs if run["activity"]["type"] == "action"]
-
-
-def _failure(run: Document) -> str:
-    return f'The action "{run["activity"]["name"]}" failed: {_error(run).rstrip(".")}.'
-
-
-def _error(run: Document) -> str:
-    text = run.get(RESULT_KEY, {}).get("error") or (run.get("exception") or [""])[-1].replace(_WRAPPER, "")
-    return " ".join((text if is_ours(run["activity"]) else line_of_error(text)).split())[:1000]

@@ -11,7 +11,6 @@ from mitmproxy.addonmanager import Loader
 from chaoskube_shared.lines import REPOSITORY, EndReason, Hit, Line, Totals
 from chaoskube_shared.registry_rules import BODY_FAILURES, CONNECTION_FAILURES, ROUTE_CHECK, Pull, RegistryRules
 from chaoskube_shared.samples import Samples
-from chaoskube_shared.stored import Fields, read
 
 from ..addon import FaultAddon
 from . import failures
@@ -41,6 +40,8 @@ class OriginalRequest:
 
 
 class RegistryAddon(FaultAddon[RegistryRules]):
+    rules_type = RegistryRules
+
     def __init__(self) -> None:
         super().__init__()
         self._chain: Chain | None = None
@@ -54,9 +55,6 @@ class RegistryAddon(FaultAddon[RegistryRules]):
     def load(self, loader: Loader) -> None:
         super().load(loader)
         loader.add_option("fault_port", int, 5000, "The loopback port that clients pull from, outside a cluster.")
-
-    def parse(self, rules: Fields, *, strict: bool = False) -> RegistryRules:
-        return read(RegistryRules, rules, strict=strict)
 
     async def on_arm(self, rules: RegistryRules) -> None:
         server = ctx.master.addons.get("proxyserver")

@@ -4,7 +4,6 @@ import asyncio
 import re
 
 from chaoskube_shared.registry_rules import EvictionRules
-from chaoskube_shared.stored import Fields, read
 
 from ..addon import FaultAddon
 from .cri import image_status, pull_image, remove_image
@@ -13,8 +12,7 @@ _NEEDS_CREDENTIALS = re.compile(r"401 |403 |unauthorized|authorization failed|no
 
 
 class EvictionAddon(FaultAddon[EvictionRules]):
-    def parse(self, rules: Fields, *, strict: bool = False) -> EvictionRules:
-        return read(EvictionRules, rules, strict=strict)
+    rules_type = EvictionRules
 
     async def on_arm(self, rules: EvictionRules) -> None:
         await asyncio.to_thread(self._evict, rules)

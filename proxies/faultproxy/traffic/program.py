@@ -3,7 +3,6 @@
 import asyncio
 
 from chaoskube_shared.lines import EndReason, Line
-from chaoskube_shared.stored import Fields, read
 from chaoskube_shared.traffic import TrafficRules
 
 from ..program import Program
@@ -11,11 +10,9 @@ from .schedule import Schedule
 
 
 class TrafficProgram(Program[TrafficRules]):
+    rules_type = TrafficRules
     hands_over = True
     _sending: asyncio.Task[None] | None = None
-
-    def parse(self, rules: Fields, *, strict: bool = False) -> TrafficRules:
-        return read(TrafficRules, rules, strict=strict)
 
     async def on_arm(self, rules: TrafficRules) -> None:
         schedule = Schedule(rules, lambda window: self.emit(Line("requests", window=window)))
