@@ -13,6 +13,8 @@ from chaoskube_faults._inputs import Refused
 from chaoskube_faults._kube import Api, Json, kube, objects
 from chaoskube_faults._sources import Manifest, Omission, Reading, cluster
 
+from . import coverage
+
 _READ = {
     (found.group, found.kind): found
     for found in (*cluster.WORKLOADS, *cluster.BESIDE_THEM, *cluster.ACROSS_THE_CLUSTER)
@@ -32,7 +34,12 @@ class Fleet:
         """Of two objects with one name, the later counts, as when both are applied."""
         last = {manifest.identity: manifest for manifest in read.manifests}
         notes = [*(f"Skipped {what}." for what in read.skipped), *read.notes]
-        return cls(list(last.values()), notes, omissions=read.omissions)
+        fleet = cls(list(last.values()), notes, omissions=list(read.omissions))
+        workloads = (fleet.manifest_of(subject.written) for subject in fleet.subjects)
+        omissions, left_out = coverage.account_for(fleet.manifests, workloads, resource_of)
+        fleet.omissions.extend(omissions)
+        fleet.notes.extend(left_out)
+        return fleet
 
     @classmethod
     def in_cluster(cls, api: Api, namespaces: Sequence[str]) -> Self:

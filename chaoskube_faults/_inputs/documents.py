@@ -2,19 +2,22 @@
 
 import json
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import yaml
 from yaml.composer import Composer
+from yaml.constructor import ConstructorError
 
 from . import Refused
 
 MAX_BYTES = 1 << 20
 SUFFIXES = (".json", ".yaml", ".yml")
 _SPARE_VALUES = 200_000  # YAML aliases can make a small file huge
+_STARTS_AS_JSON = re.compile(rb'[\xef\xbb\xbf\xff\xfe]*\s*\{\s*"')  # after any byte order mark
+_JSON_SPACE = re.compile(r"[ \t\r\n]*")
 
 
 class ParsedDocument(NamedTuple):
@@ -33,25 +36,59 @@ class _LenientLoader(Composer, yaml.CSafeLoader):
         yaml.CSafeLoader.__init__(self, stream)
         Composer.__init__(self)
 
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        """Let an anchor be defined again, as YAML does and PyYAML does not."""
+        if self.anchors and isinstance(event := self.peek_event(), yaml.ScalarEvent | yaml.CollectionStartEvent):
+            self.anchors.pop(event.anchor, None)
+        return super().compose_node(parent, index)
+
     def construct_yaml_int(self, node: yaml.ScalarNode) -> Any:
         return node.value if ":" in node.value else super().construct_yaml_int(node)
 
 
 _LenientLoader.add_constructor("tag:yaml.org,2002:timestamp", lambda loader, node: node.value)
 _LenientLoader.add_constructor("tag:yaml.org,2002:value", lambda loader, node: node.value)
-_LenientLoader.add_constructor("tag:yaml.org,2002:int", _LenientLoader.construct_yaml_int)
+
+
+def _unquoted(construct: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    """Wrap a scalar's constructor, whose own error would quote the value."""
+
+    def checked(loader: Any, node: yaml.Node) -> Any:
+        try:
+            return construct(loader, node)
+        except (ValueError, LookupError):
+            raise ConstructorError(problem="a value does not fit its type", problem_mark=node.start_mark) from None
+
+    return checked
+
+
+_LenientLoader.add_constructor("tag:yaml.org,2002:int", _unquoted(_LenientLoader.construct_yaml_int))
+_LenientLoader.add_constructor("tag:yaml.org,2002:float", _unquoted(_LenientLoader.construct_yaml_float))
+_LenientLoader.add_constructor("tag:yaml.org,2002:bool", _unquoted(_LenientLoader.construct_yaml_bool))
 
 
 class _Loader(_LenientLoader):
     """Lets no repeated key hide another."""
 
-    def compose_mapping_node(self, record_role: Any) -> yaml.MappingNode:
-        node = super().compose_mapping_node(record_role)
+    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        node = super().compose_mapping_node(anchor)
         try:
             _without_repeats([(key.value, None) for key, _ in node.value if key.tag == self.DEFAULT_SCALAR_TAG])
         except ValueError as error:
+            _check_separators(node)
             raise ValueError(f"{error}: line {node.start_mark.line + 1}") from None
         return node
+
+
+def _check_separators(node: yaml.Node) -> None:
+    """Refuse two objects that run together, as after `cat *.yaml`. The second would replace the first."""
+    seen = set()
+    for key, _ in node.value if isinstance(node, yaml.MappingNode) else ():
+        if key.value in ("apiVersion", "kind"):
+            if key.value in seen:
+                line = key.start_mark.line + 1
+                raise ValueError(f"the key {key.value!r} appears twice: line {line}. Is a --- missing before it?")
+            seen.add(key.value)
 
 
 def parse_value(value: object) -> object:
@@ -80,14 +117,31 @@ def parse_documents(content: bytes, name: str, *, repeats: bool = False) -> list
     """
     with _explained(name):
         if name.lower().endswith(".json"):
-            return [ParsedDocument(json.loads(content, object_pairs_hook=_without_repeats))]
+            return _json_documents(content, repeats=repeats)
+        if _STARTS_AS_JSON.match(content[:200].replace(b"\0", b"")):
+            with suppress(json.JSONDecodeError):  # YAML can start like that too
+                return _json_documents(content, repeats=repeats)
         loader = _LenientLoader(content) if repeats else _Loader(content)
         documents = []
         while loader.check_node() and (node := loader.get_node()):
+            _check_separators(node)
             if (built := loader.construct_document(node)) is not None:
                 documents.append(ParsedDocument(built, node.start_mark.line + 1, _item_lines(node)))
         _check_expansion([document.content for document in documents], len(content) + _SPARE_VALUES)
         return documents
+
+
+def _json_documents(content: bytes, *, repeats: bool) -> list[ParsedDocument]:
+    """Read one JSON value or several in a row, as `jq` and `kubectl -o json` print them."""
+    text = content.decode(json.detect_encoding(content))
+    decoder = json.JSONDecoder(object_pairs_hook=None if repeats else _without_repeats)
+    documents: list[ParsedDocument] = []
+    start, end, line = 0, 0, 1
+    while (space := _JSON_SPACE.match(text, end)) and (space.end() < len(text) or not documents):
+        line += text.count("\n", start, space.end())
+        value, end = decoder.raw_decode(text, start := space.end())
+        documents.append(ParsedDocument(value, line))
+    return documents
 
 
 def read_documents(path: Path, max_bytes: int = MAX_BYTES) -> list[Any]:
@@ -149,6 +203,8 @@ def _without_source(error: Exception) -> str:
     """PyYAML quotes the line, and a value that starts with * or !. Either may hold a secret."""
     if isinstance(error, yaml.MarkedYAMLError) and error.problem_mark:
         problem = re.sub(r"(alias|tag|anchor) ['\"].*", r"\1 (put the value in quotes)", error.problem or "")
+        problem = re.sub(r"(base64 data).*", r"\1", problem)
+        problem = problem.replace("found unhashable key", "found a {{ template }}, or another key that is not text")
         problem = problem.replace("found character that", "found a character, such as a tab, that")
         return f"{problem}: line {error.problem_mark.line + 1} column {error.problem_mark.column + 1}"
     return str(error)

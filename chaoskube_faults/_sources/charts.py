@@ -1,73 +1,166 @@
-"""Renders a Helm chart with the real helm."""
+"""Renders a Helm chart with the real helm, as `helm install` would on a stock cluster."""
 
+import os
 import re
+import shutil
 import subprocess
+import tarfile
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 from chaoskube_faults._inputs import Refused
 from chaoskube_faults._inputs.documents import parse_documents
 
-from . import files
-from .manifest import Manifest
+from . import complaints, files
+from .api_versions import served_by
+from .manifest import Json, Manifest, Reading, of_kind
 from .programs import find_program
 
-_SECRET_KEY = re.compile(r"pass|secret|token|key|credential|auth", re.IGNORECASE)
-_SOURCE = re.compile(rb"^# Source: [^/\n]+/(.+)\n", re.MULTILINE)
+ARCHIVES = (".tgz", ".tar.gz")
+_MAX_UNPACKED_BYTES = 100 << 20  # helm's own limit
+_NEVER_IN_A_CHART = (".git", ".venv", "node_modules")  # large, and beside a chart at the root of a repository
+_SOURCE = re.compile(rb"^# Source: (?:(?!crds/)[^/\n]+/)?(.+)\n", re.MULTILINE)
+# `helm template` adds --api-versions to a list of its own, which has versions that Kubernetes removed long ago. This
+# template cuts that list down to ours, in the chart and its subcharts. helm renders the deepest file first.
+_FIRST_TEMPLATE = "templates/" + "z/" * 16 + "capabilities.yaml"
+_ONLY_OURS = """
+{{- define "chaoskube-faults.capabilities" }}
+  {{- $_ := set .chart "Capabilities" .ours }}
+  {{- range .chart.Subcharts }}{{ include "chaoskube-faults.capabilities" (dict "chart" . "ours" $.ours) }}{{ end }}
+{{- end }}
+{{- with .Capabilities }}
+  {{- $versions := slice .APIVersions (sub (len .APIVersions) COUNT) }}
+  {{- $ours := dict "APIVersions" $versions "KubeVersion" .KubeVersion "HelmVersion" .HelmVersion }}
+  {{- include "chaoskube-faults.capabilities" (dict "chart" $ "ours" $ours) }}
+{{- end }}
+"""
+
+
+class Values(NamedTuple):
+    name: str
+    content: bytes
+    mappings: list[Json]
 
 
 def is_chart(path: Path) -> bool:
-    return (path / "Chart.yaml").is_file() or path.name.lower().endswith((".tgz", ".tar.gz"))
+    return (path / "Chart.yaml").is_file() or path.name.lower().endswith(ARCHIVES)
 
 
-def render(chart: Path, values: Sequence[Path], kubernetes: str) -> list[Manifest]:
-    """As `helm install` would, with the chart's name as the release's, in the namespace `default`."""
-    (about,) = parse_documents(_helm(chart, ["show", "chart"], {}), f"{chart}/Chart.yaml")
-    release = re.sub(r"[^a-z0-9]+", "-", str(about.content["name"]).lower())[:53].strip("-")
-    arguments = ["template", "--include-crds", "--namespace=default", f"--kube-version={kubernetes}"]
-    rewordings: dict[str, str] = {}
-    with tempfile.TemporaryDirectory() as folder:  # helm could not read a pipe of ours, or one that was read before
-        for number, path in enumerate(values):
-            content = files.content_of(path)
-            for document in parse_documents(content, files.name_of(path), repeats=True):
-                if not isinstance(document.content, dict):
-                    raise Refused(f"--values {path}: it should hold a mapping of the chart's values")
-                rewordings |= dict.fromkeys(_secrets_in(document.content, is_secret=False), "***")
-            (copy := Path(folder, f"values-{number}.yaml")).write_bytes(content)
-            rewordings[str(copy)] = files.name_of(path)
-            arguments.append(f"--values={copy}")
-        output = _helm(chart, [*arguments, release], rewordings)
-    files.check_limits(str(chart), len(output), 0)
-    before, *parts = _SOURCE.split(output)
-    found = []
-    for source, text in zip([b"", *parts[::2]], [before, *parts[1::2]], strict=True):
+def is_library(folder: Path) -> bool:
+    return any(about.get("type") == "library" for about in _mappings_in(folder / "Chart.yaml"))
+
+
+def read_values(path: Path) -> Values:
+    name, content = files.name_of(path), files.content_of(path)
+    mappings = [document.content for document in parse_documents(content, name, repeats=True)]
+    if not all(isinstance(mapping, dict) for mapping in mappings):
+        raise Refused(f"--values {path}: it should hold a mapping of the chart's values")
+    return Values(name, content, mappings)
+
+
+def render(chart: Path, values: Sequence[Values], kubernetes: str) -> Reading:
+    """Render it with the chart's name as the release's, in the namespace `default`."""
+
+    @cache
+    def objects_in(source: bytes, text: bytes) -> Reading:
         file = str(chart / source.decode())
         documents = files.documents_of(text, f"what {file} renders to", generated=True)
-        found += files.objects_in(documents, file, with_lines=False)
-    return found
+        return files.objects_in(documents, file, generated=True)
+
+    with tempfile.TemporaryDirectory() as folder:
+        copy = _Copy(chart, values, Path(folder))
+        served = [f"{version}/{kind}" for version, kinds in served_by(kubernetes).items() for kind in kinds]
+        parts = copy.render(kubernetes, served)
+        # `helm install` creates what is in crds/ before it asks the cluster for its API versions.
+        early = [found for part in parts if b"templates/" not in part[0] for found in objects_in(*part).manifests]
+        if defined := _kinds_defined_by(early):
+            parts = copy.render(kubernetes, served + defined)
+    reading = Reading()
+    for part in parts:
+        reading.add(objects_in(*part))
+    return reading
 
 
-def _helm(chart: Path, arguments: list[str], rewordings: dict[str, str]) -> bytes:
-    """`rewordings` has what its error must not say, and what to say instead."""
-    command = [find_program("helm"), *arguments, str(chart.absolute())]
-    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False)
-    if done.returncode:
-        message = done.stderr.decode(errors="replace").split("Error: ", 1)[-1].partition("Use --debug")[0].strip()
-        if rewordings:
-            words = "|".join(map(re.escape, sorted(rewordings, key=len, reverse=True)))
-            message = re.sub(rf"(?<!\w)({words})(?!\w)", lambda match: rewordings[match[0]], message)
-        raise Refused(f"helm cannot render {chart}: {message}")
-    return done.stdout
+class _Copy:
+    """A chart and its values in a folder of ours. helm could not read values from a pipe that was read before."""
+
+    def __init__(self, chart: Path, values: Sequence[Values], folder: Path) -> None:
+        self._original = chart
+        self._values = {folder / f"values-{number}.yaml": given for number, given in enumerate(values)}
+        for path, given in self._values.items():
+            path.write_bytes(given.content)
+        try:
+            self._chart = _copied(chart, folder / "chart")
+        except (OSError, EOFError, tarfile.TarError) as error:
+            raise Refused(f"Cannot read the chart {chart}: {error}") from error
+
+    def render(self, kubernetes: str, kinds: list[str]) -> list[tuple[bytes, bytes]]:
+        """Return each file's name and output. `kinds` are written as apps/v1/Deployment."""
+        versions = sorted({*kinds, *(kind.rpartition("/")[0] for kind in kinds)})
+        (first := self._chart / _FIRST_TEMPLATE).parent.mkdir(parents=True, exist_ok=True)
+        first.write_text(_ONLY_OURS.replace("COUNT", str(len(versions))))
+        names = [str(about.get("name")) for about in _mappings_in(self._chart / "Chart.yaml")]
+        release = re.sub(r"[^a-z0-9]+", "-", "".join(names).lower())[:53].strip("-") or "release"
+        command = [find_program("helm"), "template", release, str(self._chart), "--include-crds", "--namespace=default"]
+        command += [f"--kube-version={kubernetes}", f"--api-versions={','.join(versions)}"]
+        command += [f"--values={path}" for path in self._values]
+        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False)
+        if done.returncode:
+            raise Refused(f"helm cannot render {self._original}: {self._complaint(done.stderr)}")
+        files.check_limits(str(self._original), len(done.stdout), 0)
+        before, *parts = _SOURCE.split(done.stdout)
+        return list(zip([b"", *parts[::2]], [before, *parts[1::2]], strict=True))
+
+    def _complaint(self, stderr: bytes) -> str:
+        message = stderr.decode(errors="replace").replace(str(self._chart), str(self._original))
+        mappings = [mapping for path in self._chart.rglob("values.yaml") for mapping in _mappings_in(path)]
+        for path, given in self._values.items():
+            message = message.replace(str(path), given.name)
+            mappings += given.mappings
+        templates = [path for path in self._chart.glob("**/templates/**/*") if path.is_file()]
+        public = [
+            f"{self._original}/{path.relative_to(self._chart)}\n{path.read_text(errors='replace')}"
+            for path in templates
+        ]
+        return complaints.of_helm(message, mappings, "\n".join(public))
 
 
-def _secrets_in(value: object, *, is_secret: bool) -> Iterator[str]:
-    """helm's errors can quote values, and only their keys hint at which are secret."""
-    if isinstance(value, dict):
-        for key, inner in value.items():
-            yield from _secrets_in(inner, is_secret=is_secret or bool(_SECRET_KEY.search(str(key))))
-    elif isinstance(value, list):
-        for inner in value:
-            yield from _secrets_in(inner, is_secret=is_secret)
-    elif is_secret and value and value is not True:
-        yield str(value)
+def _copied(chart: Path, target: Path) -> Path:
+    if not chart.is_dir():
+        with tarfile.open(chart) as archive:
+            if sum(member.size for member in archive) > _MAX_UNPACKED_BYTES:
+                raise Refused(f"{chart} unpacks to more than the limit of {_MAX_UNPACKED_BYTES >> 20} MiB")
+            archive.extractall(target, filter="data")
+        return next((file.parent for file in target.glob("*/Chart.yaml")), target)
+    # Only the content is copied, since a read-only chart's copy must take our template.
+    for folder, folders, names in os.walk(chart, followlinks=True, onerror=_raise):
+        folders[:] = [name for name in folders if name not in _NEVER_IN_A_CHART]
+        (inner := target / Path(folder).relative_to(chart)).mkdir()
+        for file in filter(Path.is_file, (Path(folder, name) for name in names)):
+            shutil.copyfile(file, inner / file.name)
+    return target
+
+
+def _raise(error: OSError) -> None:
+    raise error
+
+
+def _kinds_defined_by(manifests: list[Manifest]) -> list[str]:
+    kinds = []
+    for definition in of_kind(manifests, "CustomResourceDefinition.apiextensions.k8s.io"):
+        with suppress(KeyError, TypeError):  # it is the API server's to refuse
+            spec = definition.spec
+            served = [version["name"] for version in spec["versions"] if version["served"]]
+            kinds += [f"{spec['group']}/{version}/{spec['names']['kind']}" for version in served]
+    return kinds
+
+
+def _mappings_in(file: Path) -> list[Json]:
+    with suppress(Refused):  # helm will tell
+        documents = parse_documents(files.content_of(file), str(file), repeats=True)
+        return [document.content for document in documents if isinstance(document.content, dict)]
+    return []

@@ -1,5 +1,7 @@
 """Turns what `kubectl get -o yaml` prints back into what someone would have written."""
 
+from dataclasses import replace
+
 from .manifest import Manifest, Reading, dig
 
 _SET_BY_THE_SERVER = (
@@ -27,7 +29,8 @@ def as_written(reading: Reading) -> Reading:
         _forget_the_cluster(manifest)
     kept = [manifest for manifest in reading.manifests if id(manifest) not in dropped]
     if dropped:
-        return Reading(kept, [*reading.skipped, f"exported objects that a cluster makes by itself ({len(dropped)})"])
+        skipped = [*reading.skipped, f"exported objects that a cluster makes by itself ({len(dropped)})"]
+        return replace(reading, manifests=kept, skipped=skipped)
     return reading
 
 

@@ -8,7 +8,8 @@ from pathlib import Path
 from chaoskube_faults._inputs import Refused
 from chaoskube_faults._inputs.documents import ParsedDocument, parse_documents, read_bytes
 
-from .manifest import Manifest
+from . import headers
+from .manifest import Manifest, Reading
 
 STDIN = Path("-")
 MAX_BYTES = 32 << 20
@@ -45,27 +46,31 @@ def check_limits(name: str, size: int, count: int) -> None:
         raise Refused(f"{name} holds more than the limit of {MAX_OBJECTS} objects")
 
 
-def is_kubernetes(document: ParsedDocument) -> bool:
-    return isinstance(document.content, dict) and bool(document.content.keys() & {"apiVersion", "kind"})
+def may_hold_objects(content: bytes) -> bool:
+    """Tell whether a file that cannot be parsed looks like a manifest. UTF-16 has a zero beside each letter."""
+    return bool(re.search(rb"""\b(apiVersion|kind)["']?\s*:""", content.replace(b"\0", b"")))
 
 
-def objects_in(documents: list[ParsedDocument], file: str, *, with_lines: bool = True) -> list[Manifest]:
-    found = []
-    for number, entry in enumerate((entry for document in documents for entry in _entries(document)), 1):
-        item = entry.content
-        manifest = Manifest(item, file, entry.line if with_lines else None)
-        typed = isinstance(item, dict) and all(isinstance(item.get(key), str) for key in ("apiVersion", "kind"))
-        if not (typed and isinstance(item.get("metadata"), dict) and item["metadata"].get("name")):
-            raise Refused(f"{manifest.place}: object {number} needs an apiVersion, a kind and a metadata.name")
-        found.append(manifest)
-    return found
+def objects_in(documents: list[ParsedDocument], file: str, *, generated: bool = False) -> Reading:
+    """Return the objects among the documents, and count the others. Lines mean nothing in `generated` text."""
+    reading, others = Reading(), 0
+    for entry in (entry for document in documents for entry in _entries(document)):
+        if headers.is_object(entry.content):
+            headers.check(manifest := Manifest(entry.content, file, None if generated else entry.line))
+            reading.manifests.append(manifest)
+        else:
+            others += 1
+    if others:
+        reading.skipped.append(f"{others} of the documents in {file} (no Kubernetes object)")
+    return reading
 
 
 def _entries(document: ParsedDocument) -> list[ParsedDocument]:
+    """Unwrap a List, or the bare array that `jq .items` prints."""
     content = document.content
-    if not (isinstance(content, dict) and str(content.get("kind")).endswith("List") and "items" in content):
-        return [document]
-    items = content["items"] if isinstance(content["items"], list) else []
-    return [
-        ParsedDocument(item, line) for item, line in zip(items, document.item_lines or [None] * len(items), strict=True)
-    ]
+    if isinstance(content, dict) and str(content.get("kind")).endswith("List") and "items" in content:
+        content = content["items"] or []
+    if not isinstance(content, list):
+        return [document._replace(content=content)]
+    lines = document.item_lines or [document.line] * len(content)
+    return [entry for item, line in zip(content, lines, strict=True) for entry in _entries(ParsedDocument(item, line))]

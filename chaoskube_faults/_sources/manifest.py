@@ -29,6 +29,7 @@ class Manifest:
     content: Json
     file: str
     line: int | None = None
+    overlay: str | None = None  # the folder of the kustomization that built it
 
     @property
     def kind(self) -> str:

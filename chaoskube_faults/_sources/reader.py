@@ -1,39 +1,67 @@
-"""Tells files, folders, charts and kustomizations apart, and reads each in its own way."""
+"""Tells files, folders, charts and kustomizations apart, and reads each in its own way.
 
-from collections.abc import Sequence
+A path that the user names must be readable. Inside a folder, what cannot be read becomes an omission, and the rest is
+still read.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from chaoskube_faults._inputs import Refused
-from chaoskube_faults._inputs.documents import SUFFIXES
 
-from . import charts, files, kustomizations
+from . import charts, files, folders, kustomizations, repeats
+from .api_versions import NEWEST
 from .exports import as_written
 from .files import STDIN
-from .manifest import Json, Manifest, Reading
+from .manifest import Json, Omission, Reading
 from .shapes import checked
 
-DEFAULT_KUBERNETES = "1.34"
+
+def read_inputs(paths: Sequence[Path], values: Sequence[Path] = (), kubernetes: str = NEWEST) -> Reading:
+    """Read the objects to audit. `values` go to every chart, which is rendered for the version `kubernetes`."""
+    reading = _checked(_read(paths, values, kubernetes))
+    return replace(reading, manifests=repeats.without_hook_copies(repeats.without_repeats(reading.manifests)))
 
 
-def read_inputs(paths: Sequence[Path], values: Sequence[Path] = (), kubernetes: str = DEFAULT_KUBERNETES) -> Reading:
-    """`values` go to every chart, and `kubernetes` is the version that charts are rendered for."""
-    reading = _read(paths, values, kubernetes)
-    return as_written(Reading([checked(manifest) for manifest in reading.manifests], reading.skipped))
+def read_application(paths: Sequence[Path], values: Sequence[Path] = (), kubernetes: str = NEWEST) -> Reading:
+    """Read the objects to apply. A later path may replace an object of an earlier one, as with `kubectl apply`.
+
+    A folder's own files must be readable. Its sub-folders may be there for another purpose.
+    """
+    reading = _checked(_read(paths, values, kubernetes))
+    for omission in reading.omissions:
+        if Path(omission.name).parent in paths and Path(omission.name).is_file():
+            raise Refused(omission.reason)
+    return reading
 
 
 def read_manifests(path: Path) -> list[Json]:
-    """Only the objects. Their fields are not checked, since an experiment's variable may stand for any of them."""
-    return [manifest.content for manifest in as_written(_read([path], (), DEFAULT_KUBERNETES)).manifests]
+    """Read an experiment's objects, all or none. Their fields are not checked, since a variable may stand for any."""
+    reading = _read([path], (), NEWEST)
+    if reading.omissions:
+        raise Refused(reading.omissions[0].reason)
+    return [manifest.content for manifest in as_written(reading).manifests]
+
+
+def _checked(reading: Reading) -> Reading:
+    return as_written(replace(reading, manifests=[checked(manifest) for manifest in reading.manifests]))
 
 
 def _read(paths: Sequence[Path], values: Sequence[Path], kubernetes: str) -> Reading:
     if [*paths, *values].count(STDIN) > 1:
         raise Refused("- can be given only once.")
     reader, whole = _Reader(values, kubernetes), Reading()
+    generated: Counter[str] = Counter()
     for path in paths:
         reading = reader.read(path)
         if not reading.manifests:
-            raise Refused("\n  skipped ".join([f"{files.name_of(path)} holds no Kubernetes object", *reading.skipped]))
+            causes = [*(omission.reason for omission in reading.omissions), *(f"skipped {s}" for s in reading.skipped)]
+            raise Refused("\n  ".join([f"{files.name_of(path)} holds no Kubernetes object that can be read", *causes]))
+        repeats.number_generated(reading.manifests, generated)
+        reading.manifests = repeats.without_repeats(reading.manifests)
         whole.add(reading)
         files.check_limits("The input", 0, len(whole.manifests))
     if values and not reader.met_a_chart:
@@ -43,84 +71,71 @@ def _read(paths: Sequence[Path], values: Sequence[Path], kubernetes: str) -> Rea
 
 class _Reader:
     def __init__(self, values: Sequence[Path], kubernetes: str) -> None:
-        self._values = values
+        self._values = [charts.read_values(path) for path in values]
         self._kubernetes = kubernetes
         self.met_a_chart = False
 
     def read(self, path: Path) -> Reading:
-        if path.name in ("Chart.yaml", *kustomizations.FILE_NAMES) and path.is_file():
-            path = path.parent
-        if path != STDIN and path.exists() and _is_generator(path):
-            return Reading(self._generate(path))
-        if path != STDIN and path.is_dir():
-            return self._read_folder(path)
-        name = files.name_of(path)
-        documents = files.documents_of(files.content_of(path), name, generated=not path.is_file())
-        return Reading(files.objects_in(documents, name))
+        try:
+            if path.name in ("Chart.yaml", *kustomizations.FILE_NAMES) and path.is_file():
+                path = path.parent
+            if path != STDIN and path.exists() and folders.is_generator(path):
+                return self._generate(path)
+            if path != STDIN and path.is_dir():
+                return self._read_folder(path)
+            name = files.name_of(path)
+            documents = files.documents_of(files.content_of(path), name, generated=not path.is_file())
+        except OSError as error:
+            raise Refused(f"Cannot read {path}: {error.strerror}") from error
+        return files.objects_in(documents, name)
 
-    def _generate(self, path: Path) -> list[Manifest]:
+    def _generate(self, path: Path) -> Reading:
         if kustomization := kustomizations.file_in(path):
             return kustomizations.build(kustomization)
         self.met_a_chart = True
         return charts.render(path, self._values, self._kubernetes)
 
     def _read_folder(self, folder: Path) -> Reading:
-        """Its own files come last, so that they have the last word on an object."""
-        found = _walk(folder)
-        plain = [path for path in found if path.is_file()]
-        files.check_limits(str(folder), sum(path.stat().st_size for path in plain), 0)
-        own = _read_files([path for path in plain if path.parent == folder])
-        try:
-            reading = self._read_deeper([path for path in found if path.is_dir() or path.parent != folder])
-        except Refused as error:
-            if not own.manifests:
-                raise
-            reading = Reading(skipped=[f"the folders in {folder} ({error})"])  # they may be there for another purpose
-        reading.add(own)
+        found = folders.contents_of(folder)
+        files.check_limits(str(folder), sum(path.stat().st_size for path in found.files), 0)
+        reading = Reading(skipped=found.skipped)
+        reading.omissions += [_unread(path, cause) for path, cause in found.unreadable.items()]
+        parts: set[Path] = set()
+        for file in filter(None, map(kustomizations.file_in, found.generators)):
+            with suppress(Refused):  # building it will tell
+                parts |= kustomizations.parts_of(file) - {file.parent.resolve()}
+        readers: list[tuple[list[Path], Callable[[Path], Reading]]] = [
+            (found.generators, self._generate_if_whole),
+            (found.files, _read_if_manifest),
+        ]
+        for paths, read in readers:
+            for path in (path for path in paths if path.resolve() not in parts):
+                try:
+                    reading.add(read(path))
+                except Refused as error:
+                    reading.omissions.append(_unread(path, str(error)))
         return reading
 
-    def _read_deeper(self, paths: list[Path]) -> Reading:
-        overlays = [file for path in paths if (file := kustomizations.file_in(path))]
-        parts = {part for file in overlays for part in kustomizations.parts_of(file)}
-        paths = [path for path in paths if path.resolve() not in parts]
-        reading = _read_files([path for path in paths if path.is_file()])
-        makers: dict[str, Path] = {}
-        for path in filter(Path.is_dir, paths):
-            for manifest in self._generate(path):
-                if (other := makers.setdefault(manifest.identity, path)) != path and manifest.kind != "Namespace":
-                    raise Refused(f"{other} and {path} both make {manifest.title}: name one of them")
-                reading.manifests.append(manifest)
-        return reading
+    def _generate_if_whole(self, folder: Path) -> Reading:
+        file = kustomizations.file_in(folder)
+        if file and kustomizations.is_component(file):
+            return Reading(skipped=[f"{folder} (a kustomize component that no kustomization here uses)"])
+        if not file and charts.is_library(folder):
+            return Reading(skipped=[f"{folder} (a library chart)"])
+        return self._generate(folder)
 
 
-def _is_generator(path: Path) -> bool:
-    return charts.is_chart(path) or bool(kustomizations.file_in(path))
+def _read_if_manifest(path: Path) -> Reading:
+    content = files.content_of(path)
+    try:
+        documents = files.documents_of(content, str(path), generated=False)
+    except Refused:
+        if files.may_hold_objects(content):
+            raise
+        documents = []  # such as a mkdocs.yml with Python's tags, or a tsconfig.json with comments
+    reading = files.objects_in(documents, str(path))
+    return reading if reading.manifests else Reading(skipped=[f"{path} (no Kubernetes object)"])
 
 
-def _walk(folder: Path) -> list[Path]:
-    """The YAML and JSON files at any depth, and the folders that helm or kustomize reads."""
-
-    def refuse(error: OSError) -> None:
-        raise Refused(f"Cannot read {error.filename}: {error.strerror}")
-
-    found = []
-    for parent, folders, names in folder.walk(on_error=refuse):
-        if _is_generator(parent):
-            found.append(parent)
-            folders.clear()
-        else:
-            folders[:] = [name for name in folders if not name.startswith(".")]
-            visible = [parent / name for name in names if not name.startswith(".")]
-            found += [path for path in visible if path.suffix.lower() in SUFFIXES and not path.is_dir()]
-    return sorted(found)
-
-
-def _read_files(paths: list[Path]) -> Reading:
-    reading = Reading()
-    for path in paths:
-        documents = files.documents_of(files.content_of(path), str(path), generated=False)
-        if any(map(files.is_kubernetes, documents)):
-            reading.manifests += files.objects_in(documents, str(path))
-        else:
-            reading.skipped.append(f"{path} (no Kubernetes object)")
-    return reading
+def _unread(path: Path, cause: str) -> Omission:
+    return Omission(name=str(path), file=str(path), reason=cause)

@@ -1,6 +1,7 @@
 """Checks the fields that we read before an API server has seen them. The others are the API server's to judge."""
 
 import re
+from dataclasses import replace
 from typing import Annotated, Any, Literal, Required, TypedDict
 
 from pydantic import AfterValidator, TypeAdapter, ValidationError
@@ -176,7 +177,7 @@ _READ_KINDS |= {"PodDisruptionBudget.policy", "HorizontalPodAutoscaler.autoscali
 def checked(manifest: Manifest) -> Manifest:
     """Also drops the empty fields that templates leave, such as `env:`, and undoes YAML's sharing of aliased values."""
     if manifest.kind in _READ_KINDS:
-        manifest = Manifest(_without_nulls(manifest.content), manifest.file, manifest.line)
+        manifest = replace(manifest, content=_without_nulls(manifest.content))
         _check(manifest, _OBJECT, manifest.content)
     else:
         _check(manifest, _METADATA, _without_nulls(manifest.content["metadata"]), "metadata")

@@ -138,7 +138,8 @@ def test_rbac_takes_a_kinds_scope_from_its_definition_and_not_from_its_name(tmp_
     manifests = [definition("ClusterMouse", "clustermice", "Namespaced"), definition("Tenant", "tenants", "Cluster")]
     manifests += [{"apiVersion": "example.test/v1", "kind": kind} for kind in ("ClusterMouse", "Tenant", "Unknown")]
     manifests += [{"apiVersion": "storage.k8s.io/v1", "kind": "CSIDriver"}]
-    (tmp_path / "all.yaml").write_text(yaml.safe_dump_all(item | {"metadata": {"name": "a"}} for item in manifests))
+    named = [item | {"metadata": {"name": f"a{number}"}} for number, item in enumerate(manifests)]
+    (tmp_path / "all.yaml").write_text(yaml.safe_dump_all(named))
     path = saved(tmp_path, experiment(control={"manifests": "all.yaml"}))
 
     result = CliRunner().invoke(main, ["rbac", "--experiment", str(path), "-n", "shop"])

@@ -143,3 +143,23 @@ def test_images_are_pulled_once_with_docker_credentials_and_digests_hold(tmp_pat
             cli("sandbox", "load", oci_archive(tmp_path / "oci.tar", blobs, top), "--as", pinned, env=home)
             kubectl("run", "pinned", "--image", pinned, "--image-pull-policy=Always")
             assert "condition met" in kubectl("wait", "pod/pinned", "--for=condition=Ready", "--timeout=1m")
+
+
+def test_what_will_not_run_is_named_and_a_later_path_replaces_an_object(tmp_path):
+    def settings(mode):
+        return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "settings"}, "data": {"mode": mode}}
+
+    kafka = {"apiVersion": "kafka.strimzi.io/v1", "kind": "Kafka", "metadata": {"name": "events"}}
+    generated = settings("any") | {"metadata": {"generateName": "extra-"}}
+    (tmp_path / "app/old").mkdir(parents=True)
+    (tmp_path / "app/all.yaml").write_text(yaml.safe_dump_all([settings("first"), kafka, generated]))
+    (tmp_path / "app/old/web.yaml").write_text("kind: Deployment\nspec: [")
+    (tmp_path / "later.yaml").write_text(yaml.safe_dump(settings("second")))
+    paths = ("--apply", tmp_path / "app", "--apply", tmp_path / "later.yaml")
+    shown = ("configmap/extra-00001", "configmap/settings", "-ojsonpath={.items[*].data.mode}")
+
+    said = cli("sandbox", "exec", *SMALL, *paths, "--", "kubectl", "get", *shown)
+
+    assert re.search(r"will not run:\n  \S+/old/web.yaml cannot be parsed.*\n  kafka/events from", said)
+    assert "a later path defines again: configmap/settings" in said
+    assert said.endswith("any second")

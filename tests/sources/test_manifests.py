@@ -32,14 +32,6 @@ def test_a_folder_is_read_at_any_depth_and_each_object_keeps_its_place(tmp_path)
     assert reading.skipped == [f"{tmp_path}/x/values.yaml (no Kubernetes object)"]
 
 
-def test_a_broken_sub_folder_stops_only_a_folder_without_manifests_of_its_own(tmp_path):
-    with pytest.raises(Refused, match=r"sub/a\.yaml cannot be parsed"):
-        read_inputs([written(tmp_path, {"sub/a.yaml": "a: ["})])
-    reading = read_inputs([written(tmp_path, {"own.yaml": MAP % "a"})])
-    assert len(reading.manifests) == 1
-    assert "sub/a.yaml cannot be parsed" in reading.skipped[0]
-
-
 def test_a_pipe_is_read_once_and_may_repeat_a_key_as_templates_do(tmp_path):
     os.mkfifo(pipe := tmp_path / "pipe")
     threading.Thread(target=pipe.write_text, args=(MAP % "a" + "data: {sign: x, sign: =}",)).start()
@@ -73,16 +65,19 @@ def test_an_export_loses_what_its_cluster_made(tmp_path):
     ("text", "cause"),
     [
         ("# nothing", "holds no Kubernetes object"),
-        ("apiVersion: v1\nkind: Pod", r"a\.yaml:1: object 1 needs"),
+        ("apiVersion: v1\nkind: Pod", r"a\.yaml:1: the object has no metadata.name"),
         (POD % "{containers: {name: a}}", r"a\.yaml:1: pod/web: spec\.containers: input should be a valid list"),
         (POD % "{containers: [{name: a, image: }]}", r"containers\.0\.image: field required"),
         (SECRET % "[open-sesame]", r"secret/db: stringData\.password: input should be a valid string"),
         (SECRET % "*open-sesame", "put the value in quotes.*line 5"),
         (SECRET % "!open-sesame", "put the value in quotes.*line 5"),
+        (SECRET % "!!int open-sesame", "does not fit its type: line 5"),
+        (SECRET % "!!bool open-sesame", "does not fit its type: line 5"),
+        (SECRET % "{{ open-sesame }}", "template.*line 5"),
         ("kind: A\n---\n" * (MAX_OBJECTS + 1), "more than the limit"),
         ("[" * 100_000, "cannot be parsed"),
     ],
-    ids=range(9),
+    ids=range(12),
 )
 def test_bad_manifests_are_refused_with_their_place_and_no_secret(tmp_path, text, cause):
     with pytest.raises(Refused, match=cause) as refusal:

@@ -2,11 +2,11 @@
 
 import time
 
-from chaoskube_faults._inputs import Refused
 from chaoskube_faults._kube import Json, Query, kube, objects, tolerating
 from chaoskube_faults._sandbox.sizing import capacity
 from chaoskube_faults._sandbox.sizing.node_labels import choose_labels
 from chaoskube_faults._sources.manifest import Manifest, dig
+from chaoskube_faults._sources.pod_makers import makes_pods
 
 from ..boot import Sandbox
 from ..options import Options
@@ -16,8 +16,6 @@ from .applying import Applier
 from .notes import Notes, Tell, group
 from .order import API_SERVICE, Stage, in_stage, stage_of
 from .waiting import wait_for
-
-_ALWAYS_SERVED = ("v1", "apps/v1", "batch/v1")  # so an unknown kind in one is a mistake
 
 
 def deploy(sandbox: Sandbox, options: Options, tell: Tell) -> None:
@@ -39,6 +37,7 @@ class _Deployment:
         self._problems: list[str] = []
 
     def run(self) -> None:
+        self._drop_replaced()
         self._skip("hooks that no installation runs:", [m for m in self._manifests if stage_of(m) is Stage.NEVER])
         self._lay_foundation()
         self._missing_images = image_sources.provide(
@@ -69,9 +68,7 @@ class _Deployment:
         self._apply([manifest for manifest in foundation if self._applier.serves(manifest)])
         self._applier.await_definitions()
         unserved = [manifest for manifest in self._manifests if not self._applier.serves(manifest)]
-        if misspelt := next((m for m in unserved if m.content["apiVersion"] in _ALWAYS_SERVED), None):
-            version, kind = misspelt.content["apiVersion"], misspelt.content["kind"]
-            raise Refused(f"Cannot apply {misspelt.title} from {misspelt.place}: {version} has no kind {kind}")
+        self._warn_of_absent_pods(unserved)
         kinds = (f"{manifest.content['kind']} ({manifest.content['apiVersion']})" for manifest in unserved)
         self._notes.skipped += group("kinds that the sandbox does not serve:", kinds)
         self._drop(unserved)
@@ -81,6 +78,24 @@ class _Deployment:
                 self._notes.supplied.append(f"namespace/{name}")
                 namespaces.add(name)
         self._applier.await_namespaces(namespaces)
+
+    def _drop_replaced(self) -> None:
+        """Of two paths that define one object, the later counts."""
+        last = {(manifest.identity, stage_of(manifest)): manifest for manifest in self._manifests}
+        replaced = [m for m in self._manifests if last[m.identity, stage_of(m)].content != m.content]
+        self._notes.skipped += group("what a later path defines again:", (f"{m.title} in {m.place}" for m in replaced))
+        self._drop(replaced)
+
+    def _warn_of_absent_pods(self, unserved: list[Manifest]) -> None:
+        """Name all that would run pods in a real cluster and runs none here, however long the list."""
+        lines = [omission.reason for omission in self._options.application.omissions]
+        lines += [f"{m.title} from {m.place}: the sandbox does not serve {m.kind}" for m in unserved if makes_pods(m)]
+        if self._options.images == "stand-in":
+            served = [m for m in self._manifests if m.kind.count(".") > 1 and self._applier.serves(m)]
+            idle = filter(makes_pods, served)
+            lines += [f"{m.title} from {m.place}: a stand-in for its operator makes no pods" for m in idle]
+        if lines:
+            self._tell("\n  ".join(["Warning: these parts of the application will not run:", *lines]))
 
     def _fit(self) -> None:
         manifests, notes, api = self._manifests, self._notes, self._sandbox.api
