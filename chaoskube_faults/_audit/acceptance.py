@@ -81,7 +81,8 @@ def not_judged(omissions: Sequence[Omission], baseline: Baseline) -> list[NotJud
             line=omission.line,
             reason=omission.reason,
             accepted=_reasons_in(omission.annotations, omission.name).get(NOT_JUDGED)
-            or listed.get(_omission_key(omission.namespace, omission.name)),
+            or listed.get(_omission_key(omission.namespace, omission.name))
+            or listed.get(_omission_key(None, f"{omission.namespace}/{omission.name}")),  # as the terminal shows it
         )
         for omission in omissions
     ]
