@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
 
-type Json = dict[str, Any]
+from chaoskube_shared.kube import Json as Json
 
 _TEMPLATE = ("spec", "template")
 # Where each kind keeps its pods' metadata and spec.
