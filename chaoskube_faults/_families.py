@@ -13,8 +13,4 @@ FAMILIES: dict[str, Family] = {
 CAPABILITIES = {found.name: found for family in FAMILIES.values() for found in family.capabilities}
 MODULES = [*(module for family in FAMILIES.values() for module in family.modules), "actions"]
 GUARDS = [*guards.COMMON, *(guard for family in FAMILIES.values() for guard in family.guards)]
-INCIDENTS = {incident.name: incident for family in FAMILIES.values() for incident in family.incidents}
-AUDITED = {
-    name: incident for name, incident in sorted(INCIDENTS.items(), key=lambda item: item[1].column) if incident.predict
-}
 ADVICE: dict[str, str] = {symptom: text for family in FAMILIES.values() for symptom, text in family.advice.items()}

@@ -7,11 +7,10 @@ from typing import Annotated, Literal
 import yaml
 from pydantic import BaseModel, ConfigDict, StringConstraints, ValidationError
 
-from chaoskube_faults._families import AUDITED
+from chaoskube_faults._incidents.scenarios import AUDITED
 from chaoskube_faults._inputs import Refused, suggestion
 from chaoskube_faults._inputs.documents import read_mapping
 from chaoskube_faults._inputs.printing import without_controls
-from chaoskube_faults._kube import objects
 from chaoskube_faults._kube.owners import Spelling
 from chaoskube_faults._sources import Omission
 
@@ -63,10 +62,10 @@ def accept(predicted: Sequence[Predicted], baseline: Baseline) -> None:
     listed: dict[tuple[str, str, str], list[Accepted]] = {}
     for entry in baseline.accepted or ():
         listed.setdefault((entry.namespace, Spelling.parse(entry.workload).name, entry.incident), []).append(entry)
-    for subject, finding, _ in predicted:
-        reasons = _reasons_in(objects.annotations_of(subject.written), subject.title)
-        entries = listed.get((subject.ns, subject.name, finding["incident"]), ())
-        in_file = (entry.reason for entry in entries if Spelling.parse(entry.workload).fits(subject.title))
+    for workload, finding, _ in predicted:
+        reasons = _reasons_in(workload.annotations, workload.title)
+        entries = listed.get((workload.ns, workload.name, finding["incident"]), ())
+        in_file = (entry.reason for entry in entries if Spelling.parse(entry.workload).fits(workload.title))
         finding["accepted"] = reasons.get(finding["incident"]) or next(in_file, None)
 
 

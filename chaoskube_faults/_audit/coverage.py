@@ -1,36 +1,49 @@
 """Accounts for every object that the audit does not judge, so that none is passed in silence."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
+from chaoskube_faults._inputs.phrases import listed
+from chaoskube_faults._kube.model import (
+    Application,
+    Budget,
+    KubeObject,
+    Service,
+    Workload,
+    identity_of,
+    is_modelled,
+    kind_of,
+)
 from chaoskube_faults._sources import Manifest, Omission
 from chaoskube_faults._sources.api_versions import BUILT_IN
-from chaoskube_faults._sources.manifest import POD_PATHS
 from chaoskube_faults._sources.pod_makers import makes_pods, why_unknown
 
 _TEST_HOOKS = {"test", "test-success", "test-failure"}
-_SHOWN = 5
+_SHOWN, _NAMED = 5, 20
 
 
-def _is_test_hook(annotations: dict[str, str]) -> bool:
+def is_test_hook(annotations: dict[str, str]) -> bool:
     return {hook.strip() for hook in str(annotations.get("helm.sh/hook")).split(",")} <= _TEST_HOOKS
 
 
 def account_for(
-    manifests: Sequence[Manifest], workloads: Iterable[Manifest], is_read: Callable[[Manifest], object]
+    manifests: Sequence[Manifest], application: Application, workloads: Iterable[Workload]
 ) -> tuple[list[Omission], list[str]]:
     """Return an omission for each object that runs pods and is not among `workloads`, and a note on the others."""
     judged = {workload.identity for workload in workloads}
-    autoscaled = {target for manifest in manifests if (target := _scaled_by_keda(manifest))}
     omissions, hooks, at_zero, unknown = [], [], [], []
     for manifest in manifests:
-        if manifest.identity in judged:
+        workload = application.workload(identity_of(manifest.content)) if kind_of(manifest.content) else None
+        if workload and workload.identity in judged:
             continue
         if not makes_pods(manifest):
-            if not (is_read(manifest) or manifest.content["kind"] in BUILT_IN.get(manifest.content["apiVersion"], ())):
+            if not (
+                is_modelled(manifest.content)
+                or manifest.content["kind"] in BUILT_IN.get(manifest.content["apiVersion"], ())
+            ):
                 unknown.append(manifest.content["kind"])
-        elif _is_test_hook(manifest.annotations):
+        elif is_test_hook(manifest.annotations):
             hooks.append(manifest.title)
-        elif _wants_no_pod(manifest) and (manifest.namespace, manifest.title) not in autoscaled:
+        elif not workload.replicas if workload else _wants_no_pod(manifest):
             at_zero.append(manifest.title)
         else:
             omissions.append(_omission(manifest))
@@ -45,7 +58,7 @@ def account_for(
 def _omission(manifest: Manifest) -> Omission:
     return Omission(
         name=manifest.title,
-        reason=why_unknown(manifest.kind),
+        reason=_why_not_judged(manifest),
         namespace=manifest.namespace,
         file=manifest.file,
         line=manifest.line,
@@ -53,21 +66,33 @@ def _omission(manifest: Manifest) -> Omission:
     )
 
 
+def _why_not_judged(manifest: Manifest) -> str:
+    if manifest.made_by:
+        return f"Its controller {manifest.made_by} is not in the input, and decides how its pods are replaced."
+    if kind_of(manifest.content) and (reference := manifest.spec.get("workloadRef")):
+        return (
+            f"Its pod template is in {reference['name']}, which spec.workloadRef names and which is not in the input."
+        )
+    return why_unknown(manifest.kind)
+
+
 def _wants_no_pod(manifest: Manifest) -> bool:
-    spec = manifest.spec if isinstance(manifest.spec, dict) else {}
-    return spec.get("replicas") == 0 or (manifest.kind in POD_PATHS and spec.get("parallelism") == 0)
+    return isinstance(manifest.spec, dict) and manifest.spec.get("replicas") == 0
 
 
-def _scaled_by_keda(manifest: Manifest) -> tuple[str, str] | None:
-    """Return the namespace and title of a ScaledObject's target. KEDA starts pods even for one that is at zero."""
-    if manifest.kind != "ScaledObject.keda.sh" or not isinstance(manifest.spec, dict):
-        return None
-    if not isinstance(target := manifest.spec.get("scaleTargetRef"), dict):
-        return None
-    return manifest.namespace, f"{str(target.get('kind', 'Deployment')).lower()}/{target.get('name')}"
+def selecting_nothing(application: Application) -> Iterator[str]:
+    """Name each Service, budget and autoscaler that was meant for some workload and reaches none."""
+    selecting: list[Service | Budget] = [*application.every(Service), *application.every(Budget)]
+    idle: list[KubeObject] = [
+        one for one in selecting if one.selector is not None and not application.selected_by(one.ns, one.selector)
+    ]
+    idle += [autoscaler for autoscaler in application.autoscalers if not application.workload(autoscaler.target)]
+    if idle:
+        names = listed([f"{one.title} in {one.ns}" for one in idle], _NAMED)
+        verb, own = ("selects", "its") if len(idle) == 1 else ("select", "their")
+        yield f"{names} {verb} no workload of this audit. Check {own} namespace and selector."
 
 
 def _counted(names: list[str], one: str, many: str, ending: str) -> list[str]:
-    distinct = list(dict.fromkeys(names))
-    shown = ", ".join(distinct[:_SHOWN]) + (f" and {len(distinct) - _SHOWN} more" if distinct[_SHOWN:] else "")
+    shown = listed(list(dict.fromkeys(names)), _SHOWN)
     return [f"{len(names)} {one if len(names) == 1 else many}{ending} ({shown})"] if names else []

@@ -4,9 +4,8 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 
-from chaoskube_faults._families import AUDITED
-from chaoskube_faults._incidents import templates
-from chaoskube_faults._incidents.draft import Draft
+from chaoskube_faults._incidents.scenarios import AUDITED
+from chaoskube_faults._incidents.shared_steps.draft import Draft
 from chaoskube_faults._inputs import Refused
 from chaoskube_faults._inputs.saving import create_file, has_text
 
@@ -17,17 +16,17 @@ from .predicting import Predicted
 def add(folder: Path, broken: Sequence[Predicted]) -> list[str]:
     """Write the experiments that are not there yet, and return what the user should know."""
     notes = []
-    for subject, finding, _ in broken:
-        path = folder / f"{safe_name(subject.ns, subject.kind, subject.name, finding['incident'])}.json"
+    for workload, finding, _ in broken:
+        path = folder / f"{safe_name(workload.ns, workload.kind, workload.name, finding['incident'])}.json"
         try:
-            written = templates.write(AUDITED[finding["incident"]], Draft(subject, is_for_a_finding=True))
+            experiment = AUDITED[finding["incident"]].experiment(draft := Draft(workload, as_audited=True))
         except (Refused, ValueError) as error:
             notes.append(f"No experiment was written for {finding['incident']}: {error}")
             continue
-        written.experiment["description"] = " ".join([written.experiment["description"], *written.notes])
-        if written.experiment["configuration"].get("node") == "":
+        experiment["description"] = " ".join([experiment["description"], *draft.notes])
+        if experiment["configuration"].get("node") == "":
             notes.append("An experiment that moves a pod needs a node that runs one: give it --var node=NAME.")
-        text = json.dumps(written.experiment, indent=2) + "\n"
+        text = json.dumps(experiment, indent=2) + "\n"
         if not create_file(path, text) and not has_text(path, text):
             notes.append(f"{path} differs from what this audit would write, and was kept.")
     return list(dict.fromkeys(notes))

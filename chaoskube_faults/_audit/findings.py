@@ -42,6 +42,7 @@ class Finding(TypedDict):
     predicted: Literal["holds", "breaks"]
     proved: Verdict | None
     reason: str
+    causes: NotRequired[list[str]]  # absent in an audit of release 0.2
     fix: Fix | None
     advice: str | None
     accepted: str | None

@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 
 import yaml
 
-from chaoskube_faults._incidents.changes import Change
+from chaoskube_faults._incidents.shared_rules.changes import Change
 from chaoskube_faults._inputs import Refused
 from chaoskube_faults._inputs.documents import read_documents, read_mapping
 from chaoskube_faults._inputs.saving import create_file, has_text, replace_file
@@ -43,15 +43,15 @@ def add(folder: Path, changes: Sequence[Change], audited: Sequence[Manifest]) ->
     before = _read_index(index) if index.exists() else None
     listed = {name for section in ("resources", "patches") for name in _names_in(before or {}, section)}
     entries: dict[str, list[object]] = {"resources": [], "patches": []}
-    files = {(file := file_of(change))["name"]: (f"{_MARK}\n{file['text']}", change.is_new) for change in changes}
-    for name, (text, is_new_object) in files.items():
+    files = {(file := file_of(change))["name"]: (f"{_MARK}\n{file['text']}", change) for change in changes}
+    for name, (text, change) in files.items():
         is_created = create_file(folder / name, text)
         if not is_created and not has_text(folder / name, text):
             notes.append(f"{folder / name} differs from the fix that this audit would write, and was kept.")
         if name in listed:
             continue
         if is_created or before is None:
-            entries["resources" if is_new_object else "patches"].append(name if is_new_object else {"path": name})
+            entries["resources" if change.is_new else "patches"].append(_entry_for(change, name))
         else:  # someone took it out, to do without this fix
             notes.append(f"{name} is not listed in {index}, so that fix is not in force.")
     if before is None:
@@ -59,6 +59,13 @@ def add(folder: Path, changes: Sequence[Change], audited: Sequence[Manifest]) ->
     elif any(entries.values()):
         _extend(index, entries)
     return [*notes, *_orphans(folder, _names_in(before or {}, "patches"), audited)]
+
+
+def _entry_for(change: Change, name: str) -> object:
+    if change.is_new:
+        return name
+    target = {"kind": change.content["kind"], **change.content["metadata"]}  # a JSON patch does not name its object
+    return {"path": name, "target": target} if change.operations else {"path": name}
 
 
 def _is_marked(path: Path) -> bool:

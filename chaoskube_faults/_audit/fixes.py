@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import yaml
 
-from chaoskube_faults._incidents.changes import Change
+from chaoskube_faults._incidents.shared_rules.changes import Change
 from chaoskube_faults._inputs.printing import one_line
 
 from .findings import Fix, FixFile
@@ -36,5 +36,7 @@ def described(changes: Sequence[Change]) -> Fix:
 def file_of(change: Change) -> FixFile:
     lines = [line for text in (change.summary, f"Cost: {change.cost}") for line in textwrap.wrap(one_line(text), 110)]
     ordered = {key: change.content[key] for key in ("apiVersion", "kind", "metadata")} | change.content
-    text = "".join(f"# {line}\n" for line in lines) + yaml.dump(ordered, Dumper=yaml.CSafeDumper, sort_keys=False)
+    text = "".join(f"# {line}\n" for line in lines) + yaml.dump(
+        list(change.operations) or ordered, Dumper=yaml.CSafeDumper, sort_keys=False
+    )
     return FixFile(name=f"{safe_name(*change.target, change.topic)}.yaml", text=text)

@@ -1,11 +1,12 @@
-"""A finding for each workload and each incident that applies to it. All of it is pure."""
+"""Predicts a finding for each workload and each incident that applies to it, with its fix. All of it is pure."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from chaoskube_faults._families import AUDITED
-from chaoskube_faults._incidents.changes import Change, Prediction, with_changes
-from chaoskube_faults._incidents.subject import Subject
+from chaoskube_faults._incidents.predictions import PREDICTIONS
+from chaoskube_faults._incidents.shared_rules.changes import Change, changed_objects
+from chaoskube_faults._incidents.shared_rules.prediction import Cause
+from chaoskube_faults._kube.model import Application, Workload
 
 from . import fixes
 from .findings import Finding
@@ -16,37 +17,37 @@ _NO_REMEDY = "No change to its manifests mends this without breaking something e
 
 
 class Predicted(NamedTuple):
-    subject: Subject
+    workload: Workload
     finding: Finding
     changes: list[Change]
 
 
-def predictions_for(subject: Subject) -> dict[str, Prediction]:
-    every = {name: incident.predict(subject) for name, incident in AUDITED.items() if incident.predict}
-    return {name: prediction for name, prediction in every.items() if prediction}
+def incidents_of(workload: Workload) -> list[str]:
+    return [name for name, prediction in PREDICTIONS.items() if prediction.applies_to(workload)]
 
 
-def predict(fleet: Fleet, subjects: Sequence[Subject], incidents: Sequence[str]) -> list[Predicted]:
-    found: list[Predicted] = []
-    for subject in subjects:
-        with fleet.blaming(subject):
-            found += _predict(fleet, subject, incidents)
-    return found
+def predict(fleet: Fleet, workloads: Sequence[Workload], incidents: Sequence[str]) -> list[Predicted]:
+    return [found for workload in workloads for found in _predict(fleet, workload, incidents)]
 
 
-def _predict(fleet: Fleet, subject: Subject, incidents: Sequence[str]) -> Iterator[Predicted]:
-    predictions, manifest = predictions_for(subject), fleet.manifest_of(subject.written)
-    holding = [name for name in AUDITED if name not in predictions or not predictions[name].breaks]
-    for name in (name for name in incidents if name in predictions):
-        prediction = predictions[name]
-        changes, advice = _remedy(subject, name, holding) if prediction.breaks else ([], None)
+def with_changes(fleet: Fleet, changes: Iterable[Change]) -> Fleet:
+    return fleet.with_objects(changed_objects(fleet.application, changes).values())
+
+
+def _predict(fleet: Fleet, workload: Workload, incidents: Sequence[str]) -> Iterator[Predicted]:
+    every = {name: prediction.causes_for(workload) for name, prediction in PREDICTIONS.items()}
+    holding, manifest = [name for name, causes in every.items() if not causes], fleet.manifest_of(workload)
+    for name in (name for name in incidents_of(workload) if name in incidents):
+        causes = every[name]
+        changes, advice = _remedy(fleet.application, workload, [name, *holding]) if causes else ([], None)
         finding = Finding(
-            namespace=subject.ns,
-            workload=subject.title,
+            namespace=workload.ns,
+            workload=workload.title,
             incident=name,
-            predicted="breaks" if prediction.breaks else "holds",
+            predicted="breaks" if causes else "holds",
             proved=None,
-            reason=prediction.reason,
+            reason=" ".join(cause.reason for cause in causes.values()) or PREDICTIONS[name].why_it_holds(workload),
+            causes=list(causes),
             fix=fixes.described(changes) if changes else None,
             advice=advice,
             accepted=None,
@@ -54,19 +55,23 @@ def _predict(fleet: Fleet, subject: Subject, incidents: Sequence[str]) -> Iterat
             line=manifest.line,
             evidence=None,
         )
-        yield Predicted(subject, finding, changes)
+        yield Predicted(workload, finding, changes)
 
 
-def _remedy(subject: Subject, incident: str, holding: list[str]) -> tuple[list[Change], str | None]:
-    """Changes after which the incident holds, and so do all that held before. Or else what would help."""
+def _remedy(application: Application, workload: Workload, incidents: list[str]) -> tuple[list[Change], str | None]:
+    """Return the changes after which all these incidents hold, or else what would help."""
     changes: dict[object, Change] = {}
     for _ in range(_ROUNDS):
-        fixed = with_changes(subject, list(changes.values()))
-        outlook = (found.predict(fixed) for found in map(AUDITED.__getitem__, [incident, *holding]) if found.predict)
-        if not (broken := next((found for found in outlook if found and found.breaks), None)):
+        if not (causes := _first_causes(workload, incidents)):
             return list(changes.values()), None
-        if not broken.changes:
+        if hopeless := [cause.advice or _NO_REMEDY for cause in causes if not cause.changes]:
             begun = (f"{change.summary} That alone is not enough." for change in list(changes.values())[:1])
-            return [], " ".join([*begun, broken.advice or _NO_REMEDY])
-        changes |= {(change.target, change.topic): change for change in broken.changes}
+            return [], " ".join([*begun, *dict.fromkeys(hopeless)])
+        changes |= {(change.target, change.topic): change for cause in causes for change in cause.changes}
+        fixed = application.with_objects(changed_objects(application, changes.values()).values())
+        workload = fixed.workload(workload.identity) or workload
     return [], _NO_REMEDY
+
+
+def _first_causes(workload: Workload, incidents: list[str]) -> list[Cause]:
+    return next((list(found.values()) for name in incidents if (found := PREDICTIONS[name].causes_for(workload))), [])

@@ -36,7 +36,7 @@ def checksum_of(predicted: Sequence[Predicted]) -> str:
     Names are left out, since a chart may give a Job a new one each time it is rendered.
     """
     predictions = sorted(
-        (subject.ns, subject.kind, finding["incident"], finding["predicted"]) for subject, finding, _ in predicted
+        (workload.ns, workload.kind, finding["incident"], finding["predicted"]) for workload, finding, _ in predicted
     )
     return hashlib.sha256(json.dumps(predictions).encode()).hexdigest()[:16]
 

@@ -19,6 +19,10 @@ class Term(NamedTuple):
     operator: str
     values: tuple[str, ...] = ()
 
+    @property
+    def is_equality(self) -> bool:
+        return self.operator == "In" and len(self.values) == 1
+
     def matches(self, labels: dict[str, str]) -> bool:
         present = labels.get(self.key) in self.values if self.values else self.key in labels
         return present == (self.operator in ("In", "Exists"))

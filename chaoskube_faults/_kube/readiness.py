@@ -10,7 +10,7 @@ from chaoskube_shared.units import format_seconds
 
 from . import pulls
 from .pod_state import WITHOUT_NODE, State, state_of
-from .workloads import Selection, is_observed, wanted_replicas
+from .workloads import Selection
 
 _SCHEDULING_SYMPTOMS = {"Too many pods": Symptom.POD_SLOTS, "PersistentVolumeClaim": Symptom.VOLUME}
 
@@ -25,28 +25,14 @@ def laggards(selection: Selection) -> list[tuple[Json, str]]:
     found = [(pod, "is not ready") for pod in selection.live_pods if not objects.is_ready(pod)]
     # A controller's status lags behind its pods, so they are counted as well.
     ready = Counter((objects.controller_of(pod) or {}).get("uid") for pod in selection.pods if objects.is_ready(pod))
-    for item in selection.controllers:
-        ready[(objects.controller_of(item) or {}).get("uid")] += ready[item["metadata"]["uid"]]
+    for controller in selection.controllers:
+        ready[controller.owner_uid] += ready[controller.uid]
     for workload in filter(selection.covers, selection.workloads):
-        count, wanted = ready[workload["metadata"]["uid"]], wanted_replicas(workload)
-        if count < wanted:
-            found.append((workload, f"has {count} of {wanted} pods ready"))
-        elif not is_rolled_out(workload):
-            found.append((workload, "has not finished its rollout"))
+        if (count := ready[workload.uid]) < workload.replicas:
+            found.append((workload.raw, f"has {count} of {workload.replicas} pods ready"))
+        elif not workload.is_rolled_out:
+            found.append((workload.raw, "has not finished its rollout"))
     return found
-
-
-def is_rolled_out(workload: Json) -> bool:
-    spec, status, wanted = workload["spec"], workload["status"], wanted_replicas(workload)
-    strategy = spec.get("updateStrategy", {})
-    if workload["kind"] == "Deployment":
-        done = all(status.get(key, 0) == wanted for key in ("replicas", "updatedReplicas", "availableReplicas"))
-    elif strategy.get("type") == "RollingUpdate":
-        updated = status.get("updatedReplicas", status.get("updatedNumberScheduled", 0))
-        done = updated >= wanted - strategy.get("rollingUpdate", {}).get("partition", 0)
-    else:
-        done = True
-    return done and is_observed(workload)
 
 
 class Diagnosis:
@@ -95,7 +81,7 @@ class Diagnosis:
 
     def _of_workload(self, workload: Json) -> Cause:
         uid = workload["metadata"]["uid"]
-        parts = [item for item in self._selection.controllers if (objects.controller_of(item) or {}).get("uid") == uid]
+        parts = [one.raw for one in self._selection.controllers if one.owner_uid == uid]
         events = sorted((e for item in [workload, *parts] for e in self.events_of(item)), key=objects.event_order)
         refusal = objects.condition_of(workload, "ReplicaFailure").get("message")
         if warning := f"FailedCreate, {refusal}" if refusal else _latest_warning(events[-1:]):

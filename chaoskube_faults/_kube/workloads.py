@@ -5,19 +5,15 @@ from typing import Self
 
 from chaoskube_faults._inputs.selectors import LabelSelector
 from chaoskube_shared import kube, objects
-from chaoskube_shared.kube import Api, Json
+from chaoskube_shared.kube import Api, Json, Resource, tolerating
 from chaoskube_shared.view import Query
 
+from .model import KINDS, Application, Workload
 from .permissions import needs
 from .pod_state import State, state_of
 
-CONTROLLERS = (
-    kube.DEPLOYMENTS,
-    kube.REPLICA_SETS,
-    kube.STATEFUL_SETS,
-    kube.DAEMON_SETS,
-    kube.REPLICATION_CONTROLLERS,
-)
+CONTROLLERS = tuple(kind.resource for kind in KINDS.values() if kind.is_controller and kind.is_built_in)
+CUSTOM_CONTROLLERS = tuple(kind.resource for kind in KINDS.values() if kind.is_controller and not kind.is_built_in)
 TO_READ_WORKLOADS = needs("target", "list watch", kube.PODS, kube.EVENTS, *CONTROLLERS)
 
 _METADATA = ("name", "namespace", "uid", "creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds")
@@ -55,25 +51,14 @@ def slim_node(node: Json) -> Json:
     }
 
 
-def template_of(workload: Json) -> Json:
-    spec = workload.get("spec", {})
-    return template_of(spec["jobTemplate"]) if "jobTemplate" in spec else spec.get("template") or {}
-
-
-def claim_templates(workload: Json) -> list[Json]:
-    return (workload["kind"] == "StatefulSet" and workload.get("spec", {}).get("volumeClaimTemplates")) or []
-
-
-def wanted_replicas(workload: Json) -> int:
-    if workload["kind"] == "DaemonSet":
-        # One that the controller has not seen yet, or that is still a manifest, wants at least one.
-        status = workload.get("status", {})
-        return int(status["desiredNumberScheduled"]) if status.get("observedGeneration") else 1
-    return int(workload["spec"].get("replicas", 1))
-
-
-def is_observed(workload: Json) -> bool:
-    return bool(workload["status"].get("observedGeneration", 0) >= workload["metadata"]["generation"])
+def controllers_in(api: Api, ns: str | None) -> list[Resource]:
+    """Return the kinds of controller to read: Kubernetes' own, and those custom ones that can be listed here."""
+    found = list(CONTROLLERS)
+    for resource in CUSTOM_CONTROLLERS:
+        with tolerating(403, 404):
+            api.get(resource.at(ns), limit=1)
+            found.append(resource)
+    return found
 
 
 def pod_query(ns: str | None, selector: LabelSelector) -> Query:
@@ -88,9 +73,9 @@ def event_query(ns: str | None, **fields: str) -> Query:
     return Query(kube.EVENTS, ns, fields=",".join(f"{key}={value}" for key, value in fields.items()))
 
 
-def selection_queries(ns: str | None, selector: LabelSelector) -> list[Query]:
+def selection_queries(api: Api, ns: str | None, selector: LabelSelector) -> list[Query]:
     """Controllers are chosen by their pods' labels, which the API server cannot filter on."""
-    return [pod_query(ns, selector), *(Query(resource, ns) for resource in CONTROLLERS)]
+    return [pod_query(ns, selector), *(Query(resource, ns) for resource in controllers_in(api, ns))]
 
 
 def selection_name(ns: str, selector: LabelSelector) -> str:
@@ -101,30 +86,26 @@ def selection_name(ns: str, selector: LabelSelector) -> str:
 class Selection:
     selector: LabelSelector
     pods: list[Json]  # without those that have finished, unless they are Terminating
-    controllers: list[Json]
+    controllers: list[Workload]
 
     @classmethod
     def of(cls, selector: LabelSelector, lists: list[list[Json]]) -> Self:
         """From the lists of `selection_queries`."""
         pods = [pod for pod in lists[0] if state_of(pod) != State.FINISHED]
-        controllers = [item for found in lists[1 : len(CONTROLLERS) + 1] for item in found]
+        application = Application(item for found in lists[1:] for item in found)
         owners = {(objects.controller_of(pod) or {}).get("uid") for pod in pods}
-        chosen = [
-            item
-            for item in controllers
-            if selector.matches(objects.labels_of(template_of(item))) or item["metadata"]["uid"] in owners
-        ]
-        return cls(selector, pods, [item for item in chosen if not objects.is_terminating(item)])
+        chosen = (one for one in application.controllers if selector.matches(one.pod.labels) or one.uid in owners)
+        return cls(selector, pods, [one for one in chosen if not objects.is_terminating(one.raw)])
 
     @classmethod
     def read(cls, api: Api, ns: str | None, selector: LabelSelector) -> Self:
-        return cls.of(selector, [query.list(api) for query in selection_queries(ns, selector)])
+        return cls.of(selector, [query.list(api) for query in selection_queries(api, ns, selector)])
 
     @property
-    def workloads(self) -> list[Json]:
+    def workloads(self) -> list[Workload]:
         """The controllers, without the ReplicaSets that a chosen Deployment manages."""
-        chosen = {item["metadata"]["uid"] for item in self.controllers}
-        return [item for item in self.controllers if (objects.controller_of(item) or {}).get("uid") not in chosen]
+        chosen = {one.uid for one in self.controllers}
+        return [one for one in self.controllers if one.owner_uid not in chosen]
 
     @property
     def live_pods(self) -> list[Json]:
@@ -135,19 +116,21 @@ class Selection:
         """How many more pods the workloads want. One that has yet to see its latest change counts as wanting one."""
         whole = [item for item in self.workloads if self.covers(item)]
         owned = sum(1 for pod in self.live_pods if objects.controller_of(pod))
-        return max(sum(map(wanted_replicas, whole)) - owned, int(not all(map(is_observed, self.controllers))))
+        return max(
+            sum(one.replicas for one in whole) - owned, int(not all(one.is_observed for one in self.controllers))
+        )
 
-    def covers(self, workload: Json) -> bool:
+    def covers(self, workload: Workload) -> bool:
         """False if the selector picks only some of its pods."""
-        return self.selector.matches(objects.labels_of(template_of(workload)))
+        return self.selector.matches(workload.pod.labels)
 
     def __bool__(self) -> bool:
         return bool(self.pods or self.controllers)
 
     def concerned_by(self, events: list[Json]) -> list[Json]:
         """The events about these objects, and about pods of these controllers that have gone since."""
-        uids = {item["metadata"]["uid"] for item in (*self.pods, *self.controllers)}
-        makers = {objects.name_of(item) for item in self.controllers}
+        uids = {pod["metadata"]["uid"] for pod in self.pods} | {one.uid for one in self.controllers}
+        makers = {one.name for one in self.controllers}
 
         def concerns(subject: Json) -> bool:
             made = subject.get("kind") == "Pod" and subject["name"].rpartition("-")[0] in makers

@@ -6,17 +6,18 @@ from contextlib import contextmanager
 from chaoskube_faults._inputs import Refused, suggestion
 from chaoskube_faults._kube import Api, ApiError, Json, Query, Resource, kube, log, objects
 from chaoskube_faults._kube.discovery import Served
+from chaoskube_faults._kube.model import KINDS
+from chaoskube_faults._kube.model.application import ACROSS_THE_CLUSTER, IN_A_NAMESPACE
 
 from . import pod_makers
 from .exports import as_written
 from .manifest import Manifest, Omission, Reading
 
-WORKLOADS = (kube.DEPLOYMENTS, kube.STATEFUL_SETS, kube.DAEMON_SETS, kube.JOBS, kube.CRON_JOBS)
-AUTOSCALERS = Resource("autoscaling/v2", "horizontalpodautoscalers", "HorizontalPodAutoscaler")
-BESIDE_THEM = (kube.BUDGETS, kube.SERVICES, kube.CLAIMS, AUTOSCALERS)
-ACROSS_THE_CLUSTER = (kube.NAMESPACES, kube.STORAGE_CLASSES, kube.MUTATING, kube.VALIDATING)
+_WORKLOADS = [kind.resource for kind in KINDS.values() if kind.is_built_in]
 _MAY_BE_BARE = (kube.PODS, kube.REPLICA_SETS, kube.REPLICATION_CONTROLLERS)
-_CUSTOM_KINDS = pod_makers.CUSTOM_KINDS | {"ScaledObject.keda.sh"}
+_BESIDE_THEM = [resource for resource in IN_A_NAMESPACE if "." not in resource.group]
+_MODELLED = [*(kind.resource for kind in KINDS.values()), *IN_A_NAMESPACE]
+_CUSTOM_KINDS = pod_makers.CUSTOM_KINDS | {f"{one.kind}.{one.group}" for one in _MODELLED if "." in one.group}
 _FILE = "the cluster"
 
 
@@ -29,7 +30,7 @@ def read_cluster(api: Api, namespaces: Sequence[str], is_system: Callable[[str],
         raise Refused(f"The namespace {absent[0]!r} does not exist{suggestion(absent[0], known)}")
     custom = [served.resource for served in lister.custom_kinds() if served.namespaced or not namespaces]
     for ns in dict.fromkeys(namespaces or [""]):
-        for item in lister.items([*dict.fromkeys([*WORKLOADS, *_MAY_BE_BARE, *BESIDE_THEM, *custom])], ns):
+        for item in lister.items([*_WORKLOADS, *_BESIDE_THEM, *custom], ns):
             own = item["metadata"].get("namespace", "")
             if ns or not (is_system(own) or own.startswith(objects.MANAGER)):
                 items.append(item)
@@ -98,7 +99,7 @@ def _without_parts(manifests: list[Manifest]) -> tuple[list[Manifest], list[Omis
     Also return the controllers of pods that are of a kind that was not listed.
     """
     listed_uids = {manifest.content["metadata"]["uid"] for manifest in manifests}
-    workloads = {(resource.api_version, resource.kind) for resource in WORKLOADS if resource not in _MAY_BE_BARE}
+    workloads = {(resource.api_version, resource.kind) for resource in _WORKLOADS if resource not in _MAY_BE_BARE}
     kept, omissions, with_workloads, with_pods = [], {}, set(), set()
     for manifest in manifests:
         owner = objects.controller_of(manifest.content)
@@ -123,19 +124,3 @@ def _without_parts(manifests: list[Manifest]) -> tuple[list[Manifest], list[Omis
         found for found in kept if found.kind not in _CUSTOM_KINDS or found.content["metadata"]["uid"] not in covered
     ]
     return kept, list(omissions.values())
-
-
-def listed(api: Api, resources: Sequence[Resource], ns: str | None = None) -> list[Json]:
-    return [item | {"apiVersion": found.api_version} for found in resources for item in Query(found, ns).list(api)]
-
-
-def listed_if_allowed(api: Api, resources: Sequence[Resource], ns: str | None, refused: list[str]) -> Iterator[Json]:
-    """Adds to `refused` what it may not list."""
-    for resource in resources:
-        try:
-            yield from listed(api, [resource], ns)
-        except ApiError as error:
-            if error.status != 403:
-                raise
-            log.debug("%s", error)
-            refused.append(resource.plural)

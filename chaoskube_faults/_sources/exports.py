@@ -2,6 +2,9 @@
 
 from dataclasses import replace
 
+from chaoskube_faults._kube import objects
+from chaoskube_faults._kube.model import KINDS
+
 from .manifest import Manifest, Reading, dig
 
 _SET_BY_THE_SERVER = (
@@ -25,13 +28,20 @@ def as_written(reading: Reading) -> Reading:
     exported = [manifest for manifest in reading.manifests if _is_exported(manifest)]
     uids = {str(manifest.content["metadata"].get("uid")) for manifest in exported}
     dropped = {id(manifest) for manifest in exported if _is_made_by_the_cluster(manifest, uids)}
+    makers = {id(manifest): _maker_of(manifest) for manifest in exported}
     for manifest in exported:
         _forget_the_cluster(manifest)
-    kept = [manifest for manifest in reading.manifests if id(manifest) not in dropped]
+    kept = [replace(one, made_by=makers.get(id(one))) for one in reading.manifests if id(one) not in dropped]
     if dropped:
         skipped = [*reading.skipped, f"exported objects that a cluster makes by itself ({len(dropped)})"]
         return replace(reading, manifests=kept, skipped=skipped)
-    return reading
+    return replace(reading, manifests=kept)
+
+
+def _maker_of(manifest: Manifest) -> str | None:
+    """Return the controller of a pod or a ReplicaSet, which would look like a bare one without its owner."""
+    owner = objects.controller_of(manifest.content) if manifest.kind in ("Pod", "ReplicaSet.apps") else None
+    return f"{owner.get('kind')}/{owner.get('name')}".lower() if owner else None
 
 
 def _is_exported(manifest: Manifest) -> bool:
@@ -41,9 +51,9 @@ def _is_exported(manifest: Manifest) -> bool:
 def _is_made_by_the_cluster(manifest: Manifest, uids: set[str]) -> bool:
     owners = manifest.content["metadata"].get("ownerReferences") or ()
     # An operator does not run where its resource is copied to, so what it made must be copied too.
-    by_built_in = [owner for owner in owners if "." not in str(owner.get("apiVersion"))]
+    known = [owner for owner in owners if "." not in str(owner.get("apiVersion")) or owner.get("kind") in KINDS]
     return (
-        any(owner.get("uid") in uids for owner in by_built_in)
+        any(owner.get("uid") in uids for owner in known)
         or manifest.kind in _KEPT_BY_A_CLUSTER
         or manifest.identity == "Service/default/kubernetes"
         or manifest.title == "configmap/kube-root-ca.crt"

@@ -3,19 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from chaoskube_shared.kube import Json as Json
+from chaoskube_faults._kube import Json as Json
+from chaoskube_faults._kube.model import KINDS
 
-_TEMPLATE = ("spec", "template")
-# Where each kind keeps its pods' metadata and spec.
+# Where each of Kubernetes' own kinds keeps its pods' metadata and spec.
 POD_PATHS = {
-    "Pod": (),
-    "ReplicationController": _TEMPLATE,
-    "Deployment.apps": _TEMPLATE,
-    "ReplicaSet.apps": _TEMPLATE,
-    "StatefulSet.apps": _TEMPLATE,
-    "DaemonSet.apps": _TEMPLATE,
-    "Job.batch": _TEMPLATE,
-    "CronJob.batch": ("spec", "jobTemplate", *_TEMPLATE),
+    f"{name}.{kind.resource.group}".rstrip("."): kind.template_path for name, kind in KINDS.items() if kind.is_built_in
 }
 WEBHOOK_KINDS = (
     "MutatingWebhookConfiguration.admissionregistration.k8s.io",
@@ -29,6 +22,7 @@ class Manifest:
     file: str
     line: int | None = None
     overlay: str | None = None  # the folder of the kustomization that built it
+    made_by: str | None = None  # the title of an exported pod's or ReplicaSet's controller
 
     @property
     def kind(self) -> str:

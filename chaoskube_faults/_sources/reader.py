@@ -11,13 +11,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from chaoskube_faults._inputs import Refused
+from chaoskube_faults._kube.model.validation import validated
 
 from . import charts, files, folders, kustomizations, repeats
 from .api_versions import NEWEST
 from .exports import as_written
 from .files import STDIN
 from .manifest import Json, Omission, Reading
-from .shapes import checked
 
 
 def read_inputs(paths: Sequence[Path], values: Sequence[Path] = (), kubernetes: str = NEWEST) -> Reading:
@@ -47,7 +47,8 @@ def read_manifests(path: Path) -> list[Json]:
 
 
 def _checked(reading: Reading) -> Reading:
-    return as_written(replace(reading, manifests=[checked(manifest) for manifest in reading.manifests]))
+    manifests = [replace(found, content=validated(found.content, found.place)) for found in reading.manifests]
+    return as_written(replace(reading, manifests=manifests))
 
 
 def _read(paths: Sequence[Path], values: Sequence[Path], kubernetes: str) -> Reading:

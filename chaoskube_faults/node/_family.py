@@ -6,9 +6,7 @@ from chaoskube_faults._faults.activities.placement import usable_nodes
 from chaoskube_faults._inputs import Refused
 from chaoskube_faults._inputs.toolkit import Values
 from chaoskube_faults._kube import objects
-from chaoskube_faults._kube.workloads import template_of, wanted_replicas
 
-from ._incident import NODE_DRAIN
 from ._targets import is_control_plane
 from .actions import drain_node, silence_node
 from .probes import nodes_healthy
@@ -21,13 +19,13 @@ def _some_node(ctx: Context, ns: str) -> Values:
 
 
 def _advise(case: FailedWorkload) -> Iterator[str]:
-    if not case.lost_nodes or case.lowest >= case.floor or case.workload["kind"] == "DaemonSet":
+    if not case.lost_nodes or case.lowest >= case.floor or case.workload.runs_on_every_node:
         return
-    if wanted_replicas(case.workload) > case.floor and "eviction" not in case.triggers:
-        spread = template_of(case.workload)["spec"].get("topologySpreadConstraints")
+    if case.workload.replicas > case.floor and "eviction" not in case.triggers:
+        spread = case.workload.pod.spec.get("topologySpreadConstraints")
         yield (
             f"Too many pods of {case.title} shared {case.lost_nodes[0]}. "
-            "In spec.template.spec.topologySpreadConstraints, "
+            f"In {case.workload.pod.field}.topologySpreadConstraints, "
             f"{'have' if spread else 'add'} one for kubernetes.io/hostname with whenUnsatisfiable: DoNotSchedule."
         )
 
@@ -36,7 +34,6 @@ FAMILY = Family(
     "node",
     apart=[DoctorCheck(drain_node, _some_node, None), DoctorCheck(silence_node, _some_node, None)],
     guards=["lost-work", "silence-node", "node-eviction"],
-    incidents=[NODE_DRAIN],
     advise=_advise,
     for_every_role=[nodes_healthy],
 )

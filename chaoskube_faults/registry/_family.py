@@ -8,9 +8,8 @@ from chaoskube_faults._inputs.selectors import EVERYTHING
 from chaoskube_faults._inputs.toolkit import Values
 from chaoskube_faults._kube import objects
 from chaoskube_faults._kube.symptoms import PULL_FAILURES, Symptom
-from chaoskube_faults._kube.workloads import node_query, template_of
+from chaoskube_faults._kube.workloads import node_query
 
-from ._incidents import INCIDENTS
 from .actions import throttle_registry
 
 _HOSTNAME = "kubernetes.io/hostname"
@@ -37,14 +36,12 @@ _ADVICE = {
 def _advise(case: FailedWorkload) -> Iterator[str]:
     if case.symptom not in (Symptom.PULL_QUEUE, *PULL_FAILURES.values()):
         return
-    spec = template_of(case.workload)["spec"]
-    for key in ("initContainers", "containers"):
-        for container in spec.get(key, ()):
-            if container.get("imagePullPolicy") == "Always":
-                yield (
-                    f"{case.title} asks the registry even where its image is cached. In spec.template.spec.{key}"
-                    f"[{container['name']}], use imagePullPolicy: IfNotPresent, with a fixed tag or a digest."
-                )
+    for container in case.workload.pod.all_containers:
+        if container.raw.get("imagePullPolicy") == "Always":
+            yield (
+                f"{case.title} asks the registry even where its image is cached. In {container.field}, use "
+                "imagePullPolicy: IfNotPresent, with a fixed tag or a digest."
+            )
 
 
 def _harmless(ctx: Context, ns: str) -> Values:
@@ -69,7 +66,6 @@ def _harmless(ctx: Context, ns: str) -> Values:
 FAMILY = Family(
     "registry",
     doctor_check=DoctorCheck(throttle_registry, _harmless, "containerd's config_path and the proxy image"),
-    incidents=INCIDENTS,
     advise=_advise,
     advice=_ADVICE,
 )

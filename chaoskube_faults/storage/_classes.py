@@ -6,6 +6,10 @@ from chaoskube_faults._kube import Api, Json, Query, kube, objects
 # These in-tree names are served by a CSI driver, which waits for the controller's annotation like any other.
 _MIGRATED = ("aws-ebs", "gce-pd", "azure-disk", "azure-file", "cinder", "vsphere-volume", "portworx-volume")
 _DEFAULT = "storageclass.kubernetes.io/is-default-class"
+OWN_VOLUMES = (
+    "Give each replica a volume of its own, as a StatefulSet with volumeClaimTemplates, or give the claim "
+    "accessModes: [ReadWriteMany] on a class that offers it."
+)
 
 
 def storage_classes(api: Api, name: str | None = None) -> list[Json]:
@@ -26,8 +30,12 @@ def class_among(classes: list[Json], claim_spec: Json) -> Json | None:
     return max(defaults, key=objects.created_at, default=None)
 
 
+def is_retained(storage_class: Json | None) -> bool:
+    return bool(storage_class and storage_class.get("reclaimPolicy") == "Retain")
+
+
 def refuse_if_retained(storage_class: Json | None) -> None:
-    if storage_class and storage_class.get("reclaimPolicy") == "Retain":
+    if storage_class and is_retained(storage_class):
         raise Refused(f"The class {objects.name_of(storage_class)} retains volumes, so a canary would leave one.")
 
 

@@ -10,11 +10,10 @@ from chaoskube_faults._faults.activities.family import (
 )
 from chaoskube_faults._inputs.toolkit import Values
 from chaoskube_faults._kube.symptoms import Symptom
-from chaoskube_faults._kube.workloads import template_of
 from chaoskube_shared.behaviours.attaching import Attaching
 from chaoskube_shared.behaviours.detaching import Detaching
 
-from ._incident import SLOW_VOLUME
+from ._classes import OWN_VOLUMES
 from .actions import delay_attachment, delay_detachment, delay_provisioning
 
 
@@ -24,13 +23,8 @@ def _harmless(ctx: Context, ns: str) -> Values:
 
 def _advise(case: FailedWorkload) -> Iterator[str]:
     held = any(isinstance(rules, Attaching | Detaching) for rules in case.rules)
-    volumes = template_of(case.workload)["spec"].get("volumes", ())
-    shared = [volume["persistentVolumeClaim"]["claimName"] for volume in volumes if "persistentVolumeClaim" in volume]
-    if held and shared and case.workload["kind"] == "Deployment":
-        yield (
-            f"All pods of {case.title} wait for the one claim {shared[0]}. Give each replica its own, as a StatefulSet "
-            "with volumeClaimTemplates, or give the claim accessModes: [ReadWriteMany] on a class that offers it."
-        )
+    if held and (shared := case.workload.shared_claims) and case.workload.revision_label:
+        yield f"All pods of {case.title} wait for the one claim {shared[0].name}. {OWN_VOLUMES}"
 
 
 FAMILY = Family(
@@ -38,7 +32,6 @@ FAMILY = Family(
     doctor_check=DoctorCheck(delay_provisioning, _harmless, ADMISSION_PROOF, shows_notes=True),
     apart=[DoctorCheck(fault, _harmless, ADMISSION_PROOF) for fault in (delay_attachment, delay_detachment)],
     advise=_advise,
-    incidents=[SLOW_VOLUME],
     advice={
         Symptom.VOLUME: "Use a storage class with volumeBindingMode: WaitForFirstConsumer. Or raise the autoscaler's "
         "--new-pod-scale-up-delay, or the pod's cluster-autoscaler.kubernetes.io/pod-scale-up-delay annotation."

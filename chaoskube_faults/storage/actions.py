@@ -21,8 +21,9 @@ from chaoskube_faults._inputs.values import (
     Whole,
 )
 from chaoskube_faults._kube import Json, kube, objects, units
+from chaoskube_faults._kube.model import Workload
 from chaoskube_faults._kube.permissions import needs
-from chaoskube_faults._kube.workloads import TO_READ_WORKLOADS, Selection, only, selection_name, template_of
+from chaoskube_faults._kube.workloads import TO_READ_WORKLOADS, Selection, only, selection_name
 from chaoskube_shared.behaviours.provisioning import Provisioning
 
 from ._attachment import delay_attachment, delay_detachment
@@ -48,7 +49,7 @@ def delay_provisioning(
 ) -> Plan:
     """Start the provisioning of each new claim `delay` later, give or take `jitter`. A hit is a claim that was held.
 
-    `label_selector` picks claims, not pods. A StatefulSet's claims carry the labels of its selector.
+    `label_selector` picks claims, not pods. Claims from `volumeClaimTemplates` carry their workload's selector.
     """
     classes = {objects.name_of(item): why_unholdable(item) for item in storage_classes(ctx.api, storage_class)}
     held, notes = [name for name in classes if not classes[name]], list(filter(None, classes.values()))
@@ -84,16 +85,13 @@ def start_volume_canary(ctx: Context, ns: Namespace, label_selector: Selector) -
     The pod and its claims are labelled `app=chaoskube-canary`. It takes on the workload's scale-up delay annotation,
     node selector and tolerations. The workload itself is not touched.
     """
-    upcoming = [
-        item for item in ctx.run.preview.upcoming if label_selector.matches(objects.labels_of(template_of(item)))
-    ]
-    workloads = [*Selection.read(ctx.api, ns, label_selector).workloads, *filter(template_of, upcoming)]
-    workload, specs = next(((item, found) for item in workloads if (found := _claims(ctx, ns, item))), ({}, []))
-    if not specs:
+    workloads = [*Selection.read(ctx.api, ns, label_selector).workloads, *ctx.upcoming_behind(label_selector)]
+    workload, specs = next(((item, found) for item in workloads if (found := _claims(ctx, ns, item))), (None, []))
+    if not workload:
         raise Missing(f"No workload with a volume claim matches {selection_name(ns, label_selector)}")
     for spec in specs:
         refuse_if_retained(class_of(ctx.api, spec))
-    template = template_of(workload)
+    template = workload.pod.raw
     volumes = [
         {
             "name": f"v{number}",
@@ -121,16 +119,16 @@ def start_volume_canary(ctx: Context, ns: Namespace, label_selector: Selector) -
     )
     pod["metadata"]["annotations"] |= only(objects.annotations_of(template), SCALE_UP_DELAY)
     return Work(
-        summary=f"start a pod with new volumes like those of {objects.title_of(workload)}",
+        summary=f"start a pod with new volumes like those of {workload.title}",
         objections=list(guards.of_place(ctx, ns)),
         creates=[f"a pod and its claims in {ns}"],
         do=lambda: {"created": ctx.fixtures.add([pod], ns)},
     )
 
 
-def _claims(ctx: Context, ns: str, workload: Json) -> list[Json]:
-    claims = list(workload["spec"].get("volumeClaimTemplates", ()))
-    for volume in template_of(workload)["spec"].get("volumes", ()):
+def _claims(ctx: Context, ns: str, workload: Workload) -> list[Json]:
+    claims: list[Json | None] = [*workload.claim_templates]
+    for volume in workload.pod.volumes:
         if "ephemeral" in volume:
             claims.append(volume["ephemeral"]["volumeClaimTemplate"])
         elif name := volume.get("persistentVolumeClaim", {}).get("claimName"):

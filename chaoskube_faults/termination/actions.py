@@ -20,7 +20,7 @@ from chaoskube_faults._inputs.toolkit import Values
 from chaoskube_faults._inputs.values import Count, Duration, Namespace, Seconds, Selector, Whole
 from chaoskube_faults._kube import Json, Query, View, kube, objects, units
 from chaoskube_faults._kube.permissions import needs
-from chaoskube_faults._kube.workloads import TO_READ_WORKLOADS, Selection, selection_name, slim_pod, template_of
+from chaoskube_faults._kube.workloads import TO_READ_WORKLOADS, Selection, selection_name, slim_pod
 from chaoskube_shared.behaviours.grace import Grace
 from chaoskube_shared.replacement import INJECTED_GRACE_LABEL
 from chaoskube_shared.undo import ReplacePods
@@ -53,8 +53,8 @@ def inject_grace_period(
     selection, name = Selection.read(ctx.api, ns, label_selector), selection_name(ns, label_selector)
     sleep, count = max(min(math.ceil(hold), seconds), 0), len(selection.pods)
     objections = [*guards.of_namespace(ctx, ns, label_selector), *guards.of_selector(label_selector, ns)]
-    for workload in ctx.workloads_behind(ns, label_selector):
-        for guard, reason in guards.of_evictions(ctx, ns, workload):
+    for workload in ctx.workloads_behind(ns, label_selector, with_budgets=True):
+        for guard, reason in guards.of_evictions(workload):
             objections.append(Objection(guard, f"{reason}, so undo could not replace a pod that carries the value"))
     if longest_stop(seconds) > duration and not _only_ours(ctx, selection):
         reason = "A pod that ignores SIGTERM would hang past the fault's end, and nothing can shorten its stop"
@@ -69,7 +69,7 @@ def inject_grace_period(
         mechanism=proxy,
         summary=f"new pods for {name} get a grace period of {seconds} s",
         duration=duration,
-        targets=[f"new pods of {objects.title_of(item)}" for item in selection.workloads] or [f"new pods for {name}"],
+        targets=[f"new pods of {item.title}" for item in selection.workloads] or [f"new pods for {name}"],
         objections=objections,
         notes=[explain(seconds)],
         exclusive=reservation("grace", ns, label_selector),
@@ -189,7 +189,6 @@ def _delete_gracefully(ctx: Context, pod: Json) -> None:
 def _only_ours(ctx: Context, selection: Selection) -> bool:
     """Return whether the selector picks only workloads that the experiment itself creates."""
     selector: LabelSelector = selection.selector
-    ours = [item for item in selection.workloads if objects.labels_of(item).get(RUN_LABEL) == ctx.run.id]
-    coming = [item for item in ctx.run.preview.upcoming if selector.matches(objects.labels_of(template_of(item)))]
+    ours = [item for item in selection.workloads if item.labels.get(RUN_LABEL) == ctx.run.id]
     foreign = len(ours) < len(selection.workloads) or not all(map(objects.controller_of, selection.pods))
-    return bool(selector and (ours or any(map(template_of, coming))) and not foreign)
+    return bool(selector and (ours or ctx.upcoming_behind(selector)) and not foreign)

@@ -18,7 +18,8 @@ from chaoskube_faults._inputs.values import (
     Seconds,
     Selector,
 )
-from chaoskube_faults._kube import Json, Query, kube, limits, objects, tolerating, units
+from chaoskube_faults._kube import Json, Query, kube, objects, tolerating, units
+from chaoskube_faults._kube.model import Application, Budget, Pod
 from chaoskube_faults._kube.permissions import needs
 from chaoskube_faults._kube.pod_state import TERMINATING, State, state_of
 from chaoskube_faults._kube.symptoms import Symptom
@@ -28,7 +29,6 @@ from chaoskube_faults._kube.workloads import (
     node_query,
     selection_name,
     slim_pod,
-    template_of,
 )
 
 from ._drain import Drain
@@ -171,17 +171,15 @@ def no_overflowing_grace_periods(
     """True if no selected pod, workload, Job or CronJob has a grace period that overflows in nanoseconds."""
     one_ns = None if ns == ALL_NAMESPACES else ns
     selection = Selection.read(ctx.api, one_ns, label_selector)
-    templates = [(job, template_of(job)) for job in Query(kube.JOBS, one_ns).list(ctx.api)]
-    templates += [(job, template_of(job)) for job in Query(kube.CRON_JOBS, one_ns).list(ctx.api)]
-    checked = [(item, template_of(item)) for item in selection.workloads]
-    checked += [(item, template) for item, template in templates if label_selector.matches(objects.labels_of(template))]
-    checked += [(pod, pod) for pod in selection.pods]
+    jobs = Application(job for kind in (kube.JOBS, kube.CRON_JOBS) for job in Query(kind, one_ns).list(ctx.api))
+    workloads = selection.workloads + [job for job in jobs.controllers if label_selector.matches(job.pod.labels)]
+    checked = [(workload.raw, workload.pod) for workload in workloads] + [(pod, Pod(pod)) for pod in selection.pods]
     if not checked:
         return nothing_matches(selection_name(ns, label_selector))
     bad = [
         f"{objects.title_of(item)} in {item['metadata']['namespace']}: {explain(seconds)}"
-        for item, template in checked
-        if overflows(seconds := template["spec"].get("terminationGracePeriodSeconds", 0))
+        for item, pod in checked
+        if overflows(seconds := pod.grace_seconds)
     ]
     if bad:
         return ProbeOutcome(False, some_of(bad), symptom=Symptom.OVERFLOW)
@@ -196,11 +194,11 @@ def _obstacle(ctx: Context, pod: Json) -> ProbeOutcome:
         symptom = Symptom.FINALIZER if _holder(pod) else Symptom.TERMINATING
         return ProbeOutcome(False, f"{title} is still Terminating{_holder(pod)}", symptom=symptom)
     with tolerating(403):
-        for budget in limits.budgets_of({"spec": {"template": pod}}, ctx.budgets(ns)):
-            if not budget.get("status", {}).get("disruptionsAllowed"):
+        for budget in map(Budget, ctx.budgets(ns)):
+            if budget.covers(objects.labels_of(pod)) and not budget.status.get("disruptionsAllowed"):
                 return ProbeOutcome(
                     False,
-                    f"{title} is still there: {objects.title_of(budget)} allows no eviction",
+                    f"{title} is still there: {budget.title} allows no eviction",
                     symptom=Symptom.BUDGET,
                 )
     return ProbeOutcome(False, f"{title} is still there", symptom=Symptom.TERMINATING)

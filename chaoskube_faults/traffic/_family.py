@@ -2,12 +2,10 @@ from chaoskube_faults._faults.activities.family import Family
 from chaoskube_faults._kube.symptoms import Symptom
 
 from ._advice import advise
-from ._rollout import ROLLOUT
 from .probes import requests_succeed
 
 FAMILY = Family(
     "traffic",
-    incidents=[ROLLOUT],
     advise=advise,
     advice={
         Symptom.LOST_REQUESTS: "Keep a pod serving for a few seconds after it is told to stop, with a preStop pause, "

@@ -20,11 +20,11 @@ from chaoskube_faults._inputs.phrases import listed
 from chaoskube_faults._inputs.selectors import LabelSelector
 from chaoskube_faults._inputs.toolkit import Values
 from chaoskube_faults._inputs.values import Duration, Namespace, Seconds, Share, Text, matching, one_of
-from chaoskube_faults._kube import Json, Query, Resource, kube, objects, tolerating, units
-from chaoskube_faults._kube.limits import start_seconds
+from chaoskube_faults._kube import Query, Resource, kube, objects, tolerating, units
+from chaoskube_faults._kube.model import Pod, Service, Workload
 from chaoskube_faults._kube.permissions import needs
 from chaoskube_faults._kube.symptoms import Symptom
-from chaoskube_faults._kube.workloads import TO_READ_WORKLOADS, template_of
+from chaoskube_faults._kube.workloads import TO_READ_WORKLOADS
 from chaoskube_shared import spans, traffic
 from chaoskube_shared.traffic import Protocol, TrafficRules
 
@@ -46,10 +46,8 @@ def _watch(ctx: Context, given: Values) -> ObserverPlan:
     ns, service = given["ns"], find_service(ctx, given["ns"], given["service"])
     selector, title = LabelSelector.parse(service["spec"]["selector"]), objects.title_of(service)
     workloads = ctx.workloads_behind(ns, selector)
-    specs = [template_of(item)["spec"] for item in workloads] or [
-        pod["spec"] for pod in Query(kube.PODS, ns, str(selector)).list(ctx.api)
-    ]
-    target = target_of(service, ns, next(iter(specs), None), given["port"], given["protocol"], given["path"])
+    pods = [one.pod for one in workloads] or list(map(Pod, Query(kube.PODS, ns, str(selector)).list(ctx.api)))
+    target = target_of(Service(service), ns, next(iter(pods), Pod({})), given["port"], given["protocol"], given["path"])
     rules = TrafficRules(**target._asdict(), rate=given["rate"], max_latency=given["max_latency"])
     rules = replace(rules, timeout=given["timeout"] or max(target.timeout, _SHORTEST_TIMEOUT, rules.max_latency or 0))
     where = f"port {rules.port}" if rules.protocol == "tcp" else f"port {rules.port}, {rules.path}"
@@ -60,7 +58,7 @@ def _watch(ctx: Context, given: Values) -> ObserverPlan:
 
     def start() -> Client:
         guards.enforce(objections, ctx.allowed)
-        await_ready(ctx.api, ns, selector, max(map(start_seconds, workloads), default=30))
+        await_ready(ctx.api, ns, selector, max((one.start_seconds for one in workloads), default=30))
         client = ctx.run.observers.add(_key(given), Client(ctx.access, mechanism, ns, title, summary))
         try:
             client.start()
@@ -84,7 +82,7 @@ def _key(given: Values) -> Hashable:
     return frozenset((name, value) for name, value in given.items() if name not in ("at_least", "max_outage"))
 
 
-def _subjects(ctx: Context, given: Values) -> list[Json]:
+def _subjects(ctx: Context, given: Values) -> list[Workload]:
     selector = LabelSelector.parse(find_service(ctx, given["ns"], given["service"])["spec"]["selector"])
     return ctx.workloads_behind(given["ns"], selector)
 

@@ -12,7 +12,7 @@ from chaoskube_faults._inputs.selectors import EVERYTHING
 from chaoskube_faults._inputs.values import Namespace, Selector, Several, Text
 from chaoskube_faults._kube import Json, Query, kube, objects
 from chaoskube_faults._kube.symptoms import Symptom
-from chaoskube_faults._kube.workloads import TO_READ_WORKLOADS, selection_name, template_of
+from chaoskube_faults._kube.workloads import TO_READ_WORKLOADS, selection_name
 
 
 @dataclass
@@ -40,7 +40,7 @@ def pods_are_injected(
         return nothing_matches(name)
     wanted = {f"the container {word}" for word in containers} | {f"the annotation {word}" for word in annotations}
     if not wanted:
-        written = (parts_of(template_of(item)) for item in ctx.workloads_behind(ns, label_selector))
+        written = (parts_of(item.pod.raw) for item in ctx.workloads_behind(ns, label_selector))
         added = set.intersection(*map(parts_of, pods)).difference(*written)
         wanted = ctx.run.observers.find_or_start(_FirstSeen, (ns, str(label_selector)), lambda: _FirstSeen(added)).parts
     if not wanted:

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from chaoskube_faults._faults.lifecycle.plan import Objection
 from chaoskube_faults._inputs.values import one_of
 from chaoskube_faults._kube import Json, kube
+from chaoskube_faults._kube.model.webhooks import takes_in
 
 DEADLINE = 34  # the API server gives up on a request after this many seconds
 KINDS = {"mutating": kube.MUTATING, "validating": kube.VALIDATING}
@@ -27,14 +28,6 @@ _CONTROL_PLANE_NEEDS = {
     "certificates.k8s.io": ("certificatesigningrequests",),
     "storage.k8s.io": ("csinodes", "volumeattachments"),
 }
-
-
-def takes_in(rule: Json, group: str, resource: str) -> bool:
-    """Return whether the rule applies to a resource, which may have a `/subresource`."""
-    name, _, subresource = resource.partition("/")
-    patterns = [pattern.partition("/") for pattern in rule["resources"]]
-    named = any(first in ("*", name) and second in ("*", subresource) for first, _, second in patterns)
-    return named and bool({"*", group} & set(rule["apiGroups"]))
 
 
 def to_failing_closed(rules: Sequence[Json]) -> Iterator[Objection]:

@@ -11,14 +11,15 @@ from chaoskube_faults._inputs.selectors import EVERYTHING, LabelSelector
 from chaoskube_faults._inputs.values import Duration, Namespace, Seconds, Selector, Text
 from chaoskube_faults._kube import ApiError, Json, Query, kube, objects, units
 from chaoskube_faults._kube.discovery import Served, find_kind, find_resource
+from chaoskube_faults._kube.model.webhooks import takes_in
 from chaoskube_faults._kube.owners import is_reached
 from chaoskube_faults._kube.permissions import needs
 from chaoskube_faults._kube.symptoms import Symptom
-from chaoskube_faults._kube.workloads import TO_READ_WORKLOADS, Selection, template_of
+from chaoskube_faults._kube.workloads import TO_READ_WORKLOADS, Selection
 from chaoskube_shared.retries import ONCE, patiently
 
 from ._injection import pods_are_injected
-from ._rules import DEADLINE, KINDS, Operation, takes_in
+from ._rules import DEADLINE, KINDS, Operation
 
 __all__ = ["admitted_within", "no_failed_creates", "pods_are_injected", "webhook_timeouts_fit"]
 
@@ -143,14 +144,14 @@ def _refused_creates(ctx: Context, ns: str, selection: Selection, since: float) 
         if fault.mechanism.rejects and (fault.result["ended"] or math.inf) > since
         for hit in fault.hit_on
     ]
-    for item in selection.controllers:
-        title, failure = objects.title_of(item), objects.condition_of(item, "ReplicaFailure")
-        at, message = recorded.get(item["metadata"]["uid"], (0, ""))
-        if item["kind"] == "Deployment":  # it only repeats what its ReplicaSet says
+    for controller in selection.controllers:
+        title, failure = controller.title, objects.condition_of(controller.raw, "ReplicaFailure")
+        at, message = recorded.get(controller.uid, (0, ""))
+        if controller.revision_label:  # it only repeats what its ReplicaSet says
             continue
         if failure.get("reason") == "FailedCreate" or at + ctx.api.clock_skew >= since:
             refused[title] = f"{title}: FailedCreate, {failure.get('message') or message}"
-        elif any(hit.kind == "Pod" and is_reached(item, hit) for hit in rejected):
+        elif any(hit.kind == "Pod" and is_reached(controller, hit) for hit in rejected):
             refused[title] = f"{title}: FailedCreate, the fault's webhook refused its pod"
     return refused
 
@@ -180,6 +181,6 @@ def _sample_pod(ctx: Context, ns: str, selector: LabelSelector) -> Json:
     pod = canary_pod(ctx, ns, "", {"image": str(ctx.proxy_image)})
     pod["metadata"] = {"labels": selector.example()}
     for workload in Selection.read(ctx.api, ns, selector).workloads if selector else ():
-        if not workload["spec"].get("volumeClaimTemplates"):  # the template alone lacks those volumes
-            pod |= template_of(workload)
+        if not workload.claim_templates:  # the template alone lacks those volumes
+            pod |= workload.pod.raw
     return pod | {"metadata": pod["metadata"] | {"name": None, "generateName": "chaoskube-dry-run-"}}

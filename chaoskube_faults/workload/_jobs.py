@@ -8,27 +8,28 @@ from chaoskube_faults._faults.lifecycle.fixtures import RUN_LABEL, TO_CREATE_FIX
 from chaoskube_faults._inputs.toolkit import Values
 from chaoskube_faults._inputs.values import Duration, Namespace, Text
 from chaoskube_faults._kube import Json, Query, kube, objects, pulls
+from chaoskube_faults._kube.model import Application, Workload
 from chaoskube_faults._kube.owners import choose_workload
 from chaoskube_faults._kube.permissions import needs
 from chaoskube_faults._kube.pod_state import has_started, state_of
 from chaoskube_faults._kube.symptoms import PULL_FAILURES, Symptom
-from chaoskube_faults._kube.workloads import event_query, template_of
+from chaoskube_faults._kube.workloads import event_query
 
 _STARTED_FOR = "chaoskube-faults/started-for"
 _GIVEN_BY_THE_CONTROLLER = ("controller-uid", "job-name")
 _TO_FIND = needs("target", "list", kube.JOBS, kube.CRON_JOBS)
 
 
-def _find(ctx: Context, ns: str, spelling: str) -> Json:
+def _find(ctx: Context, ns: str, spelling: str) -> Workload:
     found = [item for kind in (kube.CRON_JOBS, kube.JOBS) for item in ctx.existing_and_upcoming(Query(kind, ns))]
-    return choose_workload(found, ns, spelling)
+    return choose_workload(Application(found).controllers, ns, spelling)
 
 
 @action(TO_CREATE_FIXTURES | _TO_FIND | needs("target", "create", kube.JOBS))
 def start_job(ctx: Context, ns: Namespace, workload: Text) -> Work:
     """Start one pod of a CronJob or a Job now, as a Job that is removed when the run ends. It does its real work."""
     found = _find(ctx, ns, workload)
-    title, template = objects.title_of(found), template_of(found)
+    title, template = found.title, found.pod.raw
     labels = {
         key: text for key, text in objects.labels_of(template).items() if not key.endswith(_GIVEN_BY_THE_CONTROLLER)
     }
@@ -54,7 +55,7 @@ def start_job(ctx: Context, ns: Namespace, workload: Text) -> Work:
 @probe(_TO_FIND | needs("target", "list watch", kube.JOBS, kube.PODS, kube.EVENTS))
 def job_starts_within(ctx: Context, ns: Namespace, workload: Text, limit: Duration = 60) -> ProbeOutcome:
     """True once the containers of the pod that `start_job` started last for this workload have started."""
-    title = objects.title_of(_find(ctx, ns, workload))
+    title = _find(ctx, ns, workload).title
 
     def judge(lists: list[list[Json]]) -> ProbeOutcome:
         if not (jobs := [job for job in lists[0] if objects.annotations_of(job).get(_STARTED_FOR) == title]):

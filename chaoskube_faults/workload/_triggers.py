@@ -16,15 +16,14 @@ from chaoskube_faults._faults.lifecycle.plan import Objection
 from chaoskube_faults._faults.observers.readiness import TO_READ_BUDGETS
 from chaoskube_faults._inputs import Missing, Refused
 from chaoskube_faults._inputs.phrases import counted
-from chaoskube_faults._inputs.selectors import LabelSelector
 from chaoskube_faults._inputs.toolkit import Values
 from chaoskube_faults._inputs.values import Count, Namespace, Seconds, Text
-from chaoskube_faults._kube import Json, Query, View, kube, limits, log, objects, units
-from chaoskube_faults._kube.owners import own_pods, resource_of
+from chaoskube_faults._kube import Json, Query, View, kube, log, objects, units
+from chaoskube_faults._kube.model import Application, Workload
+from chaoskube_faults._kube.owners import own_pods
 from chaoskube_faults._kube.permissions import needs
 from chaoskube_faults._kube.pod_state import State, state_of
-from chaoskube_faults._kube.readiness import is_rolled_out
-from chaoskube_faults._kube.workloads import TO_READ_WORKLOADS, pod_query, wanted_replicas
+from chaoskube_faults._kube.workloads import TO_READ_WORKLOADS, pod_query
 from chaoskube_shared.replacement import evict
 
 _ROLLING = (kube.DEPLOYMENTS, kube.STATEFUL_SETS, kube.DAEMON_SETS)
@@ -36,7 +35,7 @@ _STUCK_SECONDS = 3
 class _Own(NamedTuple):
     """This is a workload with its own pods, at one moment."""
 
-    workload: Json
+    workload: Workload
     pods: list[Json]
 
     @property
@@ -49,9 +48,9 @@ class _Own(NamedTuple):
         The status is not enough, since the watch on the pods may lag behind.
         """
         old = [pod for pod in self.pods if pod["metadata"]["uid"] in old_uids]
-        are_new = len(old) <= limits.rolling_update_of(self.workload).get("partition", 0)
-        are_ready = len(self.pods) == len(self.ready) == wanted_replicas(self.workload)
-        return is_rolled_out(self.workload) and are_new and are_ready
+        are_new = len(old) <= self.workload.update.partition
+        are_ready = len(self.pods) == len(self.ready) == self.workload.replicas
+        return self.workload.is_rolled_out and are_new and are_ready
 
     @property
     def obstacle(self) -> str | None:
@@ -60,37 +59,39 @@ class _Own(NamedTuple):
         if waiting:
             stuck = all(state_of(pod) == State.PULL_FAILED for pod in waiting)
             return f"{objects.title_of(waiting[0])} cannot pull its image" if stuck else None
-        return objects.condition_of(self.workload, "ReplicaFailure").get("message")
+        return objects.condition_of(self.workload.raw, "ReplicaFailure").get("message")
 
 
 @action(_TO_TRIGGER | needs("target", "patch", *_ROLLING))
 def roll_out(ctx: Context, ns: Namespace, workload: Text, patience: Seconds | None = None) -> Work:
-    """Restart a Deployment, StatefulSet or DaemonSet as `kubectl rollout restart` does, and wait for the outcome.
+    """Restart a workload as `kubectl rollout restart` does, and wait for the outcome.
 
     It waits until the old pods have stopped, or until nothing has moved for `patience`. Unset, that comes from the
     workload's own probes and deadlines, and it also stops once new pods are refused or cannot pull. A rollout that
     stalls is no error: judge it with a probe.
     """
-    found = ctx.workload(ns, workload)
-    title = objects.title_of(found)
-    _refuse_if_it_cannot_roll(found)
+    found = ctx.workload(ns, workload, with_budgets=True)
+    title = found.title
+    if refusal := found.why_it_cannot_restart():
+        raise refusal
+    _wanted_pods(found)
 
     def do() -> Values:
-        path = resource_of(found).at(ns, objects.name_of(found))
+        path = found.template_source.resource.at(ns, found.template_source.name)
         stamp = {_RESTARTED_AT: datetime.now(UTC).isoformat()}
         old_uids = {pod["metadata"]["uid"] for own in _states(ctx, found, 0) for pod in own.pods}
-        changed = ctx.api.patch(path, {"spec": {"template": {"metadata": {"annotations": stamp}}}})
+        ctx.api.patch(path, {"spec": {"template": {"metadata": {"annotations": stamp}}}})
         ctx.run.changed(ns, title, "rollout", f"Rolled out {title} in {ns}, which keeps a new restartedAt annotation.")
         stopwatch = Stopwatch()
-        stalled = _await_rollout(ctx, changed, old_uids, patience)
+        stalled = _await_rollout(ctx, found, old_uids, patience)
         if stalled:
             log.info("The rollout of %s has not finished: %s.", title, stalled)
         return {"finished": not stalled, "stalled_because": stalled, "seconds": stopwatch.seconds}
 
     return Work(
-        summary=f"roll out {title}, whose strategy keeps {limits.lowest_in_rollout(found)} of its pods available",
+        summary=f"roll out {title}, whose strategy keeps {found.lowest_in_rollout} of its pods available",
         targets=[title],
-        objections=[*_guards_of(ctx, ns, found), *_beyond_budget(ctx, ns, found)],
+        objections=[*guards.of_namespace(ctx, ns, found.selector), *_beyond_budget(found)],
         do=do,
     )
 
@@ -104,9 +105,9 @@ def evict_pods(
     While a disruption budget forbids the next eviction, it waits for up to `within`, and then says so. It fails if no
     pod could be evicted. It does not wait for the replacements.
     """
-    found = ctx.workload(ns, workload)
-    title, wanted = objects.title_of(found), _wanted_pods(found)
-    for objection in guards.of_evictions(ctx, ns, found):
+    found = ctx.workload(ns, workload, with_budgets=True)
+    title, wanted = found.title, _wanted_pods(found)
+    for objection in guards.of_evictions(found):
         raise Refused(f"{objection.reason}, and would block a drain too. Add a replica, or give it maxUnavailable: 1.")
 
     def do() -> Values:
@@ -130,60 +131,45 @@ def evict_pods(
     return Work(
         summary=f"evict {min(count, wanted)} of the {counted(wanted, 'pod')} of {title}",
         targets=[title],
-        objections=list(_guards_of(ctx, ns, found)),
+        objections=list(guards.of_namespace(ctx, ns, found.selector)),
         do=do,
     )
 
 
-def _wanted_pods(workload: Json) -> int:
-    if not (wanted := wanted_replicas(workload)):
+def _wanted_pods(workload: Workload) -> int:
+    if not workload.replicas:
         # As `Missing`, because an earlier action may yet scale it up.
-        raise Missing(f"{objects.title_of(workload)} wants no pod, so there is none to replace. Scale it up.")
-    return wanted
+        raise Missing(f"{workload.title} wants no pod, so there is none to replace. Scale it up.")
+    return workload.replicas
 
 
-def _refuse_if_it_cannot_roll(workload: Json) -> None:
-    title = objects.title_of(workload)
-    if resource_of(workload) not in _ROLLING or limits.strategy_of(workload) == "OnDelete":
-        raise Refused(f"{title} replaces its pods only when they are deleted. Use evict_pods.")
-    if workload["spec"].get("paused"):
-        raise Missing(f"{title} is paused, so it would not roll out. Resume it: kubectl rollout resume {title}")
-    if limits.rolling_update_of(workload).get("partition", 0) >= _wanted_pods(workload):
-        raise Refused(f"The partition of {title} keeps all its pods from rolling out. Lower it, or use evict_pods.")
-
-
-def _guards_of(ctx: Context, ns: str, workload: Json) -> Iterator[Objection]:
-    return guards.of_namespace(ctx, ns, LabelSelector.parse(workload["spec"]["selector"]))
-
-
-def _beyond_budget(ctx: Context, ns: str, workload: Json) -> Iterator[Objection]:
-    """Object to a rollout that goes below a budget. Kubernetes holds only evictions to a budget."""
-    lowest = limits.lowest_in_rollout(workload)
-    for budget in limits.budgets_of(workload, ctx.budgets(ns)):
-        if lowest < (demand := limits.budget_floor(workload, [budget], ctx.workloads(ns))):
+def _beyond_budget(workload: Workload) -> Iterator[Objection]:
+    """Object to a rollout that goes below a budget, since Kubernetes holds only evictions to one."""
+    for budget in workload.budgets:
+        if (lowest := workload.lowest_in_rollout) < (kept := workload.pods_kept_by(budget)):
             yield Objection(
                 "budget",
-                f"The strategy of {objects.title_of(workload)} lets a rollout go down to {counted(lowest, 'pod')}, "
-                f"and {objects.title_of(budget)} demands {demand}",
+                f"The strategy of {workload.title} lets a rollout go down to {counted(lowest, 'pod')}, "
+                f"and {budget.title} demands {kept}",
             )
 
 
-def _states(ctx: Context, workload: Json, seconds: float) -> Iterator[_Own]:
-    ns, selector = workload["metadata"]["namespace"], LabelSelector.parse(workload["spec"]["selector"])
-    itself = Query.named(resource_of(workload), objects.name_of(workload), ns)
-    with View(ctx.api, itself, Query(kube.REPLICA_SETS, ns), pod_query(ns, selector)) as view:
-        for found, replica_sets, pods in view.states(seconds, tick=0.5):
-            if not found:
-                raise FaultError(f"Someone deleted {objects.title_of(workload)}.")
-            yield _Own(found[0], own_pods(found[0], replica_sets, pods))
+def _states(ctx: Context, workload: Workload, seconds: float) -> Iterator[_Own]:
+    ns = workload.ns
+    itself = [Query.named(one.resource, one.name, ns) for one in {workload, workload.template_source}]
+    with View(ctx.api, Query(kube.REPLICA_SETS, ns), pod_query(ns, workload.selector), *itself) as view:
+        for replica_sets, pods, *found in view.states(seconds, tick=0.5):
+            if not (now := Application(item for items in found for item in items).workload(workload.identity)):
+                raise FaultError(f"Someone deleted {workload.title}.")
+            yield _Own(now, own_pods(now, replica_sets, pods))
 
 
-def _await_rollout(ctx: Context, workload: Json, old_uids: set[str], patience: float | None) -> str | None:
+def _await_rollout(ctx: Context, workload: Workload, old_uids: set[str], patience: float | None) -> str | None:
     """Wait for the rollout, and return why it has not finished, if it has not."""
-    limit = limits.step_seconds(workload) if patience is None else patience
+    limit = workload.step_seconds if patience is None else patience
     furthest: set[tuple[str, str]] = set()  # what each pod has reached. One that flaps makes no further progress.
     moved = time.monotonic()
-    for own in _states(ctx, workload, limit * 3 * (wanted_replicas(workload) + 1)):
+    for own in _states(ctx, workload, limit * 3 * (workload.replicas + 1)):
         if own.has_replaced(old_uids):
             return None
         stages = {(pod["metadata"]["uid"], str(state_of(pod))) for pod in own.pods} | {("count", str(len(own.pods)))}

@@ -19,10 +19,10 @@ from chaoskube_faults._inputs.phrases import counted
 from chaoskube_faults._inputs.selectors import EVERYTHING, LabelSelector
 from chaoskube_faults._inputs.toolkit import Values
 from chaoskube_faults._inputs.values import Count, Duration, Namespace, Percentile, Seconds, Selector, Text
-from chaoskube_faults._kube import Json, limits, objects, pulls, units
+from chaoskube_faults._kube import Json, objects, pulls, units
 from chaoskube_faults._kube.readiness import Cause, Diagnosis, laggards
 from chaoskube_faults._kube.symptoms import Symptom
-from chaoskube_faults._kube.workloads import TO_READ_WORKLOADS, Selection, selection_name, wanted_replicas
+from chaoskube_faults._kube.workloads import TO_READ_WORKLOADS, Selection, selection_name
 from chaoskube_shared import samples, spans
 
 from ._jobs import job_starts_within
@@ -35,7 +35,7 @@ def _not_ready_now(ctx: Context, given: Values) -> str | None:
     ns = given["ns"]
     if ctx.run.preview.upcoming:
         return None
-    selector = _selector_of(ctx.workload(ns, given["workload"])) if "workload" in given else given["label_selector"]
+    selector = ctx.workload(ns, given["workload"]).selector if "workload" in given else given["label_selector"]
     if not (selection := Selection.read(ctx.api, ns, selector)):
         return f"Nothing matches {selection_name(ns, selector)}, so the run would be inconclusive."
     if not selection.live_pods and not selection.missing:
@@ -88,7 +88,7 @@ def _enough_since(ctx: Context, ns: str, selector: LabelSelector, at_least: int 
     if not at_least:
         return since
     tracks = ctx.readiness(ns).tracks.copy()
-    titles = [objects.title_of(item) for item in Selection.read(ctx.api, ns, selector).workloads]
+    titles = [one.title for one in Selection.read(ctx.api, ns, selector).workloads]
     return min(since, enough_since([tracks[title] for title in titles if title in tracks], at_least))
 
 
@@ -133,15 +133,11 @@ def pods_start_within(
     return settle_selection(ctx.api, ns, label_selector, judge, limit + 2)
 
 
-def _selector_of(workload: Json) -> LabelSelector:
-    return LabelSelector.parse(workload["spec"]["selector"])
-
-
 def _whole_recovery(ctx: Context, given: Values) -> ProbeOutcome:
     """Wait for recovery, with time for a rollout that the fault stalled to replace every pod."""
     workload = ctx.workload(given["ns"], given["workload"])
-    limit = max(ctx.settings.recovery_timeout, limits.step_seconds(workload) * wanted_replicas(workload))
-    return await_recovery(ctx, given["ns"], _selector_of(workload), limit)
+    limit = max(ctx.settings.recovery_timeout, workload.step_seconds * workload.replicas)
+    return await_recovery(ctx, given["ns"], workload.selector, limit)
 
 
 @probe(TO_READ_WORKLOADS | TO_READ_BUDGETS, forewarning=_not_ready_now, recovery=_whole_recovery, looks_back=True)
@@ -162,8 +158,8 @@ def stays_available(
         ctx.run.controlled or not ctx.run.observers.find(ReadinessObserver, ns)
     )
     observer, found, since = ctx.readiness(ns), ctx.workload(ns, workload), ctx.run.clock.method_began
-    title = objects.title_of(found)
-    settled = await_ready(ctx.api, ns, _selector_of(found), within) if is_first else None
+    title = found.title
+    settled = await_ready(ctx.api, ns, found.selector, within) if is_first else None
     if not observer.wait(lambda: title in observer.tracks, within):
         return nothing_matches(f"{title} in {ns}")
     track = observer.tracks[title]

@@ -53,7 +53,7 @@ def test_the_rest_is_counted_in_one_line():
 def test_a_workload_that_keda_wakes_is_judged_or_named():
     scaler = made("keda.sh/v1alpha1", "ScaledObject", "a", "shop", spec={"scaleTargetRef": {"name": "asleep"}})
     fleet = fleet_of(workload("asleep", replicas=0), scaler)
-    assert len(fleet.subjects) + len(fleet.omissions) == 2
+    assert len(fleet.workloads) + len(fleet.omissions) == 2
 
 
 def test_the_readers_omissions_are_kept():

@@ -5,9 +5,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from chaoskube_faults._audit.fleet import Fleet
-from chaoskube_faults._audit.predicting import predict
+from chaoskube_faults._audit.predicting import predict, with_changes
 from chaoskube_faults._audit.proofs import batches
-from chaoskube_faults._families import AUDITED
+from chaoskube_faults._incidents.scenarios import AUDITED
 from chaoskube_faults._sources import Manifest
 from support import fleets
 from support.fleets import IMAGE, autoscaler, budget, claim, mounting, pausing, service, sound, webhook, workload
@@ -24,7 +24,7 @@ def fleet_of(items):
 
 
 def predicted_for(fleet):
-    return predict(fleet, fleet.subjects, list(AUDITED))
+    return predict(fleet, fleet.workloads, list(AUDITED))
 
 
 def broken(fleet):
@@ -161,8 +161,8 @@ def check_fixes(fleet):
     before, mendable = broken(fleet), [found for found in predicted_for(fleet) if found.changes]
     keys = [(found.finding["workload"], found.finding["incident"]) for found in mendable]
     for key, found in zip(keys, mendable, strict=True):
-        assert broken(fleet.with_changes(found.changes)).keys() <= before.keys() - {key}
-    together = fleet.with_changes(change for found in mendable for change in found.changes)
+        assert broken(with_changes(fleet, found.changes)).keys() <= before.keys() - {key}
+    together = with_changes(fleet, (change for found in mendable for change in found.changes))
     assert broken(together).keys() <= before.keys() - set(keys)
 
 
@@ -186,7 +186,7 @@ def test_other_workloads_and_the_order_of_objects_change_no_finding(seed, chance
 
 
 def test_batches_fit_a_sandbox_and_hold_each_workload_once():
-    subjects = fleet_of(fleets.random_fleet(300, per_namespace=3)).subjects
-    found = batches.batches_of(subjects)
+    workloads = fleet_of(fleets.random_fleet(300, per_namespace=3)).workloads
+    found = batches.batches_of(workloads)
     assert all(map(batches.fits, found))
-    assert [subject.key for batch in found for subject in batch] == [subject.key for subject in subjects]
+    assert [workload.key for batch in found for workload in batch] == [workload.key for workload in workloads]

@@ -47,7 +47,7 @@ def test_dry_in_a_file_is_refused_since_chaos_toolkit_would_act(tmp_path):
 
 def test_help_lists_every_fault_with_its_arguments():
     shown = cli("inject", "--help")
-    for name, (_, fault) in FAULTS.items():
+    for name, fault in FAULTS.items():
         told = shown.partition(f"\n  {name} ")[2].partition("\n\n")[0]
         assert all(key in told for key in fault.model.model_fields if key != "allow"), name
 

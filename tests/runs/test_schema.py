@@ -10,10 +10,10 @@ import yaml
 from jsonschema import Draft7Validator
 
 from chaoskube_faults._audit.fleet import Fleet
-from chaoskube_faults._families import INCIDENTS, MODULES
+from chaoskube_faults._families import MODULES
 from chaoskube_faults._faults.activities.activity import activities_of
-from chaoskube_faults._incidents import templates
-from chaoskube_faults._incidents.draft import Draft
+from chaoskube_faults._incidents.scenarios import INCIDENTS
+from chaoskube_faults._incidents.shared_steps.draft import Draft
 from chaoskube_faults._inputs import Refused
 from chaoskube_faults._inputs.settings import PREFIX
 from chaoskube_faults._runs.checks.experiment_warnings import warnings_about
@@ -61,10 +61,10 @@ def test_every_shipped_example_and_documented_experiment_fits():
 
 def test_every_generated_experiment_fits(tmp_path):
     written = {}
-    for subject in Fleet.of(read_inputs([saved_fleet(tmp_path, random_fleet(40))])).subjects:
+    for workload in Fleet.of(read_inputs([saved_fleet(tmp_path, random_fleet(40))])).workloads:
         for name, incident in INCIDENTS.items():
             try:
-                content = templates.write(incident, Draft(subject)).experiment
+                content = incident.experiment(Draft(workload))
             except Refused:  # the incident does not apply to it
                 continue
             written[name, *(step["provider"]["func"] for step in content["method"])] = content

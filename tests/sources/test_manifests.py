@@ -46,9 +46,10 @@ def test_an_export_loses_what_its_cluster_made(tmp_path):
         return {"apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": spec, "status": {}}
 
     template = {"spec": {"containers": [{"name": "a", "image": "a"}]}}
+    spec = {"selector": {"matchLabels": {"app": "web"}}, "template": template}
     items = [
-        exported("Deployment", "web", {"apiVersion": "example.test/v1", "uid": "shop"}, "apps/v1", template=template),
-        exported("ReplicaSet", "web-1", {"apiVersion": "apps/v1", "uid": "web"}, "apps/v1", template=template),
+        exported("Deployment", "web", {"apiVersion": "example.test/v1", "uid": "shop"}, "apps/v1", **spec),
+        exported("ReplicaSet", "web-1", {"apiVersion": "apps/v1", "uid": "web"}, "apps/v1", **spec),
         exported("Shop", "shop", api_version="example.test/v1"),
         exported("Service", "kubernetes"),
         exported("Service", "front", clusterIP="172.20.0.9", type="ClusterIP"),

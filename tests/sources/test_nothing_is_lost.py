@@ -78,7 +78,7 @@ def test_a_shared_namespace_and_a_hooks_copy_are_no_conflict(tmp_path):
     hook["metadata"]["annotations"] = {"helm.sh/hook": "test"}
     written(tmp_path, {"a.yaml": [bare, labelled, workload(replicas=2)], "b.yaml": [bare, hook]})
     namespace, web = read_inputs([tmp_path]).manifests
-    assert (namespace.content, web.spec["replicas"]) == (labelled, 2)
+    assert (namespace.content["metadata"]["labels"], web.spec["replicas"]) == (labelled["metadata"]["labels"], 2)
 
 
 def test_other_tools_files_are_skipped(tmp_path):

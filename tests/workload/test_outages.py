@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from chaoskube_faults._families import FAMILIES
 from chaoskube_faults._faults.activities.family import FailedWorkload
 from chaoskube_faults._faults.observers.ready_counts import ReadyCounts
-from chaoskube_faults._kube import limits
+from chaoskube_faults._kube.model import Application, Pod, Service, workload_of
 from chaoskube_faults.traffic._request_log import RequestLog
 from chaoskube_faults.traffic._target import target_of
 from chaoskube_shared import spans
@@ -23,6 +23,11 @@ def workload(kind="Deployment", replicas=3, container=(), pod=(), name="web", **
         "spec": {"containers": [{"name": "web", **dict(container)}], **dict(pod)},
     }
     return {"kind": kind, "metadata": {"name": name}, "spec": {"replicas": replicas, "template": template, **spec}}
+
+
+def kept_under(spec, *items):
+    budget = {"kind": "PodDisruptionBudget", "metadata": {"name": "web"}, "spec": {"selector": {}} | spec}
+    return [one.pods_kept_by_budgets for one in Application([*items, budget]).controllers]
 
 
 def rolling(**fields):
@@ -103,12 +108,12 @@ def test_what_no_client_told_of_is_blind():
     ],
 )
 def test_what_a_budget_demands(spec, replicas, floor):
-    assert limits.budget_floor(workload(replicas=replicas), [{"spec": {"selector": {}} | spec}]) == floor
+    assert kept_under(spec, workload(replicas=replicas)) == [floor]
 
 
 def test_a_shared_budget_demands_only_what_the_others_cannot_give():
     both = [workload(), workload(name="canary", replicas=1)]
-    assert [limits.budget_floor(item, [{"spec": {"selector": {}, "minAvailable": 3}}], both) for item in both] == [2, 0]
+    assert kept_under({"minAvailable": 3}, *both) == [2, 0]
 
 
 @pytest.mark.parametrize(
@@ -123,7 +128,7 @@ def test_a_shared_budget_demands_only_what_the_others_cannot_give():
     ],
 )
 def test_how_far_a_rollout_may_go_down(item, lowest):
-    assert limits.lowest_in_rollout(item) == lowest
+    assert workload_of(item).lowest_in_rollout == lowest
 
 
 def test_limits_come_from_the_workloads_own_probes():
@@ -131,7 +136,7 @@ def test_limits_come_from_the_workloads_own_probes():
         "startupProbe": {"periodSeconds": 5, "failureThreshold": 12},
         "readinessProbe": {"initialDelaySeconds": 7},
     }
-    assert limits.start_seconds(workload(container=probes, minReadySeconds=30)) == 30 + 60 + 17 + 30
+    assert workload_of(workload(container=probes, minReadySeconds=30)).start_seconds == 30 + 60 + 17 + 30
 
 
 def pause(seconds):
@@ -178,7 +183,7 @@ def test_advice_names_the_field_to_change_and_nothing_that_is_so_already(item, s
     lines = [
         line
         for family in FAMILIES.values()
-        for line in family.advise(FailedWorkload(workload=item, symptom=symptom, **facts))
+        for line in family.advise(FailedWorkload(workload=workload_of(item), symptom=symptom, **facts))
     ]
     assert [wanted in line for wanted, line in zip(advice, lines, strict=True)] == [True] * len(advice)
 
@@ -205,5 +210,7 @@ def test_advice_names_the_field_to_change_and_nothing_that_is_so_already(item, s
 def test_requests_follow_the_service_and_the_readiness_probe(ports, probe, expected):
     container = {"ports": [{"name": "web", "containerPort": 8080}], "readinessProbe": probe or {}}
     service = {"kind": "Service", "metadata": {"name": "web"}, "spec": {"clusterIP": "10.96.0.9", "ports": ports}}
-    target = target_of(service, "shop", {"containers": [container]}, None, None, None)
+    target = target_of(
+        Service(service), "shop", Pod({"spec": {"containers": [{"name": "web", **container}]}}), None, None, None
+    )
     assert (target.port, target.protocol, target.path) == expected

@@ -2,29 +2,33 @@
 
 from collections.abc import Sequence
 
-from chaoskube_faults._incidents.changes import identity_of
-from chaoskube_faults._incidents.subject import Subject
+from chaoskube_faults._kube.model import Identity, Workload
 
 MAX_PODS = 60
 _MAX_WORKLOADS = 40
 _MAX_NAMESPACES = 8  # a replay may have two faults in each
 
 
-def pods_of(subjects: Sequence[Subject]) -> int:
-    return sum(subject.replicas for subject in subjects if not subject.is_job)
+def pods_of(workloads: Sequence[Workload]) -> int:
+    return sum(workload.replicas for workload in workloads if not workload.is_job)
 
 
-def fits(subjects: Sequence[Subject]) -> bool:
-    namespaces = {subject.ns for subject in subjects}
-    return pods_of(subjects) <= MAX_PODS and len(subjects) <= _MAX_WORKLOADS and len(namespaces) <= _MAX_NAMESPACES
+def fits(workloads: Sequence[Workload]) -> bool:
+    namespaces = {workload.ns for workload in workloads}
+    return pods_of(workloads) <= MAX_PODS and len(workloads) <= _MAX_WORKLOADS and len(namespaces) <= _MAX_NAMESPACES
 
 
-def batches_of(subjects: Sequence[Subject]) -> list[list[Subject]]:
-    """Workloads that share a budget stay together. One that fits no sandbox is a batch of its own."""
-    groups: dict[tuple[str, str, str], list[Subject]] = {}
-    for subject in subjects:
-        groups.setdefault(min(map(identity_of, [subject.written, *subject.neighbours])), []).append(subject)
-    batches: list[list[Subject]] = []
+def with_neighbours(workload: Workload) -> list[Workload]:
+    """Return the workload and those that share a budget with it."""
+    return [workload, *(other for budget in workload.budgets for other in workload.others_under(budget))]
+
+
+def batches_of(workloads: Sequence[Workload]) -> list[list[Workload]]:
+    """Keep neighbours together. A workload that fits no sandbox is a batch of its own."""
+    groups: dict[Identity, list[Workload]] = {}
+    for workload in workloads:
+        groups.setdefault(min(one.identity for one in with_neighbours(workload)), []).append(workload)
+    batches: list[list[Workload]] = []
     for group in groups.values():
         if batches and fits(batches[-1] + group):
             batches[-1] += group

@@ -14,20 +14,21 @@ from typing import NamedTuple
 
 from chaoskube_faults._audit.findings import Evidence, Verdict, breaks, key_of
 from chaoskube_faults._audit.fleet import Fleet
-from chaoskube_faults._audit.predicting import Predicted, predictions_for
-from chaoskube_faults._families import AUDITED
+from chaoskube_faults._audit.predicting import Predicted, incidents_of, with_changes
 from chaoskube_faults._faults.activities.probing import Stopwatch
-from chaoskube_faults._incidents.subject import Subject
-from chaoskube_faults._incidents.trial import release_of
+from chaoskube_faults._incidents.scenarios import AUDITED
+from chaoskube_faults._incidents.shared_steps.replay import release_of
 from chaoskube_faults._inputs.phrases import counted
 from chaoskube_faults._kube import units
+from chaoskube_faults._kube.model import Workload, is_modelled
+from chaoskube_faults._sandbox.application.substitutes import substitute
 from chaoskube_faults._sandbox.options import MAX_NODES, Options
 from chaoskube_faults._sandbox.processes import owner
 from chaoskube_faults._sources import Reading
 
 from . import batches, twin
-from .lightening import lighten
-from .replaying import Order
+from .replaying import ReplayRequest
+from .simplifying import simplify
 
 _KUBELET = ("maxPods=250", "serializeImagePulls=false", "registryPullQPS=0")
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -50,18 +51,18 @@ class Prover:
             findings[key]["proved"], findings[key]["evidence"] = proved
 
     def verify(self, fleet: Fleet, predicted: Sequence[Predicted], incidents: Sequence[str]) -> None:
-        """All fixes go in together. Each fixed workload meets every incident that it withstood or was mended for."""
+        """Replay with all fixes in force. A fixed workload meets each incident that it withstood or was mended for."""
         mended = [found for found in predicted if found.finding["fix"] and breaks(found.finding)]
         fixed, keys = (
-            fleet.with_changes(change for found in mended for change in found.changes),
-            {found.subject.key for found in mended},
+            with_changes(fleet, (change for found in mended for change in found.changes)),
+            {found.workload.key for found in mended},
         )
         hopeless = {key_of(found.finding) for found in predicted if breaks(found.finding) and not found.finding["fix"]}
         wanted = {
             (found.key, name)
-            for found in fixed.subjects
+            for found in fixed.workloads
             if found.key in keys
-            for name in predictions_for(found)
+            for name in incidents_of(found)
             if name in incidents
         }
         own = {key_of(found.finding) for found in mended}
@@ -81,30 +82,43 @@ class Prover:
     def _replay_all(
         self, fleet: Fleet, wanted: set[tuple[str, str]], doing: str, on_progress: Callable[[], None]
     ) -> Iterator[tuple[tuple[str, str], Proved]]:
+        manifests, equals = substitute(fleet.manifests, single_pods=True)
+        originals = {f"{equal.namespace}/{equal.title}": original for original, equal in equals.items()}
+        fleet = replace(fleet, manifests=manifests)
+
+        def key_in_findings(key: str) -> str:
+            return originals[key].key if key in originals else key
+
         work = [
             (incident, batch)
             for incident in AUDITED
-            for batch in batches.batches_of([found for found in fleet.subjects if (found.key, incident) in wanted])
+            for batch in batches.batches_of(
+                [found for found in fleet.workloads if (key_in_findings(found.key), incident) in wanted]
+            )
         ]
         for number, (incident, batch) in enumerate(work, 1):
             if self.interrupted:
                 return
             self._tell(f"[{number}/{len(work)}] {doing} {incident} on {counted(len(batch), 'workload')}")
             stopwatch, proofs = Stopwatch(), self._replay(fleet, incident, batch)
-            yield from (((key, incident), proved) for key, proved in proofs.items())
+            for key, proved in proofs.items():
+                if original := originals.get(key):
+                    proved.evidence["rests_on"] += (
+                        f" {original.title} was replayed as {key.partition('/')[2]}, its nearest equal in a sandbox."
+                    )
+                yield (key_in_findings(key), incident), proved
             verdicts = [proved.verdict for proved in proofs.values()]
             tally = ", ".join(f"{verdicts.count(word)} {word}" for word in sorted(set(verdicts)))
             self._tell(f"      {tally or 'no verdict'}, in {units.format_seconds(round(stopwatch.seconds))}")
             on_progress()
 
-    def _replay(self, fleet: Fleet, incident: str, batch: list[Subject]) -> dict[str, Proved]:
+    def _replay(self, fleet: Fleet, incident: str, batch: list[Workload]) -> dict[str, Proved]:
         if (pods := batches.pods_of(batch)) > batches.MAX_PODS:
             return _unproved(batch, f"It takes {pods} pods, and a sandbox takes {batches.MAX_PODS}.")
         with tempfile.TemporaryDirectory(prefix="chaoskube-audit-") as temporary, self._noticing_signals():
             order_file, verdicts, said = (Path(temporary, name) for name in ("order.json", "verdicts", "said"))
-            order = Order(
-                incident, [found.key for found in batch], [found.content for found in fleet.read], str(verdicts)
-            )
+            items = [found.content for found in fleet.manifests if is_modelled(found.content)]
+            order = ReplayRequest(incident, [found.key for found in batch], items, str(verdicts))
             order_file.write_text(json.dumps(asdict(order), default=str))
             verdicts.touch()
             command = [sys.executable, "-m", f"{__package__}.replaying", str(order_file)]
@@ -115,25 +129,24 @@ class Prover:
         proofs = {line["key"]: Proved(line["verdict"], line["evidence"]) for line in lines}
         return proofs if self.interrupted else _unproved(batch, cause) | proofs
 
-    def _options(self, fleet: Fleet, incident: str, batch: list[Subject]) -> Options:
-        replay, given = AUDITED[incident].replay, self._sandbox
-        assert replay
+    def _options(self, fleet: Fleet, incident: str, batch: list[Workload]) -> Options:
+        needs, given = AUDITED[incident].twin, self._sandbox
         has_real_images = bool(given.archives) or given.images != "stand-in"
         manifests = twin.manifests_for(
-            fleet, batch, replay, whole=has_real_images and batches.pods_of(fleet.subjects) <= batches.MAX_PODS
+            fleet, batch, needs, whole=has_real_images and batches.pods_of(fleet.workloads) <= batches.MAX_PODS
         )
         options = replace(
             given,
             application=Reading(manifests),
             kubelet=_KUBELET,
             limits_downloads=False,  # one workload's slow pull must not hold up another's proof
-            adapt=partial(lighten, replay=replay),
-            caches_images=replay.caches_images,
+            adapt=partial(simplify, needs=needs),
+            caches_images=needs.caches_images,
             stand_ins_for=(twin.WEBHOOK_IMAGE,),
-            releases=tuple(map(release_of, batch)) if replay.publishes_releases else (),
+            releases=tuple(map(release_of, batch)) if needs.publishes_releases else (),
         ).with_enough_nodes()
-        has_to_move = replay.attaches_volumes and any(
-            "podAntiAffinity" in found.pod_spec.get("affinity", {}) for found in batch
+        has_to_move = needs.attaches_volumes and any(
+            "podAntiAffinity" in found.pod.spec.get("affinity", {}) for found in batch
         )
         return replace(options, nodes=min(options.nodes + 1, MAX_NODES)) if has_to_move else options
 
@@ -143,7 +156,7 @@ class Prover:
 
     @contextmanager
     def _noticing_signals(self) -> Iterator[None]:
-        """While a sandbox runs, they are passed on to it."""
+        """Restore the signal handlers afterwards, since a running sandbox replaces them with its own."""
         before = {number: signal.getsignal(number) for number in _STOP_SIGNALS}
         try:
             yield
@@ -152,7 +165,7 @@ class Prover:
                 signal.signal(number, handler)
 
 
-def _unproved(batch: Sequence[Subject], cause: str) -> dict[str, Proved]:
+def _unproved(batch: Sequence[Workload], cause: str) -> dict[str, Proved]:
     now = time.time()
     evidence = Evidence(cause=cause, met="", rests_on="", warnings=[], availability=[], began=now, ended=now)
-    return {subject.key: Proved("inconclusive", evidence) for subject in batch}
+    return {workload.key: Proved("inconclusive", evidence) for workload in batch}

@@ -6,15 +6,16 @@ docs/audit.md lists the differences. All of it is pure.
 import copy
 from collections.abc import Iterator, Sequence
 
-from chaoskube_faults._audit.fleet import Fleet, resource_of
-from chaoskube_faults._incidents import Replay
-from chaoskube_faults._incidents.changes import identity_of
-from chaoskube_faults._incidents.subject import Subject
-from chaoskube_faults._incidents.trial import REGISTRY
+from chaoskube_faults._audit.fleet import Fleet
+from chaoskube_faults._incidents.shared_steps.replay import REGISTRY
+from chaoskube_faults._incidents.shared_steps.scenario import TwinNeeds
 from chaoskube_faults._kube import Json, kube, objects
+from chaoskube_faults._kube.model import Workload, identity_of, is_modelled
 from chaoskube_faults._sandbox.stand_ins.rewriting import servers_of
 from chaoskube_faults._sandbox.storage import provisioner
 from chaoskube_faults._sources.manifest import POD_PATHS, WEBHOOK_KINDS, Manifest, dig, of_kind
+
+from .batches import with_neighbours
 
 _HOST = "kubernetes.io/hostname"
 _WEBHOOK_SERVER = "chaoskube-faults-webhooks"
@@ -34,43 +35,44 @@ _MEDDLING = (
 )
 
 
-def manifests_for(fleet: Fleet, batch: Sequence[Subject], replay: Replay, *, whole: bool) -> list[Manifest]:
-    """With `whole` the rest of the application comes along, since real images may need it."""
-    subjects = {identity_of(subject.written): subject for subject in fleet.subjects}
-    wanted = {identity_of(item) for subject in batch for item in (subject.written, *subject.neighbours)}
-    namespaces, twin = {subject.ns for subject in batch}, []
+def manifests_for(fleet: Fleet, batch: Sequence[Workload], needs: TwinNeeds, *, whole: bool) -> list[Manifest]:
+    """Return the twin. With `whole` the rest of the application comes along, since real images may need it."""
+    audited = {workload.identity: workload for workload in fleet.workloads}
+    wanted = {one.identity for workload in batch for one in with_neighbours(workload)}
+    namespaces, twin = {workload.ns for workload in batch}, []
     for manifest in fleet.manifests:
         identity = identity_of(manifest.content)
         is_near = manifest.kind in _BESIDE_PODS and (
             "namespace" not in manifest.content["metadata"] or manifest.namespace in namespaces
         )
-        is_wanted = whole or is_near or (resource_of(manifest) and identity in wanted)
+        is_wanted = whole or is_near or (is_modelled(manifest.content) and identity in wanted)
         is_unwanted = identity[1].removesuffix("Binding") in _MEDDLING or (
-            manifest.kind in WEBHOOK_KINDS and not replay.keeps_webhooks
+            manifest.kind in WEBHOOK_KINDS and not needs.keeps_webhooks
         )
         if is_wanted and not is_unwanted:
             twin.append(copied := Manifest(copy.deepcopy(manifest.content), manifest.file, manifest.line))
-            if resource_of(manifest) and identity in subjects:
-                _place(copied, subjects[identity], replay)
-    _give_volumes(twin, attaching=replay.attaches_volumes)
+            if is_modelled(manifest.content) and identity in audited:
+                _place(copied, audited[identity], needs)
+    _give_volumes(twin, attaching=needs.attaches_volumes)
     return [*twin, *_webhook_server(twin), _namespace(objects.MANAGER, "privileged")]
 
 
-def _place(workload: Manifest, subject: Subject, replay: Replay) -> None:
-    spec = workload.pod["spec"]
+def _place(copied: Manifest, workload: Workload, needs: TwinNeeds) -> None:
+    spec = copied.pod["spec"]
     for hook in ("helm.sh/hook", "argocd.argoproj.io/hook"):  # so that it is there, whenever it would run
-        workload.annotations.pop(hook, None)
-    if subject.kind in ("Deployment", "StatefulSet"):
-        workload.spec["replicas"] = subject.replicas
-        workload.spec.pop("paused", None)
-    if subject.kind == "CronJob":
-        workload.spec["suspend"] = True
-    for job in (workload.spec, dig(workload.spec, "jobTemplate", "spec")):
+        copied.annotations.pop(hook, None)
+    if workload.is_controller and not workload.runs_on_every_node:
+        copied.spec["replicas"] = workload.replicas
+        copied.spec.pop("paused", None)
+    if "schedule" in copied.spec:
+        copied.spec["suspend"] = True
+    for job in (copied.spec, dig(copied.spec, "jobTemplate", "spec")):
         job.pop("ttlSecondsAfterFinished", None)  # it would be gone before its proof
-    is_tied = _HOST in spec.get("nodeSelector", {}) or (replay.attaches_volumes and subject.single_node_claims)
+    has_a_volume_for_one_node = any(claim.is_for_one_node for claim in workload.shared_claims)
+    is_tied = _HOST in spec.get("nodeSelector", {}) or (needs.attaches_volumes and has_a_volume_for_one_node)
     dig(spec, "affinity").pop("nodeAffinity", None)
     spec.pop("nodeSelector", None)
-    if is_tied and subject.kind != "DaemonSet":
+    if is_tied and not workload.runs_on_every_node:
         one = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": ["node-1"]}]}
         required = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [one]}}
         spec.setdefault("affinity", {})["nodeAffinity"] = required

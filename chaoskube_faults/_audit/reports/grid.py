@@ -4,7 +4,7 @@ from collections import Counter
 from typing import NamedTuple
 
 from chaoskube_faults._audit.findings import OUTCOMES, Audit, Finding, key_of, outcome_of
-from chaoskube_faults._families import AUDITED
+from chaoskube_faults._incidents.scenarios import AUDITED
 
 
 class Row(NamedTuple):

@@ -1,7 +1,7 @@
 """The audit's HTML page, and its Markdown summary for a pull request."""
 
 from chaoskube_faults._audit.findings import Audit, Finding, name_of, outcome_of
-from chaoskube_faults._families import AUDITED
+from chaoskube_faults._incidents.scenarios import AUDITED
 from chaoskube_faults._runs.reports.pages import render
 from chaoskube_faults._runs.reports.plots import Plot, plots_of
 

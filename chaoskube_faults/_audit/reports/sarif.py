@@ -19,7 +19,7 @@ from chaoskube_faults._audit.findings import (
     outcome_of,
     unaccepted_in,
 )
-from chaoskube_faults._families import AUDITED
+from chaoskube_faults._incidents.scenarios import AUDITED
 from chaoskube_faults._inputs.printing import one_line
 from chaoskube_faults._kube import Json
 

@@ -12,7 +12,7 @@ from chaoskube_faults._runs.game_days.inject_experiment import FAULTS
 
 def write_faults(formatter: click.HelpFormatter) -> None:
     with formatter.section("Faults"):
-        for name, (_, fault) in FAULTS.items():
+        for name, fault in FAULTS.items():
             fields = {key: info for key, info in fault.model.model_fields.items() if key != "allow"}
             formatter.write_text(
                 " ".join([name, *(f"{key}={key.upper()}" for key in fields if fields[key].is_required())])
@@ -35,7 +35,7 @@ def arguments(action: str | None, earlier: list[str], typed: str) -> list[str]:
     """Complete a fault's argument. bash passes `key`, `=` and the value as three words, and other shells as one."""
     if action not in FAULTS:
         return []
-    fields = FAULTS[action].definition.model.model_fields
+    fields = FAULTS[action].model.model_fields
     key, equals, value = typed.partition("=")
     if equals:
         return [f"{key}={word}" for word in _values_of(fields.get(key)) if word.startswith(value)]

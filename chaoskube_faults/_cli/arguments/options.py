@@ -1,7 +1,7 @@
 """Declares the options and argument types that several commands have."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import wraps
 from pathlib import Path
@@ -105,17 +105,27 @@ strategy_options = together(
 
 
 class ChoiceOf(click.Choice[str]):
-    """Offers the keys of a table in `_families`, which is imported only when they are needed."""
+    """Offers the keys of a table, which is imported only when they are needed."""
 
-    def __init__(self, table: str) -> None:
-        self._table = table
+    def __init__(self, load: Callable[[], Iterable[str]]) -> None:
+        self._load = load
         self.case_sensitive = True
 
     @property
     def choices(self) -> tuple[str, ...]:  # type: ignore[override]
-        from chaoskube_faults import _families
+        return tuple(self._load())
 
-        return tuple(getattr(_families, self._table))
+
+def incident_names(*, audited: bool = False) -> Iterable[str]:
+    from chaoskube_faults._incidents.scenarios import AUDITED, INCIDENTS
+
+    return AUDITED if audited else INCIDENTS
+
+
+def capability_names() -> Iterable[str]:
+    from chaoskube_faults._families import CAPABILITIES
+
+    return CAPABILITIES
 
 
 def with_verbose(command: click.Command) -> click.Command:

@@ -13,7 +13,7 @@ from chaoskube_faults._audit.predicting import Predicted, predict
 from chaoskube_faults._cli.output.audit import show
 from chaoskube_faults._cli.output.terminal import console, errors, make_folder, print_json, say, show_log
 from chaoskube_faults._cli.sandboxing import require_linux
-from chaoskube_faults._families import AUDITED
+from chaoskube_faults._incidents.scenarios import AUDITED
 from chaoskube_faults._inputs import Refused
 from chaoskube_faults._kube.client.connect import connect
 from chaoskube_faults._runs.reports.folder import ReportFolder
@@ -44,7 +44,7 @@ def audit(
         fix_folder.check(fix_dir, paths)
     fleet = _read(paths, values, namespaces, all_namespaces, sandbox.kubernetes)
     chosen = [name for name in AUDITED if name in (incidents or AUDITED)]
-    everything = predict(fleet, fleet.subjects, chosen)
+    everything = predict(fleet, fleet.workloads, chosen)
     predicted = own.select(everything)
     acceptance.accept(predicted, accepted)
     not_judged = acceptance.not_judged(fleet.omissions, accepted)

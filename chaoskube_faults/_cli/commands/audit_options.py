@@ -4,7 +4,15 @@ from typing import Any
 
 import click
 
-from chaoskube_faults._cli.arguments.options import EXISTING, FOLDER, INPUT, ChoiceOf, json_option, on_a_cluster
+from chaoskube_faults._cli.arguments.options import (
+    EXISTING,
+    FOLDER,
+    INPUT,
+    ChoiceOf,
+    incident_names,
+    json_option,
+    on_a_cluster,
+)
 from chaoskube_faults._cli.arguments.report_dir import AuditCommand
 from chaoskube_faults._cli.arguments.sandbox_options import IMAGE_SOURCES, containerd_option
 
@@ -14,7 +22,13 @@ from chaoskube_faults._cli.arguments.sandbox_options import IMAGE_SOURCES, conta
 @click.option("--values", multiple=True, type=INPUT, help="A values file for the Helm charts.")
 @click.option("-n", "--namespace", "namespaces", multiple=True, help="Read this namespace of the cluster.")
 @click.option("-A", "--all-namespaces", is_flag=True, help="Read all of the cluster but its system namespaces.")
-@click.option("--incident", "incidents", multiple=True, type=ChoiceOf("AUDITED"), help="Only this incident.")
+@click.option(
+    "--incident",
+    "incidents",
+    multiple=True,
+    type=ChoiceOf(lambda: incident_names(audited=True)),
+    help="Only this incident.",
+)
 @click.option("--shard", metavar="K/N", help="Only the Kth of N parts of the workloads.")
 @click.option("--baseline", type=EXISTING, help="A file of accepted findings.")
 @click.option("--prove", is_flag=True, help="Replay each incident in a sandbox.")

@@ -5,11 +5,11 @@ from dataclasses import asdict
 
 import click
 
-from chaoskube_faults._cli.arguments.options import ChoiceOf, json_option, on_a_cluster
+from chaoskube_faults._cli.arguments.options import ChoiceOf, capability_names, json_option, on_a_cluster
 
 
 @click.command()
-@click.argument("families", nargs=-1, type=ChoiceOf("CAPABILITIES"))
+@click.argument("families", nargs=-1, type=ChoiceOf(capability_names))
 @click.option("-n", "--namespace", default="default", show_default=True, help="The namespace that faults will target.")
 @click.option("--live", is_flag=True, help="Also inject and undo each fault, with a selection that matches nothing.")
 @json_option

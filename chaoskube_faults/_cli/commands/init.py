@@ -5,37 +5,44 @@ from pathlib import Path
 
 import click
 
-from chaoskube_faults._cli.arguments.options import ChoiceOf, on_a_cluster
+from chaoskube_faults._cli.arguments.options import ChoiceOf, incident_names, on_a_cluster
 from chaoskube_faults._inputs import Refused
 
 
 @click.command()
-@click.argument("incident", type=ChoiceOf("INCIDENTS"))
+@click.argument("incident", type=ChoiceOf(incident_names))
 @click.argument("workload")
 @click.option("-n", "--namespace", default="default", show_default=True)
 @click.option("--canary", metavar="IMAGE", help="For slow-pull, the image to pull.  [default: the workload's]")
 @click.option(
+    "--as-audited", is_flag=True, help="Write all that the audit replays. For slow-volume, that adds a drain."
+)
+@click.option(
     "-o", "--output", type=click.Path(dir_okay=False, path_type=Path), help="[default: WORKLOAD-INCIDENT.json]"
 )
 @on_a_cluster
-def init(incident: str, workload: str, namespace: str, canary: str | None, output: Path | None) -> None:
+def init(
+    incident: str, workload: str, namespace: str, canary: str | None, as_audited: bool, output: Path | None
+) -> None:
     """Write an experiment for a workload, such as deployment/web."""
     import yaml
 
     from chaoskube_faults._cli.arguments.names import Names
     from chaoskube_faults._cli.output.terminal import errors, make_folder, say, show_log
-    from chaoskube_faults._families import INCIDENTS
     from chaoskube_faults._faults.activities.context import Context
-    from chaoskube_faults._incidents import templates
+    from chaoskube_faults._incidents.from_cluster import find_node, find_workload
+    from chaoskube_faults._incidents.scenarios import INCIDENTS
+    from chaoskube_faults._incidents.shared_steps.draft import Draft
     from chaoskube_faults._inputs.values import validated
 
     show_log()
     validated(Names, {"namespaces": [namespace], "canary": canary}, "init")
     ctx = Context({}, {})
     ctx.namespace(namespace)
-    draft = templates.draft_from_cluster(ctx, namespace, workload, canary)
-    experiment, notes = templates.write(INCIDENTS[incident], draft)
-    path = output or Path(f"{draft.subject.name}-{incident}.json")
+    found = find_workload(ctx, namespace, workload)
+    draft = Draft(found, canary=canary, node=find_node(ctx, found), as_audited=as_audited)
+    experiment = INCIDENTS[incident].experiment(draft)
+    path = output or Path(f"{found.name}-{incident}.json")
     make_folder(path.parent)
     is_yaml = path.suffix.lower() in (".yaml", ".yml")
     try:
@@ -46,5 +53,5 @@ def init(incident: str, workload: str, namespace: str, canary: str | None, outpu
     except FileExistsError:
         raise Refused(f"{path} exists already: choose another name with --output.") from None
     say(f"Wrote {path}. Its strengths and limits are under `configuration`. Next: chaoskube-faults plan {path}")
-    for note in notes:
+    for note in draft.notes:
         say(f"Note: {note}", "yellow", errors)

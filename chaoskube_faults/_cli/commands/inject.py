@@ -64,11 +64,11 @@ def inject(
     show_log(console, "    ")
     with (series := Series(report_dir)).reading():
         fault = inject_experiment.find_fault(action)
-        fields = fault.definition.model.model_fields
+        fields = fault.model.model_fields
         given = parse_pairs(arguments, fields)
         if "ns" in fields and "ns" not in given and len(namespaces) == 1:  # as with kubectl
             given = {"ns": namespaces[0]} | given
-        ns = fault.definition.arguments(given).get("ns")
+        ns = fault.arguments(given).get("ns")
         if save:
             _check_room_for(save)
         ctx = Context({}, {})
@@ -80,9 +80,7 @@ def inject(
         checks = []
         with tolerating(403):  # the run then names every permission that the fault lacks
             checks = inject_experiment.checks_for(ctx, watched or ordinary_namespaces(ctx.api), services)
-    experiment = Experiment(
-        Path(fault.definition.name), inject_experiment.experiment_of(fault, given, checks) | _ONLY_AFTERWARDS
-    )
+    experiment = Experiment(Path(fault.name), inject_experiment.experiment_of(fault, given, checks) | _ONLY_AFTERWARDS)
     series.check([experiment])
     with (holder := InjectPacing()).attending():
         result = series.run(experiment, holder.new_run())

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import click
 
-from chaoskube_faults._cli.arguments.options import ChoiceOf, on_a_cluster, var_option
+from chaoskube_faults._cli.arguments.options import ChoiceOf, capability_names, on_a_cluster, var_option
 
 
 @click.command()
-@click.argument("families", nargs=-1, type=ChoiceOf("CAPABILITIES"))
+@click.argument("families", nargs=-1, type=ChoiceOf(capability_names))
 @click.option("--experiment", "experiments", multiple=True, help="Only what this experiment needs.")
 @var_option
 @click.option("-n", "--namespace", "namespaces", multiple=True, help="A namespace to target.  [default: any]")

@@ -23,9 +23,10 @@ from chaoskube_faults._faults.records.writer import TO_KEEP_RECORDS
 from chaoskube_faults._inputs import Refused
 from chaoskube_faults._inputs.selectors import LabelSelector
 from chaoskube_faults._inputs.settings import Overrides
-from chaoskube_faults._inputs.toolkit import PACKAGE, Values
+from chaoskube_faults._inputs.toolkit import PACKAGE, Document, Values
 from chaoskube_faults._inputs.values import validated
 from chaoskube_faults._kube import ApiError, Json, units
+from chaoskube_faults._kube.model import Workload
 from chaoskube_faults._kube.permissions import Needs
 
 from . import guards
@@ -65,11 +66,18 @@ class Activity:
     recovery: Callable[[Context, Values], ProbeOutcome] | None = None  # how its subject comes back after the faults
     watch: Callable[[Context, Values], ObserverPlan] | None = None  # what it needs running for the whole run
     observe: Callable[[Context, Values], object] | None = None  # the same, where that needs nothing in the cluster
-    subjects: Callable[[Context, Values], list[Json]] | None = None  # its workloads, unless an argument names them
+    subjects: Callable[[Context, Values], list[Workload]] | None = None  # its workloads, unless an argument names them
 
     @property
     def name(self) -> str:
         return self.function.__name__
+
+    def as_step(self, name: str, /, **arguments: object) -> Document:
+        """Write a call of it as an experiment does, by its public module."""
+        family = self.function.__module__.split(".")[1:-1]
+        module = ".".join([PACKAGE, *family, "probes" if self.kind == "probe" else "actions"])
+        provider = {"type": "python", "module": module, "func": self.name, "arguments": arguments}
+        return {"type": "probe" if self.kind == "probe" else "action", "name": name, "provider": provider}
 
     @functools.cached_property
     def model(self) -> type[BaseModel]:
@@ -158,6 +166,12 @@ class Activity:
 
 def definition_of(function: object) -> Activity | None:
     return getattr(function, "__activity__", None)
+
+
+def activity_behind(function: Callable[..., Any]) -> Activity:
+    found = definition_of(function)
+    assert found, f"{function.__name__} is no activity"
+    return found
 
 
 def activities_of(module: str) -> dict[str, Activity]:

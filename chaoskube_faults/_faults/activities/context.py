@@ -20,8 +20,9 @@ from chaoskube_faults._inputs.selectors import LabelSelector
 from chaoskube_faults._inputs.settings import Settings
 from chaoskube_faults._kube import Json, Query, kube, objects, tolerating
 from chaoskube_faults._kube.client.connect import Cluster, connect
+from chaoskube_faults._kube.model import Application, Workload
 from chaoskube_faults._kube.owners import choose_workload
-from chaoskube_faults._kube.workloads import CONTROLLERS, node_query, template_of
+from chaoskube_faults._kube.workloads import controllers_in, node_query
 
 from .proxy_image import choose_image
 
@@ -88,16 +89,27 @@ class Context:
         ]
         return list({objects.name_of(item): item for item in [*upcoming, *query.list(self.api)]}.values())
 
-    def workloads(self, ns: str) -> list[Json]:
-        """List the namespace's workloads. ReplicaSets that something else manages are left out."""
-        found = (item for resource in CONTROLLERS for item in self.existing_and_upcoming(Query(resource, ns)))
-        return [item for item in found if item["kind"] != "ReplicaSet" or not objects.controller_of(item)]
+    def controllers(self, ns: str) -> list[Json]:
+        queries = (Query(resource, ns) for resource in controllers_in(self.api, ns))
+        return [item for query in queries for item in self.existing_and_upcoming(query)]
 
-    def workload(self, ns: str, spelling: str) -> Json:
-        return choose_workload(self.workloads(ns), ns, spelling)
+    def workloads(self, ns: str, *, with_budgets: bool = False) -> list[Workload]:
+        """Return the workloads that keep pods running. Budgets that may not be listed are taken to be absent."""
+        items = self.controllers(ns)
+        with tolerating(403):
+            items += self.budgets(ns) if with_budgets else []
+        return Application(items).workloads
 
-    def workloads_behind(self, ns: str, selector: LabelSelector) -> list[Json]:
-        return [item for item in self.workloads(ns) if selector.matches(objects.labels_of(template_of(item)))]
+    def workload(self, ns: str, spelling: str, *, with_budgets: bool = False) -> Workload:
+        return choose_workload(self.workloads(ns, with_budgets=with_budgets), ns, spelling)
+
+    def workloads_behind(self, ns: str, selector: LabelSelector, *, with_budgets: bool = False) -> list[Workload]:
+        return [one for one in self.workloads(ns, with_budgets=with_budgets) if selector.matches(one.pod.labels)]
+
+    def upcoming_behind(self, selector: LabelSelector) -> list[Workload]:
+        """Return the workloads with such pods that earlier steps will create."""
+        workloads = Application(self.run.preview.upcoming).workloads
+        return [one for one in workloads if not one.is_a_single_pod and selector.matches(one.pod.labels)]
 
     def budgets(self, ns: str) -> list[Json]:
         return self.existing_and_upcoming(Query(kube.BUDGETS, ns))

@@ -7,14 +7,13 @@ from importlib.util import find_spec
 from typing import Any
 
 from chaoskube_faults._faults.lifecycle.run import TriggerKind
-from chaoskube_faults._incidents import Incident
 from chaoskube_faults._inputs.toolkit import PACKAGE, Values
-from chaoskube_faults._kube import Json, objects
+from chaoskube_faults._kube.model import Workload
 from chaoskube_faults._kube.permissions import Needs
 from chaoskube_faults._kube.symptoms import Symptom
 from chaoskube_shared.rules import Rules
 
-from .activity import Activity, activities_of, definition_of
+from .activity import Activity, activities_of, activity_behind
 from .context import Context
 
 SELECTS_NOTHING = "chaoskube-faults/selects-nothing"
@@ -33,9 +32,7 @@ class DoctorCheck:
 
     @property
     def activity(self) -> Activity:
-        found = definition_of(self.fault)
-        assert found
-        return found
+        return activity_behind(self.fault)
 
 
 @dataclass(frozen=True)
@@ -52,7 +49,7 @@ class Capability:
 class FailedWorkload:
     """This describes a workload that failed a probe, so that a family can give advice on it."""
 
-    workload: Json
+    workload: Workload
     symptom: Symptom
     floor: int
     lowest: int  # of its Ready pods
@@ -63,7 +60,7 @@ class FailedWorkload:
 
     @property
     def title(self) -> str:
-        return objects.title_of(self.workload)
+        return self.workload.title
 
 
 @dataclass(frozen=True)
@@ -72,7 +69,6 @@ class Family:
     doctor_check: DoctorCheck | None = None
     apart: Sequence[DoctorCheck] = ()  # faults that write across the cluster, so that the family's role leaves them out
     guards: Sequence[str] = ()
-    incidents: Sequence[Incident] = ()
     advise: Callable[[FailedWorkload], Iterable[str]] = (
         lambda case: ()
     )  # from the workload's own spec, naming the field

@@ -6,9 +6,10 @@ from chaoskube_faults._faults.lifecycle.plan import Objection
 from chaoskube_faults._inputs import Refused
 from chaoskube_faults._inputs.selectors import EVERYTHING, LabelSelector, Term
 from chaoskube_faults._inputs.values import ALL_NAMESPACES
-from chaoskube_faults._kube import Api, Json, Query, Resource, kube, limits, objects, record, tolerating
+from chaoskube_faults._kube import Api, Json, Query, Resource, kube, objects, record
+from chaoskube_faults._kube.model import Workload
 from chaoskube_faults._kube.permissions import needs
-from chaoskube_faults._kube.workloads import pod_query, wanted_replicas
+from chaoskube_faults._kube.workloads import pod_query
 
 from .context import Context
 
@@ -37,14 +38,10 @@ def of_selector(selector: LabelSelector, ns: str) -> Iterator[Objection]:
         )
 
 
-def of_evictions(ctx: Context, ns: str, workload: Json) -> Iterator[Objection]:
-    """Object to each PodDisruptionBudget that will never let a pod of the workload go."""
-    wanted, budgets = wanted_replicas(workload), []
-    with tolerating(403):
-        budgets = limits.budgets_of(workload, ctx.budgets(ns))
-    for budget in budgets:
-        if limits.budget_floor(workload, [budget], ctx.workloads(ns)) >= wanted > 0:
-            yield Objection("budget", f"{objects.title_of(budget)} allows no eviction of {objects.title_of(workload)}")
+def of_evictions(workload: Workload) -> Iterator[Objection]:
+    """Object to budgets that will never let one of its pods go."""
+    for budget in workload.blocking_budgets:
+        yield Objection("budget", f"{budget.title} allows no eviction of {workload.title}")
 
 
 def is_system(ns: str) -> bool:

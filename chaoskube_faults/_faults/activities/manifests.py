@@ -10,7 +10,7 @@ from chaoskube_faults._inputs.folders import EXPERIMENTS
 from chaoskube_faults._inputs.toolkit import Values
 from chaoskube_faults._kube import Json, Query, kube, objects, record, tolerating
 from chaoskube_faults._kube.discovery import find_kind
-from chaoskube_faults._kube.workloads import claim_templates
+from chaoskube_faults._kube.model import workload_of
 from chaoskube_faults._sources import read_manifests
 
 from . import guards
@@ -70,8 +70,9 @@ def objections_to(ctx: Context, manifests: list[Json], ns: str) -> list[Objectio
 
 
 def _old_claim(ctx: Context, manifest: Json, ns: str | None) -> Json | None:
-    """Return an existing claim that the manifest's workload would adopt, because it bears the workload's name."""
-    stems = {f"{objects.name_of(template)}-{objects.name_of(manifest)}" for template in claim_templates(manifest)}
+    """Return a claim that the workload would adopt, since it bears the name of one of its own."""
+    templates = workload.claim_templates if (workload := workload_of(manifest)) else []
+    stems = {f"{objects.name_of(template)}-{objects.name_of(manifest)}" for template in templates}
     claims = Query(kube.CLAIMS, ns).list(ctx.api) if stems else ()
     return next((claim for claim in claims if objects.name_of(claim).rpartition("-")[0] in stems), None)
 

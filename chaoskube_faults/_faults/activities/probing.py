@@ -66,10 +66,10 @@ def settle_selection(
     """Wait as `settle` does, for a judge of some pods, their controllers and the namespace's events."""
 
     def judge_lists(lists: list[list[Json]]) -> ProbeOutcome:
-        selection = Selection.of(selector, lists)
+        selection = Selection.of(selector, lists[:-1])
         return judge(selection, lists[-1]) if selection else nothing_matches(selection_name(ns, selector))
 
-    return settle(api, [*selection_queries(ns, selector), event_query(ns)], judge_lists, within)
+    return settle(api, [*selection_queries(api, ns, selector), event_query(ns)], judge_lists, within)
 
 
 class Stopwatch:

@@ -31,7 +31,7 @@ def await_ready(
         ok = ready >= at_least if at_least else ready > 0 and not laggards(selection)
         return ProbeOutcome(ok, f"{counted(ready, 'pod')} ready for {name}", stopwatch.seconds, within, final=ok)
 
-    finding = settle(api, selection_queries(ns, selector), judge, within, hold_for)
+    finding = settle(api, selection_queries(api, ns, selector), judge, within, hold_for)
     if finding.ok or not selection:
         return finding
     diagnosis = Diagnosis(selection, event_query(ns).list(api), api.now())

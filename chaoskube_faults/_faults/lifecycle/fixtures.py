@@ -12,8 +12,8 @@ from chaoskube_faults._faults.records.cleanup import Cleanup
 from chaoskube_faults._faults.records.writer import TO_KEEP_RECORDS, RecordWriter, who_am_i
 from chaoskube_faults._kube import ApiError, Json, Query, kube, objects, record, wait_until
 from chaoskube_faults._kube.discovery import find_kind
+from chaoskube_faults._kube.model import workload_of
 from chaoskube_faults._kube.permissions import needs
-from chaoskube_faults._kube.workloads import claim_templates
 
 RUN_LABEL = "chaoskube-faults/run"
 TO_CREATE_FIXTURES = TO_KEEP_RECORDS | needs("cluster", "update", kube.CLUSTER_ROLES, sub="finalizers")
@@ -58,7 +58,8 @@ class Fixtures:
                 "ownerReferences": [record.reference_to(record_role) | {"blockOwnerDeletion": True}],
             }
             body = manifest | {"metadata": metadata}
-            if claim_templates(manifest):  # by default its claims and their disks would stay
+            workload = workload_of(manifest)
+            if workload and workload.claim_templates:  # by default its claims and their disks would stay
                 body["spec"] = body["spec"] | {"persistentVolumeClaimRetentionPolicy": {"whenDeleted": "Delete"}}
             try:
                 api.create(served.resource, body, timeout=60, fieldValidation="Strict")

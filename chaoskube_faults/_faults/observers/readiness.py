@@ -12,9 +12,10 @@ from contextlib import ExitStack, suppress
 
 from chaoskube_faults._faults.lifecycle.observer import Availability, Observer
 from chaoskube_faults._kube import Api, ApiError, Json, Query, View, kube, objects, tolerating
-from chaoskube_faults._kube.limits import budget_floor
+from chaoskube_faults._kube.model import Application, Identity, Workload, identity_of
+from chaoskube_faults._kube.owners import maker_of
 from chaoskube_faults._kube.permissions import needs
-from chaoskube_faults._kube.workloads import CONTROLLERS, slim_pod, wanted_replicas
+from chaoskube_faults._kube.workloads import CONTROLLERS, CUSTOM_CONTROLLERS, slim_pod
 from chaoskube_shared import spans
 from chaoskube_shared.spans import Span
 
@@ -23,7 +24,7 @@ from .ready_counts import ReadyCounts
 
 TO_READ_BUDGETS = needs("target", "list watch", kube.BUDGETS)
 _CATCH_UP_SECONDS = 5
-_COUNTED_KINDS = {resource.kind for resource in CONTROLLERS}
+_COUNTED_KINDS = {resource.kind for resource in (*CONTROLLERS, *CUSTOM_CONTROLLERS)}
 
 
 class ReadinessObserver(Observer):
@@ -35,8 +36,7 @@ class ReadinessObserver(Observer):
         self.history = History()
         self.tracks: dict[str, ReadyCounts] = defaultdict(ReadyCounts)
         self.named: set[str] = set()  # the workloads that the experiment is about
-        self.workloads: dict[str, Json] = {}  # by title, as they last were
-        self._budgets: dict[str, Json] = {}
+        self._known: dict[Identity, Json] = {}  # the budgets, and the workloads as they last were
         self._floors: dict[str, int] = {}
         self._parents: dict[str, str] = {}  # the Deployment or the like behind each ReplicaSet
         self._ready: dict[str, set[str]] = defaultdict(set)
@@ -45,8 +45,8 @@ class ReadinessObserver(Observer):
         self._stack = ExitStack()
         self._began = time.time()
         self._listing = True
-        for resource in (kube.BUDGETS, *CONTROLLERS):
-            with tolerating(403):
+        for resource in (kube.BUDGETS, *CONTROLLERS, *CUSTOM_CONTROLLERS):
+            with tolerating(403, 404):
                 self._watch(View(api, Query(resource, ns), listener=self._notice))
         try:
             self._pods = self._watch(View(api, self._query, listener=self._notice, vigilant=True))
@@ -55,8 +55,14 @@ class ReadinessObserver(Observer):
             raise
         with self._news:
             self._listing = False
+            self._set_floors(self._began)
             for title in self._floors.keys() | self._ready.keys():
                 self._note(title, self._began)
+
+    @property
+    def workloads(self) -> list[Workload]:
+        with self._news:
+            return Application(self._known.values()).workloads
 
     def wait(self, condition: Callable[[], object], seconds: float) -> bool:
         """Wait for at most `seconds` until `condition` is true. Nothing changes while it is evaluated."""
@@ -116,12 +122,10 @@ class ReadinessObserver(Observer):
             if item["kind"] == "Pod":
                 self.history.notice_pod(item, gone)
                 self._notice_pod(item, gone)
-            elif item["kind"] == kube.BUDGETS.kind:
-                self._notice_budget(item, gone)
-            elif parent := objects.controller_of(item) if item["kind"] == "ReplicaSet" else None:
-                self._parents[objects.name_of(item)] = _title(parent)
+            elif parent := objects.controller_of(item) if item["kind"] == kube.REPLICA_SETS.kind else None:
+                self._parents[objects.name_of(item)] = f"{parent['kind'].lower()}/{parent['name']}"
             else:
-                self._notice_workload(item)
+                self._notice_workload_or_budget(item, gone)
             self._news.notify_all()
 
     def _notice_pod(self, pod: Json, gone: bool) -> None:
@@ -139,29 +143,23 @@ class ReadinessObserver(Observer):
             self._floors.setdefault(title, 1)  # until its controller is seen, if it may be
             self._note(title)
 
-    def _notice_budget(self, budget: Json, gone: bool) -> None:
-        before = self._budgets.pop(objects.name_of(budget), {})
-        if not gone:
-            self._budgets[objects.name_of(budget)] = budget
-        if gone or before.get("spec") != budget["spec"]:
-            for title in self.workloads:
-                self._set_floor(title)
+    def _notice_workload_or_budget(self, item: Json, gone: bool) -> None:
+        def demands(found: Json) -> object:
+            return found["spec"], found.get("status", {}).get("desiredNumberScheduled")
 
-    def _notice_workload(self, workload: Json) -> None:
-        title = objects.title_of(workload)
-        before, self.workloads[title] = self.workloads.get(title), workload
-        if not before or wanted_replicas(before) != wanted_replicas(workload):
-            self._set_floor(title)
+        before, self._known[identity_of(item)] = self._known.get(identity_of(item)), item
+        if gone and item["kind"] == kube.BUDGETS.kind:
+            del self._known[identity_of(item)]
+        if not self._listing and (gone or not before or demands(before) != demands(item)):
+            self._set_floors()
 
-    def _set_floor(self, title: str) -> None:
-        """Work out a workload's floor.
-
-        One that wanted pods earlier keeps a floor of 1, even if it is scaled to zero.
-        """
-        workload = self.workloads[title]
-        least = min(max(wanted_replicas(workload), self._floors.get(title, 0)), 1)
-        self._floors[title] = max(budget_floor(workload, self._budgets.values(), self.workloads.values()), least)
-        self._note(title)
+    def _set_floors(self, at: float | None = None) -> None:
+        """Work out each workload's floor. One that wanted pods earlier keeps 1, even if it is scaled to zero."""
+        for workload in self.workloads:
+            least = min(max(workload.replicas, self._floors.get(workload.title, 0)), 1)
+            if (floor := max(workload.pods_kept_by_budgets, least)) != self._floors.get(workload.title):
+                self._floors[workload.title] = floor
+                self._note(workload.title, at)
 
     def _note(self, title: str, at: float | None = None) -> None:
         if not self._listing:
@@ -170,13 +168,5 @@ class ReadinessObserver(Observer):
     def _workload_of(self, pod: Json) -> str | None:
         if not (owner := objects.controller_of(pod)) or owner["kind"] not in _COUNTED_KINDS:
             return None
-        if owner["kind"] != "ReplicaSet":
-            return _title(owner)
-        if owner["name"] in self._parents:
-            return self._parents[owner["name"]]
-        stem, _, suffix = owner["name"].rpartition("-")
-        return f"deployment/{stem}" if suffix == objects.labels_of(pod).get("pod-template-hash") else _title(owner)
-
-
-def _title(owner: Json) -> str:
-    return f"{owner['kind'].lower()}/{owner['name']}"
+        parent = self._parents.get(owner["name"]) if owner["kind"] == kube.REPLICA_SETS.kind else None
+        return parent or maker_of(pod)

@@ -14,6 +14,7 @@ from chaoskube_faults._kube import ApiError, Json, kube, log
 from chaoskube_faults._kube.discovery import Served, find_kind
 from chaoskube_faults._kube.kinds import known_kind, usual_resource
 from chaoskube_faults._kube.permissions import Need, Needs, as_rules, needs
+from chaoskube_faults._kube.workloads import CUSTOM_CONTROLLERS
 from chaoskube_faults._runs.experiment import Experiment
 from chaoskube_faults._runs.experiment_files import shipped_experiments
 from chaoskube_faults._runs.observers.timeline import TO_GATHER_EVIDENCE
@@ -75,6 +76,9 @@ def role_objects(wanted: Needs, name: str, namespaces: Sequence[str], proxy_name
     """Build a service account with these needs. With no `namespaces`, it may target any."""
     if wanted >= TO_RUN_PROXIES:
         wanted |= TO_OUTLAST_DRAINS
+    for verb in ("list", "watch", "patch"):  # a run does without, but then knows only the pods of such a workload
+        if needs("target", verb, kube.DEPLOYMENTS) <= wanted:
+            wanted |= needs("target", verb, *CUSTOM_CONTROLLERS)
     for webhooks in (kube.MUTATING, kube.VALIDATING):
         if needs("cluster", "create", webhooks) <= wanted:  # a run does without, but then misses their deletion
             wanted |= needs("cluster", "list watch", webhooks)

@@ -11,16 +11,16 @@ from typing import NamedTuple, Self
 from chaoskube_faults._faults.lifecycle.fault import Fault
 from chaoskube_faults._faults.steering.steering_log import LogEntry, RecordedTriggerKind
 from chaoskube_faults._inputs.toolkit import Document
-from chaoskube_faults._kube import Api, ApiError, Json, Query, Resource, View, kube, objects, record
+from chaoskube_faults._kube import Api, ApiError, Json, Query, View, kube, objects, record
+from chaoskube_faults._kube.model import KINDS
+from chaoskube_faults._kube.model.autoscalers import HorizontalPodAutoscaler
 from chaoskube_faults._kube.owners import maker_of
-from chaoskube_faults._kube.workloads import only
+from chaoskube_faults._kube.workloads import CONTROLLERS, only
 from chaoskube_faults._runs.steps import is_ours
 
 from . import edits
 
-_AUTOSCALERS = Resource("autoscaling/v2", "horizontalpodautoscalers", "HorizontalPodAutoscaler")
-_WORKLOADS = (kube.DEPLOYMENTS, kube.STATEFUL_SETS, kube.DAEMON_SETS)
-_IN_A_NAMESPACE = (*_WORKLOADS, kube.REPLICA_SETS, kube.SERVICES, kube.CONFIG_MAPS, kube.BUDGETS, kube.QUOTAS)
+_IN_A_NAMESPACE = (*CONTROLLERS, kube.SERVICES, kube.CONFIG_MAPS, kube.BUDGETS, kube.QUOTAS)
 _NOT_PEOPLE = (objects.MANAGER, "kube-controller-manager", "kube-apiserver", "kubelet", "k3s")
 _SAME_MOMENT = 2  # two watches may hear of one cause this many seconds apart
 _MAX_CHANGES = 500
@@ -37,7 +37,9 @@ class TeamChanges:
         self._api = api
         self._queries = [Query(kind, keep=edits.essence_of) for kind in (kube.NODES, kube.MUTATING, kube.VALIDATING)]
         for ns in namespaces:
-            self._queries += [Query(kind, ns, keep=edits.essence_of) for kind in (*_IN_A_NAMESPACE, _AUTOSCALERS)]
+            self._queries += [
+                Query(kind, ns, keep=edits.essence_of) for kind in (*_IN_A_NAMESPACE, HorizontalPodAutoscaler.resource)
+            ]
             self._queries.append(Query(kube.PODS, ns, keep=_keep_pod))
         self._views = ExitStack()
         self._known: dict[str, Json] = {}
@@ -125,10 +127,10 @@ class TeamChanges:
             return False  # it went with its owner, or that cannot be seen
         status = controller["status"]
         wanted = status.get("desiredNumberScheduled", controller["content"]["spec"].get("replicas", 1))
-        if owner["kind"] == "StatefulSet" and int(objects.name_of(pod).rpartition("-")[2]) >= wanted:
+        if KINDS[owner["kind"]].has_numbered_pods and int(objects.name_of(pod).rpartition("-")[2]) >= wanted:
             return False
         updated = status.get("updatedReplicas", status.get("updatedNumberScheduled", 0))
-        return bool(owner["kind"] == "ReplicaSet" or updated >= wanted)
+        return bool(owner["kind"] in (kube.REPLICA_SETS.kind, kube.REPLICATION_CONTROLLERS.kind) or updated >= wanted)
 
     def _keep(
         self,

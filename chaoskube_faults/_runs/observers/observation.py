@@ -15,10 +15,11 @@ from chaoskube_faults._inputs import Missing, Refused
 from chaoskube_faults._inputs.phrases import counted, listed
 from chaoskube_faults._inputs.selectors import EVERYTHING, LabelSelector
 from chaoskube_faults._inputs.toolkit import Values
-from chaoskube_faults._kube import ApiError, Json, log, objects
+from chaoskube_faults._kube import ApiError, log, objects
+from chaoskube_faults._kube.model import Workload
 from chaoskube_faults._kube.owners import Spelling
 from chaoskube_faults._kube.symptoms import Symptom
-from chaoskube_faults._kube.workloads import pod_query, template_of
+from chaoskube_faults._kube.workloads import pod_query
 from chaoskube_faults._runs.result import ProbeResult
 from chaoskube_faults._runs.steps import Step
 from chaoskube_faults._runs.verdicts import remarks
@@ -36,7 +37,7 @@ class Observation:
         self._steps = [step for step in steps if step.ns]
         self._configuration = configuration
         self._observers: dict[str, ReadinessObserver] = {}
-        self._subjects: dict[str, list[Json]] = {}  # by the step's name
+        self._subjects: dict[str, list[Workload]] = {}  # by the step's name
 
     def begin(self) -> None:
         for step in self._all_steps:
@@ -70,7 +71,7 @@ class Observation:
         for step in self._steps:
             if observer := self._observers.get(step.ns or ""):
                 self._subjects[step.name] = self._subjects_of(step, observer)
-                observer.named.update(map(objects.title_of, self._subjects[step.name]))
+                observer.named.update(one.title for one in self._subjects[step.name])
         entries = [entry for observer in self._run.observers for entry in observer.report(self._run.clock.method_began)]
         return sorted(
             entries, key=lambda entry: (not entry["outages"], "requests" not in entry, -entry["outage_seconds"])
@@ -108,7 +109,7 @@ class Observation:
     def _without_pods(self, step: Step, at: float) -> Iterator[str]:
         """Remark on a probe of chaostoolkit-kubernetes that passed only because there was no pod to look at."""
         observer = self._observers.get(step.ns or "")
-        for title in map(objects.title_of, self._subjects.get(step.name, ())):
+        for title in (one.title for one in self._subjects.get(step.name, ())):
             if (
                 observer
                 and (track := observer.tracks.get(title))
@@ -124,7 +125,7 @@ class Observation:
         triggers = [entry["trigger"] for entry in changes if "trigger" in entry]
         changed = {(found["ns"], found["workload"]) for found in triggers if found["kind"] == "rollout"}
         cases = [case for probe in probes if probe["met"] is False for case in self._cases(probe)]
-        cases = [case for case in cases if (case.workload["metadata"]["namespace"], case.title) not in changed]
+        cases = [case for case in cases if (case.workload.ns, case.title) not in changed]
         lines = (line for case in cases for family in FAMILIES.values() for line in family.advise(case))
         return list(dict.fromkeys(lines))
 
@@ -132,7 +133,7 @@ class Observation:
         if probe["section"] == "before" or not probe["symptom"]:
             return
         for workload in self._subjects.get(probe["name"], [])[:_ADVISED_WORKLOADS]:
-            ns, title = workload["metadata"]["namespace"], objects.title_of(workload)
+            ns, title = workload.ns, workload.title
             observer = self._observers[ns]
             if track := observer.tracks.get(title):
                 yield FailedWorkload(
@@ -148,17 +149,17 @@ class Observation:
                     rules=[fault.mechanism.rules for fault in self._run.faults],
                 )
 
-    def _subjects_of(self, step: Step, observer: ReadinessObserver) -> list[Json]:
-        workloads = observer.workloads.copy()
+    def _subjects_of(self, step: Step, observer: ReadinessObserver) -> list[Workload]:
+        workloads = observer.workloads
         with suppress(ApiError, Refused, ValueError):  # another extension's selector may be anything
             if step.definition and step.definition.subjects:
                 return step.definition.subjects(self._context(step), step.arguments)
             name = step.arguments.get("workload" if step.definition else "name")
             if isinstance(name, str):
-                return [item for title, item in workloads.items() if Spelling.parse(name).fits(title)]
+                return [one for one in workloads if Spelling.parse(name).fits(one.title)]
             if "label_selector" in step.arguments:
                 selector = LabelSelector.parse(step.arguments["label_selector"])
-                return [item for item in workloads.values() if selector.matches(objects.labels_of(template_of(item)))]
+                return [one for one in workloads if selector.matches(one.pod.labels)]
         return []
 
     def _context(self, step: Step) -> Context:

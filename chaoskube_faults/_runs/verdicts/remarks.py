@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 from chaoskube_faults._faults.lifecycle.fault import FaultResult
 from chaoskube_faults._faults.lifecycle.observer import Availability
 from chaoskube_faults._inputs.phrases import listed
-from chaoskube_faults._kube import Json, objects
+from chaoskube_faults._kube.model import Workload
 from chaoskube_faults._kube.owners import is_reached
 from chaoskube_shared.lines import MAX_HIT_SUBJECTS, Hit
 
 
-def on_hits(action: str, hits: Sequence[Hit], probed: Sequence[Json]) -> Iterator[str]:
+def on_hits(action: str, hits: Sequence[Hit], probed: Sequence[Workload]) -> Iterator[str]:
     if not hits or len(hits) >= MAX_HIT_SUBJECTS:  # then not all are known
         return
     real = [hit for hit in hits if not hit.dry_run and not hit.name.startswith("canary-")]
@@ -18,7 +18,7 @@ def on_hits(action: str, hits: Sequence[Hit], probed: Sequence[Json]) -> Iterato
         own = "probe" if hits[0].dry_run else "canary"
         yield f"{action} hit only our own {own}, so no workload met it."
     elif probed and all(is_reached(workload, hit) is False for hit in real for workload in probed):
-        titles, subjects = listed(sorted(set(map(objects.title_of, probed))), 3), listed(list(map(str, real)), 3)
+        titles, subjects = listed(sorted({one.title for one in probed}), 3), listed(list(map(str, real)), 3)
         yield f"No hit of {action} was on a probed workload ({titles}): it hit {subjects}."
 
 

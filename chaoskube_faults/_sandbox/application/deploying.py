@@ -15,6 +15,7 @@ from . import image_sources, supplies
 from .applying import Applier
 from .notes import Notes, Tell, group
 from .order import API_SERVICE, Stage, in_stage, stage_of
+from .substitutes import substitute
 from .waiting import wait_for
 
 
@@ -31,7 +32,10 @@ class _Deployment:
         self._tell = tell
         self._applier = Applier(sandbox.api)
         self._notes = Notes(skipped=group("of the input,", options.application.skipped))
-        self._manifests = list(options.application.manifests)
+        self._manifests, equals = substitute(options.application.manifests, single_pods=False)
+        self._notes.changed += group(
+            "for want of its controller, a Deployment in place of", (one.title for one in equals)
+        )
         self._missing_images: set[str] = set()
         self._seconds_left = options.wait
         self._problems: list[str] = []

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from chaoskube_faults._kube import Json
+from chaoskube_faults._kube.model import workload_of
 from chaoskube_faults._sandbox.storage import provisioner
 from chaoskube_faults._sources.manifest import Manifest, dig, of_kind
 
@@ -75,7 +76,7 @@ def _needs(user: Manifest) -> Iterator[Manifest]:
 
 
 def _claim_templates(user: Manifest) -> list[Json]:
-    return user.spec.get("volumeClaimTemplates", []) if user.kind == "StatefulSet.apps" else []
+    return workload.claim_templates if (workload := workload_of(user.content)) else []
 
 
 def _claims(user: Manifest) -> list[Json]:

@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from chaoskube_faults._inputs.selectors import EVERYTHING
 from chaoskube_faults._kube import Api, Json, Query, View, kube, objects
-from chaoskube_faults._kube.readiness import Diagnosis, is_rolled_out
-from chaoskube_faults._kube.workloads import CONTROLLERS, Selection, wanted_replicas
+from chaoskube_faults._kube.model import Application, workload_of
+from chaoskube_faults._kube.readiness import Diagnosis
+from chaoskube_faults._kube.workloads import CONTROLLERS, Selection
 
 _OWNERS = (*CONTROLLERS, kube.JOBS)
 # Such a state is normal for a moment: a claim binds, or a server crashes until its database is up.
@@ -50,7 +51,7 @@ def wait_for(api: Api, workloads: list[Json], missing_images: set[str], seconds:
 class _State:
     def __init__(self, pods: list[Json], events: list[Json], owners: list[Json], missing_images: set[str]) -> None:
         self._missing_images = missing_images
-        self._diagnosis = Diagnosis(Selection(EVERYTHING, pods, owners), events, time.time())
+        self._diagnosis = Diagnosis(Selection(EVERYTHING, pods, Application(owners).controllers), events, time.time())
         self._children: dict[str | None, list[Json]] = defaultdict(list)
         for item in pods + owners:
             self._children[(objects.controller_of(item) or {}).get("uid")].append(item)
@@ -112,4 +113,5 @@ def _is_done(workload: Json, pods: list[Json]) -> bool:
         return objects.is_true(workload, "Complete") or bool(workload["spec"].get("suspend"))
     if workload["spec"].get("paused"):
         return True
-    return sum(map(objects.is_ready, pods)) >= wanted_replicas(workload) and is_rolled_out(workload)
+    controller = workload_of(workload)
+    return bool(controller and sum(map(objects.is_ready, pods)) >= controller.replicas and controller.is_rolled_out)

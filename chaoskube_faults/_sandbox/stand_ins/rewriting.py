@@ -4,7 +4,8 @@ import base64
 from collections.abc import Iterator, Mapping
 
 from chaoskube_faults._inputs.images import Image
-from chaoskube_faults._kube import Json, limits, objects
+from chaoskube_faults._kube import Json, objects
+from chaoskube_faults._kube.model import Container
 from chaoskube_faults._sources.manifest import WEBHOOK_KINDS, Manifest, dig, of_kind
 
 from .building import BUSYBOX, SERVE
@@ -117,4 +118,8 @@ def _rewrite(container: Json, ports: list[int] | None, digest: str) -> None:
             action["command"] = [BUSYBOX, "true"]
     for hook in _hooks(container):
         if action := dig(hook, "exec"):
-            action["command"] = [BUSYBOX, "sleep", f"{limits.seconds_slept(action.get('command', []), container):g}"]
+            action["command"] = [
+                BUSYBOX,
+                "sleep",
+                f"{Container(container).seconds_slept_by(action.get('command', [])):g}",
+            ]

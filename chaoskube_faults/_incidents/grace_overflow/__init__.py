@@ -1,0 +1,1 @@
+"""New pods get a grace period that overflows."""

@@ -1,0 +1,1 @@
+"""A pod is stopped, with its own grace period and hooks."""

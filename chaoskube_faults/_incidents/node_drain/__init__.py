@@ -1,0 +1,1 @@
+"""A workload's nodes are drained in turn, as in an upgrade."""

@@ -1,0 +1,1 @@
+"""Pods are replaced and rolled out while the image registry fails."""

@@ -1,0 +1,1 @@
+"""A rolling update, while a Service's endpoints follow its pods late."""

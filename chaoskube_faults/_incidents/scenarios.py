@@ -1,0 +1,18 @@
+"""Every incident's scenario, by name. `init` takes them all, and `audit` those that it can replay."""
+
+from .grace_overflow.scenario import GRACE_CAPPED, GRACE_OVERFLOW
+from .long_grace.scenario import LONG_GRACE
+from .node_drain.scenario import NODE_DRAIN
+from .registry_outage.scenario import PRIVATE_IMAGE, RATE_LIMIT, REGISTRY_OUTAGE
+from .rollout.scenario import ROLLOUT
+from .slow_registry.scenario import SLOW_PULL, SLOW_REGISTRY
+from .slow_volume.scenario import SLOW_VOLUME
+from .slow_webhook.scenario import SLOW_WEBHOOK
+from .webhook_outage.scenario import WEBHOOK_OUTAGE
+
+# In the order of the audit's columns.
+_AUDITED = (ROLLOUT, REGISTRY_OUTAGE, SLOW_REGISTRY, WEBHOOK_OUTAGE, SLOW_VOLUME, NODE_DRAIN, LONG_GRACE)
+_OTHERS = (SLOW_PULL, PRIVATE_IMAGE, RATE_LIMIT, SLOW_WEBHOOK, GRACE_OVERFLOW, GRACE_CAPPED)
+
+AUDITED = {scenario.name: scenario for scenario in _AUDITED}
+INCIDENTS = AUDITED | {scenario.name: scenario for scenario in _OTHERS}

@@ -1,0 +1,37 @@
+"""An incident's prediction: a list of small rules, each a pure function from a workload to a cause or to None."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from chaoskube_faults._kube.model import Workload
+
+from ..shared_steps.scenario import Scenario
+from .changes import Change
+
+
+@dataclass(frozen=True)
+class Cause:
+    reason: str  # it names the field
+    changes: Sequence[Change] = ()
+    advice: str | None = None  # where no change to a manifest helps
+
+
+type Rule = Callable[[Workload], Cause | None]
+
+
+def id_of(rule: Rule) -> str:
+    """Return the stable id of a rule's cause, which is its function's name. Users' reports hold it."""
+    return rule.__name__.replace("_", "-")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Prediction:
+    scenario: Scenario
+    applies_to: Callable[[Workload], bool]
+    rules: Sequence[Rule]
+    why_it_holds: Callable[[Workload], str]
+
+    def causes_for(self, workload: Workload) -> dict[str, Cause]:
+        """Return all that makes the workload break, by id."""
+        rules = self.rules if self.applies_to(workload) else ()
+        return {id_of(rule): cause for rule in rules if (cause := rule(workload))}

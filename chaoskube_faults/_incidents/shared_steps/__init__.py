@@ -1,0 +1,1 @@
+"""What the incidents' scenarios are written with, and the triggers and criteria that several of them use."""

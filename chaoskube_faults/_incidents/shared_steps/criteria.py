@@ -1,0 +1,44 @@
+"""What several incidents demand of a workload."""
+
+from dataclasses import dataclass
+
+from chaoskube_faults.workload.probes import job_starts_within, pods_ready, stays_available
+
+from .draft import READY_LIMIT, SELECTION, WORKLOAD, Draft
+from .parts import Criterion
+from .replay import Deviated, Replay
+
+
+def demand_new_pods(draft: Draft, name: str, limit: str) -> None:
+    if draft.workload.is_job:
+        draft.demand(name, job_starts_within, **WORKLOAD, limit=limit)
+    else:
+        draft.demand(name, pods_ready, **SELECTION, within=limit)
+
+
+class KeepsItsFloor(Criterion):
+    """The workload never has fewer Ready pods than its budget demands, or than one."""
+
+    def write(self, draft: Draft) -> None:
+        if not draft.workload.is_job:
+            limits = {"max_outage": "${max_outage}", "within": READY_LIMIT}
+            draft.expect("it stays available", stays_available, **WORKLOAD, **limits)
+
+
+@dataclass(frozen=True)
+class NewPodStarts(Criterion):
+    """The pod that a `PodReplacement` asks for is created, and its containers start."""
+
+    name: str
+    limit: str = READY_LIMIT
+
+    def write(self, draft: Draft) -> None:
+        demand_new_pods(draft, self.name, self.limit)
+
+    def judge(self, replay: Replay) -> str:
+        assert replay.replacement
+        if replay.replacement.refusal:
+            raise Deviated(f"No pod was created: {replay.replacement.refusal}")
+        if replay.replacement.pull_error:
+            raise Deviated("Its new pod could not start, although the node has its image.")
+        return "A new pod was created and ran."

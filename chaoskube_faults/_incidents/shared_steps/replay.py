@@ -1,0 +1,271 @@
+"""What a replay works with in a sandbox: a batch of workloads under one fault, and each one's own view of it."""
+
+import json
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, Literal, NamedTuple
+
+from chaoslib import substitute
+
+from chaoskube_faults._faults import FaultError
+from chaoskube_faults._faults.activities.activity import Activity, activity_behind
+from chaoskube_faults._faults.activities.context import Context
+from chaoskube_faults._faults.activities.probing import ProbeOutcome
+from chaoskube_faults._inputs import Refused
+from chaoskube_faults._inputs.toolkit import Values
+from chaoskube_faults._kube import ApiError, Json, Query, View, kube, objects
+from chaoskube_faults._kube.model import KINDS, Workload, workload_of
+from chaoskube_faults._kube.owners import own_pods
+from chaoskube_shared.lines import Hit
+
+from .draft import Draft, Step
+
+REGISTRY = "registry.sandbox.test"  # the twin has every image there
+STAND_INS = "chaoskube-faults/stand-ins"
+STOPS_FASTER_BY = 30  # where a twin keeps long stops, its hooks sleep this much shorter
+UNTIL_THE_END = 3600  # a fault's duration, since the sandbox goes before that
+_GLANCE_SECONDS = 0.2
+
+type Writer = Callable[[Draft], None]
+
+
+class Proof(NamedTuple):
+    verdict: Literal["held", "deviated", "inconclusive"]
+    cause: str
+    met: str = ""  # how we know that this workload met the fault
+
+
+class Deviated(Exception):
+    """The workload did not withstand the incident."""
+
+
+class Inconclusive(Exception):
+    """The replay cannot tell whether the workload withstands the incident."""
+
+
+class ReplayAlone(Exception):
+    """The other workloads may have spoilt this one's result, so it gets the round again by itself."""
+
+
+class Snapshot(NamedTuple):
+    """A workload in the sandbox, at one moment."""
+
+    workload: Workload
+    pods: list[Json]
+    warnings: list[Json]  # about it and all that it made, oldest first
+
+    @property
+    def is_whole(self) -> bool:
+        return len(self.pods) == sum(map(objects.is_ready, self.pods)) == self.workload.replicas
+
+
+def release_of(workload: Workload) -> str:
+    """Return the repository of its next release, which no node has."""
+    return f"next/{workload.key.replace('.', '-')}"
+
+
+class Batch:
+    def __init__(self, ctx: Context, workloads: list[Workload], tell: Callable[["Replay", Proof], None]) -> None:
+        self.ctx = ctx
+        self.everyone = [Replay(self, workload) for workload in workloads]
+        self.open = list(self.everyone)  # those that have no verdict yet
+        self._tell = tell
+        self._news = threading.Condition()
+        owners = (kind.resource for kind in KINDS.values() if kind.is_built_in and not kind.is_a_single_pod)
+        queries = (Query(kube.PODS), Query(kube.EVENTS, fields="type=Warning"), *map(Query, owners))
+        self.view = View(ctx.api, *queries, listener=self._notice).__enter__()
+        for ns in {workload.ns for workload in workloads}:
+            ctx.readiness(ns)
+
+    def call(self, function: Callable[..., Any] | Activity, /, **arguments: object) -> Any:
+        """Run one of the ordinary activities. An action returns its output, and a probe its `ProbeOutcome`."""
+        activity = function if isinstance(function, Activity) else activity_behind(function)
+        ctx, checked = Context(self.ctx.configuration, None), activity.arguments(arguments)
+        return activity.function(ctx, **checked) if activity.kind == "probe" else activity.perform(ctx, checked)
+
+    def inject(self, write: Writer, /, **overrides: object) -> None:
+        """Run the steps that `write` gives for each workload, with other arguments. Those that are equal run once."""
+        owners: dict[tuple[Activity, str], list[Replay]] = defaultdict(list)
+        for replay in self.open:
+            for step in replay.steps(write, **overrides, duration=UNTIL_THE_END):
+                owners[step.activity, json.dumps(step.arguments, sort_keys=True)].append(replay)
+
+        def run(activity: Activity, arguments: str) -> None:
+            try:
+                self.call(activity, **json.loads(arguments))
+            except (ApiError, FaultError, Refused) as error:
+                for replay in owners[activity, arguments]:
+                    self.settle(replay, Proof("inconclusive", f"{activity.name} failed: {error}"))
+
+        _at_once(lambda key: run(*key), list(owners))
+
+    def each(self, work: Callable[["Replay"], object], replays: Iterable["Replay"] | None = None) -> None:
+        """Do `work` for all open workloads at once. One for which it raises has its verdict."""
+
+        def attempt(replay: Replay) -> None:
+            try:
+                work(replay)
+            except Deviated as error:
+                self.settle(replay, Proof("deviated", str(error), replay.met))
+            except (Inconclusive, ApiError, FaultError, Refused) as error:
+                self.settle(replay, Proof("inconclusive", str(error).strip()))
+
+        _at_once(attempt, [replay for replay in (self.open if replays is None else replays) if replay in self.open])
+
+    def settle(self, replay: "Replay", proof: Proof) -> None:
+        with self._news:
+            if replay not in self.open:
+                return
+            self.open.remove(replay)
+        self._tell(replay, proof)
+
+    def begin_judging(self, replays: Iterable["Replay"]) -> None:
+        """Count outages and lost requests from now on."""
+        for workload in (replay.workload for replay in replays):
+            observer = self.ctx.readiness(workload.ns)
+            if track := observer.tracks.get(workload.title):
+                observer.wait(lambda: track.points[-1]["ready"] >= track.points[-1]["floor"], 5)
+        self.ctx.run.clock.begin_method()
+
+    def pause_judging(self) -> None:
+        self.ctx.run.clock.return_to_before_method()
+
+    def stop_clients(self) -> None:
+        """Stop the observers that run in the cluster. What they saw has been told by now."""
+        done = [observer for observer in self.ctx.run.observers if observer.subject]
+        for observer in done:
+            self.ctx.run.observers.remove(observer)
+        _at_once(lambda observer: observer.stop(), done)
+
+    def hits(self) -> list[Hit]:
+        return [hit for fault in self.ctx.run.in_force() for hit in fault.hit_on]
+
+    def until[T](self, condition: Callable[[], T], seconds: float) -> T:
+        """Wait until the condition is true, and return its last value."""
+        deadline = time.monotonic() + seconds
+        while not (found := condition()) and time.monotonic() < deadline:
+            time.sleep(_GLANCE_SECONDS)  # many threads look, and a busy cluster changes without pause
+            with self._news:
+                self._news.wait(_GLANCE_SECONDS)
+        return found
+
+    def _notice(self, item: Json, gone: bool) -> None:
+        with self._news:
+            self._news.notify_all()
+
+
+class Replacement(NamedTuple):
+    """What became of the pod that should replace a deleted one."""
+
+    pod: Json | None  # once it runs
+    pull_error: str | None = None
+    refusal: str | None = None
+
+
+class Replay:
+    """One workload on its way through an incident."""
+
+    def __init__(self, batch: Batch, workload: Workload) -> None:
+        self.batch = batch
+        self.workload = workload  # as it was written
+        self.met = ""  # how we know that it met the fault
+        self.held = "No fault reached it."  # what the latest criterion saw
+        self.is_alone = False
+        # What the latest trigger found and did.
+        self.before = Snapshot(workload, [], [])
+        self.triggered_at = 0.0
+        self.job: str | None = None  # the title of the Job that it started
+        self.replacement: Replacement | None = None
+        self.deleted: Json | None = None
+        self.stalled_because: str | None = None
+
+    def draft(self) -> Draft:
+        return Draft(self.workload, canary=f"{REGISTRY}/{release_of(self.workload)}:1", as_audited=True)
+
+    def steps(self, write: Writer, /, **overrides: object) -> list[Step]:
+        """Return the steps that `write` would add to an experiment, with their variables filled in."""
+        write(draft := self.draft())
+        return [
+            step._replace(arguments=substitute(step.arguments, draft.values, {}) | overrides)
+            for step in draft.hypothesis + draft.method
+        ]
+
+    def perform(self, write: Writer, /, **overrides: object) -> list[Values]:
+        return [self.batch.call(step.activity, **step.arguments) for step in self.steps(write, **overrides)]
+
+    def demand(self, write: Writer, /, **overrides: object) -> str | None:
+        """Run the probes that `write` gives, and return what the last one saw."""
+        message = None
+        for step in self.steps(write, **overrides):
+            outcome: ProbeOutcome = self.batch.call(step.activity, **step.arguments)
+            if not outcome.ok:
+                raise Deviated(outcome.message)
+            message = outcome.message
+        return message
+
+    def note_the_present(self) -> None:
+        self.before, self.triggered_at = self.look(), time.monotonic()
+        self.replacement = self.deleted = self.stalled_because = None
+
+    def look(self) -> Snapshot:
+        ns = self.workload.ns
+        pods, warnings, *lists = (
+            [i for i in found if i["metadata"]["namespace"] == ns] for found in self.batch.view.lists()
+        )
+        owners = {objects.title_of(item): item for found in lists for item in found}
+        if not (stored := owners.get(self.workload.title)) or not (workload := workload_of(stored)):
+            raise FaultError(f"The sandbox has no {self.workload.title}.")
+        maker = owners.get(self.job or "", stored)["metadata"]["uid"]
+        makers = {maker, *(item["metadata"]["uid"] for item in owners.values() if _controller_of(item) == maker)}
+        own = [pod for pod in pods if _controller_of(pod) in makers]
+        own = own if workload.is_job else own_pods(workload, list(owners.values()), own)
+        subjects = makers | {pod["metadata"]["uid"] for pod in own}
+        about = [event for event in warnings if event["involvedObject"].get("uid") in subjects]
+        return Snapshot(workload, own, sorted(about, key=objects.event_order))
+
+    def new_pods(self) -> list[Json]:
+        """Return the pods that came after the trigger."""
+        known = {pod["metadata"]["uid"] for pod in self.before.pods}
+        return [pod for pod in self.look().pods if pod["metadata"]["uid"] not in known]
+
+    def until[T](self, condition: Callable[[], T], seconds: float | None = None) -> T:
+        """Wait until the condition is true, by default for as long as a pod may take to start."""
+        return self.batch.until(condition, self.patience if seconds is None else seconds)
+
+    @property
+    def patience(self) -> float:
+        return self.look().workload.start_seconds + 60  # on a machine that all of them keep busy
+
+    @property
+    def latest_warning(self) -> str:
+        return next((f"{event['reason']}: {event['message']}" for event in reversed(self.look().warnings)), "")
+
+    @property
+    def stand_ins(self) -> str | None:
+        """The images that stand-ins replace in its pods."""
+        return self.look().workload.pod.annotations.get(STAND_INS)
+
+    # Changes that would be unsafe anywhere but on a twin.
+
+    def delete(self, pod: Json) -> None:
+        path = kube.PODS.at(self.workload.ns, objects.name_of(pod))
+        self.batch.ctx.api.delete(path, preconditions={"uid": pod["metadata"]["uid"]})
+        self.deleted = pod
+
+    def change_pods(self, pod_spec: Json) -> None:
+        """Start a rollout with a strategic merge patch of its pods' spec."""
+        patch = objects.nested([*self.workload.template_path, "spec"], pod_spec)
+        path = self.workload.resource.at(self.workload.ns, self.workload.name)
+        self.batch.ctx.api.patch(path, patch, kube.STRATEGIC_PATCH)
+
+
+def _controller_of(item: Json) -> str | None:
+    return (objects.controller_of(item) or {}).get("uid")
+
+
+def _at_once[T](work: Callable[[T], object], items: list[T]) -> None:
+    with ThreadPoolExecutor(len(items) or 1) as pool:
+        list(pool.map(work, items))

@@ -1,0 +1,101 @@
+"""An incident's scenario, from which both its experiment and its replay are derived."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+from chaoskube_faults._inputs import Refused
+from chaoskube_faults._inputs.toolkit import Document
+from chaoskube_faults.node.probes import nodes_healthy
+
+from .criteria import KeepsItsFloor
+from .draft import Draft
+from .parts import Criterion, Fault, Trigger
+from .replay import Batch, Proof, Replay, ReplayAlone
+
+
+@dataclass(frozen=True, kw_only=True)
+class Round:
+    """A trigger and what must hold after it. A fault stays in force for the rounds that have none of their own."""
+
+    fault: Fault | None = None
+    trigger: Trigger | None  # None where the fault is itself the everyday event
+    criteria: Sequence[Criterion] = ()
+    applies: Callable[[Draft], bool] = lambda draft: True
+    groups: Callable[[list[Replay]], Iterable[Sequence[Replay]]] = lambda replays: [replays]  # a replay's order
+
+
+@dataclass(frozen=True, kw_only=True)
+class TwinNeeds:
+    """What a replay needs of the copy of the workloads that it runs on."""
+
+    caches_images: bool = False  # on every node
+    publishes_releases: bool = False  # so that a new release can be pulled
+    attaches_volumes: bool = False
+    keeps_webhooks: bool = False
+    keeps_long_stops: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scenario:
+    name: str
+    description: str
+    rounds: Sequence[Round]
+    takes_jobs: bool = False
+    twin: TwinNeeds = field(default_factory=TwinNeeds)
+
+    def experiment(self, draft: Draft) -> Document:
+        """Write the experiment for one workload. Every one judges that the workload and the nodes stay well."""
+        workload = draft.workload
+        if workload.is_job and not self.takes_jobs:
+            raise Refused(f"The {self.name} incident is about pods that keep running, and {workload.title} has none.")
+        if workload.is_a_single_pod:
+            raise Refused(f"An experiment would have to delete {workload.title}, and nothing creates it again.")
+        KeepsItsFloor().write(draft)
+        for one in (one for one in self.rounds if one.applies(draft)):
+            for _ in one.fault.turns_in_experiment(draft) if one.fault else [None]:
+                for part in filter(None, [one.trigger, *one.criteria]):
+                    part.write(draft)
+        draft.expect("the nodes are healthy", nodes_healthy)
+        if not workload.replicas:
+            draft.notes.append(f"{workload.title} wants no pod. Scale it up before a run.")
+        return draft.finish(f"{workload.title} in {workload.ns} withstands the {self.name} incident", self.description)
+
+    def replay(self, batch: Batch) -> None:
+        """Put all workloads of a batch through the incident at once. Each gets a verdict from its own pods."""
+        for criterion in (criterion for one in self.rounds for criterion in one.criteria):
+            batch.each(criterion.before_the_fault)
+        in_force = None
+        for one in self.rounds:
+            for fault in one.fault.turns_in_replay(batch) if one.fault else [in_force]:
+                assert fault, "the first round has a fault"
+                _replay_round(one, in_force := fault, batch)
+        for replay in list(batch.open):
+            batch.settle(replay, Proof("held", replay.held, replay.met))
+
+
+def _replay_round(one: Round, fault: Fault, batch: Batch) -> None:
+    groups = list(one.groups([replay for replay in batch.open if one.applies(replay.draft())]))
+    for group in groups:
+        if one.trigger:
+            batch.pause_judging()
+            for criterion in one.criteria:
+                batch.each(criterion.before_the_trigger, group)
+            batch.begin_judging(group)
+        batch.each(partial(_meet, one, fault, groups), group)
+        batch.stop_clients()
+
+
+def _meet(one: Round, fault: Fault, groups: list[Sequence[Replay]], replay: Replay) -> None:
+    if one.trigger:
+        replay.note_the_present()
+        one.trigger.pull(replay)
+    if (met := fault.evidence(replay)) is None:
+        return
+    replay.met = met or replay.met
+    try:
+        for criterion in one.criteria:
+            replay.held = criterion.judge(replay) or replay.held
+    except ReplayAlone:
+        replay.is_alone = True
+        groups.append([replay])

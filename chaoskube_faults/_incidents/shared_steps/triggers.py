@@ -1,0 +1,93 @@
+"""The everyday events that several incidents use to meet their fault."""
+
+from dataclasses import dataclass
+
+from chaoskube_faults._kube import objects, pulls
+from chaoskube_faults._kube.pod_state import has_started
+from chaoskube_faults.node.actions import drain_node
+from chaoskube_faults.workload.actions import evict_pods, roll_out, start_job
+
+from .draft import SELECTION, WORKLOAD, Draft
+from .parts import Trigger
+from .replay import Inconclusive, Replacement, Replay
+
+
+def add_eviction(draft: Draft) -> None:
+    """Add the eviction of a pod, or for a Job or a CronJob the start of one."""
+    if draft.workload.is_job:
+        draft.notes.append(f"The experiment starts {draft.workload.title} out of turn, and it then does its real work.")
+        draft.do("start it now", start_job, **WORKLOAD)
+    else:
+        draft.do("evict a pod", evict_pods, **WORKLOAD, count=draft.variable("pods", 1))
+
+
+def add_rollout(draft: Draft, name: str = "start a rolling update", /, **arguments: object) -> None:
+    """Add a rollout, or for a workload that cannot roll out the replacement of a pod."""
+    if draft.can_restart:
+        draft.do(name, roll_out, **WORKLOAD, **arguments)
+    else:
+        add_eviction(draft)
+
+
+def add_replacement(draft: Draft, **if_rolled_out: object) -> None:
+    """Add the eviction of a pod, or a rollout where a budget forbids every eviction."""
+    if draft.workload.blocking_budgets and draft.can_restart:
+        draft.notes.append(f"A budget allows no eviction of {draft.workload.title}, which would block a drain.")
+        add_rollout(draft, **if_rolled_out)
+    else:
+        add_eviction(draft)
+
+
+def add_drain(draft: Draft, **arguments: object) -> None:
+    """Add the drain of the workload's own pods from one node."""
+    if not draft.node:
+        draft.notes.append(f"Name a node that runs a pod of {draft.workload.title}, with --var node=NAME.")
+    node = draft.variable("node", draft.node or "")
+    draft.do("drain its pods from a node", drain_node, name=node, **SELECTION, **arguments)
+
+
+class RollingUpdate(Trigger):
+    def write(self, draft: Draft) -> None:
+        add_rollout(draft)
+
+    def pull(self, replay: Replay) -> None:
+        (rollout,) = replay.perform(self.write, patience=replay.patience)
+        replay.stalled_because, replay.met = rollout["stalled_because"], "Its pods were replaced."
+
+
+@dataclass(frozen=True)
+class PodReplacement(Trigger):
+    """A workload needs a new pod. An experiment respects its budget, and a replay simply deletes a pod."""
+
+    name: str
+    patience: str | None = None
+
+    def write(self, draft: Draft) -> None:
+        add_rollout(draft, self.name, **({"patience": self.patience} if self.patience else {}))
+
+    def pull(self, replay: Replay) -> None:
+        replace_a_pod(replay)
+
+
+def replace_a_pod(replay: Replay) -> Replacement:
+    """Delete a pod, or start one of a Job, and wait until the new pod runs or is seen to fail."""
+    heard = {event["metadata"]["uid"]: event.get("count") for event in replay.before.warnings}
+    if replay.workload.is_job:
+        replay.job = replay.perform(add_eviction)[0]["job"]
+    else:
+        replay.delete(max(replay.before.pods, key=objects.name_of))
+
+    def outcome() -> Replacement | None:
+        now = replay.look()
+        for pod in replay.new_pods():
+            if error := pulls.own_pull_error(pod):
+                return Replacement(None, pull_error=error)
+            if has_started(pod) if replay.workload.is_job else now.is_whole and objects.is_ready(pod):
+                return Replacement(pod)
+        news = (event for event in now.warnings if heard.get(event["metadata"]["uid"], 0) != event.get("count"))
+        return next((Replacement(None, refusal=e["message"]) for e in news if e["reason"] == "FailedCreate"), None)
+
+    if not (found := replay.until(outcome)):
+        raise Inconclusive(f"Its new pod neither ran nor failed in time. {replay.latest_warning}")
+    replay.replacement = found
+    return found

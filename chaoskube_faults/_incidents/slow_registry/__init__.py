@@ -1,0 +1,1 @@
+"""A rollout to an image that downloads slowly."""

@@ -1,0 +1,1 @@
+"""Volumes are provisioned and attached late."""

@@ -1,0 +1,1 @@
+"""A pod is replaced while added admission webhooks hang."""

@@ -1,0 +1,1 @@
+"""Each installed admission webhook stops answering, in turn."""

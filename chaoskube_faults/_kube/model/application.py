@@ -1,0 +1,177 @@
+"""A set of objects that are deployed together, and the links between them."""
+
+import copy
+from collections import ChainMap, defaultdict
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from typing import Self
+
+from chaoskube_faults._inputs.selectors import LabelSelector
+from chaoskube_shared import kube, objects
+from chaoskube_shared.kube import Json
+
+from . import kinds
+from .autoscalers import AUTOSCALERS, Autoscaler
+from .base import Identity, KubeObject, identity_of
+from .budgets import Budget
+from .claims import Claim
+from .services import Service
+from .webhooks import MutatingConfiguration, ValidatingConfiguration, Webhook, WebhookConfiguration
+from .workload import KINDS, Workload, kind_of
+
+kinds.load()
+
+_CONFIGURATIONS: tuple[type[WebhookConfiguration], ...] = (MutatingConfiguration, ValidatingConfiguration)
+IN_A_NAMESPACE = (Budget.resource, Service.resource, Claim.resource, *(kind.resource for kind in AUTOSCALERS))
+ACROSS_THE_CLUSTER = (kube.NAMESPACES, kube.STORAGE_CLASSES, kube.MUTATING, kube.VALIDATING)
+_RESOURCES = {
+    resource.kind: resource
+    for resource in (*(kind.resource for kind in KINDS.values()), *IN_A_NAMESPACE, *ACROSS_THE_CLUSTER, kube.POLICIES)
+}
+
+
+def is_modelled(item: Json) -> bool:
+    """Tell whether an `Application` reads this object."""
+    resource = _RESOURCES.get(item["kind"])
+    return bool(resource and item.get("apiVersion", resource.api_version).rpartition("/")[0] == resource.group)
+
+
+class Application:
+    def __init__(self, items: Iterable[Json], *, node_count: int = 1) -> None:
+        """Objects of other kinds are left out. `node_count` is for DaemonSets that no controller has seen."""
+        self.node_count = node_count
+        self._items: Mapping[Identity, Json] = {identity_of(item): item for item in items if is_modelled(item)}
+        self._changed: dict[Identity, Json] = {}
+        self._workloads: dict[Identity, Workload] = {}
+        self._links = _Links(self)
+
+    def with_objects(self, items: Iterable[Json]) -> Self:
+        """Return a copy with these objects added or replaced, at a cost that does not grow with the application.
+
+        They may not add a workload, or change its pods' labels or an autoscaler's target.
+        """
+        changed = copy.copy(self)
+        vars(changed).pop("webhooks", None)
+        changed._changed = self._changed | {identity_of(item): item for item in items}
+        changed._items = ChainMap(changed._changed, self._links.items)
+        changed._workloads = {}
+        return changed
+
+    def item(self, identity: Identity) -> Json | None:
+        return self._items.get(identity)
+
+    def items_of(self, resource: kube.Resource) -> list[Json]:
+        added = (identity for identity in self._changed if identity.kind == resource.kind)
+        return [self._items[identity] for identity in dict.fromkeys([*self._links.by_kind[resource.kind], *added])]
+
+    def every[T: KubeObject](self, kind: type[T]) -> list[T]:
+        return list(map(kind, self.items_of(kind.resource)))
+
+    @property
+    def workloads(self) -> list[Workload]:
+        """Every workload that no other one manages, as a Deployment does its ReplicaSets."""
+        return [self._workload(identity) for identity in self._links.workloads]
+
+    @property
+    def controllers(self) -> list[Workload]:
+        """Every workload, with those that another one manages."""
+        return [self._workload(identity) for identity in self._items if identity.kind in KINDS]
+
+    def workload(self, identity: Identity) -> Workload | None:
+        return self._workload(identity) if identity.kind in KINDS and identity in self._items else None
+
+    @cached_property
+    def webhooks(self) -> list[Webhook]:
+        """Every admission webhook, in the order of their calls."""
+        configurations = sorted((found for kind in _CONFIGURATIONS for found in self.every(kind)), key=repr)
+        return [webhook for configuration in configurations for webhook in configuration.webhooks]
+
+    @property
+    def autoscalers(self) -> list[Autoscaler]:
+        return [found for kind in AUTOSCALERS for found in self.every(kind)]
+
+    def selected_by(self, ns: str, selector: LabelSelector | None) -> list[Workload]:
+        return list(map(self._workload, self._links.selected_by(ns, selector)))
+
+    def selecting[T: (Budget, Service)](self, workload: Workload, kind: type[T]) -> list[T]:
+        candidates = dict.fromkeys([*self._links.selecting[workload.identity], *self._changed])
+        found = (kind(self._items[at]) for at in candidates if at[:2] == (workload.ns, kind.resource.kind))
+        return [
+            one for one in found if (selector := one.selector) is not None and selector.matches(workload.pod.labels)
+        ]
+
+    def autoscaler_of(self, workload: Workload) -> Autoscaler | None:
+        found = self._links.autoscalers.get(workload.identity)
+        return type(found)(self._items[found.identity]) if found else None
+
+    def is_taken_over(self, workload: Workload) -> bool:
+        return workload.identity in self._links.taken_over
+
+    def _workload(self, identity: Identity) -> Workload:
+        if identity not in self._workloads:
+            self._workloads[identity] = KINDS[identity.kind](self._items[identity], self)
+        return self._workloads[identity]
+
+
+class _Links:
+    """Indexes an application when first asked, so that a large one takes linear time. Its copies share the indexes."""
+
+    def __init__(self, application: Application) -> None:
+        self._application = application
+        self.items = dict(application._items)
+        self._selected: dict[tuple[str, LabelSelector], list[Identity]] = {}
+
+    @cached_property
+    def by_kind(self) -> dict[str, list[Identity]]:
+        found = defaultdict(list)
+        for identity in self.items:
+            found[identity.kind].append(identity)
+        return found
+
+    @cached_property
+    def workloads(self) -> list[Identity]:
+        def is_managed(identity: Identity) -> bool:
+            return (objects.controller_of(self.items[identity]) or {}).get("kind") in KINDS
+
+        return sorted(identity for identity in self.items if identity.kind in KINDS and not is_managed(identity))
+
+    @cached_property
+    def taken_over(self) -> set[Identity | None]:
+        return {workload.takes_over for workload in self._application.workloads}
+
+    @cached_property
+    def autoscalers(self) -> dict[Identity, Autoscaler]:
+        return {found.target: found for found in self._application.autoscalers}
+
+    @cached_property
+    def selecting(self) -> dict[Identity, list[Identity]]:
+        """The budgets and Services that select each workload."""
+        found = defaultdict(list)
+        selecting: list[Budget | Service] = [*self._application.every(Budget), *self._application.every(Service)]
+        for one in selecting:
+            for identity in self.selected_by(one.ns, one.selector):
+                found[identity].append(one.identity)
+        return found
+
+    def selected_by(self, ns: str, selector: LabelSelector | None) -> list[Identity]:
+        if selector is None:
+            return []
+        if (ns, selector) not in self._selected:
+            equal = [term for term in selector.terms if term.is_equality]
+            having = [self._by_label[ns, term.key, *term.values] for term in equal]
+            candidates = min(having, key=len, default=self._by_label[(ns,)])
+            self._selected[ns, selector] = [one.identity for one in candidates if selector.matches(one.pod.labels)]
+        return self._selected[ns, selector]
+
+    @cached_property
+    def _by_label(self) -> dict[tuple[str, ...], list[Workload]]:
+        found = defaultdict(list)
+        for workload in self._application.workloads:
+            for label in [(), *workload.pod.labels.items()]:
+                found[workload.ns, *label].append(workload)
+        return found
+
+
+def workload_of(item: Json) -> Workload | None:
+    """Return a view of one object by itself, or None if it is no workload."""
+    return Application([item]).workload(identity_of(item)) if kind_of(item) else None

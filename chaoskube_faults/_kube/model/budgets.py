@@ -1,0 +1,28 @@
+"""A PodDisruptionBudget."""
+
+from chaoskube_faults._inputs.selectors import LabelSelector
+from chaoskube_shared import kube
+
+from .base import KubeObject, scaled
+
+
+class Budget(KubeObject):
+    resource = kube.BUDGETS
+
+    @property
+    def selector(self) -> LabelSelector | None:
+        """The pods that it covers. An empty selector covers the whole namespace, and an absent one nothing."""
+        return LabelSelector.from_api(self.spec["selector"]) if "selector" in self.spec else None
+
+    def covers(self, labels: dict[str, str]) -> bool:
+        return self.selector is not None and self.selector.matches(labels)
+
+    @property
+    def limit(self) -> str | None:
+        """The field that limits evictions, if it has one."""
+        return next((field for field in ("maxUnavailable", "minAvailable") if field in self.spec), None)
+
+    def pods_kept_of(self, covered: int) -> int:
+        if "maxUnavailable" in self.spec:
+            return max(covered - scaled(self.spec["maxUnavailable"], covered, up=True), 0)
+        return min(scaled(self.spec.get("minAvailable", 0), covered, up=True), covered)

@@ -1,0 +1,41 @@
+"""A DaemonSet."""
+
+from functools import cached_property
+
+from chaoskube_shared import kube
+
+from ..base import scaled
+from ..updates import Strategy, Update
+from ..workload import Workload
+
+
+class DaemonSet(Workload):
+    resource = kube.DAEMON_SETS
+    short_name = "ds"
+    runs_on_every_node = True
+
+    @cached_property
+    def replicas(self) -> int:
+        is_counted = self.status.get("observedGeneration")
+        return int(self.status["desiredNumberScheduled"]) if is_counted else self.application.node_count
+
+    @cached_property
+    def update(self) -> Update:
+        strategy = self.spec.get("updateStrategy") or {}
+        limits = strategy.get("rollingUpdate") or {}
+        written, surge = limits.get("maxUnavailable", 1), scaled(limits.get("maxSurge", 0), self.replicas, up=True)
+        return Update(
+            strategy=Strategy(strategy.get("type") or Strategy.ROLLING),
+            unavailable=scaled(written, self.replicas, up=True) or (0 if surge else 1),
+            surge=surge,
+            explanation=f"{self.limits_field}.maxUnavailable is {written}",
+        )
+
+    @property
+    def limits_field(self) -> str:
+        return "spec.updateStrategy.rollingUpdate"
+
+    @property
+    def is_rolled_out(self) -> bool:
+        is_updated = self.status.get("updatedNumberScheduled", 0) >= self.replicas
+        return self.is_observed and (is_updated or self.update.strategy is Strategy.ON_DELETE)

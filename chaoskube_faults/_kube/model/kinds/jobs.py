@@ -1,0 +1,33 @@
+"""A Job, and a CronJob."""
+
+from functools import cached_property
+
+from chaoskube_shared import kube, objects
+from chaoskube_shared.kube import Json
+
+from ..workload import Workload
+
+
+class Job(Workload):
+    resource = kube.JOBS
+    is_controller = False
+    has_a_label_selector = False
+
+    @property
+    def is_job(self) -> bool:
+        return True
+
+    @cached_property
+    def replicas(self) -> int:
+        return int(objects.field_at(self.raw, [*self.template_path[:-1], "parallelism"]) != 0)
+
+    @property
+    def written_selector(self) -> Json:
+        """The labels of its template, since the API server makes up a Job's own selector."""
+        return {"matchLabels": self.pod.labels}
+
+
+class CronJob(Job):
+    resource = kube.CRON_JOBS
+    short_name = "cj"
+    template_path = ("spec", "jobTemplate", "spec", "template")

@@ -1,0 +1,285 @@
+"""The types of the fields that the model and the sandbox read. All other fields are the API server's to judge."""
+
+import re
+from typing import Annotated, Any, Literal, Required, TypedDict
+
+from pydantic import AfterValidator, ConfigDict, Field, with_config
+
+from chaoskube_shared.kube import Json
+
+type Texts = dict[Any, str]
+type _Count = Annotated[int, Field(ge=0)]
+
+
+def _count_or_percentage(value: object) -> object:
+    if not re.fullmatch(r"[0-9]+" if type(value) is int else r"[0-9]+%", str(value)):
+        raise ValueError("give a number without quotes, or a percentage such as 25%")
+    return value
+
+
+type _Amount = Annotated[object, AfterValidator(_count_or_percentage)]
+
+
+class Metadata(TypedDict, total=False):
+    namespace: str
+    labels: Texts
+    annotations: Texts
+    ownerReferences: list[Json]
+
+
+class ClaimSpec(TypedDict, total=False):
+    accessModes: list[str]
+    storageClassName: str
+
+
+class _Claim(TypedDict, total=False):
+    metadata: Metadata
+    spec: ClaimSpec
+
+
+class _Named(TypedDict, total=False):
+    name: str
+    key: str
+    secretName: str
+    items: list["_Named"]
+
+
+class _ClaimReference(TypedDict):
+    claimName: str
+
+
+class _Ephemeral(TypedDict):
+    volumeClaimTemplate: _Claim
+
+
+class _Sources(TypedDict, total=False):
+    """A volume, a variable, or a source of variables."""
+
+    name: str
+    secret: _Named
+    secretRef: _Named
+    secretKeyRef: _Named
+    configMap: _Named
+    configMapRef: _Named
+    configMapKeyRef: _Named
+    persistentVolumeClaim: _ClaimReference
+    valueFrom: "_Sources"
+    projected: "_Sources"
+    sources: list["_Sources"]
+    ephemeral: _Ephemeral
+
+
+class _Command(TypedDict, total=False):
+    command: list[str]
+
+
+class _Request(TypedDict):
+    port: int | str
+
+
+class _Sleep(TypedDict):
+    seconds: int
+
+
+class _Handler(TypedDict, total=False):
+    """A probe or a hook."""
+
+    exec: _Command
+    httpGet: _Request
+    tcpSocket: _Request
+    grpc: _Request
+    sleep: _Sleep
+    initialDelaySeconds: int
+    periodSeconds: int
+    failureThreshold: int
+    successThreshold: int
+
+
+class _Hooks(TypedDict, total=False):
+    postStart: _Handler
+    preStop: _Handler
+
+
+class _Port(TypedDict, total=False):
+    containerPort: Required[int]
+    name: str
+
+
+class _Resources(TypedDict, total=False):
+    requests: dict[str, str | float]
+    limits: dict[str, str | float]
+
+
+class _Container(TypedDict, total=False):
+    name: Required[str]
+    image: Required[str]
+    ports: list[_Port]
+    env: list[_Sources]
+    envFrom: list[_Sources]
+    resources: _Resources
+    securityContext: Json
+    startupProbe: _Handler
+    readinessProbe: _Handler
+    livenessProbe: _Handler
+    lifecycle: _Hooks
+    imagePullPolicy: Literal["Always", "IfNotPresent", "Never", ""]
+
+
+class _Expression(TypedDict, total=False):
+    key: Required[str]
+    operator: Required[str]
+    values: list[str]
+
+
+class _LabelExpression(TypedDict, total=False):
+    key: Required[str]
+    operator: Required[Literal["In", "NotIn", "Exists", "DoesNotExist"]]
+    values: list[str]
+
+
+@with_config(ConfigDict(extra="forbid"))  # with its labels in the wrong place, it would select everything
+class _Selector(TypedDict, total=False):
+    matchLabels: Texts
+    matchExpressions: list[_LabelExpression]
+
+
+type OwnSelector = Annotated[_Selector, Field(min_length=1)]
+
+
+class _NodeTerm(TypedDict, total=False):
+    matchExpressions: list[_Expression]
+
+
+class _NodeAffinity(TypedDict, total=False):
+    requiredDuringSchedulingIgnoredDuringExecution: dict[str, list[_NodeTerm]]
+
+
+class _Topology(TypedDict, total=False):
+    topologyKey: Required[str]
+    labelSelector: _Selector
+    maxSkew: int
+
+
+class _PodAffinity(TypedDict, total=False):
+    requiredDuringSchedulingIgnoredDuringExecution: list[_Topology]
+
+
+class _Affinity(TypedDict, total=False):
+    nodeAffinity: _NodeAffinity
+    podAffinity: _PodAffinity
+    podAntiAffinity: _PodAffinity
+
+
+class _PodSpec(TypedDict, total=False):
+    containers: Required[Annotated[list[_Container], Field(min_length=1)]]
+    initContainers: list[_Container]
+    volumes: list[_Sources]
+    imagePullSecrets: list[_Named]
+    nodeSelector: Texts
+    affinity: _Affinity
+    topologySpreadConstraints: list[_Topology]
+    securityContext: Json
+    terminationGracePeriodSeconds: int
+    serviceAccountName: str
+    priorityClassName: str
+    runtimeClassName: str
+
+
+class _Rolling(TypedDict, total=False):
+    maxUnavailable: _Amount
+    maxSurge: _Amount
+    partition: int
+
+
+class _Step(TypedDict, total=False):
+    pause: Json
+
+
+class _Progressive(_Rolling, total=False):
+    """The canary or blue-green strategy of an Argo Rollout."""
+
+    steps: list[_Step]
+    scaleDownDelaySeconds: _Count
+
+
+class _Strategy(TypedDict, total=False):
+    type: Literal["RollingUpdate", "Recreate", "OnDelete", ""]
+    rollingUpdate: _Rolling
+    canary: _Progressive
+    blueGreen: _Progressive
+
+
+class _Reference(TypedDict, total=False):
+    kind: str
+    name: Required[str]
+
+
+class _ClaimTemplate(TypedDict, total=False):
+    metadata: Required[_Reference]
+    spec: ClaimSpec
+
+
+class Template(TypedDict, total=False):
+    metadata: Metadata
+    spec: Required[_PodSpec]
+
+
+class WorkloadSpec(TypedDict, total=False):
+    replicas: _Count
+    minReadySeconds: _Count
+    progressDeadlineSeconds: _Count
+    strategy: _Strategy
+    updateStrategy: _Strategy
+    volumeClaimTemplates: list[_ClaimTemplate]
+    workloadRef: _Reference
+
+
+class _ServicePort(TypedDict, total=False):
+    port: Required[int]
+    targetPort: int | str
+    name: str
+    appProtocol: str
+
+
+class ServiceSpec(TypedDict, total=False):
+    selector: Texts
+    ports: list[_ServicePort]
+
+
+class BudgetSpec(TypedDict, total=False):
+    selector: _Selector
+    minAvailable: _Amount
+    maxUnavailable: _Amount
+
+
+class AutoscalerSpec(TypedDict, total=False):
+    scaleTargetRef: Required[_Reference]
+    minReplicas: _Count
+    maxReplicas: _Count
+    minReplicaCount: _Count
+    maxReplicaCount: _Count
+
+
+class _WebhookService(TypedDict):
+    namespace: str
+    name: str
+
+
+class _WebhookClient(TypedDict, total=False):
+    service: _WebhookService
+
+
+class _WebhookRule(TypedDict):
+    apiGroups: list[str]
+    resources: list[str]
+    operations: list[str]
+
+
+class WebhookFields(TypedDict, total=False):
+    name: Required[str]
+    clientConfig: Required[_WebhookClient]
+    rules: list[_WebhookRule]
+    failurePolicy: Literal["Fail", "Ignore"]
+    timeoutSeconds: _Count
+    namespaceSelector: _Selector
+    objectSelector: _Selector

@@ -1,0 +1,266 @@
+"""A workload: an object that runs pods. The adapters in `kinds` fill in what differs between its kinds."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import ClassVar, Protocol
+
+from chaoskube_faults._inputs import Missing, Refused
+from chaoskube_faults._inputs.selectors import LabelSelector
+from chaoskube_shared import kube, objects
+from chaoskube_shared.kube import Json
+
+from .autoscalers import Autoscaler
+from .base import Identity, KubeObject
+from .budgets import Budget
+from .claims import Claim
+from .pods import Pod
+from .services import Service
+from .updates import Strategy, Update
+from .webhooks import Webhook
+
+KINDS: dict[str, type["Workload"]] = {}
+# Merged into a quoted percentage, kustomize would quote a number too, and Kubernetes refuses that.
+REPLACING = {"$patch": "replace"}
+_SCHEDULE_AND_PULL_SECONDS = 30
+_DEFAULT_PROGRESS_DEADLINE = 600
+
+
+class Surroundings(Protocol):
+    """What a workload asks of the `Application` that it is part of."""
+
+    node_count: int
+
+    @property
+    def webhooks(self) -> list[Webhook]: ...
+    def item(self, identity: Identity) -> Json | None: ...
+    def items_of(self, resource: kube.Resource) -> list[Json]: ...
+    def workload(self, identity: Identity) -> "Workload | None": ...
+    def selected_by(self, ns: str, selector: LabelSelector | None) -> list["Workload"]: ...
+    def selecting[T: (Budget, Service)](self, workload: "Workload", kind: type[T]) -> list[T]: ...
+    def autoscaler_of(self, workload: "Workload") -> Autoscaler | None: ...
+    def is_taken_over(self, workload: "Workload") -> bool: ...
+
+
+class Workload(KubeObject):
+    short_name: ClassVar[str | None] = None  # as kubectl takes it
+    template_path: ClassVar[Sequence[str]] = ("spec", "template")
+    revision_label: ClassVar[str | None] = None  # on its pods, if it makes them through ReplicaSets
+    is_built_in: ClassVar[bool] = True
+    is_controller: ClassVar[bool] = True  # it keeps a number of pods running, and replaces those that go
+    has_a_label_selector: ClassVar[bool] = True  # spec.selector, with matchLabels and matchExpressions
+    is_a_single_pod: ClassVar[bool] = False
+    runs_on_every_node: ClassVar[bool] = False
+    has_numbered_pods: ClassVar[bool] = False  # a pod is replaced under the same name, and so only once it has gone
+    has_progress_deadline: ClassVar[bool] = False
+
+    def __init_subclass__(cls) -> None:
+        KINDS[cls.resource.kind] = cls
+
+    def __init__(self, raw: Json, application: Surroundings) -> None:
+        super().__init__(raw)
+        self.application = application
+
+    # What an adapter may override.
+
+    @property
+    def is_job(self) -> bool:
+        """Whether its pods end once their work is done."""
+        return False
+
+    @property
+    def template_source(self) -> "Workload":
+        """The workload that holds its pod template, to which a change of its pods must go."""
+        return self
+
+    @property
+    def takes_over(self) -> Identity | None:
+        """Another workload that it scales to zero and runs the pods of."""
+        return None
+
+    @property
+    def written_selector(self) -> Json:
+        """The selector of its pods, as a budget would write it."""
+        return dict(self.spec["selector"])
+
+    @cached_property
+    def replicas(self) -> int:
+        """How many pods it wants, at the least where an autoscaler decides."""
+        if self.application.is_taken_over(self):
+            return 0
+        return self.autoscaler.minimum if self.autoscaler else int(self.spec.get("replicas", 1))
+
+    @cached_property
+    def update(self) -> Update:
+        return Update(strategy=Strategy.ON_DELETE)
+
+    @property
+    def limits_field(self) -> str | None:
+        """Where its maxUnavailable and maxSurge are, or None if it has no such choice."""
+        return None
+
+    def spec_for_update(self, limits: dict[str, int]) -> Json:
+        """Return the patch of its spec that sets them."""
+        _, strategy, rolling = (self.limits_field or "").split(".")
+        return {strategy: {"type": Strategy.ROLLING.value, rolling: REPLACING | limits}}
+
+    @property
+    def claim_templates(self) -> list[Json]:
+        """The claims that each of its pods gets and keeps."""
+        return []
+
+    @property
+    def is_observed(self) -> bool:
+        """Whether its controller has seen its latest change."""
+        return bool(self.status.get("observedGeneration", 0) >= self.raw["metadata"]["generation"])
+
+    @property
+    def is_rolled_out(self) -> bool:
+        return self.is_observed
+
+    def for_a_sandbox(self) -> Json:
+        """Return itself, or the nearest equal whose pods a sandbox's own controllers can replace."""
+        return self.raw
+
+    # What follows from its own fields.
+
+    @cached_property
+    def pod(self) -> Pod:
+        path = list(self.template_source.template_path)
+        return Pod(objects.field_at(self.template_source.raw, path) or {}, ".".join([*path, "spec"]))
+
+    @cached_property
+    def selector(self) -> LabelSelector:
+        return LabelSelector.from_api(self.written_selector)
+
+    @property
+    def replicas_field(self) -> str:
+        """The clause that says where its number of pods comes from."""
+        if not self.autoscaler:
+            return f"spec.replicas is {self.replicas}"
+        return f"spec.{self.autoscaler.minimum_field} of {self.autoscaler.title} lets it run {self.replicas}"
+
+    @property
+    def can_roll(self) -> bool:
+        """Whether a change of its template replaces its pods."""
+        return not self._why_it_cannot_roll()
+
+    def why_it_cannot_restart(self) -> Refused | None:
+        """Return what keeps an experiment from rolling it out to the end."""
+        if self.can_roll and self.update.needs_promotion:
+            return Refused(f"A rollout of {self.title} would wait until someone promotes it. Use evict_pods.")
+        return self._why_it_cannot_roll()
+
+    def _why_it_cannot_roll(self) -> Refused | None:
+        if self.update.strategy is Strategy.ON_DELETE:
+            return Refused(f"{self.title} replaces its pods only when they are deleted. Use evict_pods.")
+        if self.spec.get("paused"):  # as `Missing`, because an earlier action may yet resume it
+            resume = f"kubectl rollout resume {self.title}"
+            return Missing(f"{self.title} is paused, so it would not roll out. Resume it: {resume}")
+        if self.update.partition >= max(self.replicas, 1):
+            return Refused(
+                f"The partition of {self.title} keeps all its pods from rolling out. Lower it, or use evict_pods."
+            )
+        return None
+
+    @property
+    def lowest_in_rollout(self) -> int:
+        """How few available pods its update strategy allows."""
+        return max(self.replicas - self.update.unavailable, 0)
+
+    @property
+    def progress_deadline(self) -> int:
+        """Its progressDeadlineSeconds, or that field's default for a kind that lacks it."""
+        return int(self.spec.get("progressDeadlineSeconds", _DEFAULT_PROGRESS_DEADLINE))
+
+    @property
+    def start_seconds(self) -> int:
+        """How long a new pod may take to count as available."""
+        return _SCHEDULE_AND_PULL_SECONDS + self.pod.start_seconds + int(self.spec.get("minReadySeconds", 0))
+
+    @property
+    def step_seconds(self) -> int:
+        """How long one pod's replacement may take."""
+        return min(self.start_seconds + self.pod.grace_seconds, max(self.progress_deadline, self.start_seconds))
+
+    # What follows from the objects around it.
+
+    @cached_property
+    def autoscaler(self) -> Autoscaler | None:
+        found = self.application.autoscaler_of(self)
+        return None if not found or found.leaves_alone(self.spec.get("replicas")) else found
+
+    @cached_property
+    def budgets(self) -> list[Budget]:
+        return [] if self.is_job else self.application.selecting(self, Budget)
+
+    @cached_property
+    def services(self) -> list[Service]:
+        return [] if self.is_job else self.application.selecting(self, Service)
+
+    def others_under(self, selecting: Budget | Service) -> list["Workload"]:
+        """Return the other workloads whose pods keep running, and that a budget or Service selects."""
+        selected = self.application.selected_by(self.ns, selecting.selector)
+        return [other for other in selected if other.identity != self.identity and other.replicas and not other.is_job]
+
+    def pods_kept_by(self, budget: Budget) -> int:
+        """Return how many of its pods a budget keeps. The pods of others under that budget may make up for its own."""
+        beside = sum(other.replicas for other in self.others_under(budget))
+        return max(budget.pods_kept_of(self.replicas + beside) - beside, 0)
+
+    @cached_property
+    def pods_kept_by_budgets(self) -> int:
+        return max(map(self.pods_kept_by, self.budgets), default=0)
+
+    @property
+    def floor(self) -> int:
+        """The Ready pods that it must not go below: what its budgets demand, or else one."""
+        return max(self.pods_kept_by_budgets, 1)
+
+    @property
+    def blocking_budgets(self) -> list[Budget]:
+        """The budgets that never let one of its pods go."""
+        return [budget for budget in self.budgets if self.pods_kept_by(budget) >= self.replicas > 0]
+
+    @cached_property
+    def shared_claims(self) -> list[Claim]:
+        """The claims that all its pods mount. One that is made elsewhere has an empty spec."""
+        own = set(map(objects.name_of, self.claim_templates))
+        mounted = (found for found in self.pod.volumes if found.get("name") not in own)
+        names = (found["persistentVolumeClaim"]["claimName"] for found in mounted if "persistentVolumeClaim" in found)
+        unknown = [{"kind": kube.CLAIMS.kind, "metadata": {"name": name, "namespace": self.ns}} for name in names]
+        return [Claim(self.application.item(Claim(found).identity) or found) for found in unknown]
+
+    @property
+    def claim_specs(self) -> list[Json]:
+        """The spec of each claim that one of its pods needs, as far as they are known."""
+        templates = [*self.claim_templates, *self.pod.ephemeral_claim_templates]
+        return [found.get("spec", {}) for found in templates] + [
+            found.spec for found in self.shared_claims if found.spec
+        ]
+
+    @cached_property
+    def namespace_labels(self) -> dict[str, str]:
+        namespace = self.application.item(Identity("default", kube.NAMESPACES.kind, self.ns))
+        return objects.labels_of(namespace or {}) | {"kubernetes.io/metadata.name": self.ns}
+
+    @cached_property
+    def webhooks_on_pods(self) -> list[Webhook]:
+        """The webhooks that the API server calls for each new pod of it, in the order of their calls."""
+        called = (webhook for webhook in self.application.webhooks if webhook.is_for_new_pods)
+        return [webhook for webhook in called if webhook.selects(self.namespace_labels, self.pod.labels)]
+
+    def serves(self, webhook: Webhook) -> bool:
+        return any(service.identity == webhook.service for service in self.services)
+
+
+def kind_of(item: Json) -> type[Workload] | None:
+    """Return the adapter for an object, or None if it is no workload that we know."""
+    found = KINDS.get(item["kind"])
+    return found if found and found.describes(item) else None
+
+
+def kind_named(word: str) -> type[Workload] | None:
+    """Return the adapter for a kind as kubectl takes it: `deploy`, `deployment` or `deployments.apps`."""
+    word = word.lower().partition(".")[0]
+    spellings = {kind: (name.lower(), kind.resource.plural, kind.short_name) for name, kind in KINDS.items()}
+    return next((kind for kind, words in spellings.items() if word in words), None)
