@@ -24,8 +24,9 @@ ARCHIVES = (".tgz", ".tar.gz")
 _MAX_UNPACKED_BYTES = 100 << 20  # helm's own limit
 _NEVER_IN_A_CHART = (".git", ".venv", "node_modules")  # large, and beside a chart at the root of a repository
 _SOURCE = re.compile(rb"^# Source: (?:(?!crds/)[^/\n]+/)?(.+)\n", re.MULTILINE)
-# `helm template` adds --api-versions to a list of its own, which has versions that Kubernetes removed long ago. This
-# template cuts that list down to ours, in the chart and its subcharts. helm renders the deepest file first.
+_PRERELEASE = re.compile(rb"""^apiVersion: *["']?(([a-z0-9.]+)/v[0-9](?:alpha|beta)[0-9])""", re.MULTILINE)
+# `helm template` adds --api-versions to a list of its own, which has versions that Kubernetes removed long ago. If a
+# chart picks one, this template cuts the list down to ours, in subcharts too. helm renders the deepest file first.
 _FIRST_TEMPLATE = "templates/" + "z/" * 16 + "capabilities.yaml"
 _ONLY_OURS = """
 {{- define "chaoskube-faults.capabilities" }}
@@ -34,7 +35,9 @@ _ONLY_OURS = """
 {{- end }}
 {{- with .Capabilities }}
   {{- $versions := slice .APIVersions (sub (len .APIVersions) COUNT) }}
-  {{- $ours := dict "APIVersions" $versions "KubeVersion" .KubeVersion "HelmVersion" .HelmVersion }}
+  {{- $kube := dict "Version" .KubeVersion.Version "Major" .KubeVersion.Major "Minor" .KubeVersion.Minor }}
+  {{- $kube = merge $kube (dict "GitVersion" .KubeVersion.GitVersion "String" .KubeVersion.String) }}
+  {{- $ours := dict "APIVersions" $versions "KubeVersion" $kube "HelmVersion" .HelmVersion }}
   {{- include "chaoskube-faults.capabilities" (dict "chart" $ "ours" $ours) }}
 {{- end }}
 """
@@ -101,8 +104,19 @@ class _Copy:
     def render(self, kubernetes: str, kinds: list[str]) -> list[tuple[bytes, bytes]]:
         """Return each file's name and output. `kinds` are written as apps/v1/Deployment."""
         versions = sorted({*kinds, *(kind.rpartition("/")[0] for kind in kinds)})
-        (first := self._chart / _FIRST_TEMPLATE).parent.mkdir(parents=True, exist_ok=True)
-        first.write_text(_ONLY_OURS.replace("COUNT", str(len(versions))))
+        output = self._template(kubernetes, versions)
+        groups = {version.partition("/")[0] for version in versions} | {"extensions"}
+        if any(
+            found[2].decode() in groups and found[1].decode() not in versions for found in _PRERELEASE.finditer(output)
+        ):
+            (first := self._chart / _FIRST_TEMPLATE).parent.mkdir(parents=True, exist_ok=True)
+            first.write_text(_ONLY_OURS.replace("COUNT", str(len(versions))))
+            output = self._template(kubernetes, versions)
+            first.unlink()
+        before, *parts = _SOURCE.split(output)
+        return list(zip([b"", *parts[::2]], [before, *parts[1::2]], strict=True))
+
+    def _template(self, kubernetes: str, versions: list[str]) -> bytes:
         names = [str(about.get("name")) for about in _mappings_in(self._chart / "Chart.yaml")]
         release = re.sub(r"[^a-z0-9]+", "-", "".join(names).lower())[:53].strip("-") or "release"
         command = [find_program("helm"), "template", release, str(self._chart), "--include-crds", "--namespace=default"]
@@ -112,8 +126,7 @@ class _Copy:
         if done.returncode:
             raise Refused(f"helm cannot render {self._original}: {self._complaint(done.stderr)}")
         files.check_limits(str(self._original), len(done.stdout), 0)
-        before, *parts = _SOURCE.split(done.stdout)
-        return list(zip([b"", *parts[::2]], [before, *parts[1::2]], strict=True))
+        return done.stdout
 
     def _complaint(self, stderr: bytes) -> str:
         message = stderr.decode(errors="replace").replace(str(self._chart), str(self._original))

@@ -8,6 +8,8 @@ from collections.abc import Iterable, Iterator
 _HIDDEN = "***"
 _SECRET_KEY = re.compile(r"pass|secret|token|key|credential|auth", re.IGNORECASE)
 _SHORTEST = 4  # of an ordinary value that is worth hiding: shorter ones would hide line numbers and small words
+_LONG = 8
+_TEMPLATE_PATH = r"((?<![\w./-])[\w./-]+/templates/[\w./-]+\.(?:ya?ml|tpl|txt|json))"
 _GO_STRING = r'"(?:[^"\\]|\\.)*"'
 _QUOTED = re.compile(rf"{_GO_STRING}|(?<!\w)'[^'\n]*'|`[^`]*`")
 # YAML's errors quote a scalar that starts with *, or that does not fit its tag.
@@ -27,10 +29,12 @@ def of_helm(stderr: str, values: Iterable[object], templates: str) -> str:
         for spelling in _spellings(text)
         if spelling in message and (is_secret or (len(spelling) >= _SHORTEST and spelling not in templates))
     }
-    for spelling in sorted(filter(None, private), key=len, reverse=True):
-        message = re.sub(
-            rf"(?<!\w){re.escape(spelling)}(?!\w)" if len(spelling) < 8 else re.escape(spelling), _HIDDEN, message
-        )
+    # A short one counts only as a whole word. A template's path comes first, so that it stays whole.
+    patterns = [
+        re.escape(spelling) if len(spelling) >= _LONG else rf"(?<!\w){re.escape(spelling)}(?!\w)"
+        for spelling in sorted(filter(None, private), key=len, reverse=True)
+    ]
+    message = re.sub("|".join([_TEMPLATE_PATH, *patterns]), lambda found: found[1] or _HIDDEN, message)
 
     def unless_from_a_value(quoted: re.Match[str]) -> str:
         inner = quoted[0][1:-1]

@@ -92,7 +92,7 @@ def chart_in(folder, template, name="app"):
 )
 def test_helms_complaint_keeps_its_cause_and_no_value(tmp_path, template, value, cause, values_file):
     chart = chart_in(tmp_path / "app", f"a: {{{{ {template} }}}}")
-    (tmp_path / values_file).write_text(json.dumps({"config": value}))
+    (tmp_path / values_file).write_text(json.dumps({"config": value, "key": "templates"}))
     with pytest.raises(Refused, match=rf"templates/a\.yaml.*{cause}") as refusal:
         read_inputs([chart], list(tmp_path.glob("values.yaml")))
     assert "sesame" not in str(refusal.value)
@@ -104,6 +104,13 @@ metadata: {name: {{ .Chart.Name }}}
 data:
   versions: {{ toJson .Capabilities.APIVersions | quote }}
   has: "{{ .Capabilities.APIVersions.Has "policy/v1/PodDisruptionBudget" }} {{ .Capabilities.KubeVersion.Minor }}"
+  release: {{ .Capabilities.KubeVersion.GitVersion | trunc 5 }}
+{{- if .Capabilities.APIVersions.Has "policy/v1beta1" }}
+---
+apiVersion: policy/v1beta1
+kind: PodSecurityPolicy
+metadata: {name: {{ .Chart.Name }}}
+{{- end }}
 """
 WIDGETS = """apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
@@ -122,7 +129,7 @@ def test_a_chart_and_its_subchart_see_the_api_versions_that_helm_install_would(t
     assert (definition.file, len(maps)) == (f"{chart}/crds/widgets.yaml", 2)
     for data in (found.content["data"] for found in maps):
         seen = set(json.loads(data["versions"]))
-        assert data["has"] == f"true {minor}"
+        assert (data["has"], data["release"]) == (f"true {minor}", f"v1.{minor}")
         assert {"v1", "apps/v1/Deployment", "example.test/v1", "example.test/v1/Widget"} <= seen
         assert not seen & {"policy/v1beta1", "extensions/v1beta1", "example.test/v2"}
         assert ("flowcontrol.apiserver.k8s.io/v1beta3" in seen) == (minor == 30)
