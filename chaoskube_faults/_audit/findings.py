@@ -42,7 +42,9 @@ class Finding(TypedDict):
     predicted: Literal["holds", "breaks"]
     proved: Verdict | None
     reason: str
-    causes: NotRequired[list[str]]  # absent in an audit of release 0.2
+    # An audit of release 0.2 lacks these two.
+    causes: NotRequired[list[str]]
+    assumes: NotRequired[list[str]]
     fix: Fix | None
     advice: str | None
     accepted: str | None

@@ -15,7 +15,9 @@ from chaoskube_faults._kube.model import (
     identity_of,
     is_modelled,
 )
+from chaoskube_faults._kube.model.base import version_of
 from chaoskube_faults._sources import Manifest, Omission, Reading, cluster
+from chaoskube_faults._sources.api_versions import NEWEST
 
 from . import coverage
 
@@ -28,13 +30,14 @@ class Fleet:
     notes: list[str] = field(default_factory=list)
     is_from_files: bool = True
     omissions: list[Omission] = field(default_factory=list)
+    kubernetes: str = NEWEST
 
     @classmethod
-    def of(cls, read: Reading) -> Self:
+    def of(cls, read: Reading, kubernetes: str = NEWEST) -> Self:
         """Build the fleet from what was read, and account for all of it that will not be judged."""
         last = {manifest.identity: manifest for manifest in read.manifests}
         notes = [*(f"Skipped {what}." for what in read.skipped), *read.notes]
-        fleet = cls(list(last.values()), notes, omissions=list(read.omissions))
+        fleet = cls(list(last.values()), notes, omissions=list(read.omissions), kubernetes=kubernetes)
         omissions, left_out = coverage.account_for(fleet.manifests, fleet.application, fleet.workloads)
         fleet.omissions.extend(omissions)
         fleet.notes.extend([*left_out, *coverage.selecting_nothing(fleet.application)])
@@ -43,13 +46,13 @@ class Fleet:
     @classmethod
     def in_cluster(cls, api: Api, namespaces: Sequence[str]) -> Self:
         """Read the fleet from these namespaces, or with none from all but the system's."""
-        return replace(cls.of(cluster.read_cluster(api, namespaces, guards.is_system)), is_from_files=False)
+        reading = cluster.read_cluster(api, namespaces, guards.is_system)
+        return replace(cls.of(reading, api.get("/version")["gitVersion"]), is_from_files=False)
 
     @cached_property
     def application(self) -> Application:
-        return Application(
-            (manifest.content for manifest in self.manifests if not manifest.made_by), node_count=USUAL_NODES
-        )
+        items = (manifest.content for manifest in self.manifests if not manifest.made_by)
+        return Application(items, node_count=USUAL_NODES, kubernetes=version_of(self.kubernetes))
 
     @cached_property
     def workloads(self) -> list[Workload]:

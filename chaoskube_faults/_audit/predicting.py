@@ -48,6 +48,7 @@ def _predict(fleet: Fleet, workload: Workload, incidents: Sequence[str]) -> Iter
             proved=None,
             reason=" ".join(cause.reason for cause in causes.values()) or PREDICTIONS[name].why_it_holds(workload),
             causes=list(causes),
+            assumes=PREDICTIONS[name].assumptions_for(workload),
             fix=fixes.described(changes) if changes else None,
             advice=advice,
             accepted=None,

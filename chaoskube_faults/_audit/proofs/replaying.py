@@ -22,6 +22,7 @@ from chaoskube_faults._inputs import Refused
 from chaoskube_faults._inputs.toolkit import Values
 from chaoskube_faults._kube import ApiError, Json
 from chaoskube_faults._kube.model import Application
+from chaoskube_faults._kube.model.base import version_of
 from chaoskube_faults.workload.probes import pods_ready
 
 _SHOWN_WARNINGS = 5
@@ -44,7 +45,8 @@ class _Replayer:
         self._ctx.run.supervise()
         self._began = time.time()
         self._writing = threading.Lock()
-        workloads = Application(request.items, node_count=USUAL_NODES).workloads
+        version = version_of(self._ctx.api.get("/version")["gitVersion"])
+        workloads = Application(request.items, node_count=USUAL_NODES, kubernetes=version).workloads
         self._batch = Batch(self._ctx, [one for one in workloads if one.key in request.keys], self._tell)
 
     def run(self) -> None:

@@ -113,6 +113,7 @@ def sentences(finding: Finding) -> list[tuple[str, str]]:
     lines = [
         (f"Predicted to {finding['predicted'].removesuffix('s')}" if disagrees(finding) else "Why", finding["reason"])
     ]
+    lines.append(("Assumes", " ".join(finding.get("assumes", ()))))
     if evidence := finding["evidence"]:
         lines.append(("Not proved" if finding["proved"] == "inconclusive" else "Proved", evidence["cause"]))
     if (fix := finding["fix"]) and breaks(finding):

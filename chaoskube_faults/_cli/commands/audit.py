@@ -114,7 +114,7 @@ def _read(
     if not all(name.strip() for name in namespaces):
         raise Refused("-n is empty, as an unset variable leaves it. For every namespace, give -A.")
     if paths:
-        fleet = Fleet.of(read_inputs(paths, values, kubernetes))
+        fleet = Fleet.of(read_inputs(paths, values, kubernetes), kubernetes)
     else:
         fleet = Fleet.in_cluster(connect(), [name.strip() for name in namespaces])
     return fleet

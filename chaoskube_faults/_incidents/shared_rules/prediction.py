@@ -17,6 +17,7 @@ class Cause:
 
 
 type Rule = Callable[[Workload], Cause | None]
+type Assumption = Callable[[Workload], str | None]  # a sentence on what the manifests cannot tell
 
 
 def id_of(rule: Rule) -> str:
@@ -30,8 +31,12 @@ class Prediction:
     applies_to: Callable[[Workload], bool]
     rules: Sequence[Rule]
     why_it_holds: Callable[[Workload], str]
+    assumptions: Sequence[Assumption] = ()
 
     def causes_for(self, workload: Workload) -> dict[str, Cause]:
         """Return all that makes the workload break, by id."""
         rules = self.rules if self.applies_to(workload) else ()
         return {id_of(rule): cause for rule in rules if (cause := rule(workload))}
+
+    def assumptions_for(self, workload: Workload) -> list[str]:
+        return [sentence for assumption in self.assumptions if (sentence := assumption(workload))]

@@ -12,7 +12,7 @@ from chaoskube_shared.kube import Json
 
 from . import kinds
 from .autoscalers import AUTOSCALERS, Autoscaler
-from .base import Identity, KubeObject, identity_of
+from .base import Identity, KubeObject, Version, identity_of
 from .budgets import Budget
 from .claims import Claim
 from .services import Service
@@ -37,9 +37,10 @@ def is_modelled(item: Json) -> bool:
 
 
 class Application:
-    def __init__(self, items: Iterable[Json], *, node_count: int = 1) -> None:
+    def __init__(self, items: Iterable[Json], *, node_count: int = 1, kubernetes: Version = (1, 34)) -> None:
         """Objects of other kinds are left out. `node_count` is for DaemonSets that no controller has seen."""
         self.node_count = node_count
+        self.kubernetes = kubernetes
         self._items: Mapping[Identity, Json] = {identity_of(item): item for item in items if is_modelled(item)}
         self._changed: dict[Identity, Json] = {}
         self._workloads: dict[Identity, Workload] = {}

@@ -1,11 +1,13 @@
 """What every object of the model has in common."""
 
 import math
+import re
 from typing import ClassVar, NamedTuple
 
 from chaoskube_shared import objects
 from chaoskube_shared.kube import Json, Resource
 
+type Version = tuple[int, int]  # of Kubernetes, such as (1, 34)
 type Amount = int | str  # a count, or a percentage such as "25%"
 
 
@@ -17,6 +19,12 @@ class Identity(NamedTuple):
 
 def identity_of(item: Json) -> Identity:
     return Identity(item["metadata"].get("namespace") or "default", item["kind"], objects.name_of(item))
+
+
+def version_of(text: str) -> Version:
+    """Read a version such as 1.34 or v1.34.2-eks-1."""
+    major, minor = re.findall(r"[0-9]+", text)[:2]
+    return int(major), int(minor)
 
 
 def scaled(amount: Amount, total: int, *, up: bool) -> int:

@@ -10,7 +10,7 @@ from chaoskube_shared import kube, objects
 from chaoskube_shared.kube import Json
 
 from .autoscalers import Autoscaler
-from .base import Identity, KubeObject
+from .base import Identity, KubeObject, Version
 from .budgets import Budget
 from .claims import Claim
 from .pods import Pod
@@ -29,6 +29,7 @@ class Surroundings(Protocol):
     """What a workload asks of the `Application` that it is part of."""
 
     node_count: int
+    kubernetes: Version
 
     @property
     def webhooks(self) -> list[Webhook]: ...
