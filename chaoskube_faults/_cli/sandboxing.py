@@ -12,7 +12,7 @@ from chaoskube_faults._cli.output.terminal import errors, say
 from chaoskube_faults._inputs import Refused
 from chaoskube_faults._sandbox import SandboxError
 from chaoskube_faults._sandbox.options import Options
-from chaoskube_faults._sources import read_application
+from chaoskube_faults._sources import ReadOptions, read_application
 
 
 def execute(command: Sequence[str], given: dict[str, Any], wanted: int = 1) -> int:
@@ -54,7 +54,8 @@ def options_from(given: dict[str, Any]) -> Options:
     if not paths and chosen.keys() & {"images", "wait"}:
         raise Refused("--images and --wait are for the workloads of --apply, and none was given.")
     options = Options(**chosen)
-    options = replace(options, application=read_application(paths, values, options.kubernetes))
+    reading = ReadOptions(values=tuple(values), kubernetes=options.kubernetes)
+    options = replace(options, application=read_application(paths, reading))
     return options if "nodes" in chosen else options.with_enough_nodes()
 
 

@@ -2,6 +2,18 @@
 
 from .files import STDIN
 from .manifest import Json, Manifest, Omission, Reading
-from .reader import read_application, read_inputs, read_manifests
+from .options import ReadOptions
+from .reader import read_application, read_environments, read_inputs, read_manifests
 
-__all__ = ["STDIN", "Json", "Manifest", "Omission", "Reading", "read_application", "read_inputs", "read_manifests"]
+__all__ = [
+    "STDIN",
+    "Json",
+    "Manifest",
+    "Omission",
+    "ReadOptions",
+    "Reading",
+    "read_application",
+    "read_environments",
+    "read_inputs",
+    "read_manifests",
+]

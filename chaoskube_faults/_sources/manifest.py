@@ -23,6 +23,7 @@ class Manifest:
     line: int | None = None
     overlay: str | None = None  # the folder of the kustomization that built it
     made_by: str | None = None  # the title of an exported pod's or ReplicaSet's controller
+    assumes: tuple[str, ...] = ()  # whole sentences, for the findings on this object
 
     @property
     def kind(self) -> str:
@@ -87,12 +88,15 @@ class Reading:
     skipped: list[str] = field(default_factory=list)  # each says what, and why
     omissions: list[Omission] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)  # whole sentences
+    environment: str | None = None  # the path of the overlay or cluster, if there are several
+    assumes: list[str] = field(default_factory=list)  # whole sentences, for all its findings
 
     def add(self, other: "Reading") -> None:
         self.manifests += other.manifests
         self.skipped += other.skipped
         self.omissions += other.omissions
         self.notes += other.notes
+        self.assumes += other.assumes
 
 
 def dig(mapping: Json, *keys: str) -> Json:

@@ -18,6 +18,7 @@ from .api_versions import NEWEST
 from .exports import as_written
 from .files import STDIN
 from .manifest import Json, Omission, Reading
+from .options import ReadOptions
 
 
 def read_inputs(paths: Sequence[Path], values: Sequence[Path] = (), kubernetes: str = NEWEST) -> Reading:
@@ -26,12 +27,17 @@ def read_inputs(paths: Sequence[Path], values: Sequence[Path] = (), kubernetes: 
     return replace(reading, manifests=repeats.without_hook_copies(repeats.without_repeats(reading.manifests)))
 
 
-def read_application(paths: Sequence[Path], values: Sequence[Path] = (), kubernetes: str = NEWEST) -> Reading:
+def read_environments(paths: Sequence[Path], options: ReadOptions) -> list[Reading]:
+    """Read the objects to audit, with one reading for each overlay or cluster."""
+    return [read_inputs(paths, options.values, options.kubernetes)]
+
+
+def read_application(paths: Sequence[Path], options: ReadOptions) -> Reading:
     """Read the objects to apply. A later path may replace an object of an earlier one, as with `kubectl apply`.
 
     A folder's own files must be readable. Its sub-folders may be there for another purpose.
     """
-    reading = _checked(_read(paths, values, kubernetes))
+    reading = _checked(_read(paths, options.values, options.kubernetes))
     for omission in reading.omissions:
         if Path(omission.name).parent in paths and Path(omission.name).is_file():
             raise Refused(omission.reason)

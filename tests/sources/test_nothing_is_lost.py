@@ -10,7 +10,7 @@ import pytest
 import yaml
 
 from chaoskube_faults._inputs import Refused
-from chaoskube_faults._sources import read_application, read_inputs, read_manifests
+from chaoskube_faults._sources import ReadOptions, read_application, read_inputs, read_manifests
 from support.fleets import budget, made, service, workload
 
 BROKEN = "apiVersion: apps/v1\nkind: Deployment\nmetadata: {name: [}\n"
@@ -21,6 +21,10 @@ def written(folder, files):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(content if isinstance(content, str) else yaml.safe_dump_all(content))
     return folder
+
+
+def to_apply(paths):
+    return read_application(paths, ReadOptions())
 
 
 def titles(*paths):
@@ -36,9 +40,9 @@ def test_a_file_that_cannot_be_read_is_named_and_hides_no_other(tmp_path):
     assert "line 3" in reading.omissions[1].reason
     with pytest.raises(Refused, match="gone"):
         read_manifests(tmp_path)
-    assert len(read_application([tmp_path]).omissions) == 2
+    assert len(to_apply([tmp_path]).omissions) == 2
     with pytest.raises(Refused, match=r"bad\.yaml cannot be parsed"):
-        read_application([tmp_path / "x"])
+        to_apply([tmp_path / "x"])
 
 
 def test_a_folder_that_may_not_be_opened_is_named(tmp_path):
@@ -66,10 +70,10 @@ def test_an_object_that_is_defined_twice_must_be_the_same(tmp_path):
     assert titles(written(tmp_path, files)) == ["deployment/web"]
     written(tmp_path, {"trial/a.yaml": [workload(replicas=3)]})
     both = [tmp_path / "copy", tmp_path / "trial"]
-    for read, paths in [(read_inputs, [tmp_path]), (read_inputs, both), (read_application, [tmp_path])]:
+    for read, paths in [(read_inputs, [tmp_path]), (read_inputs, both), (to_apply, [tmp_path])]:
         with pytest.raises(Refused, match=r"deployment/web is defined twice.*copy/a\.yaml:1.*trial/a\.yaml:1"):
             read(paths)
-    assert read_application(both).manifests[-1].spec["replicas"] == 3
+    assert to_apply(both).manifests[-1].spec["replicas"] == 3
 
 
 def test_a_shared_namespace_and_a_hooks_copy_are_no_conflict(tmp_path):
