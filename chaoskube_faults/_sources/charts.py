@@ -17,7 +17,7 @@ from chaoskube_faults._inputs.documents import parse_documents
 
 from . import complaints, files
 from .api_versions import served_by
-from .manifest import Json, Manifest, Reading, of_kind
+from .manifest import Json, Manifest, of_kind
 from .programs import find_program
 
 ARCHIVES = (".tgz", ".tar.gz")
@@ -65,11 +65,11 @@ def read_values(path: Path) -> Values:
     return Values(name, content, mappings)
 
 
-def render(chart: Path, values: Sequence[Values], kubernetes: str) -> Reading:
+def render(chart: Path, values: Sequence[Values], kubernetes: str) -> list[Manifest]:
     """Render it with the chart's name as the release's, in the namespace `default`."""
 
     @cache
-    def objects_in(source: bytes, text: bytes) -> Reading:
+    def objects_in(source: bytes, text: bytes) -> list[Manifest]:
         file = str(chart / source.decode())
         documents = files.documents_of(text, f"what {file} renders to", generated=True)
         return files.objects_in(documents, file, generated=True)
@@ -79,13 +79,10 @@ def render(chart: Path, values: Sequence[Values], kubernetes: str) -> Reading:
         served = [f"{version}/{kind}" for version, kinds in served_by(kubernetes).items() for kind in kinds]
         parts = copy.render(kubernetes, served)
         # `helm install` creates what is in crds/ before it asks the cluster for its API versions.
-        early = [found for part in parts if b"templates/" not in part[0] for found in objects_in(*part).manifests]
+        early = [found for part in parts if b"templates/" not in part[0] for found in objects_in(*part)]
         if defined := _kinds_defined_by(early):
             parts = copy.render(kubernetes, served + defined)
-    reading = Reading()
-    for part in parts:
-        reading.add(objects_in(*part))
-    return reading
+    return [found for part in parts for found in objects_in(*part)]
 
 
 class _Copy:

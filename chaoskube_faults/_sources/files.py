@@ -9,7 +9,7 @@ from chaoskube_faults._inputs import Refused
 from chaoskube_faults._inputs.documents import ParsedDocument, parse_documents, read_bytes
 
 from . import headers
-from .manifest import Manifest, Reading
+from .manifest import Manifest
 
 STDIN = Path("-")
 MAX_BYTES = 32 << 20
@@ -51,18 +51,18 @@ def may_hold_objects(content: bytes) -> bool:
     return bool(re.search(rb"""\b(apiVersion|kind)["']?\s*:""", content.replace(b"\0", b"")))
 
 
-def objects_in(documents: list[ParsedDocument], file: str, *, generated: bool = False) -> Reading:
-    """Return the objects among the documents, and count the others. Lines mean nothing in `generated` text."""
-    reading, others = Reading(), 0
-    for entry in (entry for document in documents for entry in _entries(document)):
-        if headers.is_object(entry.content):
-            headers.check(manifest := Manifest(entry.content, file, None if generated else entry.line))
-            reading.manifests.append(manifest)
-        else:
-            others += 1
-    if others:
-        reading.skipped.append(f"{others} of the documents in {file} (no Kubernetes object)")
-    return reading
+def objects_in(documents: list[ParsedDocument], file: str, *, generated: bool = False) -> list[Manifest]:
+    """Return the objects, or none for another tool's file. Lines mean nothing in `generated` text.
+
+    A stray document among objects is refused, as kubectl refuses it: it may be the rest of one.
+    """
+    entries = [entry for document in documents for entry in _entries(document)]
+    if not (generated or any(headers.is_object(entry.content) for entry in entries)):
+        return []
+    manifests = [Manifest(entry.content, file, None if generated else entry.line) for entry in entries]
+    for manifest in manifests:
+        headers.check(manifest)
+    return manifests
 
 
 def _entries(document: ParsedDocument) -> list[ParsedDocument]:

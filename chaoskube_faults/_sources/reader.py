@@ -6,7 +6,6 @@ still read.
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -94,23 +93,20 @@ class _Reader:
             documents = files.documents_of(files.content_of(path), name, generated=not path.is_file())
         except OSError as error:
             raise Refused(f"Cannot read {path}: {error.strerror}") from error
-        return files.objects_in(documents, name)
+        return Reading(files.objects_in(documents, name))
 
     def _generate(self, path: Path) -> Reading:
         if kustomization := kustomizations.file_in(path):
-            return kustomizations.build(kustomization)
+            return Reading(kustomizations.build(kustomization))
         self.met_a_chart = True
-        return charts.render(path, self._values, self._kubernetes)
+        return Reading(charts.render(path, self._values, self._kubernetes))
 
     def _read_folder(self, folder: Path) -> Reading:
         found = folders.contents_of(folder)
         files.check_limits(str(folder), sum(path.stat().st_size for path in found.files), 0)
         reading = Reading(skipped=found.skipped)
         reading.omissions += [_unread(path, cause) for path, cause in found.unreadable.items()]
-        parts: set[Path] = set()
-        for file in filter(None, map(kustomizations.file_in, found.generators)):
-            with suppress(Refused):  # building it will tell
-                parts |= kustomizations.parts_of(file) - {file.parent.resolve()}
+        parts = kustomizations.parts_of_others(found.generators)
         readers: list[tuple[list[Path], Callable[[Path], Reading]]] = [
             (found.generators, self._generate_if_whole),
             (found.files, _read_if_manifest),
@@ -124,10 +120,9 @@ class _Reader:
         return reading
 
     def _generate_if_whole(self, folder: Path) -> Reading:
-        file = kustomizations.file_in(folder)
-        if file and kustomizations.is_component(file):
+        if kustomizations.is_component(folder):
             return Reading(skipped=[f"{folder} (a kustomize component that no kustomization here uses)"])
-        if not file and charts.is_library(folder):
+        if charts.is_library(folder):
             return Reading(skipped=[f"{folder} (a library chart)"])
         return self._generate(folder)
 
@@ -140,8 +135,8 @@ def _read_if_manifest(path: Path) -> Reading:
         if files.may_hold_objects(content):
             raise
         documents = []  # such as a mkdocs.yml with Python's tags, or a tsconfig.json with comments
-    reading = files.objects_in(documents, str(path))
-    return reading if reading.manifests else Reading(skipped=[f"{path} (no Kubernetes object)"])
+    manifests = files.objects_in(documents, str(path))
+    return Reading(manifests) if manifests else Reading(skipped=[f"{path} (no Kubernetes object)"])
 
 
 def _unread(path: Path, cause: str) -> Omission:

@@ -151,3 +151,13 @@ def test_a_chart_that_fails_is_named_and_the_rest_of_its_folder_is_read(tmp_path
 def test_a_template_that_runs_two_objects_together_is_refused(tmp_path):
     with pytest.raises(Refused, match=r"templates/a\.yaml.*Is a --- missing"):
         read_inputs([chart_in(tmp_path / "app", SECRET % "a" + SECRET % "b")])
+
+
+def test_a_base_is_left_out_only_if_something_else_builds_it(tmp_path):
+    (kustomization(tmp_path / "base", "resources: [a.yaml]") / "a.yaml").write_text(SECRET % "a")
+    kustomization(tmp_path / "unused", "kind: Component\nresources: [../base]")
+    kustomization(tmp_path / "hen", "resources: [../egg]")
+    kustomization(tmp_path / "egg", "resources: [../hen]")
+    reading = read_inputs([tmp_path])
+    assert [found.title for found in reading.manifests] == ["secret/db"]
+    assert [Path(found.name).name for found in reading.omissions] == ["egg", "hen"]

@@ -139,6 +139,8 @@ def without(item, key):
         (service() | {"apiVersion": "core/v1"}, "Write apiVersion: v1 "),
         (made("kafka.strimzi.io/v1", "kafka", "a"), "did you mean Kafka"),
         (made("kafka.strimzi.io", "Kafka", "a"), "a group and a version"),
+        ({"spec": workload()["spec"]}, "has no apiVersion"),
+        ("stray text", "is no object"),
         (without(service(), "kind"), "has no kind"),
         (without(service(), "apiVersion"), "has no apiVersion"),
         (without(workload(), "metadata"), "has no metadata.name"),
