@@ -6,7 +6,8 @@ from functools import cached_property
 from typing import Self
 
 from chaoskube_faults._faults.activities import guards
-from chaoskube_faults._kube import Api, Json
+from chaoskube_faults._kube import Json
+from chaoskube_faults._kube.client.connect import Cluster
 from chaoskube_faults._kube.model import (
     Application,
     Identity,
@@ -44,10 +45,10 @@ class Fleet:
         return fleet
 
     @classmethod
-    def in_cluster(cls, api: Api, namespaces: Sequence[str]) -> Self:
+    def in_cluster(cls, api: Cluster, namespaces: Sequence[str]) -> Self:
         """Read the fleet from these namespaces, or with none from all but the system's."""
         reading = cluster.read_cluster(api, namespaces, guards.is_system)
-        return replace(cls.of(reading, api.get("/version")["gitVersion"]), is_from_files=False)
+        return replace(cls.of(reading, api.version), is_from_files=False)
 
     @cached_property
     def application(self) -> Application:

@@ -45,7 +45,7 @@ class _Replayer:
         self._ctx.run.supervise()
         self._began = time.time()
         self._writing = threading.Lock()
-        version = version_of(self._ctx.api.get("/version")["gitVersion"])
+        version = version_of(self._ctx.api.version)
         workloads = Application(request.items, node_count=USUAL_NODES, kubernetes=version).workloads
         self._batch = Batch(self._ctx, [one for one in workloads if one.key in request.keys], self._tell)
 

@@ -52,7 +52,8 @@ class Application:
         They may not add a workload, or change its pods' labels or an autoscaler's target.
         """
         changed = copy.copy(self)
-        vars(changed).pop("webhooks", None)
+        for cached in ("webhooks", "_newly_selecting"):
+            vars(changed).pop(cached, None)
         changed._changed = self._changed | {identity_of(item): item for item in items}
         changed._items = ChainMap(changed._changed, self._links.items)
         changed._workloads = {}
@@ -95,15 +96,26 @@ class Application:
         return list(map(self._workload, self._links.selected_by(ns, selector)))
 
     def selecting[T: (Budget, Service)](self, workload: Workload, kind: type[T]) -> list[T]:
-        candidates = dict.fromkeys([*self._links.selecting[workload.identity], *self._changed])
+        candidates = dict.fromkeys(
+            [*self._links.selecting[workload.identity], *self._newly_selecting[workload.identity]]
+        )
         found = (kind(self._items[at]) for at in candidates if at[:2] == (workload.ns, kind.resource.kind))
         return [
             one for one in found if (selector := one.selector) is not None and selector.matches(workload.pod.labels)
         ]
 
+    @cached_property
+    def _newly_selecting(self) -> dict[Identity, list[Identity]]:
+        changed = (kind(item) for item in self._changed.values() for kind in (Budget, Service) if kind.describes(item))
+        return self._links.index_of(changed)
+
     def autoscaler_of(self, workload: Workload) -> Autoscaler | None:
         found = self._links.autoscalers.get(workload.identity)
         return type(found)(self._items[found.identity]) if found else None
+
+    def workloads_shaped_by(self, identity: Identity) -> list[Workload]:
+        """Return the workloads whose replicas or pod template come from this object."""
+        return list(map(self._workload, self._links.shaped_by[identity]))
 
     def is_taken_over(self, workload: Workload) -> bool:
         return workload.identity in self._links.taken_over
@@ -137,6 +149,14 @@ class _Links:
         return sorted(identity for identity in self.items if identity.kind in KINDS and not is_managed(identity))
 
     @cached_property
+    def shaped_by(self) -> dict[Identity, list[Identity]]:
+        found = defaultdict(list)
+        for workload in self._application.workloads:
+            for source in filter(None, {workload, workload.template_source, workload.autoscaler}):
+                found[source.identity].append(workload.identity)
+        return found
+
+    @cached_property
     def taken_over(self) -> set[Identity | None]:
         return {workload.takes_over for workload in self._application.workloads}
 
@@ -147,8 +167,10 @@ class _Links:
     @cached_property
     def selecting(self) -> dict[Identity, list[Identity]]:
         """The budgets and Services that select each workload."""
+        return self.index_of([*self._application.every(Budget), *self._application.every(Service)])
+
+    def index_of(self, selecting: Iterable[Budget | Service]) -> dict[Identity, list[Identity]]:
         found = defaultdict(list)
-        selecting: list[Budget | Service] = [*self._application.every(Budget), *self._application.every(Service)]
         for one in selecting:
             for identity in self.selected_by(one.ns, one.selector):
                 found[identity].append(one.identity)
