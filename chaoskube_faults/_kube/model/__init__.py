@@ -10,6 +10,7 @@ from .autoscalers import Autoscaler
 from .base import Identity, KubeObject, identity_of
 from .budgets import Budget
 from .claims import Claim
+from .facts import Facts
 from .pods import Container, Pod
 from .services import Service
 from .updates import Strategy, Update
@@ -23,6 +24,7 @@ __all__ = [
     "Budget",
     "Claim",
     "Container",
+    "Facts",
     "Identity",
     "KubeObject",
     "Pod",

@@ -13,6 +13,7 @@ from chaoskube_shared.kube import Json
 from . import shapes
 from .application import is_modelled
 from .autoscalers import AUTOSCALERS
+from .facts import read_facts
 from .workload import kind_of
 
 _PROBLEMS = {
@@ -41,6 +42,8 @@ def validated(item: Json, place: str) -> Json:
             _adapter(shape).validate_python(_without_nulls({} if value is None else value), strict=True)
         except ValidationError as error:
             raise Refused(f"{place}: {objects.title_of(item)}: {_problem(error, path)}") from None
+    if kind_of(item):
+        read_facts(objects.annotations_of(item), "", f"{place}: {objects.title_of(item)}: metadata.annotations")
     return item
 
 

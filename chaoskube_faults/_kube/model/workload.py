@@ -13,6 +13,7 @@ from .autoscalers import Autoscaler
 from .base import Identity, KubeObject, Version
 from .budgets import Budget
 from .claims import Claim
+from .facts import Facts, read_facts
 from .pods import Pod
 from .services import Service
 from .updates import Strategy, Update
@@ -128,6 +129,11 @@ class Workload(KubeObject):
     def pod(self) -> Pod:
         path = list(self.template_source.template_path)
         return Pod(objects.field_at(self.template_source.raw, path) or {}, ".".join([*path, "spec"]))
+
+    @cached_property
+    def facts(self) -> Facts:
+        """What is known of its program. Its own annotations count before those of the workload with its template."""
+        return read_facts(self.template_source.annotations | self.annotations, self.ns, self.key)
 
     @cached_property
     def selector(self) -> LabelSelector:
