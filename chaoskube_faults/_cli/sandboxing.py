@@ -8,11 +8,12 @@ from dataclasses import replace
 from typing import Any
 
 from chaoskube_faults._cli.arguments.options import INSIDE_OWN_SANDBOX
+from chaoskube_faults._cli.arguments.reading import READING, read_options_from
 from chaoskube_faults._cli.output.terminal import errors, say
 from chaoskube_faults._inputs import Refused
 from chaoskube_faults._sandbox import SandboxError
 from chaoskube_faults._sandbox.options import Options
-from chaoskube_faults._sources import ReadOptions, read_application
+from chaoskube_faults._sources import read_application
 
 
 def execute(command: Sequence[str], given: dict[str, Any], wanted: int = 1) -> int:
@@ -31,7 +32,7 @@ def rerun_inside(sandbox: bool, *, wanted: int = 1, **options: Any) -> int | Non
     """
     if not sandbox and any(value not in (None, ()) for value in options.values()):
         raise Refused(
-            "--kubernetes, --containerd, --nodes, --kubelet, --load, --apply, --values, --images and --wait "
+            "--kubernetes, --containerd, --nodes, --kubelet, --load, --images, --wait, and --apply with its options, "
             "need --sandbox."
         )
     if not sandbox or os.environ.pop(INSIDE_OWN_SANDBOX, ""):
@@ -49,13 +50,18 @@ def require_linux() -> None:
 
 def options_from(given: dict[str, Any]) -> Options:
     require_linux()
-    chosen = {key: value for key, value in given.items() if value is not None}
-    paths, values = chosen.pop("manifests"), chosen.pop("values")
+    chosen = {key: value for key, value in given.items() if value is not None and key not in READING}
+    paths = chosen.pop("manifests")
+    if not paths and any(given[key] not in (None, ()) for key in READING):
+        raise Refused(
+            "-n, --values, --set, --release, --api-versions, --charts, --fetch and --exclude are for --apply, "
+            "and none was given."
+        )
     if not paths and chosen.keys() & {"images", "wait"}:
         raise Refused("--images and --wait are for the workloads of --apply, and none was given.")
     options = Options(**chosen)
-    reading = ReadOptions(values=tuple(values), kubernetes=options.kubernetes)
-    options = replace(options, application=read_application(paths, reading))
+    if paths:
+        options = replace(options, application=read_application(paths, read_options_from(given, options.kubernetes)))
     return options if "nodes" in chosen else options.with_enough_nodes()
 
 

@@ -104,7 +104,7 @@ def test_each_experiment_that_is_handed_over_is_valid_and_an_edit_stays():
     ("items", "arguments", "message"),
     [
         (sound(), ["--shard", "0/3"], "from 1/3 to 3/3"),
-        (sound(), ["-n", "shop"], "either -n NAMESPACE or -A"),
+        (sound(), ["-A"], "Give either -A, or -n NAMESPACE, or paths"),
         (sound(), ["--images", "pull"], "need --prove"),
         (sound(), ["--baseline", "fleet.yaml"], "fleet.yaml"),
         (sound(replicas="two"), [], "fleet.yaml:1: deployment/web: spec.replicas"),

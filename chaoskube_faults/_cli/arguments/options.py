@@ -43,7 +43,7 @@ def on_a_cluster(command: Callable[..., Any]) -> Callable[..., Any]:
             return command(**options)
         if options.get("sandbox"):
             raise Refused("--kubeconfig and --context choose a cluster of yours, so they do not go with --sandbox.")
-        if options.get("paths"):
+        if options.get("paths") or ("paths" in options and not (options["namespaces"] or options["all_namespaces"])):
             raise Refused("--kubeconfig and --context are for reading a cluster with -n or -A, and not for files.")
         from chaoskube_faults._kube.client.choosing import choosing
 

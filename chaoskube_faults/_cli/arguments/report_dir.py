@@ -40,19 +40,30 @@ class RunCommand(click.Command):
             folder.withdraw(self.reports)
 
     def _folder(self, ctx: click.Context, default: str | None = None) -> "ReportFolder | None":
-        words: list[str] = ctx.meta[__name__]
-        given = [value for option, value in pairwise(words) if option == _OPTION]
-        if (name := given[-1] if given else default) is None:
+        if (name := _last_value(ctx, _OPTION, default)) is None:
             return None
         from chaoskube_faults._cli.output.terminal import show_log
         from chaoskube_faults._runs.reports.folder import ReportFolder
 
         show_log()
-        return ReportFolder(Path(name), map(Path, words))
+        return ReportFolder(Path(name), map(Path, ctx.meta[__name__]))
+
+
+def _last_value(ctx: click.Context, option: str, default: str | None = None) -> str | None:
+    given = [value for word, value in pairwise(ctx.meta[__name__]) if word == option]
+    return given[-1] if given else default
 
 
 class AuditCommand(RunCommand):
     reports = AUDIT_REPORTS
+
+    def _folder(self, ctx: click.Context, default: str | None = None) -> "ReportFolder | None":
+        """Without `--report-dir`, the config file may name the folder."""
+        from chaoskube_faults._audit.config import report_dir_in
+
+        named = _last_value(ctx, "--config")
+        folder = report_dir_in(Path(named) if named else None)
+        return super()._folder(ctx, str(folder) if folder else default)
 
 
 class ReportCommand(RunCommand):

@@ -3,6 +3,7 @@
 import click
 
 from chaoskube_faults._cli.arguments.options import EXISTING, FOLDER, INPUT, together
+from chaoskube_faults._cli.arguments.reading import reading_options
 from chaoskube_faults._sandbox.programs.containerd_versions import DEFAULT_CONTAINERD, SUITE_OF_CONTAINERD
 
 IMAGE_SOURCES = click.Choice(["loaded", "pull", "stand-in"])
@@ -28,7 +29,8 @@ sandbox_options = together(
         type=INPUT,
         help="Manifests to apply in the sandbox: a file, folder, kustomization, Helm chart, pipe or -.",
     ),
-    click.option("--values", multiple=True, type=INPUT, help="A values file for the Helm charts of --apply."),
+    click.option("-n", "--namespace", metavar="NAME", help="For the charts of --apply, and objects that name none."),
+    reading_options,
     click.option(
         "--images",
         type=IMAGE_SOURCES,

@@ -7,9 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from chaoskube_faults._audit import acceptance, experiments, fix_folder, reports, shards
+from chaoskube_faults._audit.config import DEFAULT_FILE, file_in_force, read_config
 from chaoskube_faults._audit.findings import VERSION, Audit, breaks, exit_code
 from chaoskube_faults._audit.fleet import Fleet
 from chaoskube_faults._audit.predicting import Predicted, predict
+from chaoskube_faults._cli.arguments.reading import READING, read_options_from
 from chaoskube_faults._cli.output.audit import show
 from chaoskube_faults._cli.output.terminal import console, errors, make_folder, print_json, say, show_log
 from chaoskube_faults._cli.sandboxing import require_linux
@@ -18,31 +20,45 @@ from chaoskube_faults._inputs import Refused
 from chaoskube_faults._kube.client.connect import connect
 from chaoskube_faults._runs.reports.folder import ReportFolder
 from chaoskube_faults._sandbox.options import Options
-from chaoskube_faults._sources import read_inputs
+from chaoskube_faults._sources import read_environments
 
 
 def audit(
-    paths: Sequence[Path],
-    values: Sequence[Path],
+    config_file: Path | None,
     namespaces: Sequence[str],
     all_namespaces: bool,
-    incidents: Sequence[str],
+    fetch: bool | None,
     shard: str | None,
-    baseline: Path | None,
     prove: bool,
-    fix_dir: Path | None,
-    experiment_dir: Path | None,
-    report_dir: Path | None,
     as_json: bool,
     **given: Any,
 ) -> int:
     show_log()
     own = shards.Shard.parse(shard or "1/1")
-    sandbox = _sandbox_for(prove, given)
+    for_sandbox = {name: given.pop(name) for name in ("containerd", "archives", "images")}
+    reads_cluster = _reads_cluster(given | {"fetch": fetch}, namespaces, all_namespaces)
+    config = read_config(file_in_force(config_file)).overridden_by(given | {"namespace": next(iter(namespaces), None)})
+    baseline, fix_dir, experiment_dir, report_dir = (
+        config.baseline,
+        config.fix_dir,
+        config.experiment_dir,
+        config.report_dir,
+    )
+    incidents = config.incidents
+    sandbox = _sandbox_for(prove, for_sandbox | {"kubernetes": config.kubernetes})
     accepted = acceptance.read_baseline(baseline) if baseline else acceptance.Baseline()
     if fix_dir:
-        fix_folder.check(fix_dir, paths)
-    fleet = _read(paths, values, namespaces, all_namespaces, sandbox.kubernetes)
+        fix_folder.check(fix_dir, () if reads_cluster else config.paths)
+    if reads_cluster:
+        fleet = Fleet.in_cluster(connect(), [name.strip() for name in namespaces])
+    elif config.paths:
+        (reading,) = read_environments(config.paths, read_options_from(dict(config, fetch=fetch), sandbox.kubernetes))
+        fleet = Fleet.of(reading, sandbox.kubernetes)
+    else:
+        raise Refused(
+            f"Give manifests, a chart or a kustomization, or list them under `paths` in {DEFAULT_FILE}. "
+            "Or, to read a cluster, give either -n NAMESPACE or -A."
+        )
     chosen = [name for name in AUDITED if name in (incidents or AUDITED)]
     everything = predict(fleet, fleet.workloads, chosen)
     predicted = own.select(everything)
@@ -102,22 +118,22 @@ def _sandbox_for(prove: bool, given: dict[str, Any]) -> Options:
     return replace(Options(images="stand-in", wait=300), **chosen)
 
 
-def _read(
-    paths: Sequence[Path], values: Sequence[Path], namespaces: Sequence[str], everywhere: bool, kubernetes: str
-) -> Fleet:
-    if [bool(paths), bool(namespaces), everywhere].count(True) != 1:
-        raise Refused(
-            "Give manifests, a chart or a kustomization. Or, to read a cluster, give either -n NAMESPACE or -A."
-        )
-    if values and not paths:
-        raise Refused("--values is for a Helm chart, and none was given.")
+def _reads_cluster(given: dict[str, Any], namespaces: Sequence[str], everywhere: bool) -> bool:
+    """Tell from the command line alone whether the input is a cluster. A config file has no say in that."""
     if not all(name.strip() for name in namespaces):
         raise Refused("-n is empty, as an unset variable leaves it. For every namespace, give -A.")
-    if paths:
-        fleet = Fleet.of(read_inputs(paths, values, kubernetes), kubernetes)
-    else:
-        fleet = Fleet.in_cluster(connect(), [name.strip() for name in namespaces])
-    return fleet
+    if everywhere and (given["paths"] or namespaces):
+        raise Refused("-A reads the whole cluster. Give either -A, or -n NAMESPACE, or paths.")
+    if given["paths"] and len(namespaces) > 1:
+        raise Refused("With paths, -n is the namespace of the objects that name none, so give it once.")
+    if given["paths"] or not (namespaces or everywhere):
+        return False
+    if any(given.get(name) not in (None, ()) for name in READING):
+        raise Refused(
+            "Without a path, -n and -A read a cluster. --values, --set, --release, --api-versions, --charts, --fetch "
+            "and --exclude are for files, so give the path too."
+        )
+    return True
 
 
 def _prove(

@@ -13,14 +13,28 @@ from chaoskube_faults._cli.arguments.options import (
     json_option,
     on_a_cluster,
 )
+from chaoskube_faults._cli.arguments.reading import reading_options
 from chaoskube_faults._cli.arguments.report_dir import AuditCommand
 from chaoskube_faults._cli.arguments.sandbox_options import IMAGE_SOURCES, containerd_option
 
 
 @click.command(cls=AuditCommand)
 @click.argument("paths", nargs=-1, type=INPUT)
-@click.option("--values", multiple=True, type=INPUT, help="A values file for the Helm charts.")
-@click.option("-n", "--namespace", "namespaces", multiple=True, help="Read this namespace of the cluster.")
+@click.option(
+    "--config",
+    "config_file",
+    type=EXISTING,
+    metavar="FILE",
+    help="A file of paths and options.  [default: chaoskube-faults.yaml, if it is there]",
+)
+@reading_options
+@click.option(
+    "-n",
+    "--namespace",
+    "namespaces",
+    multiple=True,
+    help="With PATHS, the namespace of charts and of objects that name none. Without, read it from the cluster.",
+)
 @click.option("-A", "--all-namespaces", is_flag=True, help="Read all of the cluster but its system namespaces.")
 @click.option(
     "--incident",
@@ -44,7 +58,7 @@ from chaoskube_faults._cli.arguments.sandbox_options import IMAGE_SOURCES, conta
 def audit(**options: Any) -> int:
     """Say which workloads break under which incident, and what to change. It never writes to your cluster.
 
-    PATHS are manifests, folders, kustomizations, Helm charts or -.
+    PATHS are manifests, folders, repositories, kustomizations, Helm charts or -.
     """
     from .audit import audit
 
