@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from chaoskube_faults._inputs.phrases import listed
+from chaoskube_faults._kube.api_versions import BUILT_IN
 from chaoskube_faults._kube.model import (
     Application,
     Budget,
@@ -14,7 +15,6 @@ from chaoskube_faults._kube.model import (
     kind_of,
 )
 from chaoskube_faults._sources import Manifest, Omission
-from chaoskube_faults._sources.api_versions import BUILT_IN
 from chaoskube_faults._sources.pod_makers import makes_pods, why_unknown
 
 _TEST_HOOKS = {"test", "test-success", "test-failure"}

@@ -7,6 +7,7 @@ from typing import Self
 
 from chaoskube_faults._faults.activities import guards
 from chaoskube_faults._kube import Json
+from chaoskube_faults._kube.api_versions import NEWEST
 from chaoskube_faults._kube.client.connect import Cluster
 from chaoskube_faults._kube.model import (
     Application,
@@ -18,7 +19,6 @@ from chaoskube_faults._kube.model import (
 )
 from chaoskube_faults._kube.model.base import version_of
 from chaoskube_faults._sources import Manifest, Omission, Reading, cluster
-from chaoskube_faults._sources.api_versions import NEWEST
 
 from . import coverage
 

@@ -4,25 +4,10 @@ from collections.abc import Iterable
 
 from chaoskube_shared.kube import Json, Resource
 
+from .api_versions import BUILT_IN
 from .discovery import Served
 
-# Kubernetes's own kinds that can be created, by group. A test holds these against a real API server.
-_NAMESPACED = {
-    "": "Binding ConfigMap Endpoints Event LimitRange PersistentVolumeClaim Pod PodTemplate ReplicationController "
-    "ResourceQuota Secret Service ServiceAccount",
-    "apps": "ControllerRevision DaemonSet Deployment ReplicaSet StatefulSet",
-    "authorization.k8s.io": "LocalSubjectAccessReview",
-    "autoscaling": "HorizontalPodAutoscaler",
-    "batch": "CronJob Job",
-    "coordination.k8s.io": "Lease",
-    "discovery.k8s.io": "EndpointSlice",
-    "events.k8s.io": "Event",
-    "networking.k8s.io": "Ingress NetworkPolicy",
-    "policy": "PodDisruptionBudget",
-    "rbac.authorization.k8s.io": "Role RoleBinding",
-    "resource.k8s.io": "ResourceClaim ResourceClaimTemplate",
-    "storage.k8s.io": "CSIStorageCapacity",
-}
+# Those of Kubernetes's own kinds that have no namespace, by group. A test holds these against a real API server.
 _CLUSTER_WIDE = {
     "": "Namespace Node PersistentVolume",
     "admissionregistration.k8s.io": "MutatingWebhookConfiguration ValidatingAdmissionPolicy "
@@ -45,9 +30,8 @@ _CLUSTER_WIDE = {
 def known_kind(manifest: Json, beside: Iterable[Json] = ()) -> Served | None:
     """One of Kubernetes's own, or one that a CustomResourceDefinition among the manifests `beside` it defines."""
     kind, resource = manifest["kind"], usual_resource(manifest)
-    for table, namespaced in ((_NAMESPACED, True), (_CLUSTER_WIDE, False)):
-        if kind in table.get(resource.group, "").split():
-            return Served(resource, namespaced)
+    if kind in BUILT_IN.get(resource.api_version, ()):
+        return Served(resource, namespaced=kind not in _CLUSTER_WIDE.get(resource.group, "").split())
     for spec in (item.get("spec", {}) for item in beside if item["kind"] == "CustomResourceDefinition"):
         if (spec.get("group"), spec.get("names", {}).get("kind")) == (resource.group, kind):
             return Served(resource._replace(plural=spec["names"].get("plural", "")), spec.get("scope") != "Cluster")

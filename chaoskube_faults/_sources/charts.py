@@ -14,9 +14,9 @@ from typing import NamedTuple
 
 from chaoskube_faults._inputs import Refused
 from chaoskube_faults._inputs.documents import parse_documents
+from chaoskube_faults._kube.api_versions import served_by
 
 from . import complaints, files
-from .api_versions import served_by
 from .manifest import Json, Manifest, of_kind
 from .programs import find_program
 

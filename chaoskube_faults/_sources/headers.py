@@ -7,8 +7,8 @@ import re
 from difflib import get_close_matches
 
 from chaoskube_faults._inputs import Refused, suggestion
+from chaoskube_faults._kube.api_versions import BUILT_IN
 
-from .api_versions import BUILT_IN
 from .manifest import POD_PATHS, WEBHOOK_KINDS, Json, Manifest
 from .pod_makers import CUSTOM_KINDS, holds_pod_template
 

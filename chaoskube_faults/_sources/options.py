@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from .api_versions import NEWEST
+from chaoskube_faults._kube.api_versions import NEWEST
 
 
 @dataclass(frozen=True, kw_only=True)

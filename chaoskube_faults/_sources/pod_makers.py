@@ -76,7 +76,7 @@ _OPERATORS = {
     "ceph.rook.io": "CephCluster CephFilesystem CephFilesystemMirror CephNFS CephObjectStore CephRBDMirror",
     # Other ways to run an application
     "apps.openshift.io": "DeploymentConfig",
-    "apps.kruise.io": "AdvancedCronJob BroadcastJob CloneSet DaemonSet StatefulSet UnitedDeployment",
+    "apps.kruise.io": "AdvancedCronJob BroadcastJob CloneSet UnitedDeployment",
     "serving.knative.dev": "Configuration Revision Service",
     "sources.knative.dev": "ApiServerSource ContainerSource",
     "kubevirt.io": "KubeVirt VirtualMachine VirtualMachineInstance VirtualMachineInstanceReplicaSet",

@@ -10,10 +10,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from chaoskube_faults._inputs import Refused
+from chaoskube_faults._kube.api_versions import NEWEST
 from chaoskube_faults._kube.model.validation import validated
 
 from . import charts, files, folders, kustomizations, repeats
-from .api_versions import NEWEST
 from .exports import as_written
 from .files import STDIN
 from .manifest import Json, Omission, Reading

@@ -3,7 +3,7 @@
 import time
 from typing import NamedTuple
 
-from .kube import PODS, Api, ApiError, Json
+from .kube import DAEMON_SETS, PODS, STATEFUL_SETS, Api, ApiError, Json
 from .objects import annotations_of, controller_of, created_at, is_finished, is_ready, is_terminating, name_of
 from .view import Query, View
 
@@ -50,8 +50,8 @@ def _set_of(pod: Json) -> str:
 
 
 def _is_in_flux(pod: Json) -> bool:
-    if is_terminating(pod):  # only a StatefulSet or DaemonSet waits with the replacement until the pod has gone
-        return (controller_of(pod) or {}).get("kind") in ("StatefulSet", "DaemonSet")
+    if is_terminating(pod):  # only these controllers wait with the replacement until the pod has gone
+        return (controller_of(pod) or {}).get("kind") in (STATEFUL_SETS.kind, DAEMON_SETS.kind)
     return not is_ready(pod) and not is_finished(pod) and time.time() - created_at(pod) < _START_SECONDS
 
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from chaoskube_faults._audit.fleet import Fleet
 from chaoskube_faults._kube import Resource, kube
+from chaoskube_faults._kube.api_versions import served_by
 from chaoskube_faults._kube.client.connect import connect
-from chaoskube_faults._sources.api_versions import served_by
 from support.cluster import pod_spec
 
 DEFINITIONS = Resource("apiextensions.k8s.io/v1", "customresourcedefinitions", "CustomResourceDefinition")
@@ -46,8 +46,8 @@ def test_operators_objects_are_named_unless_their_workloads_are_judged(cluster, 
         cluster.ready("made")
 
         for namespaces in ([ns], []):
-            fleet = Fleet.in_cluster(cluster.api, namespaces)
-            assert [found.title for found in fleet.subjects if found.ns == ns] == ["deployment/made"]
+            fleet = Fleet.in_cluster(connect(), namespaces)
+            assert [found.title for found in fleet.workloads if found.ns == ns] == ["deployment/made"]
             assert {found.name for found in fleet.omissions if found.namespace == ns} == {
                 "prometheus/alone",
                 "thing/db",
@@ -67,7 +67,7 @@ def test_each_kind_that_may_not_be_listed_is_named(cluster, ns, tmp_path, monkey
         patched.setenv("KUBECONFIG", str(tmp_path / "kubeconfig"))
         fleet = Fleet.in_cluster(connect(), [ns])
 
-    assert [found.title for found in fleet.subjects] == ["deployment/web"]
+    assert [found.title for found in fleet.workloads] == ["deployment/web"]
     refused = {"statefulsets.apps", "services", "poddisruptionbudgets.policy", "prometheuses.monitoring.coreos.com"}
     assert {found.name for found in fleet.omissions if found.namespace == ns} == refused
     assert "storageclasses.storage.k8s.io" in {found.name for found in fleet.omissions}

@@ -132,3 +132,21 @@ def saved_fleet(folder, items, name="fleet.yaml"):
     """One object on every second line."""
     (path := folder / name).write_text("\n---\n".join(map(json.dumps, items)))
     return path
+
+
+def rollout(name="web", ns="shop", strategy=None, **fields):
+    """An Argo Rollout. With `workloadRef` it has no template or selector of its own."""
+    spec = workload(name, ns, **fields)["spec"] | {"strategy": strategy or {"canary": {}}}
+    if "workloadRef" in spec:
+        del spec["template"], spec["selector"]
+    return made("argoproj.io/v1alpha1", "Rollout", name, ns, spec=spec)
+
+
+def bare_pod(name="web", ns="shop", **fields):
+    template = workload(name, ns, **fields)["spec"]["template"]
+    pod = made("v1", "Pod", name, ns, spec=template["spec"])
+    return pod | {"metadata": pod["metadata"] | template["metadata"]}
+
+
+def scaled_object(name="web", ns="shop", **spec):
+    return made("keda.sh/v1alpha1", "ScaledObject", name, ns, spec={"scaleTargetRef": {"name": name}, **spec})

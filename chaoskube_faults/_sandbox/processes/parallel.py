@@ -10,7 +10,7 @@ from pathlib import Path
 from chaoskube_faults._sandbox.options import Options
 from chaoskube_faults._sandbox.sizing import capacity
 
-from . import owner as owner
+from . import owner
 
 _VARIABLE = "_CHAOSKUBE_EXTRA_SANDBOXES"
 _MOST = 4
