@@ -71,10 +71,10 @@ def measure():
         yield Row(f"Their {len(findings)} proofs together", baseline, measured, "20 times", alone >= 20 * seconds)
         seconds, findings = audited(folder, path, "--prove", "--fix-dir", folder / "fixes")
         yield Row(f"Prove {what} and their fixes", "", f"{seconds:.0f} s", "600 s", seconds <= 600)
-        yield from shares(findings, what)
+        yield from _shares(findings, what)
 
 
-def shares(findings, what):
+def _shares(findings, what):
     conclusive = [found for found in findings if found["proved"] in ("held", "deviated")]
     agreeing = [found for found in conclusive if (found["proved"] == "held") == (found["predicted"] == "holds")]
     tried = [found for found in findings if found["fix"] and found["fix"]["verified"] is not None]
