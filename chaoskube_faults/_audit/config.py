@@ -98,6 +98,8 @@ def read_config(file: Path | None) -> Config:
             located[name] = tuple(_located(file.parent, path, where) for path in value)
         elif value:
             located[name] = _located(file.parent, value, where)
+    for index in located["fix_dir"].rglob("kustomization.yaml") if config.fix_dir else ():  # an audit adds to these
+        _check_inside(index, _boundary_of(file.parent), f"{file}: fix-dir: {index}")
     if not config.paths and _is_inside(file.parent, _boundary_of(file.parent)):
         located["paths"] = (file.parent,)
     return config.model_copy(update=located)

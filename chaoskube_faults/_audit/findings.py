@@ -1,10 +1,11 @@
 """What an audit finds. docs/formats.md describes the fields."""
 
-from typing import Literal, NotRequired, TypedDict
+from collections.abc import Iterable
+from typing import Literal, NotRequired, TypedDict, final
 
 from chaoskube_faults._faults.lifecycle.observer import Availability
 
-VERSION = 1
+VERSIONS = (1, 2)
 NOT_JUDGED = "not-judged"  # it stands where an incident's name would, in an annotation or a report
 
 type Verdict = Literal["held", "deviated", "inconclusive"]
@@ -35,6 +36,7 @@ class Fix(TypedDict):
     doubt: str | None  # why it is not verified
 
 
+@final
 class Finding(TypedDict):
     namespace: str
     workload: str
@@ -42,8 +44,10 @@ class Finding(TypedDict):
     predicted: Literal["holds", "breaks"]
     proved: Verdict | None
     reason: str
-    # An audit of release 0.2 lacks these two.
+    # An audit of release 0.2 lacks these.
+    environment: NotRequired[str | None]
     causes: NotRequired[list[str]]
+    reasons: NotRequired[list[str]]  # one for each of `causes`
     assumes: NotRequired[list[str]]
     fix: Fix | None
     advice: str | None
@@ -53,9 +57,11 @@ class Finding(TypedDict):
     evidence: Evidence | None
 
 
+@final
 class NotJudged(TypedDict):
     name: str  # such as prometheus/watch, or a path
     namespace: str | None
+    environment: NotRequired[str | None]
     file: str | None
     line: int | None
     reason: str
@@ -72,12 +78,34 @@ class Audit(TypedDict):
     shard_of: NotRequired[str]  # the same in all shards of one audit
 
 
+def version_for(entries: Iterable[Finding | NotJudged]) -> int:
+    """Return 2 if there are environments, since a reader of version 1 would let one's finding hide another's."""
+    return 2 if any(map(environment_of, entries)) else 1
+
+
+def environment_of(entry: Finding | NotJudged) -> str:
+    """Return the path of its overlay or cluster. It is empty if the input has only one."""
+    return entry.get("environment") or ""
+
+
+def workload_of(finding: Finding) -> tuple[str, str]:
+    """Return the environment and the workload's name, which tell it from every other in the audit."""
+    return environment_of(finding), key_of(finding)[0]
+
+
 def key_of(finding: Finding) -> tuple[str, str]:
+    """Return the workload's name and the incident, which tell a finding from the others of its environment."""
     return f"{finding['namespace']}/{finding['workload']}", finding["incident"]
 
 
 def name_of(entry: NotJudged) -> str:
     return f"{entry['namespace']}/{entry['name']}" if entry["namespace"] else entry["name"]
+
+
+def full_name_of(entry: Finding | NotJudged) -> str:
+    """Return the name of the workload, object or path, with its namespace and its environment."""
+    name = key_of(entry)[0] if "workload" in entry else name_of(entry)
+    return f"{name} in {environment}" if (environment := environment_of(entry)) else name
 
 
 def breaks(finding: Finding) -> bool:

@@ -1,4 +1,4 @@
-"""The folder of `--fix-dir`: a kustomize component, which a team may have edited and may deploy from.
+"""The folder of `--fix-dir`: a kustomize component for each environment, which a team may edit and deploy from.
 
 An audit only adds to it. The one file that it changes is the component's kustomization.yaml, which gains entries.
 """
@@ -28,13 +28,22 @@ _COMPONENT = {"apiVersion": "kustomize.config.k8s.io/v1alpha1", "kind": "Compone
 def check(folder: Path, inputs: Sequence[Path]) -> None:
     """Refuse a folder where the fixes would be read as manifests, or would change what the user's files mean."""
     for path in inputs:
-        if folder.resolve().is_relative_to(path.resolve()) and not kustomizations.file_in(path):
-            raise Refused(f"--fix-dir {folder} is inside {path}, so the next audit would read it. Choose another.")
+        if folder.resolve().is_relative_to(path.resolve()) and not _may_hold_fixes(path, folder):
+            raise Refused(f"--fix-dir {folder} is inside {path}, so it could be applied as manifests. Choose another.")
     index, files = kustomizations.file_in(folder), sorted([*folder.glob("*.yaml"), *folder.glob("*.yml")])
     if index and (index.name != _INDEX or _read_index(index).get("kind") != "Component"):
         raise Refused(f"--fix-dir {folder} has a kustomization of its own. Choose another folder.")
     if files and not any(map(_is_marked, files)):
         raise Refused(f"--fix-dir {folder} holds {files[0].name}, which no audit wrote. Choose an empty folder.")
+
+
+def _may_hold_fixes(path: Path, folder: Path) -> bool:
+    """A kustomization applies only what it lists, and nobody applies all files of a repository."""
+    is_repository = path.resolve() == Path.cwd() or (path / ".git").exists()
+    is_in_chart = any((place / "Chart.yaml").exists() for place in folder.resolve().parents)
+    return bool(kustomizations.file_in(path)) or (
+        is_repository and not is_in_chart and folder.resolve() != path.resolve()
+    )
 
 
 def add(folder: Path, changes: Sequence[Change], audited: Sequence[Manifest]) -> list[str]:

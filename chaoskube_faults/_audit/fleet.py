@@ -1,4 +1,4 @@
-"""What is audited: the objects, from manifests or from a cluster, and the workloads among them."""
+"""One environment to audit: the objects, from manifests or from a cluster, and the workloads among them."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -23,6 +23,7 @@ from chaoskube_faults._sources import Manifest, Omission, Reading, cluster
 from . import coverage
 
 USUAL_NODES = 2
+SKIPPED = "Skipped"  # how a note on a file that holds nothing to audit begins
 
 
 @dataclass(frozen=True)
@@ -32,13 +33,22 @@ class Fleet:
     is_from_files: bool = True
     omissions: list[Omission] = field(default_factory=list)
     kubernetes: str = NEWEST
+    environment: str | None = None
+    assumes: tuple[str, ...] = ()  # for all its findings
 
     @classmethod
     def of(cls, read: Reading, kubernetes: str = NEWEST) -> Self:
         """Build the fleet from what was read, and account for all of it that will not be judged."""
         last = {manifest.identity: manifest for manifest in read.manifests}
-        notes = [*(f"Skipped {what}." for what in read.skipped), *read.notes]
-        fleet = cls(list(last.values()), notes, omissions=list(read.omissions), kubernetes=kubernetes)
+        notes = [*(f"{SKIPPED} {what}." for what in read.skipped), *read.notes]
+        fleet = cls(
+            list(last.values()),
+            notes,
+            omissions=list(read.omissions),
+            kubernetes=kubernetes,
+            environment=read.environment,
+            assumes=tuple(read.assumes),
+        )
         omissions, left_out = coverage.account_for(fleet.manifests, fleet.application, fleet.workloads)
         fleet.omissions.extend(omissions)
         fleet.notes.extend([*left_out, *coverage.selecting_nothing(fleet.application)])

@@ -12,12 +12,23 @@ from chaoskube_faults._inputs.phrases import listed
 from chaoskube_faults._inputs.toolkit import Document
 
 from . import shards
-from .findings import OUTCOMES, VERSION, Audit, Finding, NotJudged, key_of, not_judged_in, outcome_of
+from .findings import (
+    OUTCOMES,
+    VERSIONS,
+    Audit,
+    Finding,
+    NotJudged,
+    environment_of,
+    full_name_of,
+    not_judged_in,
+    outcome_of,
+    workload_of,
+)
 
 
 def checked(path: Path, content: Document) -> Audit:
     """Return the content of an audit.json, or refuse it."""
-    if content.get("version") != VERSION and "findings" in content:
+    if content.get("version") not in VERSIONS and "findings" in content:
         raise Refused(f"{path} has audit format {content.get('version')}, which needs a newer chaoskube-faults.")
     try:
         TypeAdapter(Audit).validate_python(content)
@@ -36,18 +47,20 @@ def merged(audits: Sequence[Audit]) -> Audit:
             "Each shard must come from the same manifests and options."
         )
     audits = sorted(audits, key=lambda audit: (audit["shard"], json.dumps(audit, sort_keys=True)))
-    rivals: dict[tuple[str, str], list[Finding]] = {}
+    rivals: dict[tuple[str, str, str], list[Finding]] = {}
     for audit in audits:
         for finding in audit["findings"]:
-            rivals.setdefault(key_of(finding), []).append(finding)
+            rivals.setdefault((*workload_of(finding), finding["incident"]), []).append(finding)
     standing = {key: _not_superseded(findings) for key, findings in rivals.items()}
     notes = list(dict.fromkeys(note for audit in audits for note in audit["notes"]))
-    if disputed := sorted({name for (name, _), found in standing.items() if len(set(map(outcome_of, found))) > 1}):
+    if disputed := sorted(
+        {full_name_of(found[0]) for found in standing.values() if len(set(map(outcome_of, found))) > 1}
+    ):
         notes.append(f"The audits disagree about {listed(disputed, 5)}, so the worst finding counts.")
     worst = (min(findings, key=lambda found: OUTCOMES.index(outcome_of(found))) for findings in standing.values())
     whole = Audit(
-        version=VERSION,
-        findings=sorted(worst, key=lambda finding: key_of(finding)[0]),
+        version=max(audit["version"] for audit in audits),
+        findings=sorted(worst, key=workload_of),
         interrupted=any(audit["interrupted"] for audit in audits),
         notes=notes,
         shard=(1, 1),
@@ -72,7 +85,7 @@ def _all_not_judged(audits: Sequence[Audit]) -> list[NotJudged]:
     """Each shard lists them all. An entry stays accepted only if every audit that has it accepts it."""
     entries: dict[tuple[object, ...], NotJudged] = {}
     for entry in (entry for audit in audits for entry in not_judged_in(audit)):
-        key = entry["namespace"], entry["name"], entry["file"], entry["line"], entry["reason"]
+        key = environment_of(entry), entry["namespace"], entry["name"], entry["file"], entry["line"], entry["reason"]
         if key not in entries or not entry["accepted"]:
             entries[key] = entry
     return list(entries.values())

@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 
 from chaoskube_faults._inputs import Refused
 
-from .findings import Audit, key_of
+from .findings import Audit, environment_of, workload_of
 from .predicting import Predicted
 
 
@@ -23,11 +23,14 @@ class Shard(NamedTuple):
             raise Refused(f"--shard {text}: give this job's number and how many there are, from 1/3 to 3/3")
         return cls(int(match[1]), int(match[2]))
 
-    def select(self, predicted: Sequence[Predicted]) -> list[Predicted]:
-        """Return this shard's findings. Only workloads that have one are shared out, so no shard is empty by chance."""
-        workloads = list(dict.fromkeys(key_of(found.finding)[0] for found in predicted))
-        own = set(workloads[(self.part - 1) * len(workloads) // self.parts : self.part * len(workloads) // self.parts])
-        return [found for found in predicted if key_of(found.finding)[0] in own]
+    def workloads_among(self, predicted: Sequence[Predicted]) -> set[tuple[str, str]]:
+        """Return this shard's workloads. Only those with a finding are shared out, so no shard is empty by chance."""
+        workloads = list(dict.fromkeys(workload_of(found.finding) for found in predicted))
+        return set(workloads[(self.part - 1) * len(workloads) // self.parts : self.part * len(workloads) // self.parts])
+
+
+def findings_on(workloads: set[tuple[str, str]], predicted: Sequence[Predicted]) -> list[Predicted]:
+    return [found for found in predicted if workload_of(found.finding) in workloads]
 
 
 def checksum_of(predicted: Sequence[Predicted]) -> str:
@@ -36,7 +39,8 @@ def checksum_of(predicted: Sequence[Predicted]) -> str:
     Names are left out, since a chart may give a Job a new one each time it is rendered.
     """
     predictions = sorted(
-        (workload.ns, workload.kind, finding["incident"], finding["predicted"]) for workload, finding, _ in predicted
+        (environment_of(finding), workload.ns, workload.kind, finding["incident"], finding["predicted"])
+        for workload, finding, _ in predicted
     )
     return hashlib.sha256(json.dumps(predictions).encode()).hexdigest()[:16]
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from junitparser import Error, Failure, Skipped, TestCase
 
-from chaoskube_faults._audit.findings import NOT_JUDGED, Audit, key_of, name_of, not_judged_in, outcome_of
+from chaoskube_faults._audit.findings import NOT_JUDGED, Audit, full_name_of, not_judged_in, outcome_of
 from chaoskube_faults._inputs.printing import one_line
 from chaoskube_faults._runs.reports.junit import document_of
 
@@ -20,10 +20,12 @@ def junit_of(audit: Audit) -> str:
 def _cases(audit: Audit) -> Iterator[TestCase]:
     for finding in audit["findings"]:
         outcome = outcome_of(finding)
-        yield _case(*key_of(finding), outcome, "" if outcome == "holds" else explanation(finding))
+        yield _case(
+            full_name_of(finding), finding["incident"], outcome, "" if outcome == "holds" else explanation(finding)
+        )
     for entry in not_judged_in(audit):
         outcome = "accepted" if entry["accepted"] else "inconclusive"
-        yield _case(name_of(entry), NOT_JUDGED, outcome, why_not_judged(entry))
+        yield _case(full_name_of(entry), NOT_JUDGED, outcome, why_not_judged(entry))
     if audit["interrupted"]:
         yield _case("chaoskube-faults", "the audit finishes", "inconclusive", "It was interrupted.")
     if not audit["findings"]:

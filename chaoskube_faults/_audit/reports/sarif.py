@@ -14,8 +14,8 @@ from chaoskube_faults._audit.findings import (
     Audit,
     Finding,
     NotJudged,
-    key_of,
-    name_of,
+    environment_of,
+    full_name_of,
     outcome_of,
     unaccepted_in,
 )
@@ -53,15 +53,15 @@ def _results(audit: Audit, repository: Repository) -> Iterator[Json]:
     for outcome, level in [("breaks", "error"), ("inconclusive", "warning")]:
         for finding in audit["findings"]:
             if outcome_of(finding) == outcome:
-                yield _result(finding, *key_of(finding), level, explanation(finding), repository)
+                yield _result(finding, finding["incident"], level, explanation(finding), repository)
     for entry in unaccepted_in(audit):
-        yield _result(entry, name_of(entry), NOT_JUDGED, "warning", f"Not judged: {why_not_judged(entry)}", repository)
+        yield _result(entry, NOT_JUDGED, "warning", f"Not judged: {why_not_judged(entry)}", repository)
 
 
-def _result(about: Finding | NotJudged, name: str, rule: str, level: str, text: str, repository: Repository) -> Json:
+def _result(about: Finding | NotJudged, rule: str, level: str, text: str, repository: Repository) -> Json:
     uri, line = repository.locate(about["file"], about["line"])
-    fingerprints = {"finding/v1": f"{(name := one_line(name))} {rule}"}
-    if not line:  # GitHub tells alerts apart by their line's text, and these all point at a first line
+    fingerprints = {"finding/v1": f"{(name := one_line(full_name_of(about)))} {rule}"}
+    if not line or environment_of(about):  # GitHub tells alerts apart by their line's text, which these share
         fingerprints["primaryLocationLineHash"] = f"{hashlib.sha256(f'{name} {rule}'.encode()).hexdigest()[:16]}:1"
     origin = f", from {place_of(about)}" if about["file"] and not line else ""
     location = {

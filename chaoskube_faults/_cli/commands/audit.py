@@ -1,4 +1,4 @@
-"""Does the work of `audit`: reads the input, predicts, proves, and writes what was asked for."""
+"""Runs `audit`: settles its options, has the input judged and proved, and writes what was asked for."""
 
 import signal
 from collections.abc import Callable, Sequence
@@ -6,21 +6,19 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from chaoskube_faults._audit import acceptance, experiments, fix_folder, reports, shards
-from chaoskube_faults._audit.config import DEFAULT_FILE, file_in_force, read_config
-from chaoskube_faults._audit.findings import VERSION, Audit, breaks, exit_code
+from chaoskube_faults._audit import acceptance, auditing, fix_folder, reports, shards
+from chaoskube_faults._audit.auditing import Audited
+from chaoskube_faults._audit.config import DEFAULT_FILE, Config, file_in_force, read_config
+from chaoskube_faults._audit.findings import exit_code
 from chaoskube_faults._audit.fleet import Fleet
-from chaoskube_faults._audit.predicting import Predicted, predict
 from chaoskube_faults._cli.arguments.reading import READING, read_options_from
 from chaoskube_faults._cli.output.audit import show
 from chaoskube_faults._cli.output.terminal import console, errors, make_folder, print_json, say, show_log
 from chaoskube_faults._cli.sandboxing import require_linux
-from chaoskube_faults._incidents.scenarios import AUDITED
 from chaoskube_faults._inputs import Refused
 from chaoskube_faults._kube.client.connect import connect
 from chaoskube_faults._runs.reports.folder import ReportFolder
 from chaoskube_faults._sandbox.options import Options
-from chaoskube_faults._sources import read_environments
 
 
 def audit(
@@ -38,59 +36,34 @@ def audit(
     for_sandbox = {name: given.pop(name) for name in ("containerd", "archives", "images")}
     reads_cluster = _reads_cluster(given | {"fetch": fetch}, namespaces, all_namespaces)
     config = read_config(file_in_force(config_file)).overridden_by(given | {"namespace": next(iter(namespaces), None)})
-    baseline, fix_dir, experiment_dir, report_dir = (
-        config.baseline,
-        config.fix_dir,
-        config.experiment_dir,
-        config.report_dir,
-    )
-    incidents = config.incidents
     sandbox = _sandbox_for(prove, for_sandbox | {"kubernetes": config.kubernetes})
-    accepted = acceptance.read_baseline(baseline) if baseline else acceptance.Baseline()
-    if fix_dir:
-        fix_folder.check(fix_dir, () if reads_cluster else config.paths)
+    baseline = acceptance.read_baseline(config.baseline) if config.baseline else acceptance.Baseline()
+    if config.fix_dir:
+        fix_folder.check(config.fix_dir, () if reads_cluster else config.paths)
     if reads_cluster:
         fleet = Fleet.in_cluster(connect(), [name.strip() for name in namespaces])
+        audited = auditing.audit_fleets([fleet], config, baseline, own)
     elif config.paths:
-        (reading,) = read_environments(config.paths, read_options_from(dict(config, fetch=fetch), sandbox.kubernetes))
-        fleet = Fleet.of(reading, sandbox.kubernetes)
+        options = read_options_from(dict(config, fetch=fetch), sandbox.kubernetes)
+        audited = auditing.audit_paths(config, options, baseline, own)
     else:
         raise Refused(
             f"Give manifests, a chart or a kustomization, or list them under `paths` in {DEFAULT_FILE}. "
             "Or, to read a cluster, give either -n NAMESPACE or -A."
         )
-    chosen = [name for name in AUDITED if name in (incidents or AUDITED)]
-    everything = predict(fleet, fleet.workloads, chosen)
-    predicted = own.select(everything)
-    acceptance.accept(predicted, accepted)
-    not_judged = acceptance.not_judged(fleet.omissions, accepted)
-    for folder in filter(None, (fix_dir, experiment_dir, report_dir)):
-        make_folder(folder)
-    result = Audit(
-        version=VERSION,
-        findings=[found.finding for found in predicted],
-        not_judged=not_judged,
-        interrupted=prove,
-        notes=list(fleet.notes),
-        shard=(own.part, own.parts),
-    )
-    if own.parts > 1:
-        result["shard_of"] = shards.checksum_of(everything)
-    report_folder = ReportFolder(report_dir, filter(None, [baseline])) if report_dir else None
+    _make_folders(audited, config)
+    result = audited.result
+    report_folder = ReportFolder(config.report_dir, filter(None, [config.baseline])) if config.report_dir else None
 
     def report() -> None:
         if report_folder:
             reports.write_reports(report_folder, result)
 
     if prove:
+        result["interrupted"] = True
         report()  # in case it is killed
-        result["interrupted"] = _prove(fleet, predicted, chosen, sandbox, report, with_fixes=bool(fix_dir))
-    broken = [found for found in predicted if breaks(found.finding)]
-    if fix_dir:
-        changes = [change for found in broken for change in found.changes]
-        result["notes"] += fix_folder.add(fix_dir, changes, fleet.manifests)
-    if experiment_dir:
-        result["notes"] += experiments.add(experiment_dir, broken)
+        result["interrupted"] = _prove(audited, sandbox, report, with_fixes=bool(config.fix_dir))
+    result["notes"][:0] = auditing.write_remedies(audited, config.fix_dir, config.experiment_dir)
     note = reports.offer_baseline(report_folder, result) if report_folder else None
     report()
     if as_json:
@@ -98,9 +71,9 @@ def audit(
     else:
         show(result)
     for label, path in [
-        ("Fixes", fix_dir),
-        ("Experiments", experiment_dir),
-        ("Report", report_dir and report_dir / "report.html"),
+        ("Fixes", config.fix_dir),
+        ("Experiments", config.experiment_dir),
+        ("Report", config.report_dir and config.report_dir / "report.html"),
     ]:
         if path:
             say(f"{label}: {path}", to=errors if as_json else console)
@@ -136,25 +109,32 @@ def _reads_cluster(given: dict[str, Any], namespaces: Sequence[str], everywhere:
     return True
 
 
-def _prove(
-    fleet: Fleet,
-    predicted: list[Predicted],
-    incidents: list[str],
-    sandbox: Options,
-    report: Callable[[], None],
-    *,
-    with_fixes: bool,
-) -> bool:
-    """Returns whether it was interrupted."""
+def _make_folders(audited: Audited, config: Config) -> None:
+    """Make the folders to write to, unless one is refused. That happens before the proofs, which take long."""
+    for_fixes = auditing.folders_of(audited, config.fix_dir) if config.fix_dir else []
+    for_experiments = auditing.folders_of(audited, config.experiment_dir) if config.experiment_dir else []
+    for folder in for_fixes:
+        fix_folder.check(folder, ())
+    for folder in filter(
+        None, (config.fix_dir, config.experiment_dir, config.report_dir, *for_fixes, *for_experiments)
+    ):
+        make_folder(folder)
+
+
+def _prove(audited: Audited, sandbox: Options, report: Callable[[], None], *, with_fixes: bool) -> bool:
+    """Prove one environment after the other, and return whether that was interrupted."""
     from chaoskube_faults._audit.proofs.proving import Prover  # it works on Linux only
 
     prover = Prover(sandbox, lambda text: say(text, "dim", errors))
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.default_int_handler)
     try:
-        prover.prove(fleet, predicted, report)
-        if with_fixes:
-            prover.verify(fleet, predicted, incidents)
+        for fleet, predicted in audited.environments:
+            if fleet.environment and predicted and not prover.interrupted:
+                say(f"In {fleet.environment}:", "dim", errors)
+            prover.prove(fleet, predicted, report)
+            if with_fixes:
+                prover.verify(fleet, predicted, audited.incidents)
     except KeyboardInterrupt:
         return True
     return prover.interrupted

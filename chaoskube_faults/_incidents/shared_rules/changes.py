@@ -29,8 +29,8 @@ class Change:
 
 
 def metadata_like(item: KubeObject) -> Json:
-    """Return its name and namespace, but not the namespace `default`, which an installation as a rule replaces."""
-    return {"name": item.name} | ({"namespace": item.ns} if item.ns != "default" else {})
+    """Return its name, and its namespace if it states one. Otherwise the installation chooses it for both."""
+    return {"name": item.name} | ({"namespace": item.ns} if item.raw["metadata"].get("namespace") else {})
 
 
 def patch(item: KubeObject, topic: str, fields: Json, summary: str, cost: str) -> Change:

@@ -1,0 +1,96 @@
+"""Audits each environment apart, and gathers the findings in one result. Only `write_remedies` writes anything."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from chaoskube_faults._incidents.scenarios import AUDITED
+from chaoskube_faults._inputs.phrases import listed
+from chaoskube_faults._sources import ReadOptions, read_environments
+
+from . import acceptance, experiments, fix_folder, shards
+from .config import Config
+from .environments import folder_for
+from .findings import Audit, breaks, version_for
+from .fleet import SKIPPED, Fleet
+from .predicting import Predicted, predict
+
+_WHOLE = shards.Shard(1, 1)
+_NAMED = 5
+
+
+class Judged(NamedTuple):
+    fleet: Fleet
+    predicted: list[Predicted]
+
+
+class Audited(NamedTuple):
+    result: Audit  # it holds the same findings as `environments`, so a proof shows in both
+    environments: list[Judged]
+    incidents: list[str]
+
+
+def audit_paths(
+    config: Config, options: ReadOptions, baseline: acceptance.Baseline, shard: shards.Shard = _WHOLE
+) -> Audited:
+    """Read the paths of `config`, and predict for each environment in them."""
+    fleets = [Fleet.of(reading, options.kubernetes) for reading in read_environments(config.paths, options)]
+    if len(config.paths) == 1 and not any(fleet.environment for fleet in fleets):
+        baseline = baseline.for_lone_environment(config.paths[0])
+    return audit_fleets(fleets, config, baseline, shard)
+
+
+def audit_fleets(
+    fleets: Iterable[Fleet], config: Config, baseline: acceptance.Baseline, shard: shards.Shard = _WHOLE
+) -> Audited:
+    fleets = sorted(fleets, key=lambda fleet: fleet.environment or "")
+    incidents = [name for name in AUDITED if name in (config.incidents or AUDITED)]
+    whole = [Judged(fleet, predict(fleet, fleet.workloads, incidents)) for fleet in fleets]
+    everything = [found for _, predicted in whole for found in predicted]
+    own = shard.workloads_among(everything)
+    judged = [Judged(fleet, shards.findings_on(own, predicted)) for fleet, predicted in whole]
+    selected = [found for _, predicted in judged for found in predicted]
+    acceptance.accept(selected, baseline)
+    findings, not_judged = [found.finding for found in selected], acceptance.not_judged(fleets, baseline)
+    result = Audit(
+        version=version_for([*findings, *not_judged]),
+        findings=findings,
+        not_judged=not_judged,
+        interrupted=False,
+        notes=_notes_of(fleets),
+        shard=(shard.part, shard.parts),
+    )
+    if shard.parts > 1:
+        result["shard_of"] = shards.checksum_of(everything)
+    return Audited(result, judged, incidents)
+
+
+def folders_of(audited: Audited, base: Path) -> list[Path]:
+    """Return the folder under `base` of each environment that has a finding. A lone environment's is `base`."""
+    return [folder_for(base, fleet.environment) for fleet, predicted in audited.environments if predicted]
+
+
+def write_remedies(audited: Audited, fix_dir: Path | None, experiment_dir: Path | None) -> list[str]:
+    """Write each environment's fixes and experiments, and return what the user should know about them."""
+    notes = []
+    for fleet, predicted in audited.environments:
+        broken = [found for found in predicted if breaks(found.finding)]
+        if fix_dir and (predicted or len(audited.environments) == 1):
+            changes = [change for found in broken for change in found.changes]
+            notes += fix_folder.add(folder_for(fix_dir, fleet.environment), changes, fleet.manifests)
+        if experiment_dir and predicted:
+            notes += experiments.add(folder_for(experiment_dir, fleet.environment), broken)
+    return list(dict.fromkeys(notes))
+
+
+def _notes_of(fleets: Sequence[Fleet]) -> list[str]:
+    """Give each note once, with the environments that it is about, unless it is about all."""
+    environments: dict[str, list[str]] = {}
+    for fleet in fleets:
+        for note in dict.fromkeys(fleet.notes):
+            environments.setdefault(note, []).extend(filter(None, [fleet.environment]))
+    named = sum(1 for fleet in fleets if fleet.environment)
+    return [
+        f"In {listed(names, _NAMED)}: {note}" if 0 < len(names) < named and not note.startswith(SKIPPED) else note
+        for note, names in environments.items()
+    ]
