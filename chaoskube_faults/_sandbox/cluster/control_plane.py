@@ -67,7 +67,8 @@ def prepare(machine: Machine, authority: Identity, token: str, nodes: list[str])
 
 
 def start_storage(machine: Machine) -> None:
-    machine.start("etcd", data_dir="/var/lib/etcd", heartbeat_interval=10, election_timeout=50)
+    # A short election makes the boot quick. Shorter heartbeats than these would cost much of an idle sandbox's CPU.
+    machine.start("etcd", data_dir="/var/lib/etcd", heartbeat_interval=30, election_timeout=150)
 
 
 def start_api_server(machine: Machine) -> int:

@@ -1,5 +1,6 @@
 """Fetches the cluster's programs once, from conda-forge and Debian, without installing any."""
 
+import os
 import platform
 import shutil
 import subprocess
@@ -67,6 +68,7 @@ class Programs:
             "XTABLES_LIBDIR": f"{inside(self.packages)}/usr/lib/{platform.machine()}-linux-gnu/xtables",
             "HOME": "/run",
             "GOGC": "200",  # Go programs collect garbage half as often, for some more memory
+            "GOMAXPROCS": os.environ.get("GOMAXPROCS", ""),  # Go takes an empty value for all cores
         }
 
 
