@@ -6,8 +6,9 @@ VERSIONS := TEST_KUBERNETES=$(KUBERNETES) TEST_CONTAINERD=$(CONTAINERD)
 VENV := .venv$(PYTHON_VERSION)
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
-# The tests mostly wait, so three sandboxes fit on two cores.
-IN_PARALLEL := -n 3 --dist worksteal
+# The tests mostly wait, so five sandboxes fit on two cores. Tests are handed out one by one, the slow ones first.
+WORKERS ?= 5
+IN_PARALLEL := -n $(WORKERS) --dist load --maxschedchunk 1
 KILLS ?= 100
 
 .DELETE_ON_ERROR:

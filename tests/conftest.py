@@ -29,6 +29,8 @@ for name in [name for name in os.environ if name.startswith(("KUBE", "CHAOSKUBE_
     del os.environ[name]
 _FOLDER = tempfile.mkdtemp(prefix="chaoskube-tests-")
 os.environ["KUBECONFIG"] = f"{_FOLDER}/kubeconfig"
+# Several sandboxes share the cores. Go programs that have one thread each spend less time looking for work.
+os.environ["GOMAXPROCS"] = "1"
 
 # A shell's background job ignores Ctrl-C, and so would every command that a test starts.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -44,6 +46,12 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "sandbox" in item.fixturenames:
             item.add_marker("shared_sandbox")
+    items.sort(key=_place_in_the_run)
+
+
+def _place_in_the_run(item):
+    """Slow kinds of test go first, so that the quick ones fill the time while the last slow ones end."""
+    return [not item.get_closest_marker(name) for name in ("own_sandbox", "shared_sandbox", "tools")]
 
 
 @pytest.fixture(autouse=True)

@@ -26,10 +26,11 @@ _KINDS = [
 
 
 def eventually(read, wanted, seconds=60):
-    """For what no watch tells of, such as a node's files."""
-    deadline = time.monotonic() + seconds
+    """Wait for what no watch tells of, such as a node's files. A look costs CPU time, so the pauses grow."""
+    deadline, pause = time.monotonic() + seconds, 0.1
     while (found := read()) != wanted and time.monotonic() < deadline:
-        time.sleep(0.2)
+        time.sleep(pause)
+        pause = min(pause * 1.5, 1)
     assert found == wanted
 
 
