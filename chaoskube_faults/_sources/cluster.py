@@ -36,7 +36,21 @@ def read_cluster(api: Api, namespaces: Sequence[str], is_system: Callable[[str],
                 items.append(item)
     manifests, unlisted_owners = _without_parts([Manifest(item, _FILE) for item in items])
     notes = [] if namespaces else ["System namespaces are left out. To audit one, name it with -n."]
-    return Reading(as_written(Reading(manifests)).manifests, omissions=lister.omissions + unlisted_owners, notes=notes)
+    room, unknown = _nodes_and_quotas(api, namespaces)
+    manifests = as_written(Reading(manifests)).manifests + room
+    return Reading(manifests, omissions=lister.omissions + unlisted_owners, notes=notes + unknown)
+
+
+def _nodes_and_quotas(api: Api, namespaces: Sequence[str]) -> tuple[list[Manifest], list[str]]:
+    """Read them as they are now. Where a role may not list them, return what is assumed instead."""
+    nodes, quotas = _Lister(api), _Lister(api)
+    items = nodes.items([kube.NODES], None)
+    items += [item for ns in dict.fromkeys(namespaces or [""]) for item in quotas.items([kube.QUOTAS], ns)]
+    assumed = {
+        nodes: "Nodes could not be listed, so each finding assumes that there are as many as it needs.",
+        quotas: "ResourceQuotas could not be listed, so each finding assumes that they leave room for its pods.",
+    }
+    return [Manifest(item, _FILE) for item in items], [note for lister, note in assumed.items() if lister.omissions]
 
 
 class _Lister:
@@ -85,8 +99,11 @@ class _Lister:
 
 
 def _slim(item: Json) -> Json:
-    """Of the many pods that a controller made, keep only who made them."""
+    """Of the many pods that a controller made, keep only who made them, and of a node what decides its pods."""
     item["metadata"].pop("managedFields", None)
+    if item["kind"] == kube.NODES.kind:
+        metadata = {"name": objects.name_of(item), "labels": objects.labels_of(item)}
+        return {"kind": item["kind"], "metadata": metadata, "spec": item.get("spec", {})}
     if item["kind"] == "Pod" and objects.controller_of(item):
         metadata = {key: item["metadata"][key] for key in ("name", "namespace", "uid", "ownerReferences")}
         return {"kind": "Pod", "metadata": metadata, "status": {"phase": item.get("status", {}).get("phase")}}

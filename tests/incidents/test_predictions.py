@@ -75,7 +75,12 @@ CASES = [
     case("a budget elsewhere", [workload(replicas=2), budget(ns="other", maxUnavailable=1)], "node-drain", "No Pod"),
     case("an autoscaler's minimum", [*sound(replicas=3), autoscaler()], "node-drain", "spec.minReplicas"),
     case("an autoscaler above replicas", [*sound(replicas=1), autoscaler(minReplicas=2)]),
-    case("a hard spread", [workload(replicas=2, pod={"topologySpreadConstraints": [SPREAD]})]),
+    case(
+        "a hard spread",
+        [workload(replicas=2, pod={"topologySpreadConstraints": [SPREAD]})],
+        "node-drain",
+        "does not wait",
+    ),
     case(
         "a soft spread",
         [workload(replicas=2, pod={"topologySpreadConstraints": [SPREAD | {"whenUnsatisfiable": "ScheduleAnyway"}]})],
@@ -102,7 +107,7 @@ CASES = [
         "51%",
     ),
     case("a StatefulSet of one", [workload(kind="StatefulSet")], {*ROLLS, "node-drain"}, "spec.replicas is 1"),
-    case("a volume for one node", [*sound(pod=mounting()), claim()], "slow-volume", "spec.accessModes"),
+    case("a volume for one node", [*sound(pod=mounting()), claim()], {"slow-volume", "node-drain"}, "spec.accessModes"),
     case("a volume for many", [*sound(pod=mounting()), claim(mode="ReadWriteMany")]),
     case("a long grace period", stopping(3600)),
     case("a long hook", stopping(3600, 900), "long-grace", "preStop waits 900 s"),

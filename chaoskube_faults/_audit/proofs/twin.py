@@ -32,6 +32,7 @@ _MEDDLING = (
     "ValidatingAdmissionPolicy",
     "APIService",
     "PersistentVolume",
+    "Node",
 )
 
 

@@ -7,6 +7,7 @@ from chaoskube_faults.traffic._advice import MARGIN_SECONDS
 from ..shared_rules.changes import patch_pods
 from ..shared_rules.floor import recreate_strategy, rollout_below_floor, why_a_rollout_keeps_the_floor
 from ..shared_rules.prediction import Cause, Prediction
+from ..shared_rules.scheduling import ROLLOUT_ASSUMPTIONS, ROLLOUT_RULES, node_for_a_claim
 from .scenario import ENOUGH_SECONDS, LAG, ROLLOUT, own_service
 
 _PAUSE = LAG + MARGIN_SECONDS
@@ -62,6 +63,7 @@ def _why_it_holds(workload: Workload) -> str:
 PREDICTION = Prediction(
     scenario=ROLLOUT,
     applies_to=lambda workload: workload.can_roll,
-    rules=[recreate_strategy, rollout_below_floor, short_grace_period, no_pre_stop_pause],
+    rules=[recreate_strategy, rollout_below_floor, short_grace_period, no_pre_stop_pause, *ROLLOUT_RULES],
+    assumptions=[*ROLLOUT_ASSUMPTIONS, node_for_a_claim],
     why_it_holds=_why_it_holds,
 )

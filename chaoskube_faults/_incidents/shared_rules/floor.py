@@ -8,6 +8,7 @@ from chaoskube_faults._kube.model.workload import REPLACING
 
 from .changes import Change, patch
 from .prediction import Cause
+from .scheduling import instead_of_a_surge
 
 _SECOND_COPY = "It keeps data, so a second replica needs replication by the application itself. Or accept the gap."
 _DATA_STORES = re.compile(
@@ -73,7 +74,7 @@ def _with_a_safe_strategy(workload: Workload, reason: str) -> Cause:
         return with_a_pod_to_spare(workload, reason)
     if keeps_data(workload):
         return Cause(reason, advice=_SECOND_COPY)
-    if workload.runs_on_every_node and "maxSurge" in limits and workload.pod.uses_host_ports:
-        return Cause(reason, advice="Two of its pods cannot share a node's port. Loosen its budget.")
+    if "maxSurge" in limits and (instead := instead_of_a_surge(workload, reason)):
+        return instead
     summary = f"Roll out with {' and '.join(f'{key}: {value}' for key, value in limits.items())}."
     return Cause(reason, [patch(workload, "strategy", {"spec": workload.spec_for_update(limits)}, summary, cost)])

@@ -5,6 +5,7 @@ from chaoskube_faults._kube.model import Workload
 from ..shared_rules.changes import patch
 from ..shared_rules.floor import recreate_strategy, rollout_below_floor, why_a_rollout_keeps_the_floor
 from ..shared_rules.prediction import Cause, Prediction
+from ..shared_rules.scheduling import ROLLOUT_ASSUMPTIONS, ROLLOUT_RULES
 from ..shared_steps.registry import pulling_containers
 from .scenario import COLD_PULL_SECONDS, SLOW_REGISTRY
 
@@ -22,6 +23,7 @@ def short_progress_deadline(workload: Workload) -> Cause | None:
 PREDICTION = Prediction(
     scenario=SLOW_REGISTRY,
     applies_to=lambda workload: workload.can_roll and bool(pulling_containers(workload)),
-    rules=[recreate_strategy, rollout_below_floor, short_progress_deadline],
+    rules=[recreate_strategy, rollout_below_floor, short_progress_deadline, *ROLLOUT_RULES],
+    assumptions=ROLLOUT_ASSUMPTIONS,
     why_it_holds=why_a_rollout_keeps_the_floor,
 )

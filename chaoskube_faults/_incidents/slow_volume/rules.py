@@ -10,6 +10,8 @@ from ..shared_rules.floor import (
     with_a_pod_to_spare,
 )
 from ..shared_rules.prediction import Cause, Prediction
+from ..shared_rules.scheduling import ROLLOUT_ASSUMPTIONS, ROLLOUT_RULES, why_tied_to_one_node
+from ..shared_rules.volumes import claim_shared_with_others
 from .scenario import SLOW_VOLUME
 
 
@@ -23,13 +25,21 @@ def no_pod_to_spare(workload: Workload) -> Cause | None:
 
 def volume_for_one_node(workload: Workload) -> Cause | None:
     claim = next((claim for claim in workload.shared_claims if claim.is_for_one_node), None)
-    if not claim or not (workload.lowest_in_rollout if workload.can_roll else workload.replicas - 1):
+    if not claim or claim.is_for_one_pod or why_tied_to_one_node(workload):
+        return None
+    if not (workload.lowest_in_rollout if workload.can_roll else workload.replicas - 1):
         return None
     reason = (
         f"spec.accessModes of the claim {claim.name} is for one node, and an old pod keeps it. "
         "A new pod on another node waits with Multi-Attach error for good."
     )
     return Cause(reason, advice=OWN_VOLUMES)
+
+
+def claim_is_for_one_node(workload: Workload) -> str | None:
+    if not (claim := next((claim for claim in workload.shared_claims if not claim.spec), None)):
+        return None
+    return f"The claim {claim.name}, which is not in this audit, is ReadWriteOnce."
 
 
 def _applies_to(workload: Workload) -> bool:
@@ -46,6 +56,14 @@ def _why_it_holds(workload: Workload) -> str:
 PREDICTION = Prediction(
     scenario=SLOW_VOLUME,
     applies_to=_applies_to,
-    rules=[recreate_strategy, rollout_below_floor, no_pod_to_spare, volume_for_one_node],
+    rules=[
+        recreate_strategy,
+        rollout_below_floor,
+        no_pod_to_spare,
+        volume_for_one_node,
+        claim_shared_with_others,
+        *ROLLOUT_RULES,
+    ],
+    assumptions=[claim_is_for_one_node, *ROLLOUT_ASSUMPTIONS],
     why_it_holds=_why_it_holds,
 )

@@ -15,6 +15,9 @@ from .autoscalers import AUTOSCALERS, Autoscaler
 from .base import Identity, KubeObject, Version, identity_of
 from .budgets import Budget
 from .claims import Claim
+from .neighbours import Neighbours
+from .nodes import Node
+from .quotas import Quota, Usage
 from .services import Service
 from .webhooks import MutatingConfiguration, ValidatingConfiguration, Webhook, WebhookConfiguration
 from .workload import KINDS, Workload, kind_of
@@ -24,9 +27,16 @@ kinds.load()
 _CONFIGURATIONS: tuple[type[WebhookConfiguration], ...] = (MutatingConfiguration, ValidatingConfiguration)
 IN_A_NAMESPACE = (Budget.resource, Service.resource, Claim.resource, *(kind.resource for kind in AUTOSCALERS))
 ACROSS_THE_CLUSTER = (kube.NAMESPACES, kube.STORAGE_CLASSES, kube.MUTATING, kube.VALIDATING)
+FOR_PLACEMENT = (Node.resource, Quota.resource)
 _RESOURCES = {
     resource.kind: resource
-    for resource in (*(kind.resource for kind in KINDS.values()), *IN_A_NAMESPACE, *ACROSS_THE_CLUSTER, kube.POLICIES)
+    for resource in (
+        *(kind.resource for kind in KINDS.values()),
+        *IN_A_NAMESPACE,
+        *ACROSS_THE_CLUSTER,
+        *FOR_PLACEMENT,
+        kube.POLICIES,
+    )
 }
 
 
@@ -38,7 +48,7 @@ def is_modelled(item: Json) -> bool:
 
 class Application:
     def __init__(self, items: Iterable[Json], *, node_count: int = 1, kubernetes: Version = (1, 34)) -> None:
-        """Objects of other kinds are left out. `node_count` is for DaemonSets that no controller has seen."""
+        """Objects of other kinds are left out. `node_count` is for DaemonSets, where the nodes are not among them."""
         self.node_count = node_count
         self.kubernetes = kubernetes
         self._items: Mapping[Identity, Json] = {identity_of(item): item for item in items if is_modelled(item)}
@@ -101,7 +111,9 @@ class Application:
         )
         found = (kind(self._items[at]) for at in candidates if at[:2] == (workload.ns, kind.resource.kind))
         return [
-            one for one in found if (selector := one.selector) is not None and selector.matches(workload.pod.labels)
+            one
+            for one in found
+            if (selector := one.selector) is not None and any(map(selector.matches, workload.labels_of_pods))
         ]
 
     @cached_property
@@ -119,6 +131,16 @@ class Application:
 
     def is_taken_over(self, workload: Workload) -> bool:
         return workload.identity in self._links.taken_over
+
+    @property
+    def neighbours(self) -> Neighbours:
+        return self._links.neighbours
+
+    def used_of(self, quota: Quota) -> Usage:
+        changed = (
+            at for identity in self._changed if identity.namespace == quota.ns for at in self._links.shaped_by[identity]
+        )
+        return self.neighbours.used_of(quota, map(self._workload, set(changed)))
 
     def _workload(self, identity: Identity) -> Workload:
         if identity not in self._workloads:
@@ -157,6 +179,11 @@ class _Links:
         return found
 
     @cached_property
+    def neighbours(self) -> Neighbours:
+        application = self._application
+        return Neighbours(application.workloads, application.every(Node), application.every(Quota))
+
+    @cached_property
     def taken_over(self) -> set[Identity | None]:
         return {workload.takes_over for workload in self._application.workloads}
 
@@ -183,14 +210,16 @@ class _Links:
             equal = [term for term in selector.terms if term.is_equality]
             having = [self._by_label[ns, term.key, *term.values] for term in equal]
             candidates = min(having, key=len, default=self._by_label[(ns,)])
-            self._selected[ns, selector] = [one.identity for one in candidates if selector.matches(one.pod.labels)]
+            self._selected[ns, selector] = [
+                one.identity for one in candidates if any(map(selector.matches, one.labels_of_pods))
+            ]
         return self._selected[ns, selector]
 
     @cached_property
     def _by_label(self) -> dict[tuple[str, ...], list[Workload]]:
         found = defaultdict(list)
         for workload in self._application.workloads:
-            for label in [(), *workload.pod.labels.items()]:
+            for label in [(), *{label for labels in workload.labels_of_pods for label in labels.items()}]:
                 found[workload.ns, *label].append(workload)
         return found
 

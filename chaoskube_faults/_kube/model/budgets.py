@@ -22,6 +22,11 @@ class Budget(KubeObject):
         """The field that limits evictions, if it has one."""
         return next((field for field in ("maxUnavailable", "minAvailable") if field in self.spec), None)
 
+    @property
+    def counts_replicas(self) -> bool:
+        """Whether its limit is a share of the replicas of its pods' controllers, and not a plain number of pods."""
+        return self.limit == "maxUnavailable" or isinstance(self.spec.get("minAvailable"), str)
+
     def pods_kept_of(self, covered: int) -> int:
         if "maxUnavailable" in self.spec:
             return max(covered - scaled(self.spec["maxUnavailable"], covered, up=True), 0)

@@ -13,5 +13,9 @@ class Claim(KubeObject):
         return self.spec.get("accessModes") or []
 
     @property
+    def is_for_one_pod(self) -> bool:
+        return "ReadWriteOncePod" in self.access_modes
+
+    @property
     def is_for_one_node(self) -> bool:
         return not {"ReadWriteMany", "ReadOnlyMany"} & set(self.access_modes)

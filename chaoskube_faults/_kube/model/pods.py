@@ -117,11 +117,6 @@ class Pod:
     def ephemeral_claim_templates(self) -> list[Json]:
         return [volume["ephemeral"]["volumeClaimTemplate"] for volume in self.volumes if "ephemeral" in volume]
 
-    @property
-    def uses_host_ports(self) -> bool:
-        ports = (port for container in self.containers for port in container.ports)
-        return bool(self.spec.get("hostNetwork")) or any("hostPort" in port for port in ports)
-
     def port_number(self, port: int | str) -> int | None:
         """Return the number of a port that is given by its number or its name."""
         if isinstance(port, int):

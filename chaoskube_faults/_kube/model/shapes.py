@@ -102,6 +102,9 @@ class _Hooks(TypedDict, total=False):
 
 class _Port(TypedDict, total=False):
     containerPort: Required[int]
+    hostPort: int
+    hostIP: str
+    protocol: str
     name: str
 
 
@@ -148,6 +151,7 @@ type OwnSelector = Annotated[_Selector, Field(min_length=1)]
 
 class _NodeTerm(TypedDict, total=False):
     matchExpressions: list[_Expression]
+    matchFields: list[_Expression]
 
 
 class _NodeAffinity(TypedDict, total=False):
@@ -157,11 +161,27 @@ class _NodeAffinity(TypedDict, total=False):
 class _Topology(TypedDict, total=False):
     topologyKey: Required[str]
     labelSelector: _Selector
+    namespaces: list[str]
+    namespaceSelector: _Selector
+    matchLabelKeys: list[str]
+    mismatchLabelKeys: list[str]
     maxSkew: int
+    minDomains: int
+
+
+class _Preference(TypedDict, total=False):
+    podAffinityTerm: Json
+
+
+class _Toleration(TypedDict, total=False):
+    key: str
+    operator: str
+    effect: str
 
 
 class _PodAffinity(TypedDict, total=False):
     requiredDuringSchedulingIgnoredDuringExecution: list[_Topology]
+    preferredDuringSchedulingIgnoredDuringExecution: list[_Preference]
 
 
 class _Affinity(TypedDict, total=False):
@@ -175,7 +195,10 @@ class _PodSpec(TypedDict, total=False):
     initContainers: list[_Container]
     volumes: list[_Sources]
     imagePullSecrets: list[_Named]
+    nodeName: str
     nodeSelector: Texts
+    tolerations: list[_Toleration]
+    resources: _Resources
     affinity: _Affinity
     topologySpreadConstraints: list[_Topology]
     securityContext: Json
@@ -232,6 +255,7 @@ class WorkloadSpec(TypedDict, total=False):
     updateStrategy: _Strategy
     volumeClaimTemplates: list[_ClaimTemplate]
     workloadRef: _Reference
+    ordinals: dict[str, _Count]
 
 
 class _ServicePort(TypedDict, total=False):
@@ -250,6 +274,30 @@ class BudgetSpec(TypedDict, total=False):
     selector: _Selector
     minAvailable: _Amount
     maxUnavailable: _Amount
+
+
+class _Taint(TypedDict):
+    key: str
+    effect: str
+
+
+class NodeSpec(TypedDict, total=False):
+    taints: list[_Taint]
+
+
+class _Scope(TypedDict, total=False):
+    scopeName: Required[str]
+    operator: Required[str]
+    values: list[str]
+
+
+class QuotaFields(TypedDict, total=False):
+    """The spec or the status of a quota."""
+
+    hard: dict[str, str | float]
+    used: dict[str, str | float]
+    scopes: list[str]
+    scopeSelector: dict[str, list[_Scope]]
 
 
 class AutoscalerSpec(TypedDict, total=False):

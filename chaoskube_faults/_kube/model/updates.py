@@ -17,5 +17,6 @@ class Update:
     surge: int = 0  # how many may run beyond its replicas
     explanation: str = ""  # the clause that names the field behind `unavailable`
     partition: int = 0  # how many pods keep the old template
+    starts_all_first: bool = False  # no old pod stops until the whole surge is Ready
     old_pods_stay: int = 0  # for how many seconds after requests have moved to the new ones
     needs_promotion: bool = False  # it stops half-way until someone promotes it

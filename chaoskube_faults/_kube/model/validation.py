@@ -24,6 +24,8 @@ _SECRET_DATA = dict[Any, str | None]  # the API server would quote the value
 _SHAPES: dict[str, dict[str, Any]] = {
     kube.SERVICES.kind: {"spec": shapes.ServiceSpec},
     kube.BUDGETS.kind: {"spec": shapes.BudgetSpec},
+    kube.NODES.kind: {"spec": shapes.NodeSpec},
+    kube.QUOTAS.kind: {"spec": shapes.QuotaFields, "status": shapes.QuotaFields},
     kube.CLAIMS.kind: {"spec": shapes.ClaimSpec},
     **{kind.resource.kind: {"spec": shapes.AutoscalerSpec} for kind in AUTOSCALERS},
     **{kind.kind: {"webhooks": list[shapes.WebhookFields]} for kind in (kube.MUTATING, kube.VALIDATING)},

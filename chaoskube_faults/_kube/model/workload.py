@@ -1,6 +1,6 @@
 """A workload: an object that runs pods. The adapters in `kinds` fill in what differs between its kinds."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from functools import cached_property
 from typing import ClassVar, Protocol
 
@@ -14,7 +14,10 @@ from .base import Identity, KubeObject, Version
 from .budgets import Budget
 from .claims import Claim
 from .facts import Facts, read_facts
+from .nodes import Node
+from .placement import Placement, PodTerm
 from .pods import Pod
+from .quotas import Quota, Usage
 from .services import Service
 from .updates import Strategy, Update
 from .webhooks import Webhook
@@ -22,11 +25,12 @@ from .webhooks import Webhook
 KINDS: dict[str, type["Workload"]] = {}
 # Merged into a quoted percentage, kustomize would quote a number too, and Kubernetes refuses that.
 REPLACING = {"$patch": "replace"}
+THIS_REVISION = "this-revision"  # stands for a hash or a uid, which only a cluster knows
 _SCHEDULE_AND_PULL_SECONDS = 30
 _DEFAULT_PROGRESS_DEADLINE = 600
 
 
-class Surroundings(Protocol):
+class Surroundings(Hashable, Protocol):
     """What a workload asks of the `Application` that it is part of."""
 
     node_count: int
@@ -41,6 +45,21 @@ class Surroundings(Protocol):
     def selecting[T: (Budget, Service)](self, workload: "Workload", kind: type[T]) -> list[T]: ...
     def autoscaler_of(self, workload: "Workload") -> Autoscaler | None: ...
     def is_taken_over(self, workload: "Workload") -> bool: ...
+    def used_of(self, quota: Quota) -> Usage: ...
+    @property
+    def neighbours(self) -> "Competition": ...
+
+
+class Competition(Protocol):
+    """What a workload's rules ask of `Neighbours`."""
+
+    nodes: list[Node]
+
+    def nodes_for(self, workload: "Workload") -> list[Node]: ...
+    def picked_by(self, term: PodTerm, owner: "Workload") -> list[Identity]: ...
+    def rivals_of(self, workload: Identity) -> dict[str, set[Identity]]: ...
+    def mounting(self, claim: Identity) -> list[Identity]: ...
+    def quotas_in(self, ns: str) -> list[Quota]: ...
 
 
 class Workload(KubeObject):
@@ -49,6 +68,7 @@ class Workload(KubeObject):
     revision_label: ClassVar[str | None] = None  # on its pods, if it makes them through ReplicaSets
     is_built_in: ClassVar[bool] = True
     is_controller: ClassVar[bool] = True  # it keeps a number of pods running, and replaces those that go
+    has_a_scale: ClassVar[bool] = True  # the subresource from which a budget learns how many pods to expect
     has_a_label_selector: ClassVar[bool] = True  # spec.selector, with matchLabels and matchExpressions
     is_a_single_pod: ClassVar[bool] = False
     runs_on_every_node: ClassVar[bool] = False
@@ -111,6 +131,11 @@ class Workload(KubeObject):
         return []
 
     @property
+    def labels_added(self) -> list[dict[str, str]]:
+        """The labels that its controller adds: one set for all its pods, or one for each where they differ."""
+        return [{self.revision_label: THIS_REVISION} if self.revision_label else {}]
+
+    @property
     def is_observed(self) -> bool:
         """Whether its controller has seen its latest change."""
         return bool(self.status.get("observedGeneration", 0) >= self.raw["metadata"]["generation"])
@@ -134,6 +159,23 @@ class Workload(KubeObject):
     def facts(self) -> Facts:
         """What is known of its program. Its own annotations count before those of the workload with its template."""
         return read_facts(self.template_source.annotations | self.annotations, self.ns, self.key)
+
+    @cached_property
+    def labels_of_pods(self) -> list[dict[str, str]]:
+        return [added | self.pod.labels for added in self.labels_added]
+
+    @property
+    def pod_labels(self) -> dict[str, str]:
+        """All the labels of its first pod."""
+        return self.labels_of_pods[0]
+
+    def pods_picked_by(self, budget: Budget) -> int:
+        picked = list(map(budget.covers, self.labels_of_pods))
+        return self.replicas if all(picked) else sum(picked)
+
+    @cached_property
+    def placement(self) -> Placement:
+        return Placement(self.pod, self.ns, self.application.kubernetes)
 
     @cached_property
     def selector(self) -> LabelSelector:
@@ -202,7 +244,9 @@ class Workload(KubeObject):
 
     @cached_property
     def services(self) -> list[Service]:
-        return [] if self.is_job else self.application.selecting(self, Service)
+        """The Services that select all its pods, and so not one that is there for a single numbered pod."""
+        found = [] if self.is_job else self.application.selecting(self, Service)
+        return [one for one in found if (selector := one.selector) and all(map(selector.matches, self.labels_of_pods))]
 
     def others_under(self, selecting: Budget | Service) -> list["Workload"]:
         """Return the other workloads whose pods keep running, and that a budget or Service selects."""
@@ -211,8 +255,12 @@ class Workload(KubeObject):
 
     def pods_kept_by(self, budget: Budget) -> int:
         """Return how many of its pods a budget keeps. The pods of others under that budget may make up for its own."""
-        beside = sum(other.replicas for other in self.others_under(budget))
-        return max(budget.pods_kept_of(self.replicas + beside) - beside, 0)
+        others, own = self.others_under(budget), self.pods_picked_by(budget)
+        beside = sum(other.pods_picked_by(budget) for other in others)
+        expected = own + beside
+        if budget.counts_replicas:  # a pod without a controller is then counted as healthy, but not as expected
+            expected = sum(one.replicas for one in (self, *others) if one.is_controller)
+        return min(max(budget.pods_kept_of(expected) - beside, 0), own)
 
     @cached_property
     def pods_kept_by_budgets(self) -> int:
@@ -226,7 +274,7 @@ class Workload(KubeObject):
     @property
     def blocking_budgets(self) -> list[Budget]:
         """The budgets that never let one of its pods go."""
-        return [budget for budget in self.budgets if self.pods_kept_by(budget) >= self.replicas > 0]
+        return [budget for budget in self.budgets if self.pods_kept_by(budget) >= self.pods_picked_by(budget) > 0]
 
     @cached_property
     def shared_claims(self) -> list[Claim]:

@@ -1,10 +1,10 @@
 """Makes room for the workloads: nodes, pod slots, requests and user ids."""
 
 import math
-from contextlib import suppress
 from decimal import Decimal
 
 from chaoskube_faults._kube import Json
+from chaoskube_faults._kube.model.quotas import quantity
 from chaoskube_faults._sources.manifest import Manifest, dig
 
 from .node_labels import REQUIRED
@@ -37,7 +37,7 @@ def shrink_requests(manifests: list[Manifest], allocatable: Json, nodes: int) ->
     changes = []
     for resource, (unit, suffix) in _UNITS.items():
         demands = [(_replicas(m), sum(_request(c, resource) for c in m.containers)) for m in manifests if m.pod]
-        room = _quantity(allocatable[resource]) * _USABLE_SHARE
+        room = quantity(allocatable[resource]) * _USABLE_SHARE
         total = sum(replicas * size for replicas, size in demands) / Decimal(max(nodes - 1, 1))  # one may be drained
         need = max([total, *(size for _, size in demands)])
         if need > room:
@@ -81,13 +81,4 @@ def _replicas(workload: Manifest) -> int:
 def _request(container: Json, resource: str) -> Decimal:
     """Return the container's request, which is its limit unless it is stated."""
     amounts = dig(container, "resources", "limits") | dig(container, "resources", "requests")
-    return _quantity(amounts.get(resource, 0))
-
-
-def _quantity(text: object) -> Decimal:
-    from kubernetes.utils.quantity import parse_quantity  # slow to import
-
-    with suppress(ValueError):  # the API server will name it
-        if (quantity := Decimal(parse_quantity(str(text)))).is_finite():
-            return quantity
-    return Decimal(0)
+    return quantity(amounts.get(resource, 0))

@@ -60,6 +60,7 @@ class Rollout(Workload):
         return Update(
             strategy=Strategy.ROLLING,
             surge=self.replicas,
+            starts_all_first=not settings.get("dynamicStableScale"),
             explanation=explanation,
             old_pods_stay=0 if settings.get("dynamicStableScale") else delay,
         )

@@ -6,18 +6,25 @@ from chaoskube_shared import kube
 
 from ..base import scaled
 from ..updates import Strategy, Update
-from ..workload import Workload
+from ..workload import THIS_REVISION, Workload
 
 
 class DaemonSet(Workload):
     resource = kube.DAEMON_SETS
     short_name = "ds"
     runs_on_every_node = True
+    has_a_scale = False
 
     @cached_property
     def replicas(self) -> int:
-        is_counted = self.status.get("observedGeneration")
-        return int(self.status["desiredNumberScheduled"]) if is_counted else self.application.node_count
+        if self.status.get("observedGeneration"):
+            return int(self.status["desiredNumberScheduled"])
+        neighbours = self.application.neighbours
+        return len(neighbours.nodes_for(self)) if neighbours.nodes else self.application.node_count
+
+    @property
+    def labels_added(self) -> list[dict[str, str]]:
+        return [dict.fromkeys(("controller-revision-hash", "pod-template-generation"), THIS_REVISION)]
 
     @cached_property
     def update(self) -> Update:

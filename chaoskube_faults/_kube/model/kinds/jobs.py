@@ -5,12 +5,13 @@ from functools import cached_property
 from chaoskube_shared import kube, objects
 from chaoskube_shared.kube import Json
 
-from ..workload import Workload
+from ..workload import THIS_REVISION, Workload
 
 
 class Job(Workload):
     resource = kube.JOBS
     is_controller = False
+    has_a_scale = False
     has_a_label_selector = False
 
     @property
@@ -20,6 +21,12 @@ class Job(Workload):
     @cached_property
     def replicas(self) -> int:
         return int(objects.field_at(self.raw, [*self.template_path[:-1], "parallelism"]) != 0)
+
+    @property
+    def labels_added(self) -> list[dict[str, str]]:
+        added = {"job-name": self.name, "controller-uid": THIS_REVISION}
+        prefixed = {f"batch.kubernetes.io/{key}": value for key, value in added.items()}
+        return [(prefixed if self.application.kubernetes >= (1, 27) else {}) | added]
 
     @property
     def written_selector(self) -> Json:

@@ -7,7 +7,9 @@ from chaoskube_shared.kube import Json
 
 from ..base import scaled
 from ..updates import Strategy, Update
-from ..workload import Workload
+from ..workload import THIS_REVISION, Workload
+
+_MOST_LABELLED = 100  # pods whose own labels are worked out
 
 
 class StatefulSet(Workload):
@@ -25,6 +27,18 @@ class StatefulSet(Workload):
             explanation=f"{self.replicas_field}, and a StatefulSet stops a pod before it starts the next",
             partition=limits.get("partition", 0),
         )
+
+    @property
+    def labels_added(self) -> list[dict[str, str]]:
+        first = self.spec.get("ordinals", {}).get("start", 0)
+        return [
+            {
+                "controller-revision-hash": THIS_REVISION,
+                "statefulset.kubernetes.io/pod-name": f"{self.name}-{number}",
+                "apps.kubernetes.io/pod-index": str(number),
+            }
+            for number in range(first, first + min(self.replicas or 1, _MOST_LABELLED))
+        ]
 
     @property
     def claim_templates(self) -> list[Json]:

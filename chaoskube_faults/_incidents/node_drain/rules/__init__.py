@@ -1,0 +1,47 @@
+"""Why a drain takes a workload below its floor, or cannot finish."""
+
+from chaoskube_faults._inputs.phrases import counted
+from chaoskube_faults._kube.model import Workload
+
+from ...shared_rules import scheduling, volumes
+from ...shared_rules.prediction import Prediction
+from ..scenario import NODE_DRAIN
+from . import eviction, placement
+
+
+def _why_it_holds(workload: Workload) -> str:
+    kept = counted(workload.pods_kept_by_budgets, "pod")
+    return f"spec of {eviction.titles_of(workload.budgets)} keeps {kept} Ready, and lets the others go."
+
+
+PREDICTION = Prediction(
+    scenario=NODE_DRAIN,
+    applies_to=lambda workload: not workload.is_job and not workload.runs_on_every_node,
+    rules=[
+        eviction.no_controller,
+        eviction.overlapping_budgets,
+        eviction.budget_without_a_limit,
+        eviction.budget_cannot_count_pods,
+        eviction.budget_allows_no_eviction,
+        eviction.annotation_blocks_drain,
+        eviction.one_replica,
+        scheduling.pods_do_not_fit,
+        scheduling.quota_exceeded,
+        placement.tied_to_one_node,
+        placement.tolerates_cordon,
+        placement.spread_blocks_drain,
+        placement.volume_for_one_node,
+        volumes.claim_shared_with_others,
+        placement.pods_share_a_node,
+        placement.drains_outrun_replacements,
+    ],
+    why_it_holds=_why_it_holds,
+    assumptions=[
+        placement.nodes_for_a_drain,
+        placement.replacements_are_slower,
+        scheduling.pods_to_be_near,
+        eviction.pods_are_ready,
+        eviction.no_job_is_running,
+        eviction.autoscaler_drains,
+    ],
+)

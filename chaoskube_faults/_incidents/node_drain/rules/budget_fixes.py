@@ -1,0 +1,101 @@
+"""The fixes that write a budget's selector, so that it picks the pods that it is meant for and no others."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, count
+
+from chaoskube_faults._inputs.selectors import LabelSelector, Term
+from chaoskube_faults._kube import Json, kube
+from chaoskube_faults._kube.model import KINDS, Budget, Identity, Workload
+from chaoskube_faults._kube.model.workload import REPLACING
+
+from ...shared_rules.changes import Change, metadata_like, patch
+from ...shared_rules.floor import one_at_a_time
+from ...shared_rules.prediction import Cause
+
+_CHANGES_WITH_A_RELEASE = ("version", "chart", "revision", "hash", "checksum", "commit")
+_COST = "A drain waits for each replacement, and so takes longer."
+
+
+def with_a_budget(workload: Workload, reason: str) -> Cause:
+    """Return the cause, with the fix that gives the workload a budget which keeps all its pods but one."""
+    if budget := next(iter(workload.budgets), None):
+        if others := workload.others_under(budget):
+            advice = f"{budget.title} is shared with other workloads, such as {others[0].title}. Give each its own."
+            return Cause(reason, advice=advice)
+        return Cause(reason, [one_at_a_time(budget, _COST)])
+    application = workload.application
+    others = [one for one in application.selected_by(workload.ns, workload.selector) if one is not workload]
+    if not (selector := _narrowed(workload.written_selector, [workload], others)):
+        return Cause(
+            reason, advice="Give its pods a label that no other workload's have, and a budget that selects it."
+        )
+    for name in (workload.name, f"{workload.name}-pdb"):
+        idle = Budget(item) if (item := application.item(_budget_named(name, workload))) else None
+        if idle and not application.selected_by(idle.ns, idle.selector):
+            reason += f" spec.selector of {idle.title} picks no pod."
+            return Cause(reason, [_selecting(idle, selector, f"Have {idle.title} select its pods.", _COST)])
+    content = {
+        "apiVersion": kube.BUDGETS.api_version,
+        "kind": kube.BUDGETS.kind,
+        "metadata": metadata_like(workload) | {"name": _free_name(workload)},
+        "spec": {"maxUnavailable": 1, "selector": selector},
+    }
+    summary = "Give it a PodDisruptionBudget with maxUnavailable: 1."
+    return Cause(reason, [Change(topic="budget", content=content, summary=summary, cost=_COST, is_new=True)])
+
+
+def leaving_out(budget: Budget, unwanted: Sequence[Workload], workload: Workload) -> Change | None:
+    """Return the change that takes some workloads out of a budget, if their labels tell them from the rest."""
+    wanted = [one for one in workload.application.selected_by(budget.ns, budget.selector) if one not in unwanted]
+    if not (selector := _narrowed(budget.spec["selector"], wanted, unwanted)):
+        return None
+    summary = f"Have {budget.title} leave out the pods of {' and '.join(one.title for one in unwanted)}."
+    return _selecting(budget, selector, summary, "Those pods have no budget.")
+
+
+def _selecting(budget: Budget, selector: Json, summary: str, cost: str) -> Change:
+    return patch(budget, "selector", {"spec": {"selector": REPLACING | selector}}, summary, cost)
+
+
+def _narrowed(selector: Json, wanted: Sequence[Workload], unwanted: Iterable[Workload]) -> Json | None:
+    """Return the selector with the terms that leave the unwanted out, or None if no label tells them apart."""
+    added: list[Term] = []
+    for other in unwanted:
+        if not any(map(LabelSelector(tuple(added)).matches, other.labels_of_pods)):
+            continue
+        telling = (
+            term
+            for term in _terms_against(other, wanted[0])
+            if not any(map(term.matches, other.labels_of_pods))
+            and all(term.matches(labels) for one in wanted for labels in one.labels_of_pods)
+        )
+        if not (term := next(telling, None)):
+            return None
+        added.append(term)
+    written = [
+        {"key": key, "operator": way} | ({"values": list(values)} if values else {}) for key, way, values in added
+    ]
+    return selector | ({"matchExpressions": [*selector.get("matchExpressions", ()), *written]} if added else {})
+
+
+def _terms_against(other: Workload, workload: Workload) -> Iterator[Term]:
+    """Yield the terms that might tell two workloads' pods apart, the most lasting first."""
+    by_controller = [Term(key, "DoesNotExist") for key in other.labels_added[0]]
+    yield from by_controller if other.is_job else ()
+    for operator, labels in (("NotIn", other.pod.labels), ("In", workload.pod.labels)):
+        lasting = (key for key in labels if not any(word in key.lower() for word in _CHANGES_WITH_A_RELEASE))
+        yield from (Term(key, operator, (labels[key],)) for key in lasting)
+    yield from by_controller
+    yield from (Term(key, "Exists") for key in workload.labels_added[0])
+
+
+def _budget_named(name: str, workload: Workload) -> Identity:
+    return Identity(workload.ns, kube.BUDGETS.kind, name)
+
+
+def _free_name(workload: Workload) -> str:
+    """Return a name that no budget has, and that the fix of a workload of another kind cannot choose."""
+    application, long = workload.application, f"{workload.name}-{workload.kind.lower()}"
+    namesakes = [kind for kind in KINDS if application.item(workload.identity._replace(kind=kind))]
+    names = chain([workload.name] if len(namesakes) == 1 else [], [long], (f"{long}-{number}" for number in count(2)))
+    return next(name for name in names if not application.item(_budget_named(name, workload)))

@@ -1,0 +1,159 @@
+"""The rules on whether a workload's pods can be evicted, as the disruption controller and the Eviction API decide."""
+
+from collections.abc import Sequence
+
+from chaoskube_faults._kube import objects
+from chaoskube_faults._kube.model import Budget, Workload
+
+from ...shared_rules.floor import one_at_a_time, with_a_pod_to_spare
+from ...shared_rules.prediction import Cause
+from ...shared_rules.room import known_nodes
+from .budget_fixes import leaving_out
+
+_KARPENTER = "Karpenter"
+_NO_EVICTION = {
+    "cluster-autoscaler.kubernetes.io/safe-to-evict": ("false", "Cluster Autoscaler"),
+    "karpenter.sh/do-not-disrupt": ("true", _KARPENTER),
+    "karpenter.sh/do-not-evict": ("true", _KARPENTER),
+}
+_DELETED_ON_SUCCESS = {
+    "helm.sh/hook-delete-policy": "hook-succeeded",
+    "argocd.argoproj.io/hook-delete-policy": "HookSucceeded",
+}
+_SOON = 600  # seconds, which a drain as a rule waits
+
+
+def no_controller(workload: Workload) -> Cause | None:
+    if workload.is_controller:
+        return None
+    reason = f"No controller manages {workload.title}, so it is gone for good once a drain has evicted it."
+    return Cause(reason, advice="Run it from a Deployment.")
+
+
+def overlapping_budgets(workload: Workload) -> Cause | None:
+    if len(workload.budgets) < 2:
+        return None
+    of_each_pod = ([budget for budget in workload.budgets if budget.covers(pod)] for pod in workload.labels_of_pods)
+    if len(budgets := max(of_each_pod, key=len)) < 2:
+        return None
+    reason = (
+        f"spec.selector of both {titles_of(budgets)} picks its pods, and Kubernetes evicts no pod that has two budgets."
+    )
+    return Cause(reason, advice="Keep one of those budgets.")
+
+
+def budget_without_a_limit(workload: Workload) -> Cause | None:
+    if not (budget := next((budget for budget in workload.budgets if not budget.limit), None)):
+        return None
+    reason = (
+        f"spec of {budget.title} has neither minAvailable nor maxUnavailable. Kubernetes then allows no eviction, so a "
+        "drain never finishes."
+    )
+    return Cause(reason, [one_at_a_time(budget, "One pod at a time may be missing.")])
+
+
+def budget_cannot_count_pods(workload: Workload) -> Cause | None:
+    for budget in (budget for budget in workload.budgets if budget.counts_replicas):
+        uncounted = [other for other in _picked_by(budget, workload) if not other.has_a_scale]
+        if lasting := next((other for other in uncounted if not _is_soon_gone(other)), None):
+            reason = (
+                f"spec.selector of {budget.title} also picks the pods of {lasting.title}, which has no replicas that "
+                f"spec.{budget.limit} could be worked out from. While one exists"
+                f"{', even a finished one' if lasting.is_job else ''}, Kubernetes allows no eviction."
+            )
+            advice = f"Give its pods a label that those of {lasting.title} lack, and select that in the budget."
+            change = leaving_out(budget, uncounted, workload)
+            return Cause(reason, [change]) if change else Cause(reason, advice=advice)
+    return None
+
+
+def budget_allows_no_eviction(workload: Workload) -> Cause | None:
+    if not workload.is_controller or not (budget := next(iter(workload.blocking_budgets), None)):
+        return None
+    field = f"spec.{budget.limit} of {budget.title} is {budget.spec[budget.limit or '']}"
+    if (picked := workload.pods_picked_by(budget)) < workload.replicas:
+        reason = f"{field} and it picks {picked} of its {workload.replicas} pods, so a drain never finishes."
+        return Cause(reason, advice="Replace it with one budget for all its pods.")
+    cause = with_a_pod_to_spare(workload, f"{field} and {workload.replicas_field}, so a drain never finishes.")
+    if cause.changes:
+        return cause
+    return Cause(cause.reason, advice=f"To let a drain finish, remove {budget.title} or give it maxUnavailable: 1.")
+
+
+def annotation_blocks_drain(workload: Workload) -> Cause | None:
+    if not (found := _stopped_autoscalers(workload)):
+        return None
+    reason = (
+        f"Its pods have the annotation {' and '.join(found.values())} and never end, so {' and '.join(found)} cannot "
+        "drain their nodes."
+    )
+    return Cause(reason, advice="Remove that annotation and rely on a budget, or drain those nodes by hand.")
+
+
+def one_replica(workload: Workload) -> Cause | None:
+    if not workload.is_controller or workload.replicas > 1:
+        return None
+    reason = f"{workload.replicas_field}, so it has no pod while that one moves."
+    if not workload.services:
+        reason += " No Service selects it, so only its own work waits."
+    return with_a_pod_to_spare(workload, reason)
+
+
+def is_unprotected(workload: Workload) -> bool:
+    """Tell whether all of its several pods can be evicted at once."""
+    refusing = (overlapping_budgets, budget_without_a_limit, budget_cannot_count_pods)
+    return workload.replicas > 1 and not workload.pods_kept_by_budgets and not any(rule(workload) for rule in refusing)
+
+
+def pods_are_ready(workload: Workload) -> str | None:
+    strict = [budget for budget in workload.budgets if budget.spec.get("unhealthyPodEvictionPolicy") != "AlwaysAllow"]
+    if not strict or not workload.pods_kept_by_budgets:
+        return None
+    return (
+        f"Its pods are Ready when a drain starts. Without unhealthyPodEvictionPolicy: AlwaysAllow, {titles_of(strict)} "
+        "also keeps pods that crash from being evicted."
+    )
+
+
+def no_job_is_running(workload: Workload) -> str | None:
+    for budget in workload.budgets:
+        jobs = (other for other in _picked_by(budget, workload) if other.is_job)
+        if job := next((job for job in jobs if _is_soon_gone(job) or not budget.counts_replicas), None):
+            stops = budget.counts_replicas and not job.has_a_scale
+            effect = "allow no eviction meanwhile" if stops else "count it as Ready, and let one more pod go"
+            return f"No pod of {job.title} runs during a drain. {budget.title} would {effect}."
+    return None
+
+
+def autoscaler_drains(workload: Workload) -> str | None:
+    if not (found := _stopped_autoscalers(workload)):
+        return None
+    return f"{' or '.join(found)} manages its nodes. kubectl drain ignores that annotation."
+
+
+def titles_of(budgets: Sequence[Budget]) -> str:
+    return " and ".join(budget.title for budget in budgets)
+
+
+def _stopped_autoscalers(workload: Workload) -> dict[str, str]:
+    """Return the annotation that stops each node autoscaler. A cluster's nodes show whether it has Karpenter."""
+    annotations = workload.pod.annotations
+    found = {tool: key for key, (value, tool) in _NO_EVICTION.items() if annotations.get(key) == value}
+    if _KARPENTER in found and known_nodes(workload):
+        del found[_KARPENTER]
+    return found
+
+
+def _picked_by(budget: Budget, workload: Workload) -> list[Workload]:
+    return [one for one in workload.application.selected_by(budget.ns, budget.selector) if one.replicas]
+
+
+def _is_soon_gone(job: Workload) -> bool:
+    """Tell whether a job's pods are deleted soon after they have done their work, or only exist during a test."""
+    spec = objects.field_at(job.raw, list(job.template_path[:-1])) or {}
+    return job.is_job and (
+        any(policy in job.annotations.get(key, "") for key, policy in _DELETED_ON_SUCCESS.items())
+        or job.annotations.get("helm.sh/hook", "").startswith("test")
+        or spec.get("ttlSecondsAfterFinished") in range(_SOON + 1)
+        or job.spec.get("successfulJobsHistoryLimit") == job.spec.get("failedJobsHistoryLimit") == 0
+    )

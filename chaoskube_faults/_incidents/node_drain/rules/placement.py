@@ -1,0 +1,149 @@
+"""The rules on where a workload's pods are when a drain comes, and where their replacements can go."""
+
+import math
+from collections import Counter
+from itertools import count
+
+from chaoskube_faults._inputs.phrases import counted
+from chaoskube_faults._kube.model import Workload
+from chaoskube_faults._kube.model.nodes import CORDON, HOST
+from chaoskube_faults._kube.model.placement import Spread
+from chaoskube_faults.storage._classes import OWN_VOLUMES
+
+from ...shared_rules.changes import patch_pods
+from ...shared_rules.prediction import Cause
+from ...shared_rules.room import (
+    domains_in_words,
+    domains_of,
+    has_a_closed_domain,
+    known_nodes,
+    limits_of,
+    own_spreads,
+    why_pods_do_not_fit,
+)
+from ...shared_rules.scheduling import why_tied_to_one_node
+from .budget_fixes import with_a_budget
+from .eviction import is_unprotected, titles_of
+
+_MOST_NODES = 5000  # that Kubernetes supports
+
+
+def tied_to_one_node(workload: Workload) -> Cause | None:
+    if workload.replicas == 1 or not (why := why_tied_to_one_node(workload)):
+        return None
+    return Cause(f"{why}, so none can move when that node is drained.", advice="Let it run on more than one node.")
+
+
+def tolerates_cordon(workload: Workload) -> Cause | None:
+    if not workload.is_controller or workload.placement.node_name or not workload.placement.tolerates(CORDON):
+        return None
+    reason = (
+        f"{workload.pod.field}.tolerations takes in {CORDON['key']}, so the replacement of an evicted pod can land on "
+        "the node that is being drained, which then is not empty."
+    )
+    return Cause(reason, advice="Tolerate only the taints that it needs, each by its key.")
+
+
+def spread_blocks_drain(workload: Workload) -> Cause | None:
+    if why_pods_do_not_fit(workload):
+        return None
+    for spread in own_spreads(workload):
+        domains, nodes = domains_of(workload, spread.topology_key), known_nodes(workload)
+        sizes = Counter(node.topology[spread.topology_key] for node in nodes or ())
+        has_a_lone_node = spread.topology_key == HOST or 1 in sizes.values()
+        if domains and len(domains) > 1 and has_a_lone_node and _stalls(workload, spread, len(domains)):
+            return _with_taints_honored(workload, spread, len(domains))
+    return None
+
+
+def volume_for_one_node(workload: Workload) -> Cause | None:
+    known = (claim for claim in workload.shared_claims if claim.spec and not claim.is_for_one_pod)
+    if workload.replicas == 1 or not (claim := next((claim for claim in known if claim.is_for_one_node), None)):
+        return None
+    reason = (
+        f"spec.accessModes of the claim {claim.name} is for one node, so no pod of it can start on another until all "
+        f"{workload.replicas} have stopped."
+    )
+    return Cause(reason, advice=OWN_VOLUMES)
+
+
+def pods_share_a_node(workload: Workload) -> Cause | None:
+    if not is_unprotected(workload) or _what_spreads(workload):
+        return None
+    return with_a_budget(
+        workload,
+        f"No PodDisruptionBudget keeps a pod of {workload.title} running, and its {workload.replicas} pods can all "
+        "share a node. Draining that node takes it down.",
+    )
+
+
+def drains_outrun_replacements(workload: Workload) -> Cause | None:
+    if not is_unprotected(workload) or not (clause := _what_spreads(workload)):
+        return None
+    return with_a_budget(
+        workload,
+        f"No PodDisruptionBudget keeps a pod of {workload.title} running. {clause}, but kubectl drain does not wait "
+        "for replacements, so draining one node after another can take the last Ready pod.",
+    )
+
+
+def nodes_for_a_drain(workload: Workload) -> str | None:
+    if workload.replicas == 1 or why_tied_to_one_node(workload):
+        return None
+    if known_nodes(workload) is not None:
+        is_short = why_pods_do_not_fit(workload) or spread_blocks_drain(workload)
+        return "No autoscaler adds a node for a Pending pod." if is_short else None
+    needs = {HOST: 2}
+    for limit in (limit for limit in limits_of(workload) if limit.domains is None):
+        needs[limit.key] = max(needs.get(limit.key, 0), limit.domains_for(workload.replicas))
+    second = ""
+    for spread in own_spreads(workload):
+        enough = next(size for size in count(2) if size >= _MOST_NODES or not _stalls(workload, spread, size))
+        if spread.topology_key == HOST:
+            needs[HOST] = max(needs[HOST], enough)
+        elif enough > 2:
+            second = f" Each value of {spread.topology_key} has a second node."
+    needs[HOST] = max(needs.values())
+    wanted = " and ".join(domains_in_words(size, key) for key, size in needs.items())
+    return f"The cluster has {wanted} for it, and a drained node returns or is replaced.{second}"
+
+
+def replacements_are_slower(workload: Workload) -> str | None:
+    if not is_unprotected(workload) or not _what_spreads(workload):
+        return None
+    return "A new pod takes longer to become Ready than the drains take to reach its other pods."
+
+
+def _what_spreads(workload: Workload) -> str | None:
+    """Return the clause that says what keeps one node from having all its pods."""
+    apart = next((limit.clause for limit in limits_of(workload) if limit.each == 1), None)
+    narrow = (spread for spread in own_spreads(workload) if spread.max_skew < workload.replicas)
+    return apart or next((f"{spread.field} keeps its pods on several nodes" for spread in narrow), None)
+
+
+def _stalls(workload: Workload, spread: Spread, domains: int) -> bool:
+    """Tell whether so many replacements stay Pending that the budget keeps the last pod on a domain's only node."""
+    if not (kept := workload.pods_kept_by_budgets) or kept == workload.replicas:
+        return False
+    is_from_zero = has_a_closed_domain(workload, spread) or domains - spread.honors_taints < spread.min_domains
+    if spread.honors_taints and not is_from_zero:  # the cordoned node no longer counts
+        return False
+    room_elsewhere = (domains - 1) * (spread.max_skew + (0 if is_from_zero else 1))
+    evicted = math.ceil(workload.replicas / domains) - 1
+    return min(evicted, workload.replicas - 1 - room_elsewhere) >= workload.replicas - kept
+
+
+def _with_taints_honored(workload: Workload, spread: Spread, domains: int) -> Cause:
+    why = f"has minDomains {spread.min_domains}" if spread.honors_taints else "still counts a cordoned node"
+    reason = (
+        f"{spread.field} {why}. With {counted(workload.replicas, 'pod')} and "
+        f"{domains_in_words(domains, spread.topology_key)}, a replacement stays Pending, and "
+        f"{titles_of(workload.budgets)} refuses the next eviction."
+    )
+    written = workload.pod.spec["topologySpreadConstraints"]
+    is_patchable = len({found["topologyKey"] for found in written}) == len(written)  # that is the list's merge key
+    if spread.honors_taints or not is_patchable:
+        return Cause(reason, advice="Add a node, or give that constraint whenUnsatisfiable: ScheduleAnyway.")
+    honoring = [found | {"nodeTaintsPolicy": "Honor"} if found is spread.raw else found for found in written]
+    summary, cost = "Spread it with nodeTaintsPolicy: Honor.", "Its pods stay unevenly spread after a drain."
+    return Cause(reason, [patch_pods(workload, "spread", {"topologySpreadConstraints": honoring}, summary, cost)])

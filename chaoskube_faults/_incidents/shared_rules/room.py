@@ -1,0 +1,201 @@
+"""Works out how many pods of a workload its nodes and its namespace's quotas have room for.
+
+Where the nodes are not known, only what the manifests themselves rule out counts. Nodes' free CPU and memory never do.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from chaoskube_faults._inputs.phrases import counted, listed
+from chaoskube_faults._kube.model import Strategy, Workload
+from chaoskube_faults._kube.model.nodes import HOST, NODE_POOL, Node
+from chaoskube_faults._kube.model.placement import Spread
+
+_MOST_RIVALS = 20  # more are not counted, so that the time stays linear
+_NAMED = 3
+
+
+@dataclass(frozen=True, kw_only=True)
+class Limit:
+    """A limit on the pods in each domain of a topology, such as on each node or in each zone."""
+
+    clause: str  # it names the field
+    key: str = HOST
+    domains: int | None  # how many are open to the workload, if that is known
+    each: int | None = 1  # None if any number of its pods may share one
+    counts_old_pods: bool = True
+    taken: int = 0  # the domains that other workloads' pods close to it
+    lifted_at: int | None = None  # with this many domains it no longer applies
+
+    def domains_for(self, pods: int) -> int:
+        needed = math.ceil(pods / self.each) if self.each else 1
+        return min(needed, self.lifted_at or needed) + self.taken
+
+    def refuses(self, pods: int) -> str | None:
+        """Return the clause that says why so many pods do not fit, if that is known."""
+        if self.domains is None or self.domains >= self.domains_for(pods):
+            return None
+        return f"{self.clause}, and it may use {domains_in_words(self.domains, self.key)}"
+
+
+def domains_in_words(count: int, key: str) -> str:
+    return counted(count, "node") if key == HOST else f"{counted(count, 'value')} of {key}"
+
+
+def known_nodes(workload: Workload) -> list[Node] | None:
+    """Return the nodes that it may use, or None if they are not known or Karpenter adds more on demand."""
+    neighbours = workload.application.neighbours
+    if not neighbours.nodes or _has_karpenter(workload):
+        return None
+    keys = {spread.topology_key for spread in workload.placement.spreads}
+    nodes = neighbours.nodes_for(workload)
+    return [node for node in nodes if keys <= node.topology.keys()] if keys else nodes
+
+
+def _has_karpenter(workload: Workload) -> bool:
+    nodes = workload.application.neighbours.nodes_for(workload)
+    return any(NODE_POOL in node.topology for node in nodes) or bool(workload.placement.values_allowed(NODE_POOL))
+
+
+def domains_of(workload: Workload, key: str) -> set[str] | None:
+    """Return the values of a label on the nodes that it may use, or None if there is no known end to them."""
+    if (nodes := known_nodes(workload)) is None:
+        return workload.placement.values_allowed(key)
+    return {node.topology[key] for node in nodes} if all(key in node.topology for node in nodes) else None
+
+
+def limits_of(workload: Workload) -> Iterator[Limit]:
+    placement, own = workload.placement, workload.pod_labels
+    if placement.host_ports:
+        field = "hostNetwork" if workload.pod.spec.get("hostNetwork") else "containers[].ports[].hostPort"
+        port, _ = min(placement.host_ports)
+        yield _limit(workload, HOST, f"{workload.pod.field}.{field} takes port {port}, which a node has only once")
+    for term in (term for term in placement.anti_affinity if term.looks_in(workload.namespace_labels)):
+        new, each = next_revision(workload), _each(term.topology_key)
+        is_across = term.picks(new, own) or term.picks(own, new)
+        if term.picks(own, own):
+            yield _limit(workload, term.topology_key, f"{term.field} allows one of its pods {each}", old=is_across)
+    for key, rivals in workload.application.neighbours.rivals_of(workload.identity).items():
+        if workload.identity not in rivals:
+            clause = "Anti-affinity or a host port keeps its pods away from others"
+            yield _limit(workload, key, clause, each=None)
+    for spread in own_spreads(workload):
+        domains = domains_of(workload, spread.topology_key)
+        has_an_empty_one = has_a_closed_domain(workload, spread)
+        if has_an_empty_one or spread.min_domains > 1:  # the scheduler then measures the skew from zero
+            why = (
+                "counts nodes that its pods cannot use" if has_an_empty_one else f"has minDomains {spread.min_domains}"
+            )
+            allowed = f"{counted(spread.max_skew, 'pod')} {_each(spread.topology_key)}"
+            yield Limit(
+                clause=f"{spread.field} {why} and so allows {allowed}",
+                key=spread.topology_key,
+                domains=None if domains is None else len(domains),
+                each=spread.max_skew,
+                counts_old_pods=spread.picks(next_revision(workload), own),
+                lifted_at=None if has_an_empty_one else spread.min_domains,
+            )
+
+
+def own_spreads(workload: Workload) -> list[Spread]:
+    """Return the hard spread constraints that count its own pods."""
+    spreads = () if workload.runs_on_every_node else workload.placement.spreads
+    return [spread for spread in spreads if spread.picks(workload.pod_labels, workload.pod_labels)]
+
+
+def has_a_closed_domain(workload: Workload, spread: Spread) -> bool:
+    """Tell whether a constraint counts a domain in which no pod of the workload can run."""
+    if (usable := known_nodes(workload)) is None:
+        return False
+    placement, key = workload.placement, spread.topology_key
+    open_ones = {node.topology[key] for node in usable}
+    return any(
+        node.topology[key] not in open_ones
+        and (not spread.honors_affinity or placement.selects(node))
+        and (not spread.honors_taints or all(map(placement.tolerates, node.taints)))
+        for node in workload.application.neighbours.nodes
+        if all(found.topology_key in node.topology for found in placement.spreads)
+    )
+
+
+def why_pods_do_not_fit(workload: Workload) -> str | None:
+    """Return the clause that says why not all its replicas can be placed."""
+    if workload.runs_on_every_node:
+        return None
+    if (claim := _claim_for_one_pod(workload)) and workload.replicas > 1:
+        return claim
+    if known_nodes(workload) == []:
+        return f"No node of the cluster fits the selectors, tolerations and topology keys in {workload.pod.field}"
+    return next(filter(None, (limit.refuses(workload.replicas) for limit in limits_of(workload))), None)
+
+
+def why_no_surge(workload: Workload, extra: int = 1) -> str | None:
+    """Return the clause that says why `extra` new pods cannot start while all the old ones run."""
+    if found := _claim_for_one_pod(workload) or why_quota_refuses(workload, extra):
+        return found
+    limits = (limit for limit in limits_of(workload) if limit.counts_old_pods)
+    if workload.runs_on_every_node:  # its new pod must go to the node of the old one
+        return next((limit.clause for limit in limits if limit.each), None)
+    return next(filter(None, (limit.refuses(workload.replicas + extra) for limit in limits)), None)
+
+
+def surge_needed(workload: Workload) -> int:
+    """Return how many new pods must be Ready before its rollout stops an old one."""
+    update = workload.update
+    if not workload.can_roll or update.strategy is not Strategy.ROLLING or update.unavailable:
+        return 0
+    return update.surge if update.starts_all_first else 1
+
+
+def why_quota_refuses(workload: Workload, extra: int) -> str | None:
+    application = workload.application
+    for quota in application.neighbours.quotas_in(workload.ns):
+        used = application.used_of(quota)
+        for name, amount in quota.charge_for(workload.pod).items():
+            if used[name] + amount * extra > quota.hard[name]:
+                share = f"{used[name] / quota.hard[name]:.0%} of that" if quota.hard[name] else "more"
+                written = quota.spec["hard"][name]
+                return f"spec.hard of {quota.title} limits {name} to {written}, and its namespace's pods take {share}"
+    return None
+
+
+def _claim_for_one_pod(workload: Workload) -> str | None:
+    claim = next((claim for claim in workload.shared_claims if claim.is_for_one_pod), None)
+    return f"spec.accessModes of the claim {claim.name} is ReadWriteOncePod" if claim else None
+
+
+def _each(key: str) -> str:
+    return "on each node" if key == HOST else f"for each value of {key}"
+
+
+def next_revision(workload: Workload) -> dict[str, str]:
+    return {key: f"{value}-next" for key, value in workload.labels_added[0].items()} | workload.pod.labels
+
+
+def _limit(workload: Workload, key: str, clause: str, *, each: int | None = 1, old: bool = True) -> Limit:
+    domains = domains_of(workload, key)
+    taken = _taken_by_rivals(workload, key, domains)
+    if taken:
+        clause += (
+            f". The pods of {listed(list(taken), _NAMED)} close {domains_in_words(sum(taken.values()), key)} to it"
+        )
+    count = None if domains is None else len(domains)
+    return Limit(clause=clause, key=key, domains=count, each=each, counts_old_pods=old, taken=sum(taken.values()))
+
+
+def _taken_by_rivals(workload: Workload, key: str, domains: set[str] | None) -> dict[str, int]:
+    """Return the fewest of its domains that each other workload closes. Of two that can share one, the first counts."""
+    application, taken = workload.application, dict[Workload, int]()
+    rivals = sorted(application.neighbours.rivals_of(workload.identity).get(key, set()) - {workload.identity})
+    others = filter(None, map(application.workload, rivals[:_MOST_RIVALS]))
+    for other in sorted(others, key=lambda one: -one.replicas):
+        avoided, theirs = application.neighbours.rivals_of(other.identity)[key], domains_of(other, key)
+        count = other.replicas if other.identity in avoided else 1
+        if domains is not None and theirs is not None:
+            count = len(theirs & domains) if other.runs_on_every_node else count - len(theirs - domains)
+        elif other.runs_on_every_node or other.placement.node_rules != workload.placement.node_rules:
+            continue
+        if count > 0 and all(one.identity in avoided for one in taken):
+            taken[other] = count
+    return {other.title if other.ns == workload.ns else other.key: count for other, count in taken.items()}

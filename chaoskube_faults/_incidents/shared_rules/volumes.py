@@ -1,0 +1,34 @@
+"""The rule on a claim that several workloads mount, which both a drain and a rollout run into."""
+
+from chaoskube_faults._kube.model import Claim, Workload
+from chaoskube_faults._kube.model.nodes import HOST
+
+from .prediction import Cause
+from .scheduling import why_tied_to_one_node
+
+
+def claim_shared_with_others(workload: Workload) -> Cause | None:
+    application = workload.application
+    for claim in (claim for claim in workload.shared_claims if claim.spec and claim.is_for_one_node):
+        users = filter(None, map(application.workload, application.neighbours.mounting(claim.identity)))
+        if other := next((one for one in users if _may_keep(claim, one, workload)), None):
+            reason = (
+                f"spec.accessModes of the claim {claim.name} is for one {'pod' if claim.is_for_one_pod else 'node'}, "
+                f"and {other.title} mounts it too. A pod that moves waits for as long as that workload keeps it."
+            )
+            return Cause(reason, advice="Give each workload a claim of its own, or use one that is ReadWriteMany.")
+    return None
+
+
+def _may_keep(claim: Claim, other: Workload, workload: Workload) -> bool:
+    """Tell whether `other` may hold the claim where a new pod of the workload cannot have it."""
+    if other.identity == workload.identity:
+        return False
+    return claim.is_for_one_pod or not (
+        why_tied_to_one_node(workload) or _follows(workload, other) or _follows(other, workload)
+    )
+
+
+def _follows(workload: Workload, other: Workload) -> bool:
+    terms = (term for term in workload.placement.affinity if term.topology_key == HOST)
+    return any(other.identity in workload.application.neighbours.picked_by(term, workload) for term in terms)
