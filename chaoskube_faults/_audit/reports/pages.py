@@ -1,11 +1,12 @@
 """The audit's HTML page, and its Markdown summary for a pull request."""
 
-from chaoskube_faults._audit.findings import Audit, Finding, name_of, outcome_of
+from chaoskube_faults._audit.findings import Audit, Finding, full_name_of, outcome_of
 from chaoskube_faults._incidents.scenarios import AUDITED
 from chaoskube_faults._runs.reports.pages import render
 from chaoskube_faults._runs.reports.plots import Plot, plots_of
 
 from . import wording
+from .digest import Digest
 from .grid import grid_of
 
 
@@ -13,12 +14,13 @@ def pages_of(audit: Audit) -> dict[str, str]:
     """Return the text of each page by its file name."""
     values = {
         "grid": grid_of(audit),
+        "digest": Digest(audit),
         "headline": wording.headline(audit),
         "basis": wording.basis(audit),
         "notes": audit["notes"],
         "not_judged": wording.unaccepted_first(audit),
         "incidents": AUDITED,
-        "name_of": name_of,
+        "full_name_of": full_name_of,
         "outcome_of": outcome_of,
         "place_of": wording.place_of,
         "plots": _plots,

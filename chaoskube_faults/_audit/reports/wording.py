@@ -1,6 +1,7 @@
 """The sentences about an audit that the terminal and every report share."""
 
 from collections import Counter
+from collections.abc import Iterator, Sequence
 
 from chaoskube_faults._audit.acceptance import ANNOTATION
 from chaoskube_faults._audit.findings import (
@@ -10,13 +11,15 @@ from chaoskube_faults._audit.findings import (
     NotJudged,
     breaks,
     disagrees,
-    key_of,
+    environment_of,
     not_judged_in,
     outcome_of,
     unaccepted_in,
+    workload_of,
 )
-from chaoskube_faults._inputs.phrases import counted
+from chaoskube_faults._inputs.phrases import counted, listed
 
+_NAMED = 12
 _HOW_TO_ACCEPT = (
     "What was not judged keeps the audit from passing. To accept it, list it under not_judged in the --baseline file, "
     f"or annotate the object with {ANNOTATION}{NOT_JUDGED} and a reason."
@@ -35,8 +38,8 @@ def word_for(finding: Finding) -> str:
 
 def headline(audit: Audit) -> str:
     findings = audit["findings"]
-    workloads = counted(len({key_of(finding)[0] for finding in findings}), "workload")
-    broken = len({key_of(finding)[0] for finding in findings if outcome_of(finding) == "breaks"})
+    workloads = counted(len(set(map(workload_of, findings))), "workload")
+    broken = len({workload_of(finding) for finding in findings if outcome_of(finding) == "breaks"})
     counts = Counter(map(outcome_of, findings))
     if not findings:
         text = "Nothing was judged."
@@ -93,6 +96,8 @@ def basis(audit: Audit) -> list[str]:
         lines.append(why_nothing_was_judged(audit))
     elif proved[None] == len(findings):
         lines.append("These are predictions. To replay each incident in a sandbox, add --prove.")
+    if len(environments := sorted(set(filter(None, map(environment_of, findings))))) > 1:
+        lines.append(f"A workload counts once in each of its environments: {listed(environments, _NAMED)}.")
     if conclusive := proved["held"] + proved["deviated"]:
         lines.append(f"{conclusive} of {len(findings)} are proved.")
     if proved["inconclusive"]:
@@ -108,12 +113,14 @@ def basis(audit: Audit) -> list[str]:
     return lines
 
 
-def sentences(finding: Finding) -> list[tuple[str, str]]:
-    """Return what there is to say about a finding, as pairs of a label and a text."""
-    lines = [
-        (f"Predicted to {finding['predicted'].removesuffix('s')}" if disagrees(finding) else "Why", finding["reason"])
-    ]
-    lines.append(("Assumes", " ".join(finding.get("assumes", ()))))
+def sentences(finding: Finding, *alike: Finding) -> list[tuple[str, str]]:
+    """Return what there is to say about a finding, as pairs of a label and a text.
+
+    `alike` are other findings on its workload that have the same remedy. Their causes and assumptions are added.
+    """
+    lines = list(_why([finding, *alike]))
+    assumed = (sentence for found in (finding, *alike) for sentence in found.get("assumes", ()))
+    lines.append(("Assumes", " ".join(dict.fromkeys(assumed))))
     if evidence := finding["evidence"]:
         lines.append(("Not proved" if finding["proved"] == "inconclusive" else "Proved", evidence["cause"]))
     if (fix := finding["fix"]) and breaks(finding):
@@ -123,6 +130,20 @@ def sentences(finding: Finding) -> list[tuple[str, str]]:
         lines.append(("What would help", finding["advice"] or ""))
     lines.append(("Accepted", finding["accepted"] or ""))
     return [(label, text) for label, text in lines if text]
+
+
+def _why(findings: Sequence[Finding]) -> Iterator[tuple[str, str]]:
+    """Give each cause once, with its id, and with its incidents if not all the findings have it."""
+    word = f"Predicted to {findings[0]['predicted'].removesuffix('s')}" if disagrees(findings[0]) else "Why"
+    incidents: dict[tuple[str, str], list[str]] = {}
+    for finding in findings:
+        causes, reasons = finding.get("causes", []), finding.get("reasons", [])
+        is_itemised = causes and len(causes) == len(reasons)
+        for pair in zip(causes, reasons, strict=True) if is_itemised else [(", ".join(causes), finding["reason"])]:
+            incidents.setdefault(pair, []).append(finding["incident"])
+    for (cause, reason), names in incidents.items():
+        detail = ", ".join(filter(None, [cause, f"under {', '.join(names)}" if len(names) < len(findings) else ""]))
+        yield f"{word} ({detail})" if detail else word, reason
 
 
 def explanation(finding: Finding) -> str:

@@ -1,0 +1,159 @@
+"""Shortens an audit for the terminal and the pull-request summary. What is alike is told once, and no cause is lost."""
+
+import posixpath
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
+
+from chaoskube_faults._audit.findings import (
+    Audit,
+    Finding,
+    NotJudged,
+    breaks,
+    disagrees,
+    environment_of,
+    full_name_of,
+    key_of,
+    name_of,
+    not_judged_in,
+    outcome_of,
+    workload_of,
+)
+from chaoskube_faults._audit.fleet import SKIPPED
+from chaoskube_faults._inputs.phrases import counted, listed
+
+from .grid import grid_of, with_shared_rows
+from .wording import place_of, sentences, unaccepted_first, why_not_judged, word_for
+
+_EXPLAINED, _NAMED, _PROVED, _NAMED_ENVIRONMENTS, _NAMED_PLACES, _NAMED_SKIPPED = 12, 12, 3, 4, 3, 3
+
+
+class Explanation(NamedTuple):
+    title: str
+    breaks: bool
+    lines: list[tuple[str, str]]  # each a label and a text
+
+
+class Omitted(NamedTuple):
+    """All that was not judged for one reason."""
+
+    names: str
+    place: str  # empty if there are several, or if the name says it
+    why: str
+    is_accepted: bool
+    entries: list[NotJudged]
+
+
+class Digest:
+    def __init__(self, audit: Audit) -> None:
+        self._audit = audit
+        entries: list[Finding | NotJudged] = [*audit["findings"], *not_judged_in(audit)]
+        self._folder = _shared_folder({environment for entry in entries if (environment := environment_of(entry))})
+        whole = grid_of(audit)
+        self.grid = with_shared_rows(whole)
+        self._explained: list[list[Finding]] = []
+        self._others: list[Finding] = []
+        told: set[str] = set()
+        for findings in _alike(row.cells.values() for row in whole.rows):
+            causes = {cause for finding in findings for cause in _causes_of(finding)}
+            if len(self._explained) < _EXPLAINED or causes - told:
+                self._explained.append(findings)
+                told |= causes
+            else:
+                self._others += findings
+
+    def explanations(self) -> list[Explanation]:
+        """Explain the worst findings, and further ones until each cause has been explained. The worst comes first."""
+        return list(map(self._explain, self._explained))
+
+    def other_workloads(self) -> list[tuple[str, str]]:
+        """Return each cause with the workloads that have it and that no explanation names."""
+        having: dict[str, list[Finding]] = {}
+        for finding in self._others:
+            for cause in _causes_of(finding):
+                having.setdefault(cause, []).append(finding)
+        return [(cause, self.names(findings)) for cause, findings in having.items()]
+
+    def not_judged(self) -> list[Omitted]:
+        """Return what was not judged, by reason, starting with what keeps the audit from passing."""
+        omitted = []
+        for why, entries in _grouped(unaccepted_first(self._audit), why_not_judged).items():
+            places = set(map(place_of, entries))
+            place = places.pop() if len(places) == 1 and places != {entries[0]["name"]} else ""
+            omitted.append(Omitted(self.names(entries), place, why, bool(entries[0]["accepted"]), entries))
+        return omitted
+
+    def notes(self, most: int) -> list[str]:
+        """Return the first notes, and count the others. Those on skipped files come last, since there may be many."""
+        skipped = [note for note in self._audit["notes"] if note.startswith(SKIPPED)]
+        others = [note for note in self._audit["notes"] if not note.startswith(SKIPPED)]
+        shown = [*others[:most], *skipped[:_NAMED_SKIPPED]]
+        more = len(self._audit["notes"]) - len(shown)
+        return [*shown, f"The reports and --json have {counted(more, 'more note')}."] if more else shown
+
+    def environments(self, paths: Iterable[str]) -> str:
+        """Name the environments, without the folder that all are in."""
+        return listed([path.removeprefix(self._folder) for path in sorted(set(paths)) if path], _NAMED_ENVIRONMENTS)
+
+    def names(self, entries: Sequence[Finding | NotJudged]) -> str:
+        """Name each workload, object or path once, with its environments."""
+        by_name = _grouped(entries, lambda entry: key_of(entry)[0] if "workload" in entry else name_of(entry))
+        where = {name: self.environments(map(environment_of, alike)) for name, alike in by_name.items()}
+        return listed([f"{name} (in {inside})" if inside else name for name, inside in where.items()], _NAMED)
+
+    def _explain(self, findings: list[Finding]) -> Explanation:
+        first, name = findings[0], key_of(findings[0])[0]
+        own = [finding for finding in findings if key_of(finding)[0] == name]
+        others = [finding for finding in findings if key_of(finding)[0] != name]
+        folded = [finding for finding in own if environment_of(finding) == environment_of(first)]
+        proofs = [alike[0] for alike in _grouped(findings, workload_of).values()][1:]
+        lines = [
+            ("In", listed(list(dict.fromkeys(filter(None, map(environment_of, own)))), _NAMED)),
+            *sentences(*folded),
+            ("The same cause and remedy", self.names(others)),
+            *(
+                (f"Proved for {full_name_of(finding)}", evidence["cause"])
+                for finding in proofs[:_PROVED]
+                if (evidence := finding["evidence"])
+            ),
+            ("Written in", listed(list(dict.fromkeys(filter(None, map(place_of, own)))), _NAMED_PLACES)),
+        ]
+        title = f"{name} {word_for(first)} under {', '.join(finding['incident'] for finding in folded)}"
+        return Explanation(title, breaks(first), [(label, text) for label, text in lines if text])
+
+
+def _grouped[Item, Key](items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
+    groups: dict[Key, list[Item]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return groups
+
+
+def _shared_folder(environments: set[str]) -> str:
+    """Return the folder that directly holds all the environments, with its slash, if there is one."""
+    parents = set(map(posixpath.dirname, environments))
+    return f"{parents.pop()}/" if len(parents) == 1 and parents != {""} else ""
+
+
+def _alike(workloads: Iterable[Iterable[Finding]]) -> list[list[Finding]]:
+    """Join a workload's findings that have one remedy, and then the workloads that have these for the same causes."""
+    alike: dict[tuple[object, ...], list[Finding]] = {}
+    for own in workloads:
+        to_tell = (found for found in own if outcome_of(found) in ("breaks", "inconclusive") or disagrees(found))
+        for remedy, findings in _grouped(to_tell, _remedy_of).items():
+            causes = ((finding["incident"], *_causes_of(finding)) for finding in findings)
+            alike.setdefault((remedy, *causes), []).extend(findings)
+    return list(alike.values())
+
+
+def _remedy_of(finding: Finding) -> tuple[object, ...]:
+    """A finding that is in doubt stands alone."""
+    fix = finding["fix"]
+    if finding["proved"] == "inconclusive" or disagrees(finding) or (fix and fix["doubt"]):
+        return full_name_of(finding), finding["incident"]
+    return (word_for(finding), fix["summary"], fix["verified"]) if fix else (word_for(finding), finding["advice"])
+
+
+def _causes_of(finding: Finding) -> list[str]:
+    """Where no rule explains a finding, as when only its proof fails, its verdict stands for the cause."""
+    is_explained = finding.get("causes") and breaks(finding)
+    return finding["causes"] if is_explained else [f"{word_for(finding)} under {finding['incident']}"]
