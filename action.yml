@@ -9,8 +9,8 @@ inputs:
   arguments:
     description: >-
       All that follows the command, such as `chart/ --prove`. Quotes keep words together. No shell reads it, so there
-      are no wildcards or variables.
-    required: true
+      are no wildcards or variables. An audit needs none if the repository has a chaoskube-faults.yaml.
+    default: ""
   report-dir:
     description: The folder for the reports.
     default: chaos-reports

@@ -6,6 +6,7 @@ the audit fetch anything, start anything or read a cluster.
 
 import glob
 import os
+import posixpath
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -142,7 +143,13 @@ def _validated(file: Path, content: dict[str, Any]) -> Config:
 
 
 def _pattern_from(folder: Path, pattern: str) -> str:
-    return pattern if folder == Path() else f"{glob.escape(folder.as_posix())}/{pattern.removeprefix('./')}"
+    """As in .gitignore, a pattern with a slash before its end starts at the file's folder, and `!` takes one back."""
+    body = pattern.removeprefix("!")
+    if folder == Path() or "/" not in body.rstrip("/"):
+        return pattern.replace("/", "./", 1) if pattern.startswith("/") else pattern
+    start = glob.escape(Path(os.path.relpath(folder)).as_posix())
+    whole = posixpath.normpath(f"{start}/{body}") + ("/" if body.endswith("/") else "")
+    return f"./{whole}" if body == pattern else f"!/{whole}"
 
 
 def _located(folder: Path, written: Path, where: str) -> Path:
