@@ -4,12 +4,12 @@ Where the nodes are not known, only what the manifests themselves rule out count
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from dataclasses import dataclass
 
 from chaoskube_faults._inputs.phrases import counted, listed
 from chaoskube_faults._kube.model import Strategy, Workload
-from chaoskube_faults._kube.model.nodes import HOST, NODE_POOL, Node
+from chaoskube_faults._kube.model.nodes import HOST, NODE_POOL, Nodes
 from chaoskube_faults._kube.model.placement import Spread
 
 _MOST_RIVALS = 20  # more are not counted, so that the time stays linear
@@ -43,26 +43,20 @@ def domains_in_words(count: int, key: str) -> str:
     return counted(count, "node") if key == HOST else f"{counted(count, 'value')} of {key}"
 
 
-def known_nodes(workload: Workload) -> list[Node] | None:
+def known_nodes(workload: Workload) -> Nodes | None:
     """Return the nodes that it may use, or None if they are not known or Karpenter adds more on demand."""
     neighbours = workload.application.neighbours
-    if not neighbours.nodes or _has_karpenter(workload):
+    if not neighbours.nodes or workload.placement.values_allowed(NODE_POOL):
         return None
-    keys = {spread.topology_key for spread in workload.placement.spreads}
     nodes = neighbours.nodes_for(workload)
-    return [node for node in nodes if keys <= node.topology.keys()] if keys else nodes
+    return None if nodes.domains(NODE_POOL) else nodes
 
 
-def _has_karpenter(workload: Workload) -> bool:
-    nodes = workload.application.neighbours.nodes_for(workload)
-    return any(NODE_POOL in node.topology for node in nodes) or bool(workload.placement.values_allowed(NODE_POOL))
-
-
-def domains_of(workload: Workload, key: str) -> set[str] | None:
+def domains_of(workload: Workload, key: str) -> Set[str] | None:
     """Return the values of a label on the nodes that it may use, or None if there is no known end to them."""
     if (nodes := known_nodes(workload)) is None:
         return workload.placement.values_allowed(key)
-    return {node.topology[key] for node in nodes} if all(key in node.topology for node in nodes) else None
+    return nodes.domains(key).keys() if key == HOST or nodes.domains(key).total() == len(nodes) else None
 
 
 def limits_of(workload: Workload) -> Iterator[Limit]:
@@ -108,15 +102,10 @@ def has_a_closed_domain(workload: Workload, spread: Spread) -> bool:
     """Tell whether a constraint counts a domain in which no pod of the workload can run."""
     if (usable := known_nodes(workload)) is None:
         return False
-    placement, key = workload.placement, spread.topology_key
-    open_ones = {node.topology[key] for node in usable}
-    return any(
-        node.topology[key] not in open_ones
-        and (not spread.honors_affinity or placement.selects(node))
-        and (not spread.honors_taints or all(map(placement.tolerates, node.taints)))
-        for node in workload.application.neighbours.nodes
-        if all(found.topology_key in node.topology for found in placement.spreads)
+    counting = workload.application.neighbours.nodes_for(
+        workload, any_labels=not spread.honors_affinity, any_taints=not spread.honors_taints
     )
+    return len(counting.domains(spread.topology_key)) > len(usable.domains(spread.topology_key))
 
 
 def why_pods_do_not_fit(workload: Workload) -> str | None:
@@ -125,7 +114,7 @@ def why_pods_do_not_fit(workload: Workload) -> str | None:
         return None
     if (claim := _claim_for_one_pod(workload)) and workload.replicas > 1:
         return claim
-    if known_nodes(workload) == []:
+    if (nodes := known_nodes(workload)) is not None and not nodes:
         return f"No node of the cluster fits the selectors, tolerations and topology keys in {workload.pod.field}"
     return next(filter(None, (limit.refuses(workload.replicas) for limit in limits_of(workload))), None)
 
@@ -184,7 +173,7 @@ def _limit(workload: Workload, key: str, clause: str, *, each: int | None = 1, o
     return Limit(clause=clause, key=key, domains=count, each=each, counts_old_pods=old, taken=sum(taken.values()))
 
 
-def _taken_by_rivals(workload: Workload, key: str, domains: set[str] | None) -> dict[str, int]:
+def _taken_by_rivals(workload: Workload, key: str, domains: Set[str] | None) -> dict[str, int]:
     """Return the fewest of its domains that each other workload closes. Of two that can share one, the first counts."""
     application, taken = workload.application, dict[Workload, int]()
     rivals = sorted(application.neighbours.rivals_of(workload.identity).get(key, set()) - {workload.identity})

@@ -6,8 +6,10 @@ from decimal import Decimal
 from functools import cached_property
 from itertools import combinations
 
+from chaoskube_shared.kube import Json
+
 from .base import Identity
-from .nodes import HOST, Node
+from .nodes import HOST, Node, Nodes
 from .placement import PodTerm
 from .quotas import Quota, Usage
 from .workload import Workload
@@ -19,21 +21,23 @@ class Neighbours:
     def __init__(self, workloads: Iterable[Workload], nodes: list[Node], quotas: list[Quota]) -> None:
         self.nodes = nodes
         self._all, self._all_quotas = workloads, quotas
-        self._nodes_for: dict[tuple[str, bool], list[Node]] = {}
+        self._nodes_for: dict[object, Nodes] = {}
         self._used: dict[Identity, Usage] = {}
 
-    def nodes_for(self, workload: Workload) -> list[Node]:
-        """Return the nodes that its selectors and tolerations allow. A DaemonSet tolerates a node's conditions."""
+    def nodes_for(self, workload: Workload, *, any_labels: bool = False, any_taints: bool = False) -> Nodes:
+        """Return the nodes that it may use. A DaemonSet tolerates a node's conditions, and its cordon."""
         placement, is_daemon = workload.placement, workload.runs_on_every_node
-        if (key := (placement.node_rules, is_daemon)) not in self._nodes_for:
-            self._nodes_for[key] = [
-                node
-                for node in filter(placement.selects, self.nodes)
-                if all(
-                    placement.tolerates(taint) or (is_daemon and taint["key"].startswith("node.kubernetes.io/"))
-                    for taint in node.taints
-                )
-            ]
+        spread_over = frozenset(spread.topology_key for spread in placement.spreads)
+
+        def tolerates(taint: Json) -> bool:
+            return placement.tolerates(taint) or (is_daemon and taint["key"].startswith("node.kubernetes.io/"))
+
+        def fits(node: Node) -> bool:
+            is_selected = spread_over <= node.topology.keys() and (any_labels or placement.selects(node))
+            return is_selected and (any_taints or all(map(tolerates, node.taints)))
+
+        if (key := (placement.node_rules, spread_over, is_daemon, any_labels, any_taints)) not in self._nodes_for:
+            self._nodes_for[key] = Nodes(list(filter(fits, self.nodes)))
         return self._nodes_for[key]
 
     def picked_by(self, term: PodTerm, owner: Workload) -> list[Identity]:

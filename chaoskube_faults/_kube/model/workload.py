@@ -14,7 +14,7 @@ from .base import Identity, KubeObject, Version
 from .budgets import Budget
 from .claims import Claim
 from .facts import Facts, read_facts
-from .nodes import Node
+from .nodes import Node, Nodes
 from .placement import Placement, PodTerm
 from .pods import Pod
 from .quotas import Quota, Usage
@@ -55,7 +55,7 @@ class Competition(Protocol):
 
     nodes: list[Node]
 
-    def nodes_for(self, workload: "Workload") -> list[Node]: ...
+    def nodes_for(self, workload: "Workload", *, any_labels: bool = False, any_taints: bool = False) -> Nodes: ...
     def picked_by(self, term: PodTerm, owner: "Workload") -> list[Identity]: ...
     def rivals_of(self, workload: Identity) -> dict[str, set[Identity]]: ...
     def mounting(self, claim: Identity) -> list[Identity]: ...

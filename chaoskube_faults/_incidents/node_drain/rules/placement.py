@@ -1,7 +1,6 @@
 """The rules on where a workload's pods are when a drain comes, and where their replacements can go."""
 
 import math
-from collections import Counter
 from itertools import count
 
 from chaoskube_faults._inputs.phrases import counted
@@ -49,8 +48,7 @@ def spread_blocks_drain(workload: Workload) -> Cause | None:
         return None
     for spread in own_spreads(workload):
         domains, nodes = domains_of(workload, spread.topology_key), known_nodes(workload)
-        sizes = Counter(node.topology[spread.topology_key] for node in nodes or ())
-        has_a_lone_node = spread.topology_key == HOST or 1 in sizes.values()
+        has_a_lone_node = spread.topology_key == HOST or (nodes and 1 in nodes.domains(spread.topology_key).values())
         if domains and len(domains) > 1 and has_a_lone_node and _stalls(workload, spread, len(domains)):
             return _with_taints_honored(workload, spread, len(domains))
     return None
