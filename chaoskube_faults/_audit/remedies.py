@@ -92,10 +92,9 @@ class Remedies:
             causes = _causes_of(_in(together, identity))
             unmended = [cause for owner, name in keys if owner == identity for cause in causes[name].values()]
             harm = self._refusal(together, [identity]) or self._told(identity, unmended, causes)
-            if harm:
-                withdrawn[keys[-1]] = Remedy(
-                    advice=_withheld(remedies[keys[-1]].changes, harm, "with the other fixes ")
-                )
+            # Hundreds of fixes may compete for one quota, and each pass predicts them all again.
+            for key in keys[-max(len(keys) // 4, 1) :] if harm else ():
+                withdrawn[key] = Remedy(advice=_withheld(remedies[key].changes, harm or "", "with the other fixes "))
         return withdrawn
 
     def _harm(self, fixed: Application, identities: Iterable[Identity]) -> str | None:

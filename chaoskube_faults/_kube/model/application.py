@@ -62,7 +62,7 @@ class Application:
         They may not add a workload, or change its pods' labels or an autoscaler's target.
         """
         changed = copy.copy(self)
-        for cached in ("webhooks", "_newly_selecting"):
+        for cached in ("webhooks", "_newly_selecting", "_used"):
             vars(changed).pop(cached, None)
         changed._changed = self._changed | {identity_of(item): item for item in items}
         changed._items = ChainMap(changed._changed, self._links.items)
@@ -137,10 +137,15 @@ class Application:
         return self._links.neighbours
 
     def used_of(self, quota: Quota) -> Usage:
-        changed = (
-            at for identity in self._changed if identity.namespace == quota.ns for at in self._links.shaped_by[identity]
-        )
-        return self.neighbours.used_of(quota, map(self._workload, set(changed)))
+        if quota.identity not in self._used:
+            shaped = (self._links.shaped_by[at] for at in self._changed if at.namespace == quota.ns)
+            changed = map(self._workload, set[Identity]().union(*shaped))
+            self._used[quota.identity] = self.neighbours.used_of(quota, changed)
+        return self._used[quota.identity]
+
+    @cached_property
+    def _used(self) -> dict[Identity, Usage]:
+        return {}
 
     def _workload(self, identity: Identity) -> Workload:
         if identity not in self._workloads:
