@@ -1,7 +1,8 @@
 """Shortens an audit for the terminal and the pull-request summary. What is alike is told once, and no cause is lost."""
 
-import posixpath
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from pathlib import PurePath
 from typing import NamedTuple
 
 from chaoskube_faults._audit.findings import (
@@ -12,7 +13,6 @@ from chaoskube_faults._audit.findings import (
     disagrees,
     environment_of,
     full_name_of,
-    key_of,
     name_of,
     not_judged_in,
     outcome_of,
@@ -21,7 +21,7 @@ from chaoskube_faults._audit.findings import (
 from chaoskube_faults._audit.fleet import SKIPPED
 from chaoskube_faults._inputs.phrases import counted, listed
 
-from .grid import grid_of, with_shared_rows
+from .grid import grid_of, name_for, shared_names, with_shared_rows
 from .wording import place_of, sentences, unaccepted_first, why_not_judged, word_for
 
 _EXPLAINED, _NAMED, _PROVED, _NAMED_ENVIRONMENTS, _NAMED_PLACES, _NAMED_SKIPPED = 12, 12, 3, 4, 3, 3
@@ -47,9 +47,10 @@ class Digest:
     def __init__(self, audit: Audit) -> None:
         self._audit = audit
         entries: list[Finding | NotJudged] = [*audit["findings"], *not_judged_in(audit)]
-        self._folder = _shared_folder({environment for entry in entries if (environment := environment_of(entry))})
+        self._shared_names = shared_names(audit)
+        self._short_names = _short_names({environment for entry in entries if (environment := environment_of(entry))})
         whole = grid_of(audit)
-        self.grid = with_shared_rows(whole)
+        self.grid = with_shared_rows(whole, self._shared_names)
         self._explained: list[list[Finding]] = []
         self._others: list[Finding] = []
         told: set[str] = set()
@@ -71,7 +72,7 @@ class Digest:
         for finding in self._others:
             for cause in _causes_of(finding):
                 having.setdefault(cause, []).append(finding)
-        return [(cause, self.names(findings)) for cause, findings in having.items()]
+        return [(cause, self._workloads(findings)) for cause, findings in having.items()]
 
     def not_judged(self) -> list[Omitted]:
         """Return what was not judged, by reason, starting with what keeps the audit from passing."""
@@ -79,7 +80,7 @@ class Digest:
         for why, entries in _grouped(unaccepted_first(self._audit), why_not_judged).items():
             places = set(map(place_of, entries))
             place = places.pop() if len(places) == 1 and places != {entries[0]["name"]} else ""
-            omitted.append(Omitted(self.names(entries), place, why, bool(entries[0]["accepted"]), entries))
+            omitted.append(Omitted(self.omissions(entries), place, why, bool(entries[0]["accepted"]), entries))
         return omitted
 
     def notes(self, most: int) -> list[str]:
@@ -91,25 +92,31 @@ class Digest:
         return [*shown, f"The reports and --json have {counted(more, 'more note')}."] if more else shown
 
     def environments(self, paths: Iterable[str]) -> str:
-        """Name the environments, without the folder that all are in."""
-        return listed([path.removeprefix(self._folder) for path in sorted(set(paths)) if path], _NAMED_ENVIRONMENTS)
+        return listed([self._short_names[path] for path in sorted(set(paths)) if path], _NAMED_ENVIRONMENTS)
 
-    def names(self, entries: Sequence[Finding | NotJudged]) -> str:
-        """Name each workload, object or path once, with its environments."""
-        by_name = _grouped(entries, lambda entry: key_of(entry)[0] if "workload" in entry else name_of(entry))
-        where = {name: self.environments(map(environment_of, alike)) for name, alike in by_name.items()}
-        return listed([f"{name} (in {inside})" if inside else name for name, inside in where.items()], _NAMED)
+    def omissions(self, entries: Sequence[NotJudged]) -> str:
+        """Name each object or path once, with its environments."""
+        return listed([self._placed(name, alike) for name, alike in _grouped(entries, name_of).items()], _NAMED)
+
+    def _workloads(self, findings: Sequence[Finding]) -> str:
+        """Name each workload once, with its environments."""
+        return listed([self._placed(name_for(alike), alike) for alike in self._by_workload(findings)], _NAMED)
+
+    def _by_workload(self, findings: Sequence[Finding]) -> list[list[Finding]]:
+        return list(_grouped(findings, lambda finding: self._shared_names[workload_of(finding)]).values())
+
+    def _placed(self, name: str, entries: Sequence[Finding | NotJudged]) -> str:
+        inside = self.environments(map(environment_of, entries))
+        return f"{name} (in {inside})" if inside else name
 
     def _explain(self, findings: list[Finding]) -> Explanation:
-        first, name = findings[0], key_of(findings[0])[0]
-        own = [finding for finding in findings if key_of(finding)[0] == name]
-        others = [finding for finding in findings if key_of(finding)[0] != name]
+        first, (own, *others) = findings[0], self._by_workload(findings)
         folded = [finding for finding in own if environment_of(finding) == environment_of(first)]
         proofs = [alike[0] for alike in _grouped(findings, workload_of).values()][1:]
         lines = [
             ("In", listed(list(dict.fromkeys(filter(None, map(environment_of, own)))), _NAMED)),
             *sentences(*folded),
-            ("The same cause and remedy", self.names(others)),
+            ("The same cause and remedy", self._workloads([finding for alike in others for finding in alike])),
             *(
                 (f"Proved for {full_name_of(finding)}", evidence["cause"])
                 for finding in proofs[:_PROVED]
@@ -117,7 +124,7 @@ class Digest:
             ),
             ("Written in", listed(list(dict.fromkeys(filter(None, map(place_of, own)))), _NAMED_PLACES)),
         ]
-        title = f"{name} {word_for(first)} under {', '.join(finding['incident'] for finding in folded)}"
+        title = f"{name_for(own)} {word_for(first)} under {', '.join(finding['incident'] for finding in folded)}"
         return Explanation(title, breaks(first), [(label, text) for label, text in lines if text])
 
 
@@ -128,10 +135,11 @@ def _grouped[Item, Key](items: Iterable[Item], key: Callable[[Item], Key]) -> di
     return groups
 
 
-def _shared_folder(environments: set[str]) -> str:
-    """Return the folder that directly holds all the environments, with its slash, if there is one."""
-    parents = set(map(posixpath.dirname, environments))
-    return f"{parents.pop()}/" if len(parents) == 1 and parents != {""} else ""
+def _short_names(environments: set[str]) -> dict[str, str]:
+    """Call each environment by the last part of its path, unless another ends alike."""
+    endings = {path: PurePath(path).name or path for path in environments}
+    uses = Counter(endings.values())
+    return {path: ending if uses[ending] == 1 else path for path, ending in endings.items()}
 
 
 def _alike(workloads: Iterable[Iterable[Finding]]) -> list[list[Finding]]:

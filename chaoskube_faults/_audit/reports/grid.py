@@ -1,9 +1,10 @@
 """The audit's table: a row for each workload, and a column for each incident."""
 
 from collections import Counter
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from chaoskube_faults._audit.findings import OUTCOMES, Audit, Finding, outcome_of, workload_of
+from chaoskube_faults._audit.findings import OUTCOMES, Audit, Finding, key_of, outcome_of, workload_of
 from chaoskube_faults._incidents.scenarios import AUDITED
 
 from .wording import word_for
@@ -39,21 +40,34 @@ def grid_of(audit: Audit) -> Grid:
     return Grid([name for name in {**AUDITED, **present} if name in present], sorted(rows.values(), key=badness))
 
 
-def with_shared_rows(grid: Grid) -> Grid:
-    """Join the rows of a workload that fares alike in several environments, where its namespace may differ."""
+def shared_names(audit: Audit) -> dict[tuple[str, str], str]:
+    """Return for each workload the name by which it is recognised in other environments.
 
-    def title_of(row: Row) -> str:
-        return row.name.partition("/")[2]
+    Overlays often differ in their namespace, so that is left out, unless it tells two workloads of one apart.
+    """
+    titles = {workload_of(finding): finding["workload"] for finding in audit["findings"]}
+    uses = Counter((environment, title) for (environment, _), title in titles.items())
+    return {
+        (environment, name): title if environment and uses[environment, title] == 1 else name
+        for (environment, name), title in titles.items()
+    }
 
-    uses = Counter((*row.environments, title_of(row)) for row in grid.rows)
+
+def name_for(findings: Sequence[Finding]) -> str:
+    """Name one workload of several environments, with its namespace if that is the same in all."""
+    is_same = len({finding["namespace"] for finding in findings}) == 1
+    return key_of(findings[0])[0] if is_same else findings[0]["workload"]
+
+
+def with_shared_rows(grid: Grid, names: Mapping[tuple[str, str], str]) -> Grid:
+    """Join the rows of a workload that fares alike in several environments."""
     alike: dict[tuple[object, ...], list[Row]] = {}
     for row in grid.rows:
-        name = title_of(row) if row.environments and uses[*row.environments, title_of(row)] == 1 else row.name
         cells = ((incident, word_for(found), *found.get("causes", ())) for incident, found in row.cells.items())
-        alike.setdefault((name, bool(row.environments), *cells), []).append(row)
+        alike.setdefault((names["".join(row.environments), row.name], bool(row.environments), *cells), []).append(row)
     joined = [
         Row(
-            rows[0].name if len({row.name for row in rows}) == 1 else title_of(rows[0]),
+            name_for([finding for row in rows for finding in row.cells.values()]),
             [environment for row in rows for environment in row.environments],
             rows[0].cells,
         )

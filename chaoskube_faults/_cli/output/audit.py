@@ -63,5 +63,5 @@ def _show_not_judged(digest: Digest) -> None:
     for names, place, why, is_accepted, _ in reasons[:_SHOWN_REASONS]:
         _line(f"  {names}{f' ({place})' if place else ''}: {why}", "dim" if is_accepted else "yellow")
     if others := [entry for omitted in reasons[_SHOWN_REASONS:] for entry in omitted.entries]:
-        _line(f"  For other reasons, which the reports and --json have: {digest.names(others)}")
+        _line(f"  For other reasons, which the reports and --json have: {digest.omissions(others)}")
     _line()
