@@ -12,7 +12,7 @@ IN_PARALLEL := -n $(WORKERS) --dist load --maxschedchunk 1
 KILLS ?= 100
 
 .DELETE_ON_ERROR:
-.PHONY: demo example test thorough quick lint bench soak runtimes matrix compatibility reference
+.PHONY: demo example test thorough quick lint bench bench-busy soak runtimes matrix compatibility reference
 
 $(READY): pyproject.toml constraints.txt
 	scripts/make-venv.sh $(VENV) $(PYTHON_VERSION)
@@ -55,6 +55,10 @@ lint: $(READY)
 # ONLY="throttle probes" chooses some.
 bench: $(READY)
 	PYTHONPATH=tests $(BIN)/python -m benchmarks $(ONLY)
+
+# The proof of the real programs, ten times over with every core kept busy.
+bench-busy: $(READY)
+	PYTHONPATH=tests $(BIN)/python -m benchmarks busy
 
 soak: $(READY)
 	TEST_KILLS=$(KILLS) $(VERSIONS) $(BIN)/pytest $(IN_PARALLEL) -k test_a_kill_at_a_random_moment tests/faults
