@@ -12,6 +12,11 @@ class Symptom(StrEnum):
     VOLUME = "volume"
     ADMISSION = "admission"
     NOT_INJECTED = "not-injected"
+    # A container restarts.
+    LIVENESS_KILL = "liveness-kill"
+    STARTUP_KILL = "startup-kill"
+    OOM_KILL = "oom-kill"
+    RESTARTED = "restarted"
     # A pod does not stop, or stops badly.
     TERMINATING = "terminating"
     FINALIZER = "finalizer"

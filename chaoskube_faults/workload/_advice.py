@@ -5,10 +5,13 @@ from collections.abc import Iterator
 from chaoskube_faults._faults.activities.family import FailedWorkload
 from chaoskube_faults._inputs.phrases import counted
 from chaoskube_faults._kube.model import Strategy
+from chaoskube_faults._kube.symptoms import Symptom
+
+_RESTARTS = (Symptom.LIVENESS_KILL, Symptom.STARTUP_KILL, Symptom.OOM_KILL, Symptom.RESTARTED)
 
 
 def advise(case: FailedWorkload) -> Iterator[str]:
-    if case.lowest >= case.floor:
+    if case.lowest >= case.floor or case.symptom in _RESTARTS:  # more pods would restart just the same
         return
     workload = case.workload
     rolled = "rollout" in case.triggers or not case.triggers  # another tool's action may have been either

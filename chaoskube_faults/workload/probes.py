@@ -26,8 +26,9 @@ from chaoskube_faults._kube.workloads import TO_READ_WORKLOADS, Selection, selec
 from chaoskube_shared import samples, spans
 
 from ._jobs import job_starts_within
+from ._restarts import no_restarts
 
-__all__ = ["job_starts_within", "pods_ready", "pods_start_within", "stays_available"]
+__all__ = ["job_starts_within", "no_restarts", "pods_ready", "pods_start_within", "stays_available"]
 
 
 def _not_ready_now(ctx: Context, given: Values) -> str | None:
