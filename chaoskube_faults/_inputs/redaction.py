@@ -27,6 +27,9 @@ _STRUCTURE = {
     "termination",
 }
 _WORDS = {key: frozenset(words.split()) for key, words in _STRUCTURE.items()}
+_SENDS_REQUESTS = "requests_succeed"  # any header or body of that probe may hold a token, whatever its name
+_PLAIN_HEADER = re.compile(r"accept(-.*)?|content-type|host|user-agent", re.IGNORECASE)
+_LIKE_A_TOKEN = re.compile(r"[\w.~+/-]{16,}|(?<=^Bearer )\S+|(?<=^Basic )\S+")
 _SHORTEST = 4
 _SHORTEST_LINE = 8  # of a secret with several
 _REMEMBERED = 4096
@@ -55,6 +58,10 @@ class Redactor(logging.Filter):
                 self._values |= parts
                 self._secrets = [_secret(value) for value in sorted(self._values, key=len, reverse=True)]
 
+    def learn_request(self, arguments: Values) -> None:
+        """Hide from now on what the headers and body of a traffic probe may hold, once its variables are filled in."""
+        self.learn({"request": list(_request_values(arguments))})
+
     def __call__(self, value: Any, key: str = "") -> Any:
         # A journal repeats its keys and most of its words many thousand times.
         return self._redacted(value, key, lru_cache(_REMEMBERED)(self.text))
@@ -67,6 +74,8 @@ class Redactor(logging.Filter):
         if isinstance(value, dict):
             if key == "secrets":
                 return dict.fromkeys(value, HIDDEN)
+            if arguments := _request_arguments(value):
+                value = value | {"arguments": arguments | _without_content(arguments)}
             return {
                 hide(name) if isinstance(name, str) else name: self._redacted(inner, str(name), hide)
                 for name, inner in value.items()
@@ -104,6 +113,7 @@ def _values(value: object, *, secret: bool) -> Iterator[str]:
         if value.get("type") in ("env", "vault") and value.keys() & {"key", "path"}:  # names where a secret is
             yield from _values(value.get("default"), secret=secret)
             return
+        yield from _request_values(_request_arguments(value))
         for key, inner in value.items():
             if not _PUBLIC.fullmatch(str(key)):
                 yield from _values(inner, secret=secret or _names_a_secret(str(key)))
@@ -112,6 +122,28 @@ def _values(value: object, *, secret: bool) -> Iterator[str]:
             yield from _values(inner, secret=secret)
     elif secret and isinstance(value, str | int) and not isinstance(value, bool):
         yield str(value)
+
+
+def _request_arguments(provider: Values) -> Values:
+    arguments = provider.get("arguments") if provider.get("func") == _SENDS_REQUESTS else None
+    return arguments if isinstance(arguments, dict) else {}
+
+
+def _without_content(arguments: Values) -> Values:
+    hidden: Values = {key: HIDDEN for key in ("headers", "body") if arguments.get(key)}
+    if isinstance(arguments.get("headers"), dict):
+        hidden["headers"] = dict.fromkeys(arguments["headers"], HIDDEN)
+    return hidden
+
+
+def _request_values(arguments: Values) -> Iterator[str]:
+    """Yield what may be a token in a request. To hide every short value would garble the names around it."""
+    if isinstance(headers := arguments.get("headers"), dict):
+        headers = [value for name, value in headers.items() if not _PLAIN_HEADER.fullmatch(str(name))]
+    for text in _values([headers, arguments.get("body")], secret=True):
+        yield from _LIKE_A_TOKEN.findall(text)
+        if len(text) >= _SHORTEST_LINE and text != HIDDEN:
+            yield text
 
 
 def _parts(value: str) -> Iterator[str]:

@@ -2,25 +2,44 @@
 
 import threading
 import time
+from collections.abc import Sequence
+from typing import TypedDict
 
+from chaoskube_faults._faults.lifecycle.fault import Fault
 from chaoskube_faults._faults.lifecycle.mechanism import Mechanism
 from chaoskube_faults._faults.lifecycle.observer import Availability, Observer
 from chaoskube_faults._faults.records.base_run import ClusterAccess
 from chaoskube_faults._faults.records.installation import Installation
+from chaoskube_faults._inputs.selectors import LabelSelector
 from chaoskube_faults._kube import ApiError, log, record
 from chaoskube_shared import spans
+from chaoskube_shared.behaviours.endpoints import EndpointLag
 from chaoskube_shared.lines import Line
-from chaoskube_shared.traffic import TrafficRules
+from chaoskube_shared.traffic import TrafficRules, split_key
 
+from ._departures import Departures
 from ._request_log import RequestLog, Summary
+from ._target import EVERY_SERVICE
+from ._trust import Lagged, Trust
 
 _FIRST_ANSWER_SECONDS = 10  # a new Service's rules take a moment to reach the node
 _BASELINE_SECONDS = 1.5
+_SHOWN_LAGS = 50
 _TELLING_SECONDS = 10  # beyond a request's own timeout
 
 
+class Conditions(TypedDict):
+    """This says how well the measurement itself went. docs/traffic.md describes the fields."""
+
+    client_late: float
+    slowdown: float
+    endpoint_lags: list[float]
+
+
 class Client(Observer):
-    def __init__(self, access: ClusterAccess, mechanism: Mechanism, ns: str, title: str, summary: str) -> None:
+    def __init__(
+        self, access: ClusterAccess, mechanism: Mechanism, ns: str, title: str, selector: LabelSelector, summary: str
+    ) -> None:
         assert isinstance(mechanism.rules, TrafficRules)
         self.rules = mechanism.rules
         self.subject = ns, title
@@ -35,17 +54,22 @@ class Client(Observer):
             access, written, self._keep_running, lambda: record.Heartbeat(observing=True), self._hear
         )
         self._started = False
+        self._secret_files = mechanism.secret_files
+        self._departures = Departures(access.api, ns, title.rpartition("/")[2], selector)
 
     def start(self) -> None:
         """Start the client, and wait until it knows how the Service answers when nothing is wrong."""
-        self._installation.set_up(frozenset(), {})
+        self._installation.set_up(frozenset(), self._secret_files)
         self._started, self.began = True, time.time()
-        self._installation.proxies.wait(lambda: self._request_log.answered_from, _FIRST_ANSWER_SECONDS)
+        self._installation.proxies.wait(
+            lambda: self._request_log.answered_from, _FIRST_ANSWER_SECONDS + self.rules.timeout
+        )
         if first := self._request_log.answered_from:
             self.began = first  # what failed before it says nothing about the Service
-            self.await_word_of(self.began + _BASELINE_SECONDS)
+            every_kind = 2 * (1 + len(self.rules.other_paths)) / self.rules.rate  # each path, fresh and kept
+            self.await_word_of(self.began + max(_BASELINE_SECONDS, every_kind))
             with self._lock:
-                self._request_log.learn_statuses(self.began)
+                self._request_log.learn_statuses(self.began, self.rules.other_paths)
 
     def await_word_of(self, moment: float) -> None:
         """Wait until every request that was sent before `moment` has ended."""
@@ -57,9 +81,35 @@ class Client(Observer):
         with self._lock:
             return self._request_log.summary(max(since or 0, self.began), until)
 
+    def trusted_summary(self, until: float, faults: Sequence[Fault]) -> Summary:
+        """Sum up the run without the failures that a busy machine can explain."""
+        trust = self.trust(faults)
+        with self._lock:
+            return self._request_log.summary(self.began, until, trust.doubt)
+
+    def trust(self, faults: Sequence[Fault]) -> Trust:
+        departures = [Lagged(one, self._lag_asked(faults, one.deleted)) for one in self._departures.so_far()]
+        with self._lock:
+            return Trust(self.rules, self._request_log.since(self.began), departures)
+
+    @property
+    def conditions(self) -> Conditions:
+        with self._lock:
+            windows = self._request_log.since(self.began)
+        return Conditions(
+            client_late=max((window.late for window in windows), default=0),
+            slowdown=max((window.slowdown for window in windows), default=1),
+            endpoint_lags=[round(one.lag, 2) for one in self._departures.so_far()][-_SHOWN_LAGS:],
+        )
+
+    @property
+    def left_out(self) -> list[str]:
+        return sorted(self._request_log.left_out)
+
     @property
     def statuses(self) -> list[str]:
-        return sorted(status for status in self._request_log.expected if status[-1].isdigit())
+        keys = (split_key(key) for key in self._request_log.expected if key[-1].isdigit())
+        return sorted(f"{status} for {path}" if path else status for path, status in keys)
 
     @property
     def end_reason(self) -> str | None:
@@ -89,8 +139,17 @@ class Client(Observer):
     def stop(self) -> list[str]:
         if self._residue is None:
             self._started = False
+            self._departures.close()
             self._residue = self._installation.remove().residue
         return self._residue
+
+    def _lag_asked(self, faults: Sequence[Fault], moment: float) -> float:
+        for fault in faults:
+            rules, began, ended = fault.mechanism.rules, fault.result["began"], fault.result["ended"]
+            is_here = fault.mechanism.target_ns == self._ns and {self._title, EVERY_SERVICE} & {*fault.plan.targets}
+            if isinstance(rules, EndpointLag) and is_here and began and began <= moment <= (ended or moment):
+                return rules.delay
+        return 0
 
     def _hear(self, container: str, line: Line) -> None:
         if line.window:

@@ -3,14 +3,14 @@
 import itertools
 import math
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import reduce
 
 from chaoskube_faults._faults.lifecycle.observer import TrafficPoint
 from chaoskube_shared import spans
 from chaoskube_shared.spans import Span
-from chaoskube_shared.traffic import OK, Tally, Window
+from chaoskube_shared.traffic import OK, Tally, Window, split_key
 
 _KEPT_WINDOWS = 1000
 _SHOWN_POINTS = 400
@@ -26,15 +26,20 @@ class Summary:
     failed_share: float  # during the outages
     blind: list[Span]
     slowest: float | None
+    doubts: Counter[str]  # failures that were left out, by the reason for doubting them
 
     @property
     def failed(self) -> int:
         return self.failures.total()
 
 
+type Doubt = Callable[[Window, str, Tally], str | None]
+
+
 class RequestLog:
     def __init__(self, rate: float) -> None:
         self.expected = {OK}  # and the statuses, such as 404, that the Service gave before anything happened
+        self.left_out: set[str] = set()  # the other paths that it did not answer at first
         self._interval = 1 / rate
         self._windows: list[Window] = []
         self._offsets: dict[str, float] = {}
@@ -63,31 +68,40 @@ class RequestLog:
         if len(self._windows) > self._kept:
             self._compact()
 
-    def learn_statuses(self, since: float) -> None:
-        self.expected |= {key for window in self._since(since) for key in window.outcomes if _is_answer(key)}
+    def learn_statuses(self, since: float, other_paths: Iterable[str] = ()) -> None:
+        self.expected |= {key for window in self.since(since) for key in window.outcomes if _is_answer(key)}
+        self.left_out = set(other_paths) - {split_key(key)[0] for key in self.expected}
 
-    def summary(self, since: float, until: float) -> Summary:
+    def summary(self, since: float, until: float, doubt: Doubt = lambda window, outcome, tally: None) -> Summary:
         """Sum up the windows from `since` on. Time before `until` that none covers counts as not seen."""
-        windows = [window for window in self._since(since) if window.began < until]
+        windows = [window for window in self.since(since) if window.began < until]
         failures: Counter[str] = Counter()
+        doubts: Counter[str] = Counter()
+        lost = []
         for window in windows:
-            failures.update({key: tally.count for key, tally in self._failures(window).items()})
-        lost = (Span(t.first, t.last + self._interval) for window in windows for t in self._failures(window).values())
+            for key, tally in self._failures(window).items():
+                path, outcome = split_key(key)
+                if reason := doubt(window, outcome, tally):
+                    doubts[reason] += tally.count
+                else:
+                    failures[f"{outcome} for {path}" if path else outcome] += tally.count
+                    lost.append(Span(tally.first, tally.last + self._interval))
         outages = spans.merged(lost, self._gap)
         seen = spans.merged((Span(window.began, window.ended) for window in self._windows), _UNNOTICED_GAP)
         edges = [Span(-math.inf, since), *spans.since(since, seen), Span(until, math.inf)]
         gaps = [Span(a.ended, b.began) for a, b in itertools.pairwise(spans.merged(edges))]
         return Summary(
-            requests=sum(tally.count for window in windows for tally in window.outcomes.values()),
+            requests=sum(tally.count for window in windows for tally in self._counted(window).values()),
             failures=failures,
             outages=outages,
             failed_share=min(failures.total() * self._interval / spans.total(outages), 1) if outages else 0,
             blind=[gap for gap in gaps if gap.seconds > _UNNOTICED_GAP],
             slowest=max((window.slowest for window in windows if window.slowest is not None), default=None),
+            doubts=doubts,
         )
 
     def shown(self, since: float) -> list[TrafficPoint]:
-        windows = sorted(self._since(since), key=lambda window: window.began)
+        windows = sorted(self.since(since), key=lambda window: window.began)
         size = -(-len(windows) // _SHOWN_POINTS) or 1
         return [self._point(_joined(windows[start : start + size])) for start in range(0, len(windows), size)]
 
@@ -95,17 +109,24 @@ class RequestLog:
     def _gap(self) -> float:
         return max(_SAME_OUTAGE, 3 * self._interval)
 
-    def _since(self, moment: float) -> list[Window]:
+    def since(self, moment: float) -> list[Window]:
         return [window for window in self._windows if window.ended > moment]
 
+    def _counted(self, window: Window) -> dict[str, Tally]:
+        return {key: tally for key, tally in window.outcomes.items() if split_key(key)[0] not in self.left_out}
+
     def _failures(self, window: Window) -> dict[str, Tally]:
-        return {outcome: tally for outcome, tally in window.outcomes.items() if outcome not in self.expected}
+        return {
+            key: tally
+            for key, tally in self._counted(window).items()
+            if key not in self.expected and split_key(key)[1] != OK
+        }
 
     def _point(self, window: Window) -> TrafficPoint:
         return TrafficPoint(
             at=round(window.began, 3),
             seconds=round(window.ended - window.began, 3),
-            requests=sum(tally.count for tally in window.outcomes.values()),
+            requests=sum(tally.count for tally in self._counted(window).values()),
             failed=sum(tally.count for tally in self._failures(window).values()),
             median=window.median,
             slowest=window.slowest,
@@ -127,9 +148,9 @@ class RequestLog:
         return len(spans.merged((Span(t.first, t.last + self._interval) for t in (*earlier, *later)), self._gap)) <= 1
 
 
-def _is_answer(outcome: str) -> bool:
+def _is_answer(key: str) -> bool:
     """Return whether the server itself answered, and with no error of its own."""
-    return outcome == OK or outcome[-1].isdigit()
+    return split_key(key)[1] == OK or key[-1].isdigit()
 
 
 def _joined(windows: Iterable[Window]) -> Window:
@@ -141,6 +162,8 @@ def _joined(windows: Iterable[Window]) -> Window:
             outcomes=first.outcomes | second.outcomes | shared,
             median=max((found for found in (first.median, second.median) if found is not None), default=None),
             slowest=max((found for found in (first.slowest, second.slowest) if found is not None), default=None),
+            late=max(first.late, second.late),
+            slowdown=max(first.slowdown, second.slowdown),
         )
 
     return reduce(join, windows)

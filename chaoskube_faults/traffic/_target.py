@@ -9,6 +9,7 @@ from chaoskube_faults._kube.model import Pod, Service
 from chaoskube_shared.traffic import Protocol
 
 ALL_SERVICES = "*"
+EVERY_SERVICE = "every Service"  # its title
 _BY_PORT_NAME: dict[str, Protocol] = {"http": "http", "web": "http", "https": "https", "grpc": "grpc"}
 _BY_NUMBER: dict[int, Protocol] = {80: "http", 8080: "http", 443: "https", 8443: "https"}
 

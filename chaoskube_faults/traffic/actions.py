@@ -17,7 +17,7 @@ from chaoskube_faults._kube.permissions import needs
 from chaoskube_shared.behaviours.endpoints import EndpointLag
 from chaoskube_shared.undo import ResyncAllEndpoints, ResyncEndpoints
 
-from ._target import ALL_SERVICES, find_service
+from ._target import ALL_SERVICES, EVERY_SERVICE, find_service
 from .probes import TO_FIND_SERVICES
 
 __all__ = ["delay_endpoints"]
@@ -35,7 +35,7 @@ def delay_endpoints(
     """
     resync: ResyncEndpoints
     if service == ALL_SERVICES:
-        names, pods, title, resync = [], EVERYTHING, "every Service", ResyncAllEndpoints(ns=ns)
+        names, pods, title, resync = [], EVERYTHING, EVERY_SERVICE, ResyncAllEndpoints(ns=ns)
     else:
         found = find_service(ctx, ns, service)
         names, pods, title = (

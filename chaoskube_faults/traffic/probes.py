@@ -1,10 +1,11 @@
 """Holds the probes for what a Service's users get."""
 
+import json
 import time
 from collections import Counter
 from collections.abc import Hashable
-from dataclasses import replace
-from typing import Annotated
+from dataclasses import asdict, replace
+from typing import Annotated, Any
 
 from pydantic import Field
 
@@ -16,30 +17,35 @@ from chaoskube_faults._faults.activities.observer_plan import ObserverPlan
 from chaoskube_faults._faults.activities.probing import ProbeOutcome, unseen
 from chaoskube_faults._faults.activities.readiness import await_ready
 from chaoskube_faults._faults.lifecycle.mechanism import Mechanism
+from chaoskube_faults._inputs import Refused
 from chaoskube_faults._inputs.phrases import listed
 from chaoskube_faults._inputs.selectors import LabelSelector
 from chaoskube_faults._inputs.toolkit import Values
-from chaoskube_faults._inputs.values import Duration, Namespace, Seconds, Share, Text, matching, one_of
+from chaoskube_faults._inputs.values import Duration, Namespace, Seconds, Several, Share, Text, matching, one_of
 from chaoskube_faults._kube import Query, Resource, kube, objects, tolerating, units
 from chaoskube_faults._kube.model import Pod, Service, Workload
-from chaoskube_faults._kube.permissions import needs
+from chaoskube_faults._kube.permissions import lacking, needs
 from chaoskube_faults._kube.symptoms import Symptom
-from chaoskube_faults._kube.workloads import TO_READ_WORKLOADS
+from chaoskube_faults._kube.workloads import TO_READ_WORKLOADS, event_query
 from chaoskube_shared import spans, traffic
-from chaoskube_shared.traffic import Protocol, TrafficRules
+from chaoskube_shared.traffic import CONTENT_FILE, Connections, Content, Method, Protocol, TrafficRules
 
 from ._client import Client
+from ._content import content_of
 from ._request_log import Summary
 from ._target import find_service, target_of
+from ._trust import BusyMachine
 
 __all__ = ["requests_succeed"]
 
 TO_FIND_SERVICES = needs("target", "list", kube.SERVICES)
+_TO_KEEP_SECRETS = needs("proxy", "create get delete", kube.SECRETS)
 _POLICIES = Resource("networking.k8s.io/v1", "networkpolicies", "NetworkPolicy")
 _Path = Annotated[Text, matching(r"[!-~]{1,2000}", "a path: percent-encode spaces and letters outside ASCII")]
 _SHORTEST_TIMEOUT = 2
 _AFTERMATH_SECONDS = 1  # a pod that has just gone may still be in its nodes' rules
 _LONGEST_AFTERMATH = 60
+_WITH_LESS_LOAD = "Run it again with less load on the machine."
 
 
 def _watch(ctx: Context, given: Values) -> ObserverPlan:
@@ -50,16 +56,26 @@ def _watch(ctx: Context, given: Values) -> ObserverPlan:
     target = target_of(Service(service), ns, next(iter(pods), Pod({})), given["port"], given["protocol"], given["path"])
     rules = TrafficRules(**target._asdict(), rate=given["rate"], max_latency=given["max_latency"])
     rules = replace(rules, timeout=given["timeout"] or max(target.timeout, _SHORTEST_TIMEOUT, rules.max_latency or 0))
-    where = f"port {rules.port}" if rules.protocol == "tcp" else f"port {rules.port}, {rules.path}"
+    other_paths = {"/" + path.removeprefix("/"): None for path in given["other_paths"]}
+    if given["method"] == "GET":
+        other_paths.pop(rules.path, None)
+    rules = replace(rules, method=given["method"], connections=given["connections"], other_paths=list(other_paths))
+    asked = ", ".join([f"{rules.method} {rules.path}".removeprefix("GET "), *other_paths])
+    where = f"port {rules.port}" if rules.protocol == "tcp" else f"port {rules.port}, {asked}"
     summary = f"send {rules.rate:g} {rules.protocol} requests a second to {title} in {ns} ({where})"
     mechanism = Mechanism("traffic", ctx.new_location(), rules)
-
+    if (content := content_of(given, rules.protocol)) != Content():
+        if missing := lacking(ctx.api, [(need, ctx.standing_namespace) for need in _TO_KEEP_SECRETS]):
+            raise Refused(
+                f"`headers` and `body` reach the client in a Secret. That needs permission to {listed(missing, 3)}."
+            )
+        mechanism.secret_files = {CONTENT_FILE: json.dumps(asdict(content))}
     objections = list(guards.of_place(ctx, ns))
 
     def start() -> Client:
         guards.enforce(objections, ctx.allowed)
         await_ready(ctx.api, ns, selector, max((one.start_seconds for one in workloads), default=30))
-        client = ctx.run.observers.add(_key(given), Client(ctx.access, mechanism, ns, title, summary))
+        client = ctx.run.observers.add(_key(given), Client(ctx.access, mechanism, ns, title, selector, summary))
         try:
             client.start()
         except BaseException:
@@ -79,7 +95,8 @@ def _watch(ctx: Context, given: Values) -> ObserverPlan:
 
 def _key(given: Values) -> Hashable:
     """Return the key of a probe's client. Probes that differ only in what they accept share one."""
-    return frozenset((name, value) for name, value in given.items() if name not in ("at_least", "max_outage"))
+    sending = {name: value for name, value in given.items() if name not in ("at_least", "max_outage")}
+    return json.dumps(sending, sort_keys=True, default=str)
 
 
 def _subjects(ctx: Context, given: Values) -> list[Workload]:
@@ -100,15 +117,23 @@ def requests_succeed(
     max_outage: Seconds | None = None,
     max_latency: Duration | None = None,
     timeout: Annotated[Duration, Field(le=60)] | None = None,
+    connections: Annotated[Connections, one_of(Connections)] = "browser",
+    method: Annotated[Method, one_of(Method)] = "GET",
+    headers: dict[str, Text] | None = None,
+    body: str | dict[str, Any] | list[Any] | None = None,
+    other_paths: Several[_Path] = (),
 ) -> ProbeOutcome:
     """True if the requests that a client pod has sent to the Service since the run began have succeeded.
 
     None may fail, unless `at_least` gives the share that must succeed, or `max_outage` the time that may have failures.
     One that takes longer than `max_latency` has failed. `port`, `path` and `protocol` come from the Service and its
-    pods' readiness probe. `rate` is in requests a second.
+    pods' readiness probe. `rate` is in requests a second. With `connections` of `kept` or `both`, a request that is cut
+    in flight has failed, where a `browser` sends it again. `other_paths` take turns with `path`, and get a GET. It
+    cannot tell, and does not pass, if a busy machine can explain the failures.
     """
-    given = {"ns": ns, "service": service, "port": port, "path": path, "protocol": protocol, "rate": rate}
-    given |= {"max_latency": max_latency, "timeout": timeout}
+    given: Values = {"ns": ns, "service": service, "port": port, "path": path, "protocol": protocol, "rate": rate}
+    given |= {"max_latency": max_latency, "timeout": timeout, "connections": connections}
+    given |= {"method": method, "headers": headers, "body": body, "other_paths": other_paths}
     is_first = not ctx.run.observers.find(Client, _key(given))
     if is_first:
         _watch(ctx, given).start()
@@ -123,7 +148,7 @@ def requests_succeed(
 
     undisturbed = ctx.run.clock.method_began is None and (is_first or ctx.run.controlled)
     if ctx.run.clock.method_began and not is_acceptable(
-        before := client.summary(None, ctx.run.clock.method_began - traffic.WINDOW_SECONDS)
+        before := _ended_before(ctx, client, ctx.run.clock.method_began)
     ):
         raise FaultError(f"Before any fault, {_told(title, before)}. {_likely_cause(ctx, ns, client, before)}")
     until = time.time() + (0 if undisturbed else _AFTERMATH_SECONDS)
@@ -132,12 +157,16 @@ def requests_succeed(
         client.await_word_of(until)
         found = client.summary(None, until)
         going_on = found.outages and found.outages[-1].ended > until - _AFTERMATH_SECONDS
-        if undisturbed or not going_on or not is_acceptable(found) or until > deadline:
+        trusted = client.trusted_summary(until, ctx.run.faults)
+        if undisturbed or not going_on or not is_acceptable(trusted) or until > deadline:
             break
         until += _AFTERMATH_SECONDS
     message, outage = _told(title, found), round(spans.total(found.outages), 3)
-    details = {"requests": found.requests, "failures": dict(found.failures)}
+    details = {"requests": found.requests, "failures": dict(found.failures), **client.conditions}
     if not is_acceptable(found):
+        if is_acceptable(trusted):
+            reason, _ = trusted.doubts.most_common(1)[0]
+            raise BusyMachine(f"{message}, but a busy machine can explain that: {reason}. {_WITH_LESS_LOAD}")
         if undisturbed:
             return ProbeOutcome(False, f"{message}. {_likely_cause(ctx, ns, client, found)}", details=details)
         return ProbeOutcome(False, message, outage, max_outage, symptom=Symptom.LOST_REQUESTS, details=details)
@@ -145,9 +174,25 @@ def requests_succeed(
     worst = replace(found, requests=found.requests + lost, outages=found.outages + found.blind)
     if found.blind and not is_acceptable(replace(worst, failures=found.failures + Counter(unseen=lost))):
         raise unseen(title, found.blind, client.end_reason or "its client was not running, or could not be heard")
+    if (trust := client.trust(ctx.run.faults)).departures and (doubt := trust.doubt_of_a_pass(_stops(ctx, ns))):
+        raise BusyMachine(f"{message}, but the lag of its endpoints tested nothing: {doubt}. {_WITH_LESS_LOAD}")
     if client.statuses:
         message += f" (it answers {listed(client.statuses, 3)}, as it did at first)"
+    if client.left_out:
+        message += f", leaving out {listed(client.left_out, 3)}, which it did not answer at first"
     return ProbeOutcome(True, message, outage, max_outage, details=details)
+
+
+def _ended_before(ctx: Context, client: Client, moment: float) -> Summary:
+    """Sum up the requests that were over by `moment`. A slow one that was sent before it may be cut after it."""
+    slowest = client.summary(None, moment).slowest or 0
+    return client.trusted_summary(moment - traffic.WINDOW_SECONDS - slowest, ctx.run.faults)
+
+
+def _stops(ctx: Context, ns: str) -> dict[str, float]:
+    """Return when a kubelet began to stop each pod, by the pod's uid and the runner's clock."""
+    kills = [event for event in event_query(ns, reason="Killing").list(ctx.api) if event.get("firstTimestamp")]
+    return {e["involvedObject"].get("uid"): objects.epoch(e["firstTimestamp"]) - ctx.api.clock_skew for e in kills}
 
 
 def _told(title: str, found: Summary) -> str:
@@ -160,6 +205,7 @@ def _told(title: str, found: Summary) -> str:
 
 def _likely_cause(ctx: Context, ns: str, client: Client, found: Summary) -> str:
     rules, (commonest, _) = client.rules, found.failures.most_common(1)[0]
+    commonest, _, other_path = commonest.partition(" for ")
     if commonest in (traffic.TIMED_OUT, traffic.REFUSED):
         policies = []
         with tolerating(403):
@@ -167,11 +213,12 @@ def _likely_cause(ctx: Context, ns: str, client: Client, found: Summary) -> str:
         if policies or commonest == traffic.TIMED_OUT:
             return (
                 f"A NetworkPolicy may keep the client out ({listed(policies, 3) or 'none could be read'}): allow "
-                "ingress from pods with the label app.kubernetes.io/managed-by=chaoskube-faults in any namespace."
+                "ingress from pods with the label app.kubernetes.io/managed-by=chaoskube-faults in any namespace. If "
+                "the Service is just slow, raise `timeout`."
             )
         return f"No Ready pod listens behind port {rules.port}: check the Service's targetPort, or give `port`."
     return {
-        traffic.SERVER_ERROR: f"It answers {rules.path} with an error: mend that, or give another `path`.",
+        traffic.SERVER_ERROR: f"It answers {other_path or rules.path} with an error: mend it, or give another `path`.",
         traffic.SLOW: "It is slower than `max_latency` even now.",
         traffic.UNRESOLVED: "A headless Service needs the cluster's DNS, and a Ready pod.",
     }.get(commonest, f"It may not speak {rules.protocol}, or demands a mesh's client certificate: give `protocol`.")

@@ -24,6 +24,7 @@ FIXTURES_SUFFIX = "-scene"  # ends the name of the record that owns an experimen
 OURS = {MANAGED_BY: MANAGER}
 _FINALIZER = "chaoskube-faults/proxy-"
 
+SECRET_FOLDER = "/secret"
 USUAL_USER = 65532
 BEAT_SECONDS = 2
 SILENCE_SECONDS = 15  # without a heartbeat for this long, a fault ends
@@ -80,6 +81,7 @@ class ProxySpec:
     left_out: list[int] = field(default_factory=list)  # the proxies that the fault goes on without
     user: int = USUAL_USER  # of a proxy that may run anywhere
     priority_class: str | None = None
+    has_secret: bool = False  # a Secret holds what the proxy needs and a record must not show
 
     @property
     def count(self) -> int:

@@ -37,6 +37,7 @@ class Mechanism:
         self.rejects = False  # what it hits is refused, and not just delayed
         self.host_paths: list[record.HostPath] = []
         self.certificates: dict[str, str] = {}  # a Service's name, and the key that it presents
+        self.secret_files: dict[str, str] = {}  # for the proxy, and kept out of the record
         self.grants: Needs = frozenset()  # what the proxy may do besides ending its fault
         self.target_ns: str | None = None  # where grants with the scope "target" count; None for everywhere
         self.undo_seconds = 0.0  # what undo may need beyond the setting `undo_timeout`
@@ -95,6 +96,7 @@ class Mechanism:
             nodes=self.nodes,
             host_paths=self.host_paths,
             services=list(self.certificates),
+            has_secret=bool(self.secret_files),
             role=record.Role(self.target_ns, as_rules(need for need in self.grants if need.scope == "target")),
             image=str(self.location.image),
             pull_secret=settings.proxy_pull_secret,

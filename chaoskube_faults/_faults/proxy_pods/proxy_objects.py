@@ -7,7 +7,7 @@ from typing import NamedTuple
 from chaoskube_faults._inputs.folders import PROXIES
 from chaoskube_faults._kube import Json, Resource, kube, objects, record
 from chaoskube_faults._kube.permissions import needs
-from chaoskube_shared.record import ProxySpec, metadata_for
+from chaoskube_shared.record import SECRET_FOLDER, ProxySpec, metadata_for
 
 from . import pod_settings
 
@@ -43,7 +43,7 @@ def namespace_for(record_role: Json, proxy: ProxySpec) -> ApiObject:
     return ApiObject(kube.NAMESPACES, {"metadata": metadata})
 
 
-def supporting_objects(record_role: Json, proxy: ProxySpec, certificates: dict[str, str]) -> Iterator[ApiObject]:
+def supporting_objects(record_role: Json, proxy: ProxySpec, secret_files: dict[str, str]) -> Iterator[ApiObject]:
     name, ns = objects.name_of(record_role), proxy.namespace
 
     def binding(kind: str, where: str | None) -> Json:
@@ -61,9 +61,9 @@ def supporting_objects(record_role: Json, proxy: ProxySpec, certificates: dict[s
     yield ApiObject(
         kube.CONFIG_MAPS, {"metadata": metadata_for(record_role, ns), "immutable": True, "data": own_sources()}
     )
-    if proxy.services:
+    if proxy.services or proxy.has_secret:
         yield ApiObject(
-            kube.SECRETS, {"metadata": metadata_for(record_role, ns), "immutable": True, "stringData": certificates}
+            kube.SECRETS, {"metadata": metadata_for(record_role, ns), "immutable": True, "stringData": secret_files}
         )
     for service in proxy.services:
         spec = {
@@ -91,10 +91,10 @@ def controller_for(record_role: Json, proxy: ProxySpec, index: int, sources: Jso
     return ApiObject(kube.JOBS, {"metadata": metadata, "spec": {"backoffLimit": 1000, "template": template}})
 
 
-def all_objects(record_role: Json, proxy: ProxySpec, certificates: dict[str, str]) -> list[ApiObject]:
+def all_objects(record_role: Json, proxy: ProxySpec, secret_files: dict[str, str]) -> list[ApiObject]:
     return [
         *([namespace_for(record_role, proxy)] if proxy.temporary else []),
-        *supporting_objects(record_role, proxy, certificates),
+        *supporting_objects(record_role, proxy, secret_files),
         *(controller_for(record_role, proxy, index, own_sources()) for index in range(proxy.count)),
     ]
 
@@ -110,6 +110,8 @@ def _pod_spec(name: str, proxy: ProxySpec, index: int, sources: Json) -> Json:
     volumes |= {path.at: {"hostPath": {"path": path.path, "type": path.type}} for path in host_paths}
     if proxy.services:
         volumes["/certificates"] = {"secret": {"secretName": name}}
+    if proxy.has_secret:
+        volumes[SECRET_FOLDER] = {"secret": {"secretName": name}}
     writable = {path.at for path in host_paths if path.writable}
     placement: Json = {"nodeSelector": {"kubernetes.io/os": "linux"}}
     if proxy.avoids:

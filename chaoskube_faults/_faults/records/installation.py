@@ -74,7 +74,7 @@ class Installation:
                 self.api.delete(self.writer.record.path)
 
     def set_up(
-        self, grants: Needs, certificates: dict[str, str], prepare: Callable[["Installation"], None] | None = None
+        self, grants: Needs, secret_files: dict[str, str], prepare: Callable[["Installation"], None] | None = None
     ) -> None:
         """Create the record and the proxies, and wait until every proxy follows the rules."""
         written = self.writer.record
@@ -82,7 +82,7 @@ class Installation:
         grants |= needs("cluster", "delete", kube.CLUSTER_ROLES, name=record.fixtures_record_name(written.run))
         self._created = self.writer.create(grants)
         conflicts.check_conflicts(self.api, written.name, written.exclusive)
-        for made in proxy_objects.all_objects(self._created, self.proxy, certificates)[: -self.proxy.count]:
+        for made in proxy_objects.all_objects(self._created, self.proxy, secret_files)[: -self.proxy.count]:
             self.api.create(*made)
         self._fit_user()
         if prepare:

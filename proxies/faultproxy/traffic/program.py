@@ -1,9 +1,13 @@
 """Runs the traffic client as a proxy, so that it lives and ends by its record, as a fault does."""
 
 import asyncio
+import json
+from pathlib import Path
 
 from chaoskube_shared.lines import EndReason, Line
-from chaoskube_shared.traffic import TrafficRules
+from chaoskube_shared.record import SECRET_FOLDER
+from chaoskube_shared.stored import read
+from chaoskube_shared.traffic import CONTENT_FILE, Content, TrafficRules
 
 from ..program import Program
 from .schedule import Schedule
@@ -15,7 +19,9 @@ class TrafficProgram(Program[TrafficRules]):
     _sending: asyncio.Task[None] | None = None
 
     async def on_arm(self, rules: TrafficRules) -> None:
-        schedule = Schedule(rules, lambda window: self.emit(Line("requests", window=window)))
+        file = Path(SECRET_FOLDER, CONTENT_FILE)
+        content = read(Content, json.loads(file.read_bytes())) if file.exists() else None
+        schedule = Schedule(rules, lambda window: self.emit(Line("requests", window=window)), content)
         self._sending = asyncio.create_task(schedule.run(self.lifted))
 
     def disturbance(self) -> EndReason | None:

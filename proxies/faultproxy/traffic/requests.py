@@ -1,4 +1,4 @@
-"""Sends one request, in each protocol. Every one only reads, and no redirect is followed."""
+"""Sends one request, in each protocol. No redirect is followed."""
 
 import asyncio
 import errno
@@ -6,22 +6,16 @@ import itertools
 import random
 import socket
 import ssl
-import struct
 from collections import deque
-from contextlib import suppress
 
 import h11
 
 from chaoskube_shared import traffic
-from chaoskube_shared.protobuf import encode
-from chaoskube_shared.traffic import TrafficRules
+from chaoskube_shared.traffic import Content, TrafficRules
 
-from ..grpc import Channel
+from .connections import CallRefused, Connection, GrpcConnection, HttpConnection, Request
 
 _KEPT = 4  # idle connections, used in turn, so that they reach several pods
-_LONGEST_BODY = 1 << 20
-_SERVING = b"\x08\x01"
-_GRPC_SERVER_ERRORS = (None, 2, 4, 8, 13, 14, 15)
 _REFUSALS = (errno.ECONNREFUSED, errno.EHOSTUNREACH, errno.ENETUNREACH)
 # For two minutes, a node sends a port whose connection got no answer to the same dead pod again. Linux may offer that
 # port again within seconds, and the outage would seem to return. So ports are taken in turn.
@@ -38,103 +32,29 @@ def source_ports(rate: float) -> range:
     return _USUAL_PORTS if rate * _PORT_REST <= len(_USUAL_PORTS) else _UNPRIVILEGED_PORTS
 
 
-class _Connection:
-    def __init__(self, rules: TrafficRules, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        self._rules = rules
-        self._reader = reader
-        self._writer = writer
-        self.answered = False  # some of the present answer has arrived
-        self.reusable = False
-
-    async def ask(self, *, keep: bool) -> str:
-        """Return the outcome of one request. Over plain TCP, to be connected is all."""
-        return traffic.OK
-
-    def is_open(self) -> bool:
-        return not (self._reader.at_eof() or self._writer.is_closing())
-
-    def close(self, *, at_once: bool = False) -> None:
-        if at_once:  # with a reset, so that no port waits for a peer that is gone
-            with suppress(OSError, AttributeError):
-                peer = self._writer.get_extra_info("socket")
-                peer.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
-        self._writer.transport.abort()
-
-    async def _receive(self) -> bytes:
-        data = await self._reader.read(1 << 16)
-        self.answered = self.answered or bool(data)
-        return data
-
-
-class _Http(_Connection):
-    async def ask(self, *, keep: bool) -> str:
-        self.answered = self.reusable = False
-        protocol = h11.Connection(h11.CLIENT)
-        headers = [("Host", self._rules.host), ("User-Agent", "chaoskube-faults"), ("Accept", "*/*")]
-        if not keep:
-            headers.append(("Connection", "close"))
-        self._writer.write(protocol.send(h11.Request(method="GET", target=self._rules.path, headers=headers)))
-        protocol.send(h11.EndOfMessage())
-        status = size = 0
-        while size <= _LONGEST_BODY and not isinstance(event := await self._next(protocol), h11.EndOfMessage):
-            if isinstance(event, h11.Response):
-                status = event.status_code
-            elif isinstance(event, h11.Data):
-                size += len(event.data)
-        self.reusable = protocol.our_state is protocol.their_state is h11.DONE
-        if status >= 500:
-            return traffic.SERVER_ERROR
-        return str(status) if status >= 400 else traffic.OK
-
-    async def _next(self, protocol: h11.Connection) -> object:
-        data = None
-        try:
-            while (event := protocol.next_event()) is h11.NEED_DATA:
-                protocol.receive_data(data := await self._receive())
-        except h11.RemoteProtocolError:
-            if data == b"":
-                raise ConnectionResetError from None
-            raise
-        if isinstance(event, h11.ConnectionClosed):
-            raise ConnectionResetError
-        return event
-
-
-class _Grpc(_Connection):
-    _channel: Channel | None = None
-
-    async def ask(self, *, keep: bool) -> str:
-        self.answered = self.reusable = False
-        self._channel = channel = self._channel or Channel(self._rules.host)
-        call = channel.start("/grpc.health.v1.Health/Check", encode(1, self._rules.path.strip("/").encode()))
-        while not call.done:
-            self._writer.write(channel.outgoing())
-            channel.receive(await self._reader.read(1 << 16))
-            self.answered = bool(call.body)
-        self.reusable = not channel.is_going_away
-        if call.status == 0 and call.message == _SERVING:
-            return traffic.OK
-        return traffic.SERVER_ERROR if call.status in (0, *_GRPC_SERVER_ERRORS) else f"gRPC status {call.status}"
-
-
 class Sender:
-    def __init__(self, rules: TrafficRules) -> None:
+    def __init__(self, rules: TrafficRules, content: Content | None = None) -> None:
         self._rules = rules
-        self._idle: deque[_Connection] = deque()
+        self._content = content or Content()
+        self._idle: deque[Connection] = deque()
         ports = source_ports(rules.rate)
         first = random.randrange(len(ports))  # an earlier client may have had this pod's address
         self._ports = itertools.islice(itertools.cycle(ports), first, None)
         self._tls = None
         if rules.protocol == "https":
-            # A Service's certificate seldom names its cluster address, and nothing secret is sent.
+            # A Service's certificate seldom names its cluster address.
             self._tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
             self._tls.check_hostname, self._tls.verify_mode = False, ssl.CERT_NONE
 
-    async def send(self, *, keep: bool) -> str:
+    async def send(self, *, keep: bool, other_path: str | None = None) -> str:
         """Send a request, and return its outcome. With `keep`, it goes over a kept-alive connection."""
+        rules, content = self._rules, self._content
+        request = Request(rules.host, rules.method, rules.path, content.headers, content.body.encode())
+        if other_path:
+            request = request._replace(method="GET", path=other_path, body=b"")
         try:
             async with asyncio.timeout(self._rules.timeout):
-                return await self._send(keep=keep)
+                return await self._send(request, keep=keep)
         except TimeoutError:
             return traffic.TIMED_OUT
         except socket.gaierror:
@@ -146,19 +66,42 @@ class Sender:
         except OSError as error:
             return traffic.REFUSED if error.errno in _REFUSALS else traffic.RESET
 
-    async def _send(self, *, keep: bool) -> str:
+    async def _send(self, request: Request, *, keep: bool) -> str:
         if keep and len(self._idle) >= _KEPT:
             kept = self._idle.popleft()
             try:
-                if kept.is_open():
-                    return await self._ask(kept, keep=True)
-                kept.close()
-            except OSError:
-                # A server may close an idle connection at any time. Browsers and HTTP libraries then try a new one.
-                if kept.answered:
-                    raise
-        kind = {"tcp": _Connection, "grpc": _Grpc}.get(self._rules.protocol, _Http)
-        return await self._ask(kind(self._rules, *await self._connect()), keep=keep)
+                if kept.is_open() and (outcome := await self._ask_again(kept, request)):
+                    return outcome
+            finally:
+                if kept not in self._idle:
+                    kept.close(at_once=True)
+        try:
+            return await self._ask_anew(request, keep=keep)
+        except CallRefused:  # every gRPC library tries such a call once more
+            return await self._ask_anew(request, keep=keep)
+
+    async def _ask_again(self, kept: Connection, request: Request) -> str | None:
+        """Ask on a kept connection. Return None if the request is to be sent on a new one instead."""
+        try:
+            return await self._ask(kept, request, keep=True)
+        except CallRefused:
+            return None
+        except OSError:
+            # A server may close an idle connection at any time. A browser takes every close before an answer for that.
+            if self._rules.connections != "browser":
+                return None if kept.crossed_the_close() else traffic.CUT
+            if kept.answered:
+                raise
+            return None
+
+    async def _ask_anew(self, request: Request, *, keep: bool) -> str:
+        kind = {"tcp": Connection, "grpc": GrpcConnection}.get(self._rules.protocol, HttpConnection)
+        connection = kind(*await self._connect())
+        try:
+            return await self._ask(connection, request, keep=keep)
+        except BaseException:
+            connection.close(at_once=True)
+            raise
 
     async def _connect(self) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
         rules = self._rules
@@ -179,12 +122,8 @@ class Sender:
                     refusals = (errors[number] for number in _REFUSALS if number in errors)
                     raise next(refusals, group.exceptions[0]) from None
 
-    async def _ask(self, connection: _Connection, *, keep: bool) -> str:
-        try:
-            outcome = await connection.ask(keep=keep)
-        except BaseException:
-            connection.close(at_once=True)
-            raise
+    async def _ask(self, connection: Connection, request: Request, *, keep: bool) -> str:
+        outcome = await connection.ask(request, keep=keep)
         if keep and connection.reusable and len(self._idle) < 2 * _KEPT:
             self._idle.append(connection)
         else:

@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 from chaoskube_shared import traffic
 from chaoskube_shared.samples import percentile
-from chaoskube_shared.traffic import WINDOW_SECONDS, Tally, TrafficRules, Window
+from chaoskube_shared.traffic import WINDOW_SECONDS, Content, Tally, TrafficRules, Window
 
+from .own_delays import OwnDelays
 from .requests import Sender
 
 _STALL_SECONDS = 1  # this far behind its schedule, the client itself was stopped
@@ -17,15 +18,17 @@ _STALL_SECONDS = 1  # this far behind its schedule, the client itself was stoppe
 
 class _Ended(NamedTuple):
     sent: float
+    other_path: str | None
     outcome: str
     seconds: float
 
 
 class Schedule:
-    def __init__(self, rules: TrafficRules, tell: Callable[[Window], None]) -> None:
+    def __init__(self, rules: TrafficRules, tell: Callable[[Window], None], content: Content | None = None) -> None:
         self._rules = rules
         self._tell = tell
-        self._sender = Sender(rules)
+        self._sender = Sender(rules, content)
+        self._own_delays = OwnDelays()
         self._stalls = 0
         # One reading of the wall clock, so that a step of it cannot look like an outage.
         self._epoch = time.time() - time.monotonic()
@@ -34,7 +37,9 @@ class Schedule:
         due = began = time.monotonic()
         under_way: list[asyncio.Task[_Ended]] = []
         telling = None
-        for number in itertools.count():
+        watching = asyncio.create_task(self._own_delays.watch())
+        keeps = {"fresh": [False], "kept": [True]}.get(self._rules.connections, [False, True])
+        for keep, other_path in itertools.cycle(itertools.product(keeps, [None, *self._rules.other_paths])):
             await asyncio.sleep(due - time.monotonic())
             if time.monotonic() - due > _STALL_SECONDS:
                 # What was under way may have timed out through no fault of the Service. The gap shows as blind.
@@ -46,18 +51,19 @@ class Schedule:
                 began, under_way = due, []
             if stop.is_set():
                 break
-            under_way.append(asyncio.create_task(self._request(keep=number % 2 == 1)))
+            under_way.append(asyncio.create_task(self._request(other_path, keep=keep)))
             due += 1 / self._rules.rate
         if telling:
             await telling
+        watching.cancel()
 
-    async def _request(self, *, keep: bool) -> _Ended:
+    async def _request(self, other_path: str | None, *, keep: bool) -> _Ended:
         sent = time.monotonic()
-        outcome = await self._sender.send(keep=keep)
+        outcome = await self._sender.send(keep=keep, other_path=other_path)
         seconds = time.monotonic() - sent
         if outcome == traffic.OK and self._rules.max_latency and seconds > self._rules.max_latency:
             outcome = traffic.SLOW
-        return _Ended(round(self._epoch + sent, 4), outcome, seconds)
+        return _Ended(round(self._epoch + sent, 4), other_path, outcome, seconds)
 
     async def _sum_up(
         self,
@@ -68,15 +74,16 @@ class Schedule:
         stalls: int,
     ) -> None:
         requests = await asyncio.gather(*under_way)
+        late, slowdown = self._own_delays.longest_since(began), self._own_delays.slowdown_since(began)
         if earlier:
             await earlier
         if not requests or stalls != self._stalls:
             return
         outcomes: dict[str, Tally] = {}
         for request in requests:
-            tally = Tally(1, request.sent, request.sent)
-            outcomes[request.outcome] = outcomes[request.outcome] + tally if request.outcome in outcomes else tally
-        unanswered = (traffic.REFUSED, traffic.RESET, traffic.TIMED_OUT, traffic.UNRESOLVED)
+            key, tally = traffic.key_of(request.other_path, request.outcome), Tally(1, request.sent, request.sent)
+            outcomes[key] = outcomes[key] + tally if key in outcomes else tally
+        unanswered = (traffic.REFUSED, traffic.RESET, traffic.CUT, traffic.TIMED_OUT, traffic.UNRESOLVED)
         latencies = [round(request.seconds, 4) for request in requests if request.outcome not in unanswered]
         window = Window(
             began=self._epoch + began,
@@ -84,6 +91,8 @@ class Schedule:
             outcomes=outcomes,
             median=percentile(latencies, 50) if latencies else None,
             slowest=max(latencies, default=None),
+            late=round(late, 3),
+            slowdown=round(slowdown, 1),
             told_at=self._epoch + time.monotonic(),
         )
         self._tell(window)
