@@ -63,7 +63,12 @@ class Fleet:
     @cached_property
     def application(self) -> Application:
         items = (manifest.content for manifest in self.manifests if not manifest.made_by)
-        return Application(items, node_count=USUAL_NODES, kubernetes=version_of(self.kubernetes))
+        return Application(
+            items,
+            node_count=USUAL_NODES,
+            kubernetes=version_of(self.kubernetes),
+            is_from_a_cluster=not self.is_from_files,
+        )
 
     @cached_property
     def workloads(self) -> list[Workload]:

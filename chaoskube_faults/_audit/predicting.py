@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from chaoskube_faults._incidents.predictions import PREDICTIONS
 from chaoskube_faults._incidents.shared_rules.changes import Change, changed_objects
+from chaoskube_faults._incidents.shared_rules.consequences import with_consequences
 from chaoskube_faults._incidents.shared_rules.prediction import Cause
 from chaoskube_faults._kube.model import Workload
 
@@ -40,6 +41,7 @@ def with_changes(fleet: Fleet, changes: Iterable[Change]) -> Fleet:
 
 def _predicted(fleet: Fleet, workload: Workload, name: str, causes: dict[str, Cause], remedy: Remedy) -> Predicted:
     manifest, (changes, advice, _) = fleet.manifest_of(workload), remedy
+    causes = with_consequences(workload, causes)
     finding = Finding(
         namespace=workload.ns,
         workload=workload.title,

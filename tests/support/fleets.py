@@ -4,6 +4,7 @@ import json
 import random
 
 IMAGE = "images.example.test/team/app"
+PROBED = {"readinessProbe": {"tcpSocket": {"port": 8080}, "periodSeconds": 1}}
 
 
 def made(api_version, kind, name, ns=None, **fields):
@@ -77,6 +78,7 @@ WEBHOOKS = [
 def sound(name="web", ns="shop", **changes):
     """A workload that withstands every incident."""
     fields = {"replicas": 2, "container": pausing(5)} | changes
+    fields["container"] = PROBED | fields["container"]
     return [workload(name, ns, **fields), service(name, ns), budget(name, ns, maxUnavailable=1)]
 
 
@@ -95,6 +97,8 @@ def random_workload(seed, ns="shop"):
     pod |= perhaps(0.15, {"initContainers": [setup]}, {"initContainers": [setup | {"imagePullPolicy": "Always"}]})
     labels = perhaps(0.3, *({configuration["metadata"]["name"]: "on"} for configuration in WEBHOOKS))
     spec, beside = {}, [service(name, ns)] if chance.random() < 0.5 else []
+    if beside and kind not in ("Job", "CronJob"):
+        container |= PROBED
     if kind in ("Deployment", "StatefulSet"):
         spec["replicas"] = chance.choice([1, 2, 2, 3])
         demands = [{"minAvailable": least} for least in (1, 2, "50%", "100%")]

@@ -157,7 +157,8 @@ class ReadinessObserver(Observer):
         """Work out each workload's floor. One that wanted pods earlier keeps 1, even if it is scaled to zero."""
         for workload in self.workloads:
             least = min(max(workload.replicas, self._floors.get(workload.title, 0)), 1)
-            if (floor := max(workload.pods_kept_by_budgets, least)) != self._floors.get(workload.title):
+            floor = workload.floor if workload.replicas else least
+            if floor != self._floors.get(workload.title):
                 self._floors[workload.title] = floor
                 self._note(workload.title, at)
 

@@ -4,10 +4,12 @@ from chaoskube_faults._kube import Json
 from chaoskube_faults._kube.model import Workload
 
 from ..shared_rules.changes import patch_pods
-from ..shared_rules.floor import recreate_strategy, rollout_below_floor, why_a_rollout_keeps_the_floor
+from ..shared_rules.floor import ABOUT_THE_FLOOR, recreate_strategy, rollout_below_floor, why_a_rollout_keeps_the_floor
 from ..shared_rules.prediction import Cause, Prediction
-from ..shared_steps.registry import pulling_containers
+from ..shared_rules.pulling import pull_policy_of, pulls_an_image
 from .scenario import REGISTRY_OUTAGE
+
+_COST = "A tag that is pushed again is not pulled again, so give each release a tag or digest of its own."
 
 
 def pull_policy_always(workload: Workload) -> Cause | None:
@@ -18,11 +20,29 @@ def pull_policy_always(workload: Workload) -> Cause | None:
     for container in asking:
         entry = {"name": container.name, "imagePullPolicy": "IfNotPresent"}
         cached_first.setdefault(container.listed_in, []).append(entry)
-    cost = "A tag that is pushed again is not pulled again, so give each release a tag or digest of its own."
     return Cause(
         f"{asking[0].field}.imagePullPolicy {why}, so no pod starts from a cached image.",
-        [patch_pods(workload, "pull-policy", cached_first, "Use imagePullPolicy: IfNotPresent.", cost)],
+        [patch_pods(workload, "pull-policy", cached_first, "Use imagePullPolicy: IfNotPresent.", _COST)],
     )
+
+
+def image_volume_always_pulled(workload: Workload) -> Cause | None:
+    if not (asking := [volume for volume in workload.pod.image_volumes if pull_policy_of(volume) == "Always"]):
+        return None
+    source, field = asking[0]["image"], f"{workload.pod.field}.volumes[{asking[0]['name']}].image.pullPolicy"
+    why = "is Always" if source.get("pullPolicy") else f"defaults to Always for {source.get('reference')}"
+    cached_first = {"volumes": [{"name": one["name"], "image": {"pullPolicy": "IfNotPresent"}} for one in asking]}
+    summary = "Give its image volumes pullPolicy: IfNotPresent."
+    return Cause(
+        f"{field} {why}, so no pod starts from a cached image.",
+        [patch_pods(workload, "volume-pull-policy", cached_first, summary, _COST)],
+    )
+
+
+def has_image_volumes(workload: Workload) -> str | None:
+    if workload.is_stored or workload.has_feature("ImageVolume") or not image_volume_always_pulled(workload):
+        return None
+    return "The feature gate ImageVolume is on, since its pods need it. By default it is off before Kubernetes 1.35."
 
 
 def _why_it_holds(workload: Workload) -> str:
@@ -32,7 +52,8 @@ def _why_it_holds(workload: Workload) -> str:
 
 PREDICTION = Prediction(
     scenario=REGISTRY_OUTAGE,
-    applies_to=lambda workload: bool(pulling_containers(workload)),
-    rules=[pull_policy_always, recreate_strategy, rollout_below_floor],
+    applies_to=pulls_an_image,
+    rules=[pull_policy_always, image_volume_always_pulled, recreate_strategy, rollout_below_floor],
     why_it_holds=_why_it_holds,
+    assumptions=[*ABOUT_THE_FLOOR, has_image_volumes],
 )

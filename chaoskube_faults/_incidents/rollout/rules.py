@@ -1,69 +1,77 @@
 """Why a workload falls below its floor, or loses requests, in a rolling update."""
 
-from chaoskube_faults._kube.model import Service, Workload
-from chaoskube_faults._kube.model.pods import DEFAULT_GRACE_SECONDS
-from chaoskube_faults.traffic._advice import MARGIN_SECONDS
+from chaoskube_faults._inputs.phrases import counted
+from chaoskube_faults._kube.model import Strategy, Workload
 
-from ..shared_rules.changes import patch_pods
-from ..shared_rules.floor import recreate_strategy, rollout_below_floor, why_a_rollout_keeps_the_floor
+from ..shared_rules.changes import patch
+from ..shared_rules.floor import ABOUT_THE_FLOOR, recreate_strategy, rollout_below_floor, why_a_rollout_keeps_the_floor
 from ..shared_rules.prediction import Cause, Prediction
 from ..shared_rules.scheduling import ROLLOUT_ASSUMPTIONS, ROLLOUT_RULES, node_for_a_claim
-from .scenario import ENOUGH_SECONDS, LAG, ROLLOUT, own_service
+from . import starting, stopping
+from .assumptions import ABOUT_THE_PROGRAM
+from .scenario import ROLLOUT
 
-_PAUSE = LAG + MARGIN_SECONDS
 
-
-def short_grace_period(workload: Workload) -> Cause | None:
-    if not (service := _lagging_service(workload)) or (grace := workload.pod.grace_seconds) >= ENOUGH_SECONDS:
+def replicas_beside_autoscaler(workload: Workload) -> Cause | None:
+    autoscaler, written = workload.autoscaler, workload.spec.get("replicas")
+    # In a cluster the field is the autoscaler's own.
+    if not autoscaler or written is None or workload.is_stored or (autoscaler.scales_to_zero and not written):
         return None
-    reason = f"{workload.pod.field}.terminationGracePeriodSeconds is {grace}, "
-    reason += f"so a pod is killed while {service.title} still uses it."
-    longer = {"terminationGracePeriodSeconds": DEFAULT_GRACE_SECONDS}
-    summary, cost = "Set terminationGracePeriodSeconds: 30.", "A pod may take 30 s to stop."
-    return Cause(reason, [patch_pods(workload, "grace", longer, summary, cost)])
-
-
-def no_pre_stop_pause(workload: Workload) -> Cause | None:
-    if not (service := _lagging_service(workload)):
-        return None
-    container = service.serving_container(workload.pod)
-    if (pause := container.pre_stop_seconds) is None or pause >= ENOUGH_SECONDS:
+    if written >= min(workload.floor, workload.replicas):
         return None
     reason = (
-        f"{container.field}.lifecycle.preStop {f'waits only {pause:g} s' if pause else 'is not set'}, so "
-        f"{service.title} sends requests to a pod that has been told to stop. They fail, unless the server itself "
-        "keeps serving after SIGTERM."
+        f"spec.replicas is {written} beside {autoscaler.title}, so each deployment scales it down to "
+        f"{counted(written, 'pod')}, below its floor of {workload.floor}, until the autoscaler scales it up again."
     )
-    if "exec" in container.pre_stop:
-        return Cause(reason, advice=f"Have that hook's command sleep for {_PAUSE} s.")
-    hooked = {"containers": [{"name": container.name, "lifecycle": {"preStop": {"sleep": {"seconds": _PAUSE}}}}]}
-    longer = {"terminationGracePeriodSeconds": DEFAULT_GRACE_SECONDS} if workload.pod.grace_seconds <= _PAUSE else {}
-    summary, cost = f"Add a preStop pause of {_PAUSE} s.", f"Each pod stops {_PAUSE} s later."
-    return Cause(reason, [patch_pods(workload, "pre-stop", hooked | longer, summary, cost)])
+    cost = "The first deployment without it sets 1 replica, unless you first run kubectl apply edit-last-applied."
+    change = patch(workload, "replicas", {"spec": {"replicas": None}}, "Remove spec.replicas.", cost)
+    return Cause(reason, [change], fails_callers=written < workload.pods_needed)
 
 
-def _lagging_service(workload: Workload) -> Service | None:
-    """Return the Service that may still use a pod when that is told to stop."""
-    return own_service(workload) if workload.update.old_pods_stay < ENOUGH_SECONDS else None
+def singleton_runs_twice(workload: Workload) -> Cause | None:
+    # Only a numbered pod, or one that is recreated, is gone before its successor starts.
+    overlaps = workload.update.strategy is Strategy.ROLLING and workload.revision_label
+    if not workload.facts.singleton or workload.runs_on_every_node or not (overlaps or workload.replicas > 1):
+        return None
+    why = workload.replicas_field if workload.replicas > 1 else "a rolling update starts a pod before the old has gone"
+    advice = "Run one replica with the strategy Recreate and accept the gap, or have the program elect a leader."
+    return Cause(f"The fact singleton says that two must never run at once, but {why}.", advice=advice)
 
 
 def _why_it_holds(workload: Workload) -> str:
-    if not (service := own_service(workload)):
+    if not workload.routes:
         return why_a_rollout_keeps_the_floor(workload)
-    if not _lagging_service(workload):
+    if not stopping.lagging_routes(workload):
         stay = workload.update.old_pods_stay
         return f"{workload.update.explanation}, so old pods run on for {stay} s after their last request."
-    container = service.serving_container(workload.pod)
-    field = f"{container.field}.lifecycle.preStop"
-    if (pause := container.pre_stop_seconds) is None:
-        return f"{field} runs a hook, which is taken to keep the server up for {ENOUGH_SECONDS} s."
-    return f"{field} waits {pause:g} s, and {service.title} has dropped the pod by then."
+    route = workload.routes[0]
+    container = next((found for found in route.containers if not found.is_sidecar), route.server)
+    hook, field = stopping.hook_of(workload, container), f"{container.field}.lifecycle.preStop"
+    dropped = f"and {route.service.title} has dropped the pod by then."
+    if hook.pause >= stopping.ENOUGH_SECONDS:
+        return f"{field} waits {min(hook.pause, workload.pod.grace_seconds):g} s, {dropped}"
+    if not hook.is_pause_known:
+        return f"{field} runs a hook, which is taken to keep the server up for {stopping.ENOUGH_SECONDS} s."
+    return f"By the fact serves-after-sigterm it serves on for {workload.facts.serves_after_sigterm:g} s, {dropped}"
 
 
 PREDICTION = Prediction(
     scenario=ROLLOUT,
     applies_to=lambda workload: workload.can_roll,
-    rules=[recreate_strategy, rollout_below_floor, short_grace_period, no_pre_stop_pause, *ROLLOUT_RULES],
-    assumptions=[*ROLLOUT_ASSUMPTIONS, node_for_a_claim],
+    rules=[
+        recreate_strategy,
+        rollout_below_floor,
+        replicas_beside_autoscaler,
+        singleton_runs_twice,
+        starting.killed_while_starting,
+        starting.no_readiness_probe,
+        stopping.publishes_not_ready_pods,
+        stopping.short_grace_period,
+        stopping.no_pre_stop_pause,
+        stopping.pause_shorter_than_requests,
+        stopping.requests_cut_off,
+        *ROLLOUT_RULES,
+    ],
     why_it_holds=_why_it_holds,
+    assumptions=[*ABOUT_THE_FLOOR, *ABOUT_THE_PROGRAM, *ROLLOUT_ASSUMPTIONS, node_for_a_claim],
 )

@@ -8,7 +8,7 @@ from chaoskube_faults._kube import Json, objects
 from chaoskube_faults._kube.model import Application, Identity, KubeObject, Workload, identity_of
 from chaoskube_faults._kube.model.workload import REPLACING
 
-_MERGED_BY_NAME = ("containers", "initContainers", "webhooks")
+_MERGED_BY_NAME = ("containers", "initContainers", "volumes", "webhooks")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,6 +55,8 @@ def _operations(stored: Json, given: Json, path: str) -> Iterator[Json]:
                 yield from _operations(stored[key][index], rest, f"{path}/{key}/{index}")
         elif isinstance(value, dict) and key in stored and "$patch" not in value:
             yield from _operations(stored[key], value, f"{path}/{key}")
+        elif value is None:
+            yield {"op": "remove", "path": f"{path}/{key}"}
         else:
             yield {"op": "add", "path": f"{path}/{key}", "value": merged(None, value)}
 

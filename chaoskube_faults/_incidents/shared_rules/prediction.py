@@ -14,6 +14,7 @@ class Cause:
     reason: str  # it names the field
     changes: Sequence[Change] = ()
     advice: str | None = None  # where no change to a manifest helps
+    fails_callers: bool = False  # requests to it fail, so it is more than a delay or a breach of its budget
 
 
 type Rule = Callable[[Workload], Cause | None]

@@ -3,10 +3,10 @@
 from chaoskube_faults._kube.model import Workload
 
 from ..shared_rules.changes import patch
-from ..shared_rules.floor import recreate_strategy, rollout_below_floor, why_a_rollout_keeps_the_floor
+from ..shared_rules.floor import ABOUT_THE_FLOOR, recreate_strategy, rollout_below_floor, why_a_rollout_keeps_the_floor
 from ..shared_rules.prediction import Cause, Prediction
+from ..shared_rules.pulling import pulls_an_image
 from ..shared_rules.scheduling import ROLLOUT_ASSUMPTIONS, ROLLOUT_RULES
-from ..shared_steps.registry import pulling_containers
 from .scenario import COLD_PULL_SECONDS, SLOW_REGISTRY
 
 
@@ -22,8 +22,8 @@ def short_progress_deadline(workload: Workload) -> Cause | None:
 
 PREDICTION = Prediction(
     scenario=SLOW_REGISTRY,
-    applies_to=lambda workload: workload.can_roll and bool(pulling_containers(workload)),
+    applies_to=lambda workload: workload.can_roll and pulls_an_image(workload),
     rules=[recreate_strategy, rollout_below_floor, short_progress_deadline, *ROLLOUT_RULES],
-    assumptions=ROLLOUT_ASSUMPTIONS,
     why_it_holds=why_a_rollout_keeps_the_floor,
+    assumptions=[*ABOUT_THE_FLOOR, *ROLLOUT_ASSUMPTIONS],
 )

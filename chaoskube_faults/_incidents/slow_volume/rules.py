@@ -1,9 +1,12 @@
 """Why a workload falls below its floor, or cannot finish its rollout, while volumes attach late."""
 
+from dataclasses import replace
+
 from chaoskube_faults._kube.model import Workload
 from chaoskube_faults.storage._classes import OWN_VOLUMES
 
 from ..shared_rules.floor import (
+    ABOUT_THE_FLOOR,
     recreate_strategy,
     rollout_below_floor,
     why_a_rollout_keeps_the_floor,
@@ -20,7 +23,7 @@ def no_pod_to_spare(workload: Workload) -> Cause | None:
     if workload.can_roll or workload.replicas > workload.floor:
         return None
     reason = f"{workload.replicas_field}, so it is below its floor until the volume of a moved pod has attached."
-    return with_a_pod_to_spare(workload, reason)
+    return replace(with_a_pod_to_spare(workload, reason), fails_callers=workload.replicas <= workload.pods_needed)
 
 
 def volume_for_one_node(workload: Workload) -> Cause | None:
@@ -64,6 +67,6 @@ PREDICTION = Prediction(
         claim_shared_with_others,
         *ROLLOUT_RULES,
     ],
-    assumptions=[claim_is_for_one_node, *ROLLOUT_ASSUMPTIONS],
+    assumptions=[*ABOUT_THE_FLOOR, claim_is_for_one_node, *ROLLOUT_ASSUMPTIONS],
     why_it_holds=_why_it_holds,
 )

@@ -47,10 +47,18 @@ def is_modelled(item: Json) -> bool:
 
 
 class Application:
-    def __init__(self, items: Iterable[Json], *, node_count: int = 1, kubernetes: Version = (1, 34)) -> None:
+    def __init__(
+        self,
+        items: Iterable[Json],
+        *,
+        node_count: int = 1,
+        kubernetes: Version = (1, 34),
+        is_from_a_cluster: bool = False,
+    ) -> None:
         """Objects of other kinds are left out. `node_count` is for DaemonSets, where the nodes are not among them."""
         self.node_count = node_count
         self.kubernetes = kubernetes
+        self.is_from_a_cluster = is_from_a_cluster
         self._items: Mapping[Identity, Json] = {identity_of(item): item for item in items if is_modelled(item)}
         self._changed: dict[Identity, Json] = {}
         self._workloads: dict[Identity, Workload] = {}

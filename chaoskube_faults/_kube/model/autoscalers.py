@@ -11,6 +11,7 @@ from .base import Identity, KubeObject
 class Autoscaler(KubeObject):
     minimum_field: ClassVar[str]
     maximum_field: ClassVar[str]
+    default_minimum: ClassVar[int] = 1
 
     @property
     def target(self) -> Identity:
@@ -21,6 +22,10 @@ class Autoscaler(KubeObject):
     def minimum(self) -> int:
         """The fewest pods with which its workload runs. One that is scaled to zero comes back with one."""
         return max(int(self.spec.get(self.minimum_field, 1)), 1)
+
+    @property
+    def scales_to_zero(self) -> bool:
+        return bool(self.spec.get(self.minimum_field, self.default_minimum) == 0)
 
     def spec_for_at_least(self, replicas: int) -> Json:
         """Return the fields that raise its minimum, and its maximum if that would be lower."""
@@ -44,6 +49,7 @@ class ScaledObject(Autoscaler):
 
     resource = Resource("keda.sh/v1alpha1", "scaledobjects", "ScaledObject")
     minimum_field, maximum_field = "minReplicaCount", "maxReplicaCount"
+    default_minimum = 0
 
 
 # Of two for one workload the later counts, since KEDA makes a HorizontalPodAutoscaler of its own.

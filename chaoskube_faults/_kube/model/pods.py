@@ -7,9 +7,10 @@ from typing import Literal
 from chaoskube_shared import objects
 from chaoskube_shared.kube import Json
 
+from .hooks import Hook, read_hook
+
 DEFAULT_GRACE_SECONDS = 30
-_SLEEP = re.compile(r"""\bsleep["']?\s+["']?(?:(?P<time>\d*\.?\d+[smhd]?)|\$[({]?(?P<variable>\w+))""")
-_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+_PROBES = ("readinessProbe", "startupProbe", "livenessProbe")
 
 type ContainerList = Literal["initContainers", "containers"]
 
@@ -48,21 +49,48 @@ class Container:
     def pre_stop(self) -> Json:
         return objects.field_at(self.raw, ["lifecycle", "preStop"]) or {}
 
+    @cached_property
+    def pre_stop_hook(self) -> Hook:
+        return read_hook(self.pre_stop, self.variables)
+
+    @property
+    def post_start_hook(self) -> Hook:
+        return read_hook(objects.field_at(self.raw, ["lifecycle", "postStart"]) or {}, self.variables)
+
     @property
     def pre_stop_seconds(self) -> float | None:
-        """How long its preStop hook delays SIGTERM, or None for a hook that does something other than sleep."""
-        if not (hook := self.pre_stop):
-            return 0
-        if "sleep" in hook:
-            return float(hook["sleep"]["seconds"])
-        return self.seconds_slept_by(hook.get("exec", {}).get("command", [])) or None
+        """For how long its preStop hook keeps it serving at the least, or None if the hook's text does not tell."""
+        hook = self.pre_stop_hook
+        return hook.pause if hook.is_pause_known or hook.pause else None
 
     def seconds_slept_by(self, command: list[str]) -> float:
-        """Add up the `sleep`s in a hook's command line."""
-        variables = {variable.get("name"): str(variable.get("value")) for variable in self.raw.get("env", ())}
-        times = [match["time"] or variables.get(match["variable"], "") for match in _SLEEP.finditer(" ".join(command))]
-        parsed = filter(None, (re.fullmatch(r"(\d*\.?\d+)([smhd]?)", time) for time in times))
-        return sum(float(match[1]) * _UNITS[match[2] or "s"] for match in parsed)
+        """Add up the `sleep`s that a hook's command is sure to run before it stops the server."""
+        return read_hook({"exec": {"command": command}}, self.variables).pause
+
+    @property
+    def is_sidecar(self) -> bool:
+        """Whether it is an init container that keeps running beside the others."""
+        return self.listed_in == "initContainers" and self.raw.get("restartPolicy") == "Always"
+
+    @property
+    def variables(self) -> dict[str, str | None]:
+        """The values of its variables, with None for one that comes from elsewhere."""
+        found = self.raw.get("env", ())
+        return {one.get("name", ""): str(one["value"]) if "value" in one else None for one in found}
+
+    @property
+    def command_line(self) -> list[str]:
+        return [str(word) for key in ("command", "args") for word in self.raw.get(key, ())]
+
+    @property
+    def settings(self) -> list[str]:
+        """Its arguments, and the values of its variables."""
+        return [*self.command_line, *filter(None, self.variables.values())]
+
+    @property
+    def probed_ports(self) -> list[int | str]:
+        probes = (self.raw.get(name, {}) for name in _PROBES)
+        return [probe[kind]["port"] for probe in probes for kind in ("httpGet", "grpc", "tcpSocket") if kind in probe]
 
     @property
     def start_seconds(self) -> int:
@@ -98,6 +126,28 @@ class Pod:
     @property
     def all_containers(self) -> list[Container]:
         return self.init_containers + self.containers
+
+    @property
+    def running_containers(self) -> list[Container]:
+        """The containers that run for as long as the pod does."""
+        return self.containers + [found for found in self.init_containers if found.is_sidecar]
+
+    def ports_asked_by(self, container: Container) -> list[int | None]:
+        return list(map(self.port_number, container.probed_ports))
+
+    def container_on(self, port: int) -> Container | None:
+        """Return the container that declares a port, or else probes it, or else is told to listen on it."""
+        running, own_address = self.running_containers, rf"(^|=|0\.0\.0\.0:|\]:|(^|=):){port}$"
+        candidates = [
+            *(found for found in running if any(one["containerPort"] == port for one in found.ports)),
+            *(found for found in running if port in self.ports_asked_by(found)),
+            *(found for found in running if any(re.search(own_address, text) for text in found.settings)),
+        ]
+        return next(iter(candidates), None)
+
+    @property
+    def image_volumes(self) -> list[Json]:
+        return [volume for volume in self.volumes if "image" in volume]
 
     @property
     def grace_seconds(self) -> int:

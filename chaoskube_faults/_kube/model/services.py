@@ -26,6 +26,10 @@ class Service(KubeObject):
         return self.spec.get("clusterIP") == "None"
 
     @property
+    def publishes_not_ready(self) -> bool:
+        return bool(self.spec.get("publishNotReadyAddresses"))
+
+    @property
     def tcp_ports(self) -> list[Json]:
         return [port for port in self.spec.get("ports", ()) if port.get("protocol", "TCP") == "TCP"]
 
@@ -45,7 +49,6 @@ class Service(KubeObject):
         return {}
 
     def serving_container(self, pod: Pod) -> Container:
-        """Return the container that declares the target of the main port, or else the last."""
+        """Return the container that listens on the target of the main port, or else the first."""
         number = self.target_of(self.main_port(pod), pod)
-        declaring = (found for found in pod.containers if any(port["containerPort"] == number for port in found.ports))
-        return next(declaring, pod.containers[-1])
+        return (number and pod.container_on(number)) or pod.containers[0]

@@ -52,6 +52,11 @@ class _Ephemeral(TypedDict):
     volumeClaimTemplate: _Claim
 
 
+class _ImageVolume(TypedDict, total=False):
+    reference: str
+    pullPolicy: Literal["Always", "IfNotPresent", "Never", ""]
+
+
 class _Sources(TypedDict, total=False):
     """A volume, a variable, or a source of variables."""
 
@@ -67,6 +72,16 @@ class _Sources(TypedDict, total=False):
     projected: "_Sources"
     sources: list["_Sources"]
     ephemeral: _Ephemeral
+    image: _ImageVolume
+
+
+def _named(volume: _Sources) -> _Sources:
+    if "name" not in volume:
+        raise ValueError("a volume needs a name")
+    return volume
+
+
+type _Volume = Annotated[_Sources, AfterValidator(_named)]
 
 
 class _Command(TypedDict, total=False):
@@ -116,6 +131,8 @@ class _Resources(TypedDict, total=False):
 class _Container(TypedDict, total=False):
     name: Required[str]
     image: Required[str]
+    command: list[Any]
+    args: list[Any]
     ports: list[_Port]
     env: list[_Sources]
     envFrom: list[_Sources]
@@ -193,7 +210,7 @@ class _Affinity(TypedDict, total=False):
 class _PodSpec(TypedDict, total=False):
     containers: Required[Annotated[list[_Container], Field(min_length=1)]]
     initContainers: list[_Container]
-    volumes: list[_Sources]
+    volumes: list[_Volume]
     imagePullSecrets: list[_Named]
     nodeName: str
     nodeSelector: Texts
@@ -247,6 +264,10 @@ class Template(TypedDict, total=False):
     spec: Required[_PodSpec]
 
 
+class _JobTemplate(TypedDict, total=False):
+    metadata: Metadata
+
+
 class WorkloadSpec(TypedDict, total=False):
     replicas: _Count
     minReadySeconds: _Count
@@ -256,6 +277,7 @@ class WorkloadSpec(TypedDict, total=False):
     volumeClaimTemplates: list[_ClaimTemplate]
     workloadRef: _Reference
     ordinals: dict[str, _Count]
+    jobTemplate: _JobTemplate
 
 
 class _ServicePort(TypedDict, total=False):
@@ -268,6 +290,7 @@ class _ServicePort(TypedDict, total=False):
 class ServiceSpec(TypedDict, total=False):
     selector: Texts
     ports: list[_ServicePort]
+    publishNotReadyAddresses: bool
 
 
 class BudgetSpec(TypedDict, total=False):

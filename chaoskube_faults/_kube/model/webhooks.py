@@ -53,10 +53,23 @@ class Webhook:
 
     @cached_property
     def is_for_new_pods(self) -> bool:
-        return any(
-            takes_in(rule, "", "pods") and {"*", "CREATE"} & set(rule["operations"]) and rule.get("scope") != "Cluster"
-            for rule in self.raw.get("rules", ())
-        )
+        return self.is_called_for("CREATE", "", "pods")
+
+    def is_called_for(self, operation: str, group: str, resource: str) -> bool:
+        """Tell whether its rules take in a request about an object in a namespace."""
+        rules = (rule for rule in self.raw.get("rules", ()) if rule.get("scope") != "Cluster")
+        return any({"*", operation} & set(rule["operations"]) and takes_in(rule, group, resource) for rule in rules)
+
+    @property
+    def resources(self) -> list[str]:
+        """What its rules take in, in words."""
+
+        def in_words(resource: str, groups: list[str]) -> str:
+            if not resource.startswith("*"):
+                return resource
+            return "all objects" if "*" in groups else f"all objects of {' and '.join(one or 'v1' for one in groups)}"
+
+        return [in_words(one, rule["apiGroups"]) for rule in self.raw.get("rules", ()) for one in rule["resources"]]
 
     def selects(self, namespace_labels: dict[str, str], labels: dict[str, str]) -> bool:
         """Apply its selectors. Its `matchConditions` cannot be judged here, and are taken to match."""

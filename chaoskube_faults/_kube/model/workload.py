@@ -1,6 +1,6 @@
 """A workload: an object that runs pods. The adapters in `kinds` fill in what differs between its kinds."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from functools import cached_property
 from typing import ClassVar, Protocol
 
@@ -9,15 +9,19 @@ from chaoskube_faults._inputs.selectors import LabelSelector
 from chaoskube_shared import kube, objects
 from chaoskube_shared.kube import Json
 
+from . import programs
+from .admission import ApiRequest
 from .autoscalers import Autoscaler
 from .base import Identity, KubeObject, Version
 from .budgets import Budget
 from .claims import Claim
 from .facts import Facts, read_facts
+from .features import ON_SINCE
 from .nodes import Node, Nodes
 from .placement import Placement, PodTerm
 from .pods import Pod
 from .quotas import Quota, Usage
+from .routes import Route, main_container, routes_to
 from .services import Service
 from .updates import Strategy, Update
 from .webhooks import Webhook
@@ -28,6 +32,7 @@ REPLACING = {"$patch": "replace"}
 THIS_REVISION = "this-revision"  # stands for a hash or a uid, which only a cluster knows
 _SCHEDULE_AND_PULL_SECONDS = 30
 _DEFAULT_PROGRESS_DEADLINE = 600
+_SMALLEST_CLUSTER = 3
 
 
 class Surroundings(Hashable, Protocol):
@@ -35,6 +40,7 @@ class Surroundings(Hashable, Protocol):
 
     node_count: int
     kubernetes: Version
+    is_from_a_cluster: bool
 
     @property
     def webhooks(self) -> list[Webhook]: ...
@@ -130,6 +136,15 @@ class Workload(KubeObject):
         """The claims that each of its pods gets and keeps."""
         return []
 
+    def requests_of_its_controller(self) -> Iterator[ApiRequest]:
+        """Yield what its controller must store on the way to a pod."""
+        without_it = "it gets no new revision"
+        if self.revision_label:
+            for operation in ("CREATE", "UPDATE"):
+                yield ApiRequest(operation, "apps", "replicasets", self.pod.labels, without_it)
+        elif self.has_numbered_pods or self.runs_on_every_node:
+            yield ApiRequest("CREATE", "apps", "controllerrevisions", self.pod.labels, without_it)
+
     @property
     def labels_added(self) -> list[dict[str, str]]:
         """The labels that its controller adds: one set for all its pods, or one for each where they differ."""
@@ -154,6 +169,26 @@ class Workload(KubeObject):
     def pod(self) -> Pod:
         path = list(self.template_source.template_path)
         return Pod(objects.field_at(self.template_source.raw, path) or {}, ".".join([*path, "spec"]))
+
+    @property
+    def is_stored(self) -> bool:
+        """Whether it comes from an API server, and not from a manifest that is yet to be applied."""
+        return self.application.is_from_a_cluster or bool(self.uid)
+
+    def has_feature(self, gate: str) -> bool:
+        """Tell whether a feature gate is on by default in its release of Kubernetes."""
+        return self.application.kubernetes >= ON_SINCE[gate]
+
+    @property
+    def quorum(self) -> int | None:
+        """The majority of its pods, if their program is known to need one."""
+        is_a_cluster = self.has_numbered_pods and self.replicas >= _SMALLEST_CLUSTER
+        return self.replicas // 2 + 1 if is_a_cluster and programs.needs_a_quorum(main_container(self.pod)) else None
+
+    @cached_property
+    def pods_needed(self) -> int:
+        """The Ready pods without which it cannot serve."""
+        return self.facts.at_least or self.quorum or 1
 
     @cached_property
     def facts(self) -> Facts:
@@ -248,6 +283,11 @@ class Workload(KubeObject):
         found = [] if self.is_job else self.application.selecting(self, Service)
         return [one for one in found if (selector := one.selector) and all(map(selector.matches, self.labels_of_pods))]
 
+    @cached_property
+    def routes(self) -> list[Route]:
+        """The ways by which its callers' requests reach its containers."""
+        return routes_to(self.pod, self.services, self.spec.get("serviceName"))
+
     def others_under(self, selecting: Budget | Service) -> list["Workload"]:
         """Return the other workloads whose pods keep running, and that a budget or Service selects."""
         selected = self.application.selected_by(self.ns, selecting.selector)
@@ -268,8 +308,19 @@ class Workload(KubeObject):
 
     @property
     def floor(self) -> int:
-        """The Ready pods that it must not go below: what its budgets demand, or else one."""
-        return max(self.pods_kept_by_budgets, 1)
+        """The Ready pods that it must not go below: what its budgets demand, or its program needs."""
+        return max(self.pods_kept_by_budgets, self.pods_needed)
+
+    @property
+    def floor_explanation(self) -> str:
+        """The phrase that says where a floor of more than one pod comes from."""
+        if self.pods_kept_by_budgets >= self.pods_needed:
+            return f"the {self.floor} that {max(self.budgets, key=self.pods_kept_by).title} demands"
+        return (
+            f"the {self.floor} that the fact at-least asks for"
+            if self.facts.at_least
+            else f"its quorum of {self.floor}"
+        )
 
     @property
     def blocking_budgets(self) -> list[Budget]:
@@ -303,6 +354,36 @@ class Workload(KubeObject):
         """The webhooks that the API server calls for each new pod of it, in the order of their calls."""
         called = (webhook for webhook in self.application.webhooks if webhook.is_for_new_pods)
         return [webhook for webhook in called if webhook.selects(self.namespace_labels, self.pod.labels)]
+
+    @cached_property
+    def admissions(self) -> list[tuple[Webhook, ApiRequest]]:
+        """Each webhook that is called for something that it needs in order to be deployed or to get a pod."""
+        if not (webhooks := self.application.webhooks):
+            return []
+        requests = list(self._api_requests())
+        return [(one, sent) for one in webhooks for sent in requests if sent.reaches(one, self.namespace_labels)]
+
+    def _api_requests(self) -> Iterator[ApiRequest]:
+        labels = self.pod.labels
+        yield ApiRequest("CREATE", "", "pods", labels, "no pod is created", is_for_each_pod=True)
+        if not self.pod.spec.get("nodeName"):
+            yield ApiRequest("CREATE", "", "pods/binding", {}, "no pod is given a node", is_for_each_pod=True)
+        if not self.is_job:
+            yield ApiRequest("UPDATE", "", "pods/status", labels, "no pod becomes Ready", is_for_each_pod=True)
+        for claim in self.pod.ephemeral_claim_templates:
+            own = objects.labels_of(claim)
+            yield ApiRequest("CREATE", "", kube.CLAIMS.plural, own, "no pod gets its claim", is_for_each_pod=True)
+        for claim in self.claim_templates:
+            own = objects.labels_of(claim) | self.written_selector.get("matchLabels", {})
+            yield ApiRequest("CREATE", "", kube.CLAIMS.plural, own, "an added pod gets no claim")
+        for operation, without_it in (
+            ("UPDATE", "it cannot be rolled out or back"),
+            ("CREATE", "it cannot be deployed"),
+        ):
+            yield ApiRequest(operation, self.resource.group, self.resource.plural, self.labels, without_it)
+        yield from self.requests_of_its_controller()
+        if self.can_roll:
+            yield ApiRequest("DELETE", "", "pods", labels, "a rollout cannot remove its old pods")
 
     def serves(self, webhook: Webhook) -> bool:
         return any(service.identity == webhook.service for service in self.services)

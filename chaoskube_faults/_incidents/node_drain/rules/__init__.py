@@ -3,7 +3,7 @@
 from chaoskube_faults._inputs.phrases import counted
 from chaoskube_faults._kube.model import Workload
 
-from ...shared_rules import scheduling, volumes
+from ...shared_rules import floor, scheduling, volumes
 from ...shared_rules.prediction import Prediction
 from ..scenario import NODE_DRAIN
 from . import eviction, placement
@@ -25,6 +25,7 @@ PREDICTION = Prediction(
         eviction.budget_allows_no_eviction,
         eviction.annotation_blocks_drain,
         eviction.one_replica,
+        eviction.budget_below_need,
         scheduling.pods_do_not_fit,
         scheduling.quota_exceeded,
         placement.tied_to_one_node,
@@ -37,6 +38,7 @@ PREDICTION = Prediction(
     ],
     why_it_holds=_why_it_holds,
     assumptions=[
+        floor.needs_a_quorum,
         placement.nodes_for_a_drain,
         placement.replacements_are_slower,
         scheduling.pods_to_be_near,

@@ -1,14 +1,16 @@
 """The rules on whether a workload's pods can be evicted, as the disruption controller and the Eviction API decide."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
+from chaoskube_faults._inputs.phrases import counted
 from chaoskube_faults._kube import objects
 from chaoskube_faults._kube.model import Budget, Workload
 
 from ...shared_rules.floor import one_at_a_time, with_a_pod_to_spare
 from ...shared_rules.prediction import Cause
 from ...shared_rules.room import known_nodes
-from .budget_fixes import leaving_out
+from .budget_fixes import leaving_out, with_a_budget
 
 _KARPENTER = "Karpenter"
 _NO_EVICTION = {
@@ -27,7 +29,7 @@ def no_controller(workload: Workload) -> Cause | None:
     if workload.is_controller:
         return None
     reason = f"No controller manages {workload.title}, so it is gone for good once a drain has evicted it."
-    return Cause(reason, advice="Run it from a Deployment.")
+    return Cause(reason, advice="Run it from a Deployment.", fails_callers=True)
 
 
 def overlapping_budgets(workload: Workload) -> Cause | None:
@@ -96,7 +98,18 @@ def one_replica(workload: Workload) -> Cause | None:
     reason = f"{workload.replicas_field}, so it has no pod while that one moves."
     if not workload.services:
         reason += " No Service selects it, so only its own work waits."
-    return with_a_pod_to_spare(workload, reason)
+    return replace(with_a_pod_to_spare(workload, reason), fails_callers=True)
+
+
+def budget_below_need(workload: Workload) -> Cause | None:
+    if not 0 < (kept := workload.pods_kept_by_budgets) < min(workload.pods_needed, workload.replicas):
+        return None
+    reason = (
+        f"spec of {titles_of(workload.budgets)} lets a drain leave {counted(kept, 'pod')} Ready, "
+        f"below {workload.floor_explanation}."
+    )
+    mended = with_a_budget if workload.replicas > workload.pods_needed else with_a_pod_to_spare
+    return replace(mended(workload, reason), fails_callers=True)
 
 
 def is_unprotected(workload: Workload) -> bool:

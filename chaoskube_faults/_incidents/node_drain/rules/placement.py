@@ -1,6 +1,7 @@
 """The rules on where a workload's pods are when a drain comes, and where their replacements can go."""
 
 import math
+from dataclasses import replace
 from itertools import count
 
 from chaoskube_faults._inputs.phrases import counted
@@ -30,7 +31,11 @@ _MOST_NODES = 5000  # that Kubernetes supports
 def tied_to_one_node(workload: Workload) -> Cause | None:
     if workload.replicas == 1 or not (why := why_tied_to_one_node(workload)):
         return None
-    return Cause(f"{why}, so none can move when that node is drained.", advice="Let it run on more than one node.")
+    return Cause(
+        f"{why}, so none can move when that node is drained.",
+        advice="Let it run on more than one node.",
+        fails_callers=True,
+    )
 
 
 def tolerates_cordon(workload: Workload) -> Cause | None:
@@ -68,21 +73,21 @@ def volume_for_one_node(workload: Workload) -> Cause | None:
 def pods_share_a_node(workload: Workload) -> Cause | None:
     if not is_unprotected(workload) or _what_spreads(workload):
         return None
-    return with_a_budget(
-        workload,
+    reason = (
         f"No PodDisruptionBudget keeps a pod of {workload.title} running, and its {workload.replicas} pods can all "
-        "share a node. Draining that node takes it down.",
+        "share a node. Draining that node takes it down."
     )
+    return replace(with_a_budget(workload, reason), fails_callers=True)
 
 
 def drains_outrun_replacements(workload: Workload) -> Cause | None:
     if not is_unprotected(workload) or not (clause := _what_spreads(workload)):
         return None
-    return with_a_budget(
-        workload,
+    reason = (
         f"No PodDisruptionBudget keeps a pod of {workload.title} running. {clause}, but kubectl drain does not wait "
-        "for replacements, so draining one node after another can take the last Ready pod.",
+        "for replacements, so draining one node after another can take the last Ready pod."
     )
+    return replace(with_a_budget(workload, reason), fails_callers=True)
 
 
 def nodes_for_a_drain(workload: Workload) -> str | None:

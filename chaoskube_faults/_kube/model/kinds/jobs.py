@@ -1,10 +1,12 @@
 """A Job, and a CronJob."""
 
+from collections.abc import Iterator
 from functools import cached_property
 
 from chaoskube_shared import kube, objects
 from chaoskube_shared.kube import Json
 
+from ..admission import ApiRequest
 from ..workload import THIS_REVISION, Workload
 
 
@@ -38,3 +40,7 @@ class CronJob(Job):
     resource = kube.CRON_JOBS
     short_name = "cj"
     template_path = ("spec", "jobTemplate", "spec", "template")
+
+    def requests_of_its_controller(self) -> Iterator[ApiRequest]:
+        labels = objects.labels_of(self.spec["jobTemplate"])
+        yield ApiRequest("CREATE", "batch", "jobs", labels, "no Job is started", is_for_each_pod=True)

@@ -10,6 +10,7 @@ from ..updates import Strategy, Update
 from ..workload import THIS_REVISION, Workload
 
 _MOST_LABELLED = 100  # pods whose own labels are worked out
+_LIMITS = "spec.updateStrategy.rollingUpdate"
 
 
 class StatefulSet(Workload):
@@ -21,11 +22,18 @@ class StatefulSet(Workload):
     def update(self) -> Update:
         strategy = self.spec.get("updateStrategy") or {}
         limits = strategy.get("rollingUpdate") or {}
+        partition = limits.get("partition", 0)
+        # Without the feature gate the API server drops the field, so one that it has stored counts.
+        counts = self.is_stored or self.has_feature("MaxUnavailableStatefulSet")
+        written = limits.get("maxUnavailable", 1)
+        wanted = min(scaled(written, self.replicas, up=False), self.replicas - partition)
+        explanation = f"{self.replicas_field}, and a StatefulSet stops a pod before it starts the next"
         return Update(
             strategy=Strategy(strategy.get("type") or Strategy.ROLLING),
-            unavailable=max(scaled(limits.get("maxUnavailable", 1), self.replicas, up=False), 1),
-            explanation=f"{self.replicas_field}, and a StatefulSet stops a pod before it starts the next",
-            partition=limits.get("partition", 0),
+            unavailable=max(wanted, 1) if counts else 1,
+            explanation=f"{_LIMITS}.maxUnavailable is {written}" if counts and wanted > 1 else explanation,
+            partition=partition,
+            gate="MaxUnavailableStatefulSet" if wanted > 1 and not self.is_stored else None,
         )
 
     @property
@@ -39,6 +47,13 @@ class StatefulSet(Workload):
             }
             for number in range(first, first + min(self.replicas or 1, _MOST_LABELLED))
         ]
+
+    @property
+    def limits_field(self) -> str | None:
+        return _LIMITS if self.update.unavailable > 1 else None
+
+    def spec_for_update(self, limits: dict[str, int]) -> Json:
+        return super().spec_for_update(self.spec["updateStrategy"]["rollingUpdate"] | limits)
 
     @property
     def claim_templates(self) -> list[Json]:

@@ -1,0 +1,32 @@
+"""What else fails while a workload does not serve."""
+
+from dataclasses import replace
+
+from chaoskube_faults._inputs.phrases import listed
+from chaoskube_faults._kube.model import Workload
+
+from .prediction import Cause
+
+_NAMED = 4
+
+
+def with_consequences(workload: Workload, causes: dict[str, Cause]) -> dict[str, Cause]:
+    """Return the causes, where the first that fails its callers also says what its own webhooks then block."""
+    key = next((key for key, cause in causes.items() if cause.fails_callers), None)
+    if not key or not (blocked := _what_its_webhooks_block(workload)):
+        return causes
+    return causes | {key: replace(causes[key], reason=f"{causes[key].reason} {blocked}")}
+
+
+def _what_its_webhooks_block(workload: Workload) -> str | None:
+    """Return the sentence on what the API server refuses meanwhile, if the workload serves a webhook."""
+    if not (served := [one for one in workload.application.webhooks if one.fails_closed and workload.serves(one)]):
+        return None
+    if not (resources := list(dict.fromkeys(resource for webhook in served for resource in webhook.resources))):
+        return None
+    is_narrowed = all(webhook.namespace_selector.terms or webhook.object_selector.terms for webhook in served)
+    where = "that its selectors take in" if is_narrowed else "in the whole cluster"
+    return (
+        f"It serves {served[0].configuration.title}, whose failurePolicy is Fail, so meanwhile the API server refuses "
+        f"changes to {listed(resources, _NAMED)} {where}."
+    )

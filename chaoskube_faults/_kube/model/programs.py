@@ -1,0 +1,75 @@
+"""What the names of a container and of its image tell about the program in it."""
+
+import re
+
+from .pods import Container
+
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+_HELPERS = _words(
+    "exporter metrics telemetry statsd telegraf datadog otel otelcol opentelemetry fluent fluentd fluentbit filebeat "
+    "promtail vector alloy log logs logger logging logrotate shipper reloader reload watcher sync"
+)
+_FRONT_PROXIES = _words("proxy nginx openresty envoy haproxy traefik caddy httpd apache varnish gateway ghostunnel")
+_OUTGOING_PROXIES = _words("cloudsql sql alloydb pgbouncer pgpool proxysql twemproxy istio linkerd")
+_APP_SERVERS = _words("fpm php uwsgi gunicorn puma")
+_WITH_A_QUORUM = _words(
+    "etcd zookeeper vault openbao consul nomad mongo mongod mongodb cockroach cockroachdb galera xtradb keeper "
+    "rabbitmq redpanda rqlite sentinel typesense"
+)
+_STORES = _WITH_A_QUORUM | _words(
+    "postgres postgresql postgis pgvector timescaledb mysql mariadb mssql redis valkey keydb dragonfly memcached "
+    "elasticsearch opensearch solr meilisearch minio cassandra scylla clickhouse couchdb couchbase neo4j influxdb "
+    "qdrant prometheus alertmanager pushgateway jaeger jaegertracing zipkin loki tempo "
+    "kafka nats activemq artemis pulsar mosquitto emqx nsqd"
+)
+_BESIDE_A_STORE = _words(
+    "exporter operator agent injector k8s controller adapter proxy ui admin client connect bridge express commander "
+    "backup webhook query collector gateway canary dashboards rest mongos"
+)
+_NOT_A_MEMBER = re.compile(r"\b(vault agent|bao agent|mongos|grpc-proxy|etcd gateway)\b")
+
+
+def _named(container: Container) -> set[str]:
+    return _of_the_image(container) | set(container.name.split("-"))
+
+
+def _of_the_image(container: Container) -> set[str]:
+    return set(re.split(r"[-_.]", re.split(r"[:@]", container.image.partition("@")[0].rpartition("/")[2])[0]))
+
+
+def is_helper(container: Container) -> bool:
+    """Tell whether it exports metrics, ships logs or reloads settings, so that no request passes through it."""
+    return bool(_named(container) & _HELPERS)
+
+
+def is_front_proxy(container: Container) -> bool:
+    return bool(_named(container) & _FRONT_PROXIES) and not is_outgoing_proxy(container)
+
+
+def is_outgoing_proxy(container: Container) -> bool:
+    """Tell whether the other containers reach their database, or the network, through it."""
+    named = _named(container)
+    return bool(named & _OUTGOING_PROXIES) and ("sql" not in named or "proxy" in named)
+
+
+def is_app_server(container: Container) -> bool:
+    return bool(_named(container) & _APP_SERVERS) or "fpm" in container.image
+
+
+def is_store(container: Container) -> bool:
+    """Tell whether it is a database, a cache or a broker, of which a second copy would hold other data."""
+    return any(
+        words & _STORES and not words & _BESIDE_A_STORE
+        for words in (_of_the_image(container), _of_the_image(container) | {container.name})
+    )
+
+
+def needs_a_quorum(container: Container) -> bool:
+    program = next(iter(_of_the_image(container) & _WITH_A_QUORUM), None)
+    if not program or _named(container) & _BESIDE_A_STORE:
+        return False
+    return not _NOT_A_MEMBER.search(" ".join([program, *container.command_line]))

@@ -1,0 +1,73 @@
+"""The way of a request from a Service's port through the containers of a pod."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from chaoskube_shared.kube import Json
+
+from . import programs
+from .pods import Container, Pod
+from .services import Service
+
+_METRICS = re.compile(r"metric|prom(etheus)?\b|telemetry|monitoring|exporter")
+_PEERS = re.compile(r"peer|gossip|memberlist|raft|serf|election|follower|transport|discovery|cluster|internal|epmd")
+
+
+@dataclass(frozen=True)
+class Route:
+    service: Service
+    port: int  # of the pod
+    server: Container
+    is_server_known: bool
+    behind: Sequence[Container]  # the other containers that requests pass through
+    is_for_metrics: bool
+
+    @property
+    def containers(self) -> list[Container]:
+        return [self.server, *self.behind]
+
+
+def routes_to(pod: Pod, services: Sequence[Service], peer_service: str | None) -> list[Route]:
+    """Return the routes of callers' requests. Those for metrics count only where the pod's main program has no other.
+
+    A headless Service has none, since its clients choose the pod. Nor has one through which members find each other.
+    """
+    routes = [route for service in services if not service.is_headless for route in _of(service, pod, peer_service)]
+    for_callers = [route for route in routes if not route.is_for_metrics]
+    return for_callers or [route for route in routes if route.server is main_container(pod)]
+
+
+def main_container(pod: Pod) -> Container:
+    return next((found for found in pod.containers if not programs.is_helper(found)), pod.containers[0])
+
+
+def _of(service: Service, pod: Pod, peer_service: str | None) -> Iterator[Route]:
+    for port in service.tcp_ports:
+        is_for_peers = service.name == peer_service or _PEERS.search(port.get("name", ""))
+        if (number := service.target_of(port, pod)) is None or (service.publishes_not_ready and is_for_peers):
+            continue
+        known = pod.container_on(number)
+        server = known or main_container(pod)
+        is_helpers = programs.is_helper(server) and server is not main_container(pod)
+        is_for_metrics = is_helpers or _is_named_for_metrics(service, port)
+        yield Route(service, number, server, bool(known), _behind(server, pod), is_for_metrics)
+
+
+def _is_named_for_metrics(service: Service, port: Json) -> bool:
+    names = f"{port.get('name', '')} {port.get('targetPort', '')}"
+    return bool(_METRICS.search(names)) or service.name.endswith("-metrics")
+
+
+def _behind(server: Container, pod: Pod) -> list[Container]:
+    def is_called(other: Container) -> bool:
+        if programs.is_outgoing_proxy(other):
+            return True
+        if any(re.search(rf"(localhost|127\.0\.0\.1):{port['containerPort']}\b", settings) for port in other.ports):
+            return True
+        listens = other.ports or other.probed_ports or programs.is_app_server(other)
+        return passes_on and bool(listens or other is main_container(pod))
+
+    settings, passes_on = " ".join(server.settings), programs.is_front_proxy(server) or server.is_sidecar
+    others = (found for found in pod.running_containers if found is not server and not programs.is_helper(found))
+    return list(filter(is_called, others))
