@@ -15,7 +15,8 @@ from chaoskube_faults._inputs import Refused
 from chaoskube_faults._inputs.documents import read_documents, read_mapping
 from chaoskube_faults._inputs.saving import create_file, has_text, replace_file
 from chaoskube_faults._kube import Json
-from chaoskube_faults._sources import Manifest, kustomizations
+from chaoskube_faults._sources import Manifest
+from chaoskube_faults._sources.folders import kustomization_in
 
 from .fixes import file_of
 
@@ -30,7 +31,7 @@ def check(folder: Path, inputs: Sequence[Path]) -> None:
     for path in inputs:
         if folder.resolve().is_relative_to(path.resolve()) and not _may_hold_fixes(path, folder):
             raise Refused(f"--fix-dir {folder} is inside {path}, so it could be applied as manifests. Choose another.")
-    index, files = kustomizations.file_in(folder), sorted([*folder.glob("*.yaml"), *folder.glob("*.yml")])
+    index, files = kustomization_in(folder), sorted([*folder.glob("*.yaml"), *folder.glob("*.yml")])
     if index and (index.name != _INDEX or _read_index(index).get("kind") != "Component"):
         raise Refused(f"--fix-dir {folder} has a kustomization of its own. Choose another folder.")
     if files and not any(map(_is_marked, files)):
@@ -41,9 +42,7 @@ def _may_hold_fixes(path: Path, folder: Path) -> bool:
     """A kustomization applies only what it lists, and nobody applies all files of a repository."""
     is_repository = path.resolve() == Path.cwd() or (path / ".git").exists()
     is_in_chart = any((place / "Chart.yaml").exists() for place in folder.resolve().parents)
-    return bool(kustomizations.file_in(path)) or (
-        is_repository and not is_in_chart and folder.resolve() != path.resolve()
-    )
+    return bool(kustomization_in(path)) or (is_repository and not is_in_chart and folder.resolve() != path.resolve())
 
 
 def add(folder: Path, changes: Sequence[Change], audited: Sequence[Manifest]) -> list[str]:

@@ -3,7 +3,7 @@
 from .files import STDIN
 from .manifest import Json, Manifest, Omission, Reading
 from .options import ReadOptions
-from .reader import read_application, read_environments, read_inputs, read_manifests
+from .reader import read_application, read_environments, read_manifests
 
 __all__ = [
     "STDIN",
@@ -14,6 +14,5 @@ __all__ = [
     "Reading",
     "read_application",
     "read_environments",
-    "read_inputs",
     "read_manifests",
 ]

@@ -1,7 +1,9 @@
 """The objects in one file or stream."""
 
+import json
 import re
 import sys
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
@@ -9,11 +11,12 @@ from chaoskube_faults._inputs import Refused
 from chaoskube_faults._inputs.documents import ParsedDocument, parse_documents, read_bytes
 
 from . import headers
-from .manifest import Manifest
+from .manifest import Json, Manifest
 
 STDIN = Path("-")
 MAX_BYTES = 32 << 20
 MAX_OBJECTS = 50_000
+_NOT_IN_YAML = re.compile(r"[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
 
 
 def content_of(path: Path) -> bytes:
@@ -56,13 +59,17 @@ def objects_in(documents: list[ParsedDocument], file: str, *, generated: bool = 
 
     A stray document among objects is refused, as kubectl refuses it: it may be the rest of one.
     """
-    entries = [entry for document in documents for entry in _entries(document)]
+    entries = entries_of(documents)
     if not (generated or any(headers.is_object(entry.content) for entry in entries)):
         return []
     manifests = [Manifest(entry.content, file, None if generated else entry.line) for entry in entries]
     for manifest in manifests:
         headers.check(manifest)
     return manifests
+
+
+def entries_of(documents: list[ParsedDocument]) -> list[ParsedDocument]:
+    return [entry for document in documents for entry in _entries(document)]
 
 
 def _entries(document: ParsedDocument) -> list[ParsedDocument]:
@@ -74,3 +81,29 @@ def _entries(document: ParsedDocument) -> list[ParsedDocument]:
         return [document._replace(content=content)]
     lines = document.item_lines or [document.line] * len(content)
     return [entry for item, line in zip(content, lines, strict=True) for entry in _entries(ParsedDocument(item, line))]
+
+
+def manifests_in(path: Path) -> list[Manifest]:
+    """Read a file that was found in a folder. Another tool's file has none, even if it cannot be parsed."""
+    content = content_of(path)
+    try:
+        documents = documents_of(content, str(path), generated=False)
+    except Refused:
+        if may_hold_objects(content):
+            raise
+        return []  # such as a mkdocs.yml with Python's tags, or a tsconfig.json with comments
+    return objects_in(documents, str(path))
+
+
+def mappings_in(content: bytes) -> list[Json]:
+    """Return the mappings in a file of helm's or kustomize's. If it cannot be parsed, they will say so."""
+    with suppress(Refused):
+        documents = parse_documents(content, "", repeats=True)
+        return [document.content for document in documents if isinstance(document.content, dict)]
+    return []
+
+
+def as_json(value: object) -> bytes:
+    """Write a value for helm or kustomize. In JSON, no string can be taken for a number."""
+    text = json.dumps(value, ensure_ascii=False, default=str, skipkeys=True)
+    return _NOT_IN_YAML.sub(lambda found: f"\\u{ord(found[0]):04x}", text).encode(errors="replace")

@@ -1,7 +1,9 @@
 """An object, with the place where it is written."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Self
 
 from chaoskube_faults._kube import Json as Json
 from chaoskube_faults._kube.model import KINDS
@@ -14,16 +16,57 @@ WEBHOOK_KINDS = (
     "MutatingWebhookConfiguration.admissionregistration.k8s.io",
     "ValidatingWebhookConfiguration.admissionregistration.k8s.io",
 )
+# The kinds that install other objects, and that the audit follows.
+INSTALLERS = FLUX_KUSTOMIZATION, HELM_RELEASE, APPLICATION, APPLICATION_SET = (
+    "Kustomization.kustomize.toolkit.fluxcd.io",
+    "HelmRelease.helm.toolkit.fluxcd.io",
+    "Application.argoproj.io",
+    "ApplicationSet.argoproj.io",
+)
+_ACROSS_THE_CLUSTER = {
+    *("APIService", "CSIDriver", "CustomResourceDefinition", "DeviceClass", "FlowSchema", "GatewayClass"),
+    *("IngressClass", "MutatingWebhookConfiguration", "Namespace", "Node", "PersistentVolume", "PriorityClass"),
+    *("PriorityLevelConfiguration", "RuntimeClass", "StorageClass", "ValidatingAdmissionPolicy", "ClusterIssuer"),
+    *("ValidatingAdmissionPolicyBinding", "ValidatingWebhookConfiguration", "ClusterRole", "ClusterRoleBinding"),
+}
+
+
+@dataclass(frozen=True)
+class Values:
+    """One file of Helm values, or the values that an object holds."""
+
+    name: str
+    content: bytes = field(repr=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Release:
+    """All that helm needs to render a chart again."""
+
+    chart: Path  # a folder or an archive
+    name: str
+    namespace: str
+    values: tuple[Values, ...] = ()  # a later one wins
+    set_values: tuple[str, ...] = field(default=(), repr=False)  # as for --set, which wins over `values`
+    set_strings: tuple[str, ...] = field(default=(), repr=False)
+    api_versions: tuple[str, ...] = ()  # besides those of a stock cluster and of --api-versions
+    uses_default_values: bool = True
+    checks_schema: bool = True
+    includes_crds: bool = True
+    includes_hooks: bool = True
+    asked_by: "Manifest | None" = field(default=None, repr=False)  # a HelmRelease or an Application
 
 
 @dataclass(frozen=True)
 class Manifest:
     content: Json
-    file: str
+    file: str  # with `line`, the place that a person would edit
     line: int | None = None
     overlay: str | None = None  # the folder of the kustomization that built it
     made_by: str | None = None  # the title of an exported pod's or ReplicaSet's controller
     assumes: tuple[str, ...] = ()  # whole sentences, for the findings on this object
+    release: Release | None = None  # that rendered it
+    cluster: str | None = None  # where Flux or Argo CD sends it, if not to the cluster that they run in
 
     @property
     def kind(self) -> str:
@@ -69,6 +112,27 @@ class Manifest:
         spec = dig(self.pod, "spec")
         return [*spec.get("initContainers", ()), *spec.get("containers", ())]
 
+    def assuming(self, *sentences: str) -> Self:
+        return replace(self, assumes=tuple(dict.fromkeys([*self.assumes, *sentences]))) if sentences else self
+
+    def placed_in(self, namespace: str | None) -> Self:
+        """Return it with this namespace, unless it names its own or needs none."""
+        metadata = self.content["metadata"]
+        if not namespace or metadata.get("namespace") or self.content["kind"] in _ACROSS_THE_CLUSTER:
+            return self
+        return replace(self, content=self.content | {"metadata": metadata | {"namespace": namespace}})
+
+    def omitted(self, reason: str) -> "Omission":
+        annotations = self.annotations if isinstance(self.annotations, dict) else {}
+        return Omission(
+            name=self.title,
+            reason=reason,
+            namespace=self.namespace,
+            file=self.file,
+            line=self.line,
+            annotations={key: value for key, value in annotations.items() if isinstance(value, str)},
+        )
+
 
 @dataclass(frozen=True, kw_only=True)
 class Omission:
@@ -90,6 +154,7 @@ class Reading:
     notes: list[str] = field(default_factory=list)  # whole sentences
     environment: str | None = None  # the path of the overlay or cluster, if there are several
     assumes: list[str] = field(default_factory=list)  # whole sentences, for all its findings
+    used: set[Path] = field(default_factory=set)  # the real paths of the files, charts and kustomizations in it
 
     def add(self, other: "Reading") -> None:
         self.manifests += other.manifests
@@ -97,6 +162,11 @@ class Reading:
         self.omissions += other.omissions
         self.notes += other.notes
         self.assumes += other.assumes
+        self.used |= other.used
+
+    def assume(self, *sentences: str) -> None:
+        """Add the sentences to each object that it has so far."""
+        self.manifests = [manifest.assuming(*sentences) for manifest in self.manifests]
 
 
 def dig(mapping: Json, *keys: str) -> Json:

@@ -3,9 +3,11 @@
 from collections import Counter
 
 from chaoskube_faults._inputs import Refused
+from chaoskube_faults._kube.model import is_modelled
 
 from . import headers
-from .manifest import Json, Manifest, dig
+from .manifest import Json, Manifest, Omission, dig
+from .pod_makers import makes_pods
 
 
 def number_generated(manifests: list[Manifest], seen: Counter[str]) -> None:
@@ -17,20 +19,34 @@ def number_generated(manifests: list[Manifest], seen: Counter[str]) -> None:
             metadata["name"] = headers.made_up_name(metadata["generateName"], seen[identity])
 
 
-def without_repeats(manifests: list[Manifest]) -> list[Manifest]:
-    """Keep one of two equal definitions, and refuse two that differ."""
+def without_repeats(manifests: list[Manifest], omissions: list[Omission] | None = None) -> list[Manifest]:
+    """Keep one of two equal definitions. Of two that differ, add the later to `omissions`, or without those refuse."""
     kept: dict[tuple[str, str], Manifest] = {}
     for manifest in manifests:
-        first = kept.setdefault(key := (manifest.identity, _hooks_of(manifest)), manifest)
+        first = kept.setdefault(key := key_of(manifest), manifest)
         if first is manifest or _says_no_more(manifest, first):
             continue
-        if not _says_no_more(first, manifest):
-            raise Refused(
-                f"{manifest.title} is defined twice, and differently: in {_where(first)} and in {_where(manifest)}. "
-                "Give only one of them at a time."
-            )
-        kept[key] = manifest
+        if _says_no_more(first, manifest):
+            kept[key] = manifest
+            continue
+        problem = (
+            f"{manifest.title} is defined twice, and differently: in {_where(first)} and in {_where(manifest)}. "
+            "Give only one of them at a time."
+        )
+        if omissions is None:
+            raise Refused(problem)
+        if manifest.kind != "Namespace" and (makes_pods(manifest) or is_modelled(manifest.content)):
+            omissions.append(manifest.omitted(problem))  # others decide no verdict, such as a CRD that two charts bring
     return list(kept.values())
+
+
+def key_of(manifest: Manifest) -> tuple[str, str]:
+    return manifest.identity, _hooks_of(manifest)
+
+
+def differ(one: Manifest, other: Manifest) -> bool:
+    """Tell whether they are two definitions of one object that cannot both hold."""
+    return key_of(one) == key_of(other) and not (_says_no_more(one, other) or _says_no_more(other, one))
 
 
 def without_hook_copies(manifests: list[Manifest]) -> list[Manifest]:

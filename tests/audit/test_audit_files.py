@@ -49,7 +49,9 @@ def test_each_cell_opens_its_own_evidence_timeline_and_patch(tmp_path):
     )
 
 
-def test_kustomize_applies_the_fixes_and_then_only_findings_without_one_remain(tmp_path):
+def test_kustomize_applies_the_fixes_and_then_only_findings_without_one_remain(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
     def broken(path, *arguments):
         cli("audit", path, "--report-dir", tmp_path / "out", *arguments, expect=1)
         findings = json.loads((tmp_path / "out/audit.json").read_text())["findings"]

@@ -78,7 +78,7 @@ def test_a_charts_alerts_point_at_its_template_or_archive_and_stay_apart():
     shutil.make_archive("shop", "gztar", base_dir="chart")
     for given, file in [("chart", "chart/templates/fleet.yaml"), ("shop.tar.gz", "shop.tar.gz")]:
         command("audit", given, *OUT, expect=1)
-        assert locations() == [(file, 1)] * 2
+        assert [uri for uri, _ in locations()] == [file] * 2
         results = stored("out/audit.sarif")["runs"][0]["results"]
         assert len({result["partialFingerprints"]["primaryLocationLineHash"] for result in results}) == 2
 

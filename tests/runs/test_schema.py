@@ -20,10 +20,10 @@ from chaoskube_faults._runs.checks.experiment_warnings import warnings_about
 from chaoskube_faults._runs.experiment import Experiment
 from chaoskube_faults._runs.experiment_files import shipped_experiments
 from chaoskube_faults._runs.steps import read_steps
-from chaoskube_faults._sources import read_inputs
 from support.commands import CONTROL, ROOT, activity, experiment, saved, shell
 from support.docs import code_blocks
 from support.fleets import random_fleet, saved_fleet
+from support.repositories import read_inputs
 
 TEXT = files("chaoskube_faults").joinpath("experiment.schema.json").read_text()
 SCHEMA = json.loads(TEXT)

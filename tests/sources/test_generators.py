@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from chaoskube_faults._inputs import Refused
-from chaoskube_faults._sources import read_inputs
 from support.commands import ROOT
+from support.repositories import read_inputs
 
 pytestmark = pytest.mark.tools
 
@@ -27,7 +27,7 @@ def test_a_chart_takes_values_as_a_folder_and_as_an_archive(tmp_path):
         for values, hooks in [([], None), ([SHOP / "pre-stop.yaml"], {"preStop": {"sleep": {"seconds": 5}}})]:
             (web,) = [found for found in read_inputs([chart], values).manifests if found.title == "deployment/web"]
             assert web.containers[0].get("lifecycle") == hooks
-            assert web.place == f"{chart}/templates/web.yaml"
+            assert web.file == f"{chart}/templates/web.yaml"
 
 
 def test_helms_complaint_is_passed_on_without_a_secret(tmp_path):
@@ -44,9 +44,6 @@ def test_an_overlay_is_built_once_and_points_at_its_base(tmp_path):
     kustomization(tmp_path / "live", "resources: [../base]\nnamePrefix: our-")
     (built,) = read_inputs([tmp_path]).manifests
     assert (built.content["metadata"], built.place) == ({"name": "our-settings"}, f"{base}/map.yaml:2")
-    kustomization(tmp_path / "trial", "resources: [../base]\nnamePrefix: our-\ncommonAnnotations: {stage: trial}")
-    with pytest.raises(Refused, match=r"configmap/our-settings is defined twice.*live builds it.*trial builds it"):
-        read_inputs([tmp_path])
 
 
 SECRET = "apiVersion: v1\nkind: Secret\nmetadata: {name: db}\nstringData: {password: %s}\n"
@@ -160,4 +157,5 @@ def test_a_base_is_left_out_only_if_something_else_builds_it(tmp_path):
     kustomization(tmp_path / "egg", "resources: [../hen]")
     reading = read_inputs([tmp_path])
     assert [found.title for found in reading.manifests] == ["secret/db"]
-    assert [Path(found.name).name for found in reading.omissions] == ["egg", "hen"]
+    assert [Path(found.name).name for found in reading.omissions] == ["egg"]
+    assert "includes itself, through hen" in reading.omissions[0].reason

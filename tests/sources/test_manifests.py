@@ -8,8 +8,8 @@ import pytest
 import yaml
 
 from chaoskube_faults._inputs import Refused
-from chaoskube_faults._sources import read_inputs
 from chaoskube_faults._sources.files import MAX_OBJECTS
+from support.repositories import read_inputs
 
 MAP = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: %s}\n"
 SECRET = "apiVersion: v1\nkind: Secret\nmetadata: {name: db}\nstringData:\n  password: %s\n"

@@ -10,8 +10,9 @@ import pytest
 import yaml
 
 from chaoskube_faults._inputs import Refused
-from chaoskube_faults._sources import ReadOptions, read_application, read_inputs, read_manifests
+from chaoskube_faults._sources import ReadOptions, read_application, read_manifests
 from support.fleets import budget, made, service, workload
+from support.repositories import read_inputs
 
 BROKEN = "apiVersion: apps/v1\nkind: Deployment\nmetadata: {name: [}\n"
 
@@ -49,31 +50,32 @@ def test_a_folder_that_may_not_be_opened_is_named(tmp_path):
     written(tmp_path, {"a.yaml": [workload("a")], "locked/b.yaml": [workload("b")], "c.yaml": [workload("c")]})
     for name in ("locked", "c.yaml"):
         (tmp_path / name).chmod(0)
-    script = "import sys, pathlib, chaoskube_faults._sources as s; print(s.read_inputs([pathlib.Path(sys.argv[1])]))"
+    script = "import sys, pathlib, chaoskube_faults._sources as s\n"
+    script += "print(s.read_environments([pathlib.Path(sys.argv[1])], s.ReadOptions()))"
     as_owner = ["setpriv", "--bounding-set=-dac_override,-dac_read_search"] if os.geteuid() == 0 else []
     output = subprocess.check_output([*as_owner, sys.executable, "-c", script, tmp_path], text=True)
     (tmp_path / "locked").chmod(0o700)
     assert all(f"Cannot read {tmp_path}/{name}: Permission denied" in output for name in ("locked", "c.yaml"))
 
 
-def test_links_are_followed_once_even_in_a_circle(tmp_path):
+def test_links_are_followed_once_even_in_a_circle(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     written(tmp_path, {"k8s/own/a.yaml": [workload("a")], "real/b.yaml": [workload("b")], "c.yaml": [workload("c")]})
     for link, target in {"k8s/apps": "real", "k8s/again": "k8s/own", "real/back": "k8s", "k8s/up": "."}.items():
         (tmp_path / link).symlink_to(tmp_path / target)
     reading = read_inputs([tmp_path / "k8s"])
-    assert [found.file for found in reading.manifests] == [f"{tmp_path}/k8s/own/a.yaml", f"{tmp_path}/k8s/apps/b.yaml"]
+    assert [found.file for found in reading.manifests] == [f"{tmp_path}/k8s/apps/b.yaml", f"{tmp_path}/k8s/own/a.yaml"]
     assert (reading.omissions, reading.skipped) == ([], [f"{tmp_path}/k8s/up (a link to a folder above it)"])
 
 
-def test_an_object_that_is_defined_twice_must_be_the_same(tmp_path):
-    files = {"live/a.yaml": [workload(replicas=1)], "copy/a.yaml": [workload(replicas=1)]}
-    assert titles(written(tmp_path, files)) == ["deployment/web"]
-    written(tmp_path, {"trial/a.yaml": [workload(replicas=3)]})
-    both = [tmp_path / "copy", tmp_path / "trial"]
-    for read, paths in [(read_inputs, [tmp_path]), (read_inputs, both), (to_apply, [tmp_path])]:
-        with pytest.raises(Refused, match=r"deployment/web is defined twice.*copy/a\.yaml:1.*trial/a\.yaml:1"):
-            read(paths)
-    assert to_apply(both).manifests[-1].spec["replicas"] == 3
+def test_an_object_that_one_folder_defines_twice_must_be_the_same(tmp_path):
+    files = {"a.yaml": [workload(replicas=1)], "copy.yaml": [workload(replicas=1)]}
+    assert titles(written(tmp_path / "k8s", files)) == ["deployment/web"]
+    written(tmp_path / "k8s", {"trial.yaml": [workload(replicas=3)]})
+    for read in (read_inputs, to_apply):
+        with pytest.raises(Refused, match=r"deployment/web is defined twice.*a\.yaml:1.*trial\.yaml:1"):
+            read([tmp_path / "k8s"])
+    assert to_apply([tmp_path / "k8s/a.yaml", tmp_path / "k8s/trial.yaml"]).manifests[-1].spec["replicas"] == 3
 
 
 def test_a_shared_namespace_and_a_hooks_copy_are_no_conflict(tmp_path):

@@ -5,7 +5,7 @@ from functools import cache
 from pathlib import Path
 from urllib.parse import quote
 
-from chaoskube_faults._sources import STDIN, files, kustomizations
+from chaoskube_faults._sources import STDIN, files, folders
 
 _NO_FILE = "no-file"
 
@@ -36,7 +36,7 @@ class Repository:
         for place in (path, *path.parents):
             if not place.is_relative_to(self._root):
                 break
-            for candidate in (place, place / "Chart.yaml", *(place / name for name in kustomizations.FILE_NAMES)):
+            for candidate in (place, place / "Chart.yaml", *(place / name for name in folders.KUSTOMIZATION_NAMES)):
                 if os.path.isfile(candidate):  # noqa: PTH113 - Path.is_file raises in a folder that cannot be read
                     return candidate
         return path  # `report` may run without a checkout

@@ -6,8 +6,10 @@ What holds or is accepted is left out: GitHub ignores `suppressions`, and would 
 import hashlib
 import json
 import re
+from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
+from typing import Any
 
 from chaoskube_faults._audit.findings import (
     NOT_JUDGED,
@@ -50,18 +52,23 @@ def sarif_of(audit: Audit) -> str:
 
 def _results(audit: Audit, repository: Repository) -> Iterator[Json]:
     """Yield the errors first, so that the limit cuts off warnings."""
+    workloads = {(finding["file"], finding["line"], full_name_of(finding)) for finding in audit["findings"]}
+    shared = {place for place, count in Counter(one[:2] for one in workloads).items() if count > 1}
     for outcome, level in [("breaks", "error"), ("inconclusive", "warning")]:
         for finding in audit["findings"]:
             if outcome_of(finding) == outcome:
-                yield _result(finding, finding["incident"], level, explanation(finding), repository)
+                yield _result(finding, finding["incident"], level, explanation(finding), repository, shared)
     for entry in unaccepted_in(audit):
-        yield _result(entry, NOT_JUDGED, "warning", f"Not judged: {why_not_judged(entry)}", repository)
+        yield _result(entry, NOT_JUDGED, "warning", f"Not judged: {why_not_judged(entry)}", repository, shared)
 
 
-def _result(about: Finding | NotJudged, rule: str, level: str, text: str, repository: Repository) -> Json:
+def _result(
+    about: Finding | NotJudged, rule: str, level: str, text: str, repository: Repository, shared: set[tuple[Any, ...]]
+) -> Json:
     uri, line = repository.locate(about["file"], about["line"])
     fingerprints = {"finding/v1": f"{(name := one_line(full_name_of(about)))} {rule}"}
-    if not line or environment_of(about):  # GitHub tells alerts apart by their line's text, which these share
+    # GitHub tells alerts apart by their line's text, which a release's workloads share, as do templates.
+    if not line or environment_of(about) or (about["file"], line) in shared or "/templates/" in f"/{uri}":
         fingerprints["primaryLocationLineHash"] = f"{hashlib.sha256(f'{name} {rule}'.encode()).hexdigest()[:16]}:1"
     origin = f", from {place_of(about)}" if about["file"] and not line else ""
     location = {

@@ -1,0 +1,1 @@
+"""Follows Flux's Kustomizations and HelmReleases, as kustomize-controller and helm-controller do."""

@@ -1,0 +1,166 @@
+"""Resolves what Flux's objects refer to: a git repository, a chart repository, a ConfigMap or a Secret."""
+
+import base64
+import os
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
+
+from pydantic import Field
+
+from chaoskube_faults._inputs import Refused
+from chaoskube_faults._sources.helm.values import ENCRYPTED
+from chaoskube_faults._sources.installers import Fields, Installation, parsed
+from chaoskube_faults._sources.manifest import Manifest
+from chaoskube_faults._sources.repository import without_credentials
+
+BOOTSTRAP = "flux-system"  # the name and namespace of the source that holds Flux's own cluster folder
+
+
+class Reference(Fields):
+    kind: str
+    name: str
+    namespace: str = ""
+
+    def find(self, work: Installation) -> Manifest | None:
+        return work.find(self.kind, self.namespace or work.installer.namespace, self.name)
+
+    def __str__(self) -> str:
+        return f"{self.kind.lower()}/{self.name}"
+
+
+class _Revision(Fields):
+    branch: str = ""
+    tag: str = ""
+    semver: str = ""
+    name: str = ""
+    commit: str = ""
+    digest: str = ""
+
+
+class Source(Fields):
+    url: str = ""
+    ref: _Revision = Field(default_factory=_Revision)
+    insecure: bool = False
+    ignore: str = ""
+
+
+class _Named(Fields):
+    name: str
+
+
+class _KubeConfig(Fields):
+    secret_ref: _Named | None = None
+    config_map_ref: _Named | None = None
+
+
+class _Metadata(Fields):
+    labels: dict[str, str] = Field(default_factory=dict)
+    annotations: dict[str, str] = Field(default_factory=dict)
+
+
+class Delivery(Fields):
+    """The fields that a Kustomization and a HelmRelease share."""
+
+    target_namespace: str = ""
+    kube_config: _KubeConfig | None = None
+    common_metadata: _Metadata = Field(default_factory=_Metadata)
+
+    def delivered(self, manifest: Manifest) -> Manifest:
+        metadata = manifest.content["metadata"]
+        for key, common in self.common_metadata.model_dump().items():
+            if common and isinstance(own := metadata.get(key) or {}, dict):
+                metadata = metadata | {key: own | common}
+        remote = self.kube_config and (self.kube_config.secret_ref or self.kube_config.config_map_ref)
+        return replace(
+            manifest, content=manifest.content | {"metadata": metadata}, cluster=remote.name if remote else None
+        )
+
+
+class _Copy(Fields):
+    origin: str = Field(alias="from")
+    to: str
+    strategy: str = "Overwrite"
+
+
+class _Artifact(Fields):
+    name: str
+    copies: list[_Copy] = Field(alias="copy")
+
+
+class _Aliased(Reference):
+    alias: str
+
+
+class _ArtifactGenerator(Fields):
+    sources: list[_Aliased]
+    artifacts: list[_Artifact]
+
+
+def source_of(reference: Reference, work: Installation) -> Source:
+    """Return its source, or one with no URL if it is not defined here."""
+    found = reference.find(work)
+    return parsed(Source, found.spec, found) if found else Source()
+
+
+def root_of(reference: Reference, path: str, work: Installation) -> Path:
+    """Return the folder here from which the source's paths start, or refuse a source that is elsewhere."""
+    if reference.kind == "ExternalArtifact":
+        return _root_of_artifact(reference, path, work)
+    source = source_of(reference, work)
+    if reference.kind != "GitRepository":
+        if reference.name != BOOTSTRAP:
+            origin = f"{reference} ({without_credentials(source.url)})" if source.url else reference
+            raise Refused(
+                f"It installs manifests from {origin}, which is never fetched. Audit them where they are made."
+            )
+        return work.root_of(None, path)
+    if not source.url and reference.name != BOOTSTRAP and not path.strip("./"):
+        raise Refused(f"It installs all of {reference}, which is not defined here. Audit that repository too.")
+    own = source_of(Reference(kind=reference.kind, name=BOOTSTRAP, namespace=BOOTSTRAP), work)
+    ref = source.ref
+    return work.root_of(
+        source.url or None, path, ref.commit or ref.name or ref.semver or ref.tag or ref.branch, own.url
+    )
+
+
+def _root_of_artifact(reference: Reference, path: str, work: Installation) -> Path:
+    """Follow an ArtifactGenerator that copies whole folders and keeps them as they lie to each other."""
+    generator = work.find("ArtifactGenerator", reference.namespace or work.installer.namespace, reference.name)
+    if generator:
+        spec = parsed(_ArtifactGenerator, generator.spec, generator)
+        copies = [copy for artifact in spec.artifacts if artifact.name == reference.name for copy in artifact.copies]
+        starts = {_start_of(copy) for copy in copies}
+        wanted = PurePosixPath("@artifact", os.path.normpath(path.strip("/") or "."))
+        if len(starts) == 1 and (start := starts.pop()) and any(wanted.is_relative_to(copy.to) for copy in copies):
+            alias, *folders = start
+            for source in spec.sources:
+                if f"@{source.alias}" == alias and source.kind != reference.kind:
+                    source.namespace = source.namespace or generator.namespace
+                    return root_of(source, "/".join([*folders, path]), work).joinpath(*folders)
+    raise Refused(f"It installs from {reference}, which no ArtifactGenerator here makes by copying whole folders.")
+
+
+def _start_of(copy: _Copy) -> tuple[str, ...] | None:
+    """Return the alias and the folder that become the artifact's root."""
+    origin, inner = PurePosixPath(copy.origin).parts, PurePosixPath(copy.to).parts[1:]
+    if copy.origin.endswith("/"):
+        origin, inner = (*origin, "**"), (*inner, *origin[1:][-1:])
+    ending = (*inner, "**")
+    return origin[: -len(ending)] if origin[-len(ending) :] == ending and copy.strategy == "Overwrite" else None
+
+
+def data_of(holder: Manifest) -> dict[str, str]:
+    """Return the entries of a ConfigMap or a Secret. One that SOPS encrypted stays as it is."""
+    data = {}
+    for field in ("data", "stringData"):
+        entries = holder.content.get(field) or {}
+        if not isinstance(entries, dict):
+            raise Refused(f"{holder.place}: {holder.title}: {field} should be a mapping")
+        for key, value in entries.items():
+            data[str(key)] = text = "" if value is None else str(value)
+            if (holder.kind, field) == ("Secret", "data") and not text.startswith(ENCRYPTED):
+                try:
+                    data[str(key)] = base64.b64decode(text).decode(errors="replace")
+                except ValueError:
+                    raise Refused(f"{holder.place}: {holder.title}: data.{key} is not base64") from None
+    return data

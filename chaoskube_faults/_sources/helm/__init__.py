@@ -1,0 +1,1 @@
+"""Finds charts, and renders them with the real helm."""

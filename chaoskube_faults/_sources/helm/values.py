@@ -1,0 +1,73 @@
+"""Reads and merges Helm values."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+from chaoskube_faults._inputs import Refused
+from chaoskube_faults._inputs.documents import parse_documents
+from chaoskube_faults._sources import files
+from chaoskube_faults._sources.manifest import Json, Values
+
+UNKNOWN = "unknown-value"  # stands for a value that is encrypted or absent, and is valid in a name
+ENCRYPTED = "ENC[AES256_GCM,"  # how SOPS begins a value
+_PATH_STEP = re.compile(r"\[(\d{1,3})\]|((?:\\.|[^.\[\\])+)")
+
+
+def read_values(path: Path) -> Values:
+    values = Values(files.name_of(path), files.content_of(path))
+    mapping_of(values)
+    return values
+
+
+def inline(name: str, mapping: Json) -> Values:
+    return Values(name, files.as_json(mapping))
+
+
+def mapping_of(values: Values) -> Json:
+    mapping: Json = {}
+    for document in parse_documents(values.content, values.name, repeats=True):
+        if not isinstance(document.content, dict):
+            raise Refused(f"{values.name} should hold a mapping of the chart's values")
+        mapping = merged(mapping, document.content)
+    return mapping
+
+
+def merged(earlier: Json, later: Json) -> Json:
+    result = dict(earlier)
+    for key, value in later.items():
+        both_mappings = isinstance(value, dict) and isinstance(result.get(key), dict)
+        result[key] = merged(result[key], value) if both_mappings else value
+    return result
+
+
+def without_encrypted(value: Any) -> Any:
+    """Put a placeholder for each text that SOPS encrypted. An encrypted number or switch is left to its default."""
+    if isinstance(value, dict):
+        kept = {key: inner for key, inner in value.items() if key != "sops" and not _is_encrypted_number(inner)}
+        return {key: without_encrypted(inner) for key, inner in kept.items()}
+    if isinstance(value, list):
+        return [without_encrypted(inner) for inner in value]
+    return UNKNOWN if isinstance(value, str) and value.startswith(ENCRYPTED) else value
+
+
+def _is_encrypted_number(value: object) -> bool:
+    return isinstance(value, str) and value.startswith(ENCRYPTED) and not value.endswith("type:str]")
+
+
+def set_at(mapping: Json, path: str, value: object) -> None:
+    """Set the value at a path such as `a.b[0].c`, which is written as for helm's --set."""
+    steps = [int(index) if index else re.sub(r"\\(.)", r"\1", key) for index, key in _PATH_STEP.findall(path)]
+    if not steps or isinstance(steps[0], int):
+        raise Refused(f"{path!r} is no path of a Helm value, such as image.tag")
+    holder: Any = mapping
+    for step, following in zip(steps, [*steps[1:], None], strict=True):
+        if isinstance(step, int):
+            holder += [None] * (step + 1 - len(holder))
+        else:
+            holder.setdefault(step, None)
+        if following is None:
+            holder[step] = value
+        elif not isinstance(holder[step], container := list if isinstance(following, int) else dict):
+            holder[step] = container()
+        holder = holder[step]

@@ -1,0 +1,1 @@
+"""Builds kustomizations with the real kustomize."""
