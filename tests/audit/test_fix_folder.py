@@ -10,14 +10,14 @@ import yaml
 from support.audits import audit, command, contents
 from support.commands import ROOT
 from support.docs import blocks_in
-from support.fleets import saved_fleet, service, workload
+from support.fleets import PROBED, saved_fleet, service, workload
 
 pytestmark = pytest.mark.usefixtures("in_tmp_path")
 INDEX, PAUSE = Path("fixes/kustomization.yaml"), Path("fixes/shop.deployment.web.pre-stop.yaml")
 
 
 def weak(name="web", ns="shop", replicas=2):
-    return [workload(name, ns, replicas=replicas), service(name, ns)]
+    return [workload(name, ns, replicas=replicas, container=PROBED), service(name, ns)]
 
 
 @pytest.mark.parametrize(
