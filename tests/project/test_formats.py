@@ -47,3 +47,13 @@ def test_a_version_1_audit_is_reported_whole_and_a_newer_one_is_refused(tmp_path
     assert report(tmp_path, audit).exit_code == 1
     assert json.loads((tmp_path / "audit.json").read_text()) == audit
     assert "needs a newer" in report(tmp_path, audit | {"version": 99}).output
+
+
+def test_a_version_2_audit_keeps_its_environments_apart_beside_one_of_version_1(tmp_path):
+    files = [V1 / "audit.json", ROOT / "tests/formats/v2/audit.json"]
+    old, new = (json.loads(file.read_text()) for file in files)
+    assert report(tmp_path, new).exit_code == 1
+    assert json.loads((tmp_path / "audit.json").read_text()) == new
+    CliRunner().invoke(main, ["report", *map(str, files), "--report-dir", str(tmp_path)])
+    merged = json.loads((tmp_path / "audit.json").read_text())
+    assert (merged["version"], merged["findings"]) == (2, old["findings"] + new["findings"])
