@@ -96,7 +96,7 @@ def _watch(ctx: Context, given: Values) -> ObserverPlan:
 def _key(given: Values) -> Hashable:
     """Return the key of a probe's client. Probes that differ only in what they accept share one."""
     sending = {name: value for name, value in given.items() if name not in ("at_least", "max_outage")}
-    return json.dumps(sending, sort_keys=True, default=str)
+    return json.dumps(sending | {"rate": float(given["rate"])}, sort_keys=True, default=str)
 
 
 def _subjects(ctx: Context, given: Values) -> list[Workload]:

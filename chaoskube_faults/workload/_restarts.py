@@ -66,7 +66,8 @@ class RestartObserver(Observer):
                     ending = state.get("terminated") or status.get("lastState", {}).get("terminated", {})
                     has_done_its_job = key == "initContainerStatuses" and not ending.get("exitCode")
                     # The kubelet counts a restart only after its back-off, which can take minutes.
-                    is_due = may_restart and bool(ending) and "running" not in state and not has_done_its_job
+                    is_down = "terminated" in state or state.get("waiting", {}).get("reason") == "CrashLoopBackOff"
+                    is_due = may_restart and is_down and not has_done_its_job
                     identity = pod["metadata"]["uid"], status["name"]
                     if (times := status["restartCount"] + is_due - self._counts.get(identity, 0)) > 0:
                         self._counts[identity] = status["restartCount"] + is_due
