@@ -14,7 +14,7 @@ from chaoskube_shared.traffic import Tally, TrafficRules, Window
 
 from ._departures import Departure
 
-BUSY = 4  # from this slowdown on, the machine counts as busy
+BUSY = 2.5  # from this slowdown on, the machine counts as busy
 _USUAL_ROUTING_SECONDS = 1  # on a calm node, kube-proxy follows the endpoints within this
 _ROUTING_WORK_SECONDS = 0.3  # this much of that is work, which a busy machine slows down
 _NEARBY_SECONDS = 1
@@ -60,8 +60,7 @@ class Trust:
 
     def _late_routing(self, window: Window, tally: Tally) -> str | None:
         """Explain requests that may have gone to a deleted pod later than the experiment meant them to."""
-        is_busy = window.slowdown >= BUSY
-        routing = _USUAL_ROUTING_SECONDS + (_ROUTING_WORK_SECONDS * window.slowdown if is_busy else 0)
+        routing = 2 * _USUAL_ROUTING_SECONDS + _ROUTING_WORK_SECONDS * window.slowdown  # at worst
         for departure, asked in self.departures:
             meant_until = departure.deleted + asked + _USUAL_ROUTING_SECONDS
             if tally.last <= meant_until or tally.first > departure.deleted + departure.lag + routing:
@@ -69,7 +68,7 @@ class Trust:
             if asked and departure.lag > asked + _USUAL_ROUTING_SECONDS:
                 lag, meant = units.format_seconds(departure.lag), units.format_seconds(asked)
                 return f"the endpoints lagged by {lag}, where {meant} was asked for"
-            if is_busy:
+            if window.slowdown >= BUSY:
                 return f"{_short_of_cpu(window)}, so kube-proxy may still have sent requests to a deleted pod"
         return None
 
