@@ -8,7 +8,7 @@ from chaoskube_faults._kube import Json, kube
 from chaoskube_faults._kube.model import KINDS, Budget, Identity, Workload
 from chaoskube_faults._kube.model.workload import REPLACING
 
-from ...shared_rules.changes import Change, metadata_like, patch
+from ...shared_rules.changes import Change, merged, metadata_like, patch
 from ...shared_rules.floor import one_at_a_time
 from ...shared_rules.prediction import Cause
 
@@ -54,7 +54,10 @@ def leaving_out(budget: Budget, unwanted: Sequence[Workload], workload: Workload
 
 
 def _selecting(budget: Budget, selector: Json, summary: str, cost: str) -> Change:
-    return patch(budget, "selector", {"spec": {"selector": REPLACING | selector}}, summary, cost)
+    # kubectl always replaces a budget's selector, and passes the directive on as a field. kustomize would merge it.
+    written = budget.spec.get("selector")
+    given = selector if merged(written, selector) == selector else REPLACING | selector
+    return patch(budget, "selector", {"spec": {"selector": given}}, summary, cost)
 
 
 def _narrowed(selector: Json, wanted: Sequence[Workload], unwanted: Iterable[Workload]) -> Json | None:
