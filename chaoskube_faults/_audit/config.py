@@ -17,6 +17,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstr
 from chaoskube_faults._incidents.scenarios import AUDITED
 from chaoskube_faults._inputs import Refused, suggestion
 from chaoskube_faults._inputs.documents import read_documents
+from chaoskube_faults._sources.repository import work_tree_of
 
 DEFAULT_FILE = Path("chaoskube-faults.yaml")
 _VERSION = 1
@@ -163,8 +164,7 @@ def _located(folder: Path, written: Path, where: str) -> Path:
 
 def _boundary_of(folder: Path) -> Path:
     """Return the git work tree that holds the folder, or else the current folder."""
-    real = folder.resolve()
-    return next((place for place in (real, *real.parents) if os.path.lexists(place / ".git")), Path.cwd())
+    return work_tree_of(folder.resolve()) or Path.cwd()
 
 
 def _is_inside(path: Path, boundary: Path) -> bool:

@@ -86,7 +86,7 @@ def _read(paths: Sequence[Path], options: ReadOptions) -> dict[Path, list[Root]]
     for path, some in by_path.items():
         reading = _joined(some)
         is_named = any(root.has_installers for root in some) or any(one.name != one.file for one in reading.omissions)
-        if not (reading.manifests or is_named):
+        if not (reading.manifests or is_named or (path.is_dir() and reading.omissions)):
             raise _nothing_in(path, reading)
     roots = [root for some in by_path.values() for root in some]
     for option, value in [("--values", options.values), ("--set", options.set_values), ("--release", options.release)]:

@@ -125,3 +125,22 @@ def test_a_refusal_withdraws_the_reports_in_the_files_folder(more, arguments):
 )
 def test_options_that_cannot_be_followed_are_refused(arguments, message):
     assert message in command(*arguments, expect=2)
+
+
+@pytest.mark.tools
+def test_helms_options_come_from_the_file_and_a_secret_from_the_command_line_stays_hidden():
+    Path("chart/templates").mkdir(parents=True)
+    Path("chart/Chart.yaml").write_text("{apiVersion: v2, name: shop, version: 1.0.0}")
+    web = workload("NAME", None, replicas="COUNT", container={"env": [{"name": "KEY", "value": "SECRET"}]})
+    text = yaml.safe_dump(web).replace("NAME", "{{ .Release.Name }}").replace("COUNT", "{{ .Values.count }}")
+    needs = '{{ if not (.Capabilities.APIVersions.Has "example.test/v1") }}{{ fail .Values.key }}{{ end }}\n'
+    Path("chart/templates/web.yaml").write_text(needs + text.replace("SECRET", "{{ .Values.key }}"))
+    FILE.write_text("{paths: chart, release: till, namespace: store, set: [count=1], api-versions: [example.test/v1]}")
+
+    said = command("audit", "--set", "key=hunter22", "--report-dir", "out", "--fix-dir", "fixes", expect=1)
+    assert "store/deployment/till breaks under node-drain\n  Why (one-replica)" in said
+    said += command("audit", "--set", "key=hunter22", "--api-versions", "other.test/v1", expect=2)
+    assert "hunter22" not in said + "".join(
+        path.read_text() for path in [*Path("out").iterdir(), *Path("fixes").iterdir()]
+    )
+    assert "(one-replica)" not in command("audit", "--set", "count=2,key=hunter22", expect=1)
