@@ -31,6 +31,7 @@ def judged(*arguments, expect=1):
 def test_a_bare_audit_follows_the_file_and_the_command_line_wins():
     FILE.write_text("version: 1\npaths: [k8s]\nincidents: [rollout]\n")
     assert judged() == {("k8s/web.yaml", "rollout")}
+    assert "Using the options in chaoskube-faults.yaml." in command("audit", expect=1)
     assert judged("other", "--incident", "node-drain") == {("other/api.yaml", "node-drain")}
 
 

@@ -35,7 +35,9 @@ def audit(
     own = shards.Shard.parse(shard or "1/1")
     for_sandbox = {name: given.pop(name) for name in ("containerd", "archives", "images")}
     reads_cluster = _reads_cluster(given | {"fetch": fetch}, namespaces, all_namespaces)
-    config = read_config(file_in_force(config_file)).overridden_by(given | {"namespace": next(iter(namespaces), None)})
+    if (file := file_in_force(config_file)) and not (config_file or as_json):
+        say(f"Using the options in {file}.", "dim", errors)
+    config = read_config(file).overridden_by(given | {"namespace": next(iter(namespaces), None)})
     sandbox = _sandbox_for(prove, for_sandbox | {"kubernetes": config.kubernetes})
     baseline = acceptance.read_baseline(config.baseline) if config.baseline else acceptance.Baseline()
     if config.fix_dir:
