@@ -192,6 +192,6 @@ def test_other_workloads_and_the_order_of_objects_change_no_finding(seed, chance
 
 def test_batches_fit_a_sandbox_and_hold_each_workload_once():
     workloads = fleet_of(fleets.random_fleet(300, per_namespace=3)).workloads
-    found = batches.batches_of(workloads)
+    found = [[one for group in batch for one in group] for batch in batches.batches_of(batches.groups_of(workloads))]
     assert all(map(batches.fits, found))
     assert [workload.key for batch in found for workload in batch] == [workload.key for workload in workloads]

@@ -1,15 +1,18 @@
 """Splits workloads into groups that each fit one sandbox. It is pure."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
-from chaoskube_faults._kube.model import Identity, Workload
+from chaoskube_faults._incidents.shared_steps.neighbours import are_neighbours
+from chaoskube_faults._kube.model import Workload
 
 MAX_PODS = 60
 _MAX_WORKLOADS = 40
 _MAX_NAMESPACES = 8  # a replay may have two faults in each
 
+type Group = list[Workload]  # each is a neighbour of another one in it
 
-def pods_of(workloads: Sequence[Workload]) -> int:
+
+def pods_of(workloads: Iterable[Workload]) -> int:
     return sum(workload.replicas for workload in workloads if not workload.is_job)
 
 
@@ -18,20 +21,21 @@ def fits(workloads: Sequence[Workload]) -> bool:
     return pods_of(workloads) <= MAX_PODS and len(workloads) <= _MAX_WORKLOADS and len(namespaces) <= _MAX_NAMESPACES
 
 
-def with_neighbours(workload: Workload) -> list[Workload]:
-    """Return the workload and those that share a budget with it."""
-    return [workload, *(other for budget in workload.budgets for other in workload.others_under(budget))]
-
-
-def batches_of(workloads: Sequence[Workload]) -> list[list[Workload]]:
-    """Keep neighbours together. A workload that fits no sandbox is a batch of its own."""
-    groups: dict[Identity, list[Workload]] = {}
+def groups_of(workloads: Sequence[Workload]) -> list[Group]:
+    groups: list[Group] = []
     for workload in workloads:
-        groups.setdefault(min(one.identity for one in with_neighbours(workload)), []).append(workload)
-    batches: list[list[Workload]] = []
-    for group in groups.values():
-        if batches and fits(batches[-1] + group):
-            batches[-1] += group
+        near = [group for group in groups if any(are_neighbours(workload, other) for other in group)]
+        groups = [group for group in groups if group not in near]
+        groups.append([*(other for group in near for other in group), workload])
+    return groups
+
+
+def batches_of(groups: Sequence[Group]) -> list[list[Group]]:
+    """Fill sandboxes in turn. A group that fits none is a batch of its own."""
+    batches: list[list[Group]] = []
+    for group in groups:
+        if batches and fits([workload for one in [*batches[-1], group] for workload in one]):
+            batches[-1].append(group)
         else:
-            batches.append(group)
+            batches.append([group])
     return batches

@@ -1,5 +1,6 @@
 """Boots a sandbox for each incident and batch, has it replayed there, and reads the verdicts."""
 
+import copy
 import json
 import signal
 import sys
@@ -25,11 +26,14 @@ from chaoskube_faults._sandbox.application.substitutes import substitute
 from chaoskube_faults._sandbox.options import MAX_NODES, Options
 from chaoskube_faults._sandbox.processes import owner
 from chaoskube_faults._sources import Reading
+from chaoskube_faults._sources.manifest import of_kind
 
 from . import batches, twin
+from .placing import Pool
 from .replaying import ReplayRequest
 from .simplifying import simplify
 
+SEEN_IN_REPLAY = "seen-in-replay"  # the cause of a break that no rule explains
 _KUBELET = ("maxPods=250", "serializeImagePulls=false", "registryPullQPS=0")
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
@@ -37,6 +41,7 @@ _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 class Proved(NamedTuple):
     verdict: Verdict
     evidence: Evidence
+    advice: str | None = None
 
 
 class Prover:
@@ -47,8 +52,11 @@ class Prover:
 
     def prove(self, fleet: Fleet, predicted: Sequence[Predicted], on_progress: Callable[[], None]) -> None:
         findings = {key_of(found.finding): found.finding for found in predicted}
-        for key, proved in self._replay_all(fleet, set(findings), "Proving", on_progress):
-            findings[key]["proved"], findings[key]["evidence"] = proved
+        for key, proved in self._replay_all(fleet, set(findings), "Replaying", on_progress):
+            finding = findings[key]
+            finding["proved"], finding["evidence"] = proved.verdict, proved.evidence
+            if proved.verdict == "deviated" and finding["predicted"] == "holds":
+                finding["causes"], finding["advice"] = [SEEN_IN_REPLAY], proved.advice
 
     def verify(self, fleet: Fleet, predicted: Sequence[Predicted], incidents: Sequence[str]) -> None:
         """Replay with all fixes in force. A fixed workload meets each incident that it withstood or was mended for."""
@@ -66,7 +74,7 @@ class Prover:
             if name in incidents
         }
         own = {key_of(found.finding) for found in mended}
-        proofs = dict(self._replay_all(fixed, (wanted | own) - hopeless, "Verifying fixes for", lambda: None))
+        proofs = dict(self._replay_all(fixed, (wanted | own) - hopeless, "Replaying the fixes for", lambda: None))
         for found in () if self.interrupted else mended:
             key, fix = key_of(found.finding), found.finding["fix"]
             assert fix
@@ -89,18 +97,24 @@ class Prover:
         def key_in_findings(key: str) -> str:
             return originals[key].key if key in originals else key
 
-        work = [
-            (incident, batch)
-            for incident in AUDITED
-            for batch in batches.batches_of(
-                [found for found in fleet.workloads if (key_in_findings(found.key), incident) in wanted]
-            )
-        ]
-        for number, (incident, batch) in enumerate(work, 1):
+        written_as = {key: f"{one.resource.group}/{one.resource.plural}" for key, one in originals.items()}
+        nodes = [found.content for found in of_kind(fleet.manifests, "Node")]
+        pools = {group[0]: Pool(group, nodes) for group in batches.groups_of(fleet.workloads)}
+        work = []
+        for incident in AUDITED:
+            judged = {one for one in fleet.workloads if (key_in_findings(one.key), incident) in wanted}
+            needed = [pool for pool in pools.values() if judged.intersection(pool.group)]
+            # Few sandboxes need many nodes this way, and one that needs too many spoils no other.
+            fitting = [pool.group for pool in sorted(needed, key=lambda pool: pool.size) if pool.size <= MAX_NODES]
+            too_large = [[pool.group] for pool in needed if pool.size > MAX_NODES]
+            for groups in batches.batches_of(fitting) + too_large:
+                batch = [one for group in groups for one in group if one in judged]
+                work.append((incident, batch, [pools[group[0]] for group in groups]))
+        for number, (incident, batch, own_pools) in enumerate(work, 1):
             if self.interrupted:
                 return
             self._tell(f"[{number}/{len(work)}] {doing} {incident} on {counted(len(batch), 'workload')}")
-            stopwatch, proofs = Stopwatch(), self._replay(fleet, incident, batch)
+            stopwatch, proofs = Stopwatch(), self._replay(fleet, incident, batch, own_pools, written_as)
             for key, proved in proofs.items():
                 if original := originals.get(key):
                     proved.evidence["rests_on"] += (
@@ -112,43 +126,47 @@ class Prover:
             self._tell(f"      {tally or 'no verdict'}, in {units.format_seconds(round(stopwatch.seconds))}")
             on_progress()
 
-    def _replay(self, fleet: Fleet, incident: str, batch: list[Workload]) -> dict[str, Proved]:
-        if (pods := batches.pods_of(batch)) > batches.MAX_PODS:
+    def _replay(
+        self, fleet: Fleet, incident: str, batch: list[Workload], pools: list[Pool], written_as: dict[str, str]
+    ) -> dict[str, Proved]:
+        present = [workload for pool in pools for workload in pool.group]
+        if (pods := batches.pods_of(present)) > batches.MAX_PODS:
             return _unproved(batch, f"It takes {pods} pods, and a sandbox takes {batches.MAX_PODS}.")
+        if (nodes := max(pool.size for pool in pools)) > MAX_NODES:
+            return _unproved(batch, f"It takes {nodes} nodes, and a sandbox has {MAX_NODES} at most.")
         with tempfile.TemporaryDirectory(prefix="chaoskube-audit-") as temporary, self._noticing_signals():
             order_file, verdicts, said = (Path(temporary, name) for name in ("order.json", "verdicts", "said"))
             items = [found.content for found in fleet.manifests if is_modelled(found.content)]
-            order = ReplayRequest(incident, [found.key for found in batch], items, str(verdicts))
+            keys, neighbours = [found.key for found in batch], [found.key for found in present if found not in batch]
+            order = ReplayRequest(incident, keys, neighbours, written_as, items, str(verdicts))
             order_file.write_text(json.dumps(asdict(order), default=str))
             verdicts.touch()
             command = [sys.executable, "-m", f"{__package__}.replaying", str(order_file)]
-            code = owner.run_command(self._options(fleet, incident, batch), command, self._pass_on, failure=said)
+            code = owner.run_command(self._options(fleet, incident, batch, pools), command, self._pass_on, failure=said)
             lines = [json.loads(line) for line in verdicts.read_text().splitlines(keepends=True) if line.endswith("\n")]
             cause = said.read_text() if said.exists() else f"The replay ended with the exit code {code}."
         self.interrupted |= code - 128 in _STOP_SIGNALS
-        proofs = {line["key"]: Proved(line["verdict"], line["evidence"]) for line in lines}
+        proofs = {line["key"]: Proved(line["verdict"], line["evidence"], line["advice"]) for line in lines}
         return proofs if self.interrupted else _unproved(batch, cause) | proofs
 
-    def _options(self, fleet: Fleet, incident: str, batch: list[Workload]) -> Options:
+    def _options(self, fleet: Fleet, incident: str, batch: list[Workload], pools: list[Pool]) -> Options:
         needs, given = AUDITED[incident].twin, self._sandbox
         has_real_images = bool(given.archives) or given.images != "stand-in"
         manifests = twin.manifests_for(
-            fleet, batch, needs, whole=has_real_images and batches.pods_of(fleet.workloads) <= batches.MAX_PODS
+            fleet, pools, needs, whole=has_real_images and batches.pods_of(fleet.workloads) <= batches.MAX_PODS
         )
-        options = replace(
+        written = {found.identity: copy.deepcopy(found) for found in manifests}
+        return replace(
             given,
+            nodes=max(pool.size for pool in pools),
             application=Reading(manifests),
             kubelet=_KUBELET,
             limits_downloads=False,  # one workload's slow pull must not hold up another's proof
-            adapt=partial(simplify, needs=needs),
+            adapt=partial(simplify, written=written, needs=needs),
             caches_images=needs.caches_images,
-            stand_ins_for=(twin.WEBHOOK_IMAGE,),
+            stand_ins_for=(twin.WEBHOOK_IMAGE, twin.VOLUME_IMAGE),
             releases=tuple(map(release_of, batch)) if needs.publishes_releases else (),
-        ).with_enough_nodes()
-        has_to_move = needs.attaches_volumes and any(
-            "podAntiAffinity" in found.pod.spec.get("affinity", {}) for found in batch
         )
-        return replace(options, nodes=min(options.nodes + 1, MAX_NODES)) if has_to_move else options
 
     def _pass_on(self, text: str) -> None:
         if text.startswith("Warning"):

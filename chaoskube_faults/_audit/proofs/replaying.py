@@ -11,13 +11,15 @@ from pathlib import Path
 
 from chaoskube_faults._audit.findings import Evidence
 from chaoskube_faults._audit.fleet import USUAL_NODES
-from chaoskube_faults._families import GUARDS
+from chaoskube_faults._families import ADVICE, FAMILIES, GUARDS
 from chaoskube_faults._faults import FaultError, log
 from chaoskube_faults._faults.activities.context import Context
+from chaoskube_faults._faults.activities.family import FailedWorkload
 from chaoskube_faults._faults.lifecycle.run import Run
+from chaoskube_faults._incidents.rollout.scenario import replayed_service
 from chaoskube_faults._incidents.scenarios import AUDITED
 from chaoskube_faults._incidents.shared_steps.draft import SELECTION, Draft
-from chaoskube_faults._incidents.shared_steps.replay import Batch, Deviated, Inconclusive, Proof, Replay
+from chaoskube_faults._incidents.shared_steps.replay import Batch, Deviated, Inconclusive, Proof, Replay, tag_of
 from chaoskube_faults._inputs import Refused
 from chaoskube_faults._inputs.toolkit import Values
 from chaoskube_faults._kube import ApiError, Json
@@ -31,7 +33,9 @@ _SHOWN_WARNINGS = 5
 @dataclass(frozen=True)
 class ReplayRequest:
     incident: str
-    keys: list[str]
+    keys: list[str]  # of the workloads to judge
+    neighbours: list[str]
+    written_as: dict[str, str]
     items: list[Json]  # the objects of the model, as they were written
     verdicts: str  # the file
 
@@ -47,7 +51,8 @@ class _Replayer:
         self._writing = threading.Lock()
         version = version_of(self._ctx.api.version)
         workloads = Application(request.items, node_count=USUAL_NODES, kubernetes=version).workloads
-        self._batch = Batch(self._ctx, [one for one in workloads if one.key in request.keys], self._tell)
+        present = [one for one in workloads if one.key in {*request.keys, *request.neighbours}]
+        self._batch = Batch(self._ctx, present, request.keys, self._tell, request.written_as)
 
     def run(self) -> None:
         self._batch.each(_require_ready)
@@ -62,13 +67,15 @@ class _Replayer:
         ended = [fault.result for fault in self._ctx.run.faults if fault.result["ended_early"]]
         if ended and proof.verdict == "held":
             proof = Proof("inconclusive", f"{ended[0]['action']} ended early: {ended[0]['ended_because']}.")
-        line = {"key": replay.workload.key, "verdict": proof.verdict, "evidence": self._evidence(replay, proof)}
+        line: Json = {"key": replay.workload.key, "verdict": proof.verdict, "evidence": self._evidence(replay, proof)}
+        line["advice"] = _advice(replay, proof)
         with self._writing, Path(self._request.verdicts).open("a") as file:
             print(json.dumps(line), file=file)
 
     def _evidence(self, replay: Replay, proof: Proof) -> Evidence:
         workload, began = replay.workload, self._ctx.run.clock.method_began
-        own = {workload.title, *(service.title for service in workload.services)}
+        service = replayed_service(workload)
+        own = {workload.title: workload.title} | ({f"service/{tag_of(workload)}": service.title} if service else {})
         (readiness := self._ctx.readiness(workload.ns)).named.add(workload.title)
         clients = [found for found in self._ctx.run.observers if found.subject in {(workload.ns, name) for name in own}]
         reports = (entry for observer in [*clients, readiness] for entry in observer.report(began))
@@ -82,10 +89,31 @@ class _Replayer:
             met=proof.met,
             rests_on=rests_on,
             warnings=list(dict.fromkeys(warnings))[-_SHOWN_WARNINGS:],
-            availability=[entry for entry in reports if entry["name"] in own],
+            availability=[entry | {"name": own[entry["name"]]} for entry in reports if entry["name"] in own],
             began=(began or self._began) - 1,
             ended=time.time(),
         )
+
+
+def _advice(replay: Replay, proof: Proof) -> str | None:
+    """Return what would help, from what was seen: the scenario's own advice, the families', or that for the symptom."""
+    if proof.advice or not proof.symptom:
+        return proof.advice
+    run, workload = replay.batch.ctx.run, replay.workload
+    lines: list[str] = []
+    if track := replay.batch.ctx.readiness(workload.ns).tracks.get(workload.title):
+        case = FailedWorkload(
+            workload=workload,
+            symptom=proof.symptom,
+            floor=replay.floor or 1,
+            lowest=track.lowest(run.clock.method_began),
+            lost_pods=bool(track.stops),
+            triggers={"deletion" if replay.deleted else "rollout"},
+            lost_nodes=[],
+            rules=[fault.mechanism.rules for fault in run.faults],
+        )
+        lines = [line for family in FAMILIES.values() for line in family.advise(case)]
+    return " ".join(lines) or ADVICE.get(proof.symptom)
 
 
 def _require_ready(replay: Replay) -> None:

@@ -1,49 +1,50 @@
-"""Takes from a twin what only costs time or needs the real program. It is pure."""
+"""Takes from a twin what only costs time or needs the real program, and notes where that could matter. It is pure."""
 
+import itertools
 import math
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
-from chaoskube_faults._incidents.shared_steps.replay import REGISTRY, STOPS_FASTER_BY
+from chaoskube_faults._incidents.shared_steps.replay import DRAIN_PATIENCE, REGISTRY, TIMINGS_KEPT
 from chaoskube_faults._incidents.shared_steps.scenario import TwinNeeds
 from chaoskube_faults._inputs.images import Image
 from chaoskube_faults._kube import Json, objects
-from chaoskube_faults._kube.model import Container
-from chaoskube_faults._sandbox.stand_ins.rewriting import is_served_by_stand_ins, is_stand_in
+from chaoskube_faults._kube.model import workload_of
+from chaoskube_faults._sandbox.sizing.capacity import COUNTED_ONLY
+from chaoskube_faults._sandbox.stand_ins.building import SERVE
+from chaoskube_faults._sandbox.stand_ins.hooks import sleeps_in
+from chaoskube_faults._sandbox.stand_ins.rewriting import is_served_by_stand_ins, is_stand_in, ports_of
 from chaoskube_faults._sandbox.stand_ins.server import INJECTING
 from chaoskube_faults._sources.manifest import WEBHOOK_KINDS, Manifest, dig, of_kind
 
-_LONGEST_PAUSE, _LONGEST_GRACE = 6, 30
-_OF_THE_REAL_PROGRAM = (
-    "env",
-    "envFrom",
-    "resources",
-    "startupProbe",
-    "livenessProbe",
-    "readinessProbe",
-    "volumeDevices",
-    "workingDir",
-)
+from .placing import renumber_host_ports
+from .serving import LONGEST_PAUSE, act_out_serving
+from .twin import annotate, doubt
+
+_LONGEST_GRACE = 30
+_STOPS_FASTER_BY = 60
+_LONGEST_START = 45
+_OF_THE_REAL_PROGRAM = ("env", "envFrom", "livenessProbe", "volumeDevices", "workingDir")
 _OF_THE_REAL_CLUSTER = (
-    "hostNetwork",
-    "hostPID",
-    "hostIPC",
-    "hostUsers",
-    "schedulerName",
-    "readinessGates",
-    "schedulingGates",
-    "resourceClaims",
-    "resources",
-    "nodeName",
+    *("hostPID", "hostIPC", "hostUsers", "readinessGates"),
+    *("schedulingGates", "resourceClaims", "resources"),
 )
 
 
-def simplify(twin: list[Manifest], needs: TwinNeeds) -> None:
-    """Simplify the twin in place, once its images are settled and its stand-ins are known."""
+def simplify(twin: list[Manifest], written: Mapping[str, Manifest], needs: TwinNeeds) -> None:
+    """Simplify the twin in place, once its stand-ins are known. `written` has its objects as they were before that."""
+    host_ports = itertools.count()
     for workload in (manifest for manifest in twin if manifest.pod):
-        spec = workload.pod["spec"]
-        _shorten_stops(spec, keeps_long_ones=needs.keeps_long_stops)
+        original = written[workload.identity]
+        _shorten_stops(workload, original, needs)
         if all(map(is_stand_in, workload.containers)):
-            _strip(workload)
+            _strip(workload, host_ports)
+            _shorten_starts(workload, needs)
+            if needs.serves_requests:
+                act_out_serving(workload, original, written.values())
+            if needs.keeps_long_stops:  # or else a Job's pod would have ended before it can be stopped
+                for container in workload.pod["spec"]["containers"]:
+                    container["command"] = [SERVE, *map(str, ports_of(container))]
         for container in workload.containers:
             with suppress(ValueError):  # the kubelet will call it an InvalidImageName
                 container["image"] = f"{REGISTRY}/{Image.parse(container['image']).place}"
@@ -53,30 +54,60 @@ def simplify(twin: list[Manifest], needs: TwinNeeds) -> None:
                 service["path"] = f"{INJECTING}{configuration.name[:50]}-{number}"
 
 
-def _shorten_stops(spec: Json, *, keeps_long_ones: bool) -> None:
-    """Shorten the stops, so that one workload does not hold up an incident that is not about them."""
-
-    def shorter(seconds: float) -> int:
-        return math.ceil(seconds / STOPS_FASTER_BY if keeps_long_ones else min(seconds, _LONGEST_PAUSE))
-
-    if not keeps_long_ones:
-        spec["terminationGracePeriodSeconds"] = min(spec.get("terminationGracePeriodSeconds", 30), _LONGEST_GRACE)
-    for container in objects.containers_of(spec):
-        hook, seconds = dig(container, "lifecycle", "preStop"), Container(container).pre_stop_seconds
-        only_sleeps = "sleep" in hook or is_stand_in(container)
-        if seconds and only_sleeps and (keeps_long_ones or seconds > _LONGEST_PAUSE):
-            hook.clear()
-            hook["sleep"] = {"seconds": shorter(min(seconds, spec.get("terminationGracePeriodSeconds", 30)))}
-
-
-def _strip(workload: Manifest) -> None:
-    """Strip a pod that runs only stand-ins, so that it is Ready as soon as it listens."""
+def _shorten_stops(workload: Manifest, original: Manifest, needs: TwinNeeds) -> None:
+    """Shorten the stops, so that no replay waits for more than its verdict needs."""
     spec = workload.pod["spec"]
-    workload.spec.pop("minReadySeconds", None)
+    grace = max(spec.get("terminationGracePeriodSeconds", _LONGEST_GRACE), 0)
+    if not needs.keeps_long_stops:
+        spec["terminationGracePeriodSeconds"] = min(grace, _LONGEST_GRACE)
+    for container, real in zip(workload.containers, original.containers, strict=True):
+        hook = dig(real, "lifecycle", "preStop")
+        if not hook or not (is_stand_in(container) or "sleep" in hook):
+            continue
+        sleeps = sleeps_in(hook, real)
+        seconds = min(sleeps.seconds, grace)
+        if needs.keeps_long_stops:
+            seconds = seconds / _STOPS_FASTER_BY if seconds <= DRAIN_PATIENCE else min(seconds, 2 * DRAIN_PATIENCE)
+            if not sleeps.are_all and grace > DRAIN_PATIENCE:
+                doubt(workload, f"A stand-in cannot tell how long the preStop hook of {real['name']} takes.")
+        elif needs.serves_requests or not is_stand_in(container):
+            seconds = min(seconds if sleeps.are_all else grace, LONGEST_PAUSE)
+        else:
+            seconds = 0
+        del container["lifecycle"]["preStop"]
+        if whole := math.floor(seconds):
+            container["lifecycle"]["preStop"] = {"sleep": {"seconds": whole}}
+
+
+def _shorten_starts(workload: Manifest, needs: TwinNeeds) -> None:
+    """Keep the timings of probes and minReadySeconds where they could outlast the deadline, and otherwise cut them."""
+    probes = [one[key] for one in workload.containers for key in ("startupProbe", "readinessProbe") if key in one]
+    waits = [
+        probe.get("initialDelaySeconds", 0) + probe.get("periodSeconds", 10) * probe.get("successThreshold", 1)
+        for probe in probes
+    ]
+    seconds, found = sum(waits) + workload.spec.get("minReadySeconds", 0), workload_of(workload.content)
+    if needs.serves_requests and found and found.has_progress_deadline and seconds >= found.progress_deadline:
+        if seconds <= _LONGEST_START:
+            annotate(workload, TIMINGS_KEPT, "true")
+            return
+        doubt(
+            workload,
+            f"Its probes and minReadySeconds may take {seconds} s, which would outlast progressDeadlineSeconds. "
+            f"A replay waits for {_LONGEST_START} s a pod at most.",
+        )
+    for probe in probes:
+        probe |= {"initialDelaySeconds": 0, "periodSeconds": 1, "successThreshold": 1, "failureThreshold": 120}
+    if workload.spec.get("minReadySeconds"):
+        workload.spec["minReadySeconds"] = 1
+
+
+def _strip(workload: Manifest, host_ports: Iterator[int]) -> None:
+    """Strip a pod that runs only stand-ins of what belongs to the real program, or to the real cluster."""
+    spec = workload.pod["spec"]
+    renumber_host_ports(spec, host_ports)
     for key in _OF_THE_REAL_CLUSTER:
         spec.pop(key, None)
-    if spec.get("dnsPolicy") == "ClusterFirstWithHostNet":
-        del spec["dnsPolicy"]
     dig(spec, "securityContext").pop("sysctls", None)
     spec["automountServiceAccountToken"] = False
     spec["volumes"] = [
@@ -89,14 +120,22 @@ def _strip(workload: Manifest) -> None:
     for container in workload.containers:
         for key in _OF_THE_REAL_PROGRAM:
             container.pop(key, None)
+        limits = dig(container, "resources", "limits")
+        container["resources"] = {"limits": {name: limits[name] for name in limits if name.startswith(COUNTED_ONLY)}}
         dig(container, "lifecycle").pop("postStart", None)
         for holder in (spec, container):
             for key in ("appArmorProfile", "seLinuxOptions", "privileged"):
                 dig(holder, "securityContext").pop(key, None)
         container["volumeMounts"] = [{"name": name, "mountPath": f"/volumes/{name}"} for name in dict.fromkeys(claims)]
-        if ports := [word for word in container["command"][1:] if word.isdecimal()]:
-            container["readinessProbe"] = {
-                "tcpSocket": {"port": int(ports[-1])},
-                "periodSeconds": 1,
-                "failureThreshold": 30,
-            }
+        for key in ("startupProbe", "readinessProbe"):
+            _ask_only_the_port(container, key)
+
+
+def _ask_only_the_port(container: Json, key: str) -> None:
+    """Make a probe pass once the stand-in listens, whatever it asks of the real program."""
+    if probe := container.get(key):
+        handlers = [probe.pop(kind) for kind in ("httpGet", "grpc", "tcpSocket", "exec") if kind in probe]
+        if ports := [handler["port"] for handler in handlers if "port" in handler] or ports_of(container):
+            probe["tcpSocket"] = {"port": ports[-1]}
+        else:
+            del container[key]

@@ -7,17 +7,24 @@ import copy
 from collections.abc import Iterator, Sequence
 
 from chaoskube_faults._audit.fleet import Fleet
-from chaoskube_faults._incidents.shared_steps.replay import REGISTRY
+from chaoskube_faults._incidents.node_drain.scenario import cordon_for
+from chaoskube_faults._incidents.rollout.scenario import REPLAYED_PORT, replayed_service
+from chaoskube_faults._incidents.shared_steps.neighbours import share_a_budget
+from chaoskube_faults._incidents.shared_steps.replay import DOUBT, REGISTRY, tag_of
 from chaoskube_faults._incidents.shared_steps.scenario import TwinNeeds
 from chaoskube_faults._kube import Json, kube, objects
 from chaoskube_faults._kube.model import Workload, identity_of, is_modelled
+from chaoskube_faults._kube.model.pods import default_pull_policy
 from chaoskube_faults._sandbox.stand_ins.rewriting import servers_of
 from chaoskube_faults._sandbox.storage import provisioner
 from chaoskube_faults._sources.manifest import POD_PATHS, WEBHOOK_KINDS, Manifest, dig, of_kind
 
-from .batches import with_neighbours
+from .placing import Pool, tolerates
+from .quotas import quotas_for
 
-_HOST = "kubernetes.io/hostname"
+_OWN_LABEL = "chaoskube-faults/workload"
+_CORDON = {"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}
+VOLUME_IMAGE = f"{REGISTRY}/image-volume:1"
 _WEBHOOK_SERVER = "chaoskube-faults-webhooks"
 WEBHOOK_IMAGE = f"{REGISTRY}/{_WEBHOOK_SERVER}:1"
 _BESIDE_PODS = (
@@ -36,11 +43,10 @@ _MEDDLING = (
 )
 
 
-def manifests_for(fleet: Fleet, batch: Sequence[Workload], needs: TwinNeeds, *, whole: bool) -> list[Manifest]:
+def manifests_for(fleet: Fleet, pools: Sequence[Pool], needs: TwinNeeds, *, whole: bool) -> list[Manifest]:
     """Return the twin. With `whole` the rest of the application comes along, since real images may need it."""
-    audited = {workload.identity: workload for workload in fleet.workloads}
-    wanted = {one.identity for workload in batch for one in with_neighbours(workload)}
-    namespaces, twin = {workload.ns for workload in batch}, []
+    wanted = {workload.identity: (workload, pool) for pool in pools for workload in pool.group}
+    namespaces, twin = {identity.namespace for identity in wanted}, []
     for manifest in fleet.manifests:
         identity = identity_of(manifest.content)
         is_near = manifest.kind in _BESIDE_PODS and (
@@ -52,49 +58,107 @@ def manifests_for(fleet: Fleet, batch: Sequence[Workload], needs: TwinNeeds, *, 
         )
         if is_wanted and not is_unwanted:
             twin.append(copied := Manifest(copy.deepcopy(manifest.content), manifest.file, manifest.line))
-            if is_modelled(manifest.content) and identity in audited:
-                _place(copied, audited[identity], needs)
-    _give_volumes(twin, attaching=needs.attaches_volumes)
+            if is_modelled(manifest.content) and identity in wanted:
+                twin += _adapt(copied, *wanted[identity], fleet, needs)
+            if needs.drains and copied.pod:
+                _tolerate_other_drains(copied, [workload for workload, _ in wanted.values()])
+    _give_volumes(twin, needs)
     return [*twin, *_webhook_server(twin), _namespace(objects.MANAGER, "privileged")]
 
 
-def _place(copied: Manifest, workload: Workload, needs: TwinNeeds) -> None:
-    spec = copied.pod["spec"]
+def annotate(workload: Manifest, key: str, value: str) -> None:
+    """Leave word for the replay on the workload's pods. The first value stays."""
+    metadata = workload.pod.setdefault("metadata", {})
+    metadata["annotations"] = {key: value} | objects.annotations_of(workload.pod)
+
+
+def doubt(workload: Manifest, why: str) -> None:
+    """Note that the twin assumes the best of something, so that a replay can break the workload but not clear it."""
+    annotate(workload, DOUBT, why)
+
+
+def _adapt(copied: Manifest, workload: Workload, pool: Pool, fleet: Fleet, needs: TwinNeeds) -> list[Manifest]:
+    """Rewrite the copy of a workload, and return the objects that it needs beside it."""
+    spec, beside = copied.pod["spec"], []
     for hook in ("helm.sh/hook", "argocd.argoproj.io/hook"):  # so that it is there, whenever it would run
         copied.annotations.pop(hook, None)
     if workload.is_controller and not workload.runs_on_every_node:
         copied.spec["replicas"] = workload.replicas
         copied.spec.pop("paused", None)
-    if "schedule" in copied.spec:
-        copied.spec["suspend"] = True
-    for job in (copied.spec, dig(copied.spec, "jobTemplate", "spec")):
-        job.pop("ttlSecondsAfterFinished", None)  # it would be gone before its proof
-    has_a_volume_for_one_node = any(claim.is_for_one_node for claim in workload.shared_claims)
-    is_tied = _HOST in spec.get("nodeSelector", {}) or (needs.attaches_volumes and has_a_volume_for_one_node)
-    dig(spec, "affinity").pop("nodeAffinity", None)
-    spec.pop("nodeSelector", None)
-    if is_tied and not workload.runs_on_every_node:
-        one = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": ["node-1"]}]}
-        required = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [one]}}
-        spec.setdefault("affinity", {})["nodeAffinity"] = required
+    if workload.is_job:
+        copied.spec["suspend"] = True  # a replay starts a pod of it when it needs one
+        copied.spec.pop("activeDeadlineSeconds", None)
+    if (scheduler := spec.get("schedulerName", "default-scheduler")) != "default-scheduler" and needs.drains:
+        doubt(copied, f"The sandbox lacks its scheduler, {scheduler}.")
+    pool.place(workload, spec, packed=needs.drains or needs.attaches_volumes)
+    _pull_image_volumes(spec)
+    if needs.keeps_quotas and not workload.is_job:
+        beside += [Manifest(quota, "the twin") for quota in quotas_for(fleet, workload, spec)]
+    if needs.serves_requests:
+        beside += _own_service(copied, workload)
+    if needs.drains and workload.is_job and any(share_a_budget(workload, one) for one in pool.group if not one.is_job):
+        metadata = {"name": f"job-{tag_of(workload)}", "namespace": workload.ns}
+        labels = {key: text for key, text in workload.pod.labels.items() if not key.endswith(("job-name", "-uid"))}
+        template = {"metadata": {"labels": labels}, "spec": copy.deepcopy(spec)}
+        beside.append(_made("batch/v1", "Job", metadata, spec={"template": template}))
+    return beside
 
 
-def _give_volumes(twin: list[Manifest], *, attaching: bool) -> None:
+def _pull_image_volumes(spec: Json) -> None:
+    """Have an init container pull in place of each image volume, which the sandbox's kubelets do not mount."""
+    for number, volume in enumerate(spec.get("volumes") or ()):
+        if source := volume.pop("image", None):
+            volume["emptyDir"] = {}
+            policy = source.get("pullPolicy") or default_pull_policy(source["reference"])
+            puller = {"name": f"image-volume-{number}", "image": VOLUME_IMAGE, "imagePullPolicy": policy}
+            puller["securityContext"] = copy.deepcopy(dig(spec["containers"][0], "securityContext"))
+            spec["initContainers"] = [puller, *(spec.get("initContainers") or ())]
+
+
+def _own_service(copied: Manifest, workload: Workload) -> list[Manifest]:
+    """Return a copy of its Service that selects only its pods, so that no lost request is a neighbour's."""
+    if not (service := replayed_service(workload)):
+        return []
+    own = {_OWN_LABEL: tag_of(workload)}
+    copied.pod.setdefault("metadata", {})["labels"] = workload.pod.labels | own
+    port = service.main_port(workload.pod)
+    annotate(copied, REPLAYED_PORT, str(service.target_of(port, workload.pod)))
+    spec = {"selector": own, "ports": [{key: value for key, value in port.items() if key != "nodePort"}]}
+    spec["publishNotReadyAddresses"] = service.spec.get("publishNotReadyAddresses", False)
+    return [_made("v1", "Service", {"name": tag_of(workload), "namespace": workload.ns}, spec=spec)]
+
+
+def _tolerate_other_drains(copied: Manifest, drained: Sequence[Workload]) -> None:
+    """Let each workload meet only the cordons of its own drains, and not even those if it tolerates a real one."""
+    spec, identity = copied.pod["spec"], identity_of(copied.content)
+    others = [one for one in drained if one.identity != identity or tolerates(one, _CORDON)]
+    spec["tolerations"] = [*(spec.get("tolerations") or ()), *map(cordon_for, others)]
+
+
+def _give_volumes(twin: list[Manifest], needs: TwinNeeds) -> None:
+    """Put all claims on the sandbox's drivers. Only volumes that attach keep to their access modes, and cost time."""
+    attaching = needs.attaches_volumes
     classes = {found.name: found for found in of_kind(twin, "StorageClass.storage.k8s.io")}
     for storage_class in classes.values():
         storage_class.content["provisioner"] = provisioner.CSI_DRIVER if attaching else provisioner.NAME
         storage_class.content.pop("allowedTopologies", None)
         storage_class.annotations.clear()
-    for workload in twin:  # a claim that is made elsewhere
-        for volume in dig(workload.pod, "spec").get("volumes", ()):
+    known = {found.identity for found in twin}
+    for workload in list(twin):
+        own = set(map(objects.name_of, workload.spec.get("volumeClaimTemplates") or ()))
+        for volume in dig(workload.pod, "spec").get("volumes") or ():
             claim = _claim(workload.namespace, dig(volume, "persistentVolumeClaim").get("claimName"))
-            if "persistentVolumeClaim" in volume and all(claim.identity != found.identity for found in twin):
+            if "persistentVolumeClaim" in volume and claim.identity not in known and volume["name"] not in own:
                 twin.append(claim)
+                if attaching or needs.drains:
+                    doubt(workload, f"The claim {claim.name} is made elsewhere, so its access modes are not known.")
     for spec in _claim_specs(twin):
         for key in ("volumeName", "selector", "dataSource", "dataSourceRef", "volumeMode"):
             spec.pop(key, None)
         if spec.get("storageClassName") not in classes or spec["storageClassName"].startswith("sandbox"):
             spec["storageClassName"] = "sandbox-csi" if attaching else "sandbox"
+    for claim in of_kind(twin, "PersistentVolumeClaim") if needs.drains else ():
+        claim.spec["storageClassName"] = "sandbox-csi"
     twin[:] = [found for found in twin if not (found in classes.values() and found.name.startswith("sandbox"))]
 
 
@@ -141,5 +205,5 @@ def _namespace(name: str, level: str) -> Manifest:
 
 
 def _claim(ns: str, name: str | None) -> Manifest:
-    spec = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Mi"}}}
+    spec = {"accessModes": ["ReadWriteMany"], "resources": {"requests": {"storage": "1Mi"}}}
     return _made("v1", kube.CLAIMS.kind, {"name": name, "namespace": ns}, spec=spec)

@@ -3,17 +3,19 @@
 import time
 
 from chaoskube_faults._kube import objects, units
-from chaoskube_faults._kube.model import Container, Pod, Workload
-from chaoskube_faults.termination._overflow import explain, overflows
+from chaoskube_faults._kube.model import Container, Workload
+from chaoskube_faults._kube.symptoms import Symptom
 from chaoskube_faults.termination.probes import no_overflowing_grace_periods, no_pods_stuck_terminating
 
 from ..shared_steps.draft import SELECTION, Draft
 from ..shared_steps.parts import Criterion, NoFault, Trigger
-from ..shared_steps.replay import STOPS_FASTER_BY, Deviated, Inconclusive, Replay
+from ..shared_steps.replay import DRAIN_PATIENCE as DRAIN_PATIENCE
+from ..shared_steps.replay import Deviated, Inconclusive, Replay
 from ..shared_steps.scenario import Round, Scenario, TwinNeeds
 from ..shared_steps.triggers import add_replacement, replace_a_pod
 
-DRAIN_PATIENCE = 600  # Cluster Autoscaler's --max-graceful-termination-sec
+_STAND_IN_PATIENCE = 25  # the twin makes a sleep that a drain would wait for last 10 s at most
+_CLOCK_SLACK = 15
 
 
 def longest_hook(workload: Workload) -> tuple[float, Container]:
@@ -29,7 +31,22 @@ class PodStops(Trigger):
             raise Inconclusive(f"It got no pod. {replay.latest_warning}")
         replay.triggered_at = time.monotonic()
         replay.delete(pod)
-        replay.met = f"{objects.title_of(pod)} was deleted. Its hooks' sleeps ran {STOPS_FASTER_BY} times faster."
+        replay.met = f"{objects.title_of(pod)} was deleted."
+        patience = _STAND_IN_PATIENCE if replay.runs_only_stand_ins else DRAIN_PATIENCE + _CLOCK_SLACK
+        replay.until(lambda: _has_gone(replay) or _failed_kill(replay), patience)
+
+
+def _has_gone(replay: Replay) -> bool:
+    assert replay.deleted
+    return all(pod["metadata"]["uid"] != replay.deleted["metadata"]["uid"] for pod in replay.batch.view.lists()[0])
+
+
+def _failed_kill(replay: Replay) -> str | None:
+    """Return the kubelet's complaint that its time to stop the pod was up as soon as it began."""
+    assert replay.deleted
+    uid, (_, warnings, *_) = replay.deleted["metadata"]["uid"], replay.batch.view.lists()
+    about = (event for event in warnings if event["involvedObject"].get("uid") == uid)
+    return next((event["message"] for event in about if event["reason"] == "FailedKillPod"), None)
 
 
 class GracePeriodFits(Criterion):
@@ -40,9 +57,20 @@ class GracePeriodFits(Criterion):
 
     def judge(self, replay: Replay) -> None:
         assert replay.deleted
-        if overflows(grace := Pod(replay.deleted).grace_seconds):
-            replay.met = f"The API server stored {objects.title_of(replay.deleted)} with that value."
-            raise Deviated(explain(grace))
+        title, metadata = objects.title_of(replay.deleted), replay.deleted["metadata"]
+        if complaint := _failed_kill(replay):
+            raise Deviated(
+                f"The kubelet could not stop {title} gracefully: FailedKillPod, {complaint}", Symptom.OVERFLOW
+            )
+        if "deletionTimestamp" in metadata:
+            granted = (
+                objects.epoch(metadata["deletionTimestamp"]) - time.time() + time.monotonic() - replay.triggered_at
+            )
+            if granted + _CLOCK_SLACK < min(asked := metadata["deletionGracePeriodSeconds"], DRAIN_PATIENCE):
+                cause = (
+                    f"{title} asks for {asked} s to stop, and its deadline was set to {metadata['deletionTimestamp']}."
+                )
+                raise Deviated(cause, Symptom.OVERFLOW)
 
 
 class StopsInTime(Criterion):
@@ -55,12 +83,9 @@ class StopsInTime(Criterion):
 
     def judge(self, replay: Replay) -> str:
         assert replay.deleted
-        uid, title = replay.deleted["metadata"]["uid"], objects.title_of(replay.deleted)
-        # A sleep that was shortened is judged by a patience that is shortened alike. A real process gets all of it.
-        is_sleep = min(longest_hook(replay.workload)[0], replay.workload.pod.grace_seconds) > DRAIN_PATIENCE
-        patience = DRAIN_PATIENCE / STOPS_FASTER_BY if is_sleep else DRAIN_PATIENCE + 10
-        if not replay.until(lambda: all(pod["metadata"]["uid"] != uid for pod in replay.look().pods), patience):
-            raise Deviated(f"{title} was still Terminating after a drain's {DRAIN_PATIENCE} s.")
+        title = objects.title_of(replay.deleted)
+        if not _has_gone(replay):
+            raise Deviated(f"{title} was still Terminating when a drain would give up on it.", Symptom.TERMINATING)
         return f"{title} stopped in {units.format_seconds(time.monotonic() - replay.triggered_at)}."
 
 

@@ -1,27 +1,35 @@
 """The fault and criteria of `node-drain`. The drain is both the fault and the everyday event."""
 
-import time
-from collections import Counter
+import threading
 from collections.abc import Iterator
-from dataclasses import dataclass
+from contextlib import contextmanager
 
 from chaoskube_faults._inputs import Refused
-from chaoskube_faults._inputs.phrases import counted
-from chaoskube_faults._inputs.selectors import EVERYTHING, LabelSelector
-from chaoskube_faults._kube import Json, objects
-from chaoskube_faults._kube.model import Workload
-from chaoskube_faults.actions import lift_faults
+from chaoskube_faults._inputs.phrases import counted, listed
+from chaoskube_faults._inputs.selectors import LabelSelector
+from chaoskube_faults._kube import ApiError, Json, Query, kube, objects
+from chaoskube_faults._kube.model import Budget, Workload
+from chaoskube_faults._kube.symptoms import Symptom
 from chaoskube_faults.termination.probes import node_drains_within
+from chaoskube_shared.replacement import evict
 
-from ..shared_steps.criteria import KeepsItsFloor
+from ..shared_steps.criteria import DoesNotStall, KeepsItsFloor
 from ..shared_steps.draft import SELECTION, Draft
-from ..shared_steps.parts import Criterion, Fault
-from ..shared_steps.replay import Batch, Deviated, Inconclusive, Replay
-from ..shared_steps.scenario import Round, Scenario
+from ..shared_steps.neighbours import are_neighbours
+from ..shared_steps.parts import Fault, Trigger
+from ..shared_steps.replay import Batch, Deviated, Inconclusive, Replay, tag_of
+from ..shared_steps.scenario import Round, Scenario, TwinNeeds, in_waves
+from ..shared_steps.stalls import await_or_stall
 from ..shared_steps.triggers import add_drain
 
-_STILL_SECONDS = 5  # with no pod starting or stopping for this long, a drain will not move again
-_LONGEST_DRAIN = 300
+_REFUSING_EVICTION = {
+    "cluster-autoscaler.kubernetes.io/safe-to-evict": ("false", "Cluster Autoscaler"),
+    "karpenter.sh/do-not-disrupt": ("true", "Karpenter"),
+    "karpenter.sh/do-not-evict": ("true", "Karpenter"),
+}
+_LEAVE_THE_NODE = "Let the scheduler place its pods: remove nodeName, and any toleration that covers a cordon."
+_SPREAD_OVER_TIME = "Give it at least two replicas, and a PodDisruptionBudget of its own with maxUnavailable: 1."
+_tainting = threading.Lock()
 
 
 def field_that_spreads(workload: Workload) -> str | None:
@@ -45,86 +53,126 @@ def _limit(draft: Draft) -> str:
     return draft.variable("drain_limit", f"{draft.workload.step_seconds * draft.workload.replicas}s")
 
 
-def _pods_on(node: str, replay: Replay) -> list[Json]:
-    return [pod for pod in replay.look().pods if pod["spec"].get("nodeName") == node]
-
-
 class NodesAreDrained(Fault):
-    """An experiment drains the workload's pods from one node, and a replay drains every node in turn."""
-
     def write(self, draft: Draft) -> None:
         if draft.workload.runs_on_every_node:
             raise Refused(f"A drain leaves the pods of {draft.workload.title} alone.")
         add_drain(draft, patience=_limit(draft))
 
     def turns_in_replay(self, batch: Batch) -> Iterator[Fault]:
-        evicted: Counter[Replay] = Counter()
-        all_on_one_node: set[Replay] = set()
-        batch.begin_judging(batch.open)
-        for node in map(objects.name_of, batch.ctx.ready_nodes(EVERYTHING)):
-            batch.each(_await_return)
-            here = Counter({replay: len(_pods_on(node, replay)) for replay in batch.open})
-            evicted += here
-            all_on_one_node |= {replay for replay in here if here[replay] == replay.workload.replicas}
-            if here.total():
-                batch.inject(self.write, name=node, ns=None, label_selector="", patience=0)
-                yield _Drained(node, _await_drain(batch, node), evicted)
-                batch.call(lift_faults)
-        batch.each(_doubt_luck, [replay for replay in batch.open if replay not in all_on_one_node])
+        yield self  # each workload has drains of its own
 
 
-@dataclass
-class _Drained(NodesAreDrained):
-    node: str
-    has_ended: bool
-    evicted: Counter[Replay]
+class DrainsFollowEachOther(Trigger):
+    """In a replay, each node that has a pod of the workload is drained in turn, with no wait for replacements.
 
-    def evidence(self, replay: Replay) -> str:
-        left = _pods_on(self.node, replay)
-        if left and not self.has_ended:
-            raise Inconclusive(f"The drain of {self.node} was still under way after {_LONGEST_DRAIN} s.")
-        replay.stalled_because = f"{objects.title_of(left[0])} is not evicted from {self.node}" if left else None
-        return f"Drains asked for the eviction of {counted(self.evicted[replay], 'pod')} of it."
+    The pace of one workload's drains must not set another's. So the cordon is a taint that all the others tolerate.
+    """
 
+    def write(self, draft: Draft) -> None:
+        """Add nothing: in an experiment, the fault is the drain."""
 
-def _await_return(replay: Replay) -> None:
-    if not replay.until(lambda: replay.look().is_whole):
-        raise Inconclusive(f"It did not come back between two drains. {replay.latest_warning}")
-
-
-def _await_drain(batch: Batch, node: str) -> bool:
-    """Wait until the node is empty or nothing moves any more. Return False if neither happened in time."""
-    moved_at = time.monotonic()
-
-    def is_over() -> bool:
-        nonlocal moved_at
-        placed = [pod for replay in batch.everyone for pod in replay.look().pods if "nodeName" in pod["spec"]]
-        if not all(map(objects.is_ready, placed)):
-            moved_at = time.monotonic()
-        return not any(_pods_on(node, one) for one in batch.open) or time.monotonic() - moved_at > _STILL_SECONDS
-
-    return batch.until(is_over, _LONGEST_DRAIN)
+    def pull(self, replay: Replay) -> None:
+        if not replay.until(lambda: all(one.look().is_whole for one in replay.neighbours)):
+            raise Inconclusive("It, or a workload that shares a budget or a node with it, did not recover in time.")
+        nodes = sorted({pod["spec"]["nodeName"] for pod in replay.look().pods})
+        for number, node in enumerate(nodes, 1):
+            replay.met = f"Its pods were evicted from {counted(number, 'node')}, one node after the other."
+            with _cordoned(replay, node):
+                _drain(replay, node)
+            if replay.stall or replay.fell_below_its_floor:
+                return
+        for key, (value, autoscaler) in _REFUSING_EVICTION.items():
+            if replay.workload.pod.annotations.get(key) == value:
+                replay.doubt = f"kubectl can drain it, but a sandbox has no {autoscaler}, which heeds its {key}."
 
 
-def _doubt_luck(replay: Replay) -> None:
-    if not (replay.workload.pods_kept_by_budgets or field_that_spreads(replay.workload)):
-        raise Inconclusive("Its pods happened never to share a node, and nothing keeps them from that.")
+def cordon_for(workload: Workload) -> Json:
+    return {"key": f"chaoskube-faults/{tag_of(workload)}", "effect": "NoSchedule"}
 
 
-class DrainFinishes(Criterion):
+@contextmanager
+def _cordoned(replay: Replay, node: str) -> Iterator[None]:
+    api, path, cordon = replay.batch.ctx.api, kube.NODES.at(name=node), cordon_for(replay.workload)
+
+    def set_taints(*added: Json) -> None:
+        with _tainting:
+            others = [taint for taint in api.get(path)["spec"].get("taints", ()) if taint["key"] != cordon["key"]]
+            api.patch(path, {"spec": {"taints": [*others, *added]}})
+
+    set_taints(cordon)
+    try:
+        yield
+    finally:
+        set_taints()
+
+
+def _drain(replay: Replay, node: str) -> None:
+    """Evict its pods from the node. As kubectl does, keep asking for as long as the API server refuses."""
+
+    def on_the_node() -> list[Json]:
+        pods = replay.look().pods
+        return [pod for pod in pods if pod["spec"].get("nodeName") == node and not objects.is_terminating(pod)]
+
+    left, refusal = on_the_node(), None
+    known = {pod["metadata"]["uid"] for pod in replay.look().pods}
+
+    def is_empty() -> bool:
+        nonlocal refusal
+        while left and not (refusal := _evict(replay, left[0])):
+            left.pop(0)
+        return not left
+
+    stall = await_or_stall(replay, is_empty)
+    if stall:
+        refused = f"The drain of {node} cannot finish: {objects.title_of(left[0])} is not evicted. {refusal}"
+        cause = " ".join(filter(None, [refused, *_complaints_of_budgets(replay), stall.cause]))
+        replay.stall = Deviated(cause, Symptom.BUDGET, stall.advice)
+    elif back := [objects.title_of(pod) for pod in on_the_node() if pod["metadata"]["uid"] not in known]:
+        cause = f"The drain does not empty {node}: {listed(back, 2)} came back to it in spite of the cordon."
+        replay.stall = Deviated(cause, advice=_LEAVE_THE_NODE)
+
+
+def _evict(replay: Replay, pod: Json) -> str | None:
+    """Return the API server's refusal, if there is one."""
+    try:
+        return evict(replay.batch.ctx.api, pod, as_written=True)
+    except ApiError as error:  # such as for a pod under two budgets
+        return str(error)
+
+
+def _complaints_of_budgets(replay: Replay) -> Iterator[str]:
+    for budget in map(Budget, Query(kube.BUDGETS, replay.workload.ns).list(replay.batch.ctx.api)):
+        message = objects.condition_of(budget.raw, "DisruptionAllowed").get("message")
+        if message and budget.covers(replay.workload.pod.labels):
+            yield f"{budget.title} says: {message}."
+
+
+class KeepsItsFloorInDrains(KeepsItsFloor):
+    def judge(self, replay: Replay) -> str | None:
+        try:
+            return super().judge(replay)
+        except Deviated as failure:
+            raise Deviated(str(failure), advice=_SPREAD_OVER_TIME) from None
+
+
+class DrainFinishes(DoesNotStall):
     def write(self, draft: Draft) -> None:
         draft.demand(
             "its pods have left the node", node_drains_within, name="${node}", limit=_limit(draft), **SELECTION
         )
 
-    def judge(self, replay: Replay) -> None:
-        if replay.stalled_because:
-            replay.met = f"{' and '.join(budget.title for budget in replay.workload.budgets)} refused the eviction."
-            raise Deviated(f"The drain cannot finish: {replay.stalled_because}.")
-
 
 NODE_DRAIN = Scenario(
     name="node-drain",
     description="The workload's pods are drained from a node.",
-    rounds=[Round(fault=NodesAreDrained(), trigger=None, criteria=[KeepsItsFloor(), DrainFinishes()])],
+    rounds=[
+        Round(
+            fault=NodesAreDrained(),
+            trigger=DrainsFollowEachOther(),
+            criteria=[KeepsItsFloorInDrains(), DrainFinishes()],
+            groups=lambda replays: in_waves(replays, are_neighbours),
+        )
+    ],
+    twin=TwinNeeds(drains=True, keeps_quotas=True),
 )

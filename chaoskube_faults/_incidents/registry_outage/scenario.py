@@ -46,6 +46,8 @@ class RegistryFails(Fault):
             if not new.pull_error or _OUR_ERROR not in new.pull_error:
                 raise Inconclusive(f"Its new pod failed for another reason: {new.pull_error or new.refusal}")
             return new.pull_error
+        if replay.stall:
+            return "Its rollout stalled before it needed the registry."
         error = replay.until(lambda: next(filter(None, map(pulls.own_pull_error, replay.look().pods)), None))
         if not error or _OUR_ERROR not in error:
             raise Inconclusive(f"No pod of its rollout met the registry. {replay.latest_warning}")

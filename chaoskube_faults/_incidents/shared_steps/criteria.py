@@ -2,11 +2,14 @@
 
 from dataclasses import dataclass
 
+from chaoskube_faults._kube.symptoms import Symptom
 from chaoskube_faults.workload.probes import job_starts_within, pods_ready, stays_available
 
 from .draft import READY_LIMIT, SELECTION, WORKLOAD, Draft
 from .parts import Criterion
 from .replay import Deviated, Replay
+
+_USE_THE_CACHE = "Pin each of its images by a tag or a digest, and pull it with the policy IfNotPresent."
 
 
 def demand_new_pods(draft: Draft, name: str, limit: str) -> None:
@@ -24,6 +27,20 @@ class KeepsItsFloor(Criterion):
             limits = {"max_outage": "${max_outage}", "within": READY_LIMIT}
             draft.expect("it stays available", stays_available, **WORKLOAD, **limits)
 
+    def judge(self, replay: Replay) -> str | None:
+        return replay.demand(self.write, at_least=replay.floor)
+
+
+class DoesNotStall(Criterion):
+    """What the trigger started can finish."""
+
+    def write(self, draft: Draft) -> None:
+        """Add nothing: an experiment's recovery check waits for that."""
+
+    def judge(self, replay: Replay) -> None:
+        if replay.stall:
+            raise replay.stall
+
 
 @dataclass(frozen=True)
 class NewPodStarts(Criterion):
@@ -38,7 +55,7 @@ class NewPodStarts(Criterion):
     def judge(self, replay: Replay) -> str:
         assert replay.replacement
         if replay.replacement.refusal:
-            raise Deviated(f"No pod was created: {replay.replacement.refusal}")
+            raise Deviated(f"No pod was created: {replay.replacement.refusal}", Symptom.ADMISSION)
         if replay.replacement.pull_error:
-            raise Deviated("Its new pod could not start, although the node has its image.")
+            raise Deviated("Its new pod could not start, although the node has its image.", advice=_USE_THE_CACHE)
         return "A new pod was created and ran."

@@ -12,6 +12,7 @@ from chaoskube_faults.registry.actions import evict_image, start_canary
 from .draft import NAMESPACE, Draft
 from .parts import Trigger
 from .replay import REGISTRY, Replay, release_of
+from .stalls import await_rollout
 from .triggers import add_rollout
 
 ON_NODES = {"node_selector": "${node_selector}"}
@@ -74,6 +75,7 @@ class Release(Trigger):
     def pull(self, replay: Replay) -> None:
         image = {"image": f"{REGISTRY}/{release_of(replay.workload)}:1", "imagePullPolicy": "IfNotPresent"}
         replay.change_pods({"containers": [{"name": replay.workload.pod.containers[0].name, **image}]})
+        await_rollout(replay, lambda: any("nodeName" in pod["spec"] for pod in replay.new_pods()))
 
 
 def _registries_of(images: list[Image]) -> list[str]:

@@ -1,11 +1,13 @@
 """What a replay works with in a sandbox: a batch of workloads under one fault, and each one's own view of it."""
 
+import hashlib
 import json
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 from chaoslib import substitute
@@ -19,13 +21,19 @@ from chaoskube_faults._inputs.toolkit import Values
 from chaoskube_faults._kube import ApiError, Json, Query, View, kube, objects
 from chaoskube_faults._kube.model import KINDS, Workload, workload_of
 from chaoskube_faults._kube.owners import own_pods
+from chaoskube_faults._kube.symptoms import Symptom
 from chaoskube_shared.lines import Hit
 
 from .draft import Draft, Step
+from .neighbours import are_neighbours
 
 REGISTRY = "registry.sandbox.test"  # the twin has every image there
 STAND_INS = "chaoskube-faults/stand-ins"
-STOPS_FASTER_BY = 30  # where a twin keeps long stops, its hooks sleep this much shorter
+# What the twin tells a replay, as annotations of a pod.
+DOUBT = "chaoskube-faults/doubt"
+TIMINGS_KEPT = "chaoskube-faults/timings-kept"
+HOST = "kubernetes.io/hostname"
+DRAIN_PATIENCE = 600  # Cluster Autoscaler's --max-graceful-termination-sec
 UNTIL_THE_END = 3600  # a fault's duration, since the sandbox goes before that
 _GLANCE_SECONDS = 0.2
 
@@ -36,10 +44,17 @@ class Proof(NamedTuple):
     verdict: Literal["held", "deviated", "inconclusive"]
     cause: str
     met: str = ""  # how we know that this workload met the fault
+    symptom: Symptom | None = None
+    advice: str | None = None  # where the symptom does not say enough
 
 
 class Deviated(Exception):
     """The workload did not withstand the incident."""
+
+    def __init__(self, cause: str, symptom: Symptom | None = None, advice: str | None = None) -> None:
+        super().__init__(cause)
+        self.symptom = symptom
+        self.advice = advice
 
 
 class Inconclusive(Exception):
@@ -67,15 +82,43 @@ def release_of(workload: Workload) -> str:
     return f"next/{workload.key.replace('.', '-')}"
 
 
+def tag_of(workload: Workload) -> str:
+    """Return a short name, fit for a label or a Service, for what the twin has for this workload alone."""
+    return f"own-{hashlib.sha256(workload.key.encode()).hexdigest()[:10]}"
+
+
+def preferring(nodes: Sequence[str]) -> Json:
+    """Return the node affinity with which the twin's scheduler takes the first of these nodes that it may."""
+    terms = [{"matchExpressions": [{"key": HOST, "operator": "In", "values": [node]}]} for node in nodes]
+    ranked = [{"weight": len(terms) - rank, "preference": term} for rank, term in enumerate(terms)]
+    return {"preferredDuringSchedulingIgnoredDuringExecution": ranked}
+
+
 class Batch:
-    def __init__(self, ctx: Context, workloads: list[Workload], tell: Callable[["Replay", Proof], None]) -> None:
+    def __init__(
+        self,
+        ctx: Context,
+        workloads: list[Workload],
+        judged: Sequence[str],
+        tell: Callable[["Replay", Proof], None],
+        written_as: dict[str, str],
+    ) -> None:
+        """`written_as` has the real resource, with its group, of each workload that runs as its nearest equal."""
         self.ctx = ctx
-        self.everyone = [Replay(self, workload) for workload in workloads]
-        self.open = list(self.everyone)  # those that have no verdict yet
+        self.written_as = written_as
+        self.stopping_since: dict[str, float] = {}  # by a pod's uid
+        self.dropped_at: dict[str, float] = {}  # when the endpoints followed that
+        self.everyone = [Replay(self, workload) for workload in workloads]  # with neighbours that need no verdict
+        self.open = [one for one in self.everyone if one.workload.key in judged]  # those that have none yet
         self._tell = tell
         self._news = threading.Condition()
         owners = (kind.resource for kind in KINDS.values() if kind.is_built_in and not kind.is_a_single_pod)
-        queries = (Query(kube.PODS), Query(kube.EVENTS, fields="type=Warning"), *map(Query, owners))
+        queries = (
+            Query(kube.PODS),
+            Query(kube.EVENTS, fields="type=Warning"),
+            Query(kube.ENDPOINT_SLICES),
+            *map(Query, owners),
+        )
         self.view = View(ctx.api, *queries, listener=self._notice).__enter__()
         for ns in {workload.ns for workload in workloads}:
             ctx.readiness(ns)
@@ -86,10 +129,10 @@ class Batch:
         ctx, checked = Context(self.ctx.configuration, None), activity.arguments(arguments)
         return activity.function(ctx, **checked) if activity.kind == "probe" else activity.perform(ctx, checked)
 
-    def inject(self, write: Writer, /, **overrides: object) -> None:
+    def inject(self, write: Writer, replays: Iterable["Replay"] | None = None, /, **overrides: object) -> None:
         """Run the steps that `write` gives for each workload, with other arguments. Those that are equal run once."""
         owners: dict[tuple[Activity, str], list[Replay]] = defaultdict(list)
-        for replay in self.open:
+        for replay in self.open if replays is None else replays:
             for step in replay.steps(write, **overrides, duration=UNTIL_THE_END):
                 owners[step.activity, json.dumps(step.arguments, sort_keys=True)].append(replay)
 
@@ -109,7 +152,7 @@ class Batch:
             try:
                 work(replay)
             except Deviated as error:
-                self.settle(replay, Proof("deviated", str(error), replay.met))
+                self.settle(replay, Proof("deviated", str(error), replay.met, error.symptom, error.advice))
             except (Inconclusive, ApiError, FaultError, Refused) as error:
                 self.settle(replay, Proof("inconclusive", str(error).strip()))
 
@@ -153,6 +196,11 @@ class Batch:
         return found
 
     def _notice(self, item: Json, gone: bool) -> None:
+        if item["kind"] == kube.PODS.kind and objects.is_terminating(item):
+            self.stopping_since.setdefault(item["metadata"]["uid"], time.time())
+        for endpoint in item.get("endpoints") or ():
+            if endpoint["conditions"].get("terminating") and "targetRef" in endpoint:
+                self.dropped_at.setdefault(endpoint["targetRef"]["uid"], time.time())
         with self._news:
             self._news.notify_all()
 
@@ -174,13 +222,21 @@ class Replay:
         self.met = ""  # how we know that it met the fault
         self.held = "No fault reached it."  # what the latest criterion saw
         self.is_alone = False
+        self.doubt: str | None = None  # why it cannot be said to hold
+        self.floor: int | None = None  # as it was before the trigger
         # What the latest trigger found and did.
         self.before = Snapshot(workload, [], [])
         self.triggered_at = 0.0
         self.job: str | None = None  # the title of the Job that it started
         self.replacement: Replacement | None = None
         self.deleted: Json | None = None
-        self.stalled_because: str | None = None
+        self.stall: Deviated | None = None  # why what it started cannot finish
+
+    @cached_property
+    def neighbours(self) -> list["Replay"]:
+        """Itself, and the others whose running pods Kubernetes considers together with its own."""
+        running = (one for one in self.batch.everyone if not one.workload.is_job)
+        return [one for one in running if one is self or are_neighbours(self.workload, one.workload)]
 
     def draft(self) -> Draft:
         return Draft(self.workload, canary=f"{REGISTRY}/{release_of(self.workload)}:1", as_audited=True)
@@ -202,17 +258,30 @@ class Replay:
         for step in self.steps(write, **overrides):
             outcome: ProbeOutcome = self.batch.call(step.activity, **step.arguments)
             if not outcome.ok:
-                raise Deviated(outcome.message)
+                raise Deviated(outcome.message, outcome.symptom)
             message = outcome.message
         return message
 
     def note_the_present(self) -> None:
         self.before, self.triggered_at = self.look(), time.monotonic()
-        self.replacement = self.deleted = self.stalled_because = None
+        self.replacement = self.deleted = self.stall = None
+        if track := self.batch.ctx.readiness(self.workload.ns).tracks.get(self.workload.title):
+            self.floor = track.points[-1]["floor"]
+
+    def without_deviation(self) -> Proof:
+        """Return the verdict of a workload that has come through every round."""
+        if doubt := self.doubt or self.look().workload.pod.annotations.get(DOUBT):
+            return Proof("inconclusive", doubt, self.met)
+        return Proof("held", self.held, self.met)
+
+    @property
+    def fell_below_its_floor(self) -> bool:
+        track = self.batch.ctx.readiness(self.workload.ns).tracks[self.workload.title]
+        return bool(track.outages(self.batch.ctx.run.clock.method_began, time.time(), self.floor))
 
     def look(self) -> Snapshot:
         ns = self.workload.ns
-        pods, warnings, *lists = (
+        pods, warnings, _, *lists = (
             [i for i in found if i["metadata"]["namespace"] == ns] for found in self.batch.view.lists()
         )
         owners = {objects.title_of(item): item for found in lists for item in found}
@@ -248,18 +317,26 @@ class Replay:
         """The images that stand-ins replace in its pods."""
         return self.look().workload.pod.annotations.get(STAND_INS)
 
+    @property
+    def runs_only_stand_ins(self) -> bool:
+        replaced = (self.stand_ins or "").split(",")
+        return all(container.image in replaced for container in self.workload.pod.all_containers)
+
     # Changes that would be unsafe anywhere but on a twin.
 
     def delete(self, pod: Json) -> None:
         path = kube.PODS.at(self.workload.ns, objects.name_of(pod))
-        self.batch.ctx.api.delete(path, preconditions={"uid": pod["metadata"]["uid"]})
-        self.deleted = pod
+        options = {"preconditions": {"uid": pod["metadata"]["uid"]}}
+        self.deleted = self.batch.ctx.api.request("DELETE", path, options, repeatable=True)
+
+    def change(self, patch: Json, **options: object) -> Json:
+        """Apply a strategic merge patch to the workload."""
+        path = self.workload.resource.at(self.workload.ns, self.workload.name)
+        return self.batch.ctx.api.patch(path, patch, kube.STRATEGIC_PATCH, **options)
 
     def change_pods(self, pod_spec: Json) -> None:
-        """Start a rollout with a strategic merge patch of its pods' spec."""
-        patch = objects.nested([*self.workload.template_path, "spec"], pod_spec)
-        path = self.workload.resource.at(self.workload.ns, self.workload.name)
-        self.batch.ctx.api.patch(path, patch, kube.STRATEGIC_PATCH)
+        """Start a rollout with a patch of its pods' spec."""
+        self.change(objects.nested([*self.workload.template_path, "spec"], pod_spec))
 
 
 def _controller_of(item: Json) -> str | None:

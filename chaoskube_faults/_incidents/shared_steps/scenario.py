@@ -6,12 +6,13 @@ from functools import partial
 
 from chaoskube_faults._inputs import Refused
 from chaoskube_faults._inputs.toolkit import Document
+from chaoskube_faults._kube.model import Workload
 from chaoskube_faults.node.probes import nodes_healthy
 
 from .criteria import KeepsItsFloor
 from .draft import Draft
 from .parts import Criterion, Fault, Trigger
-from .replay import Batch, Proof, Replay, ReplayAlone
+from .replay import Batch, Replay, ReplayAlone
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,7 +20,7 @@ class Round:
     """A trigger and what must hold after it. A fault stays in force for the rounds that have none of their own."""
 
     fault: Fault | None = None
-    trigger: Trigger | None  # None where the fault is itself the everyday event
+    trigger: Trigger
     criteria: Sequence[Criterion] = ()
     applies: Callable[[Draft], bool] = lambda draft: True
     groups: Callable[[list[Replay]], Iterable[Sequence[Replay]]] = lambda replays: [replays]  # a replay's order
@@ -34,6 +35,9 @@ class TwinNeeds:
     attaches_volumes: bool = False
     keeps_webhooks: bool = False
     keeps_long_stops: bool = False
+    keeps_quotas: bool = False
+    serves_requests: bool = False  # so stand-ins start, pause and stop as the manifests say
+    drains: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,8 +58,9 @@ class Scenario:
         KeepsItsFloor().write(draft)
         for one in (one for one in self.rounds if one.applies(draft)):
             for _ in one.fault.turns_in_experiment(draft) if one.fault else [None]:
-                for part in filter(None, [one.trigger, *one.criteria]):
-                    part.write(draft)
+                one.trigger.write(draft)
+                for criterion in one.criteria:
+                    criterion.write(draft)
         draft.expect("the nodes are healthy", nodes_healthy)
         if not workload.replicas:
             draft.notes.append(f"{workload.title} wants no pod. Scale it up before a run.")
@@ -71,25 +76,37 @@ class Scenario:
                 assert fault, "the first round has a fault"
                 _replay_round(one, in_force := fault, batch)
         for replay in list(batch.open):
-            batch.settle(replay, Proof("held", replay.held, replay.met))
+            batch.settle(replay, replay.without_deviation())
+
+
+def in_waves(
+    replays: Iterable[Replay], disturbs: Callable[[Workload, Workload], bool], at_once: int | None = None
+) -> list[list[Replay]]:
+    """Split the replays so that none runs at the same time as one that would disturb it."""
+    waves: list[list[Replay]] = []
+    for replay in replays:
+        calm = (wave for wave in waves if not any(disturbs(replay.workload, other.workload) for other in wave))
+        if wave := next((wave for wave in calm if len(wave) != at_once), None):
+            wave.append(replay)
+        else:
+            waves.append([replay])
+    return waves
 
 
 def _replay_round(one: Round, fault: Fault, batch: Batch) -> None:
     groups = list(one.groups([replay for replay in batch.open if one.applies(replay.draft())]))
     for group in groups:
-        if one.trigger:
-            batch.pause_judging()
-            for criterion in one.criteria:
-                batch.each(criterion.before_the_trigger, group)
-            batch.begin_judging(group)
+        batch.pause_judging()
+        for criterion in one.criteria:
+            batch.each(criterion.before_the_trigger, group)
+        batch.begin_judging(group)
         batch.each(partial(_meet, one, fault, groups), group)
         batch.stop_clients()
 
 
 def _meet(one: Round, fault: Fault, groups: list[Sequence[Replay]], replay: Replay) -> None:
-    if one.trigger:
-        replay.note_the_present()
-        one.trigger.pull(replay)
+    replay.note_the_present()
+    one.trigger.pull(replay)
     if (met := fault.evidence(replay)) is None:
         return
     replay.met = met or replay.met

@@ -2,14 +2,18 @@
 
 from dataclasses import dataclass
 
-from chaoskube_faults._kube import objects, pulls
+from chaoskube_faults._kube import Json, objects, pulls
 from chaoskube_faults._kube.pod_state import has_started
 from chaoskube_faults.node.actions import drain_node
 from chaoskube_faults.workload.actions import evict_pods, roll_out, start_job
 
 from .draft import SELECTION, WORKLOAD, Draft
 from .parts import Trigger
-from .replay import Inconclusive, Replacement, Replay
+from .replay import TIMINGS_KEPT, Deviated, Inconclusive, Replacement, Replay
+from .stalls import await_rollout
+
+_RELEASE = "chaoskube-faults/release"
+_LONGER_DEADLINE = "Raise spec.progressDeadlineSeconds above the time that its probes let a pod take to get Ready."
 
 
 def add_eviction(draft: Draft) -> None:
@@ -51,8 +55,29 @@ class RollingUpdate(Trigger):
         add_rollout(draft)
 
     def pull(self, replay: Replay) -> None:
-        (rollout,) = replay.perform(self.write, patience=replay.patience)
-        replay.stalled_because, replay.met = rollout["stalled_because"], "Its pods were replaced."
+        workload, written = replay.workload, replay.workload.spec.get("replicas")
+        patch: Json = {"template": {"metadata": {"annotations": {_RELEASE: str(replay.triggered_at)}}}}
+        replay.met = "Its pods were replaced."
+        if workload.autoscaler and written is not None and written < workload.replicas:
+            replay.met = f"Its manifest was applied again, with spec.replicas: {written}."
+            replay.change({"spec": {"replicas": written}})
+            replay.until(lambda: sum(map(objects.is_ready, replay.look().pods)) <= written)
+            patch["replicas"] = workload.replicas  # as its autoscaler would
+        generation = replay.change({"spec": patch})["metadata"]["generation"]
+        if not replay.before.workload.can_roll:
+            replace_a_pod(replay)
+            return
+
+        def is_over() -> bool:
+            now = replay.look()
+            progress = objects.condition_of(now.workload.raw, "Progressing")
+            if TIMINGS_KEPT in now.workload.pod.annotations and progress.get("reason") == "ProgressDeadlineExceeded":
+                replay.stall = Deviated(f"Its rollout failed: {progress['message']}", advice=_LONGER_DEADLINE)
+            is_current = now.workload.raw["metadata"]["generation"] >= generation and now.workload.is_rolled_out
+            are_new = len(now.pods) - len(replay.new_pods()) <= now.workload.update.partition
+            return (is_current and are_new and now.is_whole) or bool(replay.stall) or replay.fell_below_its_floor
+
+        await_rollout(replay, is_over)
 
 
 @dataclass(frozen=True)

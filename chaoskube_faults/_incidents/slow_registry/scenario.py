@@ -6,6 +6,7 @@ from dataclasses import replace
 from chaoskube_faults._inputs.images import Image
 from chaoskube_faults._inputs.toolkit import Values
 from chaoskube_faults._kube import Json, objects
+from chaoskube_faults._kube.symptoms import Symptom
 from chaoskube_faults.registry.actions import fail_registry, throttle_registry
 from chaoskube_faults.registry.probes import pulls_finish_within
 from chaoskube_shared.lines import REPOSITORY, Hit
@@ -53,6 +54,8 @@ class RegistryIsSlow(Fault):
         return {"repositories": "next/*", "bandwidth": _BANDWIDTH}
 
     def evidence(self, replay: Replay) -> str:
+        if replay.stall:
+            return "Its rollout stalled before it needed the registry."
         if not replay.until(lambda: Hit(REPOSITORY, "", release_of(replay.workload)) in replay.batch.hits()):
             raise Inconclusive(f"No pod of its rollout began to pull. {replay.latest_warning}")
         return "The download of its new image was throttled."
@@ -83,8 +86,14 @@ class MeetsItsDeadline(Criterion):
 
         if (deadline := replay.workload.progress_deadline) >= COLD_PULL_SECONDS:
             return
-        if replay.until(lambda: progress().get("reason") == "ProgressDeadlineExceeded", deadline + 30):
-            raise Deviated(f"Its rollout failed after {deadline} s: {progress()['message']}")
+        # The pull would outlast the deadline, so it is enough to see what the controller does at a nearer one.
+        nearer = replay.look().workload.spec.get("minReadySeconds", 0) + 2
+        if not replay.stall and replay.workload.has_progress_deadline:
+            replay.change({"spec": {"progressDeadlineSeconds": min(deadline, nearer)}})
+            if replay.until(lambda: progress().get("reason") == "ProgressDeadlineExceeded"):
+                cause = f"Its rollout failed, as a pull of {COLD_PULL_SECONDS} s outlasts its deadline of {deadline} s"
+                raise Deviated(f"{cause}: {progress()['message']}", Symptom.SLOW_PULL)
+            raise Inconclusive("Its controller did not report on the progress deadline.")
 
 
 SLOW_REGISTRY = Scenario(

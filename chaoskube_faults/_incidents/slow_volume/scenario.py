@@ -7,6 +7,7 @@ asked for all that the audit replays.
 from collections.abc import Iterator
 
 from chaoskube_faults._inputs import Missing
+from chaoskube_faults._inputs.selectors import EVERYTHING
 from chaoskube_faults._inputs.toolkit import Values
 from chaoskube_faults._kube import Json, kube, objects
 from chaoskube_faults._kube.model import Workload
@@ -14,15 +15,16 @@ from chaoskube_faults.storage._classes import class_among, is_retained, refuse_i
 from chaoskube_faults.storage.actions import delay_attachment, delay_provisioning, start_volume_canary
 from chaoskube_faults.storage.probes import claims_bound_within, no_scale_up, no_scale_up_exposure
 
-from ..shared_steps.criteria import KeepsItsFloor, demand_new_pods
+from ..shared_steps.criteria import DoesNotStall, KeepsItsFloor, demand_new_pods
 from ..shared_steps.draft import CANARIES, NAMESPACE, SELECTION, Draft
+from ..shared_steps.neighbours import are_placed_together
 from ..shared_steps.parts import Criterion, Fault, Trigger
-from ..shared_steps.replay import Deviated, Inconclusive, Replay
-from ..shared_steps.scenario import Round, Scenario, TwinNeeds
+from ..shared_steps.replay import Inconclusive, Replay, preferring
+from ..shared_steps.scenario import Round, Scenario, TwinNeeds, in_waves
+from ..shared_steps.stalls import await_rollout
 from ..shared_steps.triggers import add_drain, add_rollout
 
 _REPLAYED_DELAY = 3
-_DEADLOCK_SECONDS = 10
 
 
 def _delay(draft: Draft) -> str:
@@ -85,11 +87,18 @@ class AttachmentIsLate(Fault):
         return {"delay": _REPLAYED_DELAY}
 
     def evidence(self, replay: Replay) -> str:
-        if not (name := _moved_pod(replay)):
-            return _conflict(replay) or ""
+        if not (pod := _moved_pod(replay)):
+            return "A new pod was asked for on another node."
+        name, node = objects.name_of(pod), pod["spec"]["nodeName"]
+        if node == _first_to_go(replay)["spec"]["nodeName"]:
+            return f"The scheduler allows pod/{name} only on {node}, where it was."
         shared = [claim.name for claim in replay.workload.shared_claims]
-        hits = (hit.name for hit in replay.batch.hits() if hit.ns == replay.workload.ns)
-        if own := next((claim for claim in hits if name in claim or claim in shared), None):
+
+        def held_claim() -> str | None:
+            hits = (hit.name for hit in replay.batch.hits() if hit.ns == replay.workload.ns)
+            return next((claim for claim in hits if name in claim or claim in shared), None)
+
+        if own := replay.until(held_claim, 3):
             return f"The volume of {own} came {_REPLAYED_DELAY} s late."
         if not shared:  # a shared volume may be on that node already
             raise Inconclusive("No volume of its new pod was held.")
@@ -103,40 +112,28 @@ class PodMoves(Trigger):
         add_drain(draft)
 
     def pull(self, replay: Replay) -> None:
-        first = max(replay.before.pods, key=lambda pod: (len(objects.name_of(pod)), objects.name_of(pod)))
-        elsewhere = {"key": "metadata.name", "operator": "NotIn", "values": [first["spec"]["nodeName"]]}
-        required = {"nodeSelectorTerms": [{"matchFields": [elsewhere]}]}
-        replay.change_pods({"affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": required}}})
+        first = _first_to_go(replay)
+        used = {pod["spec"]["nodeName"] for pod in replay.before.pods}
+        nodes = map(objects.name_of, replay.batch.ctx.ready_nodes(EVERYTHING))
+        elsewhere = sorted(nodes, key=lambda node: (node == first["spec"]["nodeName"], node in used))
+        replay.change_pods({"affinity": {"nodeAffinity": preferring(elsewhere)}})
         if not replay.workload.can_roll:
+            replay.until(lambda: replay.look().workload.is_observed)
             replay.delete(first)
-        replay.until(lambda: _moved_pod(replay) or _conflict(replay))
-        replay.until(lambda: _moved_pod(replay), _DEADLOCK_SECONDS)
-        replay.until(lambda: _moved_pod(replay) or _conflict(replay))
+        await_rollout(replay, lambda: _moved_pod(replay) or replay.fell_below_its_floor)
 
 
-def _moved_pod(replay: Replay) -> str | None:
-    return next((objects.name_of(pod) for pod in replay.new_pods() if objects.is_ready(pod)), None)
+def _first_to_go(replay: Replay) -> Json:
+    return max(replay.before.pods, key=lambda pod: (len(objects.name_of(pod)), objects.name_of(pod)))
 
 
-def _conflict(replay: Replay) -> str | None:
-    """Return the event of a new pod that waits for a volume which an old, Ready pod keeps."""
-    now, old = replay.look(), {pod["metadata"]["uid"] for pod in replay.before.pods}
-    is_kept = any(pod["metadata"]["uid"] in old and objects.is_ready(pod) for pod in now.pods)
-    is_shared = any(claim.is_for_one_node for claim in replay.workload.shared_claims)
-    told = (event["message"] for event in now.warnings if "Multi-Attach" in event["message"])
-    return next(told, None) if is_kept and is_shared else None
+def _moved_pod(replay: Replay) -> Json | None:
+    return next(filter(objects.is_ready, replay.new_pods()), None)
 
 
-class PodComesBack(Criterion):
+class PodComesBack(DoesNotStall):
     def write(self, draft: Draft) -> None:
         demand_new_pods(draft, "its pods come back", _limit(draft))
-
-    def judge(self, replay: Replay) -> None:
-        if _moved_pod(replay):
-            return
-        if _conflict(replay):
-            raise Deviated("Its rollout cannot finish: the new pod waits for a volume that an old one keeps.")
-        raise Inconclusive(f"No pod of it became Ready on another node. {replay.latest_warning}")
 
 
 SLOW_VOLUME = Scenario(
@@ -155,6 +152,7 @@ SLOW_VOLUME = Scenario(
             trigger=PodMoves(),
             criteria=[PodComesBack(), KeepsItsFloor()],
             applies=lambda draft: draft.as_audited,
+            groups=lambda replays: in_waves(replays, are_placed_together),
         ),
     ],
     twin=TwinNeeds(attaches_volumes=True),

@@ -1,13 +1,16 @@
 """The fault, trigger and criteria of `webhook-outage`."""
 
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
 
 from chaoskube_faults._inputs import Refused
 from chaoskube_faults._inputs.phrases import listed
-from chaoskube_faults._kube import Json, kube, objects
+from chaoskube_faults._kube import ApiError, Json, objects
 from chaoskube_faults._kube.model import Webhook, WebhookConfiguration, Workload
+from chaoskube_faults._kube.model.webhooks import takes_in
 from chaoskube_faults._kube.owners import is_reached
+from chaoskube_faults._kube.symptoms import Symptom
 from chaoskube_faults.actions import lift_faults
 from chaoskube_faults.webhook._injection import parts_of
 from chaoskube_faults.webhook._rules import DEADLINE
@@ -15,14 +18,16 @@ from chaoskube_faults.webhook.actions import fail_existing_webhook
 from chaoskube_faults.webhook.probes import pods_are_injected
 from chaoskube_shared.lines import Hit
 
-from ..shared_steps.criteria import NewPodStarts
+from ..shared_steps.criteria import DoesNotStall, NewPodStarts
 from ..shared_steps.draft import NAMESPACE, SELECTION, Draft
 from ..shared_steps.parts import Criterion, Fault
 from ..shared_steps.replay import Batch, Deviated, Inconclusive, Replay
 from ..shared_steps.scenario import Round, Scenario, TwinNeeds
 from ..shared_steps.triggers import PodReplacement
+from .dry_runs import RESOURCES, dry_runs_for, try_a_pod
 
 _LIMIT = "${admission_limit}"
+_SHORTER_THAN_ANY_TIMEOUT = 0.8
 _NO = ("false", "disabled", "no", "off", "never")
 _EVERY_NAMESPACE_HAS = "kubernetes.io/metadata.name"
 
@@ -57,15 +62,39 @@ class WebhookHangs(Fault):
 
     def evidence(self, replay: Replay) -> str | None:
         workload, new = replay.workload, replay.replacement
-        assert new
-        is_expected = self.configuration in _configurations_of(workload.webhooks_on_pods)
-        is_hit = replay.until(lambda: _was_hit(replay), 3 if is_expected else 0)
-        served = (webhook.name for webhook in workload.webhooks_on_pods if workload.serves(webhook))
+        met = f"The API server called {self.configuration.title} for it, and got no answer."
+        if replay.stall:
+            names = [f'"{webhook.name}"' for webhook in self.configuration.webhooks]
+            if not any(word in str(replay.stall) for word in [*names, "Timeout", "deadline exceeded"]):
+                raise Inconclusive(f"It failed for another reason. {replay.stall}")
+            return met
+        if not new:
+            return None
+        is_hit = replay.until(lambda: _was_hit(replay), 2)
+        served = (webhook.name for webhook in workload.application.webhooks if workload.serves(webhook))
         if not is_hit and any(f'"{name}"' in (new.refusal or "") for name in served):
             return "Its own webhook went with its pod."
         if new.pull_error or (new.refusal and not is_hit):
             raise Inconclusive(f"Its new pod failed for another reason: {new.refusal or new.pull_error}")
-        return f"The API server called {self.configuration.title} for its pod, and got no answer." if is_hit else None
+        return met if is_hit else "A new pod was made while the webhook hung."
+
+
+class Deploy(PodReplacement):
+    """In a replay, dry runs first ask for all that the workload needs. A pod is replaced if any of them waits."""
+
+    def pull(self, replay: Replay) -> None:
+        requests = dry_runs_for(replay)
+        with ThreadPoolExecutor(len(requests)) as pool:
+            answers = {what: pool.submit(request) for what, request in requests.items()}
+            is_called = bool(wait(answers.values(), _SHORTER_THAN_ANY_TIMEOUT).not_done)
+        for what, answer in answers.items():
+            try:
+                answer.result()
+            except ApiError as error:
+                replay.stall = Deviated(f"{what}: {error}", Symptom.ADMISSION)
+                return
+        if is_called:
+            super().pull(replay)
 
 
 def _was_hit(replay: Replay) -> bool:
@@ -89,15 +118,26 @@ class EachWebhookHangs(Fault):
             draft.do(f"bring {configuration.name} back", lift_faults)
 
     def turns_in_replay(self, batch: Batch) -> Iterator[Fault]:
-        """Hang every webhook on pods, so that the API server decides which ones a workload meets."""
+        """Hang every webhook on what workloads are made of. The API server decides which ones each meets."""
         for replay in batch.open:
-            replay.met = "The API server called no webhook for its pods."
+            replay.met = "The API server called no webhook for it."
         installed = batch.everyone[0].workload.application.webhooks
-        for configuration in _configurations_of([webhook for webhook in installed if webhook.is_for_new_pods]):
+        for replay in batch.open:
+            group, _, resource = batch.written_as.get(replay.workload.key, "").rpartition("/")
+            if group and any(_is_for(webhook, group, resource) for webhook in installed):
+                replay.doubt = f"A webhook may be called for {resource}.{group}, which a sandbox does not serve."
+        chosen = [one for one in installed if any(_is_for(one, kind.group, kind.plural) for kind in RESOURCES)]
+        for configuration in _configurations_of(chosen):
             if batch.open:
                 batch.inject((fault := WebhookHangs(configuration)).write, ns=None)
                 yield fault
                 batch.call(lift_faults)
+
+
+def _is_for(webhook: Webhook, group: str, resource: str) -> bool:
+    return any(
+        takes_in(rule, group, resource) and rule.get("scope") != "Cluster" for rule in webhook.raw.get("rules", ())
+    )
 
 
 class PodsAreInjected(Criterion):
@@ -111,23 +151,20 @@ class PodsAreInjected(Criterion):
             draft.expect("its pods have what webhooks inject", pods_are_injected, **SELECTION)
 
     def before_the_fault(self, replay: Replay) -> None:
-        workload = replay.look().workload
-        template = workload.pod.raw
-        metadata = template.get("metadata", {}) | {"name": "dry-run", "namespace": workload.ns}
-        claims = [{"name": objects.name_of(found), "emptyDir": {}} for found in workload.claim_templates]
-        spec = workload.pod.spec | {"volumes": [*workload.pod.volumes, *claims]}
-        admitted = replay.batch.ctx.api.create(kube.PODS, {"metadata": metadata, "spec": spec}, dryRun="All")
-        self._injected[workload.key] = _marks(admitted) - _marks(template)
+        self._injected[replay.workload.key] = _marks(try_a_pod(replay)) - _marks(replay.look().workload.pod.raw)
 
     def judge(self, replay: Replay) -> None:
         assert replay.replacement
         assert replay.replacement.pod
         lacking = self._injected[replay.workload.key] - _marks(replay.replacement.pod)
-        # A stand-in marks every pod, so its mark counts only where the real webhook is taken to inject.
-        injecting = [f"/{webhook.configuration.name[:50]}-" for webhook in injectors_of(replay.workload)]
-        counted = [mark for mark in lacking if "stand-in" not in mark or any(name in mark for name in injecting)]
-        if counted:
-            raise Deviated(f"Its new pod runs without {listed(sorted(counted), 3)}.")
+        if real := sorted(mark for mark in lacking if "stand-in" not in mark):
+            raise Deviated(f"Its new pod runs without {listed(real, 3)}.", Symptom.NOT_INJECTED)
+        if lacking:  # a stand-in marks every pod, whatever the real server would do
+            name = min(lacking).rpartition("/")[2].rpartition("-")[0]
+            replay.doubt = (
+                f"Its new pod was admitted without the mutating webhook of {name}. Only that webhook's real image "
+                "can show whether the pod lacks anything."
+            )
 
 
 def _marks(pod: Json) -> set[str]:
@@ -146,8 +183,8 @@ WEBHOOK_OUTAGE = Scenario(
     rounds=[
         Round(
             fault=EachWebhookHangs(),
-            trigger=PodReplacement("replace pods without the webhook", patience=_LIMIT),
-            criteria=[NewPodStarts("new pods come without the webhook", _LIMIT), PodsAreInjected()],
+            trigger=Deploy("replace pods without the webhook", patience=_LIMIT),
+            criteria=[DoesNotStall(), NewPodStarts("new pods come without the webhook", _LIMIT), PodsAreInjected()],
             groups=_servers_last,
         )
     ],

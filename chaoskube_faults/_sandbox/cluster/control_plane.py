@@ -9,6 +9,8 @@ from chaoskube_faults._kube import Api, ApiError, Json
 from chaoskube_faults._kube.certificates import Identity
 from chaoskube_faults._sandbox.images import registry
 from chaoskube_faults._sandbox.isolation.machine import Machine
+from chaoskube_faults._sandbox.sizing.capacity import COUNTED_ONLY
+from chaoskube_faults._sandbox.sizing.node_labels import PREFERENCES_ONLY
 
 ADDRESS = "10.200.0.1"
 API_PORT = 6443
@@ -100,7 +102,6 @@ def is_ready(api: Api) -> bool:
 
 
 def start_controllers(machine: Machine) -> None:
-    shared = {"kubeconfig": KUBECONFIG, "leader_elect": "false", "secure_port": 0}
     machine.start(
         "kube-controller-manager",
         service_account_private_key_file=_API_PEM,
@@ -108,6 +109,21 @@ def start_controllers(machine: Machine) -> None:
         flex_volume_plugin_dir="/run/volume-plugins",
         kube_api_qps=200,
         kube_api_burst=400,
-        **shared,
+        kubeconfig=KUBECONFIG,
+        leader_elect="false",
+        secure_port=0,
     )
-    machine.start("kube-scheduler", **shared)
+    by_preference = {
+        "schedulerName": PREFERENCES_ONLY,
+        "plugins": {"score": {"disabled": [{"name": "*"}], "enabled": [{"name": "NodeAffinity"}]}},
+        "pluginConfig": [{"name": "NodeResourcesFit", "args": {"ignoredResourceGroups": [COUNTED_ONLY]}}],
+    }
+    scheduler = {
+        "apiVersion": "kubescheduler.config.k8s.io/v1",
+        "kind": "KubeSchedulerConfiguration",
+        "clientConnection": {"kubeconfig": KUBECONFIG},
+        "leaderElection": {"leaderElect": False},
+        "profiles": [{"schedulerName": "default-scheduler"}, by_preference],
+    }
+    machine.write("/etc/sandbox/scheduler.json", json.dumps(scheduler))
+    machine.start("kube-scheduler", config="/etc/sandbox/scheduler.json", secure_port=0)

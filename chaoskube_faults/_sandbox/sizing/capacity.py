@@ -10,6 +10,7 @@ from chaoskube_faults._sources.manifest import Manifest, dig
 from .node_labels import REQUIRED
 
 MOST_PODS = 250  # a node's pod network has no more addresses
+COUNTED_ONLY = "quota.chaoskube-faults.test"  # the group of resources that only quotas act on
 _ID_COUNT = 65536
 _SPARE_ID = 65533
 _ID_FIELDS = ("runAsUser", "runAsGroup", "fsGroup")
@@ -56,7 +57,8 @@ def drop_other_resources(manifests: list[Manifest]) -> list[str]:
     for container in (container for manifest in manifests for container in manifest.containers):
         for amounts in (dig(container, "resources", side) for side in ("requests", "limits")):
             for name in sorted(amounts.keys() - _UNITS.keys()):
-                if "/" in name or name.startswith(("hugepages-", "ephemeral-storage")):
+                is_lacking = "/" in name or name.startswith(("hugepages-", "ephemeral-storage"))
+                if is_lacking and not name.startswith(COUNTED_ONLY):
                     del amounts[name]
                     dropped.append(name)
     return dropped

@@ -7,6 +7,8 @@ from chaoskube_faults._kube import Json
 from chaoskube_faults._sources.manifest import Manifest, dig
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+DOMAINS = "chaoskube-faults/domains-"  # with a number after it, a topology key that has so many values
+PREFERENCES_ONLY = "preferences-only"  # a scheduler that ranks the nodes by a pod's preferred node affinity alone
 # Faults refuse nodes of the control plane.
 _NEVER_SUPPLIED = {"node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master"}
 
@@ -16,7 +18,7 @@ type Labels = dict[str, str]
 def choose_labels(manifests: list[Manifest], nodes: Mapping[str, Labels]) -> dict[str, Labels]:
     """Return each node's labels: those that it has, and those that the workloads ask for."""
     specs = [manifest.pod["spec"] for manifest in manifests if manifest.pod]
-    wishes = list(dict.fromkeys(_alternatives(spec) for spec in specs))
+    wishes = list(dict.fromkeys(alternatives_of(spec) for spec in specs))
     labels = {name: dict(own) for name, own in nodes.items()}
     granted: dict[str, list[LabelSelector]] = {name: [] for name in nodes}
 
@@ -33,16 +35,20 @@ def choose_labels(manifests: list[Manifest], nodes: Mapping[str, Labels]) -> dic
         for alternatives in wishes:
             grant_one_more(alternatives)
     for key in sorted({key for spec in specs for key in _topology_keys(spec)}):
-        for name in labels:
-            labels[name].setdefault(key, name)  # each node is a zone of its own
+        count = int(key.removeprefix(DOMAINS)) if key.startswith(DOMAINS) else None
+        for number, name in enumerate(labels):
+            labels[name].setdefault(key, str(number % count) if count else name)  # or each node is a zone of its own
     return labels
 
 
-def _alternatives(spec: Json) -> tuple[LabelSelector, ...]:
-    """Return the selectors of which a node must match one to run the pod."""
+def alternatives_of(spec: Json, *, with_fields: bool = False) -> tuple[LabelSelector, ...]:
+    """Return the selectors of which a node must match one to run the pod. A field is treated as a label."""
     fixed = tuple(Term(str(key), "In", (value,)) for key, value in dig(spec, "nodeSelector").items())
     terms = dig(spec, "affinity", "nodeAffinity", REQUIRED).get("nodeSelectorTerms") or [{}]
-    return tuple(LabelSelector(fixed + tuple(map(_term, term.get("matchExpressions", ())))) for term in terms)
+    lists = (
+        [*term.get("matchExpressions", ()), *(term.get("matchFields", ()) if with_fields else ())] for term in terms
+    )
+    return tuple(LabelSelector(fixed + tuple(map(_term, expressions))) for expressions in lists)
 
 
 def _term(expression: Json) -> Term:

@@ -5,12 +5,13 @@ from collections.abc import Iterator, Mapping
 
 from chaoskube_faults._inputs.images import Image
 from chaoskube_faults._kube import Json, objects
-from chaoskube_faults._kube.model import Container
 from chaoskube_faults._sources.manifest import WEBHOOK_KINDS, Manifest, dig, of_kind
 
 from .building import BUSYBOX, SERVE
+from .hooks import sleeps_in
 
 ANNOTATION = "chaoskube-faults/stand-ins"
+_FOR_GOOD = 86400
 _PROBES = ("startupProbe", "readinessProbe", "livenessProbe")
 
 
@@ -21,7 +22,7 @@ def stand_in(manifests: list[Manifest], digests: Mapping[str, str]) -> None:
         if replaced := [container for container in workload.containers if container["image"] in digests]:
             annotations = workload.pod.setdefault("metadata", {}).setdefault("annotations", {})
             annotations[ANNOTATION] = ",".join(dict.fromkeys(container["image"] for container in replaced))
-            ports = _ports(workload, replaced, [service for service in services if _selects(service, workload)])
+            ports = _ports(workload, replaced, [service for service in services if selects(service, workload)])
             for container in replaced:
                 _rewrite(container, ports.get(container["name"]), digests[container["image"]])
 
@@ -46,11 +47,15 @@ def is_stand_in(container: Json) -> bool:
     return next(iter(container.get("command", ())), None) in (SERVE, BUSYBOX)
 
 
+def ports_of(stand_in: Json) -> list[int]:
+    return [int(word) for word in stand_in["command"] if word.isdecimal()]
+
+
 def servers_of(reference: Json, manifests: list[Manifest]) -> list[Manifest]:
     """Return the workloads behind a webhook's or an API's Service."""
     identity = f"Service/{reference.get('namespace')}/{reference.get('name')}"
     services = [service for service in of_kind(manifests, "Service") if service.identity == identity]
-    return [workload for service in services for workload in manifests if _selects(service, workload)]
+    return [workload for service in services for workload in manifests if selects(service, workload)]
 
 
 def is_served_by_stand_ins(reference: Json, manifests: list[Manifest]) -> bool:
@@ -63,7 +68,7 @@ def _client_configs(manifests: list[Manifest]) -> Iterator[Json]:
         yield from (webhook["clientConfig"] for webhook in configuration.content.get("webhooks", ()))
 
 
-def _selects(service: Manifest, workload: Manifest) -> bool:
+def selects(service: Manifest, workload: Manifest) -> bool:
     selector = dig(service.spec, "selector")
     matches = selector.items() <= objects.labels_of(workload.pod).items()
     return bool(selector) and matches and service.namespace == workload.namespace
@@ -86,7 +91,15 @@ def _ports(workload: Manifest, replaced: list[Json], services: list[Manifest]) -
     claims = [(container, _tcp(container.get("ports", ()), "containerPort")) for container in real + ours]
     claims += [(container, _probed(container)) for container in real + ours]
     if ours and not real:  # otherwise a port that nobody declares may be the real server's
-        claims += [(ours[-1], _tcp(service.spec.get("ports", ()), "targetPort", "port")) for service in services]
+        likeliest = max(
+            ours,
+            key=lambda one: (
+                "readinessProbe" in one,
+                bool(dig(one, "lifecycle", "preStop")),
+                one in workload.pod["spec"]["containers"],
+            ),
+        )
+        claims += [(likeliest, _tcp(service.spec.get("ports", ()), "targetPort", "port")) for service in services]
     owners: dict[int, str] = {}
     for container, ports in claims:
         for port in ports:
@@ -118,8 +131,4 @@ def _rewrite(container: Json, ports: list[int] | None, digest: str) -> None:
             action["command"] = [BUSYBOX, "true"]
     for hook in _hooks(container):
         if action := dig(hook, "exec"):
-            action["command"] = [
-                BUSYBOX,
-                "sleep",
-                f"{Container(container).seconds_slept_by(action.get('command', [])):g}",
-            ]
+            action["command"] = [BUSYBOX, "sleep", f"{min(sleeps_in(hook, container).seconds, _FOR_GOOD):g}"]

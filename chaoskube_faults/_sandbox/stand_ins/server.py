@@ -1,5 +1,6 @@
 """Answers HTTP, HTTPS and gRPC health checks on each port among its arguments, until SIGTERM.
 
+With `--listens-after=SECONDS` it starts slowly. With `--calls=PORT` it answers 502 while that port of its pod is shut.
 It runs in a pod with only the modules that it imports here, under any user, and writes no file.
 """
 
@@ -19,6 +20,7 @@ IDENTITY = "/.stand-in/identity.pem"
 INJECTING = "/stand-in-injects/"  # at a path under this, it adds an annotation to each pod
 _TLS_HANDSHAKE, _HTTP2_PREFACE = b"\x16", b"PRI"
 _SERVING = b"\x00\x00\x00\x00\x02\x08\x01"  # one gRPC message: HealthCheckResponse{status: SERVING}
+_called_ports: list[int] = []
 
 
 class _StandInHandler(BaseHTTPRequestHandler):
@@ -27,7 +29,7 @@ class _StandInHandler(BaseHTTPRequestHandler):
 
     def _answer(self) -> None:
         body = _reply_to(self.rfile.read(int(self.headers.get("Content-Length", 0))), self.path)
-        self.send_response(200)
+        self.send_response(200 if all(map(_is_open, _called_ports)) else 502)
         self.send_header("Content-Type", "application/json")
         self.send_header("Content-Length", str(len(body)))
         if "Transfer-Encoding" in self.headers:  # its body was not read
@@ -40,6 +42,11 @@ class _StandInHandler(BaseHTTPRequestHandler):
 
     def log_message(self, *_: object) -> None:
         pass
+
+
+def _is_open(port: int) -> bool:
+    with socket.socket() as peer:
+        return peer.connect_ex(("127.0.0.1", port)) == 0
 
 
 def _reply_to(body: bytes, path: str) -> bytes:
@@ -98,9 +105,16 @@ def _accept(listener: socket.socket) -> None:
             threading.Thread(target=_serve, args=(listener.accept()[0],), daemon=True).start()
 
 
-def main(ports: list[int]) -> None:
+def main(arguments: list[str]) -> None:
+    def values_of(prefix: str) -> list[int]:
+        return [int(word.removeprefix(prefix)) for word in arguments if word.startswith(prefix)]
+
+    ports = [int(word) for word in arguments if word.isdecimal()]
+    _called_ports.extend(values_of("--calls="))
     stops = {signal.SIGTERM, signal.SIGINT, signal.SIGQUIT}
     signal.pthread_sigmask(signal.SIG_BLOCK, stops)
+    if signal.sigtimedwait(stops, sum(values_of("--listens-after="))):
+        return
     for port in ports:
         try:
             listener = socket.create_server(("", port), backlog=512)
@@ -114,4 +128,4 @@ def main(ports: list[int]) -> None:
 
 
 if __name__ == "__main__":
-    main([int(port) for port in sys.argv[1:]])
+    main(sys.argv[1:])
