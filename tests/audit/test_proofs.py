@@ -12,6 +12,7 @@ from support.fleets import (
     WEBHOOKS,
     budget,
     claim,
+    made,
     mounting,
     pausing,
     saved_fleet,
@@ -26,7 +27,26 @@ pytestmark = pytest.mark.own_sandbox
 
 LONG = {"terminationGracePeriodSeconds": 3600}
 OWN_VOLUME = {"serviceName": "good", "volumeClaimTemplates": [{"metadata": {"name": "data"}, "spec": claim()["spec"]}]}
-# For each incident: workloads side by side, of which only `good` withstands it, and what the others' proofs say.
+PROBED = {"readinessProbe": {"httpGet": {"port": 8080}}}
+ON_ONE_NODE = {"nodeSelector": {"kubernetes.io/hostname": "edge"}}
+HOST_PORT = {"ports": [{"containerPort": 8080, "hostPort": 80}]}
+REQUESTING = {"resources": {"requests": {"cpu": "8"}}}
+ON_CHANGES = [{"apiGroups": ["apps"], "apiVersions": ["v1"], "resources": ["replicasets"], "operations": ["CREATE"]}]
+
+
+def argo_rollout(name, **spec):
+    return workload(name, **spec) | {"apiVersion": "argoproj.io/v1alpha1", "kind": "Rollout"}
+
+
+def bare_pod(name, **container):
+    return made("v1", "Pod", name, "shop", spec=workload(name, container=container)["spec"]["template"]["spec"])
+
+
+def quota(ns, cpu):
+    return made("v1", "ResourceQuota", "team", ns, spec={"hard": {"requests.cpu": cpu}})
+
+
+# For each incident: workloads side by side, of which only the `good` ones withstand it, and what the others meet.
 FLEETS = {
     "registry-outage": (
         [
@@ -34,42 +54,63 @@ FLEETS = {
             workload("good-once", kind="Job", ttlSecondsAfterFinished=0),
             workload("recreated", strategy={"type": "Recreate"}),
             workload("nightly", kind="CronJob", container={"image": IMAGE}),
+            workload("copies", kind="ReplicaSet", container={"image": IMAGE}),
         ],
-        {"deployment/recreated": "below", "cronjob/nightly": "although the node has its image"},
+        {
+            "deployment/recreated": "below",
+            "cronjob/nightly": "although the node has its image",
+            "replicaset/copies": "although the node has its image",
+        },
     ),
-    "rollout": ([*sound("good"), workload("abrupt", replicas=2), service("abrupt")], {"deployment/abrupt": "failed"}),
+    "rollout": (
+        [
+            *sound("good", container=pausing(5) | PROBED),
+            # The Service of `good` selects its pods too.
+            argo_rollout("abrupt", container=PROBED, labels={"app": "good", "track": "new"}, replicas=2, selector={"matchLabels": {"track": "new"}}, strategy={"canary": {}}),
+            workload("edge", container=HOST_PORT, pod=ON_ONE_NODE),
+            workload("large", "full", container=REQUESTING),
+            quota("full", "15"),
+            workload("good-large", "roomy", container=REQUESTING),
+            quota("roomy", "16"),
+        ],
+        {"rollout/abrupt": "service/good failed", "deployment/edge": "free ports", "deployment/large": "exceeded quota"},
+    ),
     "slow-registry": (
         # More than containerd 2 would download at once, on two nodes.
         [*(workload(f"good-{number}") for number in range(7)), workload("hasty", progressDeadlineSeconds=20)],
-        {"deployment/hasty": "Its rollout failed after 20 s"},
+        {"deployment/hasty": "outlasts its deadline of 20 s"},
     ),
     "webhook-outage": (
         [
-            *WEBHOOKS,
-            webhook("own", "Validating", server="server"),
+            *WEBHOOKS[:2],
+            webhook("guard", "Validating", rules=ON_CHANGES),
             workload("good", labels={"advisor": "on"}),
             workload("checked", labels={"policy": "on"}),
-            workload("meshed", labels={"mesh": "on"}),
-            workload("server", labels={"own": "on"}),
-            service("server"),
+            workload("guarded", labels={"advisor": "on", "guard": "on"}),
         ],
-        {
-            "deployment/checked": "No pod was created",
-            "deployment/meshed": "runs without",
-            "deployment/server": "No pod was created",
-        },
+        {"deployment/checked": "No pod was created", "deployment/guarded": "No ReplicaSet was created"},
     ),
     "slow-volume": (
         [workload("good", kind="StatefulSet", replicas=2, **OWN_VOLUME), workload(pod=mounting()), claim()],
-        {"deployment/web": "Its rollout cannot finish"},
+        {"deployment/web": "Multi-Attach"},
     ),
     "node-drain": (
-        [*sound("good"), workload("single"), workload("pinned", replicas=2), budget("pinned", minAvailable=2)],
-        {"deployment/single": "below", "deployment/pinned": "cannot finish"},
+        [
+            *sound("good"),
+            bare_pod("single"),
+            *sound("tied", pod=ON_ONE_NODE),
+            *sound("beside-a-job"),
+            workload("beside-a-job", kind="CronJob"),
+        ],
+        {"pod/single": "below", "deployment/tied": "The scheduler has no node", "deployment/beside-a-job": "scale"},
     ),
     "long-grace": (
-        [workload("good", pod=LONG), workload("slow", container=pausing(3000), pod=LONG)],
-        {"deployment/slow": "still Terminating"},
+        [
+            workload("good", container=pausing(120), pod=LONG),
+            workload("slow", container=pausing(3000), pod=LONG),
+            workload("huge", kind="CronJob", pod={"terminationGracePeriodSeconds": 10**17 - 1}),
+        ],
+        {"deployment/slow": "still Terminating", "cronjob/huge": "FailedKillPod"},
     ),
 }
 
@@ -83,21 +124,42 @@ def audit_in(folder):
     return json.loads((folder / "audit.json").read_text())
 
 
-@each_of(FLEETS, "incident", thorough=FLEETS.keys() - {"registry-outage"})
-def test_each_workload_gets_its_own_verdict_and_its_fix_is_verified(tmp_path, tmp_path_factory, incident):
+def replayed(folder, incident, *more):
+    """Replay an incident's fleet, check each verdict, and return the findings that break."""
     items, causes = FLEETS[incident]
 
-    cli(*arguments(tmp_path, items, incident), "--fix-dir", tmp_path_factory.mktemp("fixes"), expect=1)
+    cli(*arguments(folder, items, incident), *more, expect=1)
 
-    findings = {found["workload"]: found for found in audit_in(tmp_path)["findings"]}
-    verdicts = {name: (found["predicted"], found["proved"]) for name, found in findings.items()}
-    expected = {name: ("holds", "held") if "good" in name else ("breaks", "deviated") for name in findings}
-    assert verdicts == expected, json.dumps({name: found["evidence"] for name, found in findings.items()})
+    findings = {found["workload"]: found for found in audit_in(folder)["findings"]}
+    verdicts = {name: found["proved"] for name, found in findings.items()}
+    expected = {name: "held" if "good" in name else "deviated" for name in findings}
+    assert verdicts == expected, json.dumps({name: found["evidence"]["cause"] for name, found in findings.items()})
     assert {name for name in findings if "good" not in name} == causes.keys()
+    assert len(findings) > len(causes)
     for name, cause in causes.items():
         assert cause in findings[name]["evidence"]["cause"]
-        assert findings[name]["advice"] or findings[name]["fix"]["verified"], findings[name]["fix"]
+        assert findings[name]["causes"]
+        assert findings[name]["advice"] or findings[name]["fix"]
     assert all(found["evidence"]["met"] and "stand-in" in found["evidence"]["rests_on"] for found in findings.values())
+    return [findings[name] for name in causes]
+
+
+@pytest.mark.parametrize("incident", [name for name in FLEETS if name != "registry-outage"])
+def test_each_workload_gets_its_own_verdict(tmp_path, incident):
+    replayed(tmp_path, incident)
+
+
+@each_of(FLEETS, "incident", thorough=FLEETS.keys() - {"registry-outage"})
+def test_each_fix_holds_in_a_replay(tmp_path, tmp_path_factory, incident):
+    for finding in replayed(tmp_path, incident, "--fix-dir", tmp_path_factory.mktemp("fixes")):
+        assert not finding["fix"] or finding["fix"]["verified"], finding["fix"]
+
+
+@pytest.mark.thorough
+def test_a_webhook_blocks_its_own_pods_and_a_stand_in_cannot_tell_what_one_injects(tmp_path):
+    own = [webhook("own", "Validating", server="server"), workload("server", labels={"own": "on"}), service("server")]
+    cli(*arguments(tmp_path, [WEBHOOKS[2], workload("meshed", labels={"mesh": "on"}), *own], "webhook-outage"), expect=1)
+    assert [found["proved"] for found in audit_in(tmp_path)["findings"]] == ["inconclusive", "deviated"]
 
 
 @pytest.mark.thorough

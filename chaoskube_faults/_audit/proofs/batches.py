@@ -7,7 +7,7 @@ from chaoskube_faults._kube.model import Workload
 
 MAX_PODS = 60
 _MAX_WORKLOADS = 40
-_MAX_NAMESPACES = 8  # a replay may have two faults in each
+_MAX_NAMESPACES = 12  # a replay may run a proxy for each
 
 type Group = list[Workload]  # each is a neighbour of another one in it
 
