@@ -42,7 +42,7 @@ def test_each_cell_opens_its_own_evidence_timeline_and_patch(tmp_path):
     assert len(page["cells"]) == len(audit["findings"])
     assert all(len(opened) == 1 and HOSTILE in opened[0]["text"] for opened in page["cells"])
     (recreated,) = [opened for (opened,) in page["cells"] if "deployment/recreated" in opened["text"]]
-    assert (recreated["plots"], "Verified fix" in recreated["text"], "maxSurge: 1\n" in recreated["text"]) == (
+    assert (recreated["plots"], "Replayed fix" in recreated["text"], "maxSurge: 1\n" in recreated["text"]) == (
         1,
         True,
         True,

@@ -10,7 +10,6 @@ from support.commands import cli, read_until, start
 from support.fleets import (
     IMAGE,
     WEBHOOKS,
-    budget,
     claim,
     made,
     mounting,
@@ -66,14 +65,25 @@ FLEETS = {
         [
             *sound("good", container=pausing(5) | PROBED),
             # The Service of `good` selects its pods too.
-            argo_rollout("abrupt", container=PROBED, labels={"app": "good", "track": "new"}, replicas=2, selector={"matchLabels": {"track": "new"}}, strategy={"canary": {}}),
+            argo_rollout(
+                "abrupt",
+                container=PROBED,
+                labels={"app": "good", "track": "new"},
+                replicas=2,
+                selector={"matchLabels": {"track": "new"}},
+                strategy={"canary": {}},
+            ),
             workload("edge", container=HOST_PORT, pod=ON_ONE_NODE),
             workload("large", "full", container=REQUESTING),
             quota("full", "15"),
             workload("good-large", "roomy", container=REQUESTING),
             quota("roomy", "16"),
         ],
-        {"rollout/abrupt": "service/good failed", "deployment/edge": "free ports", "deployment/large": "exceeded quota"},
+        {
+            "rollout/abrupt": "service/good failed",
+            "deployment/edge": "free ports",
+            "deployment/large": "exceeded quota",
+        },
     ),
     "slow-registry": (
         # More than containerd 2 would download at once, on two nodes.
@@ -158,7 +168,9 @@ def test_each_fix_holds_in_a_replay(tmp_path, tmp_path_factory, incident):
 @pytest.mark.thorough
 def test_a_webhook_blocks_its_own_pods_and_a_stand_in_cannot_tell_what_one_injects(tmp_path):
     own = [webhook("own", "Validating", server="server"), workload("server", labels={"own": "on"}), service("server")]
-    cli(*arguments(tmp_path, [WEBHOOKS[2], workload("meshed", labels={"mesh": "on"}), *own], "webhook-outage"), expect=1)
+    cli(
+        *arguments(tmp_path, [WEBHOOKS[2], workload("meshed", labels={"mesh": "on"}), *own], "webhook-outage"), expect=1
+    )
     assert [found["proved"] for found in audit_in(tmp_path)["findings"]] == ["inconclusive", "deviated"]
 
 

@@ -6,11 +6,12 @@ Each group of neighbours has a pool of its own size, so no verdict depends on ho
 from collections.abc import Iterator, Sequence
 
 from chaoskube_faults._audit.fleet import USUAL_NODES
-from chaoskube_faults._incidents.shared_steps.neighbours import REQUIRED, repels
-from chaoskube_faults._incidents.shared_steps.replay import HOST, preferring
+from chaoskube_faults._incidents.shared_steps.neighbours import REQUIRED, hard_spreads, repels
+from chaoskube_faults._incidents.shared_steps.replay import preferring
 from chaoskube_faults._inputs.selectors import LabelSelector
 from chaoskube_faults._kube import Json, objects
 from chaoskube_faults._kube.model import Workload
+from chaoskube_faults._kube.model.nodes import HOST
 from chaoskube_faults._sandbox.options import MAX_NODES
 from chaoskube_faults._sandbox.sizing.node_labels import DOMAINS, PREFERENCES_ONLY, alternatives_of
 from chaoskube_faults._sources.manifest import dig
@@ -27,7 +28,7 @@ class Pool:
         """Without `cluster_nodes`, a cluster is taken to have enough of them."""
         self.group = group
         self._cluster_nodes = cluster_nodes
-        self._enough = _enough_nodes(group)
+        self._enough = max([USUAL_NODES, *map(self._enough_for, group)])
         self._hosts = {one: self._values_open_to(one, HOST) for one in group}
         for one, hosts in self._hosts.items():
             if hosts and len(hosts) >= self._wanted_by(one) and cluster_nodes:
@@ -48,11 +49,7 @@ class Pool:
         }
         among = {"matchExpressions": [{"key": HOST, "operator": "In", "values": nodes}]}
         affinity["nodeAffinity"] = {REQUIRED: {"nodeSelectorTerms": [among]}} | (preferring(nodes) if packed else {})
-        spreads = [
-            one
-            for one in spec.get("topologySpreadConstraints") or ()
-            if one.get("whenUnsatisfiable") == "DoNotSchedule"
-        ]
+        spreads = hard_spreads(spec)
         spec |= {"affinity": affinity, "topologySpreadConstraints": spreads, "schedulerName": PREFERENCES_ONLY}
         spec.pop("nodeSelector", None)
         if spec.get("nodeName"):
@@ -65,6 +62,18 @@ class Pool:
                 term["topologyKey"] = f"{DOMAINS}{len(values)}"
         for spread in spreads:  # the sandbox's other nodes are not of its cluster
             spread.pop("nodeAffinityPolicy", None)
+
+    def _enough_for(self, workload: Workload) -> int:
+        """Return a number of nodes with which each of its pods has a place, and a new one too."""
+        if workload.is_job or workload.runs_on_every_node:
+            return 0
+        rivals = sum(other.replicas for other in self.group if other is not workload and repels(workload, other))
+        own = workload.replicas if workload.pod.uses_host_ports or repels(workload, workload) else 0
+        counts = [own + rivals + 1]
+        for spread in hard_spreads(workload.pod.spec):
+            zones = spread["topologyKey"] != HOST and self._values_open_to(workload, spread["topologyKey"])
+            counts.append(2 * len(zones) if zones else max(workload.replicas // 2, spread.get("minDomains", 0)) + 1)
+        return max(counts)
 
     def _wanted_by(self, workload: Workload) -> int:
         return min(workload.replicas, MAX_NODES) if workload.runs_on_every_node else self._enough
@@ -91,17 +100,6 @@ class Pool:
                 return None
             values |= set.intersection(*lists)
         return values or None
-
-
-def _enough_nodes(group: Group) -> int:
-    """Return a number of nodes with which every pod has a place, and a new one too."""
-    counts = [USUAL_NODES]
-    for one in (one for one in group if not one.is_job and not one.runs_on_every_node):
-        rivals = sum(other.replicas for other in group if other is not one and repels(one, other))
-        own = one.replicas if one.pod.uses_host_ports or repels(one, one) else 0
-        spreads = one.pod.spec.get("topologySpreadConstraints") or ()
-        counts += [own + rivals + 1, *(spread.get("minDomains", 0) for spread in spreads)]
-    return max(counts)
 
 
 def _takes(node: Json, workload: Workload, alternatives: Sequence[LabelSelector]) -> bool:

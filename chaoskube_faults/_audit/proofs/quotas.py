@@ -12,7 +12,8 @@ from chaoskube_faults._audit.fleet import Fleet
 from chaoskube_faults._incidents.shared_steps.replay import tag_of
 from chaoskube_faults._kube import Json
 from chaoskube_faults._kube.model import Container, Workload
-from chaoskube_faults._sandbox.sizing.capacity import COUNTED_ONLY, quantity
+from chaoskube_faults._kube.model.quotas import quantity
+from chaoskube_faults._sandbox.sizing.capacity import COUNTED_ONLY
 from chaoskube_faults._sources.manifest import Manifest, dig, of_kind
 
 _POD_COUNTS = ("pods", "count/pods")

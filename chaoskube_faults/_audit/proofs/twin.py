@@ -4,16 +4,18 @@ docs/audit.md lists the differences. All of it is pure.
 """
 
 import copy
+import math
 from collections.abc import Iterator, Sequence
 
 from chaoskube_faults._audit.fleet import Fleet
 from chaoskube_faults._incidents.node_drain.scenario import cordon_for
 from chaoskube_faults._incidents.rollout.scenario import REPLAYED_PORT, replayed_service
 from chaoskube_faults._incidents.shared_steps.neighbours import share_a_budget
-from chaoskube_faults._incidents.shared_steps.replay import DOUBT, REGISTRY, tag_of
+from chaoskube_faults._incidents.shared_steps.replay import DOUBT, DRAIN_PATIENCE, REGISTRY, tag_of
 from chaoskube_faults._incidents.shared_steps.scenario import TwinNeeds
 from chaoskube_faults._kube import Json, kube, objects
 from chaoskube_faults._kube.model import Workload, identity_of, is_modelled
+from chaoskube_faults._kube.model.nodes import CORDON
 from chaoskube_faults._kube.model.pods import default_pull_policy
 from chaoskube_faults._sandbox.stand_ins.rewriting import servers_of
 from chaoskube_faults._sandbox.storage import provisioner
@@ -23,7 +25,6 @@ from .placing import Pool, tolerates
 from .quotas import quotas_for
 
 _OWN_LABEL = "chaoskube-faults/workload"
-_CORDON = {"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}
 VOLUME_IMAGE = f"{REGISTRY}/image-volume:1"
 _WEBHOOK_SERVER = "chaoskube-faults-webhooks"
 WEBHOOK_IMAGE = f"{REGISTRY}/{_WEBHOOK_SERVER}:1"
@@ -96,12 +97,25 @@ def _adapt(copied: Manifest, workload: Workload, pool: Pool, fleet: Fleet, needs
         beside += [Manifest(quota, "the twin") for quota in quotas_for(fleet, workload, spec)]
     if needs.serves_requests:
         beside += _own_service(copied, workload)
-    if needs.drains and workload.is_job and any(share_a_budget(workload, one) for one in pool.group if not one.is_job):
+    if (
+        needs.drains
+        and _leaves_pods(workload)
+        and any(share_a_budget(workload, one) for one in pool.group if not one.is_job)
+    ):
         metadata = {"name": f"job-{tag_of(workload)}", "namespace": workload.ns}
         labels = {key: text for key, text in workload.pod.labels.items() if not key.endswith(("job-name", "-uid"))}
         template = {"metadata": {"labels": labels}, "spec": copy.deepcopy(spec)}
         beside.append(_made("batch/v1", "Job", metadata, spec={"template": template}))
     return beside
+
+
+def _leaves_pods(workload: Workload) -> bool:
+    """Tell whether it is a job whose finished pods stay for longer than a drain waits."""
+    job = objects.field_at(workload.raw, list(workload.template_path[:-1])) or {}
+    policies = "".join(text for key, text in workload.annotations.items() if key.endswith("/hook-delete-policy"))
+    history = [workload.spec.get(f"{outcome}JobsHistoryLimit") for outcome in ("successful", "failed")]
+    is_deleted = "succeeded" in policies.lower() or history == [0, 0]
+    return workload.is_job and not is_deleted and job.get("ttlSecondsAfterFinished", math.inf) > DRAIN_PATIENCE
 
 
 def _pull_image_volumes(spec: Json) -> None:
@@ -131,7 +145,7 @@ def _own_service(copied: Manifest, workload: Workload) -> list[Manifest]:
 def _tolerate_other_drains(copied: Manifest, drained: Sequence[Workload]) -> None:
     """Let each workload meet only the cordons of its own drains, and not even those if it tolerates a real one."""
     spec, identity = copied.pod["spec"], identity_of(copied.content)
-    others = [one for one in drained if one.identity != identity or tolerates(one, _CORDON)]
+    others = [one for one in drained if one.identity != identity or tolerates(one, CORDON)]
     spec["tolerations"] = [*(spec.get("tolerations") or ()), *map(cordon_for, others)]
 
 

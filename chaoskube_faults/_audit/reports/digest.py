@@ -22,7 +22,7 @@ from chaoskube_faults._audit.fleet import SKIPPED
 from chaoskube_faults._inputs.phrases import counted, listed
 
 from .grid import grid_of, name_for, shared_names, with_shared_rows
-from .wording import place_of, sentences, unaccepted_first, why_not_judged, word_for
+from .wording import how_it_was_tried, place_of, sentences, unaccepted_first, why_not_judged, word_for
 
 _EXPLAINED, _NAMED, _PROVED, _NAMED_ENVIRONMENTS, _NAMED_PLACES, _NAMED_SKIPPED = 12, 12, 3, 4, 3, 3
 
@@ -118,7 +118,7 @@ class Digest:
             *sentences(*folded),
             ("The same cause and remedy", self._workloads([finding for alike in others for finding in alike])),
             *(
-                (f"Proved for {full_name_of(finding)}", evidence["cause"])
+                (f"{how_it_was_tried(finding)} for {full_name_of(finding)}", evidence["cause"])
                 for finding in proofs[:_PROVED]
                 if (evidence := finding["evidence"])
             ),

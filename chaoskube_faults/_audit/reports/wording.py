@@ -54,7 +54,7 @@ def headline(audit: Audit) -> str:
     if audit["interrupted"]:
         text += " The audit did not finish."
     elif counts["inconclusive"]:
-        text += f" {counted(counts['inconclusive'], 'proof')} {_is_or_are(counts['inconclusive'])} inconclusive."
+        text += f" {counted(counts['inconclusive'], 'replay')} {_is_or_are(counts['inconclusive'])} inconclusive."
     if unaccepted := len(unaccepted_in(audit)):
         text += f" {counted(unaccepted, 'item')} could not be judged."
     return text
@@ -86,6 +86,17 @@ def why_not_judged(entry: NotJudged) -> str:
     return f"{reason} Accepted: {entry['accepted']}" if entry["accepted"] else reason
 
 
+def how_it_was_tried(finding: Finding) -> str:
+    """Return the label of a finding's evidence. Only a replay on real images is a proof."""
+    if finding["proved"] == "inconclusive":
+        return "Inconclusive"
+    return "Replayed" if _ran_on_stand_ins(finding) else "Proved"
+
+
+def _ran_on_stand_ins(finding: Finding) -> bool:
+    return bool(finding["evidence"] and "stand-in" in finding["evidence"]["rests_on"])
+
+
 def basis(audit: Audit) -> list[str]:
     """Return the sentences that say what the verdict rests on."""
     findings, lines = audit["findings"], []
@@ -98,16 +109,17 @@ def basis(audit: Audit) -> list[str]:
         lines.append("These are predictions. To replay each incident in a sandbox, add --prove.")
     if len(environments := sorted(set(filter(None, map(environment_of, findings))))) > 1:
         lines.append(f"A workload counts once in each of its environments: {listed(environments, _NAMED)}.")
-    if conclusive := proved["held"] + proved["deviated"]:
-        lines.append(f"{conclusive} of {len(findings)} are proved.")
+    conclusive = Counter(how_it_was_tried(one) for one in findings if one["proved"] in ("held", "deviated"))
+    lines += [f"{count} of {len(findings)} are {word.lower()}." for word, count in sorted(conclusive.items())]
     if proved["inconclusive"]:
-        lines.append(f"For {proved['inconclusive']}, marked ?, the proof was inconclusive and the prediction stands.")
+        lines.append(f"For {proved['inconclusive']}, marked ?, the replay was inconclusive and the prediction stands.")
     if against := sum(map(disagrees, findings)):
-        lines.append(f"For {against}, marked *, the proof went against the prediction, and the proof counts.")
-    if any("stand-in" in evidence["rests_on"] for finding in findings if (evidence := finding["evidence"])):
+        lines.append(f"For {against}, marked *, the replay went against the prediction, and the replay counts.")
+    if any(map(_ran_on_stand_ins, findings)):
         lines.append("Stand-ins ran for some images, so their own start-up and shutdown were not tested.")
     if tried := [fix["verified"] for finding in findings if (fix := finding["fix"]) and fix["verified"] is not None]:
-        lines.append(f"{sum(tried)} of {len(tried)} fixes are verified.")
+        on_stand_ins = any(_ran_on_stand_ins(finding) for finding in findings if finding["fix"])
+        lines.append(f"{sum(tried)} of {len(tried)} fixes {'held in a replay' if on_stand_ins else 'are verified'}.")
     if unaccepted_in(audit):
         lines.append(_HOW_TO_ACCEPT)
     return lines
@@ -122,9 +134,10 @@ def sentences(finding: Finding, *alike: Finding) -> list[tuple[str, str]]:
     assumed = (sentence for found in (finding, *alike) for sentence in found.get("assumes", ()))
     lines.append(("Assumes", " ".join(dict.fromkeys(assumed))))
     if evidence := finding["evidence"]:
-        lines.append(("Not proved" if finding["proved"] == "inconclusive" else "Proved", evidence["cause"]))
+        lines.append((how_it_was_tried(finding), evidence["cause"]))
     if (fix := finding["fix"]) and breaks(finding):
-        label = {None: "Fix", True: "Verified fix", False: "Unverified fix"}[fix["verified"]]
+        tried = "Replayed fix" if _ran_on_stand_ins(finding) else "Verified fix"
+        label = {None: "Fix", True: tried, False: "Doubtful fix"}[fix["verified"]]
         lines += [(label, fix["summary"]), ("Cost", fix["cost"]), ("Doubt", fix["doubt"] or "")]
     if breaks(finding):
         lines.append(("What would help", finding["advice"] or ""))

@@ -6,7 +6,6 @@ from contextlib import contextmanager
 
 from chaoskube_faults._inputs import Refused
 from chaoskube_faults._inputs.phrases import counted, listed
-from chaoskube_faults._inputs.selectors import LabelSelector
 from chaoskube_faults._kube import ApiError, Json, Query, kube, objects
 from chaoskube_faults._kube.model import Budget, Workload
 from chaoskube_faults._kube.symptoms import Symptom
@@ -30,23 +29,6 @@ _REFUSING_EVICTION = {
 _LEAVE_THE_NODE = "Let the scheduler place its pods: remove nodeName, and any toleration that covers a cordon."
 _SPREAD_OVER_TIME = "Give it at least two replicas, and a PodDisruptionBudget of its own with maxUnavailable: 1."
 _tainting = threading.Lock()
-
-
-def field_that_spreads(workload: Workload) -> str | None:
-    """Return the field that keeps one node from having all its pods."""
-
-    def picks_itself(rule: Json) -> bool:
-        return "labelSelector" in rule and LabelSelector.from_api(rule["labelSelector"]).matches(workload.pod.labels)
-
-    path = ["affinity", "podAntiAffinity", "requiredDuringSchedulingIgnoredDuringExecution"]
-    if any(map(picks_itself, objects.field_at(workload.pod.spec, path) or ())):
-        return "affinity.podAntiAffinity"
-    for rule in workload.pod.spec.get("topologySpreadConstraints", ()):
-        # A cordoned node still counts as a place, unless taints are honoured.
-        is_hard = rule.get("whenUnsatisfiable") == "DoNotSchedule" and rule.get("nodeTaintsPolicy") != "Honor"
-        if is_hard and rule.get("maxSkew", 1) < workload.replicas and picks_itself(rule):
-            return "topologySpreadConstraints"
-    return None
 
 
 def _limit(draft: Draft) -> str:

@@ -14,6 +14,11 @@ def required_terms(workload: Workload, kind: str) -> list[Json]:
     return objects.field_at(workload.pod.spec, ["affinity", kind, REQUIRED]) or []
 
 
+def hard_spreads(pod_spec: Json) -> list[Json]:
+    constraints = pod_spec.get("topologySpreadConstraints") or ()
+    return [found for found in constraints if found.get("whenUnsatisfiable") != "ScheduleAnyway"]
+
+
 def may_select(term: Json, owner: Workload, other: Workload) -> bool:
     """Tell whether a term of `owner` may be about the pods of `other`. The scheduler applies its finer fields."""
     if "namespaceSelector" in term:
@@ -57,5 +62,4 @@ def are_neighbours(one: Workload, other: Workload) -> bool:
 
 def _placement_terms(workload: Workload) -> Iterator[Json]:
     yield from required_terms(workload, "podAffinity") + required_terms(workload, "podAntiAffinity")
-    constraints = workload.pod.spec.get("topologySpreadConstraints") or ()
-    yield from (found for found in constraints if found.get("whenUnsatisfiable") == "DoNotSchedule")
+    yield from hard_spreads(workload.pod.spec)

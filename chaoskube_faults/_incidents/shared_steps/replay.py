@@ -20,6 +20,7 @@ from chaoskube_faults._inputs import Refused
 from chaoskube_faults._inputs.toolkit import Values
 from chaoskube_faults._kube import ApiError, Json, Query, View, kube, objects
 from chaoskube_faults._kube.model import KINDS, Workload, workload_of
+from chaoskube_faults._kube.model.nodes import HOST
 from chaoskube_faults._kube.owners import own_pods
 from chaoskube_faults._kube.symptoms import Symptom
 from chaoskube_shared.lines import Hit
@@ -32,7 +33,6 @@ STAND_INS = "chaoskube-faults/stand-ins"
 # What the twin tells a replay, as annotations of a pod.
 DOUBT = "chaoskube-faults/doubt"
 TIMINGS_KEPT = "chaoskube-faults/timings-kept"
-HOST = "kubernetes.io/hostname"
 DRAIN_PATIENCE = 600  # Cluster Autoscaler's --max-graceful-termination-sec
 UNTIL_THE_END = 3600  # a fault's duration, since the sandbox goes before that
 _GLANCE_SECONDS = 0.2
