@@ -1,6 +1,7 @@
 """The fault and criteria of `node-drain`. The drain is both the fault and the everyday event."""
 
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -28,6 +29,7 @@ _REFUSING_EVICTION = {
 }
 _LEAVE_THE_NODE = "Let the scheduler place its pods: remove nodeName, and any toleration that covers a cordon."
 _SPREAD_OVER_TIME = "Give it at least two replicas, and a PodDisruptionBudget of its own with maxUnavailable: 1."
+_RETRY_SECONDS = 1
 _tainting = threading.Lock()
 
 
@@ -96,13 +98,15 @@ def _drain(replay: Replay, node: str) -> None:
         pods = replay.look().pods
         return [pod for pod in pods if pod["spec"].get("nodeName") == node and not objects.is_terminating(pod)]
 
-    left, refusal = on_the_node(), None
+    left, refusal, asked_at = on_the_node(), None, 0.0
     known = {pod["metadata"]["uid"] for pod in replay.look().pods}
 
     def is_empty() -> bool:
-        nonlocal refusal
-        while left and not (refusal := _evict(replay, left[0])):
-            left.pop(0)
+        nonlocal refusal, asked_at
+        if time.monotonic() - asked_at >= _RETRY_SECONDS:
+            while left and not (refusal := _evict(replay, left[0])):
+                left.pop(0)
+            asked_at = time.monotonic()
         return not left
 
     stall = await_or_stall(replay, is_empty)

@@ -4,7 +4,7 @@ import hashlib
 import json
 import threading
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
@@ -106,6 +106,7 @@ class Batch:
         """`written_as` has the real resource, with its group, of each workload that runs as its nearest equal."""
         self.ctx = ctx
         self.written_as = written_as
+        self.changes: Counter[str] = Counter()  # by namespace
         self.stopping_since: dict[str, float] = {}  # by a pod's uid
         self.dropped_at: dict[str, float] = {}  # when the endpoints followed that
         self.everyone = [Replay(self, workload) for workload in workloads]  # with neighbours that need no verdict
@@ -196,6 +197,7 @@ class Batch:
         return found
 
     def _notice(self, item: Json, gone: bool) -> None:
+        self.changes[item["metadata"]["namespace"]] += 1
         if item["kind"] == kube.PODS.kind and objects.is_terminating(item):
             self.stopping_since.setdefault(item["metadata"]["uid"], time.time())
         for endpoint in item.get("endpoints") or ():
@@ -222,6 +224,7 @@ class Replay:
         self.met = ""  # how we know that it met the fault
         self.held = "No fault reached it."  # what the latest criterion saw
         self.is_alone = False
+        self._latest: tuple[object, Snapshot] | None = None
         self.doubt: str | None = None  # why it cannot be said to hold
         self.floor: int | None = None  # as it was before the trigger
         # What the latest trigger found and did.
@@ -280,6 +283,13 @@ class Replay:
         return bool(track.outages(self.batch.ctx.run.clock.method_began, time.time(), self.floor))
 
     def look(self) -> Snapshot:
+        """Return its present state, which is worked out again only once something in its namespace has changed."""
+        moment, latest = (self.batch.changes[self.workload.ns], self.job), self._latest
+        if not latest or latest[0] != moment:
+            latest = self._latest = moment, self._snapshot()
+        return latest[1]
+
+    def _snapshot(self) -> Snapshot:
         ns = self.workload.ns
         pods, warnings, _, *lists = (
             [i for i in found if i["metadata"]["namespace"] == ns] for found in self.batch.view.lists()
