@@ -61,7 +61,7 @@ class DrainsFollowEachOther(Trigger):
             raise Inconclusive("It, or a workload that shares a budget or a node with it, did not recover in time.")
         nodes = sorted({pod["spec"]["nodeName"] for pod in replay.look().pods})
         for number, node in enumerate(nodes, 1):
-            replay.met = f"Its pods were evicted from {counted(number, 'node')}, one node after the other."
+            replay.met = f"Drains asked for the eviction of its pods from {counted(number, 'node')}."
             with _cordoned(replay, node):
                 _drain(replay, node)
             if replay.stall or replay.fell_below_its_floor:
@@ -156,7 +156,7 @@ NODE_DRAIN = Scenario(
         Round(
             fault=NodesAreDrained(),
             trigger=DrainsFollowEachOther(),
-            criteria=[KeepsItsFloorInDrains(), DrainFinishes()],
+            criteria=[DrainFinishes(), KeepsItsFloorInDrains()],
             groups=lambda replays: in_waves(replays, are_neighbours),
         )
     ],

@@ -165,7 +165,7 @@ ROLLOUT = Scenario(
         Round(
             fault=EndpointsLag(),
             trigger=RollingUpdate(),
-            criteria=[KeepsItsFloor(), DoesNotStall(), RequestsSucceed()],
+            criteria=[DoesNotStall(), KeepsItsFloor(), RequestsSucceed()],
             groups=_in_waves,
         )
     ],
