@@ -93,6 +93,7 @@ class View:
         self._heard = dict.fromkeys([_SERVER, *range(len(queries))], time.time())
         self._silent_since: float | None = None  # of the server
         self._blind: list[Span] = []
+        self.has_every_change = True  # even if some came late
         self._unread: deque[tuple[int, Json, bool]] | None = None  # for `every_state`
 
     def __enter__(self) -> Self:
@@ -254,7 +255,7 @@ class View:
                 gap = self._gaps[index] = Gap(self._heard[index] if silent else time.time(), failure)
             gap.fail(failure)
             if not failure.trouble:  # such as a version that has expired: only a new list helps
-                self._versions[index] = ""
+                self._versions[index], self.has_every_change = "", False
             return gap
 
     @property

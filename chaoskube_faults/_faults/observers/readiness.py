@@ -82,6 +82,11 @@ class ReadinessObserver(Observer):
         if not self.wait(lambda: not (known.keys() - ready) & self._counted_for.keys(), _CATCH_UP_SECONDS):
             self._missed.append(Span(began, time.time()))
 
+    @property
+    def has_every_change(self) -> bool:
+        """Whether its counts are complete, however late it heard of some."""
+        return self._pods.has_every_change
+
     def blind(self, since: float | None) -> list[Span]:
         self._pods.check_sight()
         return spans.since(since or 0, spans.merged([*self._pods.blind_spans(), *self._missed]))

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from chaoskube_faults._faults import FaultError
+from chaoskube_faults._kube import objects
 from chaoskube_faults._kube.symptoms import Symptom
 from chaoskube_faults.workload.probes import job_starts_within, pods_ready, stays_available
 
@@ -28,7 +30,22 @@ class KeepsItsFloor(Criterion):
             draft.expect("it stays available", stays_available, **WORKLOAD, **limits)
 
     def judge(self, replay: Replay) -> str | None:
-        return replay.demand(self.write, at_least=replay.floor)
+        try:
+            return replay.demand(self.write, at_least=replay.floor)
+        except FaultError:
+            # A busy machine makes the watch late. That blurs how long an outage was, but not whether there was one.
+            observer = replay.batch.ctx.readiness(replay.workload.ns)
+            if not observer.has_every_change or not replay.until(lambda: _has_caught_up(replay)):
+                raise
+        if replay.fell_below_its_floor:
+            raise Deviated(f"{replay.workload.title} was below its floor of {replay.floor}.", Symptom.BELOW_FLOOR)
+        return f"{replay.workload.title} was never below its floor of {replay.floor}."
+
+
+def _has_caught_up(replay: Replay) -> bool:
+    """Tell whether the record of its Ready pods agrees with what the batch sees now."""
+    track = replay.batch.ctx.readiness(replay.workload.ns).tracks[replay.workload.title]
+    return track.points[-1]["ready"] == sum(map(objects.is_ready, replay.look().pods))
 
 
 class DoesNotStall(Criterion):
