@@ -2,7 +2,7 @@
 
 import time
 
-from chaoskube_faults._kube import objects, units
+from chaoskube_faults._kube import Query, kube, objects, units
 from chaoskube_faults._kube.model import Container, Workload
 from chaoskube_faults._kube.symptoms import Symptom
 from chaoskube_faults.termination.probes import no_overflowing_grace_periods, no_pods_stuck_terminating
@@ -32,6 +32,11 @@ class PodStops(Trigger):
         replay.triggered_at = time.monotonic()
         replay.delete(pod)
         replay.met = f"{objects.title_of(pod)} was deleted."
+        # A busy kubelet begins late, and that time is not the pod's.
+        killing = Query(
+            kube.EVENTS, replay.workload.ns, fields=f"reason=Killing,involvedObject.uid={pod['metadata']['uid']}"
+        )
+        replay.until(lambda: _has_gone(replay) or killing.list(replay.batch.ctx.api))
         patience = _STAND_IN_PATIENCE if replay.runs_only_stand_ins else DRAIN_PATIENCE + _CLOCK_SLACK
         replay.until(lambda: _has_gone(replay) or _failed_kill(replay), patience)
 
