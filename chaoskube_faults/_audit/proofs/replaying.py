@@ -65,7 +65,8 @@ class _Replayer:
 
     def _tell(self, replay: Replay, proof: Proof) -> None:
         ended = [fault.result for fault in self._ctx.run.faults if fault.result["ended_early"]]
-        if ended and proof.verdict == "held":
+        is_measured = AUDITED[self._request.incident].twin.serves_requests  # each workload's own lag is
+        if ended and proof.verdict == "held" and not is_measured:
             proof = Proof("inconclusive", f"{ended[0]['action']} ended early: {ended[0]['ended_because']}.")
         line: Json = {"key": replay.workload.key, "verdict": proof.verdict, "evidence": self._evidence(replay, proof)}
         line["advice"] = _advice(replay, proof)

@@ -3,7 +3,6 @@
 import time
 
 from chaoskube_faults._kube import Query, kube, objects, units
-from chaoskube_faults._kube.model import Container, Workload
 from chaoskube_faults._kube.symptoms import Symptom
 from chaoskube_faults.termination.probes import no_overflowing_grace_periods, no_pods_stuck_terminating
 
@@ -16,10 +15,6 @@ from ..shared_steps.triggers import add_replacement, replace_a_pod
 
 _STAND_IN_PATIENCE = 25  # the twin makes a sleep that a drain would wait for last 10 s at most
 _CLOCK_SLACK = 15
-
-
-def longest_hook(workload: Workload) -> tuple[float, Container]:
-    return max(((found.pre_stop_seconds or 0, found) for found in workload.pod.containers), key=lambda hook: hook[0])
 
 
 class PodStops(Trigger):

@@ -33,7 +33,7 @@ def _best(workload: Workload, services: list[Service]) -> Service | None:
     return min(usable, key=lambda service: (service.is_headless, service.name != workload.name), default=None)
 
 
-def own_service(workload: Workload) -> Service | None:
+def _own_service(workload: Workload) -> Service | None:
     """Return the Service whose failures are the workload's.
 
     Those of a shared Service may be another workload's, and those of a headless one depend on its clients.
@@ -54,7 +54,7 @@ def replayed_service(workload: Workload) -> Service | None:
 
 def _target_of(draft: Draft) -> Values | None:
     workload = draft.workload
-    if service := own_service(workload) or _best(workload, workload.services):
+    if service := _own_service(workload) or _best(workload, workload.services):
         return {"ns": NAMESPACE, "service": draft.variable("service", service.name)}
     if draft.as_audited:
         return None

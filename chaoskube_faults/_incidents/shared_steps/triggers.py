@@ -62,6 +62,9 @@ class RollingUpdate(Trigger):
             replay.met = f"Its manifest was applied again, with spec.replicas: {written}."
             replay.change({"spec": {"replicas": written}})
             replay.until(lambda: sum(map(objects.is_ready, replay.look().pods)) <= written)
+            if written < (replay.floor or 1) and replay.until(lambda: replay.fell_below_its_floor):
+                cause = f"Applying spec.replicas: {written} again took it below its floor of {replay.floor}."
+                raise Deviated(cause, advice=f"Remove spec.replicas, and leave that to {workload.autoscaler.title}.")
             patch["replicas"] = workload.replicas  # as its autoscaler would
         generation = replay.change({"spec": patch})["metadata"]["generation"]
         if not replay.before.workload.can_roll:
