@@ -138,7 +138,7 @@ def _own_service(copied: Manifest, workload: Workload) -> list[Manifest]:
     port = service.main_port(workload.pod)
     annotate(copied, REPLAYED_PORT, str(service.target_of(port, workload.pod)))
     spec = {"selector": own, "ports": [{key: value for key, value in port.items() if key != "nodePort"}]}
-    spec["publishNotReadyAddresses"] = service.spec.get("publishNotReadyAddresses", False)
+    spec["publishNotReadyAddresses"] = service.publishes_not_ready
     return [_made("v1", "Service", {"name": tag_of(workload), "namespace": workload.ns}, spec=spec)]
 
 

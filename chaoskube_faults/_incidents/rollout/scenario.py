@@ -47,7 +47,7 @@ def replayed_service(workload: Workload) -> Service | None:
     found = (one for one in workload.services if one.tcp_ports and not one.is_headless)
     return min(
         (one for one in found if one.target_of(one.main_port(workload.pod), workload.pod)),
-        key=lambda one: (bool(one.spec.get("publishNotReadyAddresses")), one.name != workload.name),
+        key=lambda one: (one.publishes_not_ready, one.name != workload.name),
         default=None,
     )
 

@@ -1,5 +1,6 @@
 """Waits for a rollout or a drain, and tells from the cluster's own words when it cannot go on."""
 
+import re
 import time
 from collections.abc import Callable
 from typing import NamedTuple
@@ -62,8 +63,12 @@ def _stall_of(replay: Replay) -> Stall | None:
         return None if None in waiting else waiting[0]
     refusals = [event for event in now.warnings if event["reason"] == "FailedCreate"]
     if refusals and not (now.is_whole and now.workload.is_rolled_out):
-        message = refusals[-1]["message"].replace(f"-{tag_of(replay.workload)}", "")
-        return Stall(f"The API server refuses its new pod: {message}", _RAISE_THE_QUOTA if "quota" in message else None)
+        message = refusals[-1]["message"].removeprefix("(combined from similar events): ")
+        if "exceeded quota" not in message:
+            return Stall(f"The API server refuses its new pod: {message}")
+        message = re.sub(rf"-{tag_of(replay.workload)}|requests\.[\w.-]+/", "", message)  # the twin's own names
+        counting = "That limit is what other workloads leave of the quota, with CPU in millicores."
+        return Stall(f"The API server refuses its new pod: {message}. {counting}", _RAISE_THE_QUOTA)
     return Stall() if len(now.pods) >= now.workload.replicas else None
 
 
