@@ -137,7 +137,7 @@ def _own_service(copied: Manifest, workload: Workload) -> list[Manifest]:
     copied.pod.setdefault("metadata", {})["labels"] = workload.pod.labels | own
     port = service.main_port(workload.pod)
     annotate(copied, REPLAYED_PORT, str(service.target_of(port, workload.pod)))
-    spec = {"selector": own, "ports": [{key: value for key, value in port.items() if key != "nodePort"}]}
+    spec: Json = {"selector": own, "ports": [{key: value for key, value in port.items() if key != "nodePort"}]}
     spec["publishNotReadyAddresses"] = service.publishes_not_ready
     return [_made("v1", "Service", {"name": tag_of(workload), "namespace": workload.ns}, spec=spec)]
 
