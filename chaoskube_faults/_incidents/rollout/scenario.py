@@ -1,8 +1,10 @@
 """The fault, trigger and criteria of `rollout`."""
 
+import threading
 import time
 from collections.abc import Iterator, Sequence
 
+from chaoskube_faults._faults import FaultError
 from chaoskube_faults._inputs import Refused
 from chaoskube_faults._inputs.toolkit import Values
 from chaoskube_faults._kube import objects
@@ -25,6 +27,7 @@ LISTENS_AFTER = ENOUGH_SECONDS + 2  # a stand-in's start, where no probe waits f
 REPLAYED_PORT = "chaoskube-faults/replayed-port"
 _AT_ONCE = 10  # few enough for their clients to leave two cores room to spare
 _LAG_TOLERANCE = 0.5
+_starting_clients = threading.Semaphore(4)  # more at once would starve the heartbeats of those that run
 
 
 def _best(workload: Workload, services: list[Service]) -> Service | None:
@@ -101,7 +104,8 @@ class RequestsSucceed(Criterion):
         if "--listens-after" in str(replay.look().workload.pod.spec):
             replay.until(lambda: time.time() > started + LISTENS_AFTER + ENOUGH_SECONDS)
         try:
-            self._ask(replay)
+            with _starting_clients:
+                self._ask(replay)
         except Deviated as failure:
             raise Inconclusive(f"Before any fault, {failure}") from None
 
@@ -113,6 +117,10 @@ class RequestsSucceed(Criterion):
         replay.until(lambda: time.time() > last_stop + LAG)
         try:
             held = self._ask(replay)
+        except Inconclusive:
+            if replay.is_alone:
+                raise
+            raise ReplayAlone from None
         except Deviated:
             if not _lag_explains_failures(replay):
                 raise
@@ -138,6 +146,8 @@ class RequestsSucceed(Criterion):
             return (replay.demand(self.write, **client) or "").replace(tag_of(workload), service.name)
         except Deviated as failure:
             raise Deviated(str(failure).replace(tag_of(workload), service.name), failure.symptom) from None
+        except FaultError as error:  # the client was not heard all the time
+            raise Inconclusive(str(error).replace(tag_of(workload), service.name)) from None
 
 
 def _lag_explains_failures(replay: Replay) -> bool:
