@@ -111,7 +111,7 @@ def _drain(replay: Replay, node: str) -> None:
 
     stall = await_or_stall(replay, is_empty)
     if stall:
-        refused = f"The drain of {node} cannot finish: {objects.title_of(left[0])} is not evicted. {refusal}"
+        refused = f"The drain of {node} cannot finish: {objects.title_of(left[0])} is not evicted. {refusal}."
         cause = " ".join(filter(None, [refused, *_complaints_of_budgets(replay), stall.cause]))
         replay.stall = Deviated(cause, Symptom.BUDGET, stall.advice)
     elif back := [objects.title_of(pod) for pod in on_the_node() if pod["metadata"]["uid"] not in known]:

@@ -74,7 +74,7 @@ def _stall_of(replay: Replay) -> Stall | None:
 
 def _stall_of_pod(pod: Json, warnings: list[Json], replay: Replay) -> Stall | None:
     title, scheduled = objects.title_of(pod), objects.condition_of(pod, "PodScheduled")
-    message = scheduled.get("message", "").partition(" preemption:")[0]
+    message = scheduled.get("message", "").partition(" preemption:")[0].partition(" no new claims")[0]
     if scheduled.get("reason") == "Unschedulable" and "unbound" not in message and "waiting for" not in message:
         return Stall(f"The scheduler has no node for {title}: {message}", _MAKE_ROOM)
     running = [other for one in replay.neighbours for other in one.look().pods if objects.is_ready(other)]
