@@ -155,7 +155,7 @@ def _complaint(message: str, release: Release, copy: Copy) -> str:
     ]
     cause = complaints.of_helm(message, private, "\n".join(public))
     lacking = [f"It may need a dependency. {reason}" for _, reason in copy.missing]
-    return " ".join([f"helm cannot render {release.chart}: {cause}", *lacking])
+    return " ".join([f"helm cannot render {release.chart}: {cause}{'.' * bool(lacking)}", *lacking])
 
 
 def _at_its_template(manifest: Manifest, chart: Path, earlier: int) -> Manifest:

@@ -31,7 +31,7 @@ def build(
     except (Refused, OSError) as error:
         cause = error.strerror if isinstance(error, OSError) else error
         lacking = [f"It may need {omission.name}. {omission.reason}" for omission in stage.reading.omissions]
-        raise Refused(" ".join([f"kustomize cannot build {folder}: {cause}", *lacking])) from None
+        raise Refused(" ".join([f"kustomize cannot build {folder}: {cause}{'.' * bool(lacking)}", *lacking])) from None
     reading, name = stage.reading, f"what {folder} builds"
     files.check_limits(name, 0, len(texts := re.split(rb"(?m)^---\n", output)))
     headers_in = cache(origins.headers_in)

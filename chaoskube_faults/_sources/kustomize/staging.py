@@ -25,6 +25,7 @@ _REMOTE = re.compile(r"(git::)?(https?://|ssh://|[a-z][a-z0-9-]*@[\w.-]+[:/]|git
 _MAX_KUSTOMIZATIONS = 2000
 _MAX_DEPTH = 50
 _MAX_BYTES = 4 * files.MAX_BYTES
+_HEADER = ("apiversion", "kind", "metadata", "items")
 _PATCHES = ("patches", "patchesJson6902", "patchesStrategicMerge")
 
 
@@ -200,16 +201,13 @@ class _Rewriter:
         for config in configs:
             fields = folded(config, f"{self.file}: an entry of {key}")
             kind, metadata = str(fields.get("kind")), folded(fields.get("metadata", {}), f"{self.file}: metadata")
-            if (
-                fields.pop("apiversion", None) == "builtin"
-                and not kind.startswith("Helm")
-                and not kind.endswith("List")
-            ):
+            if fields.get("apiversion") == "builtin" and not kind.startswith("Helm") and not kind.endswith("List"):
                 # Annotations could turn it into a function, which is a program.
                 header = {"apiVersion": "builtin", "kind": kind, "metadata": {"name": metadata.get("name")}}
                 if metadata.get("namespace"):
                     header["metadata"] = {"name": metadata.get("name"), "namespace": metadata["namespace"]}
-                content = files.as_json(self._with_files(fields) | header)
+                own = {name: value for name, value in config.items() if str(name).casefold() not in _HEADER}
+                content = files.as_json(self._with_files(own) | header)
                 yield self.stage.file(self.file or self.folder, self.copy, content)
             else:
                 name = f"{kind.lower()}/{metadata.get('name')}"
@@ -232,7 +230,7 @@ class _Rewriter:
         else:
             yield from origins.patches_in(str(fields.get("patch")).encode(errors="replace"), target, file, line, reach)
 
-    def _with_files(self, entry: object) -> Json:
+    def _with_files(self, entry: Any) -> Json:
         """Rewrite each field in which a patch, a generator or a transformer can name a file."""
         fields = folded(entry, f"{self.file}: a patch, a generator or a transformer")
         for key in fields.keys() & {"path", "env", "targetfilepath"}:
@@ -245,7 +243,8 @@ class _Rewriter:
         ]:
             if key in fields:
                 fields[key] = [rewrite(inner) for inner in self._list(fields, key)]
-        return fields
+        spellings = {str(key).casefold(): key for key in entry}  # some transformers do mind the case
+        return {spellings[key]: value for key, value in fields.items()}
 
     def _keyed_file(self, entry: object) -> str:
         key, _, name = str(entry).rpartition("=")
