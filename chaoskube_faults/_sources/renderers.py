@@ -15,6 +15,8 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from chaoskube_faults._inputs import Refused
+
 from . import files
 from .programs import cache_folder, find_program
 from .workspace import Workspace
@@ -72,7 +74,10 @@ def _limit(pid: int, seconds: int) -> None:
 
 def remembered(workspace: Workspace, name: str, inputs: Sequence[str | bytes], render: Callable[[], bytes]) -> bytes:
     """Return what the program `name` printed for these inputs before, or else render them."""
-    version = workspace.once(("version", name), lambda: run(name, ["version"]))
+    try:
+        version = workspace.once(("version", name), lambda: run(name, ["version"]))
+    except Failed as error:
+        raise Refused(f"`{find_program(name)} version` fails: {str(error).strip()}") from None
     try:
         entry = workspace.once("renderings", _pruned_cache) / digest([version, *inputs])
     except OSError:

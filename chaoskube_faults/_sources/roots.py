@@ -206,7 +206,7 @@ class Reader:
         unchecked, reading.manifests = reading.manifests, []
         for manifest in unchecked:
             try:
-                reading.manifests.append(checks.checked(manifest))
+                reading.manifests.append(checks.checked(manifest.placed_in(self.workspace.options.namespace)))
             except Refused as error:
                 reading.omissions.append(manifest.omitted(". ".join([str(error), *manifest.assumes])))
         return root

@@ -75,8 +75,7 @@ def _render(source: specs.Source, spec: specs.Application, work: Installation) -
         raise Refused(f"Its path {folder} is not a folder.")
     source = _with_overrides(source, folder, work)
     if source.plugin is not None:
-        work.reading.used.add(real(folder))
-        raise Refused(_BY_A_PLUGIN)
+        raise Refused(_BY_A_PLUGIN)  # its folder stays a root, so what can be read there is still judged
     is_kustomization = bool(folders.kustomization_in(folder))
     if source.helm or not (source.kustomize or source.directory or is_kustomization or not folders.is_chart(folder)):
         return _helm(folder, root, source, spec, work)
