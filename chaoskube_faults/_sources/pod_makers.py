@@ -4,6 +4,9 @@ Many operators' objects say no more than `replicas: 3`, so only a table can know
 configure another object's pods, such as a ServiceMonitor or a KafkaTopic.
 """
 
+from difflib import SequenceMatcher
+from functools import cache
+
 from .manifest import POD_PATHS, Manifest
 
 _OPERATORS = {
@@ -139,14 +142,36 @@ CUSTOM_KINDS = frozenset(_REASONS)
 
 
 def makes_pods(manifest: Manifest) -> bool:
-    if manifest.kind in POD_PATHS or manifest.kind in CUSTOM_KINDS:
+    if manifest.kind in POD_PATHS or manifest.kind in CUSTOM_KINDS or _meant_by(manifest.kind):
         return True
     return not manifest.kind.endswith(_ONLY_ABOUT_PODS) and holds_pod_template(manifest.content)
 
 
 def why_unknown(kind: str) -> str:
     """Say why the pods of a kind, such as Kafka.kafka.strimzi.io, cannot be judged."""
+    if meant := _meant_by(kind):
+        return f"Its kind and apiVersion look like a misspelling of {meant}, which runs pods."
     return _REASONS.get(kind, f"It makes pods, and the audit does not know how a {kind} replaces them.")
+
+
+@cache
+def _meant_by(kind: str) -> str | None:
+    """Return the operator's kind that differs from this one by a slip in its name, or else in its group."""
+    name, _, group = kind.partition(".")
+    for known in () if kind in CUSTOM_KINDS else sorted(CUSTOM_KINDS):
+        known_name, _, known_group = known.partition(".")
+        if (group == known_group and _is_a_slip(name, known_name)) or (
+            name == known_name and _is_a_slip(group, known_group)
+        ):
+            return known
+    return None
+
+
+def _is_a_slip(typed: str, meant: str) -> bool:
+    """Tell whether two words differ only in case, by one letter more or less, or by two letters swapped."""
+    typed, meant = typed.lower(), meant.lower()
+    same = sum(block.size for block in SequenceMatcher(None, typed, meant).get_matching_blocks())
+    return max(len(typed), len(meant)) - same <= 1 and (len(typed) != len(meant) or sorted(typed) == sorted(meant))
 
 
 def holds_pod_template(value: object) -> bool:

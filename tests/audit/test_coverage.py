@@ -59,3 +59,18 @@ def test_a_workload_that_keda_wakes_is_judged_or_named():
 def test_the_readers_omissions_are_kept():
     unread = Omission(name="x/a.yaml", reason="It cannot be parsed.")
     assert fleet_of(omissions=[unread]).omissions == [unread]
+
+
+@pytest.mark.parametrize(
+    ("api_version", "kind", "is_named"),
+    [
+        ("monitoring.coreos.com/v1", "Promethues", True),
+        ("monitoring.coreos.com/v1", "prometheus", True),
+        ("monitorng.coreos.com/v1", "Prometheus", True),
+        ("monitoring.coreos.com/v1", "PrometheusRule", False),
+        ("kafka.strimzi.io/v1", "KafkaConnector", False),
+    ],
+)
+def test_a_misspelt_operators_kind_is_named_and_a_similar_one_is_not(api_version, kind, is_named):
+    omissions = Fleet.of(Reading([Manifest(made(api_version, kind, "watch"), "a test")])).omissions
+    assert ["misspelling of Prometheus." in found.reason for found in omissions] == [True] * is_named
