@@ -8,7 +8,7 @@ from chaoskube_faults._incidents.scenarios import AUDITED
 from chaoskube_faults._inputs.phrases import listed
 from chaoskube_faults._sources import ReadOptions, read_environments
 
-from . import acceptance, experiments, fix_folder, shards
+from . import acceptance, experiments, fix_folder, shards, stated_facts
 from .config import Config
 from .environments import folder_for
 from .findings import Audit, breaks, version_for
@@ -43,7 +43,10 @@ def audit_paths(
 def audit_fleets(
     fleets: Iterable[Fleet], config: Config, baseline: acceptance.Baseline, shard: shards.Shard = _WHOLE
 ) -> Audited:
-    fleets = sorted(fleets, key=lambda fleet: fleet.environment or "")
+    entries = stated_facts.read_entries(config.workloads, "workloads")
+    fleets = sorted(
+        (stated_facts.with_facts(fleet, entries) for fleet in fleets), key=lambda fleet: fleet.environment or ""
+    )
     incidents = [name for name in AUDITED if name in (config.incidents or AUDITED)]
     whole = [Judged(fleet, predict(fleet, fleet.workloads, incidents)) for fleet in fleets]
     everything = [found for _, predicted in whole for found in predicted]
@@ -57,7 +60,7 @@ def audit_fleets(
         findings=findings,
         not_judged=not_judged,
         interrupted=False,
-        notes=_notes_of(fleets),
+        notes=[*stated_facts.notes_on(fleets, entries), *_notes_of(fleets)],
         shard=(shard.part, shard.parts),
     )
     if shard.parts > 1:

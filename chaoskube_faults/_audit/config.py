@@ -19,6 +19,8 @@ from chaoskube_faults._inputs import Refused, suggestion
 from chaoskube_faults._inputs.documents import read_documents
 from chaoskube_faults._sources.repository import work_tree_of
 
+from .stated_facts import read_entries
+
 DEFAULT_FILE = Path("chaoskube-faults.yaml")
 _VERSION = 1
 _COMMAND_LINE_ONLY = (
@@ -49,7 +51,7 @@ type _Several[T] = Annotated[tuple[T, ...], BeforeValidator(_as_list)]
 
 
 class Config(BaseModel):
-    """Each key is the option of the same name."""
+    """Each key but `workloads` is the option of the same name."""
 
     model_config = ConfigDict(
         extra="forbid", frozen=True, coerce_numbers_to_str=True, alias_generator=lambda name: name.replace("_", "-")
@@ -70,6 +72,7 @@ class Config(BaseModel):
     fix_dir: _Path | None = None
     experiment_dir: _Path | None = None
     report_dir: _Path | None = None
+    workloads: dict[str, dict[str, Any]] = Field(default_factory=dict)  # their facts
 
     def overridden_by(self, given: Mapping[str, Any]) -> Self:
         """Return a copy in which each option that was given replaces its key. Only `--set` adds, as it does in helm."""
@@ -93,6 +96,7 @@ def read_config(file: Path | None) -> Config:
     for name in config.incidents:
         if name not in AUDITED:
             raise Refused(f"{file}: incidents: there is no incident {name!r}{suggestion(name, AUDITED)}")
+    read_entries(config.workloads, f"{file}: workloads")
     located: dict[str, Any] = {"exclude": tuple(_pattern_from(file.parent, pattern) for pattern in config.exclude)}
     for name in _PATH_FIELDS:
         where, value = f"{file}: {name.replace('_', '-')}:", getattr(config, name)

@@ -49,6 +49,9 @@ class Finding(TypedDict):
     causes: NotRequired[list[str]]
     reasons: NotRequired[list[str]]  # one for each of `causes`
     assumes: NotRequired[list[str]]
+    rests_on_program: NotRequired[bool]  # the prediction would be another if the program were not as assumed
+    affects: NotRequired[list[str]]  # the workloads that fail with it
+    needs: NotRequired[list[str]]  # the workloads that it calls
     fix: Fix | None
     advice: str | None
     accepted: str | None

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from chaoskube_faults._incidents.predictions import PREDICTIONS
 from chaoskube_faults._incidents.shared_rules.changes import Change, changed_objects
-from chaoskube_faults._incidents.shared_rules.consequences import with_consequences
+from chaoskube_faults._incidents.shared_rules.consequences import affected_by, callers_need_it, with_consequences
 from chaoskube_faults._incidents.shared_rules.prediction import Cause
 from chaoskube_faults._kube.model import Workload
 
@@ -42,6 +42,8 @@ def with_changes(fleet: Fleet, changes: Iterable[Change]) -> Fleet:
 def _predicted(fleet: Fleet, workload: Workload, name: str, causes: dict[str, Cause], remedy: Remedy) -> Predicted:
     manifest, (changes, advice, _) = fleet.manifest_of(workload), remedy
     causes = with_consequences(workload, causes)
+    affected = affected_by(workload, causes)
+    assumed = [*PREDICTIONS[name].assumptions_for(workload), *callers_need_it(affected)]
     finding = Finding(
         namespace=workload.ns,
         workload=workload.title,
@@ -52,7 +54,10 @@ def _predicted(fleet: Fleet, workload: Workload, name: str, causes: dict[str, Ca
         environment=fleet.environment,
         causes=list(causes),
         reasons=[cause.reason for cause in causes.values()],
-        assumes=list(dict.fromkeys([*PREDICTIONS[name].assumptions_for(workload), *manifest.assumes, *fleet.assumes])),
+        assumes=list(dict.fromkeys([*assumed, *manifest.assumes, *fleet.assumes])),
+        rests_on_program=PREDICTIONS[name].rests_on_the_program(workload, causes),
+        affects=_named(affected, workload),
+        needs=_named((one for service in workload.needs for one in workload.behind(service)), workload),
         fix=fixes.described(changes) if changes else None,
         advice=advice,
         accepted=None,
@@ -61,3 +66,8 @@ def _predicted(fleet: Fleet, workload: Workload, name: str, causes: dict[str, Ca
         evidence=None,
     )
     return Predicted(workload, finding, list(changes))
+
+
+def _named(others: Iterable[Workload], workload: Workload) -> list[str]:
+    """Name other workloads, with their namespace if it is not this one's."""
+    return sorted({other.title if other.ns == workload.ns else other.key for other in others if other is not workload})

@@ -84,6 +84,10 @@ CASES = {
         running(PHP | PAUSE, EXPORTER | {"readinessProbe": {"tcpSocket": {"port": 9113}}}),
         ["no-readiness-probe"],
     ),
+    "no probe, and only metrics": (
+        [unprobed()[0], serving({"ports": [{"name": "metrics", "port": 8080}]})[1]],
+        [],
+    ),
     "it starts at once": (stating(unprobed(), starts_in="200ms"), []),
     "pods that are not ready": (serving({"publishNotReadyAddresses": True}), ["publishes-not-ready-pods"]),
     "a headless peer Service": (serving({"publishNotReadyAddresses": True, "clusterIP": "None"}), []),

@@ -35,7 +35,7 @@ def test_max_unavailable_of_numbered_pods_needs_its_feature_gate(limits, options
 
 def test_its_fix_names_the_field_and_keeps_the_partition():
     items = numbered(maxUnavailable=2, partition=1)
-    assert "feature gate MaxUnavailableStatefulSet is off" in finding(items)["assumes"][0]
+    assert "feature gate MaxUnavailableStatefulSet is off" in " ".join(finding(items)["assumes"])
     assert "maxUnavailable is 2" in finding(items, kubernetes="1.37")["reason"]
     limits = fixed(items, kubernetes="1.37").spec["updateStrategy"]["rollingUpdate"]
     assert limits == {"maxUnavailable": 1, "partition": 1}

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from chaoskube_faults._audit.findings import OUTCOMES, Audit, Finding, key_of, outcome_of, workload_of
 from chaoskube_faults._incidents.scenarios import AUDITED
 
-from .wording import word_for
+from .wording import cell_for
 
 
 class Row(NamedTuple):
@@ -63,7 +63,7 @@ def with_shared_rows(grid: Grid, names: Mapping[tuple[str, str], str]) -> Grid:
     """Join the rows of a workload that fares alike in several environments."""
     alike: dict[tuple[object, ...], list[Row]] = {}
     for row in grid.rows:
-        cells = ((incident, word_for(found), *found.get("causes", ())) for incident, found in row.cells.items())
+        cells = ((incident, cell_for(found), *found.get("causes", ())) for incident, found in row.cells.items())
         alike.setdefault((names["".join(row.environments), row.name], bool(row.environments), *cells), []).append(row)
     joined = [
         Row(

@@ -6,6 +6,7 @@ from chaoskube_faults._runs.reports.pages import render
 from chaoskube_faults._runs.reports.plots import Plot, plots_of
 
 from . import wording
+from .dependencies import drawings_of
 from .digest import Digest
 from .grid import grid_of
 
@@ -20,6 +21,8 @@ def pages_of(audit: Audit) -> dict[str, str]:
         "notes": audit["notes"],
         "not_judged": wording.unaccepted_first(audit),
         "incidents": AUDITED,
+        "cell_for": wording.cell_for,
+        "drawings": list(drawings_of(audit)),
         "full_name_of": full_name_of,
         "outcome_of": outcome_of,
         "place_of": wording.place_of,

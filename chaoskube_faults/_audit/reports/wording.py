@@ -36,6 +36,16 @@ def word_for(finding: Finding) -> str:
     return f"{outcome}*" if disagrees(finding) else outcome
 
 
+def cell_for(finding: Finding) -> str:
+    """Return the word for a table, where a tilde marks an answer that rests on what is assumed about the program."""
+    return word_for(finding) + ("~" if _rests_on_program(finding) else "")
+
+
+def _rests_on_program(finding: Finding) -> bool:
+    ran_itself = finding["proved"] in ("held", "deviated") and not _ran_on_stand_ins(finding)
+    return finding.get("rests_on_program", False) and not ran_itself and outcome_of(finding) != "accepted"
+
+
 def headline(audit: Audit) -> str:
     findings = audit["findings"]
     workloads = counted(len(set(map(workload_of, findings))), "workload")
@@ -117,6 +127,10 @@ def basis(audit: Audit) -> list[str]:
         lines.append(f"For {against}, marked *, the replay went against the prediction, and the replay counts.")
     if any(map(_ran_on_stand_ins, findings)):
         lines.append("Stand-ins ran for some images, so their own start-up and shutdown were not tested.")
+    if assumed := sum(map(_rests_on_program, findings)):
+        lines.append(
+            f"For {assumed}, marked ~, the answer rests on the program. State its facts, or prove it on its image."
+        )
     if tried := [fix["verified"] for finding in findings if (fix := finding["fix"]) and fix["verified"] is not None]:
         on_stand_ins = any(_ran_on_stand_ins(finding) for finding in findings if finding["fix"])
         lines.append(f"{sum(tried)} of {len(tried)} fixes {'held in a replay' if on_stand_ins else 'are verified'}.")
@@ -131,6 +145,8 @@ def sentences(finding: Finding, *alike: Finding) -> list[tuple[str, str]]:
     `alike` are other findings on its workload that have the same remedy. Their causes and assumptions are added.
     """
     lines = list(_why([finding, *alike]))
+    affected = (name for found in (finding, *alike) if breaks(found) for name in found.get("affects", ()))
+    lines.append(("Affects", listed(list(dict.fromkeys(affected)), _NAMED)))
     assumed = (sentence for found in (finding, *alike) for sentence in found.get("assumes", ()))
     lines.append(("Assumes", " ".join(dict.fromkeys(assumed))))
     if evidence := finding["evidence"]:

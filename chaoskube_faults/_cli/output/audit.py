@@ -2,7 +2,7 @@
 
 from chaoskube_faults._audit.findings import Audit
 from chaoskube_faults._audit.reports.digest import Digest
-from chaoskube_faults._audit.reports.wording import basis, headline, word_for
+from chaoskube_faults._audit.reports.wording import basis, cell_for, headline
 from chaoskube_faults._inputs.printing import one_line
 
 from .terminal import console, print_table, say
@@ -45,7 +45,7 @@ def _show_table(digest: Digest) -> None:
         [
             row.name,
             *([digest.environments(row.environments) or "-"] if grid.has_environments else []),
-            *(word_for(row.cells[name]) if name in row.cells else "-" for name in grid.incidents),
+            *(cell_for(row.cells[name]) if name in row.cells else "-" for name in grid.incidents),
         ]
         for row in grid.rows[:_SHOWN_ROWS]
     ]

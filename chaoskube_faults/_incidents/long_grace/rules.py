@@ -86,5 +86,5 @@ PREDICTION = Prediction(
     applies_to=_applies_to,
     rules=[grace_period_overflows, stop_outlasts_drain],
     why_it_holds=_why_it_holds,
-    assumptions=[stops_in_time],
+    about_the_program=[stops_in_time],
 )

@@ -18,7 +18,7 @@ def finishes_its_requests(workload: Workload) -> str | None:
     if no_pre_stop_pause(workload) or publishes_not_ready_pods(workload):
         return None
     if workload.facts.longest_request is not None:
-        return "No request is in flight on a kept connection when the server exits. State finishes-requests to say."
+        return "No request is in flight when the server exits. If it finishes those, state finishes-requests."
     return "The server finishes the requests in flight when it stops. If not, state finishes-requests."
 
 
@@ -77,9 +77,14 @@ def fails_probes_while_starting(workload: Workload) -> str | None:
 
 def clients_avoid_stopping_pods(workload: Workload) -> str | None:
     headless = [service for service in workload.services if service.is_headless and service.tcp_ports]
-    if workload.routes or not headless:
+    if workload.routes or not headless or workload.replicas == 1:
         return None
     return f"Clients of the headless {headless[0].title} try another pod when one stops."
+
+
+def facts_still_hold(workload: Workload) -> str | None:
+    image = workload.other_image_of_its_facts
+    return f"The facts that were measured on {image} also hold for the image that it runs now." if image else None
 
 
 def _on_the_way(workload: Workload) -> list[Container]:
@@ -101,4 +106,5 @@ ABOUT_THE_PROGRAM = (
     takes_time_to_listen,
     fails_probes_while_starting,
     clients_avoid_stopping_pods,
+    facts_still_hold,
 )

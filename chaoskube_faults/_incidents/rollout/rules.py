@@ -73,5 +73,6 @@ PREDICTION = Prediction(
         *ROLLOUT_RULES,
     ],
     why_it_holds=_why_it_holds,
-    assumptions=[*ABOUT_THE_FLOOR, *ABOUT_THE_PROGRAM, *ROLLOUT_ASSUMPTIONS, node_for_a_claim],
+    about_the_program=ABOUT_THE_PROGRAM,
+    assumptions=[*ABOUT_THE_FLOOR, *ROLLOUT_ASSUMPTIONS, node_for_a_claim],
 )

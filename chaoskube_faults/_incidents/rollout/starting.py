@@ -39,7 +39,7 @@ def no_readiness_probe(workload: Workload) -> Cause | None:
     summary = f"Add a readiness probe on port {route.port}."
     cost = "It shows only that the port is open. If the server has a path that says more, ask that."
     change = patch_pods(workload, f"readiness-{route.server.name}", probed, summary, cost)
-    return Cause(reason, [change], fails_callers=True)
+    return Cause(reason, [change], fails_callers=True, is_assumed=starts_in is None)
 
 
 def killed_while_starting(workload: Workload) -> Cause | None:
@@ -58,11 +58,12 @@ def killed_while_starting(workload: Workload) -> Cause | None:
     probed: Json = {container.listed_in: [{"name": container.name, "startupProbe": probe}]}
     summary = f"Give {container.name} a startup probe that waits for {tries * _PERIOD} s."
     cost = "A start that hangs is noticed only after that time."
-    return Cause(reason, [patch_pods(workload, f"startup-{container.name}", probed, summary, cost)])
+    change = patch_pods(workload, f"startup-{container.name}", probed, summary, cost)
+    return Cause(reason, [change], is_assumed=not found.is_start_stated)
 
 
 def unprobed_routes(workload: Workload) -> list[Route]:
-    """Return the routes on which no probe keeps a pod from being Ready before it listens."""
+    """Return the routes of callers on which no probe keeps a pod from being Ready before it listens."""
 
     def is_probed(route: Route) -> bool:
         pod = workload.pod
@@ -72,7 +73,7 @@ def unprobed_routes(workload: Workload) -> list[Route]:
             for probe in ("readinessProbe", "startupProbe")
         )
 
-    return [route for route in workload.routes if not is_probed(route)]
+    return [route for route in workload.routes if not route.is_for_metrics and not is_probed(route)]
 
 
 def other_gate_of(workload: Workload, route: Route) -> str | None:

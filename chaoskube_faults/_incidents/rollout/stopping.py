@@ -6,6 +6,7 @@ comes then, or 2 s later if the hook used it all.
 """
 
 import math
+from dataclasses import replace
 
 from chaoskube_faults._kube import Json
 from chaoskube_faults._kube.model import Container, Workload
@@ -66,7 +67,7 @@ def no_pre_stop_pause(workload: Workload) -> Cause | None:
         reason += f"{route.service.title} sends requests to a pod that has been told to stop."
     else:
         reason += f"it is told to stop while {route.server.name} still passes it the requests of {route.service.title}."
-    return _with_a_pause(workload, list(hasty), reason)
+    return replace(_with_a_pause(workload, list(hasty), reason), is_assumed=workload.facts.serves_after_sigterm is None)
 
 
 def pause_shorter_than_requests(workload: Workload) -> Cause | None:
@@ -79,7 +80,7 @@ def pause_shorter_than_requests(workload: Workload) -> Cause | None:
         f"{hasty[0].field}.lifecycle.preStop {_what_it_does(workload, hasty[0])}, and a request that arrives "
         f"{LAG} s into the stop takes {longest:g} s."
     )
-    return _with_a_pause(workload, hasty, reason)
+    return replace(_with_a_pause(workload, hasty, reason), is_assumed=workload.facts.finishes_requests is None)
 
 
 def requests_cut_off(workload: Workload) -> Cause | None:

@@ -18,6 +18,22 @@ def with_consequences(workload: Workload, causes: dict[str, Cause]) -> dict[str,
     return causes | {key: replace(causes[key], reason=f"{causes[key].reason} {blocked}")}
 
 
+def affected_by(workload: Workload, causes: dict[str, Cause]) -> list[Workload]:
+    """Return the workloads that fail with it: its callers, and theirs."""
+    found, seen = [workload], {workload}
+    for failing in found if any(cause.fails_callers for cause in causes.values()) else ():
+        found += (new := [caller for caller in failing.callers if caller not in seen])
+        seen.update(new)
+    return found[1:]
+
+
+def callers_need_it(affected: list[Workload]) -> list[str]:
+    """Return the assumption behind the callers that no fact names, if there are any."""
+    if all(caller.facts.needs for caller in affected):
+        return []
+    return ["A workload whose settings name a Service cannot serve without it. If it can, state its needs."]
+
+
 def _what_its_webhooks_block(workload: Workload) -> str | None:
     """Return the sentence on what the API server refuses meanwhile, if the workload serves a webhook."""
     if not (served := [one for one in workload.application.webhooks if one.fails_closed and workload.serves(one)]):

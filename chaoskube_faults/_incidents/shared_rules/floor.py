@@ -28,7 +28,9 @@ def rollout_below_floor(workload: Workload) -> Cause | None:
         f"{workload.update.explanation}, so a rollout leaves {counted(lowest, 'pod') if lowest else 'no pod'} Ready"
     )
     reason += f", below {workload.floor_explanation}." if lowest else "."
-    return replace(_with_a_safe_strategy(workload, reason), fails_callers=lowest < workload.pods_needed)
+    is_assumed = not workload.facts.at_least and lowest >= max(workload.pods_kept_by_budgets, 1)
+    cause = _with_a_safe_strategy(workload, reason)
+    return replace(cause, fails_callers=lowest < workload.pods_needed, is_assumed=is_assumed)
 
 
 def needs_a_quorum(workload: Workload) -> str | None:

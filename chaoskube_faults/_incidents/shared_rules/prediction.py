@@ -15,6 +15,7 @@ class Cause:
     changes: Sequence[Change] = ()
     advice: str | None = None  # where no change to a manifest helps
     fails_callers: bool = False  # requests to it fail, so it is more than a delay or a breach of its budget
+    is_assumed: bool = False  # another program would not break with these manifests, and no fact says that this does
 
 
 type Rule = Callable[[Workload], Cause | None]
@@ -33,6 +34,7 @@ class Prediction:
     rules: Sequence[Rule]
     why_it_holds: Callable[[Workload], str]
     assumptions: Sequence[Assumption] = ()
+    about_the_program: Sequence[Assumption] = ()  # those without which a finding that holds might break
 
     def causes_for(self, workload: Workload) -> dict[str, Cause]:
         """Return all that makes the workload break, by id."""
@@ -40,4 +42,11 @@ class Prediction:
         return {id_of(rule): cause for rule in rules if (cause := rule(workload))}
 
     def assumptions_for(self, workload: Workload) -> list[str]:
-        return [sentence for assumption in self.assumptions if (sentence := assumption(workload))]
+        every = (*self.about_the_program, *self.assumptions)
+        return [sentence for assumption in every if (sentence := assumption(workload))]
+
+    def rests_on_the_program(self, workload: Workload, causes: dict[str, Cause]) -> bool:
+        """Tell whether the answer would be another if an assumption about the program were wrong."""
+        if causes:
+            return all(cause.is_assumed for cause in causes.values())
+        return any(assumption(workload) for assumption in self.about_the_program)

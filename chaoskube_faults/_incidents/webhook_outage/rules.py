@@ -67,7 +67,7 @@ def injection_skipped(workload: Workload) -> Cause | None:
     if not (webhook := next((found for found in _injectors_of(workload) if not found.fails_closed), None)):
         return None
     reason = f"{webhook.field('failurePolicy')} is Ignore, so a new pod runs without what it injects."
-    return Cause(reason, advice=f"{_KEEP_IT_UP} With failurePolicy: Fail, no pod would start instead.")
+    return Cause(reason, advice=f"{_KEEP_IT_UP} With failurePolicy: Fail, no pod would start instead.", is_assumed=True)
 
 
 def webhook_timeouts_add_up(workload: Workload) -> Cause | None:
@@ -150,5 +150,6 @@ PREDICTION = Prediction(
         webhook_timeouts_add_up,
     ],
     why_it_holds=_why_it_holds,
-    assumptions=[conditions_match, injects_if_it_picks_pods],
+    assumptions=[conditions_match],
+    about_the_program=[injects_if_it_picks_pods],
 )

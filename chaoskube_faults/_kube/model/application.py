@@ -14,6 +14,7 @@ from . import kinds
 from .autoscalers import AUTOSCALERS, Autoscaler
 from .base import Identity, KubeObject, Version, identity_of
 from .budgets import Budget
+from .calls import Calls
 from .claims import Claim
 from .neighbours import Neighbours
 from .nodes import Node
@@ -59,6 +60,8 @@ class Application:
         self.node_count = node_count
         self.kubernetes = kubernetes
         self.is_from_a_cluster = is_from_a_cluster
+        items = list(items)
+        self._config_maps = {identity_of(item): item for item in items if item["kind"] == kube.CONFIG_MAPS.kind}
         self._items: Mapping[Identity, Json] = {identity_of(item): item for item in items if is_modelled(item)}
         self._changed: dict[Identity, Json] = {}
         self._workloads: dict[Identity, Workload] = {}
@@ -137,6 +140,15 @@ class Application:
         """Return the workloads whose replicas or pod template come from this object."""
         return list(map(self._workload, self._links.shaped_by[identity]))
 
+    def needs_of(self, workload: Workload) -> list[Service]:
+        return [Service(self._items[at]) for at in self._links.calls.needs.get(workload.identity, ())]
+
+    def callers_of(self, service: Service) -> list[Workload]:
+        return list(map(self._workload, self._links.calls.callers.get(service.identity, ())))
+
+    def services_named_in(self, text: str, ns: str) -> list[Identity]:
+        return list(self._links.calls.named_in(text, ns))
+
     def is_taken_over(self, workload: Workload) -> bool:
         return workload.identity in self._links.taken_over
 
@@ -195,6 +207,11 @@ class _Links:
     def neighbours(self) -> Neighbours:
         application = self._application
         return Neighbours(application.workloads, application.every(Node), application.every(Quota))
+
+    @cached_property
+    def calls(self) -> Calls:
+        application = self._application
+        return Calls(application.workloads, application.every(Service), application._config_maps)
 
     @cached_property
     def taken_over(self) -> set[Identity | None]:

@@ -88,15 +88,16 @@ _READERS: dict[str, Callable[[str], Any]] = {
 NAMES = tuple(_READERS)
 
 
-def read_facts(annotations: Mapping[str, str], ns: str, place: str) -> Facts:
-    """Read the facts of a workload in `ns`. A bad value is refused, with `place` before the annotation's name."""
+def read_facts(annotations: Mapping[str, str], ns: str, place: str | None) -> Facts:
+    """Read the facts of a workload in `ns`. A bad value is refused by its `place`, or left out if there is none."""
     found: dict[str, Any] = {}
     for name, read in _READERS.items():
         if (text := annotations.get(PREFIX + name)) is not None:
             try:
                 found[name.replace("-", "_")] = read(text.strip())
             except ValueError as error:
-                raise Refused(f"{place}: the fact {name} is {text[:80]!r}: {error}") from None
+                if place:
+                    raise Refused(f"{place}: the fact {name} is {text[:80]!r}: {error}") from None
     if "needs" in found:
         found["needs"] = tuple(service._replace(namespace=service.namespace or ns) for service in found["needs"])
     return Facts(**found)

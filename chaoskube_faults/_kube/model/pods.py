@@ -63,10 +63,6 @@ class Container:
         hook = self.pre_stop_hook
         return hook.pause if hook.is_pause_known or hook.pause else None
 
-    def seconds_slept_by(self, command: list[str]) -> float:
-        """Add up the `sleep`s that a hook's command is sure to run before it stops the server."""
-        return read_hook({"exec": {"command": command}}, self.variables).pause
-
     @property
     def is_sidecar(self) -> bool:
         """Whether it is an init container that keeps running beside the others."""

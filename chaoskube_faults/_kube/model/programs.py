@@ -11,7 +11,7 @@ def _words(text: str) -> frozenset[str]:
 
 _HELPERS = _words(
     "exporter metrics telemetry statsd telegraf datadog otel otelcol opentelemetry fluent fluentd fluentbit filebeat "
-    "promtail vector alloy log logs logger logging logrotate shipper reloader reload watcher sync"
+    "promtail vector alloy log logs logger logging logrotate shipper reloader reload watcher sync rbac"
 )
 _FRONT_PROXIES = _words("proxy nginx openresty envoy haproxy traefik caddy httpd apache varnish gateway ghostunnel")
 _OUTGOING_PROXIES = _words("cloudsql sql alloydb pgbouncer pgpool proxysql twemproxy istio linkerd")
@@ -23,7 +23,7 @@ _WITH_A_QUORUM = _words(
 _STORES = _WITH_A_QUORUM | _words(
     "postgres postgresql postgis pgvector timescaledb mysql mariadb mssql redis valkey keydb dragonfly memcached "
     "elasticsearch opensearch solr meilisearch minio cassandra scylla clickhouse couchdb couchbase neo4j influxdb "
-    "qdrant prometheus alertmanager pushgateway jaeger jaegertracing zipkin loki tempo "
+    "db database dex qdrant prometheus alertmanager pushgateway jaeger jaegertracing zipkin loki tempo "
     "kafka nats activemq artemis pulsar mosquitto emqx nsqd"
 )
 _BESIDE_A_STORE = _words(

@@ -30,6 +30,10 @@ class Service(KubeObject):
         return bool(self.spec.get("publishNotReadyAddresses"))
 
     @property
+    def port_numbers(self) -> list[int]:
+        return [port["port"] for port in self.spec.get("ports", ())]
+
+    @property
     def tcp_ports(self) -> list[Json]:
         return [port for port in self.spec.get("ports", ()) if port.get("protocol", "TCP") == "TCP"]
 

@@ -1,10 +1,12 @@
 """A workload: an object that runs pods. The adapters in `kinds` fill in what differs between its kinds."""
 
 from collections.abc import Hashable, Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import ClassVar, Protocol
 
 from chaoskube_faults._inputs import Missing, Refused
+from chaoskube_faults._inputs.images import Image
 from chaoskube_faults._inputs.selectors import LabelSelector
 from chaoskube_shared import kube, objects
 from chaoskube_shared.kube import Json
@@ -51,6 +53,9 @@ class Surroundings(Hashable, Protocol):
     def selecting[T: (Budget, Service)](self, workload: "Workload", kind: type[T]) -> list[T]: ...
     def autoscaler_of(self, workload: "Workload") -> Autoscaler | None: ...
     def is_taken_over(self, workload: "Workload") -> bool: ...
+    def needs_of(self, workload: "Workload") -> list[Service]: ...
+    def callers_of(self, service: Service) -> list["Workload"]: ...
+    def services_named_in(self, text: str, ns: str) -> list[Identity]: ...
     def used_of(self, quota: Quota) -> Usage: ...
     @property
     def neighbours(self) -> "Competition": ...
@@ -193,7 +198,18 @@ class Workload(KubeObject):
     @cached_property
     def facts(self) -> Facts:
         """What is known of its program. Its own annotations count before those of the workload with its template."""
-        return read_facts(self.template_source.annotations | self.annotations, self.ns, self.key)
+        # A run watches every workload of a namespace, and a neighbour's bad value must not end it.
+        place = None if self.uid else self.key
+        return read_facts(self.template_source.annotations | self.annotations, self.ns, place)
+
+    @property
+    def other_image_of_its_facts(self) -> Image | None:
+        """An image on which its facts were measured, and which it does not run."""
+        own = set()
+        for container in self.pod.all_containers if self.facts.measured_on else ():
+            with suppress(ValueError):
+                own.add(Image.parse(container.image))
+        return next((image for image in self.facts.measured_on if image not in own), None)
 
     @cached_property
     def labels_of_pods(self) -> list[dict[str, str]]:
@@ -287,6 +303,23 @@ class Workload(KubeObject):
     def routes(self) -> list[Route]:
         """The ways by which its callers' requests reach its containers."""
         return routes_to(self.pod, self.services, self.spec.get("serviceName"))
+
+    @cached_property
+    def needs(self) -> list[Service]:
+        """The Services of its fact `needs`, or else those that its variables, arguments and ConfigMaps name."""
+        return self.application.needs_of(self)
+
+    @cached_property
+    def callers(self) -> list["Workload"]:
+        """The other workloads that need one of its Services."""
+        found = (caller for service in self.services for caller in self.application.callers_of(service))
+        return [caller for caller in dict.fromkeys(found) if caller.replicas]
+
+    def behind(self, service: Service) -> list["Workload"]:
+        """Return the workloads that answer a Service which it needs."""
+        return [
+            one for one in self.application.selected_by(service.ns, service.selector) if one.replicas and not one.is_job
+        ]
 
     def others_under(self, selecting: Budget | Service) -> list["Workload"]:
         """Return the other workloads whose pods keep running, and that a budget or Service selects."""

@@ -6,7 +6,7 @@ from chaoskube_faults._kube.model import Workload
 from ...shared_rules import floor, scheduling, volumes
 from ...shared_rules.prediction import Prediction
 from ..scenario import NODE_DRAIN
-from . import eviction, placement
+from . import dependencies, eviction, placement
 
 
 def _why_it_holds(workload: Workload) -> str:
@@ -35,8 +35,10 @@ PREDICTION = Prediction(
         volumes.claim_shared_with_others,
         placement.pods_share_a_node,
         placement.drains_outrun_replacements,
+        dependencies.restarts_with_dependency,
     ],
     why_it_holds=_why_it_holds,
+    about_the_program=[dependencies.stays_alive_without_others],
     assumptions=[
         floor.needs_a_quorum,
         placement.nodes_for_a_drain,

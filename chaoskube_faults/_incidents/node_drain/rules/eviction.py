@@ -109,7 +109,7 @@ def budget_below_need(workload: Workload) -> Cause | None:
         f"below {workload.floor_explanation}."
     )
     mended = with_a_budget if workload.replicas > workload.pods_needed else with_a_pod_to_spare
-    return replace(mended(workload, reason), fails_callers=True)
+    return replace(mended(workload, reason), fails_callers=True, is_assumed=not workload.facts.at_least)
 
 
 def is_unprotected(workload: Workload) -> bool:
