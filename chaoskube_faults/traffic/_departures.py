@@ -52,6 +52,8 @@ class Departures:
                 self._deleted.setdefault(metadata["uid"], min(now, stamped + 1 - self._api.clock_skew))
             return
         endpoints = [] if gone else item.get("endpoints") or []
+        # Under publishNotReadyAddresses, one that stops stays ready. That is the Service's own doing, and no lag.
+        endpoints = [one for one in endpoints if not one["conditions"].get("terminating")]
         ready = {one.get("targetRef", {}).get("uid", "") for one in endpoints if one["conditions"].get("ready")}
         self._dropped |= dict.fromkeys(self._ready.get(metadata["name"], set()) - ready, now) | dict.fromkeys(ready)
         self._ready[metadata["name"]] = ready
