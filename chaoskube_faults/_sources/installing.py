@@ -139,7 +139,9 @@ class _Cluster:
         except (Refused, OSError) as error:
             cause = f"Cannot read its files: {error.strerror}" if isinstance(error, OSError) else str(error)
             reading.manifests = []
-            reading.omissions.append(installer.omitted(" ".join([cause, *work.assumes])))
+            if cause.startswith("helm cannot render"):  # which may be due to what was assumed
+                cause = " ".join([f"{cause.rstrip('.')}.", *work.assumes])
+            reading.omissions.append(installer.omitted(cause))
         reading.assume(*work.assumes)
         reading.manifests = [replace(one, cluster=one.cluster or installer.cluster) for one in reading.manifests]
         return reading

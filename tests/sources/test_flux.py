@@ -148,10 +148,11 @@ def test_encrypted_and_absent_values_are_named_and_never_shown(tmp_path):
     assert "ENC[" not in str([said, reading.omissions, [one.content for one in reading.manifests if one.pod]])
 
 
-def test_an_artifact_generator_leads_back_to_its_folders(tmp_path):
+@pytest.mark.parametrize("origin", ["@all/apps/live/**", "@all/apps/live/"])
+def test_an_artifact_generator_leads_back_to_its_folders(tmp_path, origin):
     spec = {
         "sources": [{"alias": "all", "kind": "GitRepository", "name": "flux-system"}],
-        "artifacts": [{"name": "apps", "copy": [{"from": "@all/apps/live/**", "to": "@artifact/live/"}]}],
+        "artifacts": [{"name": "apps", "copy": [{"from": origin, "to": "@artifact/live/"}]}],
     }
     objects = [
         custom("source.extensions.fluxcd.io/v1beta1", "ArtifactGenerator", "parts", "flux-system", spec),

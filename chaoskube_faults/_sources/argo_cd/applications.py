@@ -43,7 +43,8 @@ def install(work: Installation) -> None:
         try:
             reading = _render(source, spec, work)
         except Refused as error:
-            reasons.append(str(error))
+            cause = f"{str(error).rstrip('.')}."
+            reasons += [cause, *work.assumes] if cause.startswith("helm cannot render") else [cause]
             continue
         reading.manifests = [
             replace(manifest.placed_in(spec.destination.namespace), cluster=cluster) for manifest in reading.manifests

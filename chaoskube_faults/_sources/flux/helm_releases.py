@@ -102,7 +102,7 @@ def _chart_of(spec: _Spec, work: Installation) -> tuple[Path, list[Values]]:
     if not (reference := spec.chart_ref):
         raise Refused(f"{work.installer.place}: {work.installer.title}: spec needs a chart or a chartRef")
     if reference.kind == "ExternalArtifact":
-        return work.workspace.repository.checked(sources.root_of(reference, "", work)), []
+        return sources.locate(reference, "", work)[1], []
     if not (found := reference.find(work)):
         raise Refused(f"Its chart is named by {reference}, which is not in the input. Give the folder that has both.")
     if reference.kind == "HelmChart":
@@ -125,11 +125,10 @@ def _from_template(template: _Chart, work: Installation) -> tuple[Path, list[Val
         chart = work.chart_elsewhere(Wanted(template.chart, template.version, source.url, source.insecure))
     else:
         try:
-            root = sources.root_of(template.source_ref, template.chart, work)
+            root, chart = sources.locate(template.source_ref, template.chart, work)
         except Refused as error:
             chart = work.chart_of_another_repository(template.chart, error)
         else:
-            chart = repository.checked(root / template.chart.strip("/"))
             if not folders.is_chart(chart):
                 raise Refused(f"Its chart {chart} has no Chart.yaml.")
     defaults = []

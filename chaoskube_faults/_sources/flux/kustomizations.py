@@ -52,8 +52,7 @@ def references_of(kustomization: Manifest) -> list[tuple[str, str, str]]:
 
 def install(work: Installation) -> None:
     spec = parsed(_Spec, work.installer.spec, work.installer)
-    root = sources.root_of(spec.source_ref, spec.path, work)
-    folder = work.workspace.repository.checked(root / spec.path.strip("/"))
+    root, folder = sources.locate(spec.source_ref, spec.path, work)
     if work.is_left_out(folder):
         return
     if not folder.is_dir():

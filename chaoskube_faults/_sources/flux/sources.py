@@ -102,10 +102,15 @@ def source_of(reference: Reference, work: Installation) -> Source:
     return parsed(Source, found.spec, found) if found else Source()
 
 
-def root_of(reference: Reference, path: str, work: Installation) -> Path:
-    """Return the folder here from which the source's paths start, or refuse a source that is elsewhere."""
+def locate(reference: Reference, path: str, work: Installation) -> tuple[Path, Path]:
+    """Return the root of this repository and the source's `path` in it, or refuse a source that is elsewhere."""
     if reference.kind == "ExternalArtifact":
-        return _root_of_artifact(reference, path, work)
+        reference, path = _before_copying(reference, path, work)
+    root = _root_of(reference, path, work)
+    return root, work.workspace.repository.checked(root / path.strip("/"))
+
+
+def _root_of(reference: Reference, path: str, work: Installation) -> Path:
     source = source_of(reference, work)
     if reference.kind != "GitRepository":
         if reference.name != BOOTSTRAP:
@@ -123,30 +128,34 @@ def root_of(reference: Reference, path: str, work: Installation) -> Path:
     )
 
 
-def _root_of_artifact(reference: Reference, path: str, work: Installation) -> Path:
+def _before_copying(reference: Reference, path: str, work: Installation) -> tuple[Reference, str]:
     """Follow an ArtifactGenerator that copies whole folders and keeps them as they lie to each other."""
-    generator = work.find("ArtifactGenerator", reference.namespace or work.installer.namespace, reference.name)
-    if generator:
+    if generator := work.find("ArtifactGenerator", reference.namespace or work.installer.namespace, reference.name):
         spec = parsed(_ArtifactGenerator, generator.spec, generator)
         copies = [copy for artifact in spec.artifacts if artifact.name == reference.name for copy in artifact.copies]
-        starts = {_start_of(copy) for copy in copies}
+        moves = [move for copy in copies if (move := _move_of(copy))]
         wanted = PurePosixPath("@artifact", os.path.normpath(path.strip("/") or "."))
-        if len(starts) == 1 and (start := starts.pop()) and any(wanted.is_relative_to(copy.to) for copy in copies):
-            alias, *folders = start
+        if len(moves) == 1 and moves[0][1].is_relative_to(wanted):  # Flux finds nothing else there
+            wanted = moves[0][1]
+        are_alike = len(moves) == len(copies) and all(
+            os.path.relpath(origin, moves[0][0]) == os.path.relpath(target, moves[0][1]) for origin, target in moves
+        )
+        for origin, target in moves if are_alike else ():
             for source in spec.sources:
-                if f"@{source.alias}" == alias and source.kind != reference.kind:
+                if wanted.is_relative_to(target) and origin.parts[0] == f"@{source.alias}":
                     source.namespace = source.namespace or generator.namespace
-                    return root_of(source, "/".join([*folders, path]), work).joinpath(*folders)
+                    return source, "/".join([*origin.parts[1:], *wanted.relative_to(target).parts])
     raise Refused(f"It installs from {reference}, which no ArtifactGenerator here makes by copying whole folders.")
 
 
-def _start_of(copy: _Copy) -> tuple[str, ...] | None:
-    """Return the alias and the folder that become the artifact's root."""
-    origin, inner = PurePosixPath(copy.origin).parts, PurePosixPath(copy.to).parts[1:]
-    if copy.origin.endswith("/"):
-        origin, inner = (*origin, "**"), (*inner, *origin[1:][-1:])
-    ending = (*inner, "**")
-    return origin[: -len(ending)] if origin[-len(ending) :] == ending and copy.strategy == "Overwrite" else None
+def _move_of(copy: _Copy) -> tuple[PurePosixPath, PurePosixPath] | None:
+    """Return a folder and the folder that it becomes. As for cp, `a/` is copied into its target, and `a/**` onto it."""
+    origin, target = PurePosixPath(copy.origin), PurePosixPath(copy.to)
+    if copy.strategy != "Overwrite" or not copy.origin.startswith("@"):
+        return None
+    if origin.name == "**":
+        return origin.parent, target
+    return (origin, target.joinpath(*origin.parts[1:][-1:])) if copy.origin.endswith("/") else None
 
 
 def data_of(holder: Manifest) -> dict[str, str]:

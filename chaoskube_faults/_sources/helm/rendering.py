@@ -155,6 +155,7 @@ def _complaint(message: str, release: Release, copy: Copy) -> str:
     ]
     cause = complaints.of_helm(message, private, "\n".join(public))
     lacking = [f"It may need a dependency. {reason}" for _, reason in copy.missing]
+    lacking += dict.fromkeys(sentence for some in copy.assumes.values() for sentence in some)
     return " ".join([f"helm cannot render {release.chart}: {cause}{'.' * bool(lacking)}", *lacking])
 
 
