@@ -1,7 +1,8 @@
 """How often the audit's prediction agrees with its replay, on generated workloads and on those of public charts.
 
 BENCH_WORKLOADS is how many to generate, from BENCH_SEED on. BENCH_CHARTS is a folder of Helm charts, which stays
-outside the project. BENCH_KEEP is a folder for the inputs and the reports.
+outside the project. BENCH_KEEP is a folder for the inputs and the reports. With BENCH_SAMPLE=1, each input of
+generated workloads meets only two of the seven incidents, taken in turn, which needs about a third of the time.
 """
 
 import json
@@ -22,11 +23,22 @@ from .generator import generated_inputs
 
 _AT_ONCE = int(os.environ.get("BENCH_AT_ONCE", "2"))  # replays mostly wait
 
+_MOST_RULES = ("rollout", "node-drain")
+_OTHERS = ("registry-outage", "webhook-outage", "slow-volume", "slow-registry", "long-grace")
+
+
+def _incidents_for(name):
+    source, _, number = name.partition("-")
+    if source != "generated" or not os.environ.get("BENCH_SAMPLE"):
+        return []
+    return [f"--incident={group[int(number) % len(group)]}" for group in (_MOST_RULES, _OTHERS)]
+
 
 def _replayed(folder, name, items):
     path, reports = saved_fleet(folder, items, f"{name}.yaml"), folder / name
     with (folder / f"{name}.log").open("w") as log:
-        code = start("audit", path, "--prove", "--report-dir", reports, stdout=log, stderr=subprocess.STDOUT).wait()
+        arguments = [path, "--prove", "--report-dir", reports, *_incidents_for(name)]
+        code = start("audit", *arguments, stdout=log, stderr=subprocess.STDOUT).wait()
     assert code in (0, 1, 3), (folder / f"{name}.log").read_text()
     findings = json.loads((reports / "audit.json").read_text())["findings"]
     for found in findings:
