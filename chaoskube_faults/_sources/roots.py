@@ -8,7 +8,7 @@ import os
 import re
 from collections import Counter
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 from chaoskube_faults._inputs import Refused
@@ -213,21 +213,28 @@ class Reader:
 
     def _search(self, kind: str, namespace: str, name: str, near: str) -> Manifest | None:
         """Find an object among the plain files: the one that lies nearest, and not in another cluster's folder."""
-        here, top = real(Path(near)), Path(real(Path(near)).anchor)
+        key = ("objects", kind, name, len(self._files))
         found: dict[int, list[Manifest]] = {}
-        for file in self._files:
-            content = self.workspace.once(("content", file), lambda: _content_of(file))  # noqa: B023
-            if kind.encode() in content and name.encode(errors="replace") in content:
-                if _cluster_of(real(file).parent, top) not in (None, _cluster_of(here.parent, top)):
-                    continue
-                for manifest in self.workspace.once(("objects", file), lambda: _read_file(file)).manifests:  # noqa: B023
-                    is_it = (manifest.content["kind"], manifest.name) == (kind, name)
-                    if is_it and manifest.content["metadata"].get("namespace", namespace) == namespace:
-                        found.setdefault(len(os.path.commonpath([here, real(file)])), []).append(manifest)
+        for manifest in self.workspace.once(key, lambda: self._objects_named(kind, name)):
+            here, there = real(Path(near)).parent, real(Path(manifest.file)).parent
+            is_in_reach = _cluster_of(there, top := Path(here.anchor)) in (None, _cluster_of(here, top))
+            if is_in_reach and manifest.content["metadata"].get("namespace", namespace) == namespace:
+                found.setdefault(len(os.path.commonpath([here, there])), []).append(manifest)
         nearest = found[max(found)] if found else []
         if not nearest or any(other.content != nearest[0].content for other in nearest):
             return None
         return nearest[0].assuming(f"{nearest[0].title} is taken from {nearest[0].file}.")
+
+    def _objects_named(self, kind: str, name: str) -> list[Manifest]:
+        contents = self.workspace.once(("contents", len(self._files)), lambda: list(map(_content_of, self._files)))
+        words = kind.encode(errors="replace"), name.encode(errors="replace")
+        return [
+            manifest
+            for file, content in zip(self._files, contents, strict=True)
+            if all(word in content for word in words)
+            for manifest in self.workspace.once(("objects", file), partial(_read_file, file)).manifests
+            if (manifest.content["kind"], manifest.name) == (kind, name)
+        ]
 
 
 def _is_generator(path: Path) -> bool:
