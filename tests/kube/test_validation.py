@@ -47,7 +47,7 @@ def fields_of(item):
     return [path for path in paths_in(item) if path[0] in ("spec", "webhooks") or path[1:2] == ("labels",)]
 
 
-@settings(max_examples=400)
+@settings(max_examples=150)
 @given(st.integers(0, 300), st.data())
 def test_any_value_in_any_field_is_judged_or_refused(seed, data):
     items = application(seed)

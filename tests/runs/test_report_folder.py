@@ -70,7 +70,7 @@ def test_a_refused_command_leaves_no_report_of_an_earlier_run(arguments):
 
 def test_a_crash_leaves_no_green_audit(monkeypatch):
     audit(sound(), *OUT, expect=0)
-    monkeypatch.setattr("chaoskube_faults._cli.commands.audit.predict", None)
+    monkeypatch.setattr("chaoskube_faults._audit.auditing.predict", None)
     audit(sound(), *OUT, expect=3)
     assert contents("out").keys() == {"baseline.yaml"}
 

@@ -9,7 +9,7 @@ import pytest
 
 from chaoskube_faults._faults.lifecycle.run import Run
 from chaoskube_faults._faults.records import stopping
-from chaoskube_faults._inputs.images import STOCK_PROXY_IMAGE, Image
+from chaoskube_faults._inputs.images import Image
 from chaoskube_faults._kube import kube
 from chaoskube_faults._kube.client.connect import connect
 from chaoskube_faults._sandbox.boot import boot
@@ -25,9 +25,9 @@ _numbers = itertools.count(1)
 def sandbox():
     with boot(Options(KUBERNETES, containerd=CONTAINERD), Path(os.environ["KUBECONFIG"]).parent) as booted:
         Cluster(booted).namespace(PROXIES, **{"pod-security.kubernetes.io/enforce": "privileged"})
-        # Otherwise it would depend on the earlier tests whether a registry fault also holds up these images.
-        for node, image in itertools.product(booted.nodes, (STOCK_PROXY_IMAGE, f"{REGISTRY}/web:1")):
-            node.pull(Image.parse(image))
+        # Otherwise it would depend on the earlier tests whether a registry fault also holds up this image.
+        for node in booted.nodes:
+            node.pull(Image.parse(f"{REGISTRY}/web:1"))
         yield booted
 
 
