@@ -21,6 +21,7 @@ class Evidence(TypedDict):
     availability: list[Availability]
     began: float
     ended: float
+    measured: NotRequired[dict[str, str]]  # facts of its real program, as in the config file
 
 
 class FixFile(TypedDict):
@@ -99,6 +100,15 @@ def workload_of(finding: Finding) -> tuple[str, str]:
 def key_of(finding: Finding) -> tuple[str, str]:
     """Return the workload's name and the incident, which tell a finding from the others of its environment."""
     return f"{finding['namespace']}/{finding['workload']}", finding["incident"]
+
+
+def measured_facts(findings: Iterable[Finding]) -> dict[str, dict[str, str]]:
+    """Return what their proofs measured, by workload, as the config file's `workloads` has it."""
+    workloads: dict[str, dict[str, str]] = {}
+    for finding in findings:
+        if finding["evidence"] and (measured := finding["evidence"].get("measured")):
+            workloads.setdefault(key_of(finding)[0], {}).update(measured)
+    return workloads
 
 
 def name_of(entry: NotJudged) -> str:

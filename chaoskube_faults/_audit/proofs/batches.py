@@ -1,6 +1,6 @@
 """Splits workloads into groups that each fit one sandbox. It is pure."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from chaoskube_faults._incidents.shared_steps.neighbours import are_neighbours
 from chaoskube_faults._kube.model import Workload
@@ -21,10 +21,17 @@ def fits(workloads: Sequence[Workload]) -> bool:
     return pods_of(workloads) <= MAX_PODS and len(workloads) <= _MAX_WORKLOADS and len(namespaces) <= _MAX_NAMESPACES
 
 
-def groups_of(workloads: Sequence[Workload]) -> list[Group]:
+def are_related(one: Workload, other: Workload) -> bool:
+    """Tell whether they are neighbours, or one calls the other. That matters to real programs."""
+    return are_neighbours(one, other) or one in other.callers or other in one.callers
+
+
+def groups_of(
+    workloads: Sequence[Workload], belong_together: Callable[[Workload, Workload], bool] = are_neighbours
+) -> list[Group]:
     groups: list[Group] = []
     for workload in workloads:
-        near = [group for group in groups if any(are_neighbours(workload, other) for other in group)]
+        near = [group for group in groups if any(belong_together(workload, other) for other in group)]
         groups = [group for group in groups if group not in near]
         groups.append([*(other for group in near for other in group), workload])
     return groups

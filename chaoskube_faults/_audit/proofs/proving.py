@@ -13,12 +13,14 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from chaoskube_faults._audit.findings import Evidence, Verdict, breaks, key_of
+from chaoskube_faults._audit import stated_facts
+from chaoskube_faults._audit.findings import Evidence, Finding, Verdict, breaks, key_of, measured_facts
 from chaoskube_faults._audit.fleet import Fleet
-from chaoskube_faults._audit.predicting import Predicted, incidents_of, with_changes
+from chaoskube_faults._audit.predicting import Predicted, incidents_of, predict, with_changes
 from chaoskube_faults._faults.activities.probing import Stopwatch
 from chaoskube_faults._incidents.scenarios import AUDITED
-from chaoskube_faults._incidents.shared_steps.replay import release_of
+from chaoskube_faults._incidents.shared_steps.neighbours import are_neighbours
+from chaoskube_faults._incidents.shared_steps.replay import CONTROLS, release_of
 from chaoskube_faults._inputs.phrases import counted
 from chaoskube_faults._kube import units
 from chaoskube_faults._kube.model import Workload, is_modelled
@@ -28,12 +30,13 @@ from chaoskube_faults._sandbox.processes import owner
 from chaoskube_faults._sources import Reading
 from chaoskube_faults._sources.manifest import of_kind
 
-from . import batches, twin
+from . import batches, controls, twin
 from .placing import Pool
 from .replaying import ReplayRequest
 from .simplifying import simplify
 
 SEEN_IN_REPLAY = "seen-in-replay"  # the cause of a break that no rule explains
+_ONLY_IN_THE_PROGRAM = {"restarts-with-dependency": "A stand-in cannot show what its liveness probe needs."}
 _KUBELET = ("maxPods=250", "serializeImagePulls=false", "registryPullQPS=0")
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
@@ -42,21 +45,22 @@ class Proved(NamedTuple):
     verdict: Verdict
     evidence: Evidence
     advice: str | None = None
+    name: str | None = None  # of its cause
+    affects: Sequence[str] = ()
 
 
 class Prover:
     def __init__(self, sandbox: Options, tell: Callable[[str], None]) -> None:
         self._sandbox = sandbox
         self._tell = tell
+        self._has_real_images = bool(sandbox.archives) or sandbox.images != "stand-in"
         self.interrupted = False
 
     def prove(self, fleet: Fleet, predicted: Sequence[Predicted], on_progress: Callable[[], None]) -> None:
         findings = {key_of(found.finding): found.finding for found in predicted}
         for key, proved in self._replay_all(fleet, set(findings), "Replaying", on_progress):
-            finding = findings[key]
-            finding["proved"], finding["evidence"] = proved.verdict, proved.evidence
-            if proved.verdict == "deviated" and finding["predicted"] == "holds":
-                finding["causes"], finding["advice"] = [SEEN_IN_REPLAY], proved.advice
+            _record(proved, findings[key])
+        _size_fixes_from_measurements(fleet, predicted)
 
     def verify(self, fleet: Fleet, predicted: Sequence[Predicted], incidents: Sequence[str]) -> None:
         """Replay with all fixes in force. A fixed workload meets each incident that it withstood or was mended for."""
@@ -99,7 +103,12 @@ class Prover:
 
         written_as = {key: f"{one.resource.group}/{one.resource.plural}" for key, one in originals.items()}
         nodes = [found.content for found in of_kind(fleet.manifests, "Node")]
-        pools = {group[0]: Pool(group, nodes) for group in batches.groups_of(fleet.workloads)}
+        together = (
+            batches.are_related
+            if self._has_real_images and batches.pods_of(fleet.workloads) <= batches.MAX_PODS
+            else are_neighbours
+        )
+        pools = {group[0]: Pool(group, nodes) for group in batches.groups_of(fleet.workloads, together)}
         work = []
         for incident in AUDITED:
             judged = {one for one in fleet.workloads if (key_in_findings(one.key), incident) in wanted}
@@ -134,6 +143,11 @@ class Prover:
             return _unproved(batch, f"It takes {pods} pods, and a sandbox takes {batches.MAX_PODS}.")
         if (nodes := max(pool.size for pool in pools)) > MAX_NODES:
             return _unproved(batch, f"It takes {nodes} nodes, and a sandbox has {MAX_NODES} at most.")
+        is_whole = self._has_real_images and batches.pods_of(fleet.workloads) <= batches.MAX_PODS
+        if self._has_real_images and AUDITED[incident].twin.serves_requests:
+            fleet = replace(fleet, manifests=[*fleet.manifests, *controls.manifests()])
+            beside = [workload for workload in fleet.workloads if workload.ns == CONTROLS]
+            pools, present = [*pools, Pool(beside, ())], present + beside
         with tempfile.TemporaryDirectory(prefix="chaoskube-audit-") as temporary, self._noticing_signals():
             order_file, verdicts, said = (Path(temporary, name) for name in ("order.json", "verdicts", "said"))
             items = [found.content for found in fleet.manifests if is_modelled(found.content)]
@@ -142,19 +156,19 @@ class Prover:
             order_file.write_text(json.dumps(asdict(order), default=str))
             verdicts.touch()
             command = [sys.executable, "-m", f"{__package__}.replaying", str(order_file)]
-            code = owner.run_command(self._options(fleet, incident, batch, pools), command, self._pass_on, failure=said)
+            options = self._options(fleet, incident, batch, pools, is_whole=is_whole)
+            code = owner.run_command(options, command, self._pass_on, failure=said)
             lines = [json.loads(line) for line in verdicts.read_text().splitlines(keepends=True) if line.endswith("\n")]
             cause = said.read_text() if said.exists() else f"The replay ended with the exit code {code}."
         self.interrupted |= code - 128 in _STOP_SIGNALS
-        proofs = {line["key"]: Proved(line["verdict"], line["evidence"], line["advice"]) for line in lines}
+        proofs = {line["key"]: Proved(*(line[field] for field in Proved._fields)) for line in lines}
         return proofs if self.interrupted else _unproved(batch, cause) | proofs
 
-    def _options(self, fleet: Fleet, incident: str, batch: list[Workload], pools: list[Pool]) -> Options:
-        needs, given = AUDITED[incident].twin, self._sandbox
-        has_real_images = bool(given.archives) or given.images != "stand-in"
-        manifests = twin.manifests_for(
-            fleet, pools, needs, whole=has_real_images and batches.pods_of(fleet.workloads) <= batches.MAX_PODS
-        )
+    def _options(
+        self, fleet: Fleet, incident: str, batch: list[Workload], pools: list[Pool], *, is_whole: bool
+    ) -> Options:
+        needs, given = replace(AUDITED[incident].twin, has_real_images=self._has_real_images), self._sandbox
+        manifests = twin.manifests_for(fleet, pools, needs, whole=is_whole)
         written = {found.identity: copy.deepcopy(found) for found in manifests}
         return replace(
             given,
@@ -164,7 +178,7 @@ class Prover:
             limits_downloads=False,  # one workload's slow pull must not hold up another's proof
             adapt=partial(simplify, written=written, needs=needs),
             caches_images=needs.caches_images,
-            stand_ins_for=(twin.WEBHOOK_IMAGE, twin.VOLUME_IMAGE),
+            stand_ins_for=(twin.WEBHOOK_IMAGE, twin.VOLUME_IMAGE, controls.IMAGE),
             releases=tuple(map(release_of, batch)) if needs.publishes_releases else (),
         )
 
@@ -181,6 +195,30 @@ class Prover:
         finally:
             for number, handler in before.items():
                 signal.signal(number, handler)
+
+
+def _record(proved: Proved, finding: Finding) -> None:
+    finding["proved"], finding["evidence"] = proved.verdict, proved.evidence
+    if proved.verdict == "deviated":
+        finding["affects"] = sorted({*finding["affects"], *proved.affects})
+        if finding["predicted"] == "holds":
+            finding["causes"], finding["advice"] = [proved.name or SEEN_IN_REPLAY], proved.advice
+    elif proved.verdict == "held" and "stand-in" in proved.evidence["rests_on"]:
+        for cause in _ONLY_IN_THE_PROGRAM.keys() & finding["causes"]:
+            finding["proved"], proved.evidence["cause"] = "inconclusive", _ONLY_IN_THE_PROGRAM[cause]
+
+
+def _size_fixes_from_measurements(fleet: Fleet, predicted: Sequence[Predicted]) -> None:
+    """Give each finding that breaks the fix that follows from the facts which were just measured."""
+    if not (measured := measured_facts([found.finding for found in predicted])):
+        return
+    informed = stated_facts.with_facts(fleet, stated_facts.read_entries(measured, "the measured facts"))
+    incidents = list(dict.fromkeys(found.finding["incident"] for found in predicted))
+    anew = {key_of(found.finding): found for found in predict(informed, informed.workloads, incidents)}
+    for found in predicted:
+        new = anew.get(key_of(found.finding))
+        if new and new.changes and breaks(found.finding):
+            found.changes[:], found.finding["fix"] = new.changes, new.finding["fix"]
 
 
 def _unproved(batch: Sequence[Workload], cause: str) -> dict[str, Proved]:

@@ -7,6 +7,7 @@ import threading
 import time
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from chaoskube_faults._audit.findings import Evidence
@@ -16,10 +17,11 @@ from chaoskube_faults._faults import FaultError, log
 from chaoskube_faults._faults.activities.context import Context
 from chaoskube_faults._faults.activities.family import FailedWorkload
 from chaoskube_faults._faults.lifecycle.run import Run
-from chaoskube_faults._incidents.rollout.scenario import replayed_service
 from chaoskube_faults._incidents.scenarios import AUDITED
 from chaoskube_faults._incidents.shared_steps.draft import SELECTION, Draft
 from chaoskube_faults._incidents.shared_steps.replay import Batch, Deviated, Inconclusive, Proof, Replay, tag_of
+from chaoskube_faults._incidents.shared_steps.requests import replayed_service
+from chaoskube_faults._incidents.shared_steps.restarts import has_killing_probes, kill_of, require_no_kill_at_the_start
 from chaoskube_faults._inputs import Refused
 from chaoskube_faults._inputs.toolkit import Values
 from chaoskube_faults._kube import ApiError, Json
@@ -55,7 +57,7 @@ class _Replayer:
         self._batch = Batch(self._ctx, present, request.keys, self._tell, request.written_as)
 
     def run(self) -> None:
-        self._batch.each(_require_ready)
+        self._batch.each(partial(_require_ready, AUDITED[self._request.incident].twin.serves_requests))
         try:
             if self._batch.open:
                 AUDITED[self._request.incident].replay(self._batch)
@@ -69,7 +71,9 @@ class _Replayer:
         if ended and proof.verdict == "held" and not is_measured:
             proof = Proof("inconclusive", f"{ended[0]['action']} ended early: {ended[0]['ended_because']}.")
         line: Json = {"key": replay.workload.key, "verdict": proof.verdict, "evidence": self._evidence(replay, proof)}
-        line["advice"] = _advice(replay, proof)
+        own = replay.workload.ns
+        affects = [caller.title if caller.ns == own else caller.key for caller in replay.failed_callers]
+        line |= {"advice": _advice(replay, proof), "name": proof.name, "affects": affects}
         with self._writing, Path(self._request.verdicts).open("a") as file:
             print(json.dumps(line), file=file)
 
@@ -83,9 +87,14 @@ class _Replayer:
         warnings, rests_on = [], "Its real images."
         with suppress(FaultError):  # the sandbox lacks the workload, and the proof says so
             warnings = [f"{event['reason']}: {event['message']}" for event in replay.look().warnings]
+            warnings += [
+                f"The stop of the container {name} lasted the whole grace period, and ended in SIGKILL."
+                for life in replay.lives
+                for name in life.killed_after_its_grace
+            ]
             if images := replay.stand_ins:
                 rests_on = f"A stand-in for {images.replace(',', ', ')}, so not on its own start-up and shutdown."
-        return Evidence(
+        evidence = Evidence(
             cause=proof.cause,
             met=proof.met,
             rests_on=rests_on,
@@ -94,6 +103,10 @@ class _Replayer:
             began=(began or self._began) - 1,
             ended=time.time(),
         )
+        if replay.measured and not replay.stand_ins:
+            images = ", ".join(dict.fromkeys(container.image for container in workload.pod.running_containers))
+            evidence["measured"] = replay.measured | {"measured-on": images}
+        return evidence
 
 
 def _advice(replay: Replay, proof: Proof) -> str | None:
@@ -117,11 +130,15 @@ def _advice(replay: Replay, proof: Proof) -> str | None:
     return " ".join(lines) or ADVICE.get(proof.symptom)
 
 
-def _require_ready(replay: Replay) -> None:
+def _require_ready(judges_starts: bool, replay: Replay) -> None:
     def write(draft: Draft) -> None:
         draft.demand("its pods are ready", pods_ready, **SELECTION, within=0)
 
     if not replay.workload.is_job and not replay.until(lambda: replay.look().is_whole, 5):
+        if judges_starts:
+            require_no_kill_at_the_start(replay)
+        elif has_killing_probes(replay) and (kill := kill_of(replay)):
+            raise Inconclusive(f"It was not Ready before any fault. {kill} That counts under rollout.")
         try:
             why = replay.demand(write)
         except Deviated as failure:

@@ -4,13 +4,16 @@ import json
 import re
 from collections.abc import Collection
 
-from chaoskube_faults._incidents.rollout.scenario import ENOUGH_SECONDS, LISTENS_AFTER, REPLAYED_PORT
+from chaoskube_faults._incidents.rollout.scenario import ENOUGH_SECONDS, LISTENS_AFTER
+from chaoskube_faults._incidents.shared_steps.requests import REPLAYED_PORT
 from chaoskube_faults._kube import Json, objects
-from chaoskube_faults._kube.model import Pod
+from chaoskube_faults._kube.model import Pod, Workload
+from chaoskube_faults._kube.model.routes import main_container
 from chaoskube_faults._sandbox.stand_ins.hooks import sleeps_in
 from chaoskube_faults._sandbox.stand_ins.rewriting import ports_of, selects
 from chaoskube_faults._sources.manifest import Manifest, dig
 
+from .acting import act_out_start, act_out_stop
 from .twin import doubt
 
 LONGEST_PAUSE = 6
@@ -18,20 +21,29 @@ _LOOPBACK = re.compile(r"(?:localhost|127\.0\.0\.1):(\d+)")
 _TELEMETRY = re.compile(r"metric|export|prom|stats|telemetry|otel|otlp|monitor|health|reload|log")
 
 
-def act_out_serving(workload: Manifest, original: Manifest, everything: Collection[Manifest]) -> None:
-    """Have the server start slowly and call the containers behind it, and note what the manifests leave open."""
+def act_out_serving(
+    workload: Manifest, original: Manifest, everything: Collection[Manifest], written: Workload
+) -> None:
+    """Have the server act out its facts and call the containers behind it, and note what the manifests leave open."""
+    pairs, starts_in = list(zip(workload.containers, original.containers, strict=True)), written.facts.starts_in
     if not (port := int(objects.annotations_of(workload.pod).get(REPLAYED_PORT, 0))):
+        if starts_in is not None:
+            main = next(pair for pair in pairs if pair[0]["name"] == main_container(written.pod).name)
+            act_out_start(workload, *main, starts_in)
         return
-    pairs = list(zip(workload.containers, original.containers, strict=True))
     server, real = next((pair for pair in pairs if port in ports_of(pair[0])), pairs[-1])
     is_probed = server.keys() & {"readinessProbe", "startupProbe"}
     if not is_probed and not any(_probes_port(container, port, workload) for container in workload.containers):
         hook = sleeps_in(dig(real, "lifecycle", "postStart"), real)
-        if hook.are_all and hook.seconds < LISTENS_AFTER:
-            server["command"].append(f"--listens-after={LISTENS_AFTER}")
-        else:
+        if not hook.are_all or hook.seconds >= (LISTENS_AFTER if starts_in is None else max(starts_in, 1)):
             server["readinessProbe"] = {"tcpSocket": {"port": port}, "periodSeconds": 1}
-            doubt(workload, f"Only the postStart hook of {real['name']} keeps requests away until it listens.")
+            if starts_in is None or not hook.are_all:
+                doubt(workload, f"Only the postStart hook of {real['name']} keeps requests away until it listens.")
+        elif starts_in is None:
+            server["command"].append(f"--listens-after={LISTENS_AFTER}")
+    if starts_in is not None:
+        act_out_start(workload, server, real, starts_in)
+    act_out_stop(workload, server, written)
     called = _loopback_ports(real, original, everything)
     is_declared = any(found.get("containerPort") == port for found in real.get("ports", ()))
     is_known = is_declared or _probes_port(real, port, original)
@@ -46,6 +58,7 @@ def act_out_serving(workload: Manifest, original: Manifest, everything: Collecti
         ports = [number for number in ports_of(other) if not _TELEMETRY.search(names.get(number, ""))]
         if behind := [number for number in ports if number in called]:
             server["command"].append(f"--calls={behind[0]}")
+            act_out_stop(workload, other, written)
             _doubt_hook(workload, real_other)
         elif stops_early and not is_known:
             doubt(workload, f"The manifests do not say whether {real['name']} or {other['name']} serves port {port}.")

@@ -17,11 +17,13 @@ from chaoskube_faults._sandbox.stand_ins.rewriting import is_served_by_stand_ins
 from chaoskube_faults._sandbox.stand_ins.server import INJECTING
 from chaoskube_faults._sources.manifest import WEBHOOK_KINDS, Manifest, dig, of_kind
 
+from .acting import has_a_timed_stop
 from .placing import renumber_host_ports
 from .serving import LONGEST_PAUSE, act_out_serving
 from .twin import annotate, doubt
 
 _LONGEST_GRACE = 30
+_LONGEST_TIMED_GRACE, _LONGEST_TIMED_PAUSE = 80, 30  # where requests or the program itself take time
 _STOPS_FASTER_BY = 60
 _LONGEST_START = 45
 _OF_THE_REAL_PROGRAM = ("env", "envFrom", "livenessProbe", "volumeDevices", "workingDir")
@@ -36,12 +38,16 @@ def simplify(twin: list[Manifest], written: Mapping[str, Manifest], needs: TwinN
     host_ports = itertools.count()
     for workload in (manifest for manifest in twin if manifest.pod):
         original = written[workload.identity]
-        _shorten_stops(workload, original, needs)
-        if all(map(is_stand_in, workload.containers)):
+        as_written = workload_of(original.content) if needs.serves_requests else None
+        is_real = not all(map(is_stand_in, workload.containers))
+        _shorten_stops(
+            workload, original, needs, is_timed=bool(as_written and (is_real or has_a_timed_stop(as_written)))
+        )
+        if not is_real:
             _strip(workload, host_ports)
             _shorten_starts(workload, needs)
-            if needs.serves_requests:
-                act_out_serving(workload, original, written.values())
+            if as_written:
+                act_out_serving(workload, original, written.values(), as_written)
             if needs.keeps_long_stops:  # or else a Job's pod would have ended before it can be stopped
                 for container in workload.pod["spec"]["containers"]:
                     container["command"] = [SERVE, *map(str, ports_of(container))]
@@ -54,12 +60,12 @@ def simplify(twin: list[Manifest], written: Mapping[str, Manifest], needs: TwinN
                 service["path"] = f"{INJECTING}{configuration.name[:50]}-{number}"
 
 
-def _shorten_stops(workload: Manifest, original: Manifest, needs: TwinNeeds) -> None:
+def _shorten_stops(workload: Manifest, original: Manifest, needs: TwinNeeds, *, is_timed: bool) -> None:
     """Shorten the stops, so that no replay waits for more than its verdict needs."""
     spec = workload.pod["spec"]
     grace = max(spec.get("terminationGracePeriodSeconds", _LONGEST_GRACE), 0)
     if not needs.keeps_long_stops:
-        spec["terminationGracePeriodSeconds"] = min(grace, _LONGEST_GRACE)
+        spec["terminationGracePeriodSeconds"] = min(grace, _LONGEST_TIMED_GRACE if is_timed else _LONGEST_GRACE)
     for container, real in zip(workload.containers, original.containers, strict=True):
         hook = dig(real, "lifecycle", "preStop")
         if not hook or not (is_stand_in(container) or "sleep" in hook):
@@ -71,7 +77,7 @@ def _shorten_stops(workload: Manifest, original: Manifest, needs: TwinNeeds) -> 
             if not sleeps.are_all and grace > DRAIN_PATIENCE:
                 doubt(workload, f"A stand-in cannot tell how long the preStop hook of {real['name']} takes.")
         elif needs.serves_requests or not is_stand_in(container):
-            seconds = min(seconds if sleeps.are_all else grace, LONGEST_PAUSE)
+            seconds = min(seconds if sleeps.are_all else grace, _LONGEST_TIMED_PAUSE if is_timed else LONGEST_PAUSE)
         else:
             seconds = 0
         del container["lifecycle"]["preStop"]

@@ -9,9 +9,9 @@ from collections.abc import Iterator, Sequence
 
 from chaoskube_faults._audit.fleet import Fleet
 from chaoskube_faults._incidents.node_drain.scenario import cordon_for
-from chaoskube_faults._incidents.rollout.scenario import REPLAYED_PORT, replayed_service
 from chaoskube_faults._incidents.shared_steps.neighbours import share_a_budget
 from chaoskube_faults._incidents.shared_steps.replay import DOUBT, DRAIN_PATIENCE, REGISTRY, tag_of
+from chaoskube_faults._incidents.shared_steps.requests import REPLAYED_PORT, ROUTED_PATHS, replayed_service
 from chaoskube_faults._incidents.shared_steps.scenario import TwinNeeds
 from chaoskube_faults._kube import Json, kube, objects
 from chaoskube_faults._kube.model import Workload, identity_of, is_modelled
@@ -23,6 +23,7 @@ from chaoskube_faults._sources.manifest import POD_PATHS, WEBHOOK_KINDS, Manifes
 
 from .placing import Pool, tolerates
 from .quotas import quotas_for
+from .routing import routed_paths
 
 _OWN_LABEL = "chaoskube-faults/workload"
 VOLUME_IMAGE = f"{REGISTRY}/image-volume:1"
@@ -95,8 +96,10 @@ def _adapt(copied: Manifest, workload: Workload, pool: Pool, fleet: Fleet, needs
     _pull_image_volumes(spec)
     if needs.keeps_quotas and not workload.is_job:
         beside += [Manifest(quota, "the twin") for quota in quotas_for(fleet, workload, spec)]
-    if needs.serves_requests:
+    if needs.serves_requests or (needs.drains and needs.has_real_images):
         beside += _own_service(copied, workload)
+        if needs.has_real_images and (paths := routed_paths(workload, fleet.manifests)):
+            annotate(copied, ROUTED_PATHS, " ".join(paths))
     if (
         needs.drains
         and _leaves_pods(workload)

@@ -7,6 +7,7 @@ from chaoskube_faults._inputs.saving import has_text
 from chaoskube_faults._runs.reports import as_json
 from chaoskube_faults._runs.reports.folder import ReportFolder
 
+from .facts import facts_of
 from .pages import pages_of
 from .sarif import sarif_of
 
@@ -18,6 +19,8 @@ def write_reports(folder: ReportFolder, audit: Audit) -> None:
 
     audit = OUTPUT(audit)
     texts = {"audit.json": as_json(audit), "audit.sarif": sarif_of(audit), "junit.xml": junit_of(audit)}
+    if facts := facts_of(audit["findings"]):
+        texts["facts.yaml"] = facts
     folder.write(texts | pages_of(audit))
 
 

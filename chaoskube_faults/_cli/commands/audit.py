@@ -55,7 +55,9 @@ def audit(
         )
     _make_folders(audited, config)
     result = audited.result
-    report_folder = ReportFolder(config.report_dir, filter(None, [config.baseline])) if config.report_dir else None
+    report_folder = (
+        ReportFolder(config.report_dir, filter(None, [config.baseline, file])) if config.report_dir else None
+    )
 
     def report() -> None:
         if report_folder:

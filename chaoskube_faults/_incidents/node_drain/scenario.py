@@ -13,12 +13,13 @@ from chaoskube_faults._kube.symptoms import Symptom
 from chaoskube_faults.termination.probes import node_drains_within
 from chaoskube_shared.replacement import evict
 
+from ..shared_steps.callers import CallersAreServed, CallersAreWatched, ServesThroughout, in_waves_of_callers
 from ..shared_steps.criteria import DoesNotStall, KeepsItsFloor
 from ..shared_steps.draft import SELECTION, Draft
 from ..shared_steps.neighbours import are_neighbours
 from ..shared_steps.parts import Fault, Trigger
 from ..shared_steps.replay import Batch, Deviated, Inconclusive, Replay, tag_of
-from ..shared_steps.scenario import Round, Scenario, TwinNeeds, in_waves
+from ..shared_steps.scenario import Round, Scenario, TwinNeeds
 from ..shared_steps.stalls import await_or_stall
 from ..shared_steps.triggers import add_drain
 
@@ -113,7 +114,7 @@ def _drain(replay: Replay, node: str) -> None:
     if stall:
         refused = f"The drain of {node} cannot finish: {objects.title_of(left[0])} is not evicted. {refusal}."
         cause = " ".join(filter(None, [refused, *_complaints_of_budgets(replay), stall.cause]))
-        replay.stall = Deviated(cause, Symptom.BUDGET, stall.advice)
+        replay.stall = Deviated(cause, Symptom.BUDGET, stall.advice, stall.name)
     elif back := [objects.title_of(pod) for pod in on_the_node() if pod["metadata"]["uid"] not in known]:
         cause = f"The drain does not empty {node}: {listed(back, 2)} came back to it in spite of the cordon."
         replay.stall = Deviated(cause, advice=_LEAVE_THE_NODE)
@@ -156,8 +157,14 @@ NODE_DRAIN = Scenario(
         Round(
             fault=NodesAreDrained(),
             trigger=DrainsFollowEachOther(),
-            criteria=[DrainFinishes(), KeepsItsFloorInDrains()],
-            groups=lambda replays: in_waves(replays, are_neighbours),
+            criteria=[
+                CallersAreWatched(counts_starts_and_stops=False),
+                DrainFinishes(),
+                KeepsItsFloorInDrains(),
+                ServesThroughout(),
+                CallersAreServed(),
+            ],
+            groups=lambda replays: in_waves_of_callers(replays, are_neighbours),
         )
     ],
     twin=TwinNeeds(drains=True, keeps_quotas=True),

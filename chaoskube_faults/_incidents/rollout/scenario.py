@@ -1,10 +1,11 @@
 """The fault, trigger and criteria of `rollout`."""
 
-import threading
+import itertools
+import math
+import re
 import time
 from collections.abc import Iterator, Sequence
 
-from chaoskube_faults._faults import FaultError
 from chaoskube_faults._inputs import Refused
 from chaoskube_faults._inputs.toolkit import Values
 from chaoskube_faults._kube import objects
@@ -12,22 +13,30 @@ from chaoskube_faults._kube.model import Service, Workload
 from chaoskube_faults.traffic._target import ALL_SERVICES
 from chaoskube_faults.traffic.actions import delay_endpoints
 from chaoskube_faults.traffic.probes import requests_succeed
+from chaoskube_shared import traffic
 
+from ..shared_steps.callers import CallersAreServed, CallersAreWatched, in_waves_of_callers
 from ..shared_steps.criteria import DoesNotStall, KeepsItsFloor
 from ..shared_steps.draft import NAMESPACE, Draft
+from ..shared_steps.measuring import await_answers, note_facts
 from ..shared_steps.neighbours import are_placed_together
 from ..shared_steps.parts import Criterion, Fault
-from ..shared_steps.replay import Batch, Deviated, Inconclusive, Replay, ReplayAlone, tag_of
-from ..shared_steps.scenario import Round, Scenario, TwinNeeds, in_waves
+from ..shared_steps.replay import Batch, Deviated, Inconclusive, Replay, ReplayAlone
+from ..shared_steps.requests import ask, client_of, replayed_service, start_asking
+from ..shared_steps.restarts import NoProbeKills, require_no_kill_at_the_start
+from ..shared_steps.scenario import Round, Scenario, TwinNeeds
 from ..shared_steps.triggers import RollingUpdate
 
 LAG = 2
 ENOUGH_SECONDS = LAG + 1  # for kube-proxy to follow the endpoints on a calm node
 LISTENS_AFTER = ENOUGH_SECONDS + 2  # a stand-in's start, where no probe waits for it
-REPLAYED_PORT = "chaoskube-faults/replayed-port"
 _AT_ONCE = 10  # few enough for their clients to leave two cores room to spare
 _LAG_TOLERANCE = 0.5
-_starting_clients = threading.Semaphore(4)  # more at once would starve the heartbeats of those that run
+_FINISH_REQUESTS = (
+    "Have the program finish the requests in flight on SIGTERM. No preStop pause protects kept connections."
+)
+_HEED_SIGTERM = "Have the program get SIGTERM and exit after its requests, within terminationGracePeriodSeconds."
+_RUN_ONCE = "Run one replica with the strategy Recreate and accept the gap, or have the program elect a leader."
 
 
 def _best(workload: Workload, services: list[Service]) -> Service | None:
@@ -45,16 +54,6 @@ def _own_service(workload: Workload) -> Service | None:
     return service if service and not service.is_headless else None
 
 
-def replayed_service(workload: Workload) -> Service | None:
-    """Return the Service to which a replay sends requests. What a headless one loses depends on its clients."""
-    found = (one for one in workload.services if one.tcp_ports and not one.is_headless)
-    return min(
-        (one for one in found if one.target_of(one.main_port(workload.pod), workload.pod)),
-        key=lambda one: (one.publishes_not_ready, one.name != workload.name),
-        default=None,
-    )
-
-
 def _target_of(draft: Draft) -> Values | None:
     workload = draft.workload
     if service := _own_service(workload) or _best(workload, workload.services):
@@ -70,7 +69,7 @@ class EndpointsLag(Fault):
             draft.do("make the endpoints lag", delay_endpoints, **target, delay=draft.variable("lag", f"{LAG}s"))
 
     def turns_in_replay(self, batch: Batch) -> Iterator[Fault]:
-        served = [replay for replay in batch.open if replayed_service(replay.workload)]
+        served = [replay for replay in (*batch.open, *batch.controls.values()) if replayed_service(replay.workload)]
         batch.inject(self.write, served, service=ALL_SERVICES)
         yield self
 
@@ -81,8 +80,8 @@ class EndpointsLag(Fault):
 
 def _stops(replay: Replay) -> dict[str, float]:
     """Return when each of its old pods was told to stop, by uid."""
-    uids, since = (pod["metadata"]["uid"] for pod in replay.before.pods), replay.batch.stopping_since
-    return {uid: since[uid] for uid in uids if uid in since}
+    since = {pod["metadata"]["uid"]: replay.batch.life_of(pod).stopping_since for pod in replay.before.pods}
+    return {uid: moment for uid, moment in since.items() if moment < math.inf}
 
 
 def _lags(replay: Replay) -> list[float]:
@@ -101,13 +100,15 @@ class RequestsSucceed(Criterion):
             return
         states = (status["state"] for pod in replay.look().pods for status in objects.container_statuses(pod))
         started = max((objects.epoch(one["running"]["startedAt"]) for one in states if "running" in one), default=0)
-        if "--listens-after" in str(replay.look().workload.pod.spec):
-            replay.until(lambda: time.time() > started + LISTENS_AFTER + ENOUGH_SECONDS)
+        if not replay.runs_only_stand_ins:
+            await_answers(replay)
+        elif late := re.search(r"--listens-after=([\d.]+)", str(replay.look().workload.pod.spec)):
+            replay.until(lambda: time.time() > started + float(late[1]) + ENOUGH_SECONDS)
         try:
-            with _starting_clients:
-                self._ask(replay)
-        except Deviated as failure:
-            raise Inconclusive(f"Before any fault, {failure}") from None
+            start_asking(replay)
+        except Inconclusive:
+            require_no_kill_at_the_start(replay)  # without a readiness probe, it was Ready all the same
+            raise
 
     def judge(self, replay: Replay) -> str | None:
         if not (service := replayed_service(replay.workload)):
@@ -116,14 +117,16 @@ class RequestsSucceed(Criterion):
         last_stop = max(_stops(replay).values(), default=0)
         replay.until(lambda: time.time() > last_stop + LAG)
         try:
-            held = self._ask(replay)
+            held = ask(replay)
         except Inconclusive:
             if replay.is_alone:
                 raise
             raise ReplayAlone from None
-        except Deviated:
+        except Deviated as failure:
+            if replay.has_company:
+                raise ReplayAlone from None
             if not _lag_explains_failures(replay):
-                raise
+                raise _named(failure, replay) from None
             if not replay.is_alone:
                 raise ReplayAlone from None
             if (lag := max(_lags(replay), default=LAG)) > ENOUGH_SECONDS:
@@ -135,26 +138,61 @@ class RequestsSucceed(Criterion):
             raise Inconclusive(f"The endpoints of {service.title} did not lag by {LAG} s.")
         return held
 
-    def _ask(self, replay: Replay) -> str | None:
-        """Judge the requests to the twin's copy of the Service, and speak of it by the real one's name."""
-        workload, service = replay.workload, replayed_service(replay.workload)
-        assert service
-        client: Values = {"service": tag_of(workload), "rate": min(max(4 * workload.replicas, 10), 50), "timeout": 5}
-        if replay.runs_only_stand_ins:
-            client["protocol"] = "http"
-        try:
-            return (replay.demand(self.write, **client) or "").replace(tag_of(workload), service.name)
-        except Deviated as failure:
-            raise Deviated(str(failure).replace(tag_of(workload), service.name), failure.symptom) from None
-        except FaultError as error:  # the client was not heard all the time
-            raise Inconclusive(str(error).replace(tag_of(workload), service.name)) from None
+
+def _was_cut(replay: Replay) -> bool:
+    client = client_of(replay)
+    return bool(client and any(kind.startswith(traffic.CUT) for kind in client.summary(None, time.time()).failures))
+
+
+def _named(failure: Deviated, replay: Replay) -> Deviated:
+    """Give lost requests the name of their cause, where what was seen tells it."""
+    if not _was_cut(replay):
+        return failure
+    if any(life.killed_after_its_grace for life in replay.lives):
+        cause = f"{failure}. Its stop lasted the whole grace period, and ended in SIGKILL."
+        return Deviated(cause, failure.symptom, _HEED_SIGTERM, "killed-after-grace-period")
+    return Deviated(str(failure), failure.symptom, _FINISH_REQUESTS, "requests-cut-off")
+
+
+class FactsAreMeasured(Criterion):
+    """Notes the facts of a real program. It comes before the criteria that can end the replay, and never ends it."""
+
+    def write(self, draft: Draft) -> None:
+        """Add nothing: only a sandbox is measured."""
+
+    def judge(self, replay: Replay) -> None:
+        if not replay.runs_only_stand_ins and (client := client_of(replay)):
+            if not replay.stall:
+                replay.until(lambda: replay.look().is_whole)
+                await_answers(replay)
+            client.await_word_of(time.time())
+            note_facts(replay)
+
+
+class SingletonRunsOnce(Criterion):
+    """Where the fact `singleton` forbids it, no two pods run at the same time."""
+
+    def write(self, draft: Draft) -> None:
+        """Add nothing: no probe looks for that."""
+
+    def judge(self, replay: Replay) -> None:
+        if not replay.workload.facts.singleton or replay.workload.runs_on_every_node:
+            return
+        for first, second in itertools.combinations(replay.lives, 2):
+            both = f"{objects.title_of(first.pod)} and {objects.title_of(second.pod)}"
+            if max(first.running_since, second.running_since) < min(first.ended, second.ended):
+                cause = f"{both} ran at the same time, which the fact singleton forbids."
+                raise Deviated(cause, advice=_RUN_ONCE, name="singleton-runs-twice")
+            if max(first.created, second.created) < min(first.ended, second.ended):
+                replay.doubt = f"{both} existed at the same time, so with a slower stop both would have run."
 
 
 def _lag_explains_failures(replay: Replay) -> bool:
     """Tell whether requests may have failed only because a busy machine added a lag of its own."""
-    subject = replay.workload.ns, f"service/{tag_of(replay.workload)}"
-    clients = (observer for observer in replay.batch.ctx.run.observers if observer.subject == subject)
-    outages = [span for client in clients for entry in client.report(None) for span in entry["outages"]]
+    client = client_of(replay)
+    outages = [span for entry in client.report(None) for span in entry["outages"]] if client else []
+    if _was_cut(replay):  # a kept connection does not follow the endpoints
+        return False
     if not outages or not (stops := _stops(replay)) or outages[0].began < min(stops.values()) + ENOUGH_SECONDS:
         return False
     excess = max(_lags(replay), default=LAG) - LAG
@@ -164,8 +202,10 @@ def _lag_explains_failures(replay: Replay) -> bool:
 def _in_waves(replays: list[Replay]) -> Iterator[Sequence[Replay]]:
     """Replay those of like length together, since a wave lasts as long as its slowest."""
     served = [replay for replay in replays if replayed_service(replay.workload)]
-    yield from in_waves((replay for replay in replays if replay not in served), are_placed_together)
-    yield from in_waves(sorted(served, key=lambda replay: replay.workload.replicas), are_placed_together, _AT_ONCE)
+    yield from in_waves_of_callers([replay for replay in replays if replay not in served], are_placed_together)
+    yield from in_waves_of_callers(
+        sorted(served, key=lambda replay: replay.workload.replicas), are_placed_together, _AT_ONCE
+    )
 
 
 ROLLOUT = Scenario(
@@ -175,7 +215,16 @@ ROLLOUT = Scenario(
         Round(
             fault=EndpointsLag(),
             trigger=RollingUpdate(),
-            criteria=[DoesNotStall(), KeepsItsFloor(), RequestsSucceed()],
+            criteria=[
+                FactsAreMeasured(),
+                CallersAreWatched(counts_starts_and_stops=True),
+                NoProbeKills(),
+                DoesNotStall(),
+                SingletonRunsOnce(),
+                KeepsItsFloor(),
+                RequestsSucceed(),
+                CallersAreServed(),
+            ],
             groups=_in_waves,
         )
     ],

@@ -19,13 +19,14 @@ from chaoskube_faults._faults.activities.probing import ProbeOutcome
 from chaoskube_faults._inputs import Refused
 from chaoskube_faults._inputs.toolkit import Values
 from chaoskube_faults._kube import ApiError, Json, Query, View, kube, objects
-from chaoskube_faults._kube.model import KINDS, Workload, workload_of
+from chaoskube_faults._kube.model import KINDS, Identity, Workload, workload_of
 from chaoskube_faults._kube.model.nodes import HOST
 from chaoskube_faults._kube.owners import own_pods
 from chaoskube_faults._kube.symptoms import Symptom
 from chaoskube_shared.lines import Hit
 
 from .draft import Draft, Step
+from .lives import Life
 from .neighbours import are_neighbours
 
 REGISTRY = "registry.sandbox.test"  # the twin has every image there
@@ -33,6 +34,7 @@ STAND_INS = "chaoskube-faults/stand-ins"
 # What the twin tells a replay, as annotations of a pod.
 DOUBT = "chaoskube-faults/doubt"
 TIMINGS_KEPT = "chaoskube-faults/timings-kept"
+CONTROLS, SOUND_CONTROL, WEAK_CONTROL = "chaoskube-faults-controls", "sound", "weak"  # a namespace, and what is in it
 DRAIN_PATIENCE = 600  # Cluster Autoscaler's --max-graceful-termination-sec
 UNTIL_THE_END = 3600  # a fault's duration, since the sandbox goes before that
 _GLANCE_SECONDS = 0.2
@@ -46,13 +48,17 @@ class Proof(NamedTuple):
     met: str = ""  # how we know that this workload met the fault
     symptom: Symptom | None = None
     advice: str | None = None  # where the symptom does not say enough
+    name: str | None = None  # the id of its cause, if what was seen tells
 
 
 class Deviated(Exception):
     """The workload did not withstand the incident."""
 
-    def __init__(self, cause: str, symptom: Symptom | None = None, advice: str | None = None) -> None:
+    def __init__(
+        self, cause: str, symptom: Symptom | None = None, advice: str | None = None, name: str | None = None
+    ) -> None:
         super().__init__(cause)
+        self.name = name
         self.symptom = symptom
         self.advice = advice
 
@@ -107,10 +113,11 @@ class Batch:
         self.ctx = ctx
         self.written_as = written_as
         self.changes: Counter[str] = Counter()  # by namespace
-        self.stopping_since: dict[str, float] = {}  # by a pod's uid
-        self.dropped_at: dict[str, float] = {}  # when the endpoints followed that
+        self.lives: dict[str, Life] = {}  # by a pod's uid
+        self.dropped_at: dict[str, float] = {}  # when the endpoints followed its stop
         self.everyone = [Replay(self, workload) for workload in workloads]  # with neighbours that need no verdict
         self.open = [one for one in self.everyone if one.workload.key in judged]  # those that have none yet
+        self.controls = {one.workload.name: one for one in self.everyone if one.workload.ns == CONTROLS}
         self._tell = tell
         self._news = threading.Condition()
         owners = (kind.resource for kind in KINDS.values() if kind.is_built_in and not kind.is_a_single_pod)
@@ -153,7 +160,7 @@ class Batch:
             try:
                 work(replay)
             except Deviated as error:
-                self.settle(replay, Proof("deviated", str(error), replay.met, error.symptom, error.advice))
+                self.settle(replay, Proof("deviated", str(error), replay.met, error.symptom, error.advice, error.name))
             except (Inconclusive, ApiError, FaultError, Refused) as error:
                 self.settle(replay, Proof("inconclusive", str(error).strip()))
 
@@ -163,8 +170,17 @@ class Batch:
         with self._news:
             if replay not in self.open:
                 return
+            replay.proof = proof
             self.open.remove(replay)
-        self._tell(replay, proof)
+        if replay.workload.ns != CONTROLS:
+            self._tell(replay, proof)
+
+    def reopen_controls(self) -> list["Replay"]:
+        """Return the controls, ready for another verdict."""
+        for control in self.controls.values():
+            control.proof, control.is_alone = None, True
+            self.open.append(control)
+        return list(self.controls.values())
 
     def begin_judging(self, replays: Iterable["Replay"]) -> None:
         """Count outages and lost requests from now on."""
@@ -196,10 +212,13 @@ class Batch:
                 self._news.wait(_GLANCE_SECONDS)
         return found
 
+    def life_of(self, pod: Json) -> Life:
+        return self.lives.setdefault(pod["metadata"]["uid"], Life(pod, time.time()))
+
     def _notice(self, item: Json, gone: bool) -> None:
         self.changes[item["metadata"]["namespace"]] += 1
-        if item["kind"] == kube.PODS.kind and objects.is_terminating(item):
-            self.stopping_since.setdefault(item["metadata"]["uid"], time.time())
+        if item["kind"] == kube.PODS.kind:
+            self.life_of(item).note(item, is_gone=gone)
         for endpoint in item.get("endpoints") or ():
             if endpoint["conditions"].get("terminating") and "targetRef" in endpoint:
                 self.dropped_at.setdefault(endpoint["targetRef"]["uid"], time.time())
@@ -223,13 +242,23 @@ class Replay:
         self.workload = workload  # as it was written
         self.met = ""  # how we know that it met the fault
         self.held = "No fault reached it."  # what the latest criterion saw
+        self.proof: Proof | None = None
         self.is_alone = False
+        self.has_company = False  # a real program of its namespace moves at the same time, and it may need that
+        self.are_ports_watched = False
+        self.measured: dict[str, str] = {}  # facts of its program
+        self.failed_without: set[Identity] = set()  # Services
+        self.asked_callers: list[Replay] = []
+        self.failed_callers: dict[Workload, str] = {}
+        self.doubt_of_callers: str | None = None
+        self._lives: dict[str, Life] = {}
         self._latest: tuple[object, Snapshot] | None = None
         self.doubt: str | None = None  # why it cannot be said to hold
         self.floor: int | None = None  # as it was before the trigger
         # What the latest trigger found and did.
         self.before = Snapshot(workload, [], [])
         self.triggered_at = 0.0
+        self.triggered_on = 0.0  # the same, by the clock of events
         self.job: str | None = None  # the title of the Job that it started
         self.replacement: Replacement | None = None
         self.deleted: Json | None = None
@@ -266,7 +295,7 @@ class Replay:
         return message
 
     def note_the_present(self) -> None:
-        self.before, self.triggered_at = self.look(), time.monotonic()
+        self.before, self.triggered_at, self.triggered_on = self.look(), time.monotonic(), time.time()
         self.replacement = self.deleted = self.stall = None
         if track := self.batch.ctx.readiness(self.workload.ns).tracks.get(self.workload.title):
             self.floor = track.points[-1]["floor"]
@@ -301,9 +330,16 @@ class Replay:
         makers = {maker, *(item["metadata"]["uid"] for item in owners.values() if _controller_of(item) == maker)}
         own = [pod for pod in pods if _controller_of(pod) in makers]
         own = own if workload.is_job else own_pods(workload, list(owners.values()), own)
+        self._lives = self._lives | {pod["metadata"]["uid"]: self.batch.life_of(pod) for pod in own}
         subjects = makers | {pod["metadata"]["uid"] for pod in own}
         about = [event for event in warnings if event["involvedObject"].get("uid") in subjects]
         return Snapshot(workload, own, sorted(about, key=objects.event_order))
+
+    @property
+    def lives(self) -> list[Life]:
+        """Those of all the pods that it was seen to have."""
+        self.look()
+        return list(self._lives.values())
 
     def new_pods(self) -> list[Json]:
         """Return the pods that came after the trigger."""

@@ -12,7 +12,7 @@ from chaoskube_faults.node.probes import nodes_healthy
 from .criteria import KeepsItsFloor
 from .draft import Draft
 from .parts import Criterion, Fault, Trigger
-from .replay import Batch, Replay, ReplayAlone
+from .replay import CONTROLS, SOUND_CONTROL, WEAK_CONTROL, Batch, Deviated, Inconclusive, Replay, ReplayAlone
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,6 +38,7 @@ class TwinNeeds:
     keeps_quotas: bool = False
     serves_requests: bool = False  # so stand-ins start, pause and stop as the manifests say
     drains: bool = False
+    has_real_images: bool = False  # a proof sets this, if the user gave any
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -95,8 +96,12 @@ def in_waves(
 
 def _replay_round(one: Round, fault: Fault, batch: Batch) -> None:
     groups = list(one.groups([replay for replay in batch.open if one.applies(replay.draft())]))
-    for group in groups:
+    for judged in groups:
         batch.pause_judging()
+        real = [replay for replay in judged if replay in batch.open and not replay.runs_only_stand_ins]
+        for replay in real:
+            replay.has_company = any(other is not replay and other.workload.ns == replay.workload.ns for other in real)
+        group = [*judged, *(batch.reopen_controls() if real else ())]
         for criterion in one.criteria:
             batch.each(criterion.before_the_trigger, group)
         batch.begin_judging(group)
@@ -111,8 +116,29 @@ def _meet(one: Round, fault: Fault, groups: list[Sequence[Replay]], replay: Repl
         return
     replay.met = met or replay.met
     try:
-        for criterion in one.criteria:
-            replay.held = criterion.judge(replay) or replay.held
+        _judge(one, replay)
     except ReplayAlone:
         replay.is_alone = True
         groups.append([replay])
+
+
+def _judge(one: Round, replay: Replay) -> None:
+    try:
+        for criterion in one.criteria:
+            replay.held = criterion.judge(replay) or replay.held
+    except Deviated:
+        _distrust_if(replay, SOUND_CONTROL, "deviated", "a sound control beside it failed too")
+        raise
+    if replay.workload.ns == CONTROLS:
+        replay.batch.settle(replay, replay.without_deviation())
+    _distrust_if(replay, WEAK_CONTROL, "held", "a control with no preStop pause beside it lost no request either")
+
+
+def _distrust_if(replay: Replay, name: str, wrong: str, why: str) -> None:
+    """Withhold a real program's verdict if the control got the same one, which is known to be wrong."""
+    if replay.runs_only_stand_ins or not (control := replay.batch.controls.get(name)):
+        return
+    if (proof := replay.until(lambda: control.proof)) and proof.verdict == wrong:
+        if not replay.is_alone:
+            raise ReplayAlone
+        raise Inconclusive(f"The measurement cannot be trusted: {why}. Prove it again with less load on the machine.")

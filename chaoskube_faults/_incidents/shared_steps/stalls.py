@@ -13,18 +13,20 @@ _STILL_SECONDS = 3  # for the controllers to act on the last pod that started or
 _LONGEST_WAIT = 240
 _MAKE_ROOM = "Let an old pod go first, with maxUnavailable: 1, or give its new pods a node that they may run on."
 _RAISE_THE_QUOTA = "Raise the quota by what one more pod needs, or let an old pod go first, with maxUnavailable: 1."
+_FIND_OUT_WHY = "Find out from its log why a new pod does not get Ready while the old ones run."
 _OWN_VOLUMES = "Give each pod a volume of its own, or use storage that several nodes can mount."
 
 
 class Stall(NamedTuple):
     cause: str = ""  # empty if no pod is missing
     advice: str | None = None
+    name: str | None = None
 
 
 def await_rollout(replay: Replay, is_over: Callable[[], object]) -> None:
     """Wait until the condition is true, or note in the replay why its rollout cannot finish."""
     if stall := await_or_stall(replay, is_over, needs_a_cause=True):
-        replay.stall = Deviated(f"Its rollout cannot finish. {stall.cause}", advice=stall.advice)
+        replay.stall = Deviated(f"Its rollout cannot finish. {stall.cause}", advice=stall.advice, name=stall.name)
 
 
 def await_or_stall(replay: Replay, is_over: Callable[[], object], *, needs_a_cause: bool = False) -> Stall | None:
@@ -82,6 +84,9 @@ def _stall_of_pod(pod: Json, warnings: list[Json], replay: Replay) -> Stall | No
         holders = event["message"].partition("already used by pod(s) ")[2].replace(",", " ").split()
         if any(objects.name_of(other) in holders for other in running):
             return Stall(f"{title} waits for a volume that a running pod keeps: {event['message']}", _OWN_VOLUMES)
+    if not replay.runs_only_stand_ins and time.time() - replay.batch.life_of(pod).running_since > replay.patience:
+        cause = f"{title} has run for {replay.patience:.0f} s, and is not Ready. {replay.latest_warning}"
+        return Stall(cause, _FIND_OUT_WHY, "never-ready")
     return None
 
 

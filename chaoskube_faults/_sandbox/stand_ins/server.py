@@ -1,6 +1,7 @@
 """Answers HTTP, HTTPS and gRPC health checks on each port among its arguments, until SIGTERM.
 
 With `--listens-after=SECONDS` it starts slowly. With `--calls=PORT` it answers 502 while that port of its pod is shut.
+`--answers-after=SECONDS`, `--serves-after-sigterm=SECONDS` and `--finishes-requests` act out a program's facts.
 It runs in a pod with only the modules that it imports here, under any user, and writes no file.
 """
 
@@ -12,6 +13,7 @@ import socket
 import ssl
 import sys
 import threading
+import time
 from contextlib import suppress
 from functools import cache
 from http.server import BaseHTTPRequestHandler
@@ -21,6 +23,9 @@ INJECTING = "/stand-in-injects/"  # at a path under this, it adds an annotation 
 _TLS_HANDSHAKE, _HTTP2_PREFACE = b"\x16", b"PRI"
 _SERVING = b"\x00\x00\x00\x00\x02\x08\x01"  # one gRPC message: HealthCheckResponse{status: SERVING}
 _called_ports: list[int] = []
+_answer_delays: list[float] = []
+_in_flight: set[object] = set()
+_closing = threading.Event()
 
 
 class _StandInHandler(BaseHTTPRequestHandler):
@@ -28,11 +33,19 @@ class _StandInHandler(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
 
     def _answer(self) -> None:
+        _in_flight.add(self)
+        try:
+            time.sleep(sum(_answer_delays))
+            self._reply()
+        finally:
+            _in_flight.discard(self)
+
+    def _reply(self) -> None:
         body = _reply_to(self.rfile.read(int(self.headers.get("Content-Length", 0))), self.path)
         self.send_response(200 if all(map(_is_open, _called_ports)) else 502)
         self.send_header("Content-Type", "application/json")
         self.send_header("Content-Length", str(len(body)))
-        if "Transfer-Encoding" in self.headers:  # its body was not read
+        if "Transfer-Encoding" in self.headers or _closing.is_set():  # a body in chunks was not read
             self.send_header("Connection", "close")
         self.end_headers()
         if self.command != "HEAD":
@@ -100,30 +113,41 @@ def _serve(peer: socket.socket) -> None:
 
 
 def _accept(listener: socket.socket) -> None:
-    while True:
-        with suppress(ConnectionError):
+    while not _closing.is_set():
+        with suppress(OSError):
             threading.Thread(target=_serve, args=(listener.accept()[0],), daemon=True).start()
 
 
 def main(arguments: list[str]) -> None:
-    def values_of(prefix: str) -> list[int]:
-        return [int(word.removeprefix(prefix)) for word in arguments if word.startswith(prefix)]
+    def values_of(prefix: str) -> list[float]:
+        return [float(word.removeprefix(prefix)) for word in arguments if word.startswith(prefix)]
 
     ports = [int(word) for word in arguments if word.isdecimal()]
-    _called_ports.extend(values_of("--calls="))
+    _called_ports.extend(map(int, values_of("--calls=")))
+    _answer_delays.extend(values_of("--answers-after="))
     stops = {signal.SIGTERM, signal.SIGINT, signal.SIGQUIT}
     signal.pthread_sigmask(signal.SIG_BLOCK, stops)
     if signal.sigtimedwait(stops, sum(values_of("--listens-after="))):
         return
+    listeners = []
     for port in ports:
         try:
             listener = socket.create_server(("", port), backlog=512)
         except OSError as error:
             print(f"Cannot listen on {port}: {error}", flush=True)
         else:
+            listeners.append(listener)
             threading.Thread(target=_accept, args=(listener,), daemon=True).start()
     print(f"A stand-in for this image, with the ports {ports}", flush=True)
     signal.sigwait(stops)
+    time.sleep(sum(values_of("--serves-after-sigterm=")))
+    if "--finishes-requests" in arguments:
+        _closing.set()
+        for listener in listeners:
+            listener.shutdown(socket.SHUT_RDWR)
+        time.sleep(0.1)  # for a connection that it has just accepted
+        while _in_flight:
+            time.sleep(0.01)
     os._exit(0)
 
 

@@ -1,0 +1,114 @@
+"""Proofs on real programs: small Python servers, on the sandbox's own image of mitmproxy."""
+
+import json
+
+import pytest
+import yaml
+
+from chaoskube_faults._inputs.images import STOCK_PROXY_IMAGE
+from support.cluster import VERSIONS
+from support.commands import cli
+from support.fleets import pausing, saved_fleet, sound
+
+pytestmark = pytest.mark.own_sandbox
+
+SERVER = """
+import http.server, os, signal, socket, threading, time
+setting = lambda name: float(os.environ.get(name, 0))
+
+class Handler(http.server.BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    def do_GET(self):
+        status = 200
+        if self.path == "/":
+            time.sleep(setting("WORK"))
+            try:
+                if "STORE_HOST" in os.environ:
+                    socket.create_connection((os.environ["STORE_HOST"], 80), 1).close()
+            except OSError:
+                status = 503
+        self.send_response(status)
+        self.send_header("Content-Length", "0")
+        self.end_headers()
+    def log_message(self, *_):
+        pass
+
+signal.signal(signal.SIGTERM, lambda *_: threading.Timer(setting("LINGER"), os._exit, [0]).start())
+time.sleep(setting("START"))
+http.server.ThreadingHTTPServer.request_queue_size = 128
+http.server.ThreadingHTTPServer(("", 8080), Handler).serve_forever()
+"""
+
+
+def program(name, container=(), pod=(), replicas=2, **settings):
+    fields = {
+        "image": STOCK_PROXY_IMAGE,
+        "command": ["python3", "-c", SERVER],
+        "env": [{"name": key, "value": str(value)} for key, value in settings.items()],
+        "readinessProbe": {"httpGet": {"port": 8080, "path": "/ready"}, "periodSeconds": 1, "timeoutSeconds": 5},
+    }
+    return sound(name, container=fields | dict(container), pod=pod, replicas=replicas)
+
+
+def audited(folder, items, incident, *options):
+    arguments = [saved_fleet(folder, items), "--incident", incident, "--report-dir", folder / "reports", *options]
+    cli("audit", *arguments, expect=1)
+    findings = json.loads((folder / "reports/audit.json").read_text())["findings"]
+    return {found["workload"].partition("/")[2]: found for found in findings}
+
+
+def proved(folder, items, incident, *options):
+    return audited(folder, items, incident, "--prove", "--images", "loaded", *VERSIONS, *options)
+
+
+def elsewhere(items):
+    return [item | {"metadata": item["metadata"] | {"namespace": "bank"}} for item in items]
+
+
+def test_a_proof_sees_what_the_manifests_hide_and_its_facts_correct_the_prediction(tmp_path):
+    never_stops = program("lingers", pod={"terminationGracePeriodSeconds": 8}, LINGER=99)
+    items = [*program("cuts", pausing(5), WORK=1), *elsewhere(never_stops)]
+
+    found = proved(tmp_path, items, "rollout")
+
+    cuts, lingers = found["cuts"], found["lingers"]
+    assert (cuts["predicted"], cuts["proved"], cuts["causes"]) == ("holds", "deviated", ["requests-cut-off"]), cuts
+    assert (lingers["predicted"], lingers["proved"]) == ("breaks", "held"), lingers["evidence"]["cause"]
+    assert "SIGKILL" in " ".join(lingers["evidence"]["warnings"])
+    facts = tmp_path / "reports/facts.yaml"
+    measured = yaml.safe_load(facts.read_text())["workloads"]["shop/deployment/cuts"]
+    assert (measured["finishes-requests"], measured["measured-on"]) == ("false", STOCK_PROXY_IMAGE)
+    assert 1 <= float(measured["longest-request"].removesuffix("s")) < 2
+    informed = audited(tmp_path, items, "rollout", "--config", facts)
+    assert {name: one["predicted"] for name, one in informed.items()} == {"cuts": "breaks", "lingers": "holds"}
+
+
+@pytest.mark.thorough
+def test_a_start_that_a_probe_cuts_short_is_measured_and_mended(tmp_path):
+    impatient = {"livenessProbe": {"tcpSocket": {"port": 8080}, "periodSeconds": 1, "failureThreshold": 3}}
+    items = program("slow", pausing(5) | impatient, START=20) + elsewhere(program("cuts", pausing(5), WORK=1))
+
+    slow = proved(tmp_path, items, "rollout", "--fix-dir", tmp_path / "fixes")["slow"]
+
+    assert slow["causes"] == ["killed-while-starting"], slow["evidence"]["cause"]
+    assert "startup probe" in slow["fix"]["summary"]
+    assert slow["fix"]["verified"], slow["fix"]["doubt"]
+
+
+@pytest.mark.thorough
+def test_an_outage_in_a_drain_is_reported_once_and_names_the_callers_that_failed(tmp_path):
+    needy = {"livenessProbe": {"httpGet": {"port": 8080}, "periodSeconds": 1, "timeoutSeconds": 5}}
+    items = [
+        *program("store", replicas=1, START=6)[:2],
+        *program("web", STORE_HOST="store"),
+        *program("needy", needy, STORE_HOST="store"),
+    ]
+    needy["livenessProbe"]["initialDelaySeconds"] = 15
+
+    found = proved(tmp_path, items, "node-drain")
+
+    verdicts = {name: one["proved"] for name, one in found.items()}
+    causes = {name: one["evidence"]["cause"] for name, one in found.items()}
+    assert verdicts == {"store": "deviated", "web": "held", "needy": "deviated"}, causes
+    assert found["needy"]["causes"] == ["restarts-with-dependency"]
+    assert found["web"]["evidence"]["measured"]["needs"] == "service/store"
