@@ -17,6 +17,7 @@ def test_the_chosen_containerd_runs_a_pod_as_written_and_in_no_cgroup_of_its_own
     container = pod["status"]["containerStatuses"][0]["containerID"].partition("//")[2]
     pid = cluster.on_node(1, f"ctr -n k8s.io tasks list | busybox grep {container}").split()[1]
     assert cluster.on_node(1, f"cat /proc/{pid}/cgroup") == cluster.on_node(1, "cat /proc/self/cgroup")
+    assert container[:12] not in cluster.on_node(1, "cat /proc/keys")  # a user may have only 200
 
 
 def test_no_two_nodes_share_a_socket(cluster):

@@ -33,6 +33,8 @@ _KUBELET = {
     "imageGCHighThresholdPercent": 100,
     "volumePluginDir": "/run/volume-plugins",
 }
+# The kernel allows a user 200 keys, so a keyring for each container would stop all sandboxes at that many containers.
+_RUNC_SETTINGS = '{runtime_type = "io.containerd.runc.v2", options = {NoNewKeyring = true}}'
 _NO_DOWNLOAD_LIMIT = '[plugins."io.containerd.transfer.v1.local"]\nmax_concurrent_downloads = 0'
 # runc ignores a key that it does not know, so renaming one removes it. Within a JSON string, quotes are escaped and
 # cannot match.
@@ -98,6 +100,7 @@ class Node:
             disable_hugetlb_controller = true
             enable_unprivileged_ports = true
             restrict_oom_score_adj = true
+            containerd.runtimes.runc = {_RUNC_SETTINGS}
             cni = {{bin_dir = "{inside(programs.packages)}/usr/lib/cni"}}
             registry = {{config_path = "{_CONFIG_PATH}"}}
             {"" if limits_downloads else _NO_DOWNLOAD_LIMIT}

@@ -19,6 +19,8 @@ from typing import Any
 MESSAGE_SIZE = 1 << 16
 CACHE = "/run/sandbox/cache"
 _MS_BIND, _MS_REC, _MS_PRIVATE, _MS_SHARED = 1 << 12, 1 << 14, 1 << 18, 1 << 20
+_KEYCTL = {"x86_64": 250, "aarch64": 219, "ppc64le": 271}  # libc has no wrapper for it
+_JOIN_SESSION_KEYRING = 1
 _NODE_NAMESPACES = os.CLONE_NEWNET | os.CLONE_NEWNS | os.CLONE_NEWUTS if sys.platform == "linux" else 0
 
 type AgentAnswer = tuple[Any, list[int]]
@@ -109,6 +111,11 @@ def _mount_private_folders() -> None:
         _mount("tmpfs", folder, "tmpfs", data="mode=755")
 
 
+def _leave_session_keyring() -> None:
+    """Give the sandbox an empty keyring, so that its containers, which have none, cannot use the caller's."""
+    ctypes.CDLL(None).syscall(_KEYCTL[os.uname().machine], _JOIN_SESSION_KEYRING, None)
+
+
 def main(channel: socket.socket) -> None:
     os.umask(0o022)
     os.unshare(os.CLONE_NEWUSER | os.CLONE_NEWIPC | os.CLONE_NEWPID | _NODE_NAMESPACES)
@@ -118,6 +125,7 @@ def main(channel: socket.socket) -> None:
     os.setgroups([])
     os.setgid(0)
     os.setuid(0)
+    _leave_session_keyring()
     if first := os.fork():
         channel.close()
         os.waitpid(first, 0)
