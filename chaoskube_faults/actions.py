@@ -4,7 +4,7 @@ from chaoskube_faults._faults import FaultError, log
 from chaoskube_faults._faults.activities.activity import Work, action
 from chaoskube_faults._faults.activities.adjusting import ADJUSTABLE
 from chaoskube_faults._faults.activities.context import Context
-from chaoskube_faults._faults.lifecycle.fault import BY_FACILITATOR, Fault, as_pairs
+from chaoskube_faults._faults.lifecycle.fault import BY_FACILITATOR, ActiveFault, as_pairs
 from chaoskube_faults._inputs import Refused
 from chaoskube_faults._inputs.toolkit import Values
 from chaoskube_faults._inputs.values import Count, Duration, Rate, Seconds, Several, Share, Text, Whole
@@ -82,7 +82,7 @@ def _lacking(ctx: Context, problem: str) -> Values:
     return {}
 
 
-def _await_hits(fault: Fault, at_least: int, within: float) -> None:
+def _await_hits(fault: ActiveFault, at_least: int, within: float) -> None:
     result = fault.result
     fault.installation.proxies.wait(lambda: result["hits"] >= at_least or result["ended"], within)
     if result["hits"] < at_least and fault.end_reason != BY_FACILITATOR:

@@ -15,7 +15,7 @@ _LIFETIME = timedelta(days=365)
 
 
 @dataclass(frozen=True)
-class Identity:
+class Credentials:
     key: ec.EllipticCurvePrivateKey
     certificate: x509.Certificate
 
@@ -39,7 +39,7 @@ class Identity:
         return key.decode() + self.certificate_pem
 
     @classmethod
-    def _sign(cls, name: str, hosts: tuple[str, ...], issuer: "Identity | None", lifetime: timedelta) -> Self:
+    def _sign(cls, name: str, hosts: tuple[str, ...], issuer: "Credentials | None", lifetime: timedelta) -> Self:
         key = ec.generate_private_key(ec.SECP256R1())
         signer = issuer.key if issuer else key
         subject = x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, name)])

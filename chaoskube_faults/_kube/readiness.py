@@ -15,7 +15,7 @@ from .workloads import Selection
 _SCHEDULING_SYMPTOMS = {"Too many pods": Symptom.POD_SLOTS, "PersistentVolumeClaim": Symptom.VOLUME}
 
 
-class Cause(NamedTuple):
+class DiagnosedCause(NamedTuple):
     text: str
     symptom: Symptom | None = None
 
@@ -43,50 +43,52 @@ class Diagnosis:
         self._events = objects.events_by_subject(events)
         self._now = now
 
-    def of(self, item: Json, problem: str) -> Cause:
+    def of(self, item: Json, problem: str) -> DiagnosedCause:
         cause = self.of_pod(item) if item["kind"] == "Pod" else self._of_workload(item)
         text = f"{objects.title_of(item)} {problem}"
-        return Cause(f"{text}: {cause.text}" if cause.text else text, cause.symptom)
+        return DiagnosedCause(f"{text}: {cause.text}" if cause.text else text, cause.symptom)
 
     def events_of(self, item: Json) -> list[Json]:
         return self._events.get(item["metadata"]["uid"], [])
 
-    def of_pod(self, pod: Json) -> Cause:
+    def of_pod(self, pod: Json) -> DiagnosedCause:
         events = self.events_of(pod)
         state, scheduled = state_of(pod), objects.condition_of(pod, "PodScheduled")
         if state == State.SCHEDULING_GATED:
-            return Cause(f"the scheduling gate {pod['spec']['schedulingGates'][0]['name']} holds it")
+            return DiagnosedCause(f"the scheduling gate {pod['spec']['schedulingGates'][0]['name']} holds it")
         if state == State.READINESS_GATED and (gates := pod["spec"].get("readinessGates")):
-            return Cause(f"it waits for a readiness gate ({', '.join(gate['conditionType'] for gate in gates)})")
+            return DiagnosedCause(
+                f"it waits for a readiness gate ({', '.join(gate['conditionType'] for gate in gates)})"
+            )
         if state in WITHOUT_NODE and scheduled:
             message = scheduled.get("message", "").partition(" preemption:")[0]
             symptom = next((symptom for text, symptom in _SCHEDULING_SYMPTOMS.items() if text in message), None)
-            return Cause(f"{scheduled.get('reason')}, {message}", symptom)
+            return DiagnosedCause(f"{scheduled.get('reason')}, {message}", symptom)
         if error := pulls.pull_error(pod, events):
-            return Cause(error, PULL_FAILURES[pulls.cause_of(error)])
+            return DiagnosedCause(error, PULL_FAILURES[pulls.cause_of(error)])
         if state == State.CREATING and (pulling := pulls.pull_under_way(events)):
             return self._of_pull(pulling)
         if warning := _latest_warning(events):
-            return Cause(warning)
-        return Cause(", ".join(waiting.get("reason", "") for waiting in objects.waiting_states(pod)))
+            return DiagnosedCause(warning)
+        return DiagnosedCause(", ".join(waiting.get("reason", "") for waiting in objects.waiting_states(pod)))
 
-    def _of_pull(self, pulling: Json) -> Cause:
+    def _of_pull(self, pulling: Json) -> DiagnosedCause:
         node = pulling.get("source", {}).get("host")
         text = f"{pulling['message']} on {node} for {format_seconds(round(self._now - objects.last_seen(pulling)))}"
         for other in filter(None, map(pulls.pull_under_way, self._events.values())):
             earlier = objects.event_order(other) < objects.event_order(pulling)
             if earlier and other.get("source", {}).get("host") == node and other["message"] != pulling["message"]:
-                return Cause(f"{text}, behind the pull of {objects.subject_of(other)}", Symptom.PULL_QUEUE)
-        return Cause(f"{text}, with no error", Symptom.SLOW_PULL)
+                return DiagnosedCause(f"{text}, behind the pull of {objects.subject_of(other)}", Symptom.PULL_QUEUE)
+        return DiagnosedCause(f"{text}, with no error", Symptom.SLOW_PULL)
 
-    def _of_workload(self, workload: Json) -> Cause:
+    def _of_workload(self, workload: Json) -> DiagnosedCause:
         uid = workload["metadata"]["uid"]
         parts = [one.raw for one in self._selection.controllers if one.owner_uid == uid]
         events = sorted((e for item in [workload, *parts] for e in self.events_of(item)), key=objects.event_order)
         refusal = objects.condition_of(workload, "ReplicaFailure").get("message")
         if warning := f"FailedCreate, {refusal}" if refusal else _latest_warning(events[-1:]):
-            return Cause(warning, Symptom.ADMISSION if "webhook" in warning or "Timeout" in warning else None)
-        return Cause("")
+            return DiagnosedCause(warning, Symptom.ADMISSION if "webhook" in warning or "Timeout" in warning else None)
+        return DiagnosedCause("")
 
 
 def _latest_warning(events: list[Json]) -> str | None:

@@ -24,7 +24,7 @@ from chaoskube_faults._inputs.settings import PREFIX
 from chaoskube_faults._inputs.toolkit import Document, Values
 
 from . import CONTROL, RESULT_KEY
-from .steps import Step, control_of, read_steps, with_references_resolved
+from .steps import ExperimentStep, control_of, read_steps, with_references_resolved
 from .verdicts.judging import judge
 
 _SHAPES = {"configuration": dict, "secrets": dict, "runtime": dict, "controls": list, "method": list}
@@ -86,7 +86,7 @@ class Experiment:
     def configuration(self) -> Values:
         return dict(load_configuration(self.declared))
 
-    def steps(self) -> list[Step]:
+    def steps(self) -> list[ExperimentStep]:
         """Return the steps with all their arguments, or refuse if a probe provides one only during a run."""
         if names := self._probed_values():
             raise Refused(f"{self.path.name}: a probe provides {names[0]} only in a run. Here, give it with --var.")
@@ -95,7 +95,7 @@ class Experiment:
     def _probed_values(self) -> list[str]:
         return [key for key, value in self.declared.items() if isinstance(value, dict) and value.get("type") == "probe"]
 
-    def check(self) -> list[Step]:
+    def check(self) -> list[ExperimentStep]:
         """Check all that can be checked without a cluster, and return the steps."""
         try:
             configuration = self.configuration()

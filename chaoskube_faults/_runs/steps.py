@@ -36,7 +36,7 @@ class ControlArguments(BaseModel):
 
 
 @dataclass(frozen=True)
-class Step:
+class ExperimentStep:
     section: StepSection
     activity: Document
     definition: Activity | None  # None for another extension's
@@ -96,7 +96,9 @@ def definition_for(activity: Document) -> Activity:
     return definition
 
 
-def read_steps(experiment: Document, configuration: Values, secrets: Values, given: Values | None = None) -> list[Step]:
+def read_steps(
+    experiment: Document, configuration: Values, secrets: Values, given: Values | None = None
+) -> list[ExperimentStep]:
     """Return the steps, or raise `Refused` with every problem found. `given` is the control's arguments."""
     if given is None:
         given = (control_of(experiment) or {}).get("provider", {}).get("arguments") or {}
@@ -147,14 +149,14 @@ def _activities(experiment: Document, options: ControlArguments) -> Iterator[tup
     yield from own
 
 
-def _step(section: StepSection, activity: Document, configuration: Values, secrets: Values) -> Step:
+def _step(section: StepSection, activity: Document, configuration: Values, secrets: Values) -> ExperimentStep:
     provider = activity.get("provider", {})
     arguments = substitute(provider.get("arguments") or {}, configuration, secrets)
     groups = [secrets.get(group, {}) for group in provider.get("secrets", ())]
     chosen = {key: value for group in groups for key, value in group.items()}
     _check_pauses(activity, configuration, secrets)
     if not is_ours(activity):
-        step = Step(section, activity, None, arguments if isinstance(arguments, dict) else {}, chosen)
+        step = ExperimentStep(section, activity, None, arguments if isinstance(arguments, dict) else {}, chosen)
         _check_foreign_selector(step, configuration)
         return step
     definition = definition_for(activity)
@@ -163,7 +165,7 @@ def _step(section: StepSection, activity: Document, configuration: Values, secre
         raise Refused(f"{func}: the experiment has no secrets called {missing[0]!r}{suggestion(missing[0], secrets)}")
     checked = definition.arguments(arguments)
     check_guards(f"{func}: allow", checked.get("allow", ()))
-    return Step(section, activity, definition, checked, chosen)
+    return ExperimentStep(section, activity, definition, checked, chosen)
 
 
 def _check_pauses(activity: Document, configuration: Values, secrets: Values) -> None:
@@ -173,7 +175,7 @@ def _check_pauses(activity: Document, configuration: Values, secrets: Values) ->
                 raise Refused(f"{activity.get('name')}: pauses.{when}={seconds}: a pause cannot be negative")
 
 
-def _check_foreign_selector(step: Step, configuration: Values) -> None:
+def _check_foreign_selector(step: ExperimentStep, configuration: Values) -> None:
     """Guard against an empty selector in chaostoolkit-kubernetes' actions, which also take it for everything."""
     if step.uses_kubernetes and step.activity.get("type") == "action" and step.arguments.get("label_selector") == "":
         guards.enforce(guards.of_selector(EVERYTHING, step.ns or "the cluster"), Settings.load(configuration).allow)

@@ -27,7 +27,7 @@ from .observers.abort import AbortConditions
 from .observers.recording import Recording
 from .observers.recovery import measure_recovery
 from .result import ClusterName, Recovery, Result
-from .steps import Step, read_steps
+from .steps import ExperimentStep, read_steps
 from .verdicts import dry_runs
 from .verdicts.judging import INTERRUPTED, judge
 
@@ -42,7 +42,7 @@ class Supervisor:
         self._secrets = secrets
         OUTPUT.learn(secrets, experiment, configuration)
         self._stack = ExitStack()
-        self._steps: list[Step] = []
+        self._steps: list[ExperimentStep] = []
         self._refusal: str | None = None
         self._stopped: str | None = None
         self._dry: Dry | None = None

@@ -16,13 +16,13 @@ import urllib3
 
 from chaoskube_faults._inputs.images import STOCK_PROXY_IMAGE, Image
 from chaoskube_faults._kube import ApiError, Json, Query, View, kube, objects
-from chaoskube_faults._kube.certificates import Identity
+from chaoskube_faults._kube.certificates import Credentials
 from chaoskube_faults._kube.client.pooled import PooledApi
 from chaoskube_faults._sources.programs import cache_folder
 
 from . import SandboxError
 from .cluster import control_plane, dns
-from .cluster.node import Node, prepare_proxy_mode, prepare_runc
+from .cluster.node import SandboxNode, prepare_proxy_mode, prepare_runc
 from .images.building import builtin_images
 from .images.registry import SandboxRegistry
 from .isolation.machine import Machine, check_id_mapping, isolated_machine
@@ -41,7 +41,7 @@ class Sandbox:
     programs: Programs
     api: PooledApi
     control_machine: Machine
-    nodes: list[Node]
+    nodes: list[SandboxNode]
     registry: SandboxRegistry
 
 
@@ -62,7 +62,7 @@ def boot(options: Options, folder: Path) -> Iterator[Sandbox]:
     check_id_mapping()
     programs = fetch_programs(options.kubernetes, options.containerd)
     blobs, tags = builtin_images(programs)
-    authority, token = Identity.authority("sandbox"), secrets.token_hex()
+    authority, token = Credentials.authority("sandbox"), secrets.token_hex()
     with ExitStack() as stack:
         control_machine = stack.enter_context(isolated_machine(cache_folder(), programs.environment))
         try:
@@ -74,7 +74,7 @@ def boot(options: Options, folder: Path) -> Iterator[Sandbox]:
             registry = SandboxRegistry(control_machine, authority)
             stack.enter_context(registry.running())
             _fill(registry, blobs, tags)
-            nodes = [Node(control_machine, number, options.nodes) for number in range(1, options.nodes + 1)]
+            nodes = [SandboxNode(control_machine, number, options.nodes) for number in range(1, options.nodes + 1)]
             prepare_runc(control_machine, programs, options.containerd)
             for node in nodes:
                 node.start_runtime(programs, options.limits_downloads)
@@ -116,7 +116,7 @@ def _fill(registry: SandboxRegistry, blobs: Path, tags: dict[str, str]) -> None:
     registry.mark_as_built_in()
 
 
-def _expose_api(stack: ExitStack, control_machine: Machine, authority: Identity, token: str) -> PooledApi:
+def _expose_api(stack: ExitStack, control_machine: Machine, authority: Credentials, token: str) -> PooledApi:
     listener = socket.socket()
     forward = partial(relay, new_socket=control_machine.socket, address=("127.0.0.1", control_plane.API_PORT))
     stack.enter_context(serving(listener, ("127.0.0.1", 0), forward))
@@ -143,7 +143,7 @@ def _poll(what: str, machine: Machine, ready: Callable[[], bool]) -> None:
         time.sleep(0.05)
 
 
-def _await_nodes(api: PooledApi, control_machine: Machine, nodes: list[Node]) -> None:
+def _await_nodes(api: PooledApi, control_machine: Machine, nodes: list[SandboxNode]) -> None:
     def usable(registered: list[Json], accounts: list[Json], authorities: list[Json]) -> bool:
         for machine in [control_machine, *(node.machine for node in nodes)]:
             machine.check_programs()

@@ -13,12 +13,12 @@ from chaoskube_faults._inputs import Refused
 from .helm import finding, rendering
 from .helm.fetching import Wanted
 from .helm.values import UNKNOWN
-from .manifest import Manifest, Reading, Release
+from .manifest import ChartRelease, Manifest, Reading
 from .repository import address_of, real, without_credentials
 from .workspace import Workspace
 
 
-class Fields(BaseModel):
+class SpecFields(BaseModel):
     """A part of an installer's spec. Fields that decide nothing about pods are ignored."""
 
     model_config = ConfigDict(alias_generator=to_camel, coerce_numbers_to_str=True, defer_build=True)
@@ -29,7 +29,7 @@ class Fields(BaseModel):
         return {key: value for key, value in given.items() if value is not None} if isinstance(given, dict) else given
 
 
-def parsed[F: Fields](shape: type[F], given: object, owner: Manifest, path: str = "spec") -> F:
+def parsed[F: SpecFields](shape: type[F], given: object, owner: Manifest, path: str = "spec") -> F:
     try:
         return shape.model_validate(given)
     except ValidationError as error:
@@ -40,7 +40,7 @@ def parsed[F: Fields](shape: type[F], given: object, owner: Manifest, path: str 
 
 
 @dataclass
-class Installation:
+class InstallerRun:
     """The work on one installer, with what its cluster has so far."""
 
     installer: Manifest
@@ -106,7 +106,7 @@ class Installation:
         )
         return chart
 
-    def render(self, release: Release, *, sets_values: bool) -> Reading:
+    def render(self, release: ChartRelease, *, sets_values: bool) -> Reading:
         """Render its chart. The place to edit is the installer, or the template of a chart here that it only names."""
         self.reading.used.add(real(release.chart))
         has_unknowns = any(UNKNOWN.encode() in values.content for values in release.values)

@@ -14,7 +14,7 @@ from . import files, repeats
 from .argo_cd import application_sets, applications
 from .flux import helm_releases, kustomizations
 from .helm.rendering import kinds_defined_by
-from .installers import Installation
+from .installers import InstallerRun
 from .manifest import APPLICATION, APPLICATION_SET, FLUX_KUSTOMIZATION, HELM_RELEASE, POD_PATHS, Manifest, Reading
 from .repository import real
 from .workspace import Workspace, side_by_side
@@ -29,7 +29,7 @@ _MOST_INSTALLERS = 5000
 _MOST_LEVELS = 20
 _MOST_RETURNS = 2  # to the same files: one chart of Applications may serve several levels
 # Takes the kind, namespace and name of an object, and the file that asks for it.
-type Search = Callable[[str, str, str, str], Manifest | None]
+type SourceSearch = Callable[[str, str, str, str], Manifest | None]
 
 
 @dataclass(eq=False)
@@ -46,7 +46,7 @@ class _Entry:
         return [self, *(self.parent.line if self.parent else ())]
 
 
-def installed(given: Reading, workspace: Workspace, search: Search) -> Reading:
+def installed(given: Reading, workspace: Workspace, search: SourceSearch) -> Reading:
     """Return what the cluster ends up with. `search` finds an object that lies in the repository and is not in it."""
     seeds = given.manifests
     while True:
@@ -68,7 +68,7 @@ def installed(given: Reading, workspace: Workspace, search: Search) -> Reading:
 @dataclass
 class _Cluster:
     workspace: Workspace
-    search: Search
+    search: SourceSearch
     seeds: list[_Entry]
     entries: list[_Entry] = field(default_factory=list)
     _by_identity: dict[tuple[str | None, str], _Entry] = field(default_factory=dict)
@@ -123,7 +123,7 @@ class _Cluster:
         def find(kind: str, namespace: str, name: str) -> Manifest | None:
             return self._by_name.get((kind, namespace, name)) or self.search(kind, namespace, name, installer.file)
 
-        work = Installation(installer, self.workspace, find, versions, assumes=list(installer.assumes))
+        work = InstallerRun(installer, self.workspace, find, versions, assumes=list(installer.assumes))
         reading = work.reading
         try:
             _INSTALL[installer.kind](work)

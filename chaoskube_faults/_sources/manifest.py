@@ -32,7 +32,7 @@ _ACROSS_THE_CLUSTER = {
 
 
 @dataclass(frozen=True)
-class Values:
+class ChartValues:
     """One file of Helm values, or the values that an object holds."""
 
     name: str
@@ -40,13 +40,13 @@ class Values:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Release:
+class ChartRelease:
     """All that helm needs to render a chart again."""
 
     chart: Path  # a folder or an archive
     name: str
     namespace: str
-    values: tuple[Values, ...] = ()  # a later one wins
+    values: tuple[ChartValues, ...] = ()  # a later one wins
     set_values: tuple[str, ...] = field(default=(), repr=False)  # as for --set, which wins over `values`
     set_strings: tuple[str, ...] = field(default=(), repr=False)
     api_versions: tuple[str, ...] = ()  # besides those of a stock cluster and of --api-versions
@@ -65,7 +65,7 @@ class Manifest:
     overlay: str | None = None  # the folder of the kustomization that built it
     made_by: str | None = None  # the title of an exported pod's or ReplicaSet's controller
     assumes: tuple[str, ...] = ()  # whole sentences, for the findings on this object
-    release: Release | None = None  # that rendered it
+    release: ChartRelease | None = None  # that rendered it
     cluster: str | None = None  # where Flux or Argo CD sends it, if not to the cluster that they run in
 
     @property

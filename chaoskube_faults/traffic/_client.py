@@ -5,7 +5,7 @@ import time
 from collections.abc import Sequence
 from typing import TypedDict
 
-from chaoskube_faults._faults.lifecycle.fault import Fault
+from chaoskube_faults._faults.lifecycle.fault import ActiveFault
 from chaoskube_faults._faults.lifecycle.mechanism import Mechanism
 from chaoskube_faults._faults.lifecycle.observer import Availability, Observer
 from chaoskube_faults._faults.records.base_run import ClusterAccess
@@ -20,7 +20,7 @@ from chaoskube_shared.traffic import TrafficRules, split_key
 from ._departures import Departures
 from ._request_log import RequestLog, Summary
 from ._target import EVERY_SERVICE
-from ._trust import Lagged, Trust
+from ._trust import Lagged, MeasurementCheck
 
 _FIRST_ANSWER_SECONDS = 10  # a new Service's rules take a moment to reach the node
 _BASELINE_SECONDS = 1.5
@@ -81,16 +81,16 @@ class Client(Observer):
         with self._lock:
             return self._request_log.summary(max(since or 0, self.began), until)
 
-    def trusted_summary(self, until: float, faults: Sequence[Fault]) -> Summary:
+    def trusted_summary(self, until: float, faults: Sequence[ActiveFault]) -> Summary:
         """Sum up the run without the failures that a busy machine can explain."""
         trust = self.trust(faults)
         with self._lock:
             return self._request_log.summary(self.began, until, trust.doubt)
 
-    def trust(self, faults: Sequence[Fault]) -> Trust:
+    def trust(self, faults: Sequence[ActiveFault]) -> MeasurementCheck:
         departures = [Lagged(one, self._lag_asked(faults, one.deleted)) for one in self._departures.so_far()]
         with self._lock:
-            return Trust(self.rules, self._request_log.since(self.began), departures)
+            return MeasurementCheck(self.rules, self._request_log.since(self.began), departures)
 
     @property
     def conditions(self) -> Conditions:
@@ -143,7 +143,7 @@ class Client(Observer):
             self._residue = self._installation.remove().residue
         return self._residue
 
-    def _lag_asked(self, faults: Sequence[Fault], moment: float) -> float:
+    def _lag_asked(self, faults: Sequence[ActiveFault], moment: float) -> float:
         for fault in faults:
             rules, began, ended = fault.mechanism.rules, fault.result["began"], fault.result["ended"]
             is_here = fault.mechanism.target_ns == self._ns and {self._title, EVERY_SERVICE} & {*fault.plan.targets}

@@ -32,7 +32,7 @@ class Lagged(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Trust:
+class MeasurementCheck:
     rules: TrafficRules
     windows: Sequence[Window]
     departures: Sequence[Lagged]

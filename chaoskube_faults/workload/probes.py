@@ -20,7 +20,7 @@ from chaoskube_faults._inputs.selectors import EVERYTHING, LabelSelector
 from chaoskube_faults._inputs.toolkit import Values
 from chaoskube_faults._inputs.values import Count, Duration, Namespace, Percentile, Seconds, Selector, Text
 from chaoskube_faults._kube import Json, objects, pulls, units
-from chaoskube_faults._kube.readiness import Cause, Diagnosis, laggards
+from chaoskube_faults._kube.readiness import DiagnosedCause, Diagnosis, laggards
 from chaoskube_faults._kube.symptoms import Symptom
 from chaoskube_faults._kube.workloads import TO_READ_WORKLOADS, Selection, selection_name
 from chaoskube_shared import samples, spans
@@ -123,7 +123,7 @@ def pods_start_within(
         done = [_start_up_time(pod, now) for pod in pods if objects.is_ready(pod)]
         ok = samples.percentile(done + [float("inf")] * stragglers, percentile) <= limit
         message = f"p{percentile:g} start-up of {counted(len(times), 'pod')} is {units.format_seconds(measured)}"
-        cause = Cause("")
+        cause = DiagnosedCause("")
         if not ok and pods:
             cause = _cause(max(pods, key=lambda pod: _start_up_time(pod, now)), Diagnosis(selection, events, now))
         message += cause.text
@@ -198,11 +198,11 @@ def _start_up_time(pod: Json, now: float) -> float:
     return max(int((ready or now) - objects.created_at(pod)), 0)
 
 
-def _cause(pod: Json, diagnosis: Diagnosis) -> Cause:
+def _cause(pod: Json, diagnosis: Diagnosis) -> DiagnosedCause:
     if not objects.is_ready(pod):
         cause = diagnosis.of(pod, "is not ready")
-        return Cause(f" so far; {cause.text}", cause.symptom)
+        return DiagnosedCause(f" so far; {cause.text}", cause.symptom)
     for pull in filter(None, map(pulls.finished_pull, diagnosis.events_of(pod))):
         if pull.queued + pull.download > 1:
-            return Cause(f"; {objects.title_of(pod)} {pull}", pull.symptom)
-    return Cause(f"; the slowest is {objects.title_of(pod)}")
+            return DiagnosedCause(f"; {objects.title_of(pod)} {pull}", pull.symptom)
+    return DiagnosedCause(f"; the slowest is {objects.title_of(pod)}")

@@ -8,7 +8,7 @@ import pytest
 
 from chaoskube_faults._faults.lifecycle.run import Run
 from chaoskube_faults._kube import ApiError, Query, View, kube, objects, record
-from chaoskube_faults._kube.certificates import Identity
+from chaoskube_faults._kube.certificates import Credentials
 from chaoskube_faults._kube.client.connect import connect
 from chaoskube_faults.webhook.actions import inject_webhook_latency
 from chaoskube_faults.webhook.probes import admitted_within
@@ -24,7 +24,10 @@ SEEDS = os.environ.get("TEST_SEEDS", "1").split()
 
 @pytest.fixture
 def way(cluster, tmp_path):
-    with rough_way(cluster.sandbox, tmp_path, Identity.authority("rough")) as made, pytest.MonkeyPatch.context() as own:
+    with (
+        rough_way(cluster.sandbox, tmp_path, Credentials.authority("rough")) as made,
+        pytest.MonkeyPatch.context() as own,
+    ):
         own.setenv("KUBECONFIG", str(tmp_path / "kubeconfig"))
         yield made
         made.choose = lambda method, target: None

@@ -23,7 +23,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from chaoskube_faults._cli import main
 from chaoskube_faults._inputs import Refused
 from chaoskube_faults._kube import ApiError
-from chaoskube_faults._kube.certificates import Identity
+from chaoskube_faults._kube.certificates import Credentials
 from chaoskube_faults._kube.client.choosing import choosing
 from chaoskube_faults._kube.client.connect import connect
 from support.cluster import eventually
@@ -31,7 +31,7 @@ from support.servers import http_server
 
 pytestmark = pytest.mark.tools
 
-AUTHORITY = Identity.authority("test")
+AUTHORITY = Credentials.authority("test")
 PLUGIN = """
 import datetime, json, os, pathlib, sys
 with open(os.environ["RUNS"], "a") as runs:
@@ -96,7 +96,7 @@ def test_a_list_is_merged_as_kubectl_does(serve, tmp_path, monkeypatch):
     files = [
         written(tmp_path / "a", "idle", last.address, current=False),
         written(tmp_path / "b", "one", first.address, {"tokenFile": "token"}),
-        written(tmp_path / "c", "one", shadowed.address, authority=Identity.authority("other")),
+        written(tmp_path / "c", "one", shadowed.address, authority=Credentials.authority("other")),
         written(tmp_path / "d", "two", last.address),
     ]
     (tmp_path / "b/token").write_text("from-a-file\n")
@@ -248,7 +248,7 @@ def without_key_identifiers(issuer=None):
     ).add_extension(x509.BasicConstraints(not issuer, None), critical=True)
     if issuer:
         builder = builder.add_extension(x509.SubjectAlternativeName([x509.IPAddress(ip_address("127.0.0.1"))]), False)
-    return Identity(key, builder.sign(issuer.key if issuer else key, hashes.SHA256()))
+    return Credentials(key, builder.sign(issuer.key if issuer else key, hashes.SHA256()))
 
 
 def test_an_old_authority_is_accepted_and_still_verified(serve, tmp_path, monkeypatch):

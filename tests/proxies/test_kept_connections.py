@@ -14,7 +14,7 @@ import h2.connection
 import h2.events
 import pytest
 
-from chaoskube_faults._kube.certificates import Identity
+from chaoskube_faults._kube.certificates import Credentials
 from chaoskube_faults._sandbox.isolation.sockets import serving
 from chaoskube_shared.traffic import Content, TrafficRules
 from faultproxy.traffic import connections
@@ -118,7 +118,7 @@ def test_a_cut_is_seen_through_tls():
             request.connection.shutdown(socket.SHUT_RDWR)
         return 200, {}, b""
 
-    with http_server(answer, Identity.authority("private").issue("web")) as address:
+    with http_server(answer, Credentials.authority("private").issue("web")) as address:
         assert kept_outcomes(rules_for(address, "https", connections="kept"))[-1] == "cut in flight"
 
 

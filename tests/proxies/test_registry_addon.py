@@ -11,14 +11,14 @@ from contextlib import ExitStack
 import pytest
 import urllib3
 
-from chaoskube_faults._kube.certificates import Identity
+from chaoskube_faults._kube.certificates import Credentials
 from support.mitmdump import launch, registry_proxy
 from support.servers import http_server, ranged
 
 pytestmark = pytest.mark.tools
 
 BLOB = random.Random(0).randbytes(256 << 10)
-AUTHORITY = Identity.authority("private")
+AUTHORITY = Credentials.authority("private")
 PATH = "/v2/app/blobs/sha256:1"
 
 

@@ -13,7 +13,7 @@ import h2.connection
 import h2.events
 import pytest
 
-from chaoskube_faults._kube.certificates import Identity
+from chaoskube_faults._kube.certificates import Credentials
 from chaoskube_faults._sandbox.isolation.sockets import serving
 from chaoskube_shared.traffic import TrafficRules
 from faultproxy.traffic.requests import Sender, source_ports
@@ -97,7 +97,7 @@ def test_it_only_reads_on_fresh_and_on_kept_connections(protocol):
         seen.append((request.command, request.path, request.headers["Host"], request.connection.getpeername()[1]))
         return 200, {}, b"fine"
 
-    identity = Identity.authority("private").issue("elsewhere.test") if protocol == "https" else None
+    identity = Credentials.authority("private").issue("elsewhere.test") if protocol == "https" else None
     with http_server(answer, identity) as address:
         for keep, connections in [(False, 12), (True, 4)]:
             seen.clear()

@@ -10,7 +10,7 @@ import pytest
 from chaoslib.exceptions import ActivityFailed
 
 from chaoskube_faults._kube import kube
-from chaoskube_faults._kube.certificates import Identity
+from chaoskube_faults._kube.certificates import Credentials
 from chaoskube_faults._sandbox.cluster.control_plane import ADDRESS
 from chaoskube_faults._sandbox.images.building import OCI, build_image, busybox_layer
 from chaoskube_faults.actions import lift_faults, wait_for_hits
@@ -22,7 +22,7 @@ from support.servers import http_server, ranged
 
 CERTS = "/etc/containerd/certs.d"
 LOGIN = base64.b64encode(b"user:open-sesame").decode()
-AUTHORITY = Identity.authority("private")
+AUTHORITY = Credentials.authority("private")
 
 
 @contextmanager

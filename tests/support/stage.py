@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from chaoskube_faults._families import FAMILIES
 from chaoskube_faults._kube import Query, kube, objects
-from chaoskube_faults._kube.certificates import Identity
+from chaoskube_faults._kube.certificates import Credentials
 from chaoskube_faults._sandbox.cluster.control_plane import ADDRESS
 from chaoskube_shared.attachments import MARK
 from chaoskube_shared.replacement import INJECTED_GRACE_LABEL
@@ -98,7 +98,7 @@ def stage_in(cluster, folder):
     def answer(request):
         return 200, {"Content-Type": "application/json"}, mutating_webhook.mutate(request.body, request.path)
 
-    authority = Identity.authority("maintainer")
+    authority = Credentials.authority("maintainer")
     with http_server(answer, authority.issue(ADDRESS), cluster.sandbox.control_machine.socket(), ADDRESS) as address:
         bundle = base64.b64encode(authority.certificate_pem.encode()).decode()
         hook = {

@@ -4,7 +4,7 @@ import pytest
 
 from chaoskube_faults.traffic._departures import Departure
 from chaoskube_faults.traffic._request_log import RequestLog
-from chaoskube_faults.traffic._trust import Lagged, Trust
+from chaoskube_faults.traffic._trust import Lagged, MeasurementCheck
 from chaoskube_shared.traffic import Tally, TrafficRules, Window
 
 RULES = TrafficRules(address="a", port=80, protocol="http", host="a", timeout=2, max_latency=0.4)
@@ -38,7 +38,7 @@ def window(at, *keys, **fields):
 def test_a_failure_is_doubted_only_where_what_was_measured_explains_it(outcome, at, lag, asked, measured, reason):
     log = RequestLog(rate=4)
     log.add("client", window(at, outcome, **measured), at)
-    found = log.summary(0, at + 1, Trust(RULES, log.since(0), [Lagged(Departure(0, lag), asked)]).doubt)
+    found = log.summary(0, at + 1, MeasurementCheck(RULES, log.since(0), [Lagged(Departure(0, lag), asked)]).doubt)
     assert (found.failed, [reason in doubt for doubt in found.doubts]) == ((0, [True]) if reason else (2, []))
 
 
@@ -47,7 +47,7 @@ def test_a_failure_is_doubted_only_where_what_was_measured_explains_it(outcome, 
     [(0.3, 2, 2, 20, False), (3, 2.5, 2, 20, True), (0, 0.1, 2, 20, True), (3, 2.5, 0, 20, False), (3, 2, 2, 1, False)],
 )
 def test_a_pass_is_doubted_if_no_pod_stopped_while_it_still_got_requests(stopped, lag, asked, slowdown, is_doubted):
-    trust = Trust(RULES, [window(0, "ok", slowdown=slowdown)], [Lagged(Departure(0, lag, "pod"), asked)])
+    trust = MeasurementCheck(RULES, [window(0, "ok", slowdown=slowdown)], [Lagged(Departure(0, lag, "pod"), asked)])
     assert bool(trust.doubt_of_a_pass({"pod": stopped})) == is_doubted
 
 

@@ -6,7 +6,7 @@ import pytest
 from chaoslib.exceptions import ActivityFailed
 
 from chaoskube_faults._kube import ApiError, kube
-from chaoskube_faults._kube.certificates import Identity
+from chaoskube_faults._kube.certificates import Credentials
 from chaoskube_faults._sandbox.cluster.control_plane import ADDRESS
 from chaoskube_faults.actions import lift_faults
 from chaoskube_faults.webhook.actions import delay_existing_webhook, fail_existing_webhook, inject_webhook_latency
@@ -15,7 +15,7 @@ from support import mutating_webhook
 from support.cluster import PROXIES, eventually, said
 from support.servers import http_server
 
-AUTHORITY = Identity.authority("owner")
+AUTHORITY = Credentials.authority("owner")
 
 
 def bundle(authority):
@@ -191,7 +191,9 @@ def test_the_owners_rewrite_is_kept_and_reported(cluster, ns, by_url):
 
 
 def test_a_webhook_whose_authority_does_not_match_is_never_redirected(cluster, ns, by_url):
-    patch = [{"op": "replace", "path": "/webhooks/0/clientConfig/caBundle", "value": bundle(Identity.authority("x"))}]
+    patch = [
+        {"op": "replace", "path": "/webhooks/0/clientConfig/caBundle", "value": bundle(Credentials.authority("x"))}
+    ]
     before = cluster.api.patch(by_url, patch, kube.JSON_PATCH, fieldManager="owner")
     with pytest.raises(ActivityFailed, match="cannot reach and verify"):
         delay_existing_webhook(ns, 1)

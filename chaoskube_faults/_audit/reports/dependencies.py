@@ -22,7 +22,7 @@ class Box(NamedTuple):
     width: float
 
 
-class Line(NamedTuple):
+class Arrow(NamedTuple):
     path: str
     title: str
     carries_a_failure: bool
@@ -32,7 +32,7 @@ class Drawing(NamedTuple):
     environment: str
     workloads: int
     boxes: list[Box]  # empty if there would be too many
-    lines: list[Line]
+    lines: list[Arrow]
     width: float
     height: float
 
@@ -100,7 +100,7 @@ def _drawn(environment: str, calls: list[tuple[str, str]], states: dict[str, str
     for (caller, needed), way in ways.items():
         points = [(x, middles[slot]) for slot in way for x in edges[slot[1]]][1:-1]
         path = _path(points if columns[caller] < columns[needed] else points[::-1])
-        lines.append(Line(path, f"{labels[caller]} needs {labels[needed]}", needed in states))
+        lines.append(Arrow(path, f"{labels[caller]} needs {labels[needed]}", needed in states))
     return Drawing(environment, len(boxes), boxes, lines, edges[-1][1] + 1, round(height))
 
 

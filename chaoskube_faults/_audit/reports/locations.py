@@ -10,7 +10,7 @@ from chaoskube_faults._sources import STDIN, files, folders
 _NO_FILE = "no-file"
 
 
-class Repository:
+class Checkout:
     """The git checkout around the working directory, or else that directory."""
 
     def __init__(self) -> None:

@@ -25,7 +25,7 @@ from chaoskube_faults._incidents.scenarios import AUDITED
 from chaoskube_faults._inputs.printing import one_line
 from chaoskube_faults._kube import Json
 
-from .locations import Repository
+from .locations import Checkout
 from .wording import explanation, place_of, why_not_judged
 
 _MOST_RESULTS = 25_000  # GitHub rejects a run with more
@@ -41,7 +41,7 @@ def sarif_of(audit: Audit) -> str:
     ]
     run = {
         "tool": {"driver": {"name": "chaoskube-faults", "rules": rules}},
-        "results": list(islice(_results(audit, Repository()), _MOST_RESULTS)),
+        "results": list(islice(_results(audit, Checkout()), _MOST_RESULTS)),
         "invocations": [{"executionSuccessful": bool(audit["findings"]) and not audit["interrupted"]}],
     }
     return (
@@ -50,7 +50,7 @@ def sarif_of(audit: Audit) -> str:
     )
 
 
-def _results(audit: Audit, repository: Repository) -> Iterator[Json]:
+def _results(audit: Audit, repository: Checkout) -> Iterator[Json]:
     """Yield the errors first, so that the limit cuts off warnings."""
     workloads = {(finding["file"], finding["line"], full_name_of(finding)) for finding in audit["findings"]}
     shared = {place for place, count in Counter(one[:2] for one in workloads).items() if count > 1}
@@ -63,7 +63,7 @@ def _results(audit: Audit, repository: Repository) -> Iterator[Json]:
 
 
 def _result(
-    about: Finding | NotJudged, rule: str, level: str, text: str, repository: Repository, shared: set[tuple[Any, ...]]
+    about: Finding | NotJudged, rule: str, level: str, text: str, repository: Checkout, shared: set[tuple[Any, ...]]
 ) -> Json:
     uri, line = repository.locate(about["file"], about["line"])
     fingerprints = {"finding/v1": f"{(name := one_line(full_name_of(about)))} {rule}"}

@@ -15,7 +15,7 @@ from chaoslib.exceptions import ActivityFailed
 from pydantic import BaseModel, ConfigDict, TypeAdapter, create_model
 
 from chaoskube_faults._faults import FaultError, log
-from chaoskube_faults._faults.lifecycle.fault import Fault
+from chaoskube_faults._faults.lifecycle.fault import ActiveFault
 from chaoskube_faults._faults.lifecycle.plan import Objection, Plan
 from chaoskube_faults._faults.lifecycle.run import Run
 from chaoskube_faults._faults.proxy_pods.proxy_objects import TO_RUN_PROXIES
@@ -150,7 +150,7 @@ class Activity:
         guards.enforce([*others, *guards.of_duration(left)], ctx.allowed)
         return plan
 
-    def _in_force_already(self, ctx: Context, arguments: Values, plan: Plan) -> Fault | None:
+    def _in_force_already(self, ctx: Context, arguments: Values, plan: Plan) -> ActiveFault | None:
         """Return the run's fault that this one would repeat, if any.
 
         One that reserves nothing may be injected twice.

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from chaoskube_faults._faults.lifecycle.fault import Fault
+from chaoskube_faults._faults.lifecycle.fault import ActiveFault
 from chaoskube_faults._faults.lifecycle.plan import Plan
 from chaoskube_faults._inputs import Refused
 from chaoskube_faults._inputs.toolkit import Values
@@ -26,7 +26,7 @@ def is_same_fault(one: Mapping[str, Any], other: Mapping[str, Any]) -> bool:
 
 @dataclass
 class Adjuster:
-    fault: Fault
+    fault: ActiveFault
     arguments: Values
     check: Callable[[Values], Values]  # of some of the action's arguments
     plan: Callable[[Values, float], Plan]  # also takes the time left, and raises `Refused` if a guard objects

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
-from chaoskube_faults._faults.lifecycle.fault import Fault
+from chaoskube_faults._faults.lifecycle.fault import ActiveFault
 from chaoskube_faults._faults.lifecycle.fixtures import Fixtures
 from chaoskube_faults._faults.lifecycle.mechanism import ProxyLocation
 from chaoskube_faults._faults.lifecycle.plan import Plan
@@ -52,7 +52,7 @@ class Context:
     def fixtures(self) -> Fixtures:
         return self.run.fixtures(self.access)
 
-    def inject(self, action: str, plan: Plan) -> Fault:
+    def inject(self, action: str, plan: Plan) -> ActiveFault:
         return self.run.inject(self.access, action, plan)
 
     @property

@@ -60,7 +60,7 @@ class Adjusts(Protocol):
     def adjust(self, changes: Values, by: str) -> str: ...
 
 
-class Fault:
+class ActiveFault:
     def __init__(self, access: ClusterAccess, action: str, plan: Plan) -> None:
         self.plan = plan
         self.mechanism = mechanism = plan.mechanism

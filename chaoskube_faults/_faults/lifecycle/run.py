@@ -23,7 +23,7 @@ from chaoskube_faults._inputs.toolkit import Values
 from chaoskube_faults._kube import Json, objects, record
 
 from .clock import RunClock
-from .fault import BY_FACILITATOR, Fault
+from .fault import BY_FACILITATOR, ActiveFault
 from .fixtures import Fixtures
 from .plan import Plan
 from .run_observers import RunObservers
@@ -71,7 +71,7 @@ class Run(BaseRun):
         self.observers = RunObservers()
         self.last = JournalNote()
         self.folders: Sequence[Path] = ()  # where manifests are looked for
-        self.faults: list[Fault] = []
+        self.faults: list[ActiveFault] = []
         self.changes: list[TriggeredChange] = []
         self._is_dry = False
         self._fixtures: Fixtures | None = None
@@ -112,7 +112,7 @@ class Run(BaseRun):
     def changed(self, ns: str, title: str, trigger: TriggerKind, text: str) -> None:
         self.changes.append(TriggeredChange(ns, title, trigger, text))
 
-    def in_force(self) -> list[Fault]:
+    def in_force(self) -> list[ActiveFault]:
         return [fault for fault in self.faults if fault.in_force]
 
     def passes_over(self, probe_needs_pod: bool) -> bool:
@@ -143,29 +143,29 @@ class Run(BaseRun):
             raise Refused(f"{name} is not in force.")
         return fault.adjuster.adjust(dict(request.fields), request.by)
 
-    def inject(self, access: ClusterAccess, action: str, plan: Plan) -> Fault:
+    def inject(self, access: ClusterAccess, action: str, plan: Plan) -> ActiveFault:
         if len(self.in_force()) >= MAX_FAULTS:
             raise Refused(TOO_MANY_FAULTS)
         # One that ran out by itself may still be undoing, and would count as a conflict.
         self.lift([fault for fault in self.faults if fault.result["ended"]])
         stopping.sweep(access.api)
         conflicts.check_conflicts(access.api, plan.mechanism.location.name, plan.exclusive)
-        fault = Fault(access, action, plan)
+        fault = ActiveFault(access, action, plan)
         fault.installation.check()
         self.faults.append(fault)
         fault.inject()
         return fault
 
-    def forget(self, fault: Fault) -> None:
+    def forget(self, fault: ActiveFault) -> None:
         """Leave a fault that has ended out of the run's result."""
         self.faults.remove(fault)
 
-    def lift(self, faults: Sequence[Fault] | None = None, *, because: str | None = None) -> None:
+    def lift(self, faults: Sequence[ActiveFault] | None = None, *, because: str | None = None) -> None:
         """End faults at the same time. With `because`, they count as having ended early."""
         with ThreadPoolExecutor(16) as pool:
             list(pool.map(lambda fault: fault.stop(because), self.faults if faults is None else faults))
 
-    def lift_and_go_on(self, faults: Sequence[Fault]) -> None:
+    def lift_and_go_on(self, faults: Sequence[ActiveFault]) -> None:
         with ThreadPoolExecutor(16) as pool:
             list(pool.map(lambda fault: fault.stop(on_purpose=BY_FACILITATOR), faults))
 

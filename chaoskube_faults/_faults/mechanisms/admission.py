@@ -55,7 +55,7 @@ class AdmissionProxy(Mechanism):
         then_undo: Sequence[UndoStep] = (),
     ) -> None:
         """Describe the proxy. The steps in `then_undo` take back what outlasts the webhooks."""
-        from chaoskube_faults._kube.certificates import Identity  # slow to import, and only these faults need it
+        from chaoskube_faults._kube.certificates import Credentials  # slow to import, and only these faults need it
 
         # A proxy that writes what a call tells it to must not obey any pod that can reach it.
         self._path_prefix = f"/{secrets.token_hex(16)}" if grants else ""
@@ -65,7 +65,7 @@ class AdmissionProxy(Mechanism):
         self.creates = [f"{resource.kind} {location.name}"]
         self._resource = resource
         self._then_undo = then_undo
-        self._authority = Identity.authority("chaoskube-faults")
+        self._authority = Credentials.authority("chaoskube-faults")
         self._webhooks: list[Json] = []
         self._view: View | None = None
         self._redirection: RestoreWebhooks | None = None

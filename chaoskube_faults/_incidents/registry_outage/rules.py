@@ -2,6 +2,7 @@
 
 from chaoskube_faults._kube import Json
 from chaoskube_faults._kube.model import Workload
+from chaoskube_faults._kube.model.features import IMAGE_VOLUME
 
 from ..shared_rules.changes import patch_pods
 from ..shared_rules.floor import ABOUT_THE_FLOOR, recreate_strategy, rollout_below_floor, why_a_rollout_keeps_the_floor
@@ -40,7 +41,7 @@ def image_volume_always_pulled(workload: Workload) -> Cause | None:
 
 
 def has_image_volumes(workload: Workload) -> str | None:
-    if workload.is_stored or workload.has_feature("ImageVolume") or not image_volume_always_pulled(workload):
+    if workload.is_stored or workload.has_feature(IMAGE_VOLUME) or not image_volume_always_pulled(workload):
         return None
     return "The feature gate ImageVolume is on, since its pods need it. By default it is off before Kubernetes 1.35."
 

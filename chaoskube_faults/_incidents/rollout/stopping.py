@@ -10,6 +10,7 @@ from dataclasses import replace
 
 from chaoskube_faults._kube import Json
 from chaoskube_faults._kube.model import Container, Workload
+from chaoskube_faults._kube.model.features import SLEEP_ACTION
 from chaoskube_faults._kube.model.hooks import Hook
 from chaoskube_faults._kube.model.pods import DEFAULT_GRACE_SECONDS
 from chaoskube_faults._kube.model.routes import Route
@@ -102,7 +103,7 @@ def lagging_routes(workload: Workload) -> list[Route]:
 
 
 def hook_of(workload: Workload, container: Container) -> Hook:
-    is_dropped = "sleep" in container.pre_stop and not workload.has_feature("PodLifecycleSleepAction")
+    is_dropped = "sleep" in container.pre_stop and not workload.has_feature(SLEEP_ACTION)
     return Hook() if is_dropped else container.pre_stop_hook
 
 
@@ -151,7 +152,7 @@ def _with_a_pause(workload: Workload, containers: list[Container], reason: str) 
     cost = f"Each pod stops {pause} s later."
     for container in containers:
         handler: Json = {"sleep": {"seconds": pause}}
-        if "exec" in container.pre_stop or not workload.has_feature("PodLifecycleSleepAction"):
+        if "exec" in container.pre_stop or not workload.has_feature(SLEEP_ACTION):
             handler = {"exec": {"command": ["sleep", str(pause)]}}
             cost = f"Each pod stops {pause} s later. The image must have the program sleep."
         lifecycle = {"preStop": dict.fromkeys(container.pre_stop) | handler}  # a hook may have only one handler

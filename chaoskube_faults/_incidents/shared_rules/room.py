@@ -17,7 +17,7 @@ _NAMED = 3
 
 
 @dataclass(frozen=True, kw_only=True)
-class Limit:
+class TopologyLimit:
     """A limit on the pods in each domain of a topology, such as on each node or in each zone."""
 
     clause: str  # it names the field
@@ -59,7 +59,7 @@ def domains_of(workload: Workload, key: str) -> Set[str] | None:
     return nodes.domains(key).keys() if key == HOST or nodes.domains(key).total() == len(nodes) else None
 
 
-def limits_of(workload: Workload) -> Iterator[Limit]:
+def limits_of(workload: Workload) -> Iterator[TopologyLimit]:
     placement, own = workload.placement, workload.pod_labels
     if placement.host_ports:
         field = "hostNetwork" if workload.pod.spec.get("hostNetwork") else "containers[].ports[].hostPort"
@@ -82,7 +82,7 @@ def limits_of(workload: Workload) -> Iterator[Limit]:
                 "counts nodes that its pods cannot use" if has_an_empty_one else f"has minDomains {spread.min_domains}"
             )
             allowed = f"{counted(spread.max_skew, 'pod')} {_each(spread.topology_key)}"
-            yield Limit(
+            yield TopologyLimit(
                 clause=f"{spread.field} {why} and so allows {allowed}",
                 key=spread.topology_key,
                 domains=None if domains is None else len(domains),
@@ -162,7 +162,7 @@ def next_revision(workload: Workload) -> dict[str, str]:
     return {key: f"{value}-next" for key, value in workload.labels_added[0].items()} | workload.pod.labels
 
 
-def _limit(workload: Workload, key: str, clause: str, *, each: int | None = 1, old: bool = True) -> Limit:
+def _limit(workload: Workload, key: str, clause: str, *, each: int | None = 1, old: bool = True) -> TopologyLimit:
     domains = domains_of(workload, key)
     taken = _taken_by_rivals(workload, key, domains)
     if taken:
@@ -170,7 +170,9 @@ def _limit(workload: Workload, key: str, clause: str, *, each: int | None = 1, o
             f". The pods of {listed(list(taken), _NAMED)} close {domains_in_words(sum(taken.values()), key)} to it"
         )
     count = None if domains is None else len(domains)
-    return Limit(clause=clause, key=key, domains=count, each=each, counts_old_pods=old, taken=sum(taken.values()))
+    return TopologyLimit(
+        clause=clause, key=key, domains=count, each=each, counts_old_pods=old, taken=sum(taken.values())
+    )
 
 
 def _taken_by_rivals(workload: Workload, key: str, domains: Set[str] | None) -> dict[str, int]:

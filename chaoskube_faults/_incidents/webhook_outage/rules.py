@@ -6,11 +6,9 @@ from chaoskube_faults.webhook._rules import DEADLINE
 
 from ..shared_rules.changes import patch
 from ..shared_rules.prediction import Cause, Prediction
-from .scenario import WEBHOOK_OUTAGE
+from .scenario import WEBHOOK_OUTAGE, injectors_of
 
 _SHORT_TIMEOUT = 5
-_NO = ("false", "disabled", "no", "off", "never")
-_EVERY_NAMESPACE_HAS = "kubernetes.io/metadata.name"
 _KEEP_IT_UP = (
     "Keep that webhook up, with two replicas and a disruption budget, or narrow its selectors to what needs it."
 )
@@ -64,7 +62,7 @@ def _refusal(webhook: Webhook, sent: ApiRequest) -> str:
 
 
 def injection_skipped(workload: Workload) -> Cause | None:
-    if not (webhook := next((found for found in _injectors_of(workload) if not found.fails_closed), None)):
+    if not (webhook := next((found for found in injectors_of(workload) if not found.fails_closed), None)):
         return None
     reason = f"{webhook.field('failurePolicy')} is Ignore, so a new pod runs without what it injects."
     return Cause(reason, advice=f"{_KEEP_IT_UP} With failurePolicy: Fail, no pod would start instead.", is_assumed=True)
@@ -87,7 +85,7 @@ def webhook_timeouts_add_up(workload: Workload) -> Cause | None:
 
 
 def conditions_match(workload: Workload) -> str | None:
-    called = [*(webhook for webhook, _ in _refused(workload)), *_injectors_of(workload)]
+    called = [*(webhook for webhook, _ in _refused(workload)), *injectors_of(workload)]
     if webhook_timeouts_add_up(workload):
         called += workload.webhooks_on_pods
     if not (webhook := next((found for found in called if found.raw.get("matchConditions")), None)):
@@ -97,25 +95,9 @@ def conditions_match(workload: Workload) -> str | None:
 
 def injects_if_it_picks_pods(workload: Workload) -> str | None:
     skipped = [one for one in workload.webhooks_on_pods if one.configuration.is_mutating and not one.fails_closed]
-    if injecting := [webhook for webhook in _injectors_of(workload) if webhook in skipped]:
+    if injecting := [webhook for webhook in injectors_of(workload) if webhook in skipped]:
         return f"Its pods opt in to {injecting[0].configuration.title}, so they need what that injects."
     return f"Its pods work without what {skipped[0].configuration.title} changes in them." if skipped else None
-
-
-def _injectors_of(workload: Workload) -> list[Webhook]:
-    """Return the webhooks that are taken to add something to its pods, which no manifest says.
-
-    They are the mutating ones that pick pods by a label, or all of them if the pods ask for injection.
-    """
-    asked = workload.pod.labels | workload.pod.annotations
-    is_asked = any("inject" in key and str(value).lower() not in _NO for key, value in asked.items())
-
-    def picks_by_label(webhook: Webhook) -> bool:
-        terms = (*webhook.namespace_selector.terms, *webhook.object_selector.terms)
-        return any(term.operator in ("In", "Exists") and term.key != _EVERY_NAMESPACE_HAS for term in terms)
-
-    mutating = (webhook for webhook in workload.webhooks_on_pods if webhook.configuration.is_mutating)
-    return [webhook for webhook in mutating if is_asked or picks_by_label(webhook)]
 
 
 def _longest_wait(workload: Workload) -> tuple[int, Webhook]:

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
+from .features import FeatureGate
+
 
 class Strategy(StrEnum):
     ROLLING = "RollingUpdate"
@@ -20,4 +22,4 @@ class Update:
     starts_all_first: bool = False  # no old pod stops until the whole surge is Ready
     old_pods_stay: int = 0  # for how many seconds after requests have moved to the new ones
     needs_promotion: bool = False  # it stops half-way until someone promotes it
-    gate: str | None = None  # the feature gate on which `unavailable` depends
+    gate: FeatureGate | None = None  # the feature gate on which `unavailable` depends

@@ -18,7 +18,7 @@ from .base import Identity, KubeObject, Version
 from .budgets import Budget
 from .claims import Claim
 from .facts import Facts, read_facts
-from .features import ON_SINCE
+from .features import FeatureGate
 from .nodes import Node, Nodes
 from .placement import Placement, PodTerm
 from .pods import Pod
@@ -180,9 +180,9 @@ class Workload(KubeObject):
         """Whether it comes from an API server, and not from a manifest that is yet to be applied."""
         return self.application.is_from_a_cluster or bool(self.uid)
 
-    def has_feature(self, gate: str) -> bool:
+    def has_feature(self, gate: FeatureGate) -> bool:
         """Tell whether a feature gate is on by default in its release of Kubernetes."""
-        return self.application.kubernetes >= ON_SINCE[gate]
+        return self.application.kubernetes >= gate.on_since
 
     @property
     def quorum(self) -> int | None:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from difflib import get_close_matches
 
 from chaoskube_faults._inputs.toolkit import Document
-from chaoskube_faults._runs.steps import Step
+from chaoskube_faults._runs.steps import ExperimentStep
 from chaoskube_faults._runs.verdicts.strategies import BLIND
 
 _KEYS = {
@@ -17,7 +17,7 @@ _KEYS = {
 }
 
 
-def warnings_about(experiment: Document, steps: list[Step]) -> Iterator[str]:
+def warnings_about(experiment: Document, steps: list[ExperimentStep]) -> Iterator[str]:
     yield from _unknown_keys(experiment, "the experiment", "the experiment")
     yield from _unknown_keys(experiment.get("steady-state-hypothesis") or {}, "the hypothesis", "the hypothesis")
     for step in steps:

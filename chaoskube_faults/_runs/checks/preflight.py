@@ -18,21 +18,21 @@ from chaoskube_faults._inputs.toolkit import Values
 from chaoskube_faults._kube import ApiError, kube, objects, tolerating
 from chaoskube_faults._kube.discovery import find_kind
 from chaoskube_faults._kube.permissions import Need, Needs, lacking, needs
-from chaoskube_faults._runs.steps import Step
+from chaoskube_faults._runs.steps import ExperimentStep
 
 _TO_MAKE_NAMESPACES = needs("cluster", "create get list watch delete", kube.NAMESPACES)
 
 
 @dataclass
 class Checked:
-    step: Step
+    step: ExperimentStep
     prepared: Plan | Work | ObserverPlan | None = None
     obstacles: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     later: str | None = None  # why it can be checked only when its turn comes
 
 
-def check_steps(steps: list[Step], configuration: Values) -> list[Checked]:
+def check_steps(steps: list[ExperimentStep], configuration: Values) -> list[Checked]:
     checked, foreign_action_ran = list[Checked](), False
     Run.of(configuration).preview.drains = any(step.drains for step in steps)
     for step in steps:
@@ -55,7 +55,7 @@ def check_steps(steps: list[Step], configuration: Values) -> list[Checked]:
     return checked
 
 
-def forewarnings(steps: list[Step], configuration: Values) -> Iterator[str]:
+def forewarnings(steps: list[ExperimentStep], configuration: Values) -> Iterator[str]:
     for step in steps:
         if step.section == "hypothesis" and step.definition and (look := step.definition.forewarning):
             with tolerating(403), suppress(Refused):  # that is an obstacle, and is shown as one
@@ -122,7 +122,7 @@ def _check_against(earlier: list[Checked], found: Checked) -> None:
             found.warnings.append(f"{conflict}, and is refused unless that has run out by then.")
 
 
-def _is_adjusted_by(earlier: Step, later: Step) -> bool:
+def _is_adjusted_by(earlier: ExperimentStep, later: ExperimentStep) -> bool:
     return earlier.definition is later.definition and is_same_fault(earlier.arguments, later.arguments)
 
 

@@ -18,7 +18,7 @@ from chaoskube_faults._kube.workloads import CUSTOM_CONTROLLERS
 from chaoskube_faults._runs.experiment import Experiment
 from chaoskube_faults._runs.experiment_files import shipped_experiments
 from chaoskube_faults._runs.observers.timeline import TO_GATHER_EVIDENCE
-from chaoskube_faults._runs.steps import Step
+from chaoskube_faults._runs.steps import ExperimentStep
 
 # The activities of chaostoolkit-kubernetes that the shipped experiments use, and their close kin.
 _FOREIGN = {
@@ -59,7 +59,7 @@ def needs_of_experiment(experiment: Experiment) -> Needs:
     return wanted
 
 
-def _custom_kind(manifest: Json, experiment: Experiment, step: Step) -> Served:
+def _custom_kind(manifest: Json, experiment: Experiment, step: ExperimentStep) -> Served:
     with suppress(Refused, ApiError):
         return find_kind(Context(experiment.configuration(), step.secrets).api, manifest)
     resource = usual_resource(manifest)

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from typing import NamedTuple, Self
 
-from chaoskube_faults._faults.lifecycle.fault import Fault
+from chaoskube_faults._faults.lifecycle.fault import ActiveFault
 from chaoskube_faults._faults.steering.steering_log import LogEntry, RecordedTriggerKind
 from chaoskube_faults._inputs.toolkit import Document
 from chaoskube_faults._kube import Api, ApiError, Json, Query, View, kube, objects, record
@@ -60,7 +60,7 @@ class TeamChanges:
     def __exit__(self, *_: object) -> None:
         self._views.close()
 
-    def entries(self, journal: Document, faults: Sequence[Fault]) -> Iterator[LogEntry]:
+    def entries(self, journal: Document, faults: Sequence[ActiveFault]) -> Iterator[LogEntry]:
         """Yield the changes that people made. What the experiment, its faults and controllers did is left out."""
         runs = [run for run in journal["run"] + journal["rollbacks"] if run["activity"]["type"] == "action"]
         outputs = str([run.get("output") for run in runs])
@@ -153,7 +153,7 @@ class TeamChanges:
             self._seen.append(_Seen(entry, item, is_deletion))
 
 
-def _was_undone(seen: _Seen, faults: Sequence[Fault]) -> bool:
+def _was_undone(seen: _Seen, faults: Sequence[ActiveFault]) -> bool:
     """Return whether the change came from the end of a fault, which removes its objects and lifts its cordon."""
     name = objects.labels_of(seen.item).get(record.FAULT_LABEL)
     if not name and seen.item["kind"] != "Node":

@@ -9,14 +9,14 @@ from chaoslib.hypothesis import within_tolerance
 from chaoskube_faults._faults.activities.context import Context
 from chaoskube_faults._inputs.redaction import OUTPUT
 from chaoskube_faults._inputs.toolkit import Values
-from chaoskube_faults._runs.steps import Step
+from chaoskube_faults._runs.steps import ExperimentStep
 from chaoskube_faults._runs.verdicts.quoting import line_of_error, line_of_output
 
 _PAUSE_SECONDS = 1
 
 
 class AbortConditions:
-    def __init__(self, steps: list[Step], configuration: Values, secrets: Values) -> None:
+    def __init__(self, steps: list[ExperimentStep], configuration: Values, secrets: Values) -> None:
         self._steps = [step for step in steps if step.section == "abort"]
         self._configuration = configuration
         self._secrets = secrets
@@ -28,7 +28,7 @@ class AbortConditions:
     def watch(self, on_trip: Callable[[str], None]) -> None:
         """Keep checking the conditions. Each has a thread, so that a slow probe does not hold up another."""
 
-        def keep_checking(step: Step) -> None:
+        def keep_checking(step: ExperimentStep) -> None:
             while not self._stopped.wait(_PAUSE_SECONDS):
                 if (problem := self._problem(step)) and not self._stopped.is_set():
                     self.stop()
@@ -40,7 +40,7 @@ class AbortConditions:
     def stop(self) -> None:
         self._stopped.set()
 
-    def _problem(self, step: Step) -> str | None:
+    def _problem(self, step: ExperimentStep) -> str | None:
         try:
             if step.definition:
                 # Our probes wait for things to come right. Here the first bad sign counts, unless the user says not.

@@ -21,7 +21,7 @@ from chaoskube_faults._kube.owners import Spelling
 from chaoskube_faults._kube.symptoms import Symptom
 from chaoskube_faults._kube.workloads import pod_query
 from chaoskube_faults._runs.result import ProbeResult
-from chaoskube_faults._runs.steps import Step
+from chaoskube_faults._runs.steps import ExperimentStep
 from chaoskube_faults._runs.verdicts import remarks
 from chaoskube_shared.lines import ON_TIME
 
@@ -31,7 +31,7 @@ _GLANCE_SECONDS = 0.2  # its view of the pods and ours may be this far apart
 
 
 class Observation:
-    def __init__(self, run: Run, steps: list[Step], configuration: Values) -> None:
+    def __init__(self, run: Run, steps: list[ExperimentStep], configuration: Values) -> None:
         self._run = run
         self._all_steps = steps
         self._steps = [step for step in steps if step.ns]
@@ -47,7 +47,7 @@ class Observation:
                 except (ApiError, Refused) as error:
                     log.warning("The availability of workloads in %s is not recorded: %s", ns, error)
 
-    def _namespaces_of(self, step: Step) -> set[str]:
+    def _namespaces_of(self, step: ExperimentStep) -> set[str]:
         """Return the namespaces that a step may disturb. A drain or a node's fault that names none may disturb any."""
         found = set()
         if (step.definition.on_a_node and not step.ns) if step.definition else step.drains:
@@ -106,7 +106,7 @@ class Observation:
             if probe["met"] and probe["section"] != "before" and (step := foreign.get(probe["name"])):
                 yield from self._without_pods(step, probe["ended"] or 0)
 
-    def _without_pods(self, step: Step, at: float) -> Iterator[str]:
+    def _without_pods(self, step: ExperimentStep, at: float) -> Iterator[str]:
         """Remark on a probe of chaostoolkit-kubernetes that passed only because there was no pod to look at."""
         observer = self._observers.get(step.ns or "")
         for title in (one.title for one in self._subjects.get(step.name, ())):
@@ -149,7 +149,7 @@ class Observation:
                     rules=[fault.mechanism.rules for fault in self._run.faults],
                 )
 
-    def _subjects_of(self, step: Step, observer: ReadinessObserver) -> list[Workload]:
+    def _subjects_of(self, step: ExperimentStep, observer: ReadinessObserver) -> list[Workload]:
         workloads = observer.workloads
         with suppress(ApiError, Refused, ValueError):  # another extension's selector may be anything
             if step.definition and step.definition.subjects:
@@ -162,5 +162,5 @@ class Observation:
                 return [one for one in workloads if selector.matches(one.pod.labels)]
         return []
 
-    def _context(self, step: Step) -> Context:
+    def _context(self, step: ExperimentStep) -> Context:
         return Context(self._configuration, step.secrets)

@@ -12,7 +12,7 @@ from chaoskube_faults._kube.client.connect import Cluster
 from chaoskube_faults._runs.game_days.debrief import debrief_of
 from chaoskube_faults._runs.game_days.team import TeamChanges
 from chaoskube_faults._runs.result import Result, Timeline
-from chaoskube_faults._runs.steps import Step
+from chaoskube_faults._runs.steps import ExperimentStep
 
 from .observation import Observation
 from .timeline import TimelineRecorder
@@ -37,7 +37,7 @@ class Recording:
         self.observation = Observation(run, [], configuration)
         self.timeline: TimelineRecorder | None = None
 
-    def start(self, api: Cluster, steps: list[Step], *, is_attended: bool) -> None:
+    def start(self, api: Cluster, steps: list[ExperimentStep], *, is_attended: bool) -> None:
         namespaces = self._run.progress.namespaces
         self.timeline = self._watches.enter_context(TimelineRecorder(api, namespaces))
         self.observation = Observation(self._run, steps, self._configuration)

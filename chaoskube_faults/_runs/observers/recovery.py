@@ -4,10 +4,10 @@ from chaoskube_faults._faults.activities.context import Context
 from chaoskube_faults._faults.lifecycle.run import Run
 from chaoskube_faults._inputs.toolkit import Values
 from chaoskube_faults._runs.result import Recovery
-from chaoskube_faults._runs.steps import Step
+from chaoskube_faults._runs.steps import ExperimentStep
 
 
-def measure_recovery(run: Run, steps: list[Step], configuration: Values) -> Recovery | None:
+def measure_recovery(run: Run, steps: list[ExperimentStep], configuration: Values) -> Recovery | None:
     """Return the worst recovery, or None if the run disturbed nothing or no probe can measure one."""
     if not run.changes and not any(fault.result["began"] for fault in run.faults):
         return None

@@ -4,8 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 from chaoskube_faults._inputs.images import STOCK_PROXY_IMAGE, Image
-from chaoskube_faults._kube.certificates import Identity
-from chaoskube_faults._sandbox.cluster.node import Node
+from chaoskube_faults._kube.certificates import Credentials
+from chaoskube_faults._sandbox.cluster.node import SandboxNode
 from chaoskube_faults._sandbox.images.pulling import pull
 from chaoskube_faults._sources.manifest import Manifest
 
@@ -53,7 +53,7 @@ def provide(sandbox: Sandbox, manifests: list[Manifest], options: Options, notes
 
 
 def _stand_in(sandbox: Sandbox, manifests: list[Manifest], images: dict[str, Image], notes: Notes) -> None:
-    authority = Identity.authority("stand-ins")
+    authority = Credentials.authority("stand-ins")
     identity = authority.issue("stand-in", *filter(str.isascii, rewriting.service_hosts(manifests)))
     # The registry ignores hosts, so two names may be one image to it.
     distinct = {image.place: image for image in images.values()}
@@ -68,7 +68,7 @@ def preload(sandbox: Sandbox, manifests: list[Manifest], missing: set[str], *, e
     containers = (container for manifest in manifests for container in manifest.containers)
     names = {found["image"] for found in containers if everything or found.get("imagePullPolicy") == "Never"} - missing
 
-    def fill(node: Node) -> None:
+    def fill(node: SandboxNode) -> None:
         for name in names:
             with suppress(ValueError, OSError):  # the wait names the pod that lacks it
                 node.pull(Image.parse(name))

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from chaoskube_faults._kube import Api, ApiError, Json
-from chaoskube_faults._kube.certificates import Identity
+from chaoskube_faults._kube.certificates import Credentials
 from chaoskube_faults._sandbox.images import registry
 from chaoskube_faults._sandbox.isolation.machine import Machine
 from chaoskube_faults._sandbox.sizing.capacity import COUNTED_ONLY
@@ -20,7 +20,7 @@ KUBECONFIG = "/etc/sandbox/kubeconfig"
 _API_PEM = "/etc/sandbox/api.pem"
 
 
-def kubeconfig(server: str, authority: Identity, token: str) -> Json:
+def kubeconfig(server: str, authority: Credentials, token: str) -> Json:
     trusted = base64.b64encode(authority.certificate_pem.encode()).decode()
     return {
         "apiVersion": "v1",
@@ -32,7 +32,7 @@ def kubeconfig(server: str, authority: Identity, token: str) -> Json:
     }
 
 
-def prepare(machine: Machine, authority: Identity, token: str, nodes: list[str]) -> None:
+def prepare(machine: Machine, authority: Credentials, token: str, nodes: list[str]) -> None:
     """Write the /etc that the nodes share, and make the network that they join. It has no route out."""
     identity = authority.issue("127.0.0.1", ADDRESS, "10.96.0.1", "kubernetes.default.svc")
     files = {

@@ -49,7 +49,7 @@ exec RUNC "$@"
 """
 
 
-class Node:
+class SandboxNode:
     def __init__(self, control_machine: Machine, number: int, count: int) -> None:
         self.name = f"node-{number}"
         self.address = _address(number)

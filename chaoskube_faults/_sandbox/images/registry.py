@@ -11,7 +11,7 @@ from typing import IO
 
 from chaoskube_faults._inputs.images import STOCK_PROXY_IMAGE, Image
 from chaoskube_faults._kube import Json
-from chaoskube_faults._kube.certificates import Identity
+from chaoskube_faults._kube.certificates import Credentials
 from chaoskube_faults._sandbox.isolation.machine import Machine
 from chaoskube_faults._sandbox.isolation.sockets import serving
 from chaoskube_faults._sandbox.programs.fetching import inside
@@ -26,7 +26,7 @@ _STORE = f"{_ROOT}/docker/registry/v2"
 
 
 class SandboxRegistry:
-    def __init__(self, machine: Machine, authority: Identity) -> None:
+    def __init__(self, machine: Machine, authority: Credentials) -> None:
         self._machine = machine
         self._built_in: set[str] = set()
         self._places: set[str] = set()

@@ -12,7 +12,7 @@ from urllib.parse import parse_qs, urlsplit
 
 import jwt
 
-from chaoskube_faults._kube.certificates import Identity
+from chaoskube_faults._kube.certificates import Credentials
 
 ISSUER = "sandbox"
 USER = "sandbox"
@@ -20,7 +20,7 @@ _LIFETIME = 3600
 
 
 class TokenService:
-    def __init__(self, signer: Identity, tls: ssl.SSLContext) -> None:
+    def __init__(self, signer: Credentials, tls: ssl.SSLContext) -> None:
         self._signer = signer
         self._tls = tls
         self.password = secrets.token_urlsafe()

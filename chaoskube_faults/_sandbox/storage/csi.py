@@ -11,7 +11,7 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 
 from chaoskube_faults._kube import Api, ApiError, Json, Query, Resource, View, kube, objects, tolerating
-from chaoskube_faults._sandbox.cluster.node import Node
+from chaoskube_faults._sandbox.cluster.node import SandboxNode
 from chaoskube_faults._sandbox.isolation.sockets import accepting
 from chaoskube_shared.protobuf import encode, values_of
 
@@ -24,7 +24,7 @@ _DEVICES = "/var/lib/attached"  # each node has its own
 _SOCKET = f"/var/lib/kubelet/plugins_registry/{CSI_DRIVER}.sock"
 
 
-def node_service(node: Node) -> grpc_server.Methods:
+def node_service(node: SandboxNode) -> grpc_server.Methods:
     def publish(request: bytes) -> bytes:
         volume, target = values_of(1, request)[0].decode(), values_of(4, request)[0].decode()
         node.machine.run("busybox", "mkdir", "-p", target)
@@ -53,7 +53,7 @@ def _message(*fields: str) -> bytes:
 
 
 @contextmanager
-def driving(api: Api, nodes: Sequence[Node]) -> Iterator[None]:
+def driving(api: Api, nodes: Sequence[SandboxNode]) -> Iterator[None]:
     api.create(_DRIVERS, {"metadata": {"name": CSI_DRIVER}, "spec": {"attachRequired": True}})
     changed = queue.SimpleQueue[str | None]()
 
@@ -80,7 +80,7 @@ def driving(api: Api, nodes: Sequence[Node]) -> Iterator[None]:
         yield
 
 
-def _sync(api: Api, attachment: Json, nodes: Sequence[Node]) -> None:
+def _sync(api: Api, attachment: Json, nodes: Sequence[SandboxNode]) -> None:
     name, volume = objects.name_of(attachment), attachment["spec"]["source"]["persistentVolumeName"]
     machine = next(node.machine for node in nodes if node.name == attachment["spec"]["nodeName"])
     path, status = kube.ATTACHMENTS.at(name=name), kube.ATTACHMENTS.at(None, name, "status")

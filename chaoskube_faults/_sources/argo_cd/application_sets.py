@@ -13,8 +13,8 @@ from chaoskube_faults._inputs.documents import parse_documents
 from chaoskube_faults._inputs.selectors import LabelSelector
 from chaoskube_faults._sources import files
 from chaoskube_faults._sources.helm import values
-from chaoskube_faults._sources.installers import Fields, Installation, parsed
-from chaoskube_faults._sources.manifest import Json, Manifest, Values
+from chaoskube_faults._sources.installers import InstallerRun, SpecFields, parsed
+from chaoskube_faults._sources.manifest import ChartValues, Json, Manifest
 from chaoskube_faults._sources.repository import real
 
 from . import templates
@@ -23,7 +23,7 @@ from .applications import matches_path
 _MOST_APPLICATIONS = 2000
 
 
-class _Generator(Fields):
+class _Generator(SpecFields):
     template: Json = Field(default_factory=dict)
 
 
@@ -32,7 +32,7 @@ class _List(_Generator):
     elements_yaml: str = ""
 
 
-class _Pattern(Fields):
+class _Pattern(SpecFields):
     path: str
     exclude: bool = False
 
@@ -46,18 +46,18 @@ class _Git(_Generator):
     values: dict[str, str] = Field(default_factory=dict)
 
 
-class _Expression(Fields):
+class _Expression(SpecFields):
     key: str
     operator: str = Field(pattern="^(In|NotIn|Exists|DoesNotExist)$")
     values: list[str] = Field(default_factory=list)
 
 
-class _Selector(Fields):
+class _Selector(SpecFields):
     match_labels: dict[str, str] = Field(default_factory=dict)
     match_expressions: list[_Expression] = Field(default_factory=list)
 
 
-class _Spec(Fields):
+class _Spec(SpecFields):
     generators: list[Json]
     template: Json
     template_patch: str = ""
@@ -65,7 +65,7 @@ class _Spec(Fields):
     go_template_options: list[str] = Field(default_factory=list)
 
 
-def install(work: Installation) -> None:
+def install(work: InstallerRun) -> None:
     spec, reasons = parsed(_Spec, work.installer.spec, work.installer), []
     for number, entry in enumerate(spec.generators):
         try:
@@ -76,7 +76,7 @@ def install(work: Installation) -> None:
         work.reading.omissions.append(work.installer.omitted(" ".join(dict.fromkeys(reasons))))
 
 
-def _applications(entry: Json, where: str, spec: _Spec, work: Installation) -> list[Manifest]:
+def _applications(entry: Json, where: str, spec: _Spec, work: InstallerRun) -> list[Manifest]:
     owner = work.installer
     generator: _List | _Git
     if "list" in entry:
@@ -99,7 +99,7 @@ def _applications(entry: Json, where: str, spec: _Spec, work: Installation) -> l
     ):
         if "missingkey=error" in spec.go_template_options and "<no value>" in f"{filled}{patch}":
             raise Refused("Its template uses a parameter that its generator does not give.")
-        content = values.merged(filled, values.mapping_of(Values("its templatePatch", patch.encode())))
+        content = values.merged(filled, values.mapping_of(ChartValues("its templatePatch", patch.encode())))
         header = {"apiVersion": owner.content["apiVersion"], "kind": "Application"}
         content = values.merged(content, header | {"metadata": {"namespace": owner.namespace}})
         (application,) = files.objects_in(
@@ -121,7 +121,7 @@ def _mappings(content: bytes, name: str) -> list[Json]:
     return found
 
 
-def _from_git(git: _Git, is_go: bool, work: Installation) -> list[Json]:
+def _from_git(git: _Git, is_go: bool, work: InstallerRun) -> list[Json]:
     patterns = git.directories or git.files
     wanted = [str(PurePosixPath(one.path)) for one in patterns if not one.exclude]
     unwanted = [str(PurePosixPath(one.path)) for one in patterns if one.exclude]
@@ -147,7 +147,7 @@ def _from_git(git: _Git, is_go: bool, work: Installation) -> list[Json]:
     return [one | {"values": own} if own else one for one, own in zip(parameters, own_values, strict=True)]
 
 
-def _paths_under(top: Path, work: Installation) -> Iterator[Path]:
+def _paths_under(top: Path, work: InstallerRun) -> Iterator[Path]:
     work.workspace.repository.checked(top)
     yield top
     for folder, inner, names in top.walk():

@@ -10,10 +10,10 @@ from chaoskube_faults._inputs import Refused
 from chaoskube_faults._sources import files, folders
 from chaoskube_faults._sources.helm import rendering, values
 from chaoskube_faults._sources.helm.fetching import Wanted
-from chaoskube_faults._sources.installers import Installation, parsed
+from chaoskube_faults._sources.installers import InstallerRun, parsed
 from chaoskube_faults._sources.kustomize import building
 from chaoskube_faults._sources.kustomize.staging import Additions
-from chaoskube_faults._sources.manifest import Json, Manifest, Omission, Reading, Release, Values
+from chaoskube_faults._sources.manifest import ChartRelease, ChartValues, Json, Manifest, Omission, Reading
 from chaoskube_faults._sources.repository import real, without_credentials
 
 from . import specs
@@ -29,8 +29,8 @@ _BY_A_PLUGIN = "It is rendered by a plugin, and no program from a repository is 
 _SKIP_FILE = b"+argocd:skip-file-rendering"
 
 
-def install(work: Installation) -> None:
-    spec = parsed(specs.Application, work.installer.spec, work.installer)
+def install(work: InstallerRun) -> None:
+    spec = parsed(specs.ApplicationSpec, work.installer.spec, work.installer)
     only = spec.source_hydrator.dry_source if spec.source_hydrator else spec.source
     if not (sources := spec.sources or ([only] if only else [])):
         raise Refused(f"{work.installer.place}: {work.installer.title}: spec needs a source or sources")
@@ -56,7 +56,7 @@ def install(work: Installation) -> None:
         work.reading.omissions.append(work.installer.omitted(" ".join(reasons)))
 
 
-def _render(source: specs.Source, spec: specs.Application, work: Installation) -> Reading:
+def _render(source: specs.ApplicationSource, spec: specs.ApplicationSpec, work: InstallerRun) -> Reading:
     if source.plugin is not None and source.chart:
         raise Refused(_BY_A_PLUGIN)
     if source.chart or (source.repo_url.startswith("oci://") and source.helm):
@@ -86,17 +86,19 @@ def _render(source: specs.Source, spec: specs.Application, work: Installation) -
     return _directory(folder, source.directory or specs.Directory(), work)
 
 
-def _with_overrides(source: specs.Source, folder: Path, work: Installation) -> specs.Source:
+def _with_overrides(source: specs.ApplicationSource, folder: Path, work: InstallerRun) -> specs.ApplicationSource:
     """Merge in the files with which Argo CD Image Updater and others override a source."""
     for name in (".argocd-source.yaml", f".argocd-source-{work.installer.name}.yaml"):
         if (folder / name).is_file():
             overrides = values.mapping_of(values.read_values(work.workspace.repository.checked(folder / name)))
             fields = values.merged(source.model_dump(by_alias=True), overrides)
-            source = parsed(specs.Source, fields, work.installer, str(folder / name))
+            source = parsed(specs.ApplicationSource, fields, work.installer, str(folder / name))
     return source
 
 
-def _helm(chart: Path, root: Path | None, source: specs.Source, spec: specs.Application, work: Installation) -> Reading:
+def _helm(
+    chart: Path, root: Path | None, source: specs.ApplicationSource, spec: specs.ApplicationSpec, work: InstallerRun
+) -> Reading:
     """Render a chart. `root` is that of this repository, if the chart lies in it."""
     work.reading.used.add(real(chart))
     helm, title = source.helm or specs.Helm(), work.installer.title
@@ -114,7 +116,7 @@ def _helm(chart: Path, root: Path | None, source: specs.Source, spec: specs.Appl
             variable, lambda one: environment.get(one[1] or one[2], values.UNKNOWN) if one[0] != "$$" else "$", text
         )
 
-    def read(name: str, *, may_be_missing: bool = False) -> list[Values]:
+    def read(name: str, *, may_be_missing: bool = False) -> list[ChartValues]:
         found = _files_named(filled(name), chart, root, spec, work)
         if not (found or may_be_missing):
             raise Refused(f"Its values file {without_credentials(name)} does not exist.")
@@ -128,14 +130,14 @@ def _helm(chart: Path, root: Path | None, source: specs.Source, spec: specs.Appl
     if helm.values_object is not None:
         layers.append(values.inline(f"valuesObject of {title}", helm.values_object))
     elif helm.values:
-        layers.append(Values(f"the values of {title}", helm.values.encode(errors="replace")))
+        layers.append(ChartValues(f"the values of {title}", helm.values.encode(errors="replace")))
     from_files: Json = {}
     for parameter in helm.file_parameters:
         values.set_at(from_files, parameter.name, read(parameter.path)[0].content.decode(errors="replace"))
     if from_files:
         layers.append(values.inline(f"fileParameters of {title}", from_files))
     pairs = [(one.force_string, f"{one.name}={_escaped(filled(one.value))}") for one in helm.parameters]
-    release = Release(
+    release = ChartRelease(
         chart=chart,
         name=helm.release_name or work.installer.name,
         namespace=helm.namespace or spec.destination.namespace or "default",
@@ -154,8 +156,8 @@ def _escaped(value: str) -> str:
 
 
 def _files_named(
-    name: str, chart: Path, root: Path | None, spec: specs.Application, work: Installation
-) -> list[Values]:
+    name: str, chart: Path, root: Path | None, spec: specs.ApplicationSpec, work: InstallerRun
+) -> list[ChartValues]:
     """Read a file of the chart, of its repository, or of the source whose `ref` it begins with. It may be a glob."""
     start = chart
     if "://" in name:
@@ -179,7 +181,7 @@ def _files_named(
     else:
         paths = [repository.checked(start / pattern)] if (start / pattern).is_file() else []
     work.reading.used.update(map(real, paths))
-    return [Values(str(path), files.content_of(path)) for path in paths]
+    return [ChartValues(str(path), files.content_of(path)) for path in paths]
 
 
 def matches_path(path: str, pattern: str) -> bool:
@@ -224,7 +226,7 @@ def _image(text: str) -> Json:
     return {key: value for key, value in fields.items() if value}
 
 
-def _directory(folder: Path, given: specs.Directory, work: Installation) -> Reading:
+def _directory(folder: Path, given: specs.Directory, work: InstallerRun) -> Reading:
     suffixes = (".yaml", ".yml", ".json", ".jsonnet")
     found = folders.contents_of(folder, work.workspace.repository, enters=lambda _: given.recurse, suffixes=suffixes)
     reading, unread = Reading(), found.unreadable

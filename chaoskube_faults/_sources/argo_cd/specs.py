@@ -2,22 +2,22 @@
 
 from pydantic import Field
 
-from chaoskube_faults._sources.installers import Fields
+from chaoskube_faults._sources.installers import SpecFields
 from chaoskube_faults._sources.manifest import Json
 
 
-class Parameter(Fields):
+class Parameter(SpecFields):
     name: str
     value: str = ""
     force_string: bool = False
 
 
-class FileParameter(Fields):
+class FileParameter(SpecFields):
     name: str
     path: str
 
 
-class Helm(Fields):
+class Helm(SpecFields):
     release_name: str = ""
     namespace: str = ""
     value_files: list[str] = Field(default_factory=list)
@@ -31,12 +31,12 @@ class Helm(Fields):
     skip_schema_validation: bool = False
 
 
-class Replicas(Fields):
+class Replicas(SpecFields):
     name: str
     count: int
 
 
-class Kustomize(Fields):
+class Kustomize(SpecFields):
     name_prefix: str = ""
     name_suffix: str = ""
     namespace: str = ""
@@ -51,13 +51,13 @@ class Kustomize(Fields):
     ignore_missing_components: bool = False
 
 
-class Directory(Fields):
+class Directory(SpecFields):
     recurse: bool = False
     include: str = ""
     exclude: str = ""
 
 
-class Source(Fields):
+class ApplicationSource(SpecFields):
     repo_url: str = Field(alias="repoURL")
     path: str = ""
     chart: str = ""
@@ -69,18 +69,18 @@ class Source(Fields):
     plugin: Json | None = None
 
 
-class Hydrator(Fields):
-    dry_source: Source
+class Hydrator(SpecFields):
+    dry_source: ApplicationSource
 
 
-class Destination(Fields):
+class Destination(SpecFields):
     namespace: str = ""
     name: str = ""
     server: str = ""
 
 
-class Application(Fields):
-    source: Source | None = None
-    sources: list[Source] = Field(default_factory=list)
+class ApplicationSpec(SpecFields):
+    source: ApplicationSource | None = None
+    sources: list[ApplicationSource] = Field(default_factory=list)
     source_hydrator: Hydrator | None = None
     destination: Destination = Field(default_factory=Destination)

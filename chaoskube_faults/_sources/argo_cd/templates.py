@@ -8,7 +8,7 @@ from typing import Any
 from chaoskube_faults._inputs import Refused
 from chaoskube_faults._sources import files
 from chaoskube_faults._sources.helm import rendering, values
-from chaoskube_faults._sources.manifest import Json, Release
+from chaoskube_faults._sources.manifest import ChartRelease, Json
 from chaoskube_faults._sources.workspace import Workspace
 
 _ACTION = re.compile(r"\{\{(.*?)\}\}", re.DOTALL)
@@ -61,7 +61,7 @@ def _by_helm(texts: list[str], parameters: list[Json], workspace: Workspace) -> 
     (templates / "_texts.tpl").write_bytes("\n".join(defined).encode(errors="replace"))
     given = values.inline("its parameters", {"parameters": parameters, "count": len(texts)})
     try:
-        release = Release(chart=templates.parent, name="template", namespace="default", values=(given,))
+        release = ChartRelease(chart=templates.parent, name="template", namespace="default", values=(given,))
         (result,) = rendering.render(release, workspace).manifests
     except Refused as error:
         cause = re.sub(r"^helm cannot render \S+|\S*templates/\S+", "", str(error))

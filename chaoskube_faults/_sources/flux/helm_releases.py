@@ -11,10 +11,10 @@ from chaoskube_faults._inputs import Refused
 from chaoskube_faults._sources import files, folders
 from chaoskube_faults._sources.helm import rendering, values
 from chaoskube_faults._sources.helm.fetching import Wanted
-from chaoskube_faults._sources.installers import Fields, Installation, parsed
+from chaoskube_faults._sources.installers import InstallerRun, SpecFields, parsed
 from chaoskube_faults._sources.kustomize import building
 from chaoskube_faults._sources.kustomize.staging import Additions
-from chaoskube_faults._sources.manifest import Json, Manifest, Reading, Release, Values
+from chaoskube_faults._sources.manifest import ChartRelease, ChartValues, Json, Manifest, Reading
 from chaoskube_faults._sources.repository import real
 
 from . import sources
@@ -23,7 +23,7 @@ from .sources import Reference
 _LONGEST_NAME = 53
 
 
-class _Chart(Fields):
+class _Chart(SpecFields):
     chart: str
     source_ref: Reference
     version: str = ""
@@ -31,7 +31,7 @@ class _Chart(Fields):
     ignore_missing_values_files: bool = False
 
 
-class _ChartTemplate(Fields):
+class _ChartTemplate(SpecFields):
     spec: _Chart
 
 
@@ -41,18 +41,18 @@ class _ValuesFrom(Reference):
     literal: bool = False
 
 
-class _Kustomize(Fields):
+class _Kustomize(SpecFields):
     patches: list[Json] = Field(default_factory=list)
     patches_strategic_merge: list[Json] = Field(default_factory=list)  # these two are of v2beta2 and earlier
     patches_json6902: list[Json] = Field(default_factory=list, alias="patchesJson6902")
     images: list[Json] = Field(default_factory=list)
 
 
-class _PostRenderer(Fields):
+class _PostRenderer(SpecFields):
     kustomize: _Kustomize = Field(default_factory=_Kustomize)
 
 
-class _Install(Fields):
+class _Install(SpecFields):
     crds: str = ""
     disable_hooks: bool = False
     disable_schema_validation: bool = False
@@ -68,7 +68,7 @@ class _Spec(sources.Delivery):
     install: _Install = Field(default_factory=_Install)
 
 
-def install(work: Installation) -> None:
+def install(work: InstallerRun) -> None:
     installer = work.installer
     spec = parsed(_Spec, installer.spec, installer)
     chart, defaults = _chart_of(spec, work)
@@ -78,7 +78,7 @@ def install(work: Installation) -> None:
     name = spec.release_name or "-".join(filter(None, [spec.target_namespace, installer.name]))
     if len(name) > _LONGEST_NAME:
         name = f"{name[:40]}-{hashlib.sha256(name.encode()).hexdigest()[:12]}"
-    release = Release(
+    release = ChartRelease(
         chart=chart,
         name=name,
         namespace=spec.target_namespace or installer.namespace,
@@ -95,7 +95,7 @@ def install(work: Installation) -> None:
     work.reading.add(reading)
 
 
-def _chart_of(spec: _Spec, work: Installation) -> tuple[Path, list[Values]]:
+def _chart_of(spec: _Spec, work: InstallerRun) -> tuple[Path, list[ChartValues]]:
     """Return the chart, and the files that replace its default values."""
     if spec.chart:
         return _from_template(spec.chart.spec, work)
@@ -118,7 +118,7 @@ def _chart_of(spec: _Spec, work: Installation) -> tuple[Path, list[Values]]:
     return work.chart_elsewhere(Wanted(name, "" if version == "latest" else version, repository, source.insecure)), []
 
 
-def _from_template(template: _Chart, work: Installation) -> tuple[Path, list[Values]]:
+def _from_template(template: _Chart, work: InstallerRun) -> tuple[Path, list[ChartValues]]:
     repository, root = work.workspace.repository, None
     if template.source_ref.kind == "HelmRepository":
         source = sources.source_of(template.source_ref, work)
@@ -147,7 +147,7 @@ def _within(chart: str, name: str) -> str:
     return str(Path(name).relative_to(chart)) if Path(name).is_relative_to(chart) else name
 
 
-def _values_of(spec: _Spec, work: Installation) -> Json:
+def _values_of(spec: _Spec, work: InstallerRun) -> Json:
     """Merge the values in Flux's own steps, by which a targetPath also writes into the inline values."""
     result: Json = {}
     inline = deepcopy(spec.values)
@@ -165,7 +165,7 @@ def _values_of(spec: _Spec, work: Installation) -> Json:
             result = values.merged(result, inline)
             values.set_at(result, reference.target_path, text if reference.literal else _typed(text))
         else:
-            mapping = values.mapping_of(Values(f"{reference.values_key} of {reference}", text.encode()))
+            mapping = values.mapping_of(ChartValues(f"{reference.values_key} of {reference}", text.encode()))
             result = values.merged(result, values.without_encrypted(mapping) if values.ENCRYPTED in text else mapping)
     if "sops" in work.installer.content:
         work.assumes.append(f"{work.installer.title} has encrypted values. It is judged without them.")
@@ -184,7 +184,7 @@ def _typed(text: str) -> object:
     return {"true": True, "false": False, "null": None}.get(text.lower(), text)
 
 
-def _post_render(reading: Reading, kustomize: _Kustomize, work: Installation) -> None:
+def _post_render(reading: Reading, kustomize: _Kustomize, work: InstallerRun) -> None:
     """Patch the objects. helm shows a post-renderer neither its hooks nor what is in crds/."""
     patches = [
         *kustomize.patches,

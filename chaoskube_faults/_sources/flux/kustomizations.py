@@ -7,7 +7,7 @@ from pydantic import Field
 from chaoskube_faults._inputs import Refused
 from chaoskube_faults._sources import files, folders
 from chaoskube_faults._sources.helm.values import ENCRYPTED
-from chaoskube_faults._sources.installers import Fields, Installation, parsed
+from chaoskube_faults._sources.installers import InstallerRun, SpecFields, parsed
 from chaoskube_faults._sources.kustomize import building
 from chaoskube_faults._sources.kustomize.staging import Additions
 from chaoskube_faults._sources.manifest import Json, Manifest, Omission
@@ -22,7 +22,7 @@ class _Holder(Reference):
     optional: bool = False
 
 
-class _PostBuild(Fields):
+class _PostBuild(SpecFields):
     substitute: dict[str, str] = Field(default_factory=dict)
     substitute_from: list[_Holder] = Field(default_factory=list)
 
@@ -50,7 +50,7 @@ def references_of(kustomization: Manifest) -> list[tuple[str, str, str]]:
     return [(one.kind, one.namespace or kustomization.namespace, one.name) for one in references]
 
 
-def install(work: Installation) -> None:
+def install(work: InstallerRun) -> None:
     spec = parsed(_Spec, work.installer.spec, work.installer)
     root, folder = sources.locate(spec.source_ref, spec.path, work)
     if work.is_left_out(folder):
@@ -74,7 +74,7 @@ def install(work: Installation) -> None:
         work.reading.add(reading)
 
 
-def _scanned(folder: Path, root: Path, spec: _Spec, work: Installation) -> list[Path | Manifest]:
+def _scanned(folder: Path, root: Path, spec: _Spec, work: InstallerRun) -> list[Path | Manifest]:
     """Return what Flux lists for a folder with no kustomization: each manifest, and each folder that has one."""
     repository, patterns = work.workspace.repository, sources.source_of(spec.source_ref, work).ignore
     if not patterns and (ignore := root / ".sourceignore").is_file():
@@ -98,7 +98,7 @@ def _scanned(folder: Path, root: Path, spec: _Spec, work: Installation) -> list[
     ]
 
 
-def _variables(post_build: _PostBuild, work: Installation) -> Variables:
+def _variables(post_build: _PostBuild, work: InstallerRun) -> Variables:
     variables = Variables()
     entries = []
     for reference in post_build.substitute_from:

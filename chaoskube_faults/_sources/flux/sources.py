@@ -9,26 +9,26 @@ from pydantic import Field
 
 from chaoskube_faults._inputs import Refused
 from chaoskube_faults._sources.helm.values import ENCRYPTED
-from chaoskube_faults._sources.installers import Fields, Installation, parsed
+from chaoskube_faults._sources.installers import InstallerRun, SpecFields, parsed
 from chaoskube_faults._sources.manifest import Manifest
 from chaoskube_faults._sources.repository import without_credentials
 
 BOOTSTRAP = "flux-system"  # the name and namespace of the source that holds Flux's own cluster folder
 
 
-class Reference(Fields):
+class Reference(SpecFields):
     kind: str
     name: str
     namespace: str = ""
 
-    def find(self, work: Installation) -> Manifest | None:
+    def find(self, work: InstallerRun) -> Manifest | None:
         return work.find(self.kind, self.namespace or work.installer.namespace, self.name)
 
     def __str__(self) -> str:
         return f"{self.kind.lower()}/{self.name}"
 
 
-class _Revision(Fields):
+class _Revision(SpecFields):
     branch: str = ""
     tag: str = ""
     semver: str = ""
@@ -37,28 +37,28 @@ class _Revision(Fields):
     digest: str = ""
 
 
-class Source(Fields):
+class Source(SpecFields):
     url: str = ""
     ref: _Revision = Field(default_factory=_Revision)
     insecure: bool = False
     ignore: str = ""
 
 
-class _Named(Fields):
+class _Named(SpecFields):
     name: str
 
 
-class _KubeConfig(Fields):
+class _KubeConfig(SpecFields):
     secret_ref: _Named | None = None
     config_map_ref: _Named | None = None
 
 
-class _Metadata(Fields):
+class _Metadata(SpecFields):
     labels: dict[str, str] = Field(default_factory=dict)
     annotations: dict[str, str] = Field(default_factory=dict)
 
 
-class Delivery(Fields):
+class Delivery(SpecFields):
     """The fields that a Kustomization and a HelmRelease share."""
 
     target_namespace: str = ""
@@ -76,13 +76,13 @@ class Delivery(Fields):
         )
 
 
-class _Copy(Fields):
+class _Copy(SpecFields):
     origin: str = Field(alias="from")
     to: str
     strategy: str = "Overwrite"
 
 
-class _Artifact(Fields):
+class _Artifact(SpecFields):
     name: str
     copies: list[_Copy] = Field(alias="copy")
 
@@ -91,18 +91,18 @@ class _Aliased(Reference):
     alias: str
 
 
-class _ArtifactGenerator(Fields):
+class _ArtifactGenerator(SpecFields):
     sources: list[_Aliased]
     artifacts: list[_Artifact]
 
 
-def source_of(reference: Reference, work: Installation) -> Source:
+def source_of(reference: Reference, work: InstallerRun) -> Source:
     """Return its source, or one with no URL if it is not defined here."""
     found = reference.find(work)
     return parsed(Source, found.spec, found) if found else Source()
 
 
-def locate(reference: Reference, path: str, work: Installation) -> tuple[Path, Path]:
+def locate(reference: Reference, path: str, work: InstallerRun) -> tuple[Path, Path]:
     """Return the root of this repository and the source's `path` in it, or refuse a source that is elsewhere."""
     if reference.kind == "ExternalArtifact":
         reference, path = _before_copying(reference, path, work)
@@ -110,7 +110,7 @@ def locate(reference: Reference, path: str, work: Installation) -> tuple[Path, P
     return root, work.workspace.repository.checked(root / path.strip("/"))
 
 
-def _root_of(reference: Reference, path: str, work: Installation) -> Path:
+def _root_of(reference: Reference, path: str, work: InstallerRun) -> Path:
     source = source_of(reference, work)
     if reference.kind != "GitRepository":
         if reference.name != BOOTSTRAP:
@@ -128,7 +128,7 @@ def _root_of(reference: Reference, path: str, work: Installation) -> Path:
     )
 
 
-def _before_copying(reference: Reference, path: str, work: Installation) -> tuple[Reference, str]:
+def _before_copying(reference: Reference, path: str, work: InstallerRun) -> tuple[Reference, str]:
     """Follow an ArtifactGenerator that copies whole folders and keeps them as they lie to each other."""
     if generator := work.find("ArtifactGenerator", reference.namespace or work.installer.namespace, reference.name):
         spec = parsed(_ArtifactGenerator, generator.spec, generator)

@@ -15,7 +15,7 @@ from pathlib import Path, PurePosixPath
 
 from chaoskube_faults._inputs import Refused
 from chaoskube_faults._sources import files, folders, renderers
-from chaoskube_faults._sources.manifest import Json, Values
+from chaoskube_faults._sources.manifest import ChartValues, Json
 from chaoskube_faults._sources.repository import matcher, real
 from chaoskube_faults._sources.workspace import Workspace
 
@@ -52,9 +52,11 @@ class Copy:
     def digest(self) -> str:
         return renderers.digest_of_folder(self.folder)
 
-    def values_file(self, name: str) -> Values | None:
+    def values_file(self, name: str) -> ChartValues | None:
         path = real(self.folder / name)
-        return Values(name, files.content_of(path)) if path.is_relative_to(self.folder) and path.is_file() else None
+        return (
+            ChartValues(name, files.content_of(path)) if path.is_relative_to(self.folder) and path.is_file() else None
+        )
 
     def _add(self, chart: Path, target: Path, above: tuple[Path, ...]) -> None:
         if real(chart) in above or len(above) > _MAX_DEPTH:

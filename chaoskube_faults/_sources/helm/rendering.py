@@ -13,7 +13,7 @@ from pathlib import Path
 from chaoskube_faults._inputs import Refused
 from chaoskube_faults._kube.api_versions import served_by
 from chaoskube_faults._sources import complaints, files, renderers
-from chaoskube_faults._sources.manifest import Manifest, Omission, Reading, Release, of_kind
+from chaoskube_faults._sources.manifest import ChartRelease, Manifest, Omission, Reading, of_kind
 from chaoskube_faults._sources.repository import real
 from chaoskube_faults._sources.workspace import Workspace
 
@@ -41,11 +41,11 @@ _ONLY_OURS = """
 """
 
 
-def release_of(chart: Path, workspace: Workspace) -> Release:
+def release_of(chart: Path, workspace: Workspace) -> ChartRelease:
     """Return the release that the options make of a chart that nothing installs. By default it has the chart's name."""
     options = workspace.options
     name = re.sub(r"[^a-z0-9]+", "-", str(finding.about(copy_of(chart, workspace).folder).get("name")).lower())
-    return Release(
+    return ChartRelease(
         chart=chart,
         name=options.release or name[:53].strip("-") or "release",
         namespace=options.namespace or "default",
@@ -58,7 +58,7 @@ def copy_of(chart: Path, workspace: Workspace, *, checks_schema: bool = True) ->
     return workspace.once((real(chart), checks_schema), lambda: Copy(chart, workspace, checks_schema=checks_schema))
 
 
-def render(release: Release, workspace: Workspace) -> Reading:
+def render(release: ChartRelease, workspace: Workspace) -> Reading:
     """Return the objects, each with the place of its template, and an omission for each dependency that is lacking."""
     copy = copy_of(release.chart, workspace, checks_schema=release.checks_schema)
 
@@ -95,7 +95,7 @@ def render(release: Release, workspace: Workspace) -> Reading:
     return reading
 
 
-def _parts(release: Release, copy: Copy, kinds: list[str], workspace: Workspace) -> list[tuple[str, bytes]]:
+def _parts(release: ChartRelease, copy: Copy, kinds: list[str], workspace: Workspace) -> list[tuple[str, bytes]]:
     """Return each template's name and output. `kinds` are written as apps/v1/Deployment, or as apps/v1."""
     versions = sorted({*kinds, *(kind.rpartition("/")[0] for kind in kinds if kind.rpartition("/")[2][:1].isupper())})
     changes = {} if release.uses_default_values else {"values.yaml": ""}
@@ -110,7 +110,7 @@ def _parts(release: Release, copy: Copy, kinds: list[str], workspace: Workspace)
 
 
 def _template(
-    release: Release, copy: Copy, versions: list[str], changes: dict[str, str], workspace: Workspace
+    release: ChartRelease, copy: Copy, versions: list[str], changes: dict[str, str], workspace: Workspace
 ) -> bytes:
     """Run `helm template`. `changes` are files to write into the chart first."""
     flags = [f"--namespace={release.namespace}", f"--kube-version={workspace.options.kubernetes}"]
@@ -141,7 +141,7 @@ def _template(
     return renderers.remembered(workspace, "helm", inputs, run)
 
 
-def _complaint(message: str, release: Release, copy: Copy) -> str:
+def _complaint(message: str, release: ChartRelease, copy: Copy) -> str:
     contents = [*(path.read_bytes() for path in copy.folder.rglob("values.yaml") if path.is_file())]
     contents += [values.content for values in release.values]
     private: list[object] = [mapping for content in contents for mapping in files.mappings_in(content)]

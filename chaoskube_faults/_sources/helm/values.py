@@ -7,24 +7,24 @@ from typing import Any
 from chaoskube_faults._inputs import Refused
 from chaoskube_faults._inputs.documents import parse_documents
 from chaoskube_faults._sources import files
-from chaoskube_faults._sources.manifest import Json, Values
+from chaoskube_faults._sources.manifest import ChartValues, Json
 
 UNKNOWN = "unknown-value"  # stands for a value that is encrypted or absent, and is valid in a name
 ENCRYPTED = "ENC[AES256_GCM,"  # how SOPS begins a value
 _PATH_STEP = re.compile(r"\[(\d{1,3})\]|((?:\\.|[^.\[\\])+)")
 
 
-def read_values(path: Path) -> Values:
-    values = Values(files.name_of(path), files.content_of(path))
+def read_values(path: Path) -> ChartValues:
+    values = ChartValues(files.name_of(path), files.content_of(path))
     mapping_of(values)
     return values
 
 
-def inline(name: str, mapping: Json) -> Values:
-    return Values(name, files.as_json(mapping))
+def inline(name: str, mapping: Json) -> ChartValues:
+    return ChartValues(name, files.as_json(mapping))
 
 
-def mapping_of(values: Values) -> Json:
+def mapping_of(values: ChartValues) -> Json:
     mapping: Json = {}
     for document in parse_documents(values.content, values.name, repeats=True):
         if not isinstance(document.content, dict):

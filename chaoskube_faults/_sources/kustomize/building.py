@@ -14,7 +14,7 @@ from chaoskube_faults._sources.repository import without_credentials
 from chaoskube_faults._sources.workspace import Workspace
 
 from . import origins
-from .staging import STAGED, Additions, Stage
+from .staging import STAGED, Additions, StagingArea
 
 _ORIGIN = "config.kubernetes.io/origin"
 # Takes the YAML of one object, and returns it changed, with what had to be assumed.
@@ -25,7 +25,7 @@ def build(
     folder: Path, workspace: Workspace, used: set[Path], additions: Additions | None = None, after: Filter | None = None
 ) -> Reading:
     """Build it. `used` gains the paths that it takes in, even if it fails."""
-    stage: Stage = Stage(workspace, used, lambda copy: files.mappings_in(_run(stage, copy)))
+    stage: StagingArea = StagingArea(workspace, used, lambda copy: files.mappings_in(_run(stage, copy)))
     try:
         output = _run(stage, stage.add(folder, additions))
     except (Refused, OSError) as error:
@@ -56,7 +56,7 @@ def build(
     return reading
 
 
-def _run(stage: Stage, copy: Path) -> bytes:
+def _run(stage: StagingArea, copy: Path) -> bytes:
     def run() -> bytes:
         git = {"GIT_ALLOW_PROTOCOL": "https:http:ssh" if stage.is_remote else "none", "GIT_TERMINAL_PROMPT": "0"}
         try:
@@ -73,7 +73,7 @@ def _run(stage: Stage, copy: Path) -> bytes:
     )
 
 
-def _folder_of(stage: Stage, number: int) -> str:
+def _folder_of(stage: StagingArea, number: int) -> str:
     source = stage.sources[min(number, len(stage.sources) - 1)]
     return os.path.dirname(source.file if isinstance(source, Manifest) else source) or "."  # noqa: PTH120
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from chaoskube_faults._sources import folders
 from chaoskube_faults._sources.helm import finding, rendering, values
 from chaoskube_faults._sources.helm.fetching import Wanted
-from chaoskube_faults._sources.manifest import Json, Reading, Release, Values
+from chaoskube_faults._sources.manifest import ChartRelease, ChartValues, Json, Reading
 from chaoskube_faults._sources.repository import real
 from chaoskube_faults._sources.workspace import Workspace
 
@@ -22,7 +22,7 @@ def render(entry: Json, settings: Json, file: Path, line: int | None, workspace:
     found = finding.Found(local) if folders.is_chart(local) else finding.find(wanted, workspace)
     used.add(real(found.path))
 
-    def read(name: object) -> Values:
+    def read(name: object) -> ChartValues:
         used.add(real(path := workspace.repository.checked(file.parent / str(name))))
         return values.read_values(path)
 
@@ -34,7 +34,7 @@ def render(entry: Json, settings: Json, file: Path, line: int | None, workspace:
             layers = [inline, *(layers or filter(None, [defaults]))]
         else:
             layers = [inline] if entry.get("valuesmerge") == "replace" else [*layers, inline]
-    release = Release(
+    release = ChartRelease(
         chart=found.path,
         name=str(entry.get("releasename") or entry.get("nametemplate") or "release-name"),
         namespace=str(entry.get("namespace") or settings.get("namespace") or "default"),

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from chaoskube_faults._inputs import Refused
+from chaoskube_faults._kube.model import KINDS
 from chaoskube_faults._sources import files, folders
 from chaoskube_faults._sources.manifest import Json, Manifest, Omission, Reading
 from chaoskube_faults._sources.repository import real, without_credentials
@@ -38,7 +39,7 @@ class Additions:
     resources: list[Path | Manifest] | None = None  # in place of a kustomization's file
 
 
-class Stage:
+class StagingArea:
     def __init__(self, workspace: Workspace, used: set[Path], build: Callable[[Path], list[Json]]) -> None:
         self.folder = workspace.new_folder()
         self.sources: list[Path | Manifest] = []  # of each staged file and kustomization, by its number
@@ -104,7 +105,7 @@ class Stage:
 class _Rewriter:
     """Rewrites the paths in one kustomization."""
 
-    stage: Stage
+    stage: StagingArea
     folder: Path
     file: Path | None
     copy: Path
@@ -222,7 +223,7 @@ class _Rewriter:
         fields = folded(entry, "")
         target = folded(fields.get("target", {}), f"{file}: a patch's target")
         if key == "replicas":
-            for kind in ("Deployment", "StatefulSet", "ReplicaSet", "ReplicationController"):
+            for kind in (name for name, one in KINDS.items() if one.is_controller and one.has_a_scale):
                 yield origins.Patch(kind, str(fields.get("name")), file, line, reach)
         elif fields.get("path"):
             path = self._local(fields["path"])

@@ -24,7 +24,7 @@ _TLS_GOODBYE_BYTES = 31  # what TLS may send by itself once the server has close
 _TCP_ESTABLISHED = 1
 
 
-class Request(NamedTuple):
+class OutgoingRequest(NamedTuple):
     host: str
     method: str
     path: str
@@ -45,7 +45,7 @@ class Connection:
         self.answered = False  # some of the present answer has arrived
         self.reusable = False
 
-    async def ask(self, request: Request, *, keep: bool) -> str:
+    async def ask(self, request: OutgoingRequest, *, keep: bool) -> str:
         self.answered = self.reusable = False
         self._asked_at = time.monotonic()
         return await self._exchange(request, keep=keep)
@@ -74,13 +74,13 @@ class Connection:
         self._socket.close()
         self._writer.transport.abort()
 
-    async def _exchange(self, request: Request, *, keep: bool) -> str:
+    async def _exchange(self, request: OutgoingRequest, *, keep: bool) -> str:
         """Return the outcome of one request. Over plain TCP, to be connected is all."""
         return traffic.OK
 
 
 class HttpConnection(Connection):
-    async def _exchange(self, request: Request, *, keep: bool) -> str:
+    async def _exchange(self, request: OutgoingRequest, *, keep: bool) -> str:
         protocol = h11.Connection(h11.CLIENT)
         headers = {"Host": request.host, "User-Agent": "chaoskube-faults", "Accept": "*/*"}
         headers |= {name.title(): value for name, value in request.headers.items()}
@@ -120,7 +120,7 @@ class HttpConnection(Connection):
 class GrpcConnection(Connection):
     _channel: Channel | None = None
 
-    async def _exchange(self, request: Request, *, keep: bool) -> str:
+    async def _exchange(self, request: OutgoingRequest, *, keep: bool) -> str:
         self._channel = channel = self._channel or Channel(request.host, metadata=request.headers)
         call = channel.start("/grpc.health.v1.Health/Check", encode(1, request.path.strip("/").encode()))
         while not call.done:

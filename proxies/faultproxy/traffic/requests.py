@@ -13,7 +13,7 @@ import h11
 from chaoskube_shared import traffic
 from chaoskube_shared.traffic import Content, TrafficRules
 
-from .connections import CallRefused, Connection, GrpcConnection, HttpConnection, Request
+from .connections import CallRefused, Connection, GrpcConnection, HttpConnection, OutgoingRequest
 
 _KEPT = 4  # idle connections, used in turn, so that they reach several pods
 _REFUSALS = (errno.ECONNREFUSED, errno.EHOSTUNREACH, errno.ENETUNREACH)
@@ -49,7 +49,7 @@ class Sender:
     async def send(self, *, keep: bool, other_path: str | None = None) -> str:
         """Send a request, and return its outcome. With `keep`, it goes over a kept-alive connection."""
         rules, content = self._rules, self._content
-        request = Request(rules.host, rules.method, rules.path, content.headers, content.body.encode())
+        request = OutgoingRequest(rules.host, rules.method, rules.path, content.headers, content.body.encode())
         if other_path:
             request = request._replace(method="GET", path=other_path, body=b"")
         try:
@@ -66,7 +66,7 @@ class Sender:
         except OSError as error:
             return traffic.REFUSED if error.errno in _REFUSALS else traffic.RESET
 
-    async def _send(self, request: Request, *, keep: bool) -> str:
+    async def _send(self, request: OutgoingRequest, *, keep: bool) -> str:
         if keep and len(self._idle) >= _KEPT:
             kept = self._idle.popleft()
             try:
@@ -80,7 +80,7 @@ class Sender:
         except CallRefused:  # every gRPC library tries such a call once more
             return await self._ask_anew(request, keep=keep)
 
-    async def _ask_again(self, kept: Connection, request: Request) -> str | None:
+    async def _ask_again(self, kept: Connection, request: OutgoingRequest) -> str | None:
         """Ask on a kept connection. Return None if the request is to be sent on a new one instead."""
         try:
             return await self._ask(kept, request, keep=True)
@@ -94,7 +94,7 @@ class Sender:
                 raise
             return None
 
-    async def _ask_anew(self, request: Request, *, keep: bool) -> str:
+    async def _ask_anew(self, request: OutgoingRequest, *, keep: bool) -> str:
         kind = {"tcp": Connection, "grpc": GrpcConnection}.get(self._rules.protocol, HttpConnection)
         connection = kind(*await self._connect())
         try:
@@ -122,7 +122,7 @@ class Sender:
                     refusals = (errors[number] for number in _REFUSALS if number in errors)
                     raise next(refusals, group.exceptions[0]) from None
 
-    async def _ask(self, connection: Connection, request: Request, *, keep: bool) -> str:
+    async def _ask(self, connection: Connection, request: OutgoingRequest, *, keep: bool) -> str:
         outcome = await connection.ask(request, keep=keep)
         if keep and connection.reusable and len(self._idle) < 2 * _KEPT:
             self._idle.append(connection)

@@ -6,11 +6,14 @@ from chaoskube_shared import kube
 from chaoskube_shared.kube import Json
 
 from ..base import scaled
+from ..features import FeatureGate
 from ..updates import Strategy, Update
 from ..workload import THIS_REVISION, Workload
 
 _MOST_LABELLED = 100  # pods whose own labels are worked out
 _LIMITS = "spec.updateStrategy.rollingUpdate"
+
+_MAX_UNAVAILABLE = FeatureGate("MaxUnavailableStatefulSet", on_since=(1, 37))
 
 
 class StatefulSet(Workload):
@@ -24,7 +27,7 @@ class StatefulSet(Workload):
         limits = strategy.get("rollingUpdate") or {}
         partition = limits.get("partition", 0)
         # Without the feature gate the API server drops the field, so one that it has stored counts.
-        counts = self.is_stored or self.has_feature("MaxUnavailableStatefulSet")
+        counts = self.is_stored or self.has_feature(_MAX_UNAVAILABLE)
         written = limits.get("maxUnavailable", 1)
         wanted = min(scaled(written, self.replicas, up=False), self.replicas - partition)
         explanation = f"{self.replicas_field}, and a StatefulSet stops a pod before it starts the next"
@@ -33,7 +36,7 @@ class StatefulSet(Workload):
             unavailable=max(wanted, 1) if counts else 1,
             explanation=f"{_LIMITS}.maxUnavailable is {written}" if counts and wanted > 1 else explanation,
             partition=partition,
-            gate="MaxUnavailableStatefulSet" if wanted > 1 and not self.is_stored else None,
+            gate=_MAX_UNAVAILABLE if wanted > 1 and not self.is_stored else None,
         )
 
     @property
