@@ -18,7 +18,7 @@ from ..shared_steps.criteria import DoesNotStall, KeepsItsFloor
 from ..shared_steps.draft import SELECTION, Draft
 from ..shared_steps.neighbours import are_neighbours
 from ..shared_steps.parts import Fault, Trigger
-from ..shared_steps.replay import Batch, Deviated, Inconclusive, Replay, tag_of
+from ..shared_steps.replay import Batch, Deviated, Inconclusive, Replay, ReplayAlone, tag_of
 from ..shared_steps.scenario import Round, Scenario, TwinNeeds
 from ..shared_steps.stalls import await_or_stall
 from ..shared_steps.triggers import add_drain
@@ -60,6 +60,7 @@ class DrainsFollowEachOther(Trigger):
     def pull(self, replay: Replay) -> None:
         if not replay.until(lambda: all(one.look().is_whole for one in replay.neighbours)):
             raise Inconclusive("It, or a workload that shares a budget or a node with it, did not recover in time.")
+        replay.was_refused_an_eviction = False
         nodes = sorted({pod["spec"]["nodeName"] for pod in replay.look().pods})
         for number, node in enumerate(nodes, 1):
             replay.met = f"Drains asked for the eviction of its pods from {counted(number, 'node')}."
@@ -107,6 +108,7 @@ def _drain(replay: Replay, node: str) -> None:
         if time.monotonic() - asked_at >= _RETRY_SECONDS:
             while left and not (refusal := _evict(replay, left[0])):
                 left.pop(0)
+            replay.was_refused_an_eviction |= bool(refusal)
             asked_at = time.monotonic()
         return not left
 
@@ -138,9 +140,15 @@ def _complaints_of_budgets(replay: Replay) -> Iterator[str]:
 class KeepsItsFloorInDrains(KeepsItsFloor):
     def judge(self, replay: Replay) -> str | None:
         try:
-            return super().judge(replay)
+            held = super().judge(replay)
         except Deviated as failure:
             raise Deviated(str(failure), advice=_SPREAD_OVER_TIME) from None
+        if replay.was_refused_an_eviction or replay.doubt:
+            return held
+        # All its pods went unhindered, so only the slow pace of the drains let replacements get Ready in between.
+        if not replay.is_alone:
+            raise ReplayAlone
+        raise Inconclusive("Its new pods were Ready before the next drain began, so nothing had to hold one back.")
 
 
 class DrainFinishes(DoesNotStall):

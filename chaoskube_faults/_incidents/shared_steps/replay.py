@@ -262,6 +262,7 @@ class Replay:
         self.job: str | None = None  # the title of the Job that it started
         self.replacement: Replacement | None = None
         self.deleted: Json | None = None
+        self.was_refused_an_eviction = False
         self.stall: Deviated | None = None  # why what it started cannot finish
 
     @cached_property
