@@ -17,7 +17,8 @@ class Life:
     running_since: float = math.inf
     stopping_since: float = math.inf
     ended: float = math.inf
-    # These two are known only of a pod whose port is watched.
+    # These are known only of a pod whose port is watched.
+    last_refusal: float = 0  # before its first answer
     first_answer: float = math.inf
     last_answer: float = 0
 

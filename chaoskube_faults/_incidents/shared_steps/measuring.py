@@ -9,6 +9,7 @@ from chaoskube_faults._faults import FaultError
 from chaoskube_faults._kube import kube, objects
 from chaoskube_faults._kube.model import Pod
 from chaoskube_shared import traffic
+from chaoskube_shared.spans import Span
 
 from .lives import Life
 from .replay import Replay
@@ -16,6 +17,7 @@ from .requests import BRIEF_REQUEST, address_of, client_of, replayed_service
 
 _GLANCE_SECONDS = 0.25
 _ANSWER_SECONDS = 1
+_PRECISE_SECONDS = 2
 _SURELY_IN_FLIGHT = 0.25  # at the client's rate, a request of this length is in flight when a pod stops
 
 
@@ -26,8 +28,12 @@ def watch_ports(replay: Replay) -> None:
         while replay in replay.batch.open:
             for life in replay.lives:
                 is_changing = life.first_answer == math.inf or life.stopping_since < math.inf
-                if is_changing and life.running_since < math.inf == life.ended and _answers(replay, life):
-                    life.first_answer, life.last_answer = min(life.first_answer, time.time()), time.time()
+                if is_changing and life.running_since < math.inf == life.ended:
+                    asked_at = time.time()
+                    if _answers(replay, life):
+                        life.first_answer, life.last_answer = min(life.first_answer, time.time()), asked_at
+                    elif life.first_answer == math.inf:
+                        life.last_refusal = asked_at
             time.sleep(_GLANCE_SECONDS)
 
     def watch_while_it_exists() -> None:
@@ -69,25 +75,26 @@ def _answers(replay: Replay, life: Life) -> bool:
     return not is_from_the_api_server and (reply.status < 500 or not is_starting)
 
 
-def seconds_to_start(replay: Replay, life: Life) -> float | None:
-    """Return the time from the start of the container that serves until its first answer."""
+def _start_of(replay: Replay, life: Life) -> Span | None:
+    """Return the least and the most seconds that the container which serves took until it answered."""
     service = replayed_service(replay.workload)
     assert service
     name = service.serving_container(replay.workload.pod).name
     states = (status["state"] for status in objects.container_statuses(life.pod) if status["name"] == name)
-    starts = [one["startedAt"] for state in states for one in state.values() if one.get("startedAt")]
-    if not starts or life.first_answer == math.inf:
+    starts = [objects.epoch(one["startedAt"]) for state in states for one in state.values() if one.get("startedAt")]
+    if not starts or not starts[0] <= life.first_answer < math.inf:  # it may have restarted since
         return None
-    seconds = life.first_answer - objects.epoch(starts[0])
-    return seconds if seconds >= 0 else None  # it has restarted since
+    return Span(max(life.last_refusal - starts[0], 0), life.first_answer - starts[0])
 
 
-def note_start(replay: Replay, lives: list[Life]) -> float | None:
-    """Note the quickest of these starts, since a busy machine only ever adds to one."""
-    starts = [seconds for life in lives if (seconds := seconds_to_start(replay, life)) is not None]
-    if starts:
-        replay.measured["starts-in"] = f"{max(round(min(starts) - 0.5), 1)}s"  # startedAt is rounded down
-    return min(starts, default=None)
+def note_start(replay: Replay) -> Span | None:
+    """Note the quickest start of a new pod. A busy kubelet reports a pod too late to time it, and that is left out."""
+    new = (life for life in replay.lives if life.created > replay.triggered_on)
+    starts = [start for life in new if (start := _start_of(replay, life))]
+    quickest = min(starts, key=lambda start: start.ended, default=None)
+    if quickest and quickest.seconds <= max(_PRECISE_SECONDS, quickest.began / 4):
+        replay.measured["starts-in"] = f"{max(round(quickest.ended - 0.5), 1)}s"  # startedAt is rounded down
+    return quickest
 
 
 def note_facts(replay: Replay) -> None:
@@ -95,7 +102,7 @@ def note_facts(replay: Replay) -> None:
     service, client = replayed_service(replay.workload), client_of(replay)
     if not service or not client:
         return
-    note_start(replay, [life for life in replay.lives if life.created > replay.triggered_on])
+    note_start(replay)
     stopped = [life for life in replay.lives if life.has_stopped and life.stopping_since > replay.triggered_on]
     seen = client.summary(None, time.time())
     kinds = {kind.partition(" for ")[0] for kind in seen.failures}

@@ -71,16 +71,15 @@ def _seconds_until_killed(replay: Replay, kill: Kill) -> float:
 
 
 def _start_without(replay: Replay, kill: Kill) -> float | None:
+    """Return the seconds for which it does not answer yet when no probe kills it, or None if it never does."""
     container = next(found for found in replay.workload.pod.all_containers if found.name == kill.container)
     replay.note_the_present()
     replay.change_pods({container.listed_in: [{"name": container.name, "livenessProbe": None, "startupProbe": None}]})
     for pod in replay.before.pods:  # a controller may wait for them to get Ready
         replay.delete(pod)
     watch_ports(replay)
-    return replay.until(
-        lambda: note_start(replay, [life for life in replay.lives if life.created > replay.triggered_on]),
-        _LONGEST_START,
-    )
+    start = replay.until(lambda: note_start(replay), _LONGEST_START)
+    return start.began if start else None
 
 
 def _is_busy() -> bool:

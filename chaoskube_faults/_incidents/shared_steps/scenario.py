@@ -127,7 +127,8 @@ def _judge(one: Round, replay: Replay) -> None:
         for criterion in one.criteria:
             replay.held = criterion.judge(replay) or replay.held
     except Deviated:
-        _distrust_if(replay, SOUND_CONTROL, "deviated", "a sound control beside it failed too")
+        if not replay.stall:  # which no timing explains
+            _distrust_if(replay, SOUND_CONTROL, "deviated", "a sound control beside it failed too")
         raise
     if replay.workload.ns == CONTROLS:
         replay.batch.settle(replay, replay.without_deviation())
