@@ -22,7 +22,7 @@ _NAMED = 20
 
 def read_environments(paths: Sequence[Path], options: ReadOptions) -> list[Reading]:
     """Read the objects to audit, with one reading for each overlay or cluster. A lone one has no `environment`."""
-    by_path = _read(paths, options)
+    by_path = _read(paths, options, looks_below_generators=True)
     groups = environments.joined({path: environments.grouped(path, roots) for path, roots in by_path.items()})
     readings = _readings(groups, paths)
     for reading in readings:
@@ -74,14 +74,16 @@ def read_manifests(path: Path) -> list[Json]:
     return [manifest.content for manifest in repeats.without_repeats(as_written(reading).manifests)]
 
 
-def _read(paths: Sequence[Path], options: ReadOptions) -> dict[Path, list[Root]]:
+def _read(
+    paths: Sequence[Path], options: ReadOptions, *, looks_below_generators: bool = False
+) -> dict[Path, list[Root]]:
     if [*paths, *options.values].count(STDIN) > 1:
         raise Refused("- can be given only once.")
     for path in options.values:
         read_values(path)
     repository = Repository([path if path != STDIN else Path() for path in paths], options.exclude)
     with Workspace(repository, options) as workspace:
-        reader = Reader(workspace)
+        reader = Reader(workspace, looks_below_generators=looks_below_generators)
         by_path = {path: reader.read(path) for path in paths}
     for path, some in by_path.items():
         reading = _joined(some)

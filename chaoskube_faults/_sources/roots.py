@@ -22,6 +22,8 @@ from .repository import real
 from .workspace import Workspace, side_by_side
 
 _NAMES_PATHS = re.compile(rb"kustomize\.toolkit\.fluxcd\.io/v|\bkind[\"']?: *[\"']?Application(Set)?\b")
+_INSTALLS = re.compile(_NAMES_PATHS.pattern + rb"|\bkind[\"']?: *[\"']?HelmRelease\b")
+_PARTS_OF_A_CHART = ("templates", "charts", "crds", "ci", "tests")
 _MOST_READINGS = 3  # of one root, if roots keep taking each other in
 
 
@@ -50,15 +52,16 @@ class _Candidate:
 class Reader:
     workspace: Workspace
     follows_installers: bool = True
+    looks_below_generators: bool = False  # a repository may have a chart or a kustomization at its top
     _files: list[Path] = field(default_factory=list)  # in which an installer's source or values may lie
 
     def read(self, path: Path) -> list[Root]:
         """Read a path that the user named, which must be readable. Inside a folder, what is not becomes an omission."""
         try:
             if path.name in ("Chart.yaml", *folders.KUSTOMIZATION_NAMES) and path.is_file():
-                path = path.parent
+                return [self._root(_Candidate(path.parent), Reading(), is_named=True)]
             if path != files.STDIN and path.exists() and _is_generator(path):
-                return [self._root(_Candidate(path), Reading(), is_named=True)]
+                return self._read_generator(path)
             if path != files.STDIN and path.is_dir():
                 return self._read_folder(path)
             name = files.name_of(path)
@@ -66,6 +69,30 @@ class Reader:
         except OSError as error:
             raise Refused(f"Cannot read {path}: {error.strerror}") from error
         return [self._followed(Root(path, Reading(files.objects_in(documents, name))), is_named=True)]
+
+    def _read_generator(self, path: Path) -> list[Root]:
+        """Read a chart or a kustomization, with the roots below it that it does not take in."""
+        root = self._root(_Candidate(path), Reading(), is_named=True)
+        options = self.workspace.options
+        is_configured = root.is_bare_chart and (options.values or options.set_values or options.release)
+        if is_configured or not self.looks_below_generators or not path.is_dir():
+            return [root]
+        own = {path / name for name in _PARTS_OF_A_CHART if root.is_bare_chart}
+        found = folders.contents_of(
+            path, self.workspace.repository, enters=lambda one: one not in own and not folders.is_chart(one)
+        )
+        self._files += found.files
+        below = [one for one in found.kustomizations if one != path]
+        installers: dict[Path, list[Path]] = {}
+        for file in found.files:
+            if set(below).isdisjoint(file.parents) and _INSTALLS.search(_content_of(file)):
+                installers.setdefault(file.parent, []).append(file)
+        candidates = [_Candidate(folder, tuple(some)) for folder, some in installers.items()]
+        candidates += [_Candidate(one) for one in [*below, *found.charts] if one != path and one not in own]
+        others = [
+            one for one in candidates if _unused_part(one, root.reading.used) and not self._why_never_a_root(one, path)
+        ]
+        return self._outermost([_Candidate(path), *others], path) if others else [root]
 
     def _read_folder(self, folder: Path) -> list[Root]:
         found = folders.contents_of(folder, self.workspace.repository, enters=lambda path: not folders.is_chart(path))
@@ -80,10 +107,6 @@ class Reader:
         candidates += map(_Candidate, [*found.kustomizations, *found.charts])
         skipped = {one: why for one in candidates if (why := self._why_never_a_root(one, folder))}
         roots = self._outermost([one for one in candidates if one not in skipped], folder)
-        clusters = {_cluster_of(root.path, folder) for root in roots if root.has_installers} - {None}
-        for root in roots:
-            if (cluster := _cluster_of(root.path, folder)) in clusters:
-                root.environment = cluster
         used = {path for root in roots for path in root.reading.used}
         rest.skipped += [f"{one.path} ({why})" for one, why in skipped.items() if real(one.path) not in used]
         rest.skipped += [
@@ -117,7 +140,7 @@ class Reader:
             used = {path for _, root in kept.values() for path in root.reading.used}
             waiting = {one: part for one in candidates if one not in kept and (part := _unused_part(one, used))}
             if not waiting:
-                return [kept[one][1] for one in sorted(kept, key=lambda one: one.path)]
+                return _in_clusters([kept[one][1] for one in sorted(kept, key=lambda one: one.path)], top)
             first = min(turns[one] for one in waiting)
             batch = [one for one in waiting if turns[one] == first]
             for one, root in zip(
@@ -246,6 +269,15 @@ def _unused_part(candidate: _Candidate, used: set[Path]) -> _Candidate | None:
         return None if real(candidate.path) in used else candidate
     unused = tuple(file for file in candidate.files if real(file) not in used)
     return replace(candidate, files=unused) if unused else None
+
+
+def _in_clusters(roots: list[Root], top: Path) -> list[Root]:
+    """Give each root in a cluster's folder that folder as its environment."""
+    clusters = {_cluster_of(root.path, top) for root in roots if root.has_installers} - {None}
+    for root in roots:
+        if (cluster := _cluster_of(root.path, top)) in clusters:
+            root.environment = cluster
+    return roots
 
 
 def _cluster_of(path: Path, top: Path) -> Path | None:

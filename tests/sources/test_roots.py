@@ -36,6 +36,21 @@ def test_each_overlay_is_an_environment_and_points_at_its_patch_or_base(tmp_path
     assert environments(".", exclude=("trial",)) == environments("live") == {None: ["deployment/web"]}
 
 
+def test_a_kustomization_at_the_top_hides_no_overlay_below_it(tmp_path):
+    written(tmp_path, OVERLAYS | {"kustomization.yaml": {"resources": ["base"]}})
+    assert environments(".") == {".": ["deployment/web"], "live": ["deployment/web"], "trial": ["deployment/try-web"]}
+    assert environments("kustomization.yaml") == {None: ["deployment/web"]}
+    assert replicas_in(read_application([Path()], ReadOptions())) == {"default/web": 1}
+
+
+def test_a_chart_at_the_top_hides_no_release_beside_it(tmp_path):
+    release = helm_release("a", "absent")
+    written(tmp_path, chart(".") | {"deploy/release.yaml": release, "ci/other.yaml": helm_release("b", "absent")})
+    reading = read_inputs([Path()])
+    assert (len(replicas_in(reading)), list(reasons_in(reading))) == (1, ["helmrelease/a"])
+    assert read_inputs([Path("Chart.yaml")]).omissions == read_inputs([Path()], release="ours").omissions == []
+
+
 def test_plain_folders_are_one_environment_unless_siblings_define_the_same_object(tmp_path):
     written(tmp_path, {"db/a.yaml": [workload("db")], "web/live/a.yaml": [workload(), budget()]})
     assert list(environments(".")) == [None]
