@@ -1,6 +1,8 @@
 """Flux repositories, with the real helm and kustomize."""
 
 import base64
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -126,6 +128,25 @@ def test_a_chart_from_elsewhere_is_found_by_name_or_is_named(tmp_path):
     reasons = reasons_in(reading)
     assert "redis 1.0.0 from https://charts.example.test is not on disk" in reasons["helmrelease/absent"]
     assert "helmrelease/wrong: spec.values: input should be" in reasons["helmrelease/wrong"]
+
+
+def test_a_token_from_a_plain_secret_reaches_no_report(tmp_path):
+    variables = {"substituteFrom": [{"kind": "Secret", "name": "variables"}]}
+    secret = holder("Secret", "variables", "flux-system", PULL_TOKEN="k9x2m7q4w8z1")
+    files = {
+        "flux/apps.yaml": [flux_kustomization("apps", "./apps", postBuild=variables), secret],
+        "apps/web.yaml": deployment("web-${PULL_TOKEN}"),
+    }
+    written(tmp_path, files)
+    result = subprocess.run(
+        [sys.executable, "-m", "chaoskube_faults", "audit", ".", "--report-dir", "out"],
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    said = result.stdout + result.stderr + "".join(file.read_text() for file in Path("out").glob("*.*"))
+    assert "deployment/web-" in said
+    assert "k9x2m7q4w8z1" not in said
 
 
 def test_encrypted_and_absent_values_are_named_and_never_shown(tmp_path):

@@ -8,6 +8,7 @@ from pathlib import Path, PurePosixPath
 from pydantic import Field
 
 from chaoskube_faults._inputs import Refused
+from chaoskube_faults._inputs.redaction import OUTPUT
 from chaoskube_faults._sources.helm.values import ENCRYPTED
 from chaoskube_faults._sources.installers import InstallerRun, SpecFields, parsed
 from chaoskube_faults._sources.manifest import Manifest
@@ -172,4 +173,6 @@ def data_of(holder: Manifest) -> dict[str, str]:
                     data[str(key)] = base64.b64decode(text).decode(errors="replace")
                 except ValueError:
                     raise Refused(f"{holder.place}: {holder.title}: data.{key} is not base64") from None
+    if holder.kind == "Secret":
+        OUTPUT.learn({}, data)  # only by their keys, since a Secret may also hold a namespace or a domain
     return data
