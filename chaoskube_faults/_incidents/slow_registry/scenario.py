@@ -100,6 +100,6 @@ SLOW_REGISTRY = Scenario(
     name="slow-registry",
     description="A rollout, and a pull on a node that lacks the image, while the registry is slow.",
     rounds=[Round(fault=RegistryIsSlow(), trigger=SlowRelease(), criteria=[KeepsItsFloor(), MeetsItsDeadline()])],
-    twin=TwinNeeds(publishes_releases=True),
+    twin=TwinNeeds(publishes_releases=True, keeps_quotas=True),
 )
 SLOW_PULL = replace(SLOW_REGISTRY, name="slow-pull")

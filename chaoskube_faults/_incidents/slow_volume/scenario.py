@@ -155,5 +155,5 @@ SLOW_VOLUME = Scenario(
             groups=lambda replays: in_waves(replays, are_placed_together),
         ),
     ],
-    twin=TwinNeeds(attaches_volumes=True),
+    twin=TwinNeeds(attaches_volumes=True, keeps_quotas=True),
 )
