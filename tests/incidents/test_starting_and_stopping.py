@@ -3,7 +3,7 @@
 import pytest
 
 from support.fleets import IMAGE, PROBED, budget, pausing, service, sound, workload
-from support.predicted import finding, fixed, stating
+from support.predicted import finding, fixed, fleet_of, predicted, stating
 
 PAUSE, NO_PAUSE = pausing(5), ["no-pre-stop-pause"]
 FRONT = {"name": "nginx", "image": "nginx:1", "ports": [{"containerPort": 8080}], **PROBED}
@@ -188,3 +188,11 @@ def test_a_shorter_grace_period_shortens_a_sidecars_sleep():
     items = sound(pod=grace(3600) | {"initContainers": [SIDECAR | pausing(900)]})
     pod = fixed(items, "long-grace").pod
     assert pod.init_containers[0].pre_stop["sleep"]["seconds"] <= pod.grace_seconds == 300
+
+
+def test_a_long_hook_that_no_patch_can_shorten_gets_advice_and_keeps_its_grace_period():
+    hook = {"lifecycle": {"preStop": {"exec": {"command": ["sleep", "3000"]}}}}
+    items = sound(container=hook, pod={"terminationGracePeriodSeconds": 3600})
+    found = predicted(fleet_of(items), "long-grace")
+    assert not found.changes
+    assert "Shorten the preStop hook of main to 270 s or less." in str(found.finding)

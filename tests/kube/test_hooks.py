@@ -51,7 +51,14 @@ def test_the_pause_of_a_script(script, pause, is_known):
 
 
 @pytest.mark.parametrize(
-    "command", [["sleep 5"], ["sh", "-c", "sleep", "5"], ["sleep", "$(PAUSE)"], ["sleep", "5", "&&", "true"]]
+    "command",
+    [
+        ["sleep 5"],
+        ["/bin/sh", "sleep 5"],
+        ["sh", "-c", "sleep", "5"],
+        ["sleep", "$(PAUSE)"],
+        ["sleep", "5", "&&", "true"],
+    ],
 )
 def test_a_command_that_needs_a_shell_and_has_none_fails_at_once(command):
     assert (run(*command).seconds, run(*command).is_known) == (0, True)

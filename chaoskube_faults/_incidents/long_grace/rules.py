@@ -35,6 +35,10 @@ def stop_outlasts_drain(workload: Workload) -> Cause | None:
     else:
         return None
     reason += f" and {_field(workload)} allows it. A drain as a rule waits {DRAIN_PATIENCE} s."
+    if seconds > _AMPLE_SLEEP and "sleep" not in container.pre_stop:
+        # A shorter grace period alone would end the hook early, and leave the program 2 s to stop.
+        advice = f"Shorten the preStop hook of {container.name} to {_AMPLE_SLEEP} s or less."
+        return Cause(reason, advice=advice)
     return Cause(reason, [_ample_grace(workload)])
 
 
@@ -61,6 +65,7 @@ def _ample_grace(workload: Workload) -> Change:
         if container.pre_stop.get("sleep", {}).get("seconds", 0) > _AMPLE_SLEEP:
             shorter = {"name": container.name, "lifecycle": {"preStop": {"sleep": {"seconds": _AMPLE_SLEEP}}}}
             fields.setdefault(container.listed_in, []).append(shorter)
+            summary += f" Shorten the preStop sleep of {container.name} to {_AMPLE_SLEEP} s."
     cost = f"Work that is still under way after {_AMPLE_GRACE} s is cut off."
     return patch_pods(workload, "grace", fields, summary, cost)
 

@@ -52,6 +52,8 @@ def read_hook(handler: Json, variables: Mapping[str, str | None]) -> Hook:
     flag = next((index for index, word in enumerate(words[:-1]) if re.fullmatch(r"-[a-z]*c[a-z]*", word)), None)
     if words[0] in _SHELLS and flag:
         return _read_script(words[flag + 1], variables)
+    if words[0] in _SHELLS and words[1:] and words[1].startswith("sleep "):  # without -c it looks for such a file
+        return Hook()
     if words[0] == "sleep":
         return Hook().then_sleep(_seconds_of(words[1:]) or 0)
     return _after(Hook(), words)
