@@ -14,15 +14,11 @@ from chaoskube_faults._kube.model import (
     is_modelled,
     kind_of,
 )
+from chaoskube_faults._kube.model.base import is_test_hook
 from chaoskube_faults._sources import Manifest, Omission
 from chaoskube_faults._sources.pod_makers import makes_pods, why_unknown
 
-_TEST_HOOKS = {"test", "test-success", "test-failure"}
 _SHOWN, _NAMED = 5, 20
-
-
-def is_test_hook(annotations: dict[str, str]) -> bool:
-    return {hook.strip() for hook in str(annotations.get("helm.sh/hook")).split(",")} <= _TEST_HOOKS
 
 
 def account_for(

@@ -17,7 +17,7 @@ from chaoskube_faults._kube.model import (
     identity_of,
     is_modelled,
 )
-from chaoskube_faults._kube.model.base import version_of
+from chaoskube_faults._kube.model.base import is_test_hook, version_of
 from chaoskube_faults._sources import Manifest, Omission, Reading, cluster
 
 from . import coverage
@@ -74,7 +74,7 @@ class Fleet:
     def workloads(self) -> list[Workload]:
         """The workloads to audit. Left out are those scaled to zero, Helm's test hooks, and any without a template."""
         found = (one for one in self.application.workloads if one.replicas and one.pod.containers)
-        audited = (one for one in found if not coverage.is_test_hook(one.annotations))
+        audited = (one for one in found if not is_test_hook(one.annotations))
         return sorted(audited, key=lambda workload: workload.key)
 
     @cached_property

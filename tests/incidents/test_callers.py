@@ -56,6 +56,13 @@ def test_an_outage_is_reported_once_with_all_that_it_affects():
     assert (caller["causes"], caller["needs"]) == ([], ["deployment/store"])
 
 
+def test_a_helm_test_is_no_caller():
+    test = workload("test", kind="Job", container=variable("NEXT_HOST", "store"))
+    assert finding([*STORE, test], "node-drain", "store")["affects"] == ["job/test"]
+    test["metadata"]["annotations"] = {"helm.sh/hook": "test"}
+    assert finding([*STORE, test], "node-drain", "store")["affects"] == []
+
+
 def test_a_breach_of_its_budget_alone_affects_nobody():
     store = [workload("store", replicas=8), service("store"), budget("store", maxUnavailable=1)]
     found = finding([*store, *calling()], "slow-registry", "store")

@@ -35,6 +35,12 @@ def scaled(amount: Amount, total: int, *, up: bool) -> int:
     return math.ceil(share) if up else math.floor(share)
 
 
+def is_test_hook(annotations: dict[str, str]) -> bool:
+    """Tell whether only `helm test` creates the object."""
+    hooks = {hook.strip() for hook in str(annotations.get("helm.sh/hook")).split(",")}
+    return hooks <= {"test", "test-success", "test-failure"}
+
+
 class KubeObject:
     resource: ClassVar[Resource]
 

@@ -14,7 +14,7 @@ from chaoskube_shared.kube import Json
 from . import programs
 from .admission import ApiRequest
 from .autoscalers import Autoscaler
-from .base import Identity, KubeObject, Version
+from .base import Identity, KubeObject, Version, is_test_hook
 from .budgets import Budget
 from .claims import Claim
 from .facts import Facts, read_facts
@@ -313,7 +313,7 @@ class Workload(KubeObject):
     def callers(self) -> list["Workload"]:
         """The other workloads that need one of its Services."""
         found = (caller for service in self.services for caller in self.application.callers_of(service))
-        return [caller for caller in dict.fromkeys(found) if caller.replicas]
+        return [caller for caller in dict.fromkeys(found) if caller.replicas and not is_test_hook(caller.annotations)]
 
     def behind(self, service: Service) -> list["Workload"]:
         """Return the workloads that answer a Service which it needs."""
