@@ -130,6 +130,19 @@ def test_a_chart_from_elsewhere_is_found_by_name_or_is_named(tmp_path):
     assert "helmrelease/wrong: spec.values: input should be" in reasons["helmrelease/wrong"]
 
 
+def test_what_a_dependency_in_another_version_renders_wrongly_names_that_version(tmp_path):
+    needs = {
+        "apiVersion": "v2",
+        "name": "outer",
+        "version": "1.0.0",
+        "dependencies": [{"name": "web", "version": "5.0.0", "repository": "https://charts.example.test"}],
+    }
+    files = chart("store/web") | {"store/web/templates/odd.yaml": "kind: Middleware\nmetadata: {name: odd}"}
+    written(tmp_path, files | {"app/outer/Chart.yaml": needs, "app/web.yaml": deployment()})
+    (omission,) = read_inputs([Path("app")], charts=(Path("store"),)).omissions
+    assert "no apiVersion. The chart web is judged in version 1.0.0" in omission.reason
+
+
 def test_a_token_from_a_plain_secret_reaches_no_report(tmp_path):
     variables = {"substituteFrom": [{"kind": "Secret", "name": "variables"}]}
     secret = holder("Secret", "variables", "flux-system", PULL_TOKEN="k9x2m7q4w8z1")

@@ -65,10 +65,13 @@ def render(release: ChartRelease, workspace: Workspace) -> Reading:
     @cache
     def objects_in(source: str, text: bytes) -> list[Manifest]:
         file = str(release.chart / source)
-        documents = files.documents_of(text, f"what {file} renders to", generated=True)
         charts = ["", *re.findall(r"charts/([^/]+)/", source)]
         assumes = tuple(sentence for name in charts for sentence in copy.assumes.get(name, ()))
-        found = files.objects_in(documents, file, generated=True)
+        try:
+            documents = files.documents_of(text, f"what {file} renders to", generated=True)
+            found = files.objects_in(documents, file, generated=True)
+        except Refused as error:  # values that were written for another version of a chart are a likely cause
+            raise Refused(". ".join([str(error), *assumes])) from error
         return [replace(manifest, release=release, assumes=assumes) for manifest in found]
 
     stock = served_by(workspace.options.kubernetes)
