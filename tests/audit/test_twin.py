@@ -9,6 +9,8 @@ from chaoskube_faults._audit.fleet import Fleet
 from chaoskube_faults._audit.proofs import batches
 from chaoskube_faults._audit.proofs.placing import Pool
 from chaoskube_faults._audit.proofs.quotas import quotas_for
+from chaoskube_faults._incidents.predictions import PREDICTIONS
+from chaoskube_faults._incidents.shared_rules.scheduling import quota_exceeded
 from chaoskube_faults._sandbox.stand_ins.hooks import sleeps_in
 from chaoskube_faults._sources import Manifest
 from support.fleets import budget, claim, made, mounting, workload
@@ -73,6 +75,11 @@ def test_neighbours_share_a_sandbox():
     )
     groups = sorted(sorted(one.name for one in group) for group in batches.groups_of(fleet.workloads))
     assert groups == [["nightly", "rival", "web"], ["reader", "writer"], ["stranger"]]
+
+
+def test_each_incident_that_a_quota_can_break_is_replayed_with_quotas():
+    kept = {name: one.scenario.twin.keeps_quotas for name, one in PREDICTIONS.items() if quota_exceeded in one.rules}
+    assert kept == dict.fromkeys(["rollout", "slow-registry", "slow-volume", "node-drain"], True)
 
 
 def test_a_quota_keeps_the_room_that_other_workloads_leave():
