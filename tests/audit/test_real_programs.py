@@ -29,11 +29,18 @@ class Handler(http.server.BaseHTTPRequestHandler):
                 status = 503
         self.send_response(status)
         self.send_header("Content-Length", "0")
+        if stopping.is_set() and setting("LINGER"):  # or else SIGKILL may meet a request on a kept connection
+            self.send_header("Connection", "close")
         self.end_headers()
     def log_message(self, *_):
         pass
 
-signal.signal(signal.SIGTERM, lambda *_: threading.Timer(setting("LINGER"), os._exit, [0]).start())
+def stop(*_):
+    stopping.set()
+    threading.Timer(setting("LINGER"), os._exit, [0]).start()
+
+stopping = threading.Event()
+signal.signal(signal.SIGTERM, stop)
 time.sleep(setting("START"))
 http.server.ThreadingHTTPServer.request_queue_size = 128
 http.server.ThreadingHTTPServer(("", 8080), Handler).serve_forever()
@@ -66,7 +73,7 @@ def elsewhere(items):
 
 
 def test_a_proof_sees_what_the_manifests_hide_and_its_facts_correct_the_prediction(tmp_path):
-    never_stops = program("lingers", pod={"terminationGracePeriodSeconds": 8}, LINGER=99)
+    never_stops = program("lingers", pod={"terminationGracePeriodSeconds": 15}, LINGER=99)
     items = [*program("cuts", pausing(5), WORK=1), *elsewhere(never_stops)]
 
     found = proved(tmp_path, items, "rollout")
