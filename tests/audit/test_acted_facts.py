@@ -33,6 +33,7 @@ def check(findings, **causes):
         assert findings[name]["predicted"] == ("breaks" if name in causes else "holds")
 
 
+@pytest.mark.thorough
 @pytest.mark.own_sandbox
 def test_a_stand_in_stops_as_its_facts_say(tmp_path):
     items = [

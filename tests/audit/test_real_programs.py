@@ -10,7 +10,7 @@ from support.cluster import VERSIONS
 from support.commands import cli
 from support.fleets import pausing, saved_fleet, sound
 
-pytestmark = pytest.mark.own_sandbox
+pytestmark = [pytest.mark.own_sandbox, pytest.mark.thorough]
 
 SERVER = """
 import http.server, os, signal, socket, threading, time
@@ -90,7 +90,6 @@ def test_a_proof_sees_what_the_manifests_hide_and_its_facts_correct_the_predicti
     assert {name: one["predicted"] for name, one in informed.items()} == {"cuts": "breaks", "lingers": "holds"}
 
 
-@pytest.mark.thorough
 def test_a_start_that_a_probe_cuts_short_is_measured_and_mended(tmp_path):
     impatient = {"livenessProbe": {"tcpSocket": {"port": 8080}, "periodSeconds": 1, "failureThreshold": 3}}
     items = program("slow", pausing(5) | impatient, START=20) + elsewhere(program("cuts", pausing(5), WORK=1))
@@ -102,7 +101,6 @@ def test_a_start_that_a_probe_cuts_short_is_measured_and_mended(tmp_path):
     assert slow["fix"]["verified"], slow["fix"]["doubt"]
 
 
-@pytest.mark.thorough
 def test_an_outage_in_a_drain_is_reported_once_and_names_the_callers_that_failed(tmp_path):
     needy = {"livenessProbe": {"httpGet": {"port": 8080}, "periodSeconds": 1, "timeoutSeconds": 5}}
     items = [

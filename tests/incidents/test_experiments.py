@@ -10,7 +10,7 @@ from support.cluster import eventually
 from support.commands import ROOT, chaos_run, cli, results_in
 from support.marks import each_of
 
-IN_CI = {"slow-pull", "slow-webhook", "stuck-deletion", "rollout", "blocked-drain"}
+IN_CI = {"slow-webhook", "stuck-deletion"}  # the audit's replays meet a slow pull, a rollout and a drain
 
 
 def warnings(result, reason):

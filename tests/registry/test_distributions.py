@@ -8,7 +8,6 @@ import pytest
 from support.cluster import REGISTRY, eventually
 from support.commands import activity, cli, experiment, read_until, run, saved, shell, start
 from support.layouts import K3S_HOSTS, LAYOUTS, configuration_files, environment_of, laid_out
-from support.marks import each_of
 
 pytestmark = pytest.mark.own_sandbox
 
@@ -22,7 +21,8 @@ def throttle(**more):
     return activity("registry.actions.throttle_registry", registry=REGISTRY, bandwidth="50MB/s", **more)
 
 
-@each_of(["k3s eks gke", "kind bare"], "names", thorough=["kind bare"])
+@pytest.mark.thorough
+@pytest.mark.parametrize("names", ["k3s eks gke", "kind bare"])
 def test_one_fault_works_on_the_layouts_that_allow_it_and_names_the_other(tmp_path, names):
     *working, refused = names.split()
     with laid_out(tmp_path, *working, refused) as cluster:

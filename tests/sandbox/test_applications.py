@@ -46,6 +46,7 @@ def pod(name, image, **fields):
     return {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": spec}
 
 
+@pytest.mark.thorough
 def test_a_demanding_application_runs_on_stand_ins(tmp_path):
     options = (*VERSIONS, "--images", "stand-in", "--apply", DEMANDING)
     with standing(tmp_path, *options) as (said, kubectl):
