@@ -82,6 +82,7 @@ def test_a_kill_at_a_random_moment(cluster, seed, tmp_path, monkeypatch, record_
             assert stage.effects() == before
             record_property("inert", True)
             cli("cleanup")
+            eventually(cluster.ours, [])  # if a proxy removed the record first, its namespace may still be Terminating
         assert stage.effects() == before
     assert results_in(tmp_path)[0]["verdict"] == "inconclusive" or moment != "Method:"
 
