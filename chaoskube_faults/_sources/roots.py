@@ -92,7 +92,9 @@ class Reader:
         others = [
             one for one in candidates if _unused_part(one, root.reading.used) and not self._why_never_a_root(one, path)
         ]
-        return self._outermost([_Candidate(path), *others], path) if others else [root]
+        roots = self._outermost([_Candidate(path), *others], path) if others else [root]
+        unread = [_unread(one, cause) for one, cause in found.unreadable.items() if one.is_dir() and one not in own]
+        return [*roots, Root(path, Reading(omissions=unread))] if unread else roots
 
     def _read_folder(self, folder: Path) -> list[Root]:
         found = folders.contents_of(folder, self.workspace.repository, enters=lambda path: not folders.is_chart(path))

@@ -43,6 +43,13 @@ def test_a_kustomization_at_the_top_hides_no_overlay_below_it(tmp_path):
     assert replicas_in(read_application([Path()], ReadOptions())) == {"default/web": 1}
 
 
+def test_a_kustomization_at_the_top_hides_no_folder_that_cannot_be_read(tmp_path, tmp_path_factory):
+    written(tmp_path, {"kustomization.yaml": {"resources": ["web.yaml"]}, "web.yaml": deployment()})
+    (tmp_path / "more").symlink_to(tmp_path_factory.mktemp("outside"))
+    reading = read_inputs([Path()])
+    assert (replicas_in(reading), list(reasons_in(reading))) == ({"default/web": 1}, ["more"])
+
+
 def test_a_chart_at_the_top_hides_no_release_beside_it(tmp_path):
     release = helm_release("a", "absent")
     written(tmp_path, chart(".") | {"deploy/release.yaml": release, "ci/other.yaml": helm_release("b", "absent")})
