@@ -59,6 +59,7 @@ def audit_fleets(
         version=version_for([*findings, *not_judged]),
         findings=findings,
         not_judged=not_judged,
+        fail_on=config.fail_on,
         interrupted=False,
         notes=[*stated_facts.notes_on(fleets, entries), *_notes_of(fleets)],
         shard=(shard.part, shard.parts),

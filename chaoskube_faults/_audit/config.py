@@ -19,6 +19,7 @@ from chaoskube_faults._inputs import Refused, suggestion
 from chaoskube_faults._inputs.documents import read_documents
 from chaoskube_faults._sources.repository import work_tree_of
 
+from .findings import DEFAULT_FAIL_ON, Severity
 from .stated_facts import read_entries
 
 DEFAULT_FILE = Path("chaoskube-faults.yaml")
@@ -68,6 +69,7 @@ class Config(BaseModel):
     charts: _Several[_Path] = ()
     kubernetes: Annotated[_Text, BeforeValidator(_as_version)] | None = None
     incidents: _Several[_Text] = ()
+    fail_on: Annotated[Severity, BeforeValidator(lambda value: str(value).strip().lower())] = DEFAULT_FAIL_ON
     baseline: _Path | None = None
     fix_dir: _Path | None = None
     experiment_dir: _Path | None = None

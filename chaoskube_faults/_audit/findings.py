@@ -11,6 +11,9 @@ NOT_JUDGED = "not-judged"  # it stands where an incident's name would, in an ann
 type Verdict = Literal["held", "deviated", "inconclusive"]
 type Outcome = Literal["breaks", "inconclusive", "accepted", "holds"]
 OUTCOMES: tuple[Outcome, ...] = ("breaks", "inconclusive", "accepted", "holds")  # the worst first
+type Severity = Literal["high", "medium", "low"]
+SEVERITIES: tuple[Severity, ...] = ("high", "medium", "low")  # the worst first
+DEFAULT_FAIL_ON: Severity = "medium"
 
 
 class Evidence(TypedDict):
@@ -53,6 +56,8 @@ class Finding(TypedDict):
     rests_on_program: NotRequired[bool]  # the prediction would be another if the program were not as assumed
     affects: NotRequired[list[str]]  # the workloads that fail with it
     needs: NotRequired[list[str]]  # the workloads that it calls
+    severity: NotRequired[Severity | None]  # None if it holds
+    severity_reason: NotRequired[str | None]
     fix: Fix | None
     advice: str | None
     accepted: str | None
@@ -76,6 +81,7 @@ class Audit(TypedDict):
     version: int
     findings: list[Finding]
     not_judged: NotRequired[list[NotJudged]]  # release 0.2.0 did not record it
+    fail_on: NotRequired[Severity]  # the least severity that fails the gate
     interrupted: bool
     notes: list[str]
     shard: tuple[int, int]  # its number, and how many there are
@@ -140,6 +146,29 @@ def outcome_of(finding: Finding) -> Outcome:
     return "breaks" if breaks(finding) else "inconclusive"
 
 
+def severity_of(finding: Finding) -> Severity:
+    """Return the severity of a finding that breaks. One of release 0.2 has none, and fails every gate as it did."""
+    return finding.get("severity") or "high"
+
+
+def rank_of(finding: Finding) -> int:
+    """Return its place in `SEVERITIES`, which is smaller for a worse one."""
+    return SEVERITIES.index(severity_of(finding))
+
+
+def fail_on_of(audit: Audit) -> Severity:
+    return audit.get("fail_on", DEFAULT_FAIL_ON)
+
+
+def fails_gate(finding: Finding, audit: Audit) -> bool:
+    return outcome_of(finding) == "breaks" and rank_of(finding) <= SEVERITIES.index(fail_on_of(audit))
+
+
+def is_in_doubt(finding: Finding) -> bool:
+    """Tell whether its replay was inconclusive, and nobody has accepted it."""
+    return finding["proved"] == "inconclusive" and not finding["accepted"]
+
+
 def not_judged_in(audit: Audit) -> list[NotJudged]:
     return audit.get("not_judged", [])
 
@@ -150,8 +179,8 @@ def unaccepted_in(audit: Audit) -> list[NotJudged]:
 
 
 def exit_code(audit: Audit) -> int:
-    outcomes = set(map(outcome_of, audit["findings"]))
-    if "breaks" in outcomes and not audit["interrupted"]:
+    findings = audit["findings"]
+    if any(fails_gate(finding, audit) for finding in findings) and not audit["interrupted"]:
         return 1
-    is_incomplete = audit["interrupted"] or "inconclusive" in outcomes or not outcomes or unaccepted_in(audit)
+    is_incomplete = audit["interrupted"] or any(map(is_in_doubt, findings)) or not findings or unaccepted_in(audit)
     return 3 if is_incomplete else 0

@@ -14,6 +14,7 @@ from chaoskube_faults._inputs.toolkit import Document
 from . import shards
 from .findings import (
     OUTCOMES,
+    SEVERITIES,
     VERSIONS,
     Audit,
     Finding,
@@ -22,6 +23,7 @@ from .findings import (
     full_name_of,
     not_judged_in,
     outcome_of,
+    rank_of,
     workload_of,
 )
 
@@ -57,7 +59,7 @@ def merged(audits: Sequence[Audit]) -> Audit:
         {full_name_of(found[0]) for found in standing.values() if len(set(map(outcome_of, found))) > 1}
     ):
         notes.append(f"The audits disagree about {listed(disputed, 5)}, so the worst finding counts.")
-    worst = (min(findings, key=lambda found: OUTCOMES.index(outcome_of(found))) for findings in standing.values())
+    worst = (min(findings, key=_badness) for findings in standing.values())
     whole = Audit(
         version=max(audit["version"] for audit in audits),
         findings=sorted(worst, key=workload_of),
@@ -67,7 +69,13 @@ def merged(audits: Sequence[Audit]) -> Audit:
     )
     if any("not_judged" in audit for audit in audits):
         whole["not_judged"] = _all_not_judged(audits)
+    if gates := [audit["fail_on"] for audit in audits if "fail_on" in audit]:
+        whole["fail_on"] = max(gates, key=SEVERITIES.index)  # the strictest
     return whole
+
+
+def _badness(finding: Finding) -> tuple[int, int]:
+    return OUTCOMES.index(outcome_of(finding)), rank_of(finding)
 
 
 def _not_superseded(findings: list[Finding]) -> list[Finding]:

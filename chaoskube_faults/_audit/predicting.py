@@ -13,6 +13,7 @@ from . import fixes
 from .findings import Finding
 from .fleet import Fleet
 from .remedies import Remedies, Remedy
+from .severity import rating_of
 
 
 class Predicted(NamedTuple):
@@ -44,6 +45,7 @@ def _predicted(fleet: Fleet, workload: Workload, name: str, causes: dict[str, Ca
     causes = with_consequences(workload, causes)
     affected = affected_by(workload, causes)
     assumed = [*PREDICTIONS[name].assumptions_for(workload), *callers_need_it(affected)]
+    severity, severity_reason = rating_of(workload, causes) if causes else (None, None)
     finding = Finding(
         namespace=workload.ns,
         workload=workload.title,
@@ -58,6 +60,8 @@ def _predicted(fleet: Fleet, workload: Workload, name: str, causes: dict[str, Ca
         rests_on_program=PREDICTIONS[name].rests_on_the_program(workload, causes),
         affects=_named(affected, workload),
         needs=_named((one for service in workload.needs for one in workload.behind(service)), workload),
+        severity=severity,
+        severity_reason=severity_reason,
         fix=fixes.described(changes) if changes else None,
         advice=advice,
         accepted=None,

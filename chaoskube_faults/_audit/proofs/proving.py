@@ -17,6 +17,7 @@ from chaoskube_faults._audit import stated_facts
 from chaoskube_faults._audit.findings import Evidence, Finding, Verdict, breaks, key_of, measured_facts
 from chaoskube_faults._audit.fleet import Fleet
 from chaoskube_faults._audit.predicting import Predicted, incidents_of, predict, with_changes
+from chaoskube_faults._audit.severity import Rating, rating_of_unexplained, worst
 from chaoskube_faults._faults.activities.probing import Stopwatch
 from chaoskube_faults._incidents.scenarios import AUDITED
 from chaoskube_faults._incidents.shared_steps.neighbours import are_neighbours
@@ -24,6 +25,7 @@ from chaoskube_faults._incidents.shared_steps.replay import CONTROLS, release_of
 from chaoskube_faults._inputs.phrases import counted
 from chaoskube_faults._kube import units
 from chaoskube_faults._kube.model import Workload, is_modelled
+from chaoskube_faults._kube.model.application import tells_of_callers
 from chaoskube_faults._sandbox.application.substitutes import substitute
 from chaoskube_faults._sandbox.options import MAX_NODES, Options
 from chaoskube_faults._sandbox.processes import owner
@@ -57,9 +59,10 @@ class Prover:
         self.interrupted = False
 
     def prove(self, fleet: Fleet, predicted: Sequence[Predicted], on_progress: Callable[[], None]) -> None:
-        findings = {key_of(found.finding): found.finding for found in predicted}
+        findings = {key_of(found.finding): found for found in predicted}
         for key, proved in self._replay_all(fleet, set(findings), "Replaying", on_progress):
-            _record(proved, findings[key])
+            _record(proved, findings[key].finding)
+            _rate(proved, findings[key])
         _size_fixes_from_measurements(fleet, predicted)
 
     def verify(self, fleet: Fleet, predicted: Sequence[Predicted], incidents: Sequence[str]) -> None:
@@ -150,7 +153,9 @@ class Prover:
             pools, present = [*pools, Pool(beside, ())], present + beside
         with tempfile.TemporaryDirectory(prefix="chaoskube-audit-") as temporary, self._noticing_signals():
             order_file, verdicts, said = (Path(temporary, name) for name in ("order.json", "verdicts", "said"))
-            items = [found.content for found in fleet.manifests if is_modelled(found.content)]
+            items = [
+                one.content for one in fleet.manifests if is_modelled(one.content) or tells_of_callers(one.content)
+            ]
             keys, neighbours = [found.key for found in batch], [found.key for found in present if found not in batch]
             order = ReplayRequest(incident, keys, neighbours, written_as, items, str(verdicts))
             order_file.write_text(json.dumps(asdict(order), default=str))
@@ -206,6 +211,20 @@ def _record(proved: Proved, finding: Finding) -> None:
     elif proved.verdict == "held" and "stand-in" in proved.evidence["rests_on"]:
         for cause in _ONLY_IN_THE_PROGRAM.keys() & finding["causes"]:
             finding["proved"], proved.evidence["cause"] = "inconclusive", _ONLY_IN_THE_PROGRAM[cause]
+
+
+def _rate(proved: Proved, found: Predicted) -> None:
+    """Take the severity from a finding that holds, and raise it where the replay saw more than the rules did."""
+    workload, finding = found.workload, found.finding
+    if not breaks(finding):
+        finding["severity"] = finding["severity_reason"] = None
+    elif proved.verdict == "deviated":
+        ratings = [Rating("high", "The replay saw its callers fail.")] if proved.affects else []
+        if predicted := finding["severity"]:
+            ratings.append(Rating(predicted, finding["severity_reason"] or ""))
+        if not predicted or (proved.name and proved.name not in finding["causes"]):
+            ratings.append(rating_of_unexplained(workload, finding["incident"]))
+        finding["severity"], finding["severity_reason"] = worst(*ratings)
 
 
 def _size_fixes_from_measurements(fleet: Fleet, predicted: Sequence[Predicted]) -> None:

@@ -1,10 +1,18 @@
-"""An audit as JUnit XML. What breaks is a failure, what is not known is an error, and what is accepted is skipped."""
+"""An audit as JUnit XML. What fails the gate is a failure, and what is not known an error. Other breaks are skipped."""
 
 from collections.abc import Iterator
 
 from junitparser import Error, Failure, Skipped, TestCase
 
-from chaoskube_faults._audit.findings import NOT_JUDGED, Audit, full_name_of, not_judged_in, outcome_of
+from chaoskube_faults._audit.findings import (
+    NOT_JUDGED,
+    Audit,
+    fails_gate,
+    full_name_of,
+    is_in_doubt,
+    not_judged_in,
+    outcome_of,
+)
 from chaoskube_faults._inputs.printing import one_line
 from chaoskube_faults._runs.reports.junit import document_of
 
@@ -20,6 +28,8 @@ def junit_of(audit: Audit) -> str:
 def _cases(audit: Audit) -> Iterator[TestCase]:
     for finding in audit["findings"]:
         outcome = outcome_of(finding)
+        if outcome == "breaks" and not fails_gate(finding, audit):
+            outcome = "inconclusive" if is_in_doubt(finding) else "accepted"
         yield _case(
             full_name_of(finding), finding["incident"], outcome, "" if outcome == "holds" else explanation(finding)
         )

@@ -17,7 +17,9 @@ from chaoskube_faults._audit.findings import (
     Finding,
     NotJudged,
     environment_of,
+    fails_gate,
     full_name_of,
+    is_in_doubt,
     outcome_of,
     unaccepted_in,
 )
@@ -51,15 +53,28 @@ def sarif_of(audit: Audit) -> str:
 
 
 def _results(audit: Audit, repository: Checkout) -> Iterator[Json]:
-    """Yield the errors first, so that the limit cuts off warnings."""
+    """Yield the errors first, so that the limit cuts off notes and warnings."""
     workloads = {(finding["file"], finding["line"], full_name_of(finding)) for finding in audit["findings"]}
     shared = {place for place, count in Counter(one[:2] for one in workloads).items() if count > 1}
-    for outcome, level in [("breaks", "error"), ("inconclusive", "warning")]:
+
+    def of_findings(level: str) -> Iterator[Json]:
         for finding in audit["findings"]:
-            if outcome_of(finding) == outcome:
+            if _level_of(finding, audit) == level:
                 yield _result(finding, finding["incident"], level, explanation(finding), repository, shared)
+
+    yield from of_findings("error")
+    yield from of_findings("warning")
     for entry in unaccepted_in(audit):
         yield _result(entry, NOT_JUDGED, "warning", f"Not judged: {why_not_judged(entry)}", repository, shared)
+    yield from of_findings("note")
+
+
+def _level_of(finding: Finding, audit: Audit) -> str | None:
+    if fails_gate(finding, audit):
+        return "error"
+    if is_in_doubt(finding):
+        return "warning"
+    return "note" if outcome_of(finding) == "breaks" else None
 
 
 def _result(

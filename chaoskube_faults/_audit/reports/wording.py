@@ -12,6 +12,8 @@ from chaoskube_faults._audit.findings import (
     breaks,
     disagrees,
     environment_of,
+    fail_on_of,
+    fails_gate,
     not_judged_in,
     outcome_of,
     unaccepted_in,
@@ -61,6 +63,8 @@ def headline(audit: Audit) -> str:
         text = f"Checked {workloads} against {counted(len({found['incident'] for found in findings}), 'incident')}. "
         accepted = f" but {counted(counts['accepted'], 'accepted finding')}" if counts["accepted"] else ""
         text += f"Nothing breaks{accepted}."
+    if passing := counts["breaks"] - sum(fails_gate(finding, audit) for finding in findings):
+        text += f" {counted(passing, 'finding')} {_is_or_are(passing)} below --fail-on {fail_on_of(audit)}."
     if audit["interrupted"]:
         text += " The audit did not finish."
     elif counts["inconclusive"]:
@@ -145,6 +149,8 @@ def sentences(finding: Finding, *alike: Finding) -> list[tuple[str, str]]:
     `alike` are other findings on its workload that have the same remedy. Their causes and assumptions are added.
     """
     lines = list(_why([finding, *alike]))
+    if breaks(finding) and (severity := finding.get("severity")):
+        lines.append((f"Severity ({severity})", finding.get("severity_reason") or ""))
     affected = (name for found in (finding, *alike) if breaks(found) for name in found.get("affects", ()))
     lines.append(("Affects", listed(list(dict.fromkeys(affected)), _NAMED)))
     assumed = (sentence for found in (finding, *alike) for sentence in found.get("assumes", ()))

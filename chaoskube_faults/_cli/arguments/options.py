@@ -20,6 +20,11 @@ FOLDER = click.Path(file_okay=False, path_type=Path)
 # Not checked here: `run --sandbox` parses its command line again inside the sandbox, where a pipe is gone.
 INPUT = click.Path(allow_dash=True, path_type=Path)
 var_option = click.option("--var", "variables", multiple=True, metavar="KEY=VALUE", help="Set a configuration value.")
+fail_on_option = click.option(
+    "--fail-on",
+    type=click.Choice(["high", "medium", "low"], case_sensitive=False),
+    help="The least severity that fails the audit.  [default: medium]",
+)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 

@@ -9,6 +9,7 @@ from chaoskube_faults._cli.arguments.options import (
     FOLDER,
     INPUT,
     ChoiceOf,
+    fail_on_option,
     incident_names,
     json_option,
     on_a_cluster,
@@ -44,6 +45,7 @@ from chaoskube_faults._cli.arguments.sandbox_options import IMAGE_SOURCES, conta
     help="Only this incident.",
 )
 @click.option("--shard", metavar="K/N", help="Only the Kth of N parts of the workloads.")
+@fail_on_option
 @click.option("--baseline", type=EXISTING, help="A file of accepted findings.")
 @click.option("--prove", is_flag=True, help="Replay each incident in a sandbox.")
 @click.option("--fix-dir", type=FOLDER, help="Write the fixes here. With --prove, verify them.")

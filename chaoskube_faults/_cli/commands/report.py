@@ -3,13 +3,16 @@
 import gc
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from chaoskube_faults._cli.arguments.options import EXISTING, FOLDER
+from chaoskube_faults._cli.arguments.options import EXISTING, FOLDER, fail_on_option
 from chaoskube_faults._cli.arguments.report_dir import AUDIT_REPORTS, RUN_REPORTS, ReportCommand
 from chaoskube_faults._inputs import Refused
+
+if TYPE_CHECKING:
+    from chaoskube_faults._audit.findings import Severity
 
 _MAX_JOURNAL_BYTES = 64 << 20
 
@@ -17,8 +20,12 @@ _MAX_JOURNAL_BYTES = 64 << 20
 @click.command(cls=ReportCommand)
 @click.argument("journals", nargs=-1, required=True, type=EXISTING)
 @click.option("--report-dir", type=FOLDER, default="reports", show_default=True)
-def report(journals: Sequence[Path], report_dir: Path) -> int:
-    """Write reports from the journals of `chaos run`, or one from the audit.json files of several audits."""
+@fail_on_option
+def report(journals: Sequence[Path], report_dir: Path, fail_on: "Severity | None") -> int:
+    """Write reports from the journals of `chaos run`, or one from the audit.json files of several audits.
+
+    Without --fail-on, audits keep the strictest that any of them was made with.
+    """
     from chaoskube_faults._cli.output.terminal import STYLES, make_folder, say, show_log
     from chaoskube_faults._inputs.documents import read_mapping
     from chaoskube_faults._runs import EXIT_CODES
@@ -30,7 +37,9 @@ def report(journals: Sequence[Path], report_dir: Path) -> int:
     gc.disable()  # a journal has no cycles, and searching a large one for them takes a fifth of the command's time
     contents, results = [read_mapping(path, "journal", _MAX_JOURNAL_BYTES) for path in journals], []
     if any("findings" in content for content in contents):
-        return _merge_audits(dict(zip(journals, contents, strict=True)), report_dir)
+        return _merge_audits(dict(zip(journals, contents, strict=True)), report_dir, fail_on)
+    if fail_on:
+        raise Refused("--fail-on is for audits. A journal has no severity.")
     for path in journals:
         try:
             results.append(result_of(contents.pop(0)))  # a large journal's memory is free for the reports
@@ -45,7 +54,7 @@ def report(journals: Sequence[Path], report_dir: Path) -> int:
     return EXIT_CODES[worst_of(results)]
 
 
-def _merge_audits(contents: Mapping[Path, dict[str, Any]], report_dir: Path) -> int:
+def _merge_audits(contents: Mapping[Path, dict[str, Any]], report_dir: Path, fail_on: "Severity | None") -> int:
     from chaoskube_faults._audit import merging, reports
     from chaoskube_faults._audit.findings import exit_code
     from chaoskube_faults._cli.output.audit import show
@@ -53,6 +62,8 @@ def _merge_audits(contents: Mapping[Path, dict[str, Any]], report_dir: Path) -> 
     from chaoskube_faults._runs.reports.folder import ReportFolder
 
     audit = merging.merged([merging.checked(path, content) for path, content in contents.items()])
+    if fail_on:
+        audit["fail_on"] = fail_on
     make_folder(report_dir)
     folder = ReportFolder(report_dir, contents)
     is_own_audit = len(contents) == 1 and folder.is_input("audit.json")  # the other reports are made anew beside it

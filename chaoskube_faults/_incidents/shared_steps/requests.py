@@ -24,7 +24,8 @@ _starting_clients = threading.Semaphore(4)  # more at once would starve the hear
 
 def replayed_service(workload: Workload) -> Service | None:
     """Return the Service to which a replay sends requests. What a headless one loses depends on its clients."""
-    found = (one for one in workload.services if one.tcp_ports and not one.is_headless)
+    called = (one for one in workload.services if not workload.is_only_scraped_through(one))
+    found = (one for one in called if one.tcp_ports and not one.is_headless)
     return min(
         (one for one in found if one.target_of(one.main_port(workload.pod), workload.pod)),
         key=lambda one: (one.publishes_not_ready, one.name != workload.name),

@@ -16,6 +16,7 @@ from .base import Identity, KubeObject, Version, identity_of
 from .budgets import Budget
 from .calls import Calls
 from .claims import Claim
+from .entrances import is_entrance, services_behind
 from .neighbours import Neighbours
 from .nodes import Node
 from .quotas import Quota, Usage
@@ -47,6 +48,11 @@ def is_modelled(item: Json) -> bool:
     return bool(resource and item.get("apiVersion", resource.api_version).rpartition("/")[0] == resource.group)
 
 
+def tells_of_callers(item: Json) -> bool:
+    """Tell whether an `Application` searches this object for the names of Services."""
+    return is_entrance(item) or item["kind"] == kube.CONFIG_MAPS.kind
+
+
 class Application:
     def __init__(
         self,
@@ -62,6 +68,7 @@ class Application:
         self.is_from_a_cluster = is_from_a_cluster
         items = list(items)
         self._config_maps = {identity_of(item): item for item in items if item["kind"] == kube.CONFIG_MAPS.kind}
+        self._entrances = list(filter(is_entrance, items))
         self._items: Mapping[Identity, Json] = {identity_of(item): item for item in items if is_modelled(item)}
         self._changed: dict[Identity, Json] = {}
         self._workloads: dict[Identity, Workload] = {}
@@ -146,6 +153,10 @@ class Application:
     def callers_of(self, service: Service) -> list[Workload]:
         return list(map(self._workload, self._links.calls.callers.get(service.identity, ())))
 
+    def entrance_to(self, service: Service) -> str | None:
+        """Return the title of an Ingress, a route, an API extension or a webhook that sends it requests."""
+        return self._links.entrances.get(service.identity)
+
     def services_named_in(self, text: str, ns: str) -> list[Identity]:
         return list(self._links.calls.named_in(text, ns))
 
@@ -212,6 +223,12 @@ class _Links:
     def calls(self) -> Calls:
         application = self._application
         return Calls(application.workloads, application.every(Service), application._config_maps)
+
+    @cached_property
+    def entrances(self) -> dict[Identity | None, str]:
+        application = self._application
+        routed = {at: KubeObject(item).title for item in application._entrances for at in services_behind(item)}
+        return {webhook.service: webhook.configuration.title for webhook in application.webhooks} | routed
 
     @cached_property
     def taken_over(self) -> set[Identity | None]:

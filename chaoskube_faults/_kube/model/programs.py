@@ -30,6 +30,9 @@ _BESIDE_A_STORE = _words(
     "exporter operator agent injector k8s controller adapter proxy ui admin client connect bridge express commander "
     "backup webhook query collector gateway canary dashboards rest mongos"
 )
+_METRICS_STORES = _words("prometheus pushgateway alertmanager thanos victoria vmsingle mimir cortex loki tempo")
+_SCRAPERS = _words("prometheus vmagent victoria alloy otel otelcol opentelemetry telegraf datadog metricbeat")
+_LEADER_ELECTION = re.compile(r"leader[-_.]?elect(?![\w.-]*=(false|0)\b)", re.IGNORECASE)
 _NOT_A_MEMBER = re.compile(r"\b(vault agent|bao agent|mongos|grpc-proxy|etcd gateway)\b")
 
 
@@ -44,6 +47,36 @@ def _of_the_image(container: Container) -> set[str]:
 def is_helper(container: Container) -> bool:
     """Tell whether it exports metrics, ships logs or reloads settings, so that no request passes through it."""
     return bool(_named(container) & _HELPERS)
+
+
+def is_exporter(container: Container) -> bool:
+    """Tell whether all that it serves is metrics."""
+    words = _of_the_image(container)
+    return "exporter" in words or {"state", "metrics"} <= words
+
+
+def is_observer(container: Container) -> bool:
+    """Tell whether it only gathers metrics or logs."""
+    return bool(_named(container) & (_HELPERS - {"sync", "rbac", "watcher"}))
+
+
+def is_scraper(container: Container) -> bool:
+    return bool(_of_the_image(container) & _SCRAPERS)
+
+
+def keeps_metrics(container: Container) -> bool:
+    """Tell whether it is a server for metrics or logs, whose main port may well be named after them."""
+    words = _of_the_image(container)
+    return bool(words & _METRICS_STORES) and not words & {"operator", "reloader", "canary"}
+
+
+def is_elected_controller(container: Container) -> bool:
+    """Tell whether it is a controller that elects a leader, and no proxy besides."""
+    named = _named(container)
+    if not named & {"controller", "operator", "manager"} or "ingress" in container.image or is_front_proxy(container):
+        return False
+    variables = (f"{name}={value}" for name, value in container.variables.items())
+    return any(map(_LEADER_ELECTION.search, [*container.command_line, *variables]))
 
 
 def is_front_proxy(container: Container) -> bool:

@@ -1,7 +1,7 @@
 """The way of a request from a Service's port through the containers of a pod."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from chaoskube_shared.kube import Json
@@ -11,6 +11,7 @@ from .pods import Container, Pod
 from .services import Service
 
 _METRICS = re.compile(r"metric|prom(etheus)?\b|telemetry|monitoring|exporter")
+_CHECKS = re.compile(r"health|probe|liveness|readiness|readyz|pprof")
 _PEERS = re.compile(r"peer|gossip|memberlist|raft|serf|election|follower|transport|discovery|cluster|internal|epmd")
 
 
@@ -28,14 +29,29 @@ class Route:
         return [self.server, *self.behind]
 
 
-def routes_to(pod: Pod, services: Sequence[Service], peer_service: str | None) -> list[Route]:
-    """Return the routes of callers' requests. Those for metrics count only where the pod's main program has no other.
+def routes_to(
+    pod: Pod, services: Sequence[Service], peer_service: str | None, caller_of: Callable[[Service], str | None]
+) -> list[Route]:
+    """Return the routes of callers' requests. One for metrics counts only if it is the only kind, and has a caller.
 
     A headless Service has none, since its clients choose the pod. Nor has one through which members find each other.
     """
     routes = [route for service in services if not service.is_headless for route in _of(service, pod, peer_service)]
     for_callers = [route for route in routes if not route.is_for_metrics]
-    return for_callers or [route for route in routes if route.server is main_container(pod)]
+    return for_callers or [one for one in routes if one.server is main_container(pod) and caller_of(one.service)]
+
+
+def is_only_watched(service: Service, pod: Pod) -> bool:
+    """Tell whether it has ports, and all of them are for metrics or health checks."""
+    ports = service.spec.get("ports", ())
+    return bool(ports) and all(_is_for_metrics(service, port, pod) for port in ports)
+
+
+def watches_the_program(port_name: str, server: Container, pod: Pod) -> bool:
+    """Tell whether a port is for metrics or health checks, by its name or by the container that listens on it."""
+    is_helpers = programs.is_helper(server) and server is not main_container(pod)
+    is_named_so = _CHECKS.search(port_name) or (_METRICS.search(port_name) and not programs.keeps_metrics(server))
+    return is_helpers or programs.is_exporter(server) or bool(is_named_so)
 
 
 def main_container(pod: Pod) -> Container:
@@ -49,14 +65,15 @@ def _of(service: Service, pod: Pod, peer_service: str | None) -> Iterator[Route]
             continue
         known = pod.container_on(number)
         server = known or main_container(pod)
-        is_helpers = programs.is_helper(server) and server is not main_container(pod)
-        is_for_metrics = is_helpers or _is_named_for_metrics(service, port)
-        yield Route(service, number, server, bool(known), _behind(server, pod), is_for_metrics)
+        yield Route(service, number, server, bool(known), _behind(server, pod), _is_for_metrics(service, port, pod))
 
 
-def _is_named_for_metrics(service: Service, port: Json) -> bool:
+def _is_for_metrics(service: Service, port: Json, pod: Pod) -> bool:
+    number = service.target_of(port, pod)
+    server = (number and pod.container_on(number)) or main_container(pod)
     names = f"{port.get('name', '')} {port.get('targetPort', '')}"
-    return bool(_METRICS.search(names)) or service.name.endswith("-metrics")
+    is_named_so = service.name.endswith("-metrics") and not programs.keeps_metrics(server)
+    return is_named_so or watches_the_program(names, server, pod)
 
 
 def _behind(server: Container, pod: Pod) -> list[Container]:

@@ -26,6 +26,10 @@ class Service(KubeObject):
         return self.spec.get("clusterIP") == "None"
 
     @property
+    def is_reached_from_outside(self) -> bool:
+        return self.spec.get("type") in ("LoadBalancer", "NodePort") or bool(self.spec.get("externalIPs"))
+
+    @property
     def publishes_not_ready(self) -> bool:
         return bool(self.spec.get("publishNotReadyAddresses"))
 

@@ -23,7 +23,7 @@ from .nodes import Node, Nodes
 from .placement import Placement, PodTerm
 from .pods import Pod
 from .quotas import Quota, Usage
-from .routes import Route, main_container, routes_to
+from .routes import Route, is_only_watched, main_container, routes_to
 from .services import Service
 from .updates import Strategy, Update
 from .webhooks import Webhook
@@ -55,6 +55,7 @@ class Surroundings(Hashable, Protocol):
     def is_taken_over(self, workload: "Workload") -> bool: ...
     def needs_of(self, workload: "Workload") -> list[Service]: ...
     def callers_of(self, service: Service) -> list["Workload"]: ...
+    def entrance_to(self, service: Service) -> str | None: ...
     def services_named_in(self, text: str, ns: str) -> list[Identity]: ...
     def used_of(self, quota: Quota) -> Usage: ...
     @property
@@ -302,7 +303,7 @@ class Workload(KubeObject):
     @cached_property
     def routes(self) -> list[Route]:
         """The ways by which its callers' requests reach its containers."""
-        return routes_to(self.pod, self.services, self.spec.get("serviceName"))
+        return routes_to(self.pod, self.services, self.spec.get("serviceName"), self.caller_of)
 
     @cached_property
     def needs(self) -> list[Service]:
@@ -313,7 +314,21 @@ class Workload(KubeObject):
     def callers(self) -> list["Workload"]:
         """The other workloads that need one of its Services."""
         found = (caller for service in self.services for caller in self.application.callers_of(service))
-        return [caller for caller in dict.fromkeys(found) if caller.replicas and not is_test_hook(caller.annotations)]
+        return list(filter(_runs, dict.fromkeys(found)))
+
+    def caller_of(self, service: Service) -> str | None:
+        """Name something that sends requests to one of its Services, other than a scraper of metrics."""
+        if entrance := self.application.entrance_to(service):
+            return entrance
+        if service.is_reached_from_outside:
+            return "Something outside the cluster"
+        callers = [one for one in self.application.callers_of(service) if _runs(one) and one.pod.containers]
+        if callers and is_only_watched(service, self.pod):
+            callers = [one for one in callers if not programs.is_scraper(main_container(one.pod))]
+        return callers[0].title if callers else None
+
+    def is_only_scraped_through(self, service: Service) -> bool:
+        return is_only_watched(service, self.pod) and not self.caller_of(service)
 
     def behind(self, service: Service) -> list["Workload"]:
         """Return the workloads that answer a Service which it needs."""
@@ -420,6 +435,10 @@ class Workload(KubeObject):
 
     def serves(self, webhook: Webhook) -> bool:
         return any(service.identity == webhook.service for service in self.services)
+
+
+def _runs(workload: Workload) -> bool:
+    return bool(workload.replicas) and not is_test_hook(workload.annotations)
 
 
 def kind_of(item: Json) -> type[Workload] | None:

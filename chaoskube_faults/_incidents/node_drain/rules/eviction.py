@@ -96,8 +96,6 @@ def one_replica(workload: Workload) -> Cause | None:
     if not workload.is_controller or workload.replicas > 1:
         return None
     reason = f"{workload.replicas_field}, so it has no pod while that one moves."
-    if not workload.services:
-        reason += " No Service selects it, so only its own work waits."
     return replace(with_a_pod_to_spare(workload, reason), fails_callers=True)
 
 

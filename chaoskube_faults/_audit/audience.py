@@ -1,0 +1,83 @@
+"""Tells from the manifests who notices when a workload has no pod. In doubt, it assumes that someone does."""
+
+import re
+from typing import NamedTuple
+
+from chaoskube_faults._kube.model import Service, Workload, programs
+from chaoskube_faults._kube.model.routes import is_only_watched, main_container, watches_the_program
+
+from .findings import Severity
+
+_AT_UNINSTALL = {"helm.sh/hook": {"pre-delete", "post-delete"}, "argocd.argoproj.io/hook": {"PreDelete", "PostDelete"}}
+_WEBHOOK_PORTS = {443, 8443, 9443}
+
+
+class Audience(NamedTuple):
+    severity: Severity  # of a time without pods
+    sentence: str
+
+
+def audience_of(workload: Workload) -> Audience:
+    if runs_only_at_uninstall(workload):
+        return Audience("low", "It runs only when its release is uninstalled.")
+    if workload.is_job:
+        return Audience("low", "It is a job, so nothing calls it.")
+    for service in workload.services:
+        if caller := workload.caller_of(service):
+            return Audience("high", f"{caller} sends requests to {service.title}.")
+    program = main_container(workload.pod)
+    offered = [service for service in workload.services if not is_only_watched(service, workload.pod)]
+    is_controller = programs.is_elected_controller(program)
+    if unexplained := next((one for one in offered if not is_controller or _may_be_a_webhook(one)), None):
+        return Audience("high", f"{unexplained.title} is taken to have callers, although the manifests name none.")
+    if port := _port_on_the_node(workload):
+        return Audience("high", f"It listens on port {port} of its node, which is taken to have callers.")
+    if _serves_its_node(workload):
+        return Audience("medium", "It has its node's network or files, so other pods there may need it.")
+    if is_controller:
+        return Audience("low", "It is a controller that elects a leader, and nothing in the manifests calls it.")
+    if not workload.services and (port := _port_without_a_service(workload)):
+        return Audience("medium", f"No Service selects it here, but it listens on port {port}, and may have callers.")
+    if workload.services:
+        return Audience("low", f"{workload.services[0].title} is only for metrics or health checks.")
+    return Audience("low", "No Service selects it, so only its own work waits.")
+
+
+def runs_only_at_uninstall(workload: Workload) -> bool:
+    return any(
+        {hook.strip() for hook in str(workload.annotations.get(key)).split(",")} <= hooks
+        for key, hooks in _AT_UNINSTALL.items()
+    )
+
+
+def _may_be_a_webhook(service: Service) -> bool:
+    """A program may register its webhook when it runs, so that no manifest shows it."""
+    names = " ".join([service.name, *(port.get("name", "") for port in service.tcp_ports)])
+    return bool(re.search("webhook|admission", names) or _WEBHOOK_PORTS.intersection(service.port_numbers))
+
+
+def _port_on_the_node(workload: Workload) -> int | None:
+    pod = workload.pod
+    for container in pod.running_containers:
+        for port in container.ports:
+            is_open = port.get("hostPort") or pod.spec.get("hostNetwork")
+            if is_open and not watches_the_program(port.get("name", ""), container, pod):
+                return int(port.get("hostPort") or port["containerPort"])
+    return None
+
+
+def _port_without_a_service(workload: Workload) -> int | None:
+    pod = workload.pod
+    for container in pod.running_containers:
+        for port in container.ports:
+            is_scraped = str(port["containerPort"]) == pod.annotations.get("prometheus.io/port")
+            if not is_scraped and not watches_the_program(port.get("name", ""), container, pod):
+                return int(port["containerPort"])
+    return None
+
+
+def _serves_its_node(workload: Workload) -> bool:
+    """Tell whether it may be a network or storage plugin, or the like, which pods use without a Service."""
+    pod = workload.pod
+    has_files = workload.runs_on_every_node and any("hostPath" in volume for volume in pod.volumes)
+    return bool(pod.spec.get("hostNetwork") or has_files) and not programs.is_observer(main_container(pod))
