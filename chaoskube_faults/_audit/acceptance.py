@@ -1,104 +1,81 @@
-"""What a team has accepted, with a reason: by an annotation on the object, or in a baseline file."""
+"""Tells what a team has accepted, with a reason: by an annotation on the object, or by an entry of its baseline."""
 
-import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import product
-from pathlib import Path, PurePath
-from typing import Annotated, Literal
-
-import yaml
-from pydantic import BaseModel, ConfigDict, StringConstraints, ValidationError
+from pathlib import PurePath
 
 from chaoskube_faults._incidents.scenarios import AUDITED
-from chaoskube_faults._inputs import Refused, suggestion
-from chaoskube_faults._inputs.documents import read_mapping
+from chaoskube_faults._inputs import Refused
+from chaoskube_faults._inputs.phrases import listed
 from chaoskube_faults._inputs.printing import without_controls
 from chaoskube_faults._kube.owners import Spelling
 from chaoskube_faults._sources import Omission
 
-from .findings import NOT_JUDGED, Audit, NotJudged, breaks, environment_of, not_judged_in
+from .baseline import Accepted, AcceptedOmission, Baseline, Entry, as_path, check_incident
+from .findings import NOT_JUDGED, Finding, NotJudged, breaks, environment_of, full_name_of
 from .fleet import Fleet
 from .predicting import Predicted
 
 ANNOTATION = "accept.chaoskube-faults/"
-_FIRST_REASON = "It was there when the gate was set up."
-_MAX_BYTES = 32 << 20
-type _Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+_NAMED = 20
 
 
-class Accepted(BaseModel):
-    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
-    environment: _Text | None = None  # without one, it holds in all
-    namespace: _Text = "default"
-    workload: _Text
-    incident: _Text
-    reason: _Text
+class Entries:
+    """Finds a baseline's entries by what they are about, whatever their causes and their end date."""
 
+    def __init__(self, baseline: Baseline) -> None:
+        self._on_findings: dict[tuple[object, ...], list[Accepted]] = {}
+        self._on_omissions: dict[tuple[object, ...], list[AcceptedOmission]] = {}
+        for entry in baseline.accepted:
+            key = as_path(entry.environment), entry.namespace, Spelling.parse(entry.workload).name, entry.incident
+            self._on_findings.setdefault(key, []).append(entry)
+        for other in baseline.not_judged:
+            name = _omission_key(other.namespace, other.name)
+            self._on_omissions.setdefault((as_path(other.environment), name), []).append(other)
 
-class AcceptedOmission(BaseModel):
-    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
-    environment: _Text | None = None
-    namespace: _Text | None = None
-    name: _Text
-    reason: _Text
-
-
-class Baseline(BaseModel):
-    version: Literal[1] = 1
-    accepted: list[Accepted] | None = None
-    not_judged: list[AcceptedOmission] | None = None
-
-    def for_lone_environment(self, path: Path) -> "Baseline":
-        """Return a copy in which that environment's entries hold, although the findings of a lone one name none."""
-        alone = self.model_copy(deep=True)
-        entries: list[Accepted | AcceptedOmission] = [*(alone.accepted or ()), *(alone.not_judged or ())]
-        for entry in entries:
-            if entry.environment and _as_path(entry.environment) == _as_path(os.path.relpath(path)):
-                entry.environment = None
-        return alone
-
-
-def read_baseline(path: Path) -> Baseline:
-    try:
-        baseline = Baseline.model_validate(read_mapping(path, "baseline", _MAX_BYTES))
-    except ValidationError as error:
-        first = error.errors()[0]
-        raise Refused(f"{path}: {'.'.join(map(str, first['loc']))}: {first['msg'].lower()}") from None
-    if not baseline.model_fields_set - {"version"}:
-        raise Refused(f"{path} is not a baseline: it has neither `accepted` nor `not_judged`.")
-    for entry in baseline.accepted or ():
-        _check_incident(entry.incident, list(AUDITED), str(path))
-    return baseline
-
-
-def accept(predicted: Sequence[Predicted], baseline: Baseline) -> None:
-    """Give each finding the reason for which it is accepted, if there is one."""
-    listed: dict[tuple[object, ...], list[Accepted]] = {}
-    for entry in baseline.accepted or ():
-        key = _as_path(entry.environment), entry.namespace, Spelling.parse(entry.workload).name, entry.incident
-        listed.setdefault(key, []).append(entry)
-    for workload, finding, _ in predicted:
-        reasons = _reasons_in(workload.annotations, workload.title)
-        entries = (
-            entry
-            for environment in (_as_path(environment_of(finding)), None)
-            for entry in listed.get((environment, workload.ns, workload.name, finding["incident"]), ())
+    def on_finding(self, finding: Finding) -> list[Accepted]:
+        key = finding["namespace"], finding["workload"].partition("/")[2], finding["incident"]
+        found = (
+            entry for place in _places(environment_of(finding)) for entry in self._on_findings.get((place, *key), ())
         )
-        in_file = (entry.reason for entry in entries if Spelling.parse(entry.workload).fits(workload.title))
-        finding["accepted"] = reasons.get(finding["incident"]) or next(in_file, None)
+        return [entry for entry in found if Spelling.parse(entry.workload).fits(finding["workload"])]
+
+    def on_omission(self, environment: str | None, namespace: str | None, name: str) -> list[AcceptedOmission]:
+        names = _omission_key(namespace, name), _omission_key(None, f"{namespace}/{name}")  # as the terminal shows it
+        return [entry for key in product(_places(environment), names) for entry in self._on_omissions.get(key, ())]
+
+
+def accept(predicted: Iterable[Predicted], baseline: Baseline) -> None:
+    """Give each finding the reason for which it is accepted, if there is one. A proof may change that."""
+    entries = Entries(baseline)
+    for found in predicted:
+        in_force = [entry for entry in entries.on_finding(found.finding) if not entry.has_ended]
+        annotated = _reasons_in(found.workload.annotations, found.workload.title).get(found.finding["incident"])
+        found.finding["accepted"] = annotated or _reason_among(in_force, found.finding)
+
+
+def _reason_among(entries: Sequence[Accepted], finding: Finding) -> str | None:
+    """Several entries may each accept some of its causes."""
+    if causes_left_by(entries, finding):
+        return None
+    deciding = [
+        next(entry for entry in entries if not entry.causes or cause in entry.causes) for cause in finding["causes"]
+    ]
+    return " ".join(dict.fromkeys(entry.reason for entry in deciding or entries[:1])) or None
+
+
+def causes_left_by(entries: Sequence[Accepted], finding: Finding) -> list[str]:
+    """Return the finding's causes that none of the entries names."""
+    return [cause for cause in finding["causes"] if all(one.causes and cause not in one.causes for one in entries)]
 
 
 def not_judged(fleets: Sequence[Fleet], baseline: Baseline) -> list[NotJudged]:
     """Return an entry for each omission, with the reason for which it is accepted, if there is one."""
-    listed = {
-        (_as_path(entry.environment), _omission_key(entry.namespace, entry.name)): entry.reason
-        for entry in baseline.not_judged or ()
-    }
+    entries = Entries(baseline)
 
     def reason_for(omission: Omission, environment: str | None) -> str | None:
-        shown = f"{omission.namespace}/{omission.name}"  # as the terminal shows it
-        names = _omission_key(omission.namespace, omission.name), _omission_key(None, shown)
-        in_file = (listed[key] for key in product((_as_path(environment), None), names) if key in listed)
+        found = entries.on_omission(environment, omission.namespace, omission.name)
+        in_file = (entry.reason for entry in found if not entry.has_ended)
         return _reasons_in(omission.annotations, omission.name).get(NOT_JUDGED) or next(in_file, None)
 
     return [
@@ -116,33 +93,43 @@ def not_judged(fleets: Sequence[Fleet], baseline: Baseline) -> list[NotJudged]:
     ]
 
 
-def baseline_of(audit: Audit) -> str:
-    """Return a baseline that accepts all that breaks now, and all that was not judged."""
-    findings = [
-        _stated(environment=environment_of(found))
-        | {"namespace": found["namespace"], "workload": found["workload"], "incident": found["incident"]}
-        | {"reason": found["accepted"] or _FIRST_REASON}
-        for found in audit["findings"]
-        if breaks(found)
+def unmatched(
+    baseline: Baseline, findings: Sequence[Finding], omitted: Sequence[NotJudged], incidents: Sequence[str]
+) -> list[Entry]:
+    """Return the entries that have nothing to accept. Those on an incident that was not audited are left out."""
+    entries = Entries(baseline)
+    matched = {
+        id(entry)
+        for finding in findings
+        for entry in entries.on_finding(finding)
+        if finding["proved"] == "inconclusive"
+        or (breaks(finding) and not set(entry.causes or finding["causes"]).isdisjoint(finding["causes"]))
+    }
+    for one in omitted:
+        matched.update(map(id, entries.on_omission(environment_of(one), one["namespace"], one["name"])))
+    audited = [entry for entry in baseline.accepted if entry.incident in incidents]
+    return [entry for entry in [*audited, *baseline.not_judged] if id(entry) not in matched]
+
+
+def notes_on(baseline: Baseline, findings: Sequence[Finding], idle: Sequence[Entry]) -> Iterator[str]:
+    """Say which entries no longer do what they were written for. `idle` are those that match nothing."""
+    entries = Entries(baseline)
+    outgrown = [
+        f"{full_name_of(finding)} under {finding['incident']} ({', '.join(left)})"
+        for finding in findings
+        if breaks(finding) and not finding["accepted"]
+        if (own := entries.on_finding(finding)) and (left := causes_left_by(own, finding))
     ]
-    omissions = [
-        _stated(environment=environment_of(entry), namespace=entry["namespace"])
-        | {"name": entry["name"], "reason": entry["accepted"] or _FIRST_REASON}
-        for entry in not_judged_in(audit)
-    ]
-    for written in (*findings, *omissions):  # a file's name need not be Unicode, and YAML must be
-        written |= {key: without_controls(text) for key, text in written.items()}
-    content = {"version": 1, "accepted": findings} | ({"not_judged": omissions} if omissions else {})
-    return yaml.dump(content, Dumper=yaml.CSafeDumper, sort_keys=False)
+    if outgrown:
+        yield f"The baseline accepts these only for other causes: {listed(outgrown, _NAMED)}."
+    if ended := [f"{entry} on {entry.until}" for entry in baseline.entries if entry.has_ended]:
+        yield f"These entries of the baseline have ended, and accept nothing: {listed(ended, _NAMED)}."
+    if idle:
+        yield f"These entries of the baseline match nothing in this audit: {listed(list(map(str, idle)), len(idle))}."
 
 
-def _stated(**fields: str | None) -> dict[str, str]:
-    return {key: text for key, text in fields.items() if text}
-
-
-def _as_path(environment: str | None) -> PurePath | None:
-    """An environment may be written with `./` or a final slash, and on Windows with backslashes."""
-    return PurePath(without_controls(environment).strip().replace("\\", "/")) if environment else None
+def _places(environment: str | None) -> list[PurePath | None]:
+    return list(dict.fromkeys([as_path(environment), None]))
 
 
 def _omission_key(namespace: str | None, name: str) -> tuple[str, PurePath]:
@@ -155,13 +142,8 @@ def _reasons_in(annotations: Mapping[str, object], owner: str) -> dict[str, str]
     for key, text in annotations.items():
         if str(key).startswith(ANNOTATION):
             where = f"The annotation {key} of {owner}"
-            _check_incident(incident := key.removeprefix(ANNOTATION), [*AUDITED, NOT_JUDGED], where)
+            check_incident(incident := key.removeprefix(ANNOTATION), [*AUDITED, NOT_JUDGED], where)
             if not isinstance(text, str) or not text.strip():
                 raise Refused(f"{where} needs a reason as its value.")
             reasons[incident] = text.strip()
     return reasons
-
-
-def _check_incident(name: str, known: list[str], where: str) -> None:
-    if name not in known:
-        raise Refused(f"{where}: there is no incident {name!r}{suggestion(name, known)}")

@@ -8,10 +8,11 @@ from chaoskube_faults._incidents.scenarios import AUDITED
 from chaoskube_faults._inputs.phrases import listed
 from chaoskube_faults._sources import ReadOptions, read_environments
 
-from . import acceptance, experiments, fix_folder, shards, stated_facts
+from . import acceptance, baseline_writing, experiments, fix_folder, shards, stated_facts
+from .baseline import Baseline, read_baseline
 from .config import Config
 from .environments import folder_for
-from .findings import Audit, breaks, version_for
+from .findings import Audit, breaks, not_judged_in, version_for
 from .fleet import SKIPPED, Fleet
 from .predicting import Predicted, predict
 
@@ -28,25 +29,25 @@ class Audited(NamedTuple):
     result: Audit  # it holds the same findings as `environments`, so a proof shows in both
     environments: list[Judged]
     incidents: list[str]
+    baseline: Baseline
+
+    @property
+    def predicted(self) -> list[Predicted]:
+        return [found for environment in self.environments for found in environment.predicted]
 
 
-def audit_paths(
-    config: Config, options: ReadOptions, baseline: acceptance.Baseline, shard: shards.Shard = _WHOLE
-) -> Audited:
+def audit_paths(config: Config, options: ReadOptions, baseline: Baseline, shard: shards.Shard = _WHOLE) -> Audited:
     """Read the paths of `config`, and predict for each environment in them."""
     fleets = [Fleet.of(reading, options.kubernetes) for reading in read_environments(config.paths, options)]
-    if len(config.paths) == 1 and not any(fleet.environment for fleet in fleets):
-        baseline = baseline.for_lone_environment(config.paths[0])
     return audit_fleets(fleets, config, baseline, shard)
 
 
-def audit_fleets(
-    fleets: Iterable[Fleet], config: Config, baseline: acceptance.Baseline, shard: shards.Shard = _WHOLE
-) -> Audited:
+def audit_fleets(fleets: Iterable[Fleet], config: Config, baseline: Baseline, shard: shards.Shard = _WHOLE) -> Audited:
     entries = stated_facts.read_entries(config.workloads, "workloads")
     fleets = sorted(
         (stated_facts.with_facts(fleet, entries) for fleet in fleets), key=lambda fleet: fleet.environment or ""
     )
+    baseline = baseline_for(fleets, config, baseline)
     incidents = [name for name in AUDITED if name in (config.incidents or AUDITED)]
     whole = [Judged(fleet, predict(fleet, fleet.workloads, incidents)) for fleet in fleets]
     everything = [found for _, predicted in whole for found in predicted]
@@ -66,7 +67,32 @@ def audit_fleets(
     )
     if shard.parts > 1:
         result["shard_of"] = shards.checksum_of(everything)
-    return Audited(result, judged, incidents)
+    return Audited(result, judged, incidents, baseline)
+
+
+def baseline_for(fleets: Sequence[Fleet], config: Config, baseline: Baseline) -> Baseline:
+    is_lone = len(config.paths) == 1 and all(fleet.is_from_files and not fleet.environment for fleet in fleets)
+    return baseline.for_lone_environment(config.paths[0]) if is_lone else baseline
+
+
+def update_baseline(audited: Audited, config: Config) -> tuple[Audited, list[str]]:
+    """Bring the file up to date, and return the audit as it stands with that, and a line on each change."""
+    result, path = audited.result, config.baseline
+    assert path
+    lines = baseline_writing.update(path, audited.baseline, result, audited.incidents)
+    fleets = [environment.fleet for environment in audited.environments]
+    baseline = baseline_for(fleets, config, read_baseline(path))
+    acceptance.accept(audited.predicted, baseline)
+    result["not_judged"] = acceptance.not_judged(fleets, baseline)
+    return audited._replace(baseline=baseline), lines
+
+
+def notes_on_baseline(audited: Audited) -> list[str]:
+    """Only an audit of everything can tell that an entry matches nothing."""
+    result, baseline = audited.result, audited.baseline
+    is_whole = result["shard"][1] == 1 and not result["interrupted"]
+    idle = acceptance.unmatched(baseline, result["findings"], not_judged_in(result), audited.incidents)
+    return list(acceptance.notes_on(baseline, result["findings"], idle if is_whole else []))
 
 
 def folders_of(audited: Audited, base: Path) -> list[Path]:

@@ -118,4 +118,7 @@ def test_a_proof_replaces_the_prediction_that_it_tested_in_any_order():
 def test_a_version_1_baseline_still_accepts_its_findings():
     baseline = ROOT / "tests/formats/v1/baseline.yaml"
     audit([workload()], "--baseline", baseline, *OUT, expect=0)
-    assert yaml.safe_load(contents("out")["baseline.yaml"]) == yaml.safe_load(baseline.read_text())
+    (offered,) = yaml.safe_load(contents("out")["baseline.yaml"])["accepted"]
+    assert [offered] == [
+        entry | {"causes": ["one-replica"]} for entry in yaml.safe_load(baseline.read_text())["accepted"]
+    ]

@@ -1,6 +1,6 @@
 """Writes an audit's reports into the folder of `--report-dir`."""
 
-from chaoskube_faults._audit.acceptance import baseline_of
+from chaoskube_faults._audit.baseline_writing import baseline_of
 from chaoskube_faults._audit.findings import Audit
 from chaoskube_faults._inputs.redaction import OUTPUT
 from chaoskube_faults._inputs.saving import has_text

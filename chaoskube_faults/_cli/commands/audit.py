@@ -8,6 +8,7 @@ from typing import Any
 
 from chaoskube_faults._audit import acceptance, auditing, fix_folder, reports, shards
 from chaoskube_faults._audit.auditing import Audited
+from chaoskube_faults._audit.baseline import Baseline, read_baseline
 from chaoskube_faults._audit.config import DEFAULT_FILE, Config, file_in_force, read_config
 from chaoskube_faults._audit.findings import exit_code
 from chaoskube_faults._audit.fleet import Fleet
@@ -16,6 +17,7 @@ from chaoskube_faults._cli.output.audit import show
 from chaoskube_faults._cli.output.terminal import console, errors, make_folder, print_json, say, show_log
 from chaoskube_faults._cli.sandboxing import require_linux
 from chaoskube_faults._inputs import Refused
+from chaoskube_faults._inputs.printing import one_line
 from chaoskube_faults._kube.client.connect import connect
 from chaoskube_faults._runs.reports.folder import ReportFolder
 from chaoskube_faults._sandbox.options import Options
@@ -27,6 +29,7 @@ def audit(
     all_namespaces: bool,
     fetch: bool | None,
     shard: str | None,
+    update_baseline: bool,
     prove: bool,
     as_json: bool,
     **given: Any,
@@ -39,7 +42,7 @@ def audit(
         say(f"Using the options in {file}.", "dim", errors)
     config = read_config(file).overridden_by(given | {"namespace": next(iter(namespaces), None)})
     sandbox = _sandbox_for(prove, for_sandbox | {"kubernetes": config.kubernetes})
-    baseline = acceptance.read_baseline(config.baseline) if config.baseline else acceptance.Baseline()
+    baseline = _baseline_of(config, update_baseline, is_partial=own.parts > 1)
     if config.fix_dir:
         fix_folder.check(config.fix_dir, () if reads_cluster else config.paths)
     if reads_cluster:
@@ -67,6 +70,11 @@ def audit(
         result["interrupted"] = True
         report()  # in case it is killed
         result["interrupted"] = _prove(audited, sandbox, report, with_fixes=bool(config.fix_dir))
+    if update_baseline and not result["interrupted"]:
+        audited, lines = auditing.update_baseline(audited, config)
+        for line in [*lines, f"{config.baseline} is up to date."]:
+            say(one_line(line), to=errors)
+    result["notes"][:0] = auditing.notes_on_baseline(audited)
     result["notes"][:0] = auditing.write_remedies(audited, config.fix_dir, config.experiment_dir)
     note = reports.offer_baseline(report_folder, result) if report_folder else None
     report()
@@ -84,6 +92,16 @@ def audit(
     if note:
         say(note, "yellow", errors if as_json else console)
     return exit_code(result)
+
+
+def _baseline_of(config: Config, is_updated: bool, *, is_partial: bool) -> Baseline:
+    if is_updated and not config.baseline:
+        raise Refused("--update-baseline needs the file: give --baseline FILE, which need not exist yet.")
+    if is_updated and is_partial:
+        raise Refused("--update-baseline needs an audit of everything, so leave out --shard.")
+    if not config.baseline or (is_updated and not config.baseline.exists()):
+        return Baseline()
+    return read_baseline(config.baseline)
 
 
 def _sandbox_for(prove: bool, given: dict[str, Any]) -> Options:
@@ -137,6 +155,7 @@ def _prove(audited: Audited, sandbox: Options, report: Callable[[], None], *, wi
             if fleet.environment and predicted and not prover.interrupted:
                 say(f"In {fleet.environment}:", "dim", errors)
             prover.prove(fleet, predicted, report)
+            acceptance.accept(predicted, audited.baseline)  # a replay may have found another cause
             if with_fixes:
                 prover.verify(fleet, predicted, audited.incidents)
     except KeyboardInterrupt:

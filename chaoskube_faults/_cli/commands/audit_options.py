@@ -1,5 +1,6 @@
 """Declares `audit` and its options. Its work is in `audit.py`, which is loaded only when it runs."""
 
+from pathlib import Path
 from typing import Any
 
 import click
@@ -46,7 +47,8 @@ from chaoskube_faults._cli.arguments.sandbox_options import IMAGE_SOURCES, conta
 )
 @click.option("--shard", metavar="K/N", help="Only the Kth of N parts of the workloads.")
 @fail_on_option
-@click.option("--baseline", type=EXISTING, help="A file of accepted findings.")
+@click.option("--baseline", type=click.Path(dir_okay=False, path_type=Path), help="A file of accepted findings.")
+@click.option("--update-baseline", is_flag=True, help="Bring that file up to date, and keep its reasons and comments.")
 @click.option("--prove", is_flag=True, help="Replay each incident in a sandbox.")
 @click.option("--fix-dir", type=FOLDER, help="Write the fixes here. With --prove, verify them.")
 @click.option("--experiment-dir", type=FOLDER, help="Write an experiment here for each finding that breaks.")
