@@ -54,7 +54,7 @@ def test_the_commands_run(cluster, ns, elsewhere, tmp_path):
 
     assert "registry" in command("doctor")
     assert "ClusterRole" in command("rbac", "registry", "-n", ns)
-    command("audit", "-n", ns, "--report-dir", "audit", expect=1)
+    command("audit", "-n", ns, "--report-dir", "audit", "--fail-on", "low", expect=1)
     assert "web" in (tmp_path / "audit/report.html").read_text()
     command("init", "rate-limit", "deployment/web", "-n", ns, "-o", "chaos.json")
     written = json.loads((tmp_path / "chaos.json").read_text())
