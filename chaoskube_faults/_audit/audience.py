@@ -8,46 +8,49 @@ from chaoskube_faults._kube.model.routes import is_only_watched, main_container,
 
 from .findings import Severity
 
-_AT_UNINSTALL = {"helm.sh/hook": {"pre-delete", "post-delete"}, "argocd.argoproj.io/hook": {"PreDelete", "PostDelete"}}
+_HOOKS = ("helm.sh/hook", "argocd.argoproj.io/hook")
+_AT_UNINSTALL = {"pre-delete", "post-delete", "PreDelete", "PostDelete"}
 _WEBHOOK_PORTS = {443, 8443, 9443}
 
 
-class Audience(NamedTuple):
-    severity: Severity  # of a time without pods
-    sentence: str
+class Rating(NamedTuple):
+    severity: Severity
+    reason: str
 
 
-def audience_of(workload: Workload) -> Audience:
-    if runs_only_at_uninstall(workload):
-        return Audience("low", "It runs only when its release is uninstalled.")
+def rating_of_a_gap(workload: Workload) -> Rating:
+    """Rate a time in which it has no pod, or loses requests."""
     if workload.is_job:
-        return Audience("low", "It is a job, so nothing calls it.")
+        return _of_a_job(workload)
     for service in workload.services:
         if caller := workload.caller_of(service):
-            return Audience("high", f"{caller} sends requests to {service.title}.")
+            return Rating("high", f"{caller} sends requests to {service.title}.")
     program = main_container(workload.pod)
     offered = [service for service in workload.services if not is_only_watched(service, workload.pod)]
-    is_controller = programs.is_elected_controller(program)
+    is_controller = programs.is_controller(program) and programs.elects_a_leader(program)
     if unexplained := next((one for one in offered if not is_controller or _may_be_a_webhook(one)), None):
-        return Audience("high", f"{unexplained.title} is taken to have callers, although the manifests name none.")
+        return Rating("high", f"{unexplained.title} is taken to have callers, although the manifests name none.")
     if port := _port_on_the_node(workload):
-        return Audience("high", f"It listens on port {port} of its node, which is taken to have callers.")
+        return Rating("high", f"It listens on port {port} of its node, which is taken to have callers.")
     if _serves_its_node(workload):
-        return Audience("medium", "It has its node's network or files, so other pods there may need it.")
+        return Rating("medium", "It has its node's network or files, so other pods there may need it.")
     if is_controller:
-        return Audience("low", "It is a controller that elects a leader, and nothing in the manifests calls it.")
-    if not workload.services and (port := _port_without_a_service(workload)):
-        return Audience("medium", f"No Service selects it here, but it listens on port {port}, and may have callers.")
+        return Rating("low", "It is a controller that elects a leader, and nothing in the manifests calls it.")
+    is_background = programs.is_controller(program) or programs.elects_a_leader(program)
+    if not workload.services and not is_background and (port := _port_without_a_service(workload)):
+        return Rating("medium", f"No Service selects it here, but it listens on port {port}, and may have callers.")
     if workload.services:
-        return Audience("low", f"{workload.services[0].title} is only for metrics or health checks.")
-    return Audience("low", "No Service selects it, so only its own work waits.")
+        return Rating("low", f"{workload.services[0].title} is only for metrics or health checks.")
+    return Rating("low", "No Service selects it, so only its own work waits.")
 
 
-def runs_only_at_uninstall(workload: Workload) -> bool:
-    return any(
-        {hook.strip() for hook in str(workload.annotations.get(key)).split(",")} <= hooks
-        for key, hooks in _AT_UNINSTALL.items()
-    )
+def _of_a_job(job: Workload) -> Rating:
+    hooks = {hook.strip() for key in _HOOKS for hook in job.annotations.get(key, "").split(",")} - {""}
+    if hooks - _AT_UNINSTALL:
+        return Rating("medium", "It is a hook, so its release cannot finish without it.")
+    if hooks:
+        return Rating("low", "It runs only when its release is uninstalled.")
+    return Rating("low", "It is a job, so only its own work waits.")
 
 
 def _may_be_a_webhook(service: Service) -> bool:

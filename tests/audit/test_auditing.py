@@ -27,7 +27,9 @@ def test_it_only_lists_and_needs_no_more_than_the_namespace(cluster, ns, tmp_pat
     config["users"][0]["user"] = {"token": cluster.kubectl("create", "token", "default").strip()}
     (tmp_path / "kubeconfig").write_text(json.dumps(config))
 
-    output = cli("audit", "-n", ns, "--verbose", "--fail-on=low", env={"KUBECONFIG": str(tmp_path / "kubeconfig")}, expect=1)
+    output = cli(
+        "audit", "-n", ns, "--verbose", "--fail-on=low", env={"KUBECONFIG": str(tmp_path / "kubeconfig")}, expect=1
+    )
 
     calls = re.findall(r"^\S+ ([A-Z]+) (/[^\s:?]+)", output, re.MULTILINE)
     assert ({method for method, _ in calls}, [path for _, path in calls if "secret" in path]) == ({"GET"}, [])

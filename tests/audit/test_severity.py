@@ -31,6 +31,11 @@ def caller(image):
     return workload("caller", container={"image": image, "args": ["--url=http://web:80"]})
 
 
+def guarded(image):
+    proxy = {"name": "kube-rbac-proxy", "image": "example.test/kube-rbac-proxy:1", "ports": [{"containerPort": 8080}]}
+    return [workload(pod={"containers": [{"name": "main", "image": image}, proxy]}), exposed("https")]
+
+
 def hooked(item, hook):
     return item | {"metadata": item["metadata"] | {"annotations": {"helm.sh/hook": hook}}}
 
@@ -59,7 +64,10 @@ ONE_REPLICA = {
     "the node's network": ([workload(container=NO_PORTS, pod={"hostNetwork": True})], "medium"),
     "a worker": ([workload(container=NO_PORTS)], "low"),
     "a metrics port": (SCRAPED, "low"),
-    "an exporter": ([workload(container={"image": "example.test/redis_exporter:1"}), exposed("http")], "low"),
+    "an exporter": ([workload(container={"image": "example.test/prom/redis_exporter"}), exposed("http")], "low"),
+    "another kind of exporter": ([workload(container={"image": "example.test/pdf-exporter:1"}), service()], "high"),
+    "an API behind kube-rbac-proxy": (guarded("example.test/api:1"), "high"),
+    "an operator behind kube-rbac-proxy": (guarded("example.test/widget-operator:1"), "low"),
     "a store of metrics": ([workload(container={"image": "example.test/prometheus:3"}), exposed("prometheus")], "high"),
     "a scraper calls it": ([*SCRAPED, caller("example.test/prometheus:3")], "low"),
     "another workload calls it": ([*SCRAPED, caller("example.test/shop:3")], "high"),

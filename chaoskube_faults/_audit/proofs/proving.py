@@ -14,10 +14,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from chaoskube_faults._audit import stated_facts
+from chaoskube_faults._audit.audience import Rating
 from chaoskube_faults._audit.findings import Evidence, Finding, Verdict, breaks, key_of, measured_facts
 from chaoskube_faults._audit.fleet import Fleet
 from chaoskube_faults._audit.predicting import Predicted, incidents_of, predict, with_changes
-from chaoskube_faults._audit.severity import Rating, rating_of_unexplained, worst
+from chaoskube_faults._audit.severity import rating_of_unexplained, worst
 from chaoskube_faults._faults.activities.probing import Stopwatch
 from chaoskube_faults._incidents.scenarios import AUDITED
 from chaoskube_faults._incidents.shared_steps.neighbours import are_neighbours

@@ -30,7 +30,10 @@ _BESIDE_A_STORE = _words(
     "exporter operator agent injector k8s controller adapter proxy ui admin client connect bridge express commander "
     "backup webhook query collector gateway canary dashboards rest mongos"
 )
-_METRICS_STORES = _words("prometheus pushgateway alertmanager thanos victoria vmsingle mimir cortex loki tempo")
+_EXPORTER_PORTS = range(9100, 10000)  # as the Prometheus project hands them out
+_METRICS_STORES = _words(
+    "prometheus pushgateway alertmanager thanos victoria vmsingle mimir cortex loki tempo pyroscope enterprise"
+)
 _SCRAPERS = _words("prometheus vmagent victoria alloy otel otelcol opentelemetry telegraf datadog metricbeat")
 _LEADER_ELECTION = re.compile(r"leader[-_.]?elect(?![\w.-]*=(false|0)\b)", re.IGNORECASE)
 _NOT_A_MEMBER = re.compile(r"\b(vault agent|bao agent|mongos|grpc-proxy|etcd gateway)\b")
@@ -50,13 +53,14 @@ def is_helper(container: Container) -> bool:
 
 
 def is_exporter(container: Container) -> bool:
-    """Tell whether all that it serves is metrics."""
+    """Tell whether all that it serves is metrics. One that exports PDFs, say, has no sign of Prometheus."""
     words = _of_the_image(container)
-    return "exporter" in words or {"state", "metrics"} <= words
+    has_a_sign = "prom" in container.image or any(port["containerPort"] in _EXPORTER_PORTS for port in container.ports)
+    return ("exporter" in words and has_a_sign) or {"state", "metrics"} <= words
 
 
 def is_observer(container: Container) -> bool:
-    """Tell whether it only gathers metrics or logs."""
+    """Tell whether it only gathers metrics or logs, or reloads settings."""
     return bool(_named(container) & (_HELPERS - {"sync", "rbac", "watcher"}))
 
 
@@ -67,14 +71,16 @@ def is_scraper(container: Container) -> bool:
 def keeps_metrics(container: Container) -> bool:
     """Tell whether it is a server for metrics or logs, whose main port may well be named after them."""
     words = _of_the_image(container)
-    return bool(words & _METRICS_STORES) and not words & {"operator", "reloader", "canary"}
+    return bool(words & _METRICS_STORES) and not words & {"operator", "reloader", "canary", "exporter"}
 
 
-def is_elected_controller(container: Container) -> bool:
-    """Tell whether it is a controller that elects a leader, and no proxy besides."""
-    named = _named(container)
-    if not named & {"controller", "operator", "manager"} or "ingress" in container.image or is_front_proxy(container):
-        return False
+def is_controller(container: Container) -> bool:
+    """Tell whether it is a controller or an operator, and no proxy besides."""
+    is_proxy = "ingress" in container.image or is_front_proxy(container)
+    return bool(_named(container) & {"controller", "operator", "manager"}) and not is_proxy
+
+
+def elects_a_leader(container: Container) -> bool:
     variables = (f"{name}={value}" for name, value in container.variables.items())
     return any(map(_LEADER_ELECTION.search, [*container.command_line, *variables]))
 

@@ -11,7 +11,7 @@ from .pods import Container, Pod
 from .services import Service
 
 _METRICS = re.compile(r"metric|prom(etheus)?\b|telemetry|monitoring|exporter")
-_CHECKS = re.compile(r"health|probe|liveness|readiness|readyz|pprof")
+_CHECKS = re.compile(r"\b(health(z|check)?|probes?|liveness|readiness|readyz|pprof)\b")
 _PEERS = re.compile(r"peer|gossip|memberlist|raft|serf|election|follower|transport|discovery|cluster|internal|epmd")
 
 
@@ -49,7 +49,10 @@ def is_only_watched(service: Service, pod: Pod) -> bool:
 
 def watches_the_program(port_name: str, server: Container, pod: Pod) -> bool:
     """Tell whether a port is for metrics or health checks, by its name or by the container that listens on it."""
-    is_helpers = programs.is_helper(server) and server is not main_container(pod)
+    main = main_container(pod)
+    is_helpers = programs.is_helper(server) and server is not main
+    if is_helpers and not programs.is_observer(server):  # such as kube-rbac-proxy, which may stand before an API
+        is_helpers = programs.is_controller(main) or programs.is_exporter(main)
     is_named_so = _CHECKS.search(port_name) or (_METRICS.search(port_name) and not programs.keeps_metrics(server))
     return is_helpers or programs.is_exporter(server) or bool(is_named_so)
 
