@@ -12,6 +12,7 @@ from .commands.adjust import adjust
 from .commands.audit_options import audit
 from .commands.cleanup import cleanup
 from .commands.doctor import doctor
+from .commands.explain import explain
 from .commands.find_limit import find_limit
 from .commands.init import init
 from .commands.inject import inject
@@ -51,6 +52,7 @@ class _Commands(click.Group):
     cls=_Commands,
     commands=[  # in the order of docs/reference.md
         audit,
+        explain,
         run,
         find_limit,
         plan,

@@ -1,4 +1,4 @@
-"""Finds `proxies/` and `experiments/`, which are inside the package in a wheel, and beside it in a checkout."""
+"""Finds `proxies/`, `experiments/` and `docs/`, which are in the package in a wheel, and beside it in a checkout."""
 
 from pathlib import Path
 
@@ -12,3 +12,4 @@ def _folder(name: str) -> Path:
 
 PROXIES = _folder("proxies")
 EXPERIMENTS = _folder("experiments")
+DOCS = _folder("docs")  # a wheel has only causes.md
