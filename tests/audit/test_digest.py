@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from support.audits import audit, command, stored
-from support.fleets import budget, made, random_fleet, saved_fleet, sound, workload
+from support.fleets import budget, made, pausing, random_fleet, saved_fleet, sound, workload
 
 pytestmark = pytest.mark.usefixtures("in_tmp_path")
 
@@ -24,16 +24,36 @@ def test_findings_with_one_remedy_show_each_cause_in_every_report():
             assert f"Why ({cause}" in Path("out", name).read_text()
 
 
-def test_every_cause_of_a_large_fleet_is_explained_and_its_workloads_are_named():
-    said = audit(random_fleet(45), "--report-dir", "out").partition("\nWorkload ")[0]
-    assert "More workloads with these causes" in said
-    blocks, _, rest = said.partition("More workloads")
-    for finding in stored("out/audit.json")["findings"]:
-        name = re.compile(rf"{finding['namespace']}/{finding['workload']}\b|and \d+ more")
-        for cause in finding["causes"]:
-            explained = [block for block in blocks.split("\n\n") if f"Why ({cause}" in block]
-            assert explained
-            assert any(map(name.search, [*explained, *re.findall(rf"  {cause}: .*", rest)])), (name, cause)
+def test_a_hundred_workloads_fit_on_two_screens_with_each_cause_once_and_the_worst_first():
+    said = audit(random_fleet(100), "--report-dir", "out")
+    failing = [found for found in stored("out/audit.json")["findings"] if found["severity"] in ("high", "medium")]
+    for text in (said, Path("out/summary.md").read_text()):
+        assert sum(1 + len(line) // 120 for line in text.splitlines()) <= 120
+        assert {text.count(cause) for finding in failing for cause in finding["causes"]} == {1}
+        severities = re.findall(r" under .*\((\w+)\)$", text, re.MULTILINE)
+        assert severities == sorted(severities)
+        assert set(severities) == {"high", "medium"}
+        assert text.index("Why (") < text.index("Workload")
+
+
+def test_one_cause_is_told_with_all_its_workloads_and_incidents_and_each_remedy():
+    recreated = {"strategy": {"type": "Recreate"}}
+    store = sound("db", container={"image": "example.test/postgres:17", **pausing(5)}, **recreated)
+    said = audit([*sound("a", **recreated), *sound("b", **recreated), *store])
+    names = "shop/deployment/a, shop/deployment/b, shop/deployment/db"
+    assert said.startswith(f"{names} break under rollout, registry-outage, slow-registry (high)\n")
+    assert "  Fix: Roll out with" in said
+    assert "  What would help for shop/deployment/db: It keeps data" in said
+
+
+def test_low_findings_take_one_line_unless_they_fail_the_gate():
+    workers = [workload(f"worker-{number}", container={"ports": []}) for number in range(30)]
+    said = audit([*workers, *sound()], "--report-dir", "out", expect=0)
+    for text in (said, Path("out/summary.md").read_text()):
+        (line,) = (line for line in text.splitlines() if "worker-" in line)
+        assert "30 findings" in line
+    assert Path("out/report.html").read_text().count('<small class="faint">low</small>') == 30
+    assert "Why (one-replica)" in audit(workers, "--fail-on", "low")
 
 
 def test_hundreds_of_omissions_and_notes_take_a_screen():

@@ -1,7 +1,7 @@
-"""Shortens an audit for the terminal and the pull-request summary. What is alike is told once, and no cause is lost."""
+"""Shortens an audit for the terminal and the pull-request summary, to a screen or two. No cause is lost."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import PurePath
 from typing import NamedTuple
 
@@ -21,10 +21,22 @@ from chaoskube_faults._audit.findings import (
 from chaoskube_faults._audit.fleet import SKIPPED
 from chaoskube_faults._inputs.phrases import counted, listed
 
-from .grid import grid_of, name_for, shared_names, with_shared_rows
-from .wording import how_it_was_tried, place_of, sentences, unaccepted_first, why_not_judged, word_for
+from .grid import Grid, Row, grid_of, name_for, shared_names, with_shared_rows
+from .tasks import Task, grouped, is_minor, remedy_of, tasks_of
+from .wording import (
+    cell_for,
+    how_it_was_tried,
+    place_of,
+    remedy_in_words,
+    sentences,
+    unaccepted_first,
+    why_not_judged,
+    word_for,
+)
 
-_EXPLAINED, _NAMED, _PROVED, _NAMED_ENVIRONMENTS, _NAMED_PLACES, _NAMED_SKIPPED = 12, 12, 3, 4, 3, 3
+_NAMED, _NAMED_BRIEFLY, _NAMED_ENVIRONMENTS, _NAMED_PLACES, _NAMED_SKIPPED = 12, 4, 4, 3, 3
+_PROOFS, _OTHER_REMEDIES, _ROWS = 3, 2, 12
+_EXPLAINED_LINES, _LINE = 50, 120  # a screen's height and width
 
 
 class Explanation(NamedTuple):
@@ -49,35 +61,33 @@ class Digest:
         entries: list[Finding | NotJudged] = [*audit["findings"], *not_judged_in(audit)]
         self._shared_names = shared_names(audit)
         self._short_names = _short_names({environment for entry in entries if (environment := environment_of(entry))})
-        whole = grid_of(audit)
-        self.grid = with_shared_rows(whole, self._shared_names)
-        self._explained: list[list[Finding]] = []
-        self._others: list[Finding] = []
-        told: set[str] = set()
-        for findings in _alike(row.cells.values() for row in whole.rows):
-            causes = {cause for finding in findings for cause in _causes_of(finding)}
-            if len(self._explained) < _EXPLAINED or causes - told:
-                self._explained.append(findings)
-                told |= causes
-            else:
-                self._others += findings
+        self._minor = [finding for finding in audit["findings"] if is_minor(finding, audit)]
+        whole = with_shared_rows(grid_of(audit), self._shared_names)
+        rows = [row for row in whole.rows if not self._has_only_minor_breaks(row)]
+        self.grid, self.more_rows = Grid(whole.incidents, rows[:_ROWS]), len(rows[_ROWS:])
+        self.explanations: list[Explanation] = []  # the worst first, until they fill a screen
+        tasks, lines = tasks_of(audit), 0
+        while tasks and lines < _EXPLAINED_LINES:
+            self.explanations.append(explanation := self._explain(tasks.pop(0)))
+            lines += 2 + sum(1 + len(label + text) // _LINE for label, text in explanation.lines)
+        self.other_causes = [(", ".join(task.causes), self._title(task)) for task in tasks]
 
-    def explanations(self) -> list[Explanation]:
-        """Explain the worst findings, and further ones until each cause has been explained. The worst comes first."""
-        return list(map(self._explain, self._explained))
+    def cell_for(self, finding: Finding) -> str:
+        return "low" if is_minor(finding, self._audit) else cell_for(finding)
 
-    def other_workloads(self) -> list[tuple[str, str]]:
-        """Return each cause with the workloads that have it and that no explanation names."""
-        having: dict[str, list[Finding]] = {}
-        for finding in self._others:
-            for cause in _causes_of(finding):
-                having.setdefault(cause, []).append(finding)
-        return [(cause, self._workloads(findings)) for cause, findings in having.items()]
+    def minor(self) -> str:
+        """Return the one line on all findings of low severity. It is empty if there are none."""
+        if not self._minor:
+            return ""
+        return (
+            f"Low severity, where only background work or metrics wait: {counted(len(self._minor), 'finding')} on "
+            f"{self._workloads(self._minor)}. --fail-on low explains them."
+        )
 
     def not_judged(self) -> list[Omitted]:
         """Return what was not judged, by reason, starting with what keeps the audit from passing."""
         omitted = []
-        for why, entries in _grouped(unaccepted_first(self._audit), why_not_judged).items():
+        for why, entries in grouped(unaccepted_first(self._audit), why_not_judged).items():
             places = set(map(place_of, entries))
             place = places.pop() if len(places) == 1 and places != {entries[0]["name"]} else ""
             omitted.append(Omitted(self.omissions(entries), place, why, bool(entries[0]["accepted"]), entries))
@@ -96,43 +106,56 @@ class Digest:
 
     def omissions(self, entries: Sequence[NotJudged]) -> str:
         """Name each object or path once, with its environments."""
-        return listed([self._placed(name, alike) for name, alike in _grouped(entries, name_of).items()], _NAMED)
+        return listed([self._placed(name, alike) for name, alike in grouped(entries, name_of).items()], _NAMED)
+
+    def _has_only_minor_breaks(self, row: Row) -> bool:
+        notable = [one for one in row.cells.values() if outcome_of(one) != "holds" or disagrees(one)]
+        return bool(notable) and all(is_minor(finding, self._audit) for finding in notable)
 
     def _workloads(self, findings: Sequence[Finding]) -> str:
         """Name each workload once, with its environments."""
-        return listed([self._placed(name_for(alike), alike) for alike in self._by_workload(findings)], _NAMED)
+        return listed([self._placed(name_for(alike), alike) for alike in self._by_workload(findings)], _NAMED_BRIEFLY)
 
     def _by_workload(self, findings: Sequence[Finding]) -> list[list[Finding]]:
-        return list(_grouped(findings, lambda finding: self._shared_names[workload_of(finding)]).values())
+        return list(grouped(findings, lambda finding: self._shared_names[workload_of(finding)]).values())
 
     def _placed(self, name: str, entries: Sequence[Finding | NotJudged]) -> str:
         inside = self.environments(map(environment_of, entries))
         return f"{name} (in {inside})" if inside else name
 
-    def _explain(self, findings: list[Finding]) -> Explanation:
-        first, (own, *others) = findings[0], self._by_workload(findings)
-        folded = [finding for finding in own if environment_of(finding) == environment_of(first)]
-        proofs = [alike[0] for alike in _grouped(findings, workload_of).values()][1:]
+    def _title(self, task: Task) -> str:
+        """Say which workloads it touches, under which incidents, and how badly at the worst."""
+        first, incidents = task.findings[0], {finding["incident"] for finding in task.findings}
+        word = word_for(first)
+        if len(self._by_workload(task.findings)) > 1:
+            word = {"accepted": "are accepted"}.get(word.rstrip("*"), word.replace("s", "", 1))
+        under = ", ".join(name for name in self.grid.incidents if name in incidents)
+        severity = first.get("severity") if outcome_of(first) == "breaks" else None
+        return f"{self._workloads(task.findings)} {word} under {under}{f' ({severity})' if severity else ''}"
+
+    def _explain(self, task: Task) -> Explanation:
+        """Explain it on its worst workload, and add what differs for the others."""
+        first, (alike, *unlike) = task.findings[0], grouped(task.findings, remedy_of).values()
+        example = [finding for finding in alike if workload_of(finding) == workload_of(first)]
+        others = [own[0] for own in grouped(task.findings, workload_of).values()][1:]
         lines = [
-            ("In", listed(list(dict.fromkeys(filter(None, map(environment_of, own)))), _NAMED)),
-            *sentences(*folded),
-            ("The same cause and remedy", self._workloads([finding for alike in others for finding in alike])),
+            ("For example", name_for(example) if len(self._by_workload(task.findings)) > 1 else ""),
+            *sentences(*example),
+            ("Written in", listed(list(dict.fromkeys(filter(None, map(place_of, example)))), _NAMED_PLACES)),
             *(
                 (f"{how_it_was_tried(finding)} for {full_name_of(finding)}", evidence["cause"])
-                for finding in proofs[:_PROVED]
+                for finding in others[:_PROOFS]
                 if (evidence := finding["evidence"])
             ),
-            ("Written in", listed(list(dict.fromkeys(filter(None, map(place_of, own)))), _NAMED_PLACES)),
+            *(
+                (f"{label} for {self._workloads(findings)}", text)
+                for findings in unlike[:_OTHER_REMEDIES]
+                for label, text in remedy_in_words(findings[0])
+                if label != "Cost"
+            ),
+            ("Other workloads", "The reports and --json have their fixes." if unlike[_OTHER_REMEDIES:] else ""),
         ]
-        title = f"{name_for(own)} {word_for(first)} under {', '.join(finding['incident'] for finding in folded)}"
-        return Explanation(title, breaks(first), [(label, text) for label, text in lines if text])
-
-
-def _grouped[Item, Key](items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
-    groups: dict[Key, list[Item]] = {}
-    for item in items:
-        groups.setdefault(key(item), []).append(item)
-    return groups
+        return Explanation(self._title(task), breaks(first), [(label, text) for label, text in lines if text])
 
 
 def _short_names(environments: set[str]) -> dict[str, str]:
@@ -140,28 +163,3 @@ def _short_names(environments: set[str]) -> dict[str, str]:
     endings = {path: PurePath(path).name or path for path in environments}
     uses = Counter(endings.values())
     return {path: ending if uses[ending] == 1 else path for path, ending in endings.items()}
-
-
-def _alike(workloads: Iterable[Iterable[Finding]]) -> list[list[Finding]]:
-    """Join a workload's findings that have one remedy, and then the workloads that have these for the same causes."""
-    alike: dict[tuple[object, ...], list[Finding]] = {}
-    for own in workloads:
-        to_tell = (found for found in own if outcome_of(found) in ("breaks", "inconclusive") or disagrees(found))
-        for remedy, findings in _grouped(to_tell, _remedy_of).items():
-            causes = ((finding["incident"], *_causes_of(finding)) for finding in findings)
-            alike.setdefault((remedy, *causes), []).extend(findings)
-    return list(alike.values())
-
-
-def _remedy_of(finding: Finding) -> tuple[object, ...]:
-    """A finding that is in doubt stands alone."""
-    fix = finding["fix"]
-    if finding["proved"] == "inconclusive" or disagrees(finding) or (fix and fix["doubt"]):
-        return full_name_of(finding), finding["incident"]
-    return (word_for(finding), fix["summary"], fix["verified"]) if fix else (word_for(finding), finding["advice"])
-
-
-def _causes_of(finding: Finding) -> list[str]:
-    """Where no rule explains a finding, as when only its proof fails, its verdict stands for the cause."""
-    is_explained = finding.get("causes") and breaks(finding)
-    return finding["causes"] if is_explained else [f"{word_for(finding)} under {finding['incident']}"]

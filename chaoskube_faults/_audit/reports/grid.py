@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from chaoskube_faults._audit.findings import OUTCOMES, Audit, Finding, key_of, outcome_of, workload_of
+from chaoskube_faults._audit.findings import Audit, Finding, key_of, outcome_of, severity_of, workload_of
 from chaoskube_faults._incidents.scenarios import AUDITED
 
 from .wording import cell_for
@@ -33,8 +33,9 @@ def grid_of(audit: Audit) -> Grid:
         rows.setdefault(key, Row(name, [environment] if environment else [], {})).cells[finding["incident"]] = finding
 
     def badness(row: Row) -> list[int]:
-        counts = Counter(map(outcome_of, row.cells.values()))
-        return [-counts[outcome] for outcome in OUTCOMES[:-1]]
+        kinds = (severity_of(one) if outcome_of(one) == "breaks" else outcome_of(one) for one in row.cells.values())
+        counts = Counter[str](kinds)
+        return [-counts[kind] for kind in ("high", "medium", "inconclusive", "low", "accepted")]
 
     present = dict.fromkeys(finding["incident"] for finding in audit["findings"])
     return Grid([name for name in {**AUDITED, **present} if name in present], sorted(rows.values(), key=badness))
@@ -63,7 +64,7 @@ def with_shared_rows(grid: Grid, names: Mapping[tuple[str, str], str]) -> Grid:
     """Join the rows of a workload that fares alike in several environments."""
     alike: dict[tuple[object, ...], list[Row]] = {}
     for row in grid.rows:
-        cells = ((incident, cell_for(found), *found.get("causes", ())) for incident, found in row.cells.items())
+        cells = ((name, cell_for(one), severity_of(one), *one.get("causes", ())) for name, one in row.cells.items())
         alike.setdefault((names["".join(row.environments), row.name], bool(row.environments), *cells), []).append(row)
     joined = [
         Row(

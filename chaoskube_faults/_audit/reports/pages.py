@@ -1,6 +1,6 @@
 """The audit's HTML page, and its Markdown summary for a pull request."""
 
-from chaoskube_faults._audit.findings import Audit, Finding, full_name_of, outcome_of
+from chaoskube_faults._audit.findings import Audit, Finding, fails_gate, full_name_of, is_in_doubt, outcome_of
 from chaoskube_faults._incidents.scenarios import AUDITED
 from chaoskube_faults._runs.reports.pages import render
 from chaoskube_faults._runs.reports.plots import Plot, plots_of
@@ -28,11 +28,21 @@ def pages_of(audit: Audit) -> dict[str, str]:
         "place_of": wording.place_of,
         "plots": _plots,
         "sentences": wording.sentences,
+        "tone_of": lambda finding: _tone_of(finding, audit),
         "why_not_judged": wording.why_not_judged,
         "word_for": wording.word_for,
     }
     templates = {"summary.md": "audit.md", "report.html": "audit.html"}
     return {name: render(template, values, __package__) for name, template in templates.items()}
+
+
+def _tone_of(finding: Finding, audit: Audit) -> str:
+    """Return the class that gives a finding its colour."""
+    if fails_gate(finding, audit):
+        return "deviated"
+    if is_in_doubt(finding):
+        return "inconclusive"
+    return {"holds": "held", "accepted": "accepted", "breaks": "below-the-gate"}[outcome_of(finding)]
 
 
 def _plots(finding: Finding) -> list[Plot]:

@@ -157,13 +157,19 @@ def sentences(finding: Finding, *alike: Finding) -> list[tuple[str, str]]:
     lines.append(("Assumes", " ".join(dict.fromkeys(assumed))))
     if evidence := finding["evidence"]:
         lines.append((how_it_was_tried(finding), evidence["cause"]))
+    lines += remedy_in_words(finding)
+    lines.append(("Accepted", finding["accepted"] or ""))
+    return [(label, text) for label, text in lines if text]
+
+
+def remedy_in_words(finding: Finding) -> list[tuple[str, str]]:
+    lines: list[tuple[str, str]] = []
     if (fix := finding["fix"]) and breaks(finding):
         tried = "Replayed fix" if _ran_on_stand_ins(finding) else "Verified fix"
         label = {None: "Fix", True: tried, False: "Doubtful fix"}[fix["verified"]]
         lines += [(label, fix["summary"]), ("Cost", fix["cost"]), ("Doubt", fix["doubt"] or "")]
     if breaks(finding):
         lines.append(("What would help", finding["advice"] or ""))
-    lines.append(("Accepted", finding["accepted"] or ""))
     return [(label, text) for label, text in lines if text]
 
 

@@ -1,13 +1,15 @@
 """An audit in the terminal: what to change, and then the table."""
 
+import re
+
 from chaoskube_faults._audit.findings import Audit
 from chaoskube_faults._audit.reports.digest import Digest
-from chaoskube_faults._audit.reports.wording import basis, cell_for, headline
+from chaoskube_faults._audit.reports.wording import basis, headline
 from chaoskube_faults._inputs.printing import one_line
 
 from .terminal import console, print_table, say
 
-_SHOWN_ROWS, _SHOWN_REASONS, _SHOWN_NOTES = 60, 15, 12
+_SHOWN_REASONS, _SHOWN_NOTES = 15, 12
 
 
 def show(result: Audit) -> None:
@@ -19,6 +21,8 @@ def show(result: Audit) -> None:
     _line(headline(result), "bold")
     for text in filter(None, [" ".join(basis(result)), *digest.notes(_SHOWN_NOTES)]):
         _line(text)
+    if any(explanation.breaks for explanation in digest.explanations):
+        _line("For more on a cause, run: chaoskube-faults explain ID", "dim")
 
 
 def _line(text: str = "", style: str = "") -> None:
@@ -27,15 +31,18 @@ def _line(text: str = "", style: str = "") -> None:
 
 
 def _show_causes(digest: Digest) -> None:
-    for explanation in reversed(digest.explanations()):  # the worst ends up nearest to the table
+    for explanation in digest.explanations:
         _line(explanation.title, "bold red" if explanation.breaks else "bold yellow")
         for label, text in explanation.lines:
-            _line(f"  {label}: {text}", "" if label.lower().endswith(("fix", "help", "remedy")) else "dim")
+            _line(f"  {label}: {text}", "" if re.search(r"\b([Ff]ix|help)\b", label) else "dim")
         _line()
-    if others := digest.other_workloads():
-        _line("More workloads with these causes, whose remedies are in the reports and --json:", "bold")
-        for cause, names in others:
-            _line(f"  {cause}: {names}")
+    if digest.other_causes:
+        _line("More causes, whose fixes are in the reports and --json:", "bold")
+        for causes, title in digest.other_causes:
+            _line(f"  {causes}: {title}")
+        _line()
+    if minor := digest.minor():
+        _line(minor, "dim")
         _line()
 
 
@@ -45,14 +52,14 @@ def _show_table(digest: Digest) -> None:
         [
             row.name,
             *([digest.environments(row.environments) or "-"] if grid.has_environments else []),
-            *(cell_for(row.cells[name]) if name in row.cells else "-" for name in grid.incidents),
+            *(digest.cell_for(row.cells[name]) if name in row.cells else "-" for name in grid.incidents),
         ]
-        for row in grid.rows[:_SHOWN_ROWS]
+        for row in grid.rows
     ]
     headings = [name.replace("-", "\n") if console.is_terminal else name for name in grid.incidents]
     print_table(["Workload", *(["In"] if grid.has_environments else []), *headings], cells)
-    if len(grid.rows) > _SHOWN_ROWS:
-        _line(f"These are the worst {_SHOWN_ROWS} of {len(grid.rows)} workloads. --report-dir has all.", "dim")
+    if digest.more_rows:
+        _line(f"These are the worst workloads. --report-dir also has the other {digest.more_rows}.", "dim")
     _line()
 
 
