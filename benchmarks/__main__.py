@@ -9,8 +9,8 @@ _ALL = (
     *("throttle", "pulls", "memory", "admission", "holds", "life_cycle", "start_up", "probes", "traffic"),
     *("verdicts", "audit", "audit_reports", "repositories", "agreement", "answers", "steering", "reports", "endurance"),
 )
-# These take long, so they run only when they are asked for. Each has its module here.
-_ON_REQUEST = {"programs": "programs.comparison", "busy": "programs.busy"}
+# These take long or need inputs, so they run only when they are asked for. Each has its module here.
+_ON_REQUEST = {"programs": "programs.comparison", "busy": "programs.busy", "values": "values"}
 _CHILD = "--alone"
 
 

@@ -1,7 +1,7 @@
 """What an audit finds. docs/formats.md describes the fields."""
 
 from collections.abc import Iterable
-from typing import Literal, NotRequired, TypedDict, final
+from typing import Any, Literal, NotRequired, TypedDict, final
 
 from chaoskube_faults._faults.lifecycle.observer import Availability
 
@@ -38,6 +38,11 @@ class Fix(TypedDict):
     files: list[FixFile]
     verified: bool | None  # None if it was not replayed
     doubt: str | None  # why it is not verified
+    # Only for a chart's workload, with --fix-dir.
+    values: NotRequired[dict[str, Any]]  # those of this finding, among all in the release's file
+    to_apply: NotRequired[str]
+    also_changes: NotRequired[list[str]]  # the other fields and objects that these values change
+    without_value: NotRequired[list[str]]  # a sentence for each field that stays a patch
 
 
 @final

@@ -1,11 +1,15 @@
 """The folder of `--fix-dir`: a kustomize component for each environment, which a team may edit and deploy from.
 
+Beside it lie the values and the patches of each Helm release.
+
 An audit only adds to it. The one file that it changes is the component's kustomization.yaml, which gains entries.
 """
 
 import io
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import count
 from pathlib import Path, PurePosixPath
 
 import yaml
@@ -13,17 +17,17 @@ import yaml
 from chaoskube_faults._incidents.shared_rules.changes import Change
 from chaoskube_faults._inputs import Refused
 from chaoskube_faults._inputs.documents import read_documents, read_mapping
-from chaoskube_faults._inputs.saving import create_file, has_text, replace_file
+from chaoskube_faults._inputs.saving import create_file, has_text, replace_file, writing_to
 from chaoskube_faults._kube import Json
 from chaoskube_faults._sources import Manifest
 from chaoskube_faults._sources.folders import kustomization_in
 
-from .fixes import file_of
+from .findings import FixFile
+from .fixes import COMPONENT, file_of
 
 _MARK = "# Written by `chaoskube-faults audit`."
 _INDEX = "kustomization.yaml"
 _MAX_BYTES = 32 << 20
-_COMPONENT = {"apiVersion": "kustomize.config.k8s.io/v1alpha1", "kind": "Component"}
 
 
 def check(folder: Path, inputs: Sequence[Path]) -> None:
@@ -63,10 +67,49 @@ def add(folder: Path, changes: Sequence[Change], audited: Sequence[Manifest]) ->
         else:  # someone took it out, to do without this fix
             notes.append(f"{name} is not listed in {index}, so that fix is not in force.")
     if before is None:
-        create_file(index, f"{_MARK}\n{yaml.dump(_COMPONENT | entries, Dumper=yaml.CSafeDumper, sort_keys=False)}")
+        create_file(index, f"{_MARK}\n{yaml.dump(COMPONENT | entries, Dumper=yaml.CSafeDumper, sort_keys=False)}")
     elif any(entries.values()):
         _extend(index, entries)
     return [*notes, *_orphans(folder, _names_in(before or {}, "patches"), audited)]
+
+
+class ReleaseFiles:
+    """The files of Helm releases. One whose name is taken by other content gets a number, such as web.values.2.yaml."""
+
+    def __init__(self) -> None:
+        self._texts: dict[Path, str] = {}
+        self._notes: list[str] = []
+
+    def name_file(self, folder: Path, stem: str, text: str) -> FixFile:
+        return self._named(folder, stem, {".yaml": text})[0]
+
+    def name_folder(self, folder: Path, stem: str, files: Sequence[FixFile]) -> list[FixFile]:
+        return self._named(folder, stem, {f"/{file['name']}": file["text"] for file in files})
+
+    def write(self) -> list[str]:
+        """Write all that was named, and return what the user should know about it."""
+        for path, text in self._texts.items():
+            with writing_to(path):
+                path.parent.mkdir(parents=True, exist_ok=True)
+            create_file(path, text)
+        return self._notes
+
+    def _named(self, folder: Path, stem: str, by_ending: dict[str, str]) -> list[FixFile]:
+        def is_free(name: str) -> bool:
+            if (folder / name).is_symlink() or (folder / name).is_file():
+                return False
+            return all(self._may_hold(folder / f"{name}{ending}", text) for ending, text in by_ending.items())
+
+        free = next(filter(is_free, (f"{stem}.{number}" if number > 1 else stem for number in count(1))))
+        self._texts |= {folder / f"{free}{ending}": f"{_MARK}\n{text}" for ending, text in by_ending.items()}
+        if free != stem:
+            first, new = (folder / f"{name}{'.yaml' * ('.yaml' in by_ending)}" for name in (stem, free))
+            self._notes.append(f"{first} holds something else, and was kept. What this audit found is in {new}.")
+        return [FixFile(name=f"{free}{ending}", text=text) for ending, text in by_ending.items()]
+
+    def _may_hold(self, path: Path, text: str) -> bool:
+        marked = f"{_MARK}\n{text}"
+        return self._texts.get(path, marked) == marked and (not os.path.lexists(path) or has_text(path, marked))
 
 
 def _entry_for(change: Change, name: str) -> object:

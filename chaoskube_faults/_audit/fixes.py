@@ -1,17 +1,24 @@
 """Describes a fix, and gives each of its patches and new objects a file name and a text."""
 
 import hashlib
+import json
 import re
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import yaml
 
 from chaoskube_faults._incidents.shared_rules.changes import Change
 from chaoskube_faults._inputs.printing import one_line
+from chaoskube_faults._kube import Json
+from chaoskube_faults._sources.helm import values
+from chaoskube_faults._sources.manifest import ChartRelease
 
 from .findings import Fix, FixFile
 
+COMPONENT = {"apiVersion": "kustomize.config.k8s.io/v1alpha1", "kind": "Component"}
+NEEDS_SLEEP = "The image must have the program sleep."
+_SHORTEST_SECRET = 4
 _LONGEST_NAME = 240  # bytes, of the 255 that file systems allow
 
 
@@ -33,10 +40,37 @@ def described(changes: Sequence[Change]) -> Fix:
     )
 
 
+def repeats_a_value(change: Change, release: ChartRelease) -> bool:
+    """Tell whether a change copies a probe's header or command that may hold a secret from the user's values."""
+    copied = (
+        re.findall(r'"(httpHeaders|command)": (\[.*)', json.dumps(change.content)) if "startup" in change.topic else []
+    )
+    if not copied or not (given := list(_texts_in(values.given_to(release)))):
+        return False
+    return any(field == "httpHeaders" or json.dumps(text)[1:-1] in rest for field, rest in copied for text in given)
+
+
+def _texts_in(value: object) -> Iterator[str]:
+    if isinstance(value, dict | list):
+        for inner in value.values() if isinstance(value, dict) else value:
+            yield from _texts_in(inner)
+    elif not isinstance(value, bool | None) and len(text := str(value)) >= _SHORTEST_SECRET:
+        yield text
+
+
 def file_of(change: Change) -> FixFile:
-    lines = [line for text in (change.summary, f"Cost: {change.cost}") for line in textwrap.wrap(one_line(text), 110)]
     ordered = {key: change.content[key] for key in ("apiVersion", "kind", "metadata")} | change.content
-    text = "".join(f"# {line}\n" for line in lines) + yaml.dump(
-        list(change.operations) or ordered, Dumper=yaml.CSafeDumper, sort_keys=False
+    text = (
+        comment(change.summary)
+        + comment(f"Cost: {change.cost}")
+        + yaml.dump(list(change.operations) or ordered, Dumper=yaml.CSafeDumper, sort_keys=False)
     )
     return FixFile(name=f"{safe_name(*change.target, change.topic)}.yaml", text=text)
+
+
+def comment(text: str) -> str:
+    return "".join(f"# {line}\n" for line in textwrap.wrap(one_line(text), 110))
+
+
+def in_one_line(mapping: Json) -> str:
+    return yaml.dump(mapping, Dumper=yaml.CSafeDumper, sort_keys=False, default_flow_style=True, width=1 << 20).strip()

@@ -41,7 +41,10 @@ def with_changes(fleet: Fleet, changes: Iterable[Change]) -> Fleet:
 
 
 def _predicted(fleet: Fleet, workload: Workload, name: str, causes: dict[str, Cause], remedy: Remedy) -> Predicted:
-    manifest, (changes, advice, _) = fleet.manifest_of(workload), remedy
+    manifest, (changes, advice, *_) = fleet.manifest_of(workload), remedy
+    if manifest.release and any(fixes.repeats_a_value(change, manifest.release) for change in changes):
+        advice = f"{fixes.described(changes)['summary']} No fix is written, since it might repeat a secret of yours."
+        changes = ()
     causes = with_consequences(workload, causes)
     affected = affected_by(workload, causes)
     assumed = [*PREDICTIONS[name].assumptions_for(workload), *callers_need_it(affected)]

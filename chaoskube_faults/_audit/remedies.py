@@ -11,7 +11,8 @@ from typing import NamedTuple
 from chaoskube_faults._incidents.predictions import PREDICTIONS
 from chaoskube_faults._incidents.shared_rules.changes import Change, changed_objects
 from chaoskube_faults._incidents.shared_rules.prediction import Cause
-from chaoskube_faults._kube.model import Application, Identity, Workload
+from chaoskube_faults._kube import Json
+from chaoskube_faults._kube.model import Application, Identity, Workload, identity_of
 from chaoskube_faults._kube.model.refusals import refusals_of_budget, refusals_of_workload
 
 from .reach import is_cluster_wide, reached_by
@@ -27,6 +28,7 @@ class Remedy(NamedTuple):
     changes: Sequence[Change] = ()
     advice: str | None = None  # where there are no changes
     reaches: frozenset[Identity] = frozenset()
+    harm: str | None = None  # for which the changes are withheld
 
 
 class Remedies:
@@ -48,34 +50,53 @@ class Remedies:
             remedies |= clash
         return remedies
 
-    def _for_one(self, workload: Workload, incident: str) -> Remedy:
+    def after(self, items: Sequence[Json], workload: Workload, incident: str) -> Remedy:
+        """Return what is left to do once these objects are replaced or added. Any harm that they do counts too."""
+        return self._for_one(_in(self._application, workload.identity), incident, items)
+
+    def worsened_by(self, items: Sequence[Json]) -> str | None:
+        """Say which finding would gain a cause with these objects, and lose none."""
+        changed = self._application.with_objects(items)
+        for identity in sorted(set(self._reached(map(identity_of, items), changed))):
+            workload = _in(self._application, identity)
+            for incident, causes in _causes_of(_in(changed, identity)).items() if workload.replicas else ():
+                if causes.keys() > self.causes_of(workload)[incident].keys():
+                    return f"{workload.title} would fare worse under {incident}."
+        return None
+
+    def _for_one(self, workload: Workload, incident: str, items: Sequence[Json] = ()) -> Remedy:
         changes: dict[object, Change] = {}
         fixed, causes = self._application, self.causes_of(workload)
+        if items:
+            fixed = self._with([], items)
+            causes = _causes_of(_in(fixed, workload.identity))
         for _ in range(_ROUNDS):
             if not (left := list(causes[incident].values()) or self._new_causes(workload, causes)):
-                return self._unless_harmful(workload, list(changes.values()), fixed)
+                return self._unless_harmful(workload, list(changes.values()), fixed, items)
             if hopeless := [cause.advice or _NO_REMEDY for cause in left if not cause.changes]:
                 begun = (f"{change.summary} That alone is not enough." for change in list(changes.values())[:1])
                 return Remedy(advice=" ".join([*begun, *dict.fromkeys(hopeless)]))
             changes |= {(change.target, change.topic): change for cause in left for change in cause.changes}
-            fixed = self._with(changes.values())
+            fixed = self._with(changes.values(), items)
             causes = _causes_of(_in(fixed, workload.identity))
         return Remedy(advice=_NO_REMEDY)
 
-    def _unless_harmful(self, workload: Workload, changes: list[Change], fixed: Application) -> Remedy:
-        local = [change for change in changes if not is_cluster_wide(change.target)]
-        reaches = frozenset({workload.identity, *self._reached(local, fixed)})
+    def _unless_harmful(
+        self, workload: Workload, changes: list[Change], fixed: Application, items: Sequence[Json]
+    ) -> Remedy:
+        local = [change.target for change in changes if not is_cluster_wide(change.target)]
+        reaches = frozenset({workload.identity, *self._reached([*local, *map(identity_of, items)], fixed)})
         harms = [self._harm_of_cluster_wide(change) for change in changes if is_cluster_wide(change.target)]
         harms += [self._refusal(fixed, reaches), self._harm(fixed, reaches - {workload.identity})]
         if harm := next(filter(None, harms), None):
-            return Remedy(advice=_withheld(changes, harm))
+            return Remedy(advice=_withheld(changes, harm), harm=harm)
         return Remedy(changes, reaches=reaches)
 
     def _harm_of_cluster_wide(self, change: Change) -> str | None:
         """Check such a change once, however many workloads it mends."""
         if (key := repr(change.content)) not in self._cluster_wide_harm:
             fixed = self._with([change])
-            self._cluster_wide_harm[key] = self._harm(fixed, self._reached([change], fixed))
+            self._cluster_wide_harm[key] = self._harm(fixed, self._reached([change.target], fixed))
         return self._cluster_wide_harm[key]
 
     def _clashes_among(self, remedies: Mapping[FindingKey, Remedy]) -> dict[FindingKey, Remedy]:
@@ -121,11 +142,12 @@ class Remedies:
         before = self.causes_of(workload)
         return [cause for name, causes in after.items() for key, cause in causes.items() if key not in before[name]]
 
-    def _reached(self, changes: list[Change], fixed: Application) -> Iterator[Identity]:
-        return (identity for change in changes for identity in reached_by(change.target, self._application, fixed))
+    def _reached(self, targets: Iterable[Identity], fixed: Application) -> Iterator[Identity]:
+        return (identity for target in targets for identity in reached_by(target, self._application, fixed))
 
-    def _with(self, changes: Iterable[Change]) -> Application:
-        return self._application.with_objects(changed_objects(self._application, changes).values())
+    def _with(self, changes: Iterable[Change], items: Sequence[Json] = ()) -> Application:
+        start = self._application.with_objects(items) if items else self._application
+        return start.with_objects(changed_objects(start, changes).values())
 
 
 def _causes_of(workload: Workload) -> Causes:

@@ -66,6 +66,7 @@ class Manifest:
     made_by: str | None = None  # the title of an exported pod's or ReplicaSet's controller
     assumes: tuple[str, ...] = ()  # whole sentences, for the findings on this object
     release: ChartRelease | None = None  # that rendered it
+    template: str | None = None  # in that chart, as helm names it
     cluster: str | None = None  # where Flux or Argo CD sends it, if not to the cluster that they run in
 
     @property

@@ -17,7 +17,7 @@ from chaoskube_faults._audit import stated_facts
 from chaoskube_faults._audit.audience import Rating
 from chaoskube_faults._audit.findings import Evidence, Finding, Verdict, breaks, key_of, measured_facts
 from chaoskube_faults._audit.fleet import Fleet
-from chaoskube_faults._audit.predicting import Predicted, incidents_of, predict, with_changes
+from chaoskube_faults._audit.predicting import Predicted, incidents_of, predict
 from chaoskube_faults._audit.severity import rating_of_unexplained, worst
 from chaoskube_faults._faults.activities.probing import Stopwatch
 from chaoskube_faults._incidents.scenarios import AUDITED
@@ -66,13 +66,10 @@ class Prover:
             _rate(proved, findings[key])
         _size_fixes_from_measurements(fleet, predicted)
 
-    def verify(self, fleet: Fleet, predicted: Sequence[Predicted], incidents: Sequence[str]) -> None:
-        """Replay with all fixes in force. A fixed workload meets each incident that it withstood or was mended for."""
+    def verify(self, fixed: Fleet, predicted: Sequence[Predicted], incidents: Sequence[str]) -> None:
+        """Replay the fleet with its fixes. A fixed workload meets each incident that it withstood or was mended for."""
         mended = [found for found in predicted if found.finding["fix"] and breaks(found.finding)]
-        fixed, keys = (
-            with_changes(fleet, (change for found in mended for change in found.changes)),
-            {found.workload.key for found in mended},
-        )
+        keys = {found.workload.key for found in mended}
         hopeless = {key_of(found.finding) for found in predicted if breaks(found.finding) and not found.finding["fix"]}
         wanted = {
             (found.key, name)

@@ -151,7 +151,7 @@ class Digest:
                 (f"{label} for {self._workloads(findings)}", text)
                 for findings in unlike[:_OTHER_REMEDIES]
                 for label, text in remedy_in_words(findings[0])
-                if label != "Cost"
+                if label not in ("Cost", "To apply")
             ),
             ("Other workloads", "The reports and --json have their fixes." if unlike[_OTHER_REMEDIES:] else ""),
         ]

@@ -53,7 +53,9 @@ def tasks_of(audit: Audit) -> list[Task]:
 
 def remedy_of(finding: Finding) -> tuple[object, ...]:
     fix = finding["fix"]
-    return word_for(finding), *((fix["summary"], fix["verified"], fix["doubt"]) if fix else (finding["advice"],))
+    if not fix:
+        return word_for(finding), finding["advice"]
+    return word_for(finding), fix["summary"], repr(fix.get("values")), fix["verified"], fix["doubt"]
 
 
 def grouped[Item, Key](items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:

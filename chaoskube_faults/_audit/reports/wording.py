@@ -19,9 +19,10 @@ from chaoskube_faults._audit.findings import (
     unaccepted_in,
     workload_of,
 )
+from chaoskube_faults._audit.fixes import in_one_line
 from chaoskube_faults._inputs.phrases import counted, listed
 
-_NAMED = 12
+_NAMED, _NAMED_CHANGES = 12, 4
 _HOW_TO_ACCEPT = (
     "What was not judged keeps the audit from passing. To accept it, list it under not_judged in the --baseline file, "
     f"or annotate the object with {ANNOTATION}{NOT_JUDGED} and a reason."
@@ -167,7 +168,10 @@ def remedy_in_words(finding: Finding) -> list[tuple[str, str]]:
     if (fix := finding["fix"]) and breaks(finding):
         tried = "Replayed fix" if _ran_on_stand_ins(finding) else "Verified fix"
         label = {None: "Fix", True: tried, False: "Doubtful fix"}[fix["verified"]]
-        lines += [(label, fix["summary"]), ("Cost", fix["cost"]), ("Doubt", fix["doubt"] or "")]
+        lines += [(label, fix["summary"]), ("Values", in_one_line(fix["values"]) if fix.get("values") else "")]
+        lines += [("Also changes", listed(fix.get("also_changes", []), _NAMED_CHANGES))]
+        lines += [("Why a patch", " ".join(fix.get("without_value", ()))), ("To apply", fix.get("to_apply", ""))]
+        lines += [("Cost", fix["cost"]), ("Doubt", fix["doubt"] or "")]
     if breaks(finding):
         lines.append(("What would help", finding["advice"] or ""))
     return [(label, text) for label, text in lines if text]

@@ -4,7 +4,7 @@ import signal
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from chaoskube_faults._audit import acceptance, auditing, fix_folder, reports, shards
 from chaoskube_faults._audit.auditing import Audited
@@ -21,6 +21,10 @@ from chaoskube_faults._inputs.printing import one_line
 from chaoskube_faults._kube.client.connect import connect
 from chaoskube_faults._runs.reports.folder import ReportFolder
 from chaoskube_faults._sandbox.options import Options
+from chaoskube_faults._sources import ReadOptions
+
+if TYPE_CHECKING:
+    from chaoskube_faults._audit.values.mending import ChartFixes
 
 
 def audit(
@@ -45,11 +49,11 @@ def audit(
     baseline = _baseline_of(config, update_baseline, is_partial=own.parts > 1)
     if config.fix_dir:
         fix_folder.check(config.fix_dir, () if reads_cluster else config.paths)
+    options = ReadOptions() if reads_cluster else read_options_from(dict(config, fetch=fetch), sandbox.kubernetes)
     if reads_cluster:
         fleet = Fleet.in_cluster(connect(), [name.strip() for name in namespaces])
         audited = auditing.audit_fleets([fleet], config, baseline, own)
     elif config.paths:
-        options = read_options_from(dict(config, fetch=fetch), sandbox.kubernetes)
         audited = auditing.audit_paths(config, options, baseline, own)
     else:
         raise Refused(
@@ -66,16 +70,21 @@ def audit(
         if report_folder:
             reports.write_reports(report_folder, result)
 
+    charts = _chart_fixes(config, options)
     if prove:
         result["interrupted"] = True
         report()  # in case it is killed
-        result["interrupted"] = _prove(audited, sandbox, report, with_fixes=bool(config.fix_dir))
+        result["interrupted"] = _prove(audited, sandbox, report, charts)
+    elif charts:
+        for fleet, predicted in audited.environments:
+            charts.mend(fleet, predicted)
     if update_baseline and not result["interrupted"]:
         audited, lines = auditing.update_baseline(audited, config)
         for line in [*lines, f"{config.baseline} is up to date."]:
             say(one_line(line), to=errors)
     result["notes"][:0] = auditing.notes_on_baseline(audited)
     result["notes"][:0] = auditing.write_remedies(audited, config.fix_dir, config.experiment_dir)
+    result["notes"][:0] = charts.write() if charts else []
     note = reports.offer_baseline(report_folder, result) if report_folder else None
     report()
     if as_json:
@@ -143,7 +152,15 @@ def _make_folders(audited: Audited, config: Config) -> None:
         make_folder(folder)
 
 
-def _prove(audited: Audited, sandbox: Options, report: Callable[[], None], *, with_fixes: bool) -> bool:
+def _chart_fixes(config: Config, options: ReadOptions) -> "ChartFixes | None":
+    if not config.fix_dir:
+        return None
+    from chaoskube_faults._audit.values.mending import ChartFixes  # slow to import
+
+    return ChartFixes(config.fix_dir, config.paths, options)
+
+
+def _prove(audited: Audited, sandbox: Options, report: Callable[[], None], charts: "ChartFixes | None") -> bool:
     """Prove one environment after the other, and return whether that was interrupted."""
     from chaoskube_faults._audit.proofs.proving import Prover  # it works on Linux only
 
@@ -156,8 +173,8 @@ def _prove(audited: Audited, sandbox: Options, report: Callable[[], None], *, wi
                 say(f"In {fleet.environment}:", "dim", errors)
             prover.prove(fleet, predicted, report)
             acceptance.accept(predicted, audited.baseline)  # a replay may have found another cause
-            if with_fixes:
-                prover.verify(fleet, predicted, audited.incidents)
+            if charts and not prover.interrupted:
+                prover.verify(charts.mend(fleet, predicted), predicted, audited.incidents)
     except KeyboardInterrupt:
         return True
     return prover.interrupted

@@ -8,7 +8,7 @@ from chaoskube_faults._kube import Json, objects
 from chaoskube_faults._kube.model import Application, Identity, KubeObject, Workload, identity_of
 from chaoskube_faults._kube.model.workload import REPLACING
 
-_MERGED_BY_NAME = ("containers", "initContainers", "volumes", "webhooks")
+MERGED_BY_NAME = ("containers", "initContainers", "volumes", "webhooks")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,7 +47,7 @@ def patch_pods(workload: Workload, topic: str, pod_spec: Json, summary: str, cos
 
 def _operations(stored: Json, given: Json, path: str) -> Iterator[Json]:
     for key, value in given.items():
-        if key in _MERGED_BY_NAME:
+        if key in MERGED_BY_NAME:
             for entry in value:
                 index = [found["name"] for found in stored[key]].index(entry["name"])
                 yield {"op": "test", "path": f"{path}/{key}/{index}/name", "value": entry["name"]}
@@ -69,7 +69,7 @@ def merged(stored: Any, given: Any, key: str = "") -> Any:
         before = stored if isinstance(stored, dict) else {}
         after = before | {name: merged(before.get(name), value, name) for name, value in given.items()}
         return {name: value for name, value in after.items() if value is not None}
-    if isinstance(given, list) and key in _MERGED_BY_NAME:
+    if isinstance(given, list) and key in MERGED_BY_NAME:
         by_name = {entry["name"]: entry for entry in given}
         return [merged(entry, by_name.get(entry["name"], {})) for entry in stored]
     return given

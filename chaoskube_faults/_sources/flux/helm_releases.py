@@ -1,7 +1,7 @@
 """Renders a HelmRelease with its name, namespace, values and post-renderers."""
 
 import hashlib
-import re
+from collections.abc import Sequence
 from copy import deepcopy
 from pathlib import Path
 
@@ -16,6 +16,7 @@ from chaoskube_faults._sources.kustomize import building
 from chaoskube_faults._sources.kustomize.staging import Additions
 from chaoskube_faults._sources.manifest import ChartRelease, ChartValues, Json, Manifest, Reading
 from chaoskube_faults._sources.repository import real
+from chaoskube_faults._sources.workspace import Workspace
 
 from . import sources
 from .sources import Reference
@@ -89,10 +90,19 @@ def install(work: InstallerRun) -> None:
         includes_hooks=not spec.install.disable_hooks,
     )
     reading = work.render(release, sets_values=bool(spec.values or spec.values_from or spec.post_renderers))
-    for renderer in spec.post_renderers:
-        _post_render(reading, renderer.kustomize, work)
-    reading.manifests = [spec.delivered(manifest.placed_in(release.namespace)) for manifest in reading.manifests]
+    post_render(reading, installer, work.workspace)
+    reading.manifests = [manifest.placed_in(release.namespace) for manifest in reading.manifests]
     work.reading.add(reading)
+
+
+def post_render(reading: Reading, installer: Manifest, workspace: Workspace, patches: Sequence[Json] = ()) -> None:
+    """Do to its chart's objects what the HelmRelease asks. `patches` make one more post-renderer."""
+    spec = parsed(_Spec, installer.spec, installer)
+    for renderer in spec.post_renderers:
+        _patch(reading, renderer.kustomize, installer, workspace)
+    if patches:
+        _patch(reading, _Kustomize(patches=list(patches)), installer, workspace)
+    reading.manifests = list(map(spec.delivered, reading.manifests))
 
 
 def _chart_of(spec: _Spec, work: InstallerRun) -> tuple[Path, list[ChartValues]]:
@@ -163,7 +173,7 @@ def _values_of(spec: _Spec, work: InstallerRun) -> Json:
                 text = values.UNKNOWN if reference.target_path else "{}"
         if reference.target_path:
             result = values.merged(result, inline)
-            values.set_at(result, reference.target_path, text if reference.literal else _typed(text))
+            values.set_at(result, reference.target_path, text if reference.literal else values.typed(text))
         else:
             mapping = values.mapping_of(ChartValues(f"{reference.values_key} of {reference}", text.encode()))
             result = values.merged(result, values.without_encrypted(mapping) if values.ENCRYPTED in text else mapping)
@@ -173,18 +183,7 @@ def _values_of(spec: _Spec, work: InstallerRun) -> Json:
     return values.merged(result, inline)
 
 
-def _typed(text: str) -> object:
-    """Read a value as helm's --set does."""
-    if text[:1] in ("'", '"') and text.endswith(text[0]):
-        return text.strip("'\"")
-    if text.startswith("{") and text.endswith("}"):
-        return [_typed(entry) for entry in text[1:-1].split(",")]
-    if re.fullmatch(r"0|-?[1-9]\d{0,17}", text):
-        return int(text)
-    return {"true": True, "false": False, "null": None}.get(text.lower(), text)
-
-
-def _post_render(reading: Reading, kustomize: _Kustomize, work: InstallerRun) -> None:
+def _patch(reading: Reading, kustomize: _Kustomize, installer: Manifest, workspace: Workspace) -> None:
     """Patch the objects. helm shows a post-renderer neither its hooks nor what is in crds/."""
     patches = [
         *kustomize.patches,
@@ -197,6 +196,6 @@ def _post_render(reading: Reading, kustomize: _Kustomize, work: InstallerRun) ->
         is_hook = isinstance(manifest.annotations, dict) and "helm.sh/hook" in manifest.annotations
         (apart if is_hook or manifest.kind.startswith("CustomResourceDefinition.") else shown).append(manifest)
     if shown:
-        additions = Additions(work.installer, {"patches": patches, "images": kustomize.images}, shown)
-        built = building.build(Path(work.installer.file).parent, work.workspace, reading.used, additions)
+        additions = Additions(installer, {"patches": patches, "images": kustomize.images}, shown)
+        built = building.build(Path(installer.file).parent, workspace, reading.used, additions)
         reading.manifests = [*apart, *built.manifests]

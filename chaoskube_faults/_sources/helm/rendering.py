@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from itertools import batched
 from pathlib import Path
 
@@ -67,12 +67,14 @@ def render(release: ChartRelease, workspace: Workspace) -> Reading:
         file = str(release.chart / source)
         charts = ["", *re.findall(r"charts/([^/]+)/", source)]
         assumes = tuple(sentence for name in charts for sentence in copy.assumes.get(name, ()))
+        parse = partial(files.documents_of, text, f"what {file} renders to", generated=True)
         try:
-            documents = files.documents_of(text, f"what {file} renders to", generated=True)
+            # CRDs are often most of the text, and the same in each rendering.
+            documents = workspace.once(text, parse) if b"\nkind: CustomResourceDefinition" in text else parse()
             found = files.objects_in(documents, file, generated=True)
         except Refused as error:  # values that were written for another version of a chart are a likely cause
             raise Refused(". ".join([str(error), *assumes])) from error
-        return [replace(manifest, release=release, assumes=assumes) for manifest in found]
+        return [replace(manifest, release=release, template=source, assumes=assumes) for manifest in found]
 
     stock = served_by(workspace.options.kubernetes)
     served = [f"{version}/{kind}" for version, kinds in stock.items() for kind in kinds]
