@@ -15,7 +15,9 @@ import time
 from pathlib import Path
 
 import yaml
+from click.testing import CliRunner
 
+from chaoskube_faults._cli import main
 from chaoskube_faults._sources.programs import find_program
 from support.commands import start
 
@@ -39,7 +41,8 @@ def _causes_with_plain_helm(chart, values, into):
     into.write_bytes(
         subprocess.run([*command, *(f"-f{one}" for one in values)], capture_output=True, check=True).stdout
     )
-    causes = {(one["workload"], one["incident"]): set(one["causes"]) for one in _audit(into)}
+    printed = CliRunner().invoke(main, ["audit", str(into), "-n", _NAMESPACE, "--json"], catch_exceptions=False).stdout
+    causes = {(one["workload"], one["incident"]): set(one["causes"]) for one in json.loads(printed)["findings"]}
     items = filter(None, yaml.load_all(into.read_bytes(), yaml.CBaseLoader))
     named = {f"{item['kind'].lower()}/{item['metadata'].get('name')}": item for item in items}
     return causes, {name: named[name]["spec"] for name, _ in causes if name in named}

@@ -239,6 +239,29 @@ def test_a_users_list_is_neither_replaced_nor_copied():
     assert spec_in(helm("-f", VALUES), "PodDisruptionBudget")["maxUnavailable"] == 1
 
 
+def test_a_value_that_would_drop_the_charts_own_hook_is_not_used():
+    own = '{{ toJson (.Values.hooks | default (dict "postStart" (dict "sleep" (dict "seconds" 1)))) }}'
+    chart({"hooks": {}}, web=server("web", container=f"lifecycle: {own}"))
+    fix = audit("rollout")["web"]
+    assert fix["values"] == {}
+    assert "lifecycle.postStart of deployment/live-web would be lost" in fix["without_value"][0]
+
+
+def test_no_budget_is_switched_on_for_one_pod_that_only_a_patch_can_double():
+    chart({"pdb": {"enabled": False, "minAvailable": 1}}, web=server("web", "1"), pdb=budget("web", ".Values.pdb"))
+    assert audit("node-drain")["web"]["values"] == {}
+    holds(kustomized(helm(), components=["../fixes/shop.live.patches"]), "-n", "shop", "--incident", "node-drain")
+
+
+def test_a_hook_gets_no_post_renderer_since_helm_shows_it_none():
+    hooked = server("web").replace('-web"}', '-web", annotations: {helm.sh/hook: pre-install}}')
+    chart({}, web=hooked)
+    source = flux_source("GitRepository", "flux-system", "https://git.example.test/ops")
+    written(git_repository(Path(), source["spec"]["url"]), {"cluster/all.yaml": [source, helm_release("live")]})
+    assert "templates/web.yaml" in audit("rollout", "--fail-on", "low", path=["cluster"])["web"]["to_apply"]
+    assert not Path("fixes/shop.live.patches").exists()
+
+
 def test_a_probe_that_holds_a_secret_is_not_copied():
     probe = 'livenessProbe: {exec: {command: [check, "{{ .Values.word }}"]}}'
     chart({"word": ""}, web=server("web", container=probe))

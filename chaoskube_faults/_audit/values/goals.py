@@ -36,8 +36,19 @@ class Goal(NamedTuple):
         return f"{spelled(self.path).removeprefix('spec.template.spec.')} of {title}"
 
     def covers(self, identity: Identity, path: FieldPath) -> bool:
+        """Tell whether this is a field that the goal sets."""
         if self.is_budget:
             return identity.kind == self.target.kind
+        wanted = self.wanted
+        for key in path[len(self.path) :]:
+            if not isinstance(wanted, dict) or "$patch" in wanted:
+                break
+            if key not in wanted:
+                return False
+            wanted = wanted[key]
+        return self.surrounds(identity, path)
+
+    def surrounds(self, identity: Identity, path: FieldPath) -> bool:
         return identity == self.target and path[: len(self.path)] == self.path
 
 

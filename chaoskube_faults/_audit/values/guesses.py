@@ -35,6 +35,7 @@ _NAMES = {
     "timeoutSeconds": r"timeout(seconds)?$",
 }
 _SET_APART = ("lifecycle", "preStop", "strategy", "updateStrategy", "rollingUpdate", "objectSelector")
+_PROBE_HANDLERS = ("exec", "httpGet", "tcpSocket", "grpc")
 _A_DURATION = r"(seconds|delay|sleep|time|duration|wait|period)$"
 _A_BUDGET = r"pdb|disruption|budget"
 _A_SWITCH = r"^(enabled?|create)$"
@@ -134,7 +135,8 @@ class Guesser:
                 yield from [{(*path, key): seconds}] if re.search(_A_DURATION, key, re.IGNORECASE) else []
             if "type" in wanted and (present or {}).get("type", wanted["type"]) != wanted["type"]:
                 yield {(*path, "type"): wanted["type"]}
-            yield dict(self._leaves(path, wanted))
+            others = dict.fromkeys(_PROBE_HANDLERS) if place.field.endswith("Probe") else {}  # it may have only one
+            yield dict(self._leaves(path, others | wanted))
 
     def _leaves(self, path: ValuePath, wanted: Json) -> Iterator[tuple[ValuePath, Any]]:
         """helm merges mappings, so what a patch replaces must be set to null."""
@@ -246,4 +248,4 @@ def _pause_in(wanted: Json) -> int | None:
     if hook.get("sleep"):
         return int(hook["sleep"]["seconds"])
     command = (hook.get("exec") or {}).get("command", [])
-    return int(command[1]) if command[:1] == ["sleep"] else None
+    return int(command[1]) if command[:1] == ["sleep"] and "".join(command[1:2]).isdecimal() else None

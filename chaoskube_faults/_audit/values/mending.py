@@ -12,10 +12,11 @@ from chaoskube_faults._incidents.shared_rules.changes import Change
 from chaoskube_faults._inputs import Refused
 from chaoskube_faults._inputs.phrases import listed
 from chaoskube_faults._kube import Json
-from chaoskube_faults._kube.model import identity_of
+from chaoskube_faults._kube.model import identity_of, is_modelled
 from chaoskube_faults._sources import Manifest, ReadOptions, releases
 from chaoskube_faults._sources.helm import values as helm_values
 from chaoskube_faults._sources.manifest import ChartRelease
+from chaoskube_faults._sources.pod_makers import makes_pods
 from chaoskube_faults._sources.repository import Repository
 from chaoskube_faults._sources.workspace import Workspace, side_by_side
 
@@ -55,8 +56,9 @@ class ChartFixes:
         measured = measured_facts(found.finding for found in predicted)
         informed = stated_facts.with_facts(fleet, stated_facts.read_entries(measured, "the measured facts"))
         by_release: dict[int, tuple[ChartRelease, list[Predicted]]] = {}
+        manifests = {identity_of(one.content): one for one in fleet.manifests if is_modelled(one.content)}
         for found in broken:
-            if release := _release_of(found, fleet):
+            if release := _release_of(_owner_of(found, manifests)):
                 by_release.setdefault(id(release), (release, []))[1].append(found)
         if by_release:
             with Workspace(Repository(self._paths, self._options.exclude), self._options) as workspace:
@@ -65,6 +67,10 @@ class ChartFixes:
                 self._describe(fix, folder_for(self._fix_dir, fleet.environment))
                 fleet = _with_rendering(fleet, fix)
                 broken = [one for one in broken if not any(one is found for found, _ in fix.mended)]
+        for found in broken:
+            if _release_of(owner := _owner_of(found, manifests)) and (described := found.finding["fix"]):
+                described["without_value"] = [f"No values and no post-renderer were found that mend {owner.title}."]
+                described["to_apply"] = f"Carry the patch over into the chart's {owner.template}."
         return with_changes(fleet, (change for found in broken for change in found.changes))
 
     def write(self) -> list[str]:
@@ -91,9 +97,14 @@ class ChartFixes:
                 described["cost"] += f" {fixes.NEEDS_SLEEP}"
 
 
-def _release_of(found: Predicted, fleet: Fleet) -> ChartRelease | None:
+def _owner_of(found: Predicted, manifests: Rendering) -> Manifest:
+    """Return the object that the fix changes first. That of a webhook may belong to another release."""
+    patched = (manifests[change.target] for change in found.changes if change.target in manifests)
+    return next(patched, manifests[found.workload.identity])
+
+
+def _release_of(manifest: Manifest) -> ChartRelease | None:
     """A chart that a kustomization renders is mended by the component, as all else in that kustomization."""
-    manifest = fleet.manifest_of(found.workload)
     release = manifest.release
     return release if release and (releases.is_of_flux(release) or not manifest.overlay) else None
 
@@ -104,7 +115,6 @@ def _fix_of(release: ChartRelease, broken: list[Predicted], fleet: Fleet, worksp
         mended = [
             (found, mending)
             for found in broken
-            if found.workload.identity in search.original
             if all(change.is_new or change.target in search.original for change in found.changes)
             if (mending := search.mending_of(found.workload, found.finding["incident"])).values or mending.left
         ]
@@ -155,11 +165,14 @@ def _confirmed(search: Search, mended: _Mended) -> _ReleaseFix | None:
 
 def _with_rendering(fleet: Fleet, fix: _ReleaseFix) -> Fleet:
     """Take all objects from the one rendering, since its random passwords and certificates belong together."""
-    search = fix.search
-    own = {identity_of(one.content) for one in fleet.manifests if one.release is search.release}
-    kept = [one for one in fleet.manifests if one.release is not search.release]
-    anew = [one for identity, one in fix.rendering.items() if identity in own or identity not in search.original]
-    return replace(fleet, manifests=[*kept, *map(search.with_its_facts, anew)])
+    search, anew = fix.search, dict(fix.rendering)
+    manifests = [
+        search.with_its_facts(anew.pop(identity_of(one.content), one)) if one.release is search.release else one
+        for one in fleet.manifests
+    ]
+    # A new workload can only be an old one under another random name.
+    added = (one for identity, one in anew.items() if identity not in search.original and not makes_pods(one))
+    return replace(fleet, manifests=[*manifests, *added])
 
 
 def _comment_on(fix: _ReleaseFix, patch_files: list[FixFile]) -> str:
@@ -183,9 +196,15 @@ def _where(release: ChartRelease) -> str:
 
 
 def _overridden(release: ChartRelease, values: Json) -> Iterator[str]:
-    pairs = helm_values.pairs_in([*release.set_values, *release.set_strings])
+    pairs, place = helm_values.pairs_in([*release.set_values, *release.set_strings]), "--set"
+    if release.asked_by and releases.is_of_flux(release):
+        pairs = [
+            str(one["targetPath"]) for one in release.asked_by.spec.get("valuesFrom") or () if one.get("targetPath")
+        ]
+        place = f"spec.valuesFrom of {release.asked_by.title}"
+    elif release.asked_by:
+        place = f"the parameters of {release.asked_by.title}"
     if keys := [pair.partition("=")[0] for pair in pairs if helm_values.overrides(pair, values)]:
-        place = f"the parameters of {release.asked_by.title}" if release.asked_by else "--set"
         yield f"Take {', '.join(keys)} out of {place}, which would win over these values."
 
 
@@ -215,7 +234,11 @@ def _also_changed(search: Search, mending: Mending) -> Iterator[str]:
 
 def _without_value(search: Search, found: Predicted, mending: Mending) -> Iterator[str]:
     for goal in goals_of(mending.left):
-        template = (search.original.get(goal.target) or search.original[found.workload.identity]).template
+        template = (
+            search.original[goal.target].template
+            if goal.target in search.original
+            else search.template_of(goal, found.workload)
+        )
         verb, place = ("sets", f"in {template}") if goal.path else ("adds", f"for the workload in {template}")
         if objection := mending.objections.get(goal.key):
             yield f"No value of the chart safely {verb} {goal.title} {place}: {objection.rstrip('.')}."

@@ -110,13 +110,13 @@ class Search:
     def _with(self, goal: Goal, found: Mending, workload: Workload, incident: str) -> Mending:
         before = self.rendered(found.values) or self.original
         owner = before.get(goal.target) if not goal.is_budget else None
-        template = (owner or before[workload.identity]).template or ""
+        template = self.template_of(goal, workload)
         now = field_at(owner.content, goal.path) if owner else None
         shared = None  # a value that mends others too comes second to one of its own
         for guess in Guesser(self._outline, goal, template, workload.name, now).guesses():
             if not (after := self.rendered(values := joined(found.values, guess))):
                 continue
-            if not any(goal.covers(*one) for one in differences.between(before, after)):
+            if not any(goal.covers(*one) or goal.surrounds(*one) for one in differences.between(before, after)):
                 continue
             remedy = self.remedy_in(after, workload, incident)
             if not remedy.advice and any(one.key == goal.key for one in goals_of(remedy.changes)):
@@ -132,6 +132,11 @@ class Search:
                     return better
                 shared = shared or better
         return shared or found
+
+    def template_of(self, goal: Goal, workload: Workload) -> str:
+        """Return the template to look at. For a budget it is the workload's, which tells whose values are whose."""
+        order = (workload.identity, goal.target) if goal.is_budget else (goal.target, workload.identity)
+        return next((self.original[one].template or "" for one in order if one in self.original), "")
 
     def _budgets_of_others(self, rendering: Rendering, workload: Workload) -> list[Difference]:
         changed = self._fleet.application.with_objects(self._changed_in(rendering)).workload(workload.identity)
@@ -211,6 +216,9 @@ class Search:
                 continue
             if identity not in rendering:
                 return f"{manifest.title} would be removed"
+            is_lost = path and field_at(manifest.content, path) is None
+            if is_lost and any(goal.surrounds(identity, path) for goal in self._goals):
+                return f"{differences.spelled(path)} of {manifest.title} would be lost"
             if not path and (makes_pods(manifest) or is_modelled(manifest.content)):
                 return f"{manifest.title} would be added"
             if makes_pods(manifest) and (identity not in own or set(path) & set(_NEVER_TO_CHANGE)):

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from .rendering import copy_of
 from .templates import ValuePath
 
 _MAX_DEPTH = 12
+_MAX_DECLARED = 50_000  # references can make a small schema declare millions
 # How sure it is that a template reads a value.
 NAMED, LIKELY, POSSIBLE = 3, 2, 1
 
@@ -78,7 +80,7 @@ class Outline:
                 self.templates[f"{source}{path.relative_to(chart).as_posix()}"] = prefix, text
         with suppress(OSError, ValueError):
             schema = json.loads((chart / "values.schema.json").read_bytes())
-            self._declared.update(_declared_in(schema, schema, prefix, ()))
+            self._declared.update(islice(_declared_in(schema, schema, prefix, ()), _MAX_DECLARED))
         return values.merged(defaults, _mapping_in(chart / "values.yaml") if uses_defaults else {})
 
 
