@@ -24,7 +24,7 @@ from chaoskube_faults._sandbox.programs.fetching import Programs
 from chaoskube_faults._sources.programs import cached
 
 OCI = "application/vnd.oci.image"
-_RECIPE = 1  # raise it when an image's content changes
+_RECIPE = 2  # raise it when an image's content changes
 _TOO_BIG_TO_GZIP = 32 << 20  # unpacking it on every node would cost more than the copy
 ARCHITECTURE = {"x86_64": "amd64", "aarch64": "arm64"}.get(platform.machine(), platform.machine())
 _UNTIL_SIGTERM = "trap 'exit 0' TERM; {} & wait"

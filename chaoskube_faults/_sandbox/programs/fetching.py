@@ -34,6 +34,8 @@ _LIBRARIES = [
     *("libmd0", "libmnl0", "libnetfilter-conntrack3", "libnfnetlink0", "libnftables1", "libnftnl11", "libseccomp2"),
     "libxtables12",
 ]
+# One release's keyring, itself verified, vouches for the later releases.
+_KEYRING = "usr/share/keyrings/debian-archive-keyring.gpg"
 LINKS = "/opt/bin"  # in the sandbox, for names that a package's installation would have made
 
 
@@ -48,14 +50,11 @@ class Programs:
     packages: Path
     dns: Path
     containerd: Path
+    busybox: Path  # for images
 
     @property
     def kubectl(self) -> Path:
         return self.kubernetes / "bin/kubectl"
-
-    @property
-    def busybox(self) -> Path:
-        return next(self.packages.glob("**/bin/busybox"))
 
     @property
     def environment(self) -> dict[str, str]:
@@ -81,6 +80,7 @@ def fetch_programs(kubernetes: str, containerd: str = DEFAULT_CONTAINERD) -> Pro
         packages,
         cached("coredns", partial(fetch_from_conda_forge, ["coredns"])),
         cached(f"containerd-{containerd}", partial(_fetch_containerd, containerd, packages)),
+        cached("busybox-trixie", partial(_fetch_busybox, packages)) / "usr/bin/busybox",
     )
 
 
@@ -93,11 +93,16 @@ def _fetch_tools(folder: Path) -> None:
     fetch_from_debian("bookworm", BOOKWORM_KEY, [*_TOOLS, *_LIBRARIES, "debian-archive-keyring"], folder)
 
 
+def _fetch_busybox(packages: Path, folder: Path) -> None:
+    """Fetch Debian 13's BusyBox, because in Debian 12's `wget -T` crashes. It is static, so it runs on any host."""
+    print("Fetching BusyBox from Debian trixie (once)", file=sys.stderr)
+    fetch_from_debian("trixie", packages / _KEYRING, ["busybox-static"], folder)
+
+
 def _fetch_containerd(version: str, packages: Path, folder: Path) -> None:
     suite = SUITE_OF_CONTAINERD[version]
     print(f"Fetching containerd {version} from Debian {suite} (once)", file=sys.stderr)
-    # One release's keyring, itself verified, vouches for the later releases.
-    fetch_from_debian(suite, packages / "usr/share/keyrings/debian-archive-keyring.gpg", ["containerd"], folder)
+    fetch_from_debian(suite, packages / _KEYRING, ["containerd"], folder)
     # A release that is still in testing may move on to another version, or to a newer C library.
     said = subprocess.run([folder / "usr/bin/containerd", "--version"], capture_output=True, text=True, check=False)
     if not any(word.removeprefix("v").startswith(f"{version}.") for word in said.stdout.split()[:3]):

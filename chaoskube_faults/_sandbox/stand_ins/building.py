@@ -49,7 +49,8 @@ for name, module in sys.modules.items():
 
 def publish(registry: SandboxRegistry, programs: Programs, images: list[Image], identity_pem: str) -> dict[Image, str]:
     """Serve a stand-in under each name, and return their digests."""
-    recipe = digest_of(Path(server.__file__).read_bytes() + Path(__file__).read_bytes())[-12:]
+    sources = (Path(server.__file__), Path(__file__), programs.busybox)
+    recipe = digest_of(b"".join(source.read_bytes() for source in sources))[-12:]
     name = f"stand-in-{recipe}-python{platform.python_version()}-h2{metadata.version('h2')}"
     folder = cached(name, partial(_build_shared_layer, programs))
     shared = Layer(*json.loads((folder / "layer.json").read_text()))
