@@ -11,6 +11,11 @@ inputs:
       All that follows the command, such as `chart/ --prove`. Quotes keep words together. No shell reads it, so there
       are no wildcards or variables. An audit needs none if the repository has a chaoskube-faults.yaml.
     default: ""
+  base:
+    description: >-
+      The commit since which an audit counts what is new or worse. With `auto`, that is the base of a pull request or a
+      merge queue, and on other events everything counts. With `none`, everything always counts.
+    default: auto
   report-dir:
     description: The folder for the reports.
     default: chaos-reports
@@ -66,6 +71,7 @@ runs:
         LD_LIBRARY_PATH: ${{ steps.install.outputs.libraries }}
         GATE_COMMAND: ${{ inputs.command }}
         GATE_ARGUMENTS: ${{ inputs.arguments }}
+        GATE_BASE: ${{ inputs.base }}
         GATE_REPORT_DIR: ${{ inputs.report-dir }}
       run: exec "$VENV/bin/python" "$GITHUB_ACTION_PATH/scripts/gate.py"
 

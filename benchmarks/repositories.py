@@ -1,5 +1,6 @@
-"""The audit of a Flux repository with 70 releases, against `helm template` for each in turn."""
+"""The audit of a Flux repository with 70 releases, against `helm template` for each in turn, and with `--base`."""
 
+import json
 import os
 import resource
 import shutil
@@ -13,7 +14,7 @@ import yaml
 
 from chaoskube_faults._sources.programs import find_program
 from support.commands import ROOT, start
-from support.repositories import flux_kustomization, git_repository, helm_release, written
+from support.repositories import committed, flux_kustomization, git_repository, helm_release, written
 
 from . import Row
 
@@ -39,6 +40,9 @@ def _repository(folder):
             f"apps/{name}/release.yaml": helm_release(name, values=values),
         }
         written(folder, files)
+    committed(folder)
+    release = folder / "apps/shop-7/release.yaml"
+    release.write_text(release.read_text() + "    app: {replicas: 1}\n")  # the change of one line
     return folder
 
 
@@ -47,6 +51,7 @@ def measure():
     with tempfile.TemporaryDirectory() as temporary:
         folder, cache = _repository(Path(temporary, "ops")), Path(temporary, "cache")
         path = os.pathsep.join([str(Path(helm).parent), str(Path(kustomize).parent), os.environ["PATH"]])
+        environment = {"XDG_CACHE_HOME": str(cache), "PATH": path}
 
         def one_by_one():
             for app in (folder / "apps").iterdir():
@@ -57,15 +62,20 @@ def measure():
                 )
 
         def audit():
-            environment = {"XDG_CACHE_HOME": str(cache), "PATH": path}
             output = start("audit", ".", "--json", cwd=folder, env=environment).communicate()[0]
             assert all(f'"namespace": "shop-{number}"' in output for number in range(_RELEASES)), output[:2000]
+
+        def audit_change():
+            shutil.rmtree(cache)
+            process = start("audit", ".", "--base", "HEAD", "--json", cwd=folder, env=environment)
+            found = [one for one in json.loads(process.communicate()[0])["findings"] if one["change"]]
+            assert [(one["namespace"], one["workload"]) for one in found] == [("shop-7", "deployment/app")], found
 
         rounds = []
         for _ in range(_ROUNDS):
             shutil.rmtree(cache, ignore_errors=True)
-            rounds.append([_seconds(work) for work in (one_by_one, audit, audit)])
-    (wall, cpu), *audits = (
+            rounds.append([_seconds(work) for work in (one_by_one, audit, audit, audit_change)])
+    (wall, cpu), *audits, (change_wall, change_cpu) = (
         [statistics.median(one) for one in zip(*times, strict=True)] for times in zip(*rounds, strict=True)
     )
     for state, (own_wall, own_cpu) in zip(("empty cache", "filled cache"), audits, strict=True):
@@ -76,3 +86,11 @@ def measure():
             "1.5 times",
             own_wall <= 1.5 * wall,
         )
+    wall, cpu = audits[0]
+    yield Row(
+        f"`--base` on a change of one line among {_RELEASES} releases, empty cache",
+        f"the whole audit: {wall:.1f} s, CPU {cpu:.1f} s",
+        f"{change_wall:.1f} s, {change_wall / wall:.2f} times; CPU {change_cpu:.1f} s, {change_cpu / cpu:.2f} times",
+        "0.2 times",
+        change_wall <= 0.2 * wall,
+    )

@@ -1,5 +1,6 @@
 """The gate step of action.yml: runs the command, fills the job summary and the outputs, and keeps the exit code."""
 
+import json
 import os
 import shlex
 import signal
@@ -8,6 +9,7 @@ import sys
 from pathlib import Path
 
 _REFUSED, _INCONCLUSIVE = 2, 3
+_TO_HAVE_THE_BASE = "Give actions/checkout `fetch-depth: 0`."
 _LONGEST_SUMMARY = 1_000_000  # bytes. GitHub drops one of over 1 MiB.
 
 
@@ -23,6 +25,72 @@ def words_of(command, arguments, report_dir):
     if any(word.partition("=")[0] == "--report-dir" for word in words):
         raise ValueError("`arguments` has --report-dir: give the `report-dir` input instead")
     return [command, f"--report-dir={report_dir}", *words]
+
+
+def git(*arguments):
+    """Return what git prints, or None if it fails."""
+    try:
+        environment = os.environ | {"GIT_TERMINAL_PROMPT": "0"}
+        done = subprocess.run(["git", *arguments], env=environment, capture_output=True, text=True, check=False)
+    except OSError:
+        return None
+    return None if done.returncode else done.stdout.strip()
+
+
+def base_options(base, words):
+    """Return --base for an audit, unless its arguments have their own, or do not suit one."""
+    if words[0] != "audit" or base in ("", "none"):
+        return []
+    if base != "auto":
+        return [f"--base={base}"]
+    is_a_change = os.environ.get("GITHUB_EVENT_NAME") in ("pull_request", "merge_group")
+    commit = is_a_change and reads_the_checkout(words[1:]) and fetched_base()
+    return [f"--base={commit}"] if commit else []
+
+
+def reads_the_checkout(arguments):
+    import click
+
+    from chaoskube_faults._cli.commands.audit_options import audit
+
+    given = audit.make_parser(click.Context(audit, resilient_parsing=True)).parse_args(list(arguments))[0]
+    paths = given["paths"] if isinstance(given.get("paths"), tuple) else ()
+    if given.keys() & {"base", "update_baseline", "all_namespaces"} or (not paths and "namespaces" in given):
+        return False
+    top = git("rev-parse", "--show-toplevel")
+    return bool(top) and all(
+        path != "-"
+        and git("-C", path if Path(path).is_dir() else Path(path).parent, "rev-parse", "--show-toplevel") == top
+        for path in paths
+    )
+
+
+def fetched_base():
+    """Return the commit to compare with, and fetch it if the checkout is shallow, as it is by default."""
+    event = json.loads(Path(os.environ["GITHUB_EVENT_PATH"]).read_bytes())
+    head, is_shallow = git("rev-parse", "HEAD"), git("rev-parse", "--is-shallow-repository") == "true"
+    headers = (git("cat-file", "commit", "HEAD") or "").partition("\n\n")[0].splitlines()
+    parents = [line.split()[1] for line in headers if line.startswith("parent ")]
+    if "merge_group" in event:
+        commit = event["merge_group"]["base_sha"]
+        wanted = ["--depth=1", "origin", commit]
+    elif parents[1:] == [event["pull_request"]["head"]["sha"]]:
+        commit = parents[0]  # GitHub's merge commit may be on a newer base than the event names
+        wanted = ["--depth=1", "origin", commit]
+    else:  # only the history tells where the branch left its base
+        commit = event["pull_request"]["base"]["sha"]
+        wanted = ["--unshallow", "origin", commit, head]
+    if commit == head:  # the job checked out the base, so nothing would ever be new
+        return None
+    if is_shallow and ("--unshallow" in wanted or git("cat-file", "-e", commit) is None):
+        git("fetch", "--quiet", "--no-tags", "--no-recurse-submodules", *wanted)
+    if git("cat-file", "-e", commit) is None:
+        print(
+            f"::warning::Every finding counts, since the base {commit} could not be fetched. {_TO_HAVE_THE_BASE}",
+            flush=True,
+        )
+        return None
+    return commit
 
 
 def exit_code_of(words):
@@ -53,6 +121,7 @@ def main():
         code = _REFUSED
     else:
         before = stamp_of(summary)
+        words[1:1] = base_options(os.environ["GATE_BASE"].strip(), words)
         code = exit_code_of(words)
         has_reports = stamp_of(summary) not in (None, before)  # a file that was there must not pass for this step's
     none = f"chaoskube-faults exited with {code} before it wrote a report. The step's log says why.\n"

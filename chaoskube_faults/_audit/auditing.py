@@ -44,11 +44,9 @@ def audit_paths(config: Config, options: ReadOptions, baseline: Baseline, shard:
 
 def audit_fleets(fleets: Iterable[Fleet], config: Config, baseline: Baseline, shard: shards.Shard = _WHOLE) -> Audited:
     entries = stated_facts.read_entries(config.workloads, "workloads")
-    fleets = sorted(
-        (stated_facts.with_facts(fleet, entries) for fleet in fleets), key=lambda fleet: fleet.environment or ""
-    )
+    fleets = with_facts(fleets, config)
     baseline = baseline_for(fleets, config, baseline)
-    incidents = [name for name in AUDITED if name in (config.incidents or AUDITED)]
+    incidents = incidents_in(config)
     whole = [Judged(fleet, predict(fleet, fleet.workloads, incidents)) for fleet in fleets]
     everything = [found for _, predicted in whole for found in predicted]
     own = shard.workloads_among(everything)
@@ -68,6 +66,16 @@ def audit_fleets(fleets: Iterable[Fleet], config: Config, baseline: Baseline, sh
     if shard.parts > 1:
         result["shard_of"] = shards.checksum_of(everything)
     return Audited(result, judged, incidents, baseline)
+
+
+def with_facts(fleets: Iterable[Fleet], config: Config) -> list[Fleet]:
+    """Return the fleets in order, with the facts of the config file."""
+    entries = stated_facts.read_entries(config.workloads, "workloads")
+    return sorted((stated_facts.with_facts(one, entries) for one in fleets), key=lambda one: one.environment or "")
+
+
+def incidents_in(config: Config) -> list[str]:
+    return [name for name in AUDITED if name in (config.incidents or AUDITED)]
 
 
 def baseline_for(fleets: Sequence[Fleet], config: Config, baseline: Baseline) -> Baseline:
@@ -90,7 +98,7 @@ def update_baseline(audited: Audited, config: Config) -> tuple[Audited, list[str
 def notes_on_baseline(audited: Audited) -> list[str]:
     """Only an audit of everything can tell that an entry matches nothing."""
     result, baseline = audited.result, audited.baseline
-    is_whole = result["shard"][1] == 1 and not result["interrupted"]
+    is_whole = result["shard"][1] == 1 and not result["interrupted"] and "base" not in result
     idle = acceptance.unmatched(baseline, result["findings"], not_judged_in(result), audited.incidents)
     return list(acceptance.notes_on(baseline, result["findings"], idle if is_whole else []))
 

@@ -63,6 +63,8 @@ class Finding(TypedDict):
     needs: NotRequired[list[str]]  # the workloads that it calls
     severity: NotRequired[Severity | None]  # None if it holds
     severity_reason: NotRequired[str | None]
+    change: NotRequired[Literal["new", "worse"] | None]  # since --base
+    worse_because: NotRequired[str | None]
     fix: Fix | None
     advice: str | None
     accepted: str | None
@@ -82,11 +84,29 @@ class NotJudged(TypedDict):
     accepted: str | None
 
 
+class Brief(TypedDict):
+    """Names a finding that an audit of a change does not count."""
+
+    environment: str | None
+    namespace: str
+    workload: str
+    incident: str
+    causes: list[str]
+
+
+class Base(TypedDict):
+    ref: str
+    commit: str
+    mended: list[Brief]  # with the causes that are gone
+    unchanged: list[Brief]  # these broke before, on the workloads that the change reaches
+
+
 class Audit(TypedDict):
     version: int
     findings: list[Finding]
     not_judged: NotRequired[list[NotJudged]]  # release 0.2.0 did not record it
     fail_on: NotRequired[Severity]  # the least severity that fails the gate
+    base: NotRequired[Base]
     interrupted: bool
     notes: list[str]
     shard: tuple[int, int]  # its number, and how many there are
@@ -183,9 +203,14 @@ def unaccepted_in(audit: Audit) -> list[NotJudged]:
     return [entry for entry in not_judged_in(audit) if not entry["accepted"]]
 
 
+def has_shown_nothing(audit: Audit) -> bool:
+    """Tell whether it fails for want of a finding. A change need not reach any workload."""
+    return not audit["findings"] and "base" not in audit
+
+
 def exit_code(audit: Audit) -> int:
     findings = audit["findings"]
     if any(fails_gate(finding, audit) for finding in findings) and not audit["interrupted"]:
         return 1
-    is_incomplete = audit["interrupted"] or any(map(is_in_doubt, findings)) or not findings or unaccepted_in(audit)
-    return 3 if is_incomplete else 0
+    is_incomplete = audit["interrupted"] or any(map(is_in_doubt, findings)) or unaccepted_in(audit)
+    return 3 if is_incomplete or has_shown_nothing(audit) else 0

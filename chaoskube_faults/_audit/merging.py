@@ -69,6 +69,12 @@ def merged(audits: Sequence[Audit]) -> Audit:
     )
     if any("not_judged" in audit for audit in audits):
         whole["not_judged"] = _all_not_judged(audits)
+    if bases := [audit["base"] for audit in audits if "base" in audit]:
+        if len(bases) < len(audits) or len({base["commit"] for base in bases}) > 1:
+            raise Refused("These audits cannot be merged, since they were not all made with the same --base.")
+        whole["base"] = bases[0].copy()
+        for key in ("mended", "unchanged"):
+            whole["base"][key] = list({repr(one): one for base in bases for one in base[key]}.values())
     if gates := [audit["fail_on"] for audit in audits if "fail_on" in audit]:
         whole["fail_on"] = max(gates, key=SEVERITIES.index)  # the strictest
     return whole

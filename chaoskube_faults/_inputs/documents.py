@@ -1,9 +1,11 @@
 """Experiments, manifests and journals, read as people save them."""
 
 import json
+import pickle
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,6 +17,7 @@ from . import Refused
 
 MAX_BYTES = 1 << 20
 SUFFIXES = (".json", ".yaml", ".yml")
+_SMALL_BYTES = 8 << 10
 _SPARE_VALUES = 200_000  # YAML aliases can make a small file huge
 _STARTS_AS_JSON = re.compile(rb'[\xef\xbb\xbf\xff\xfe]*\s*\{\s*"')  # after any byte order mark
 _JSON_SPACE = re.compile(r"[ \t\r\n]*")
@@ -121,14 +124,26 @@ def parse_documents(content: bytes, name: str, *, repeats: bool = False) -> list
         if _STARTS_AS_JSON.match(content[:200].replace(b"\0", b"")):
             with suppress(json.JSONDecodeError):  # YAML can start like that too
                 return _json_documents(content, repeats=repeats)
-        loader = _LenientLoader(content) if repeats else _Loader(content)
-        documents = []
-        while loader.check_node() and (node := loader.get_node()):
-            _check_separators(node)
-            if (built := loader.construct_document(node)) is not None:
-                documents.append(ParsedDocument(built, node.start_mark.line + 1, _item_lines(node)))
-        _check_expansion([document.content for document in documents], len(content) + _SPARE_VALUES)
-        return documents
+        if len(content) > _SMALL_BYTES:
+            return _yaml_documents(content, repeats)
+        return list(pickle.loads(_small_yaml_documents(content, repeats)))
+
+
+@lru_cache(maxsize=2048)
+def _small_yaml_documents(content: bytes, repeats: bool) -> bytes:
+    """A repository's files are read several times. They are kept pickled, so that each caller gets its own copy."""
+    return pickle.dumps(_yaml_documents(content, repeats))
+
+
+def _yaml_documents(content: bytes, repeats: bool) -> list[ParsedDocument]:
+    loader = _LenientLoader(content) if repeats else _Loader(content)
+    documents = []
+    while loader.check_node() and (node := loader.get_node()):
+        _check_separators(node)
+        if (built := loader.construct_document(node)) is not None:
+            documents.append(ParsedDocument(built, node.start_mark.line + 1, _item_lines(node)))
+    _check_expansion([document.content for document in documents], len(content) + _SPARE_VALUES)
+    return documents
 
 
 def _json_documents(content: bytes, *, repeats: bool) -> list[ParsedDocument]:

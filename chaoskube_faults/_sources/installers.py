@@ -14,6 +14,7 @@ from .helm import finding, rendering
 from .helm.fetching import Wanted
 from .helm.values import UNKNOWN
 from .manifest import ChartRelease, Manifest, Reading
+from .postponing.releases import postponed
 from .repository import address_of, real, without_credentials
 from .workspace import Workspace
 
@@ -109,6 +110,8 @@ class InstallerRun:
     def render(self, release: ChartRelease, *, sets_values: bool) -> Reading:
         """Render its chart. The place to edit is the installer, or the template of a chart here that it only names."""
         self.reading.used.add(real(release.chart))
+        if placeholder := postponed(release, self.installer, len(self.reading.manifests), self.workspace):
+            return placeholder
         has_unknowns = any(UNKNOWN.encode() in values.content for values in release.values)
         release = replace(
             release,

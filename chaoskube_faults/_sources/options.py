@@ -5,6 +5,8 @@ from pathlib import Path
 
 from chaoskube_faults._kube.api_versions import NEWEST
 
+from .selection import Selection
+
 
 @dataclass(frozen=True, kw_only=True)
 class ReadOptions:
@@ -22,3 +24,4 @@ class ReadOptions:
     charts: tuple[Path, ...] = ()  # folders that hold the charts which a repository names
     fetch: bool = False
     exclude: tuple[str, ...] = ()  # globs
+    selection: Selection | None = None  # of what to render, if not everything

@@ -13,6 +13,7 @@ import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from chaoskube_faults._inputs import Refused
@@ -75,7 +76,7 @@ def _limit(pid: int, seconds: int) -> None:
 def remembered(workspace: Workspace, name: str, inputs: Sequence[str | bytes], render: Callable[[], bytes]) -> bytes:
     """Return what the program `name` printed for these inputs before, or else render them."""
     try:
-        version = workspace.once(("version", name), lambda: run(name, ["version"]))
+        version = workspace.once(("version", name), lambda: _version_of(name, find_program(name)))
     except Failed as error:
         raise Refused(f"`{find_program(name)} version` fails: {str(error).strip()}") from None
     try:
@@ -91,6 +92,11 @@ def remembered(workspace: Workspace, name: str, inputs: Sequence[str | bytes], r
         entry.touch(0o600)
         entry.write_bytes(f"{digest([printed])}\n".encode() + printed)
     return printed
+
+
+@cache
+def _version_of(name: str, _program: str) -> bytes:
+    return run(name, ["version"])
 
 
 def private_cache(name: str) -> Path:

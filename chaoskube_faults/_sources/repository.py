@@ -23,6 +23,9 @@ class Repository:
         self._excludes_absolute = matcher([pattern for pattern in exclude if Path(pattern).is_absolute()])
         self._has_excludes = bool(exclude)
         self.remotes = cache(self._remotes)
+        self.holds = cache(self._holds)
+        self.checked = cache(self._checked)
+        self._roots_from = cache(self._find_roots)
         for path in paths:
             tree = work_tree_of(Path(os.path.normpath(path.absolute())))
             if tree and not real(path).is_relative_to(real(tree)):
@@ -32,15 +35,13 @@ class Repository:
         """Tell whether the path lies here, wherever it may lead."""
         return any((real(path.parent) / path.name).is_relative_to(bound) for bound in self._bounds)
 
-    def holds(self, path: Path) -> bool:
+    def _holds(self, path: Path) -> bool:
         """The folder .git is not a part of it, since a CI job keeps its token there."""
         target = real(path)
-        return any(
-            target.is_relative_to(bound) and ".git" not in map(str.lower, target.relative_to(bound).parts)
-            for bound in self._bounds
-        )
+        below = (_parts_below(bound, target) for bound in self._bounds)
+        return any(parts is not None and ".git" not in map(str.lower, parts) for parts in below)
 
-    def checked(self, path: Path) -> Path:
+    def _checked(self, path: Path) -> Path:
         """Return the path without links, or refuse it."""
         if not self.holds(path):
             raise Refused(
@@ -61,7 +62,10 @@ class Repository:
 
     def possible_roots(self, file: str) -> list[Path]:
         """Return the folders that a path in this file may start from, the likeliest first."""
-        above = [folder for folder in real(Path(file)).parents if self.holds(folder)] or [Path.cwd()]
+        return self._roots_from(real(Path(file)).parent)
+
+    def _find_roots(self, start: Path) -> list[Path]:
+        above = [folder for folder in (start, *start.parents) if self.holds(folder)] or [Path.cwd()]
         tree = work_tree_of(above[0])
         return [folder for folder in dict.fromkeys([tree, *reversed(above)]) if folder and self.holds(folder)]
 
@@ -84,7 +88,12 @@ def real(path: Path) -> Path:
 def shown(path: Path) -> Path:
     """Return the real path, from the current folder if it lies there."""
     target = real(path)
-    return target.relative_to(Path.cwd()) if target.is_relative_to(Path.cwd()) else target
+    return target if (parts := _parts_below(Path.cwd(), target)) is None else Path(*parts)
+
+
+def _parts_below(folder: Path, path: Path) -> tuple[str, ...] | None:
+    """Do what `relative_to` does for real paths, in a tenth of its time."""
+    return path.parts[len(folder.parts) :] if path.parts[: len(folder.parts)] == folder.parts else None
 
 
 def work_tree_of(path: Path) -> Path | None:

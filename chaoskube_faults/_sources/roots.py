@@ -18,6 +18,7 @@ from . import checks, files, folders
 from .helm import finding, rendering
 from .kustomize import building, settings
 from .manifest import FLUX_KUSTOMIZATION, INSTALLERS, Manifest, Omission, Reading
+from .postponing.kustomizations import postponed
 from .repository import real
 from .workspace import Workspace, side_by_side
 
@@ -199,10 +200,11 @@ class Reader:
             for file in candidate.files:
                 reading.add(_read_file(file))
         elif folders.kustomization_in(path):
-            reading.add(building.build(path, self.workspace, reading.used))
             bases = settings.parts_in(path, self.workspace.repository)
             if any(not base.is_relative_to(real(path)) for base in bases):
                 root.environment = path
+            placeholder = postponed(path, self.workspace) if root.environment else None
+            reading.add(placeholder or building.build(path, self.workspace, reading.used))
         else:
             reading.add(rendering.render(rendering.release_of(path, self.workspace), self.workspace))
             root.is_bare_chart = True

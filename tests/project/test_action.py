@@ -1,5 +1,6 @@
 """action.yml. Its scripts really run, with the variables that GitHub gives them. The steps that `use` others do not."""
 
+import json
 import os
 import shutil
 import signal
@@ -12,7 +13,8 @@ import yaml
 from support.cluster import VERSIONS
 from support.commands import BIN, ROOT, activity, experiment, read_until, results_in, saved, shell
 from support.docs import code_blocks
-from support.fleets import saved_fleet, sound, workload
+from support.fleets import saved_fleet, service, sound, workload
+from support.repositories import committed, git
 from support.tools import run_actionlint
 
 pytestmark = pytest.mark.tools
@@ -117,6 +119,52 @@ def test_bad_input_is_refused_and_an_older_summary_is_not_shown(job, inputs, mes
     assert job.outcome == ("2", "false")
     assert job.summary.startswith("chaoskube-faults exited with 2")
     assert (job.folder / "chaos-reports/summary.md").read_text() == "All held."
+
+
+def pull_request(folder, monkeypatch, files, checkout="merge"):
+    """Return a job in a shallow checkout. The base has a weak workload, and has moved on since the event."""
+    origin = folder / "origin"
+    base = committed(origin, {"k8s/old.yaml": [workload("old"), service("old")]})
+    git("checkout", "--quiet", "-b", "feature", folder=origin)
+    head = committed(origin, files)
+    git("checkout", "--quiet", "-b", "merge", base, folder=origin)
+    committed(origin, {"k8s/later.yaml": [workload("later"), service("later")]})
+    git("merge", "--quiet", "--no-edit", "feature", folder=origin)
+    git("clone", "--quiet", "--depth=1", "--branch", checkout, origin.as_uri(), folder / "checkout")
+    (folder / "event.json").write_text(json.dumps({"pull_request": {"base": {"sha": base}, "head": {"sha": head}}}))
+    monkeypatch.setenv("GITHUB_EVENT_NAME", "pull_request")
+    monkeypatch.setenv("GITHUB_EVENT_PATH", str(folder / "event.json"))
+    return Job(folder / "checkout")
+
+
+@pytest.mark.parametrize("checkout", ["merge", pytest.param("feature", marks=pytest.mark.thorough)])
+def test_a_pull_request_fails_only_for_what_it_brings(tmp_path, monkeypatch, checkout):
+    job = pull_request(tmp_path, monkeypatch, {"k8s/new.yaml": [workload("new"), service("new")]}, checkout)
+    job.run("gate", arguments="k8s", expect=1)
+    assert [name for name in ("old", "later", "new") if f"deployment/{name}" in job.summary] == ["new"]
+
+
+@pytest.mark.thorough
+def test_everything_counts_where_no_base_is_wanted_or_at_hand(tmp_path, monkeypatch):
+    job = pull_request(tmp_path, monkeypatch, {"README.md": "More."})
+    job.run("gate", arguments="k8s", base="none", expect=1)
+    job.run("gate", arguments=str(saved_fleet(tmp_path, [workload(), service()])), base="auto", expect=1)
+    (tmp_path / "origin").rename(tmp_path / "away")
+    assert "fetch-depth: 0" in job.run("gate", arguments="k8s", expect=1)
+    (tmp_path / "away").rename(tmp_path / "origin")
+    job.run("gate", arguments="k8s", expect=0)
+    monkeypatch.setenv("GITHUB_EVENT_NAME", "push")
+    job.run("gate", arguments="k8s", expect=1)
+
+
+def test_the_pre_commit_hook_s_command_stops_a_commit_that_breaks_a_workload(tmp_path):
+    (hook,) = yaml.safe_load((ROOT / ".pre-commit-hooks.yaml").read_text())
+    committed(tmp_path, {"k8s/web.yaml": sound(), "k8s/old.yaml": [workload("old"), service("old")]})
+    (script := tmp_path / ".git/hooks/pre-commit").write_text(f"#!/bin/sh\nexec {BIN}/{hook['entry']} k8s\n")
+    script.chmod(0o755)
+    committed(tmp_path, {"README.md": "More."})
+    with pytest.raises(subprocess.CalledProcessError):
+        committed(tmp_path, {"k8s/web.yaml": sound(replicas=1)})
 
 
 @pytest.mark.thorough

@@ -91,3 +91,16 @@ def replicas_in(reading):
 
 def reasons_in(reading):
     return {omission.name: omission.reason for omission in reading.omissions}
+
+
+def git(*arguments, folder="."):
+    identity = ["-c", "user.name=A", "-c", "user.email=a@example.test", "-c", "protocol.file.allow=always"]
+    return subprocess.check_output(["git", "-C", folder, *identity, *map(str, arguments)], text=True).strip()
+
+
+def committed(folder, files=()):
+    """Write the files, commit all that is there, and return the commit."""
+    written(folder if (folder / ".git").exists() else git_repository(folder), dict(files))
+    git("add", "--all", folder=folder)
+    git("commit", "--quiet", "--allow-empty", "--message=A change", folder=folder)
+    return git("rev-parse", "HEAD", folder=folder)

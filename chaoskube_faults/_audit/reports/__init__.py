@@ -26,6 +26,8 @@ def write_reports(folder: ReportFolder, audit: Audit) -> None:
 
 def offer_baseline(folder: ReportFolder, audit: Audit) -> str | None:
     """Write a baseline that accepts this audit, beside any that the team has made its own. Return a note if so."""
+    if "base" in audit:  # it has only some of the findings
+        return None
     text = OUTPUT.text(baseline_of(audit))
     for name in filter(folder.is_input, (_BASELINE, _NEW_BASELINE)):
         folder.hand_over(name)  # or a later audit without --baseline would widen what the gate accepts

@@ -38,7 +38,9 @@ def _cases(audit: Audit) -> Iterator[TestCase]:
         yield _case(full_name_of(entry), NOT_JUDGED, outcome, why_not_judged(entry))
     if audit["interrupted"]:
         yield _case("chaoskube-faults", "the audit finishes", "inconclusive", "It was interrupted.")
-    if not audit["findings"]:
+    if "base" in audit and not audit["findings"]:  # some CI systems fail on a file without a case
+        yield _case("chaoskube-faults", "the change breaks no workload", "holds", "")
+    elif not audit["findings"]:
         yield _case("chaoskube-faults", "the audit judges a workload", "inconclusive", why_nothing_was_judged(audit))
 
 

@@ -19,6 +19,7 @@ from chaoskube_faults._audit.findings import (
     environment_of,
     fails_gate,
     full_name_of,
+    has_shown_nothing,
     is_in_doubt,
     outcome_of,
     unaccepted_in,
@@ -44,7 +45,7 @@ def sarif_of(audit: Audit) -> str:
     run = {
         "tool": {"driver": {"name": "chaoskube-faults", "rules": rules}},
         "results": list(islice(_results(audit, Checkout()), _MOST_RESULTS)),
-        "invocations": [{"executionSuccessful": bool(audit["findings"]) and not audit["interrupted"]}],
+        "invocations": [{"executionSuccessful": not (has_shown_nothing(audit) or audit["interrupted"])}],
     }
     return (
         json.dumps({"$schema": "https://json.schemastore.org/sarif-2.1.0.json", "version": "2.1.0", "runs": [run]})

@@ -14,6 +14,7 @@ from chaoskube_faults._audit.findings import (
     environment_of,
     fail_on_of,
     fails_gate,
+    has_shown_nothing,
     not_judged_in,
     outcome_of,
     unaccepted_in,
@@ -21,6 +22,8 @@ from chaoskube_faults._audit.findings import (
 )
 from chaoskube_faults._audit.fixes import in_one_line
 from chaoskube_faults._inputs.phrases import counted, listed
+
+from . import since_base
 
 _NAMED, _NAMED_CHANGES = 12, 4
 _HOW_TO_ACCEPT = (
@@ -54,7 +57,9 @@ def headline(audit: Audit) -> str:
     workloads = counted(len(set(map(workload_of, findings))), "workload")
     broken = len({workload_of(finding) for finding in findings if outcome_of(finding) == "breaks"})
     counts = Counter(map(outcome_of, findings))
-    if not findings:
+    if "base" in audit:
+        text = since_base.headline(audit)
+    elif not findings:
         text = "Nothing was judged."
     elif broken:
         text = f"{broken} of {workloads} {'breaks' if broken == 1 else 'break'}"
@@ -114,13 +119,13 @@ def _ran_on_stand_ins(finding: Finding) -> bool:
 
 def basis(audit: Audit) -> list[str]:
     """Return the sentences that say what the verdict rests on."""
-    findings, lines = audit["findings"], []
+    findings, lines = audit["findings"], list(since_base.sentences(audit))
     proved = Counter(finding["proved"] for finding in findings)
     if audit["interrupted"]:
         lines.append(f"The audit was interrupted, and {counted(proved[None], 'finding')} stayed a prediction.")
-    elif not findings:
+    elif has_shown_nothing(audit):
         lines.append(why_nothing_was_judged(audit))
-    elif proved[None] == len(findings):
+    elif findings and proved[None] == len(findings):
         lines.append("These are predictions. To replay each incident in a sandbox, add --prove.")
     if len(environments := sorted(set(filter(None, map(environment_of, findings))))) > 1:
         lines.append(f"A workload counts once in each of its environments: {listed(environments, _NAMED)}.")

@@ -9,6 +9,9 @@ from typing import TYPE_CHECKING, Any
 from chaoskube_faults._audit import acceptance, auditing, fix_folder, reports, shards
 from chaoskube_faults._audit.auditing import Audited
 from chaoskube_faults._audit.baseline import Baseline, read_baseline
+from chaoskube_faults._audit.change.comparing import Reached
+from chaoskube_faults._audit.change.earlier import Input, earlier_input
+from chaoskube_faults._audit.change.judging import audit_change
 from chaoskube_faults._audit.config import DEFAULT_FILE, Config, file_in_force, read_config
 from chaoskube_faults._audit.findings import exit_code
 from chaoskube_faults._audit.fleet import Fleet
@@ -21,7 +24,7 @@ from chaoskube_faults._inputs.printing import one_line
 from chaoskube_faults._kube.client.connect import connect
 from chaoskube_faults._runs.reports.folder import ReportFolder
 from chaoskube_faults._sandbox.options import Options
-from chaoskube_faults._sources import ReadOptions
+from chaoskube_faults._sources import STDIN, ReadOptions, history
 
 if TYPE_CHECKING:
     from chaoskube_faults._audit.values.mending import ChartFixes
@@ -33,6 +36,7 @@ def audit(
     all_namespaces: bool,
     fetch: bool | None,
     shard: str | None,
+    base: str | None,
     update_baseline: bool,
     prove: bool,
     as_json: bool,
@@ -44,17 +48,23 @@ def audit(
     reads_cluster = _reads_cluster(given | {"fetch": fetch}, namespaces, all_namespaces)
     if (file := file_in_force(config_file)) and not (config_file or as_json):
         say(f"Using the options in {file}.", "dim", errors)
-    config = read_config(file).overridden_by(given | {"namespace": next(iter(namespaces), None)})
+    given["namespace"] = next(iter(namespaces), None)
+    config = read_config(file).overridden_by(given)
     sandbox = _sandbox_for(prove, for_sandbox | {"kubernetes": config.kubernetes})
-    baseline = _baseline_of(config, update_baseline, is_partial=own.parts > 1)
+    baseline = _baseline_of(config, update_baseline, is_partial=own.parts > 1 or base is not None)
     if config.fix_dir:
         fix_folder.check(config.fix_dir, () if reads_cluster else config.paths)
+    if base is not None and (reads_cluster or STDIN in config.paths):
+        raise Refused("--base compares the files of two git commits, so give paths, and not a cluster or a pipe.")
     options = ReadOptions() if reads_cluster else read_options_from(dict(config, fetch=fetch), sandbox.kubernetes)
     if reads_cluster:
         fleet = Fleet.in_cluster(connect(), [name.strip() for name in namespaces])
         audited = auditing.audit_fleets([fleet], config, baseline, own)
     elif config.paths:
-        audited = auditing.audit_paths(config, options, baseline, own)
+        if base is None:
+            audited = auditing.audit_paths(config, options, baseline, own)
+        else:
+            audited, _ = _audit_change(base, file, given, Input(config, options, baseline), own, prove=prove)
     else:
         raise Refused(
             f"Give manifests, a chart or a kustomization, or list them under `paths` in {DEFAULT_FILE}. "
@@ -103,11 +113,26 @@ def audit(
     return exit_code(result)
 
 
+def _audit_change(
+    ref: str, file: Path | None, given: dict[str, Any], now: Input, shard: shards.Shard, *, prove: bool
+) -> tuple[Audited, list[Reached]]:
+    def settle(earlier: Config) -> tuple[Config, ReadOptions]:
+        """Lay the command line over the base's config file. Both commits are judged for the present Kubernetes."""
+        config = earlier.overridden_by(given)
+        options = read_options_from(dict(config, fetch=now.options.fetch, charts=()), now.options.kubernetes)
+        return config, replace(options, charts=config.charts)
+
+    if not (ref := ref.strip()):
+        raise Refused("--base is empty, as an unset variable leaves it.")
+    with history.checked_out(ref, now.config.paths, now.options.charts) as past:
+        return audit_change(ref, now, earlier_input(past, now, file, settle), shard, reads_everything=prove)
+
+
 def _baseline_of(config: Config, is_updated: bool, *, is_partial: bool) -> Baseline:
     if is_updated and not config.baseline:
         raise Refused("--update-baseline needs the file: give --baseline FILE, which need not exist yet.")
     if is_updated and is_partial:
-        raise Refused("--update-baseline needs an audit of everything, so leave out --shard.")
+        raise Refused("--update-baseline needs an audit of everything, so leave out --shard and --base.")
     if not config.baseline or (is_updated and not config.baseline.exists()):
         return Baseline()
     return read_baseline(config.baseline)
@@ -171,7 +196,7 @@ def _prove(audited: Audited, sandbox: Options, report: Callable[[], None], chart
         for fleet, predicted in audited.environments:
             if fleet.environment and predicted and not prover.interrupted:
                 say(f"In {fleet.environment}:", "dim", errors)
-            prover.prove(fleet, predicted, report)
+            prover.prove(fleet, [found for found in predicted if found.finding.get("change", True)], report)
             acceptance.accept(predicted, audited.baseline)  # a replay may have found another cause
             if charts and not prover.interrupted:
                 prover.verify(charts.mend(fleet, predicted), predicted, audited.incidents)

@@ -47,6 +47,7 @@ from chaoskube_faults._cli.arguments.sandbox_options import IMAGE_SOURCES, conta
 )
 @click.option("--shard", metavar="K/N", help="Only the Kth of N parts of the workloads.")
 @fail_on_option
+@click.option("--base", metavar="REF", help="Fail only on what is new or worse since this git commit.")
 @click.option("--baseline", type=click.Path(dir_okay=False, path_type=Path), help="A file of accepted findings.")
 @click.option("--update-baseline", is_flag=True, help="Bring that file up to date, and keep its reasons and comments.")
 @click.option("--prove", is_flag=True, help="Replay each incident in a sandbox.")

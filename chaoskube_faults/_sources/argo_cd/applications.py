@@ -14,6 +14,7 @@ from chaoskube_faults._sources.installers import InstallerRun, parsed
 from chaoskube_faults._sources.kustomize import building
 from chaoskube_faults._sources.kustomize.staging import Additions
 from chaoskube_faults._sources.manifest import ChartRelease, ChartValues, Json, Manifest, Omission, Reading
+from chaoskube_faults._sources.postponing.kustomizations import postponed
 from chaoskube_faults._sources.repository import real, without_credentials
 
 from . import specs
@@ -82,7 +83,8 @@ def _render(source: specs.ApplicationSource, spec: specs.ApplicationSpec, work: 
         return _helm(folder, root, source, spec, work)
     if source.kustomize or (is_kustomization and not (source.directory and source.directory != specs.Directory())):
         additions = Additions(work.installer, _kustomize_fields(source.kustomize or specs.Kustomize(), folder))
-        return building.build(folder, work.workspace, work.reading.used, additions)
+        placeholder = postponed(folder, work.workspace, additions)
+        return placeholder or building.build(folder, work.workspace, work.reading.used, additions)
     return _directory(folder, source.directory or specs.Directory(), work)
 
 

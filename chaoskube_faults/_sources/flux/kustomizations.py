@@ -11,6 +11,7 @@ from chaoskube_faults._sources.installers import InstallerRun, SpecFields, parse
 from chaoskube_faults._sources.kustomize import building
 from chaoskube_faults._sources.kustomize.staging import Additions
 from chaoskube_faults._sources.manifest import Json, Manifest, Omission
+from chaoskube_faults._sources.postponing.kustomizations import postponed
 from chaoskube_faults._sources.repository import matcher, real
 
 from . import sources
@@ -68,8 +69,9 @@ def install(work: InstallerRun) -> None:
     resources = None if folders.kustomization_in(folder) else _scanned(folder, root, spec, work)
     additions = Additions(work.installer, {key: value for key, value in fields.items() if value}, resources)
     if resources != [] or spec.components:
-        variables = _variables(spec.post_build, work)
-        reading = building.build(folder, work.workspace, work.reading.used, additions, variables.fill)
+        reading = postponed(folder, work.workspace, additions) or building.build(
+            folder, work.workspace, work.reading.used, additions, _variables(spec.post_build, work).fill
+        )
         reading.manifests = [spec.delivered(manifest) for manifest in reading.manifests]
         work.reading.add(reading)
 

@@ -26,17 +26,22 @@ class Found(NamedTuple):
 def find(wanted: Wanted, workspace: Workspace) -> Found:
     """Prefer the wanted version on disk, then the repository, then the newest version on disk."""
     name = wanted.name.rpartition("/")[2]
-    on_disk = workspace.once("charts on disk", lambda: _index(workspace)).get(name, [])
-    if fitting := [path for version, path in on_disk if versions.satisfies(version, wanted.version)]:
+    at_hand = on_disk(name, workspace)
+    if fitting := [path for version, path in at_hand if versions.satisfies(version, wanted.version)]:
         return Found(fitting[0])
     if workspace.options.fetch and wanted.can_be_pulled:
         return Found(fetching.pull(wanted, workspace))
-    if on_disk:
-        version, path = on_disk[0]
+    if at_hand:
+        version, path = at_hand[0]
         differs = f"The chart {name} is judged in version {version}, from {path}, though {wanted.version} is asked for."
         return Found(path, (differs,))
     pull = ", or add --fetch to pull it" if wanted.can_be_pulled else ""
     raise Refused(f"The chart {wanted} is not on disk. Add --charts with a folder that holds it{pull}.")
+
+
+def on_disk(name: str, workspace: Workspace) -> list[tuple[str, Path]]:
+    """Return each version of the chart that is under --charts, the newest first."""
+    return workspace.once("charts on disk", lambda: _index(workspace)).get(name.rpartition("/")[2], [])
 
 
 def about(chart: Path) -> Json:
