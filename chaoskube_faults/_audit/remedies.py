@@ -28,7 +28,8 @@ class Remedy(NamedTuple):
     changes: Sequence[Change] = ()
     advice: str | None = None  # where there are no changes
     reaches: frozenset[Identity] = frozenset()
-    harm: str | None = None  # for which the changes are withheld
+    harm: str | None = None  # for which changes are withheld
+    withheld: Sequence[Change] = ()
 
 
 class Remedies:
@@ -89,7 +90,7 @@ class Remedies:
         harms = [self._harm_of_cluster_wide(change) for change in changes if is_cluster_wide(change.target)]
         harms += [self._refusal(fixed, reaches), self._harm(fixed, reaches - {workload.identity})]
         if harm := next(filter(None, harms), None):
-            return Remedy(advice=_withheld(changes, harm), harm=harm)
+            return Remedy(advice=_withheld(changes, harm), harm=harm, withheld=changes)
         return Remedy(changes, reaches=reaches)
 
     def _harm_of_cluster_wide(self, change: Change) -> str | None:

@@ -7,6 +7,10 @@ from pathlib import Path
 import pytest
 import yaml
 
+from chaoskube_faults._audit.fleet import Fleet
+from chaoskube_faults._audit.predicting import predict
+from chaoskube_faults._audit.values.mending import ChartFixes
+from chaoskube_faults._sources import ReadOptions, read_environments
 from chaoskube_faults._sources.programs import find_program
 from support.audits import command
 from support.repositories import application, flux_source, git_repository, helm_release, written
@@ -181,6 +185,38 @@ def test_a_value_that_changes_another_workload_is_named_and_not_used():
     fix = audit("node-drain")["web"]
     assert (fix["values"], VALUES.exists()) == ({}, False)
     assert "spec.replicas of deployment/live-cart would change too" in fix["without_value"][0]
+
+
+def test_a_shared_value_is_used_if_each_workload_needs_it():
+    policy = "imagePullPolicy: {{ .Values.pull }}"
+    once = server("cart", "1", policy).replace("  selector:", "  strategy: {type: Recreate}\n  selector:", 1)
+    chart({"pull": "Always"}, web=server("web", container=policy), cart=once)
+    fixes = audit("registry-outage")
+    assert (fixes["web"]["values"], fixes["cart"]) == ({"pull": "IfNotPresent"}, None)
+    assert fixes["web"]["also_changes"] == [
+        "spec.template.spec.containers[main].imagePullPolicy of deployment/live-cart"
+    ]
+
+
+def test_a_fix_of_values_and_a_patch_is_no_part_of_the_other_fixes():
+    web = server("web", "{{ .Values.replicas }}", "lifecycle: {{ toJson .Values.hooks }}")
+    chart({"replicas": 1, "hooks": {}}, web=web, cart=server("cart"))
+    said = command("audit", "chart", "--release", "live", "--fix-dir", "fixes", "--json", expect=1)
+    findings = json.JSONDecoder().raw_decode(said[said.index("{") :])[0]["findings"]
+    told = [(one["fix"]["values"], len(one["fix"]["without_value"])) for one in findings if one["fix"]]
+    assert told == [({}, 1), ({}, 1), ({"hooks": PAUSE}, 0), ({"replicas": 2}, 1)]
+    holds(kustomized(helm("-f", "fixes/default.live.values.yaml"), components=["../fixes/default.live.patches"]))
+
+
+def test_what_a_proof_gets_is_the_rendering_with_its_patches():
+    lines = 'env: [{name: PEERS, value: "{{ .Values.replicas }}"}]'
+    chart({"replicas": 1}, web=server("web", "{{ .Values.replicas }}", lines))
+    paths, options = [Path("chart")], ReadOptions()
+    fleet = Fleet.of(read_environments(paths, options)[0])
+    predicted = predict(fleet, fleet.workloads, ["rollout", "node-drain"])
+    (web,) = ChartFixes(Path("fixes"), paths, options).mend(fleet, predicted).workloads
+    container = web.pod.containers[0].raw
+    assert (container["env"][0]["value"], container["lifecycle"], len(web.budgets)) == ("2", PAUSE, 1)
 
 
 def test_without_a_value_the_patch_works_through_kustomize_and_so_does_the_whole_component():

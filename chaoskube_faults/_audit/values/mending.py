@@ -142,13 +142,11 @@ def _confirmed(search: Search, mended: _Mended) -> _ReleaseFix | None:
     values: Json = reduce(joined, (mending.values for _, mending in mended), {})
     if not mended or not (with_values := search.rendered(values)):
         return None
-    # One finding's values may take the place of another's patch.
+    # One finding's values may spare another's patch. Harm counts only at the end, once all patches are in force.
     remedies = [search.remedy_in(with_values, found.workload, found.finding["incident"]) for found, _ in mended]
-    mended = [
-        (found, replace(one, left=rest.changes, values=one.values if one.values or rest.changes else values))
-        for (found, one), rest in zip(mended, remedies, strict=True)
-    ]
-    changes = list({(one.target, one.topic): one for remedy in remedies for one in remedy.changes}.values())
+    needed = [remedy.changes or remedy.withheld for remedy in remedies]
+    mended = [(found, _with_only(one, rest, values)) for (found, one), rest in zip(mended, needed, strict=True)]
+    changes = list({(change.target, change.topic): change for _, one in mended for change in one.left}.values())
     besides = search.besides(with_values, goals_of(change for found, _ in mended for change in found.changes))
     if search.objection_to(with_values, besides, *(found.workload for found, _ in mended)):
         return None
@@ -161,6 +159,13 @@ def _confirmed(search: Search, mended: _Mended) -> _ReleaseFix | None:
     if any(remedy.changes or remedy.advice for remedy in left):
         return None
     return _ReleaseFix(search, mended, values, changes, whole)
+
+
+def _with_only(mending: Mending, needed: Sequence[Change], all_values: Json) -> Mending:
+    """Keep those of its patches that are still needed. A finding that is then left with nothing rests on the values."""
+    own = {(change.target, change.topic) for change in mending.left}
+    left = [change for change in needed if (change.target, change.topic) in own]
+    return replace(mending, left=left, values=mending.values if mending.values or left else all_values)
 
 
 def _with_rendering(fleet: Fleet, fix: _ReleaseFix) -> Fleet:

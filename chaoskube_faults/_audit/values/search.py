@@ -61,12 +61,16 @@ class Search:
     """The search on one release. `goals` are those of all its findings."""
 
     def __init__(self, release: ChartRelease, fleet: Fleet, workspace: Workspace, goals: Sequence[Goal]) -> None:
-        self.release, self._fleet, self._workspace, self._goals = release, fleet, workspace, goals
+        self.release, self._fleet, self._workspace = release, fleet, workspace
         self._remedies = Remedies(fleet.application)
         self._renderings: dict[str, Rendering | None] = {}
         self._by_chance: set[Difference] = set()
         self._named_by_chance: set[tuple[str | None, str]] = set()
         self.original = self._render("{}")
+        own = (one for one in fleet.workloads if one.identity in self.original)
+        causes = (cause for one in own for some in self._remedies.causes_of(one).values() for cause in some.values())
+        # With those for a cause of a finding that has no whole fix.
+        self._goals = [*goals, *goals_of(change for cause in causes for change in cause.changes)]
 
     @cached_property
     def _outline(self) -> Outline:
@@ -208,7 +212,7 @@ class Search:
         return (rendering.get(identity) or self.original[identity]).template, identity.kind
 
     def objection_to(self, rendering: Rendering, besides: Sequence[Difference], *mended: Workload) -> str | None:
-        """Say why values change too much. Another workload may change only in a field that its own fix sets."""
+        """Say why values change too much. Another workload may change only where it needs the same fix."""
         own = {identity for one in mended for identity in (one.identity, one.template_source.identity)}
         for identity, path in besides:
             manifest = rendering.get(identity) or self.original[identity]
