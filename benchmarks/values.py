@@ -38,6 +38,7 @@ def _audit(*arguments, **options):
 def _causes_with_plain_helm(chart, values, into):
     """Return the causes of each finding, and the workloads, when helm itself renders the chart."""
     command = [find_program("helm"), "template", _RELEASE, chart, "-n", _NAMESPACE, "--kube-version=1.34.0"]
+    command.append("--api-versions=policy/v1/PodDisruptionBudget")  # or some charts pick a version that is long gone
     into.write_bytes(
         subprocess.run([*command, *(f"-f{one}" for one in values)], capture_output=True, check=True).stdout
     )

@@ -147,6 +147,12 @@ def test_a_value_is_found_whatever_its_name_and_form(defaults, lines, expected):
     assert container_in(helm("-f", VALUES))["lifecycle"] == PAUSE
 
 
+def test_only_the_limit_that_must_change_is_set():
+    rolling = "1\n  strategy:\n    rollingUpdate: {{ toJson .Values.rolling }}"
+    chart({"rolling": {"maxUnavailable": 1, "maxSurge": "25%"}}, web=server("web", rolling))
+    assert audit("slow-registry")["web"]["values"] == {"rolling": {"maxUnavailable": 0}}
+
+
 def test_a_budget_that_blocks_gets_its_other_limit_unset():
     defaults = {"pdb": {"enabled": True, "minAvailable": "100%"}}
     chart(defaults, web=server("web"), pdb=budget("web", ".Values.pdb"))

@@ -64,9 +64,12 @@ class Guesser:
     def guesses(self) -> list[Json]:
         found = self._for_a_budget() if self._goal.is_budget else self._for_a_field()
         new = ({path: value for path, value in one.items() if value != self._outline.value_at(path)} for one in found)
-        distinct = {json.dumps(guess, sort_keys=True): guess for guess in map(_nested, filter(None, new))}
+        distinct = list({repr(sorted(guess.items())): guess for guess in new if guess}.values())[:_MOST_GUESSES]
+        # A chart's own maxSurge is mostly enough.
+        smaller = [{path: value for path, value in guess.items() if path[-1] != "maxSurge"} for guess in distinct]
+        both = {repr(guess): guess for pair in zip(smaller, distinct, strict=True) for guess in pair if guess}.values()
         last_resort = list(self._as_an_extra_object()) if not self._goal.path else []
-        return [*list(distinct.values())[:_MOST_GUESSES], *last_resort[:1]]
+        return [*map(_nested, both), *last_resort[:1]]
 
     def _for_a_field(self) -> Iterator[dict[ValuePath, Any]]:
         field = self._goal.path[-1]

@@ -123,7 +123,7 @@ class Search:
             if not any(goal.covers(*one) or goal.surrounds(*one) for one in differences.between(before, after)):
                 continue
             remedy = self.remedy_in(after, workload, incident)
-            if not remedy.advice and any(one.key == goal.key for one in goals_of(remedy.changes)):
+            if any(one.key == goal.key for one in goals_of(remedy.changes or remedy.withheld)):
                 continue
             own = [one for one in self._goals if one.target in (workload.identity, goal.target) or one.is_budget]
             besides = [*self.besides(after, [goal, *own]), *self._budgets_of_others(after, workload)]
