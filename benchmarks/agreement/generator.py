@@ -22,6 +22,20 @@ _WEBHOOKS = [
 ]
 
 
+def _node(name, zone, labels, **spec):
+    node = made("v1", "Node", name, spec=spec)
+    node["metadata"]["labels"] = {HOST: name, ZONE: zone} | labels
+    return node
+
+
+_CONTROL_PLANE = {"key": "node-role.kubernetes.io/control-plane", "effect": "NoSchedule"}
+# Every third input has them, as an audit of a cluster would.
+_NODES = [
+    *(_node(f"worker-{letter}", f"zone-{letter}", {"pool": "general"}) for letter in "abc"),
+    _node("control-plane", "zone-a", {}, taints=[_CONTROL_PLANE]),
+]
+
+
 @dataclass
 class _Drawing:
     """One workload, and the objects beside it, while their fields are drawn."""
@@ -61,6 +75,12 @@ def _images(one):
     setup = {"name": "setup", "image": f"{IMAGE}-setup:1"}
     if found := one.perhaps(0.12, setup, setup | {"imagePullPolicy": "Always"}, setup | {"restartPolicy": "Always"}):
         one.pod["initContainers"] = [found]
+
+
+def _image_volume(one):
+    models = {"reference": f"{IMAGE}-models:1"}
+    if "volumes" not in one.pod and (source := one.perhaps(0.05, models, models | {"pullPolicy": "Always"})):
+        one.pod["volumes"] = [{"name": "models", "image": source}]
 
 
 def _stopping(one):
@@ -148,11 +168,14 @@ def _placement(one):
     spread = {"labelSelector": one.itself, "topologyKey": HOST, "maxSkew": one.chance.choice([1, 1, 2])}
     spread["whenUnsatisfiable"] = one.chance.choice(["DoNotSchedule", "DoNotSchedule", "ScheduleAnyway"])
     spread |= one.perhaps(0.25, {"nodeTaintsPolicy": "Honor"}, {"matchLabelKeys": ["pod-template-hash"]})
-    ties = [{"nodeSelector": {HOST: "worker-a"}}, among(HOST, "worker-a")]
+    if spread["whenUnsatisfiable"] == "DoNotSchedule":
+        spread |= one.perhaps(0.15, {"minDomains": 3})
+    together = {"affinity": {"podAffinity": {REQUIRED: [{"labelSelector": one.itself, "topologyKey": HOST}]}}}
+    ties = [{"nodeSelector": {HOST: "worker-a"}}, among(HOST, "worker-a"), {"nodeName": "worker-a"}, together]
     pools = [{"nodeSelector": {"pool": "general"}}, among("pool", "general", "spare")]
     anti = [{"affinity": {"podAntiAffinity": found}} for found in ({REQUIRED: [apart]}, {REQUIRED: [apart]}, preferred)]
-    placed = one.perhaps(0.35, *ties, *pools, *anti, *[{"topologySpreadConstraints": [spread]}] * 3)
-    one.pod |= placed
+    placed = one.perhaps(0.4, *ties, *pools, *anti, *[{"topologySpreadConstraints": [spread]}] * 4)
+    one.pod |= placed | one.perhaps(0.06, {"tolerations": [_CONTROL_PLANE]}, {"tolerations": [{"operator": "Exists"}]})
     if (placed not in ties or one.replicas == 1) and one.chance.random() < 0.05:
         one.container["ports"] = [{"containerPort": 8080, "hostPort": 20000 + int(one.name.partition("-")[2]) % 10000}]
     return placed
@@ -208,6 +231,7 @@ def group_of(seed, ns):
     for draw in (_scaling, _serving, _updates, _budgets):
         draw(one)
     _volumes(one, is_placed := _placement(one))
+    _image_volume(one)
     if has_a_quota:
         pods = max(one.replicas, one.spec.get("replicas", 1)) + chance.choice([0, 0, 2])
         one.beside.append(made("v1", "ResourceQuota", "pods", one.ns, spec={"hard": {"pods": str(pods)}}))
@@ -225,5 +249,6 @@ def generated_inputs(first_seed, count):
     for number in range(count):
         part, place = divmod(number, _WORKLOADS_IN_AN_INPUT)
         ns = f"team-{first_seed + part * _WORKLOADS_IN_AN_INPUT}-{place // _WORKLOADS_IN_A_NAMESPACE}"
-        inputs.setdefault(f"generated-{part}", list(_WEBHOOKS)).extend(group_of(first_seed + number, ns))
+        cluster = [*_WEBHOOKS, *(_NODES if part % 3 == 0 else ())]
+        inputs.setdefault(f"generated-{part}", cluster).extend(group_of(first_seed + number, ns))
     return inputs

@@ -60,8 +60,11 @@ def test_a_stand_in_starts_as_its_facts_say(tmp_path):
 
 @pytest.mark.own_sandbox
 @pytest.mark.thorough
-def test_a_stand_in_cannot_clear_a_liveness_probe_that_needs_a_service(tmp_path):
-    caller = sound("web", container={"livenessProbe": {"httpGet": {"port": 8080, "path": "/cart"}}})
-    items = [*stating(caller, needs="service/store", request="GET /cart"), *sound("store", replicas=1)[:2]]
-    web = proved(tmp_path, items, "node-drain")["web"]
-    assert (web["causes"], web["proved"]) == (["restarts-with-dependency"], "inconclusive")
+def test_a_stand_in_fails_without_what_it_needs(tmp_path):
+    def caller(name, probed_path):
+        probe = {"livenessProbe": {"httpGet": {"port": 8080, "path": probed_path}}}
+        return stating(sound(name, container=probe), needs="service/store", request="GET /cart")
+
+    items = [*caller("needy", "/cart"), *caller("web", "/alive"), *sound("store", replicas=1)[:2]]
+
+    check(proved(tmp_path, items, "node-drain"), needy="liveness probe failed", store="below")

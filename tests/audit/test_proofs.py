@@ -24,10 +24,11 @@ from support.marks import each_of
 
 pytestmark = pytest.mark.own_sandbox
 
+HOST = "kubernetes.io/hostname"
 LONG = {"terminationGracePeriodSeconds": 3600}
 OWN_VOLUME = {"serviceName": "good", "volumeClaimTemplates": [{"metadata": {"name": "data"}, "spec": claim()["spec"]}]}
 PROBED = {"readinessProbe": {"httpGet": {"port": 8080}}}
-ON_ONE_NODE = {"nodeSelector": {"kubernetes.io/hostname": "edge"}}
+ON_ONE_NODE = {"nodeSelector": {HOST: "edge"}}
 HOST_PORT = {"ports": [{"containerPort": 8080, "hostPort": 80}]}
 REQUESTING = {"resources": {"requests": {"cpu": "8"}}}
 ON_CHANGES = [{"apiGroups": ["apps"], "apiVersions": ["v1"], "resources": ["replicasets"], "operations": ["CREATE"]}]
@@ -172,6 +173,44 @@ def test_a_webhook_blocks_its_own_pods_and_a_stand_in_cannot_tell_what_one_injec
         *arguments(tmp_path, [WEBHOOKS[2], workload("meshed", labels={"mesh": "on"}), *own], "webhook-outage"), expect=1
     )
     assert [found["proved"] for found in audit_in(tmp_path)["findings"]] == ["inconclusive", "deviated"]
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize(
+    ("incident", "causes"),
+    [
+        ("rollout", {"even": ["no-room-for-surge"]}),
+        ("node-drain", {"even": ["spread-blocks-drain"], "crowded": ["spread-blocks-drain"]}),
+    ],
+)
+def test_the_scheduler_confirms_what_a_spread_does_on_a_clusters_nodes(tmp_path, incident, causes):
+    def node(name, **spec):
+        return made("v1", "Node", name, spec=spec)
+
+    def spread(name, replicas, pod=(), **fields):
+        own = {"topologyKey": HOST, "labelSelector": {"matchLabels": {"app": name}}}
+        constraint = own | {"maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule"} | fields
+        strategy = {"rollingUpdate": {"maxUnavailable": 0}}
+        pod = {"topologySpreadConstraints": [constraint], **dict(pod)}
+        item, _, its_budget = sound(name, replicas=replicas, pod=pod, strategy=strategy)
+        return [item, its_budget]
+
+    workers = {"nodeSelector": {"pool": "work"}}
+    nodes = [node("a"), node("b"), node("master", taints=[{"key": "control-plane", "effect": "NoSchedule"}])]
+    for worker in nodes[:2]:
+        worker["metadata"]["labels"] = workers["nodeSelector"]
+    items = [
+        *spread("even", 4, maxSkew=2),
+        *spread("crowded", 4, workers),
+        *spread("good", 4, nodeTaintsPolicy="Honor"),
+    ]
+
+    cli(*arguments(tmp_path, [*nodes, *items], incident), expect=1)
+
+    findings = {found["workload"].partition("/")[2]: found for found in audit_in(tmp_path)["findings"]}
+    assert {name: found["causes"] for name, found in findings.items() if found["predicted"] == "breaks"} == causes
+    verdicts = {name: found["proved"] for name, found in findings.items()}
+    assert verdicts == {name: "deviated" if name in causes else "held" for name in findings}, findings
 
 
 @pytest.mark.thorough

@@ -8,7 +8,7 @@ import yaml
 from chaoskube_faults._inputs.images import STOCK_PROXY_IMAGE
 from support.cluster import VERSIONS
 from support.commands import cli
-from support.fleets import pausing, saved_fleet, sound
+from support.fleets import pausing, saved_fleet, service, sound
 
 pytestmark = [pytest.mark.own_sandbox, pytest.mark.thorough]
 
@@ -23,10 +23,18 @@ class Handler(http.server.BaseHTTPRequestHandler):
         if self.path == "/":
             time.sleep(setting("WORK"))
             try:
+                if "PEERS" in os.environ and len(socket.gethostbyname_ex(os.environ["PEERS"])[2]) < 2:
+                    status = 503
                 if "STORE_HOST" in os.environ:
                     socket.create_connection((os.environ["STORE_HOST"], 80), 1).close()
             except OSError:
                 status = 503
+                if served.is_set() and setting("EXITS"):
+                    os._exit(7)
+                if served.is_set() and setting("GIVES_UP"):
+                    os.environ["STORE_HOST"] = "127.0.0.1"
+            else:
+                served.set()
         self.send_response(status)
         self.send_header("Content-Length", "0")
         if stopping.is_set() and setting("LINGER"):  # or else SIGKILL may meet a request on a kept connection
@@ -39,12 +47,18 @@ def stop(*_):
     stopping.set()
     threading.Timer(setting("LINGER"), os._exit, [0]).start()
 
-stopping = threading.Event()
+stopping, served = threading.Event(), threading.Event()
 signal.signal(signal.SIGTERM, stop)
 time.sleep(setting("START"))
 http.server.ThreadingHTTPServer.request_queue_size = 128
 http.server.ThreadingHTTPServer(("", 8080), Handler).serve_forever()
 """
+FIRST_RELEASE = "import os; assert not os.environ['RELEASE']"
+RELEASE = {
+    "name": "RELEASE",
+    "valueFrom": {"fieldRef": {"fieldPath": "metadata.annotations['chaoskube-faults/release']"}},
+}
+LATE = {"tcpSocket": {"port": 8080}, "initialDelaySeconds": 10, "periodSeconds": 1}
 
 
 def program(name, container=(), pod=(), replicas=2, **settings):
@@ -117,3 +131,52 @@ def test_an_outage_in_a_drain_is_reported_once_and_names_the_callers_that_failed
     assert verdicts == {"store": "deviated", "web": "held", "needy": "deviated"}, causes
     assert found["needy"]["causes"] == ["restarts-with-dependency"]
     assert found["web"]["evidence"]["measured"]["needs"] == "service/store"
+
+
+@pytest.mark.parametrize(
+    ("setting", "cause"), [("EXITS", "restarts-with-dependency"), ("GIVES_UP", "stays-down-after-dependency")]
+)
+def test_a_caller_that_makes_an_outage_worse_has_a_finding_of_its_own(tmp_path, setting, cause):
+    items = [*program("store", replicas=1, START=4)[:2], *program("web", STORE_HOST="store", **{setting: 1})]
+
+    found = proved(tmp_path, items, "node-drain")
+
+    assert found["web"]["causes"] == [cause], found["web"]["evidence"]["cause"]
+
+
+def test_a_stuck_rollout_breaks_a_program_that_needs_all_its_pods(tmp_path):
+    def members(name, **settings):
+        items = program(name, **settings)
+        items[0]["spec"]["strategy"] = {"rollingUpdate": {"maxUnavailable": 1, "maxSurge": 0}}
+        peers = service(name)
+        peers["metadata"]["name"] += "-peers"
+        peers["spec"]["clusterIP"] = "None"
+        return [*items, peers]
+
+    items = [*members("quorum", PEERS="quorum-peers"), *elsewhere(members("plain"))]
+
+    found = proved(tmp_path, items, "registry-outage")
+
+    causes = {name: one["evidence"]["cause"] for name, one in found.items()}
+    assert {name: one["proved"] for name, one in found.items()} == {"quorum": "deviated", "plain": "held"}, causes
+    assert "keep failing" in causes["quorum"]
+    assert "requests succeeded" in causes["plain"]
+
+
+def test_a_cause_is_named_for_what_was_seen(tmp_path):
+    short = {"terminationGracePeriodSeconds": 7}
+    only_at_first = {"readinessProbe": {"exec": {"command": ["python3", "-c", FIRST_RELEASE]}, "timeoutSeconds": 9}}
+    wrong_port = {"livenessProbe": {"tcpSocket": {"port": 9}, "periodSeconds": 1}, "readinessProbe": LATE}
+    stuck = program("stuck", pausing(5) | only_at_first, replicas=1)
+    stuck[0]["spec"]["template"]["spec"]["containers"][0]["env"] = [RELEASE]
+    items = [
+        *program("killed", pausing(5), short, WORK=4, LINGER=99),
+        *elsewhere(stuck),
+        *program("probed", wrong_port),
+    ]
+
+    found = proved(tmp_path, items, "rollout")
+
+    causes = {name: one["causes"] for name, one in found.items() if name != "probed"}
+    assert causes == {"killed": ["killed-after-grace-period"], "stuck": ["never-ready"]}, found
+    assert "It serves without that probe" in found["probed"]["evidence"]["cause"]

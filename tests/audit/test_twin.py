@@ -67,6 +67,16 @@ def test_a_tie_to_two_zones_keeps_two_zones():
     assert term["topologyKey"] == "chaoskube-faults/domains-2"
 
 
+@pytest.mark.parametrize(
+    ("fields", "counts_from_zero"), [({}, True), ({"nodeTaintsPolicy": "Honor"}, False), ({"topologyKey": ZONE}, False)]
+)
+def test_a_spread_still_counts_a_node_that_no_pod_can_enter(fields, counts_from_zero):
+    nodes = [node("a", **{ZONE: "a"}), node("b", **{ZONE: "b"}), node("master", taint="control-plane", **{ZONE: "a"})]
+    spread = {"maxSkew": 2, "topologyKey": HOST, "labelSelector": {"matchLabels": {"app": "web"}}} | fields
+    (kept,) = placed({"topologySpreadConstraints": [spread]}, nodes)["topologySpreadConstraints"]
+    assert (kept.get("minDomains", 0) > len(nodes)) == counts_from_zero
+
+
 def test_neighbours_share_a_sandbox():
     fleet = fleet_of(
         *(workload(), budget(maxUnavailable=1), workload("nightly", kind="CronJob", labels={"app": "web"})),

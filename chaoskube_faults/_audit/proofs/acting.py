@@ -1,13 +1,19 @@
 """Has a stand-in act out the facts that were stated about its program. It is pure."""
 
 from chaoskube_faults._incidents.rollout.scenario import LISTENS_AFTER
-from chaoskube_faults._incidents.shared_steps.requests import LONGEST_ACTED_REQUEST, acted_request_seconds
-from chaoskube_faults._kube import Json
+from chaoskube_faults._incidents.shared_steps.requests import (
+    ACTS_OUT_NEEDS,
+    LONGEST_ACTED_REQUEST,
+    REPLAYED_PORT,
+    acted_request_seconds,
+)
+from chaoskube_faults._kube import Json, objects
 from chaoskube_faults._kube.model import Workload
 from chaoskube_faults._sandbox.stand_ins.rewriting import ports_of
 from chaoskube_faults._sources.manifest import Manifest
 
-from .twin import doubt
+from .batches import needs_by_its_facts, stated_needs
+from .twin import annotate, doubt
 
 _LONGEST_START = 60
 _LONGEST_SERVING = 25
@@ -43,3 +49,24 @@ def act_out_start(twin: Manifest, stand_in: Json, real: Json, seconds: float) ->
             doubt(twin, f"A stand-in starts within {longest} s, so its {key} was not tried on a longer start.")
     if seconds > _AT_ONCE:
         stand_in["command"].append(f"--listens-after={min(seconds, longest)}")
+
+
+def act_out_needs(twin: Manifest, workload: Workload) -> None:
+    """Have it fail its requests while a Service that it needs is down, and start slowly if another one needs it."""
+    listening = [container for container in twin.containers if ports_of(container)]
+    if any(needs_by_its_facts(caller, workload) for caller in workload.callers):
+        for stand_in in listening:  # or else it would be back before a probe can notice
+            stand_in["command"].append(f"--listens-after={LISTENS_AFTER}")
+    port = int(objects.annotations_of(twin.pod).get(REPLAYED_PORT, 0))
+    server = next((container for container in listening if port in ports_of(container)), None)
+    if not server or not (services := stated_needs(workload)):
+        return
+    annotate(twin, ACTS_OUT_NEEDS, "true")
+    server["command"] += [
+        f"--calls={one.name}.{one.ns}.svc.cluster.local.:{one.tcp_ports[0]['port']}" for one in services
+    ]
+    real = next(container for container in workload.pod.all_containers if container.name == server["name"])
+    asked = real.raw.get("livenessProbe", {}).get("httpGet")
+    if asked and workload.facts.request and asked.get("path", "/") == workload.facts.request.path:
+        probe = {"httpGet": {"port": port}, "periodSeconds": 1, "timeoutSeconds": 10}
+        server |= {"startupProbe": probe | {"failureThreshold": 300}, "livenessProbe": probe | {"failureThreshold": 2}}

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 
 from chaoskube_faults._incidents.shared_steps.neighbours import are_neighbours
-from chaoskube_faults._kube.model import Workload
+from chaoskube_faults._kube.model import Service, Workload
 
 MAX_PODS = 60
 _MAX_WORKLOADS = 40
@@ -19,6 +19,21 @@ def pods_of(workloads: Iterable[Workload]) -> int:
 def fits(workloads: Sequence[Workload]) -> bool:
     namespaces = {workload.ns for workload in workloads}
     return pods_of(workloads) <= MAX_PODS and len(workloads) <= _MAX_WORKLOADS and len(namespaces) <= _MAX_NAMESPACES
+
+
+def stated_needs(workload: Workload) -> list[Service]:
+    """Return the Services of its fact `needs` that a stand-in can call: those with an address and with pods."""
+    stated = workload.needs if workload.facts.needs and not workload.is_job else []
+    return [service for service in stated if service.tcp_ports and not service.is_headless and workload.behind(service)]
+
+
+def needs_by_its_facts(caller: Workload, other: Workload) -> bool:
+    return any(other in caller.behind(service) for service in stated_needs(caller))
+
+
+def are_related_by_facts(one: Workload, other: Workload) -> bool:
+    """Tell whether they are neighbours, or one is stated to need the other. That matters to stand-ins."""
+    return are_neighbours(one, other) or needs_by_its_facts(one, other) or needs_by_its_facts(other, one)
 
 
 def are_related(one: Workload, other: Workload) -> bool:

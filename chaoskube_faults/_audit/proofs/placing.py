@@ -54,6 +54,9 @@ class Pool:
         spec.pop("nodeSelector", None)
         if spec.get("nodeName"):
             spec["nodeName"] = nodes[0]
+        for spread in spreads:
+            if self._counts_a_closed_domain(workload, spread):
+                spread["minDomains"] = MAX_NODES + 1  # the skew then counts from zero, as from that empty domain
         for term in [
             *spreads,
             *(term for kind in affinity.values() for term in kind[REQUIRED] if "topologyKey" in term),
@@ -62,6 +65,17 @@ class Pool:
                 term["topologyKey"] = f"{DOMAINS}{len(values)}"
         for spread in spreads:  # the sandbox's other nodes are not of its cluster
             spread.pop("nodeAffinityPolicy", None)
+
+    def _counts_a_closed_domain(self, workload: Workload, spread: Json) -> bool:
+        """Tell whether the constraint counts a domain of the cluster that none of its pods can enter."""
+        key, alternatives = spread["topologyKey"], alternatives_of(workload.pod.spec, with_fields=True)
+        counted = {
+            _labels_of(node).get(key)
+            for node in self._cluster_nodes
+            if (spread.get("nodeAffinityPolicy") == "Ignore" or _is_selected(node, alternatives))
+            and (spread.get("nodeTaintsPolicy") != "Honor" or _is_tolerated(node, workload))
+        }
+        return bool(counted - {None} - (self._values_open_to(workload, key) or set()))
 
     def _enough_for(self, workload: Workload) -> int:
         """Return a number of nodes with which each of its pods has a place, and a new one too."""
@@ -73,6 +87,8 @@ class Pool:
         for spread in hard_spreads(workload.pod.spec):
             zones = spread["topologyKey"] != HOST and self._values_open_to(workload, spread["topologyKey"])
             counts.append(2 * len(zones) if zones else max(workload.replicas // 2, spread.get("minDomains", 0)) + 1)
+            if self._counts_a_closed_domain(workload, spread):
+                counts.append(workload.replicas + 1)
         return max(counts)
 
     def _wanted_by(self, workload: Workload) -> int:
@@ -90,8 +106,8 @@ class Pool:
             return {spec["nodeName"]}
         alternatives = alternatives_of(spec, with_fields=True)
         if self._cluster_nodes:
-            usable = (node for node in self._cluster_nodes if _takes(node, workload, alternatives))
-            labels = (objects.labels_of(node) | {HOST: objects.name_of(node)} for node in usable)
+            selected = (node for node in self._cluster_nodes if _is_selected(node, alternatives))
+            labels = (_labels_of(node) for node in selected if _is_tolerated(node, workload))
             return {found[key] for found in labels if key in found} or None
         keys = (key, "metadata.name") if key == HOST else (key,)
         values: set[str] = set()
@@ -107,16 +123,20 @@ def _has_host_ports(spec: Json) -> bool:
     return any(spec.get("hostNetwork") or port.get("hostPort") for port in ports)
 
 
-def _takes(node: Json, workload: Workload, alternatives: Sequence[LabelSelector]) -> bool:
-    """Tell whether a cluster's node is open to the workload's new pods."""
-    spec, labels = node.get("spec") or {}, objects.labels_of(node) | {"metadata.name": objects.name_of(node)}
+def _labels_of(node: Json) -> dict[str, str]:
+    return {HOST: objects.name_of(node)} | objects.labels_of(node)
+
+
+def _is_selected(node: Json, alternatives: Sequence[LabelSelector]) -> bool:
+    return any(one.matches(_labels_of(node) | {"metadata.name": objects.name_of(node)}) for one in alternatives)
+
+
+def _is_tolerated(node: Json, workload: Workload) -> bool:
+    """Tell whether a node's taints and its cordon let the workload's new pods in."""
+    spec = node.get("spec") or {}
     taints = (taint for taint in spec.get("taints", ()) if taint["effect"] != "PreferNoSchedule")
     is_open = workload.runs_on_every_node or not spec.get("unschedulable")
-    return (
-        is_open
-        and all(tolerates(workload, taint) for taint in taints)
-        and any(one.matches(labels) for one in alternatives)
-    )
+    return is_open and all(tolerates(workload, taint) for taint in taints)
 
 
 def tolerates(workload: Workload, taint: Json) -> bool:

@@ -21,7 +21,6 @@ from chaoskube_faults._audit.predicting import Predicted, incidents_of, predict
 from chaoskube_faults._audit.severity import rating_of_unexplained, worst
 from chaoskube_faults._faults.activities.probing import Stopwatch
 from chaoskube_faults._incidents.scenarios import AUDITED
-from chaoskube_faults._incidents.shared_steps.neighbours import are_neighbours
 from chaoskube_faults._incidents.shared_steps.replay import CONTROLS, release_of
 from chaoskube_faults._inputs.phrases import counted
 from chaoskube_faults._kube import units
@@ -107,7 +106,7 @@ class Prover:
         together = (
             batches.are_related
             if self._has_real_images and batches.pods_of(fleet.workloads) <= batches.MAX_PODS
-            else are_neighbours
+            else batches.are_related_by_facts
         )
         pools = {group[0]: Pool(group, nodes) for group in batches.groups_of(fleet.workloads, together)}
         work = []
@@ -179,7 +178,7 @@ class Prover:
             application=Reading(manifests),
             kubelet=_KUBELET,
             limits_downloads=False,  # one workload's slow pull must not hold up another's proof
-            adapt=partial(simplify, written=written, needs=needs),
+            adapt=partial(simplify, written=written, needs=needs, workloads=fleet.workloads),
             caches_images=needs.caches_images,
             stand_ins_for=(twin.WEBHOOK_IMAGE, twin.VOLUME_IMAGE, controls.IMAGE),
             releases=tuple(map(release_of, batch)) if needs.publishes_releases else (),

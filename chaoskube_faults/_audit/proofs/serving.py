@@ -57,7 +57,7 @@ def act_out_serving(
         names = {found.get("containerPort"): found.get("name", "") for found in other.get("ports", ())}
         ports = [number for number in ports_of(other) if not _TELEMETRY.search(names.get(number, ""))]
         if behind := [number for number in ports if number in called]:
-            server["command"].append(f"--calls={behind[0]}")
+            server["command"].append(f"--calls=127.0.0.1:{behind[0]}")
             act_out_stop(workload, other, written)
             _doubt_hook(workload, real_other)
         elif stops_early and not is_known:

@@ -2,14 +2,14 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 
 from chaoskube_faults._incidents.shared_steps.replay import DRAIN_PATIENCE, REGISTRY, TIMINGS_KEPT
 from chaoskube_faults._incidents.shared_steps.scenario import TwinNeeds
 from chaoskube_faults._inputs.images import Image
 from chaoskube_faults._kube import Json, objects
-from chaoskube_faults._kube.model import workload_of
+from chaoskube_faults._kube.model import Workload, identity_of, workload_of
 from chaoskube_faults._sandbox.sizing.capacity import COUNTED_ONLY
 from chaoskube_faults._sandbox.stand_ins.building import SERVE
 from chaoskube_faults._sandbox.stand_ins.hooks import sleeps_in
@@ -17,7 +17,7 @@ from chaoskube_faults._sandbox.stand_ins.rewriting import is_served_by_stand_ins
 from chaoskube_faults._sandbox.stand_ins.server import INJECTING
 from chaoskube_faults._sources.manifest import WEBHOOK_KINDS, Manifest, dig, of_kind
 
-from .acting import has_a_timed_stop
+from .acting import act_out_needs, has_a_timed_stop
 from .placing import renumber_host_ports
 from .serving import LONGEST_PAUSE, act_out_serving
 from .twin import annotate, doubt
@@ -33,9 +33,11 @@ _OF_THE_REAL_CLUSTER = (
 )
 
 
-def simplify(twin: list[Manifest], written: Mapping[str, Manifest], needs: TwinNeeds) -> None:
+def simplify(
+    twin: list[Manifest], written: Mapping[str, Manifest], needs: TwinNeeds, workloads: Sequence[Workload]
+) -> None:
     """Simplify the twin in place, once its stand-ins are known. `written` has its objects as they were before that."""
-    host_ports = itertools.count()
+    host_ports, modelled = itertools.count(), {one.identity: one for one in workloads}
     for workload in (manifest for manifest in twin if manifest.pod):
         original = written[workload.identity]
         as_written = workload_of(original.content) if needs.serves_requests else None
@@ -48,6 +50,8 @@ def simplify(twin: list[Manifest], written: Mapping[str, Manifest], needs: TwinN
             _shorten_starts(workload, needs)
             if as_written:
                 act_out_serving(workload, original, written.values(), as_written)
+            if needs.drains and (own := modelled.get(identity_of(workload.content))):
+                act_out_needs(workload, own)
             if needs.keeps_long_stops:  # or else a Job's pod would have ended before it can be stopped
                 for container in workload.pod["spec"]["containers"]:
                     container["command"] = [SERVE, *map(str, ports_of(container))]

@@ -21,6 +21,7 @@ from chaoskube_faults._sandbox.stand_ins.rewriting import servers_of
 from chaoskube_faults._sandbox.storage import provisioner
 from chaoskube_faults._sources.manifest import POD_PATHS, WEBHOOK_KINDS, Manifest, dig, of_kind
 
+from .batches import stated_needs
 from .placing import Pool, tolerates
 from .quotas import quotas_for
 from .routing import routed_paths
@@ -96,7 +97,7 @@ def _adapt(copied: Manifest, workload: Workload, pool: Pool, fleet: Fleet, needs
     _pull_image_volumes(spec)
     if needs.keeps_quotas and not workload.is_job:
         beside += [Manifest(quota, "the twin") for quota in quotas_for(fleet, workload, spec)]
-    if needs.serves_requests or (needs.drains and needs.has_real_images):
+    if needs.serves_requests or needs.has_real_images or (needs.drains and stated_needs(workload)):
         beside += _own_service(copied, workload)
         if needs.has_real_images and (paths := routed_paths(workload, fleet.manifests)):
             annotate(copied, ROUTED_PATHS, " ".join(paths))

@@ -10,6 +10,7 @@ from chaoskube_faults.registry.probes import pulls_finish_within
 from chaoskube_shared.registry_rules import Failure
 
 from ..shared_steps import registry
+from ..shared_steps.callers import ServesWithThePodsLeft, callers_first
 from ..shared_steps.criteria import KeepsItsFloor, NewPodStarts
 from ..shared_steps.draft import CANARIES, Draft
 from ..shared_steps.parts import Fault
@@ -65,7 +66,12 @@ def _scenario(name: str, what_happens: str, failure: Failure) -> Scenario:
                 trigger=PodReplacement("replace the pods, with cached images"),
                 criteria=[NewPodStarts("pods with cached images start")],
             ),
-            Round(trigger=registry.Release(), criteria=[KeepsItsFloor()], applies=lambda draft: draft.can_restart),
+            Round(
+                trigger=registry.Release(),
+                criteria=[KeepsItsFloor(), ServesWithThePodsLeft()],
+                applies=lambda draft: draft.can_restart,
+                groups=callers_first,
+            ),
         ],
         takes_jobs=True,
         twin=TwinNeeds(caches_images=True),

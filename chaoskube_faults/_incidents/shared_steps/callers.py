@@ -1,4 +1,7 @@
-"""Judges real programs by what their callers get while pods move, and by what the callers of those get."""
+"""Judges a workload by what its callers get while pods move, and by what the callers of those get.
+
+Real programs are asked, and so are the stand-ins that act out the fact `needs`.
+"""
 
 import math
 import time
@@ -15,11 +18,15 @@ from .draft import Draft
 from .measuring import await_answers
 from .parts import Criterion
 from .replay import Deviated, Inconclusive, Proof, Replay, ReplayAlone
-from .requests import REPLAYED_PORT, ask, client_of, start_asking
-from .restarts import ASK_ONLY_THE_PROCESS, kill_of
+from .requests import ACTS_OUT_NEEDS, REPLAYED_PORT, ask, client_of, serves_within, start_asking
+from .restarts import ASK_ONLY_THE_PROCESS, exit_of, kill_of
 from .scenario import in_waves
 
 _ROUTING_SECONDS = 3  # for the endpoints and kube-proxy to follow a pod
+_SETTLING_SECONDS = 15  # for a program to elect a leader among the pods that are left
+_WAIT_FOR_IT = "Have the program answer with an error and try again, in place of exiting."
+_RECONNECT = "Have the program connect again once what it calls is back."
+_SAY_HOW_MANY = "Roll out with maxUnavailable: 0, or state the Ready pods that it needs as the fact at-least."
 _REAL_AT_ONCE = 6  # real programs and their clients take more CPU than stand-ins
 
 
@@ -39,8 +46,8 @@ def share_a_caller(one: Workload, other: Workload) -> bool:
 def in_waves_of_callers(
     replays: list[Replay], disturbs: Callable[[Workload, Workload], bool], at_once: int | None = None
 ) -> list[list[Replay]]:
-    """Split the replays so that a real program does not move with one that it calls. Callers move first."""
-    real = [replay for replay in replays if not replay.runs_only_stand_ins]
+    """Split the replays so that no workload moves with one that really calls it. Callers move first."""
+    real = [one for one in replays if not one.runs_only_stand_ins or _acts_out_needs(one) or _callers(one)]
     return in_waves((replay for replay in replays if replay not in real), disturbs, at_once) + in_waves(
         sorted(real, key=lambda replay: len(with_its_callers(replay.workload))),
         lambda one, other: disturbs(one, other) or share_a_caller(one, other),
@@ -48,14 +55,35 @@ def in_waves_of_callers(
     )
 
 
+def callers_first(replays: list[Replay]) -> list[list[Replay]]:
+    return in_waves_of_callers(replays, lambda one, other: False)
+
+
 def is_asked(replay: Replay) -> bool:
     is_served = not replay.workload.is_job and REPLAYED_PORT in replay.look().workload.pod.annotations
     return is_served and not replay.runs_only_stand_ins
 
 
+def _acts_out_needs(replay: Replay) -> bool:
+    return {REPLAYED_PORT, ACTS_OUT_NEEDS} <= replay.look().workload.pod.annotations.keys()
+
+
 def _callers(replay: Replay) -> list[Replay]:
-    callers = [] if replay.runs_only_stand_ins else with_its_callers(replay.workload)[1:]
-    return [one for one in replay.batch.everyone if one.workload in callers and is_asked(one)]
+    """Return the callers to ask. A real program gets nothing of use from a stand-in, so it is not asked for one."""
+    callers = with_its_callers(replay.workload)[1:]
+    present = (one for one in replay.batch.everyone if one.workload in callers)
+    return [one for one in present if _acts_out_needs(one) or (is_asked(one) and not replay.runs_only_stand_ins)]
+
+
+def _start_asking(replays: list[Replay]) -> list[Replay]:
+    """Return those that answer. One that does not serve in a sandbox has that in its own finding."""
+    asked = []
+    for replay in replays:
+        with suppress(Inconclusive):
+            if any(map(objects.is_ready, replay.look().pods)):
+                start_asking(replay)
+                asked.append(replay)
+    return asked
 
 
 def _around_starts_and_stops(replay: Replay, slowest: float) -> list[Span]:
@@ -85,7 +113,7 @@ def _failure_of(asked: Replay, moving: Replay, *, counts_starts_and_stops: bool)
 
 
 class CallersAreWatched(Criterion):
-    """Notes which real callers fail with the workload. One that restarts for it gets a verdict of its own.
+    """Notes which callers fail with the workload. One that restarts or stays down gets a verdict of its own.
 
     It comes before the criteria that can end the workload's replay, and never ends it.
     """
@@ -97,12 +125,8 @@ class CallersAreWatched(Criterion):
         """Add nothing: an experiment is about one workload."""
 
     def before_the_trigger(self, replay: Replay) -> None:
-        replay.asked_callers, replay.failed_callers, replay.doubt_of_callers = [], {}, None
-        for caller in _callers(replay):
-            with suppress(Inconclusive):  # one that does not serve in a sandbox has that in its own finding
-                if caller.look().is_whole:
-                    start_asking(caller)
-                    replay.asked_callers.append(caller)
+        replay.failed_callers, replay.doubt_of_callers = {}, None
+        replay.asked_callers = _start_asking([one for one in _callers(replay) if one.look().is_whole])
 
     def judge(self, replay: Replay) -> None:
         if not replay.asked_callers:
@@ -130,11 +154,20 @@ def _judge_caller(caller: Replay, down: Replay) -> None:
         own = caller.workload.ns
         names = (one.title if one.ns == own else f"{one.ns}/{one.title}" for one in needed)
         caller.measured["needs"] = ", ".join(names)
-    if kill := kill_of(caller, down.triggered_on):
-        met = f"{down.workload.title}, which it calls, was down."
-        proof = Proof("deviated", f"{kill} {met}", met, advice=ASK_ONLY_THE_PROCESS, name="restarts-with-dependency")
+    met = f"{down.workload.title}, which it calls, was down."
+    is_back = not down.look().is_whole or serves_within(caller, caller.patience)
+    kill = kill_of(caller, down.triggered_on)
+    if restart := kill or exit_of(caller, down.triggered_on):
+        advice = ASK_ONLY_THE_PROCESS if kill else _WAIT_FOR_IT
+        proof = Proof("deviated", f"{restart} {met}", met, advice=advice, name="restarts-with-dependency")
         caller.batch.settle(caller, proof)
-    caller.until(lambda: all(map(objects.is_ready, caller.look().pods)))
+    elif not is_back:
+        cause = f"Its requests still failed {caller.patience:.0f} s after {down.workload.title} was back."
+        caller.batch.settle(
+            caller, Proof("deviated", cause, met, advice=_RECONNECT, name="stays-down-after-dependency")
+        )
+    if is_back:
+        caller.until(lambda: all(map(objects.is_ready, caller.look().pods)))
 
 
 class CallersAreServed(Criterion):
@@ -180,3 +213,31 @@ class ServesThroughout(Criterion):
         if replay.has_company:
             raise ReplayAlone
         raise Deviated(failure, Symptom.LOST_REQUESTS)
+
+
+class ServesWithThePodsLeft(Criterion):
+    """A real program and its callers still answer once a rollout is stuck, with the old pods that it has left."""
+
+    def write(self, draft: Draft) -> None:
+        """Add nothing: an experiment cannot tell which failures are those of a start or a stop."""
+
+    def before_the_trigger(self, replay: Replay) -> None:
+        replay.asked_callers = _start_asking([*filter(is_asked, [replay]), *_callers(replay)])
+
+    def judge(self, replay: Replay) -> str | None:
+        if not replay.asked_callers:
+            return None
+        replay.until(lambda: not any(map(objects.is_terminating, replay.look().pods)))
+        for asked in replay.asked_callers:
+            if serves_within(asked, _SETTLING_SECONDS):
+                continue
+            if not (failure := _failure_of(asked, replay, counts_starts_and_stops=True)):
+                continue
+            nearby = (one for one in replay.batch.everyone if one.workload.ns == asked.workload.ns and is_asked(one))
+            if down := next((one for one in nearby if not any(map(objects.is_ready, one.look().pods))), None):
+                raise Inconclusive(f"{failure}. It may need {down.workload.title}, which the incident took down too.")
+            if asked is not replay:
+                replay.failed_callers[asked.workload] = failure
+            cause = f"Requests to {asked.workload.title} keep failing while the new pods wait: {failure}"
+            raise Deviated(cause, Symptom.LOST_REQUESTS, _SAY_HOW_MANY)
+        return f"{replay.held.removesuffix('.')}, and requests succeeded while its new pods waited."

@@ -1,6 +1,7 @@
 """The requests that a replay sends to a workload, through the twin's copy of its Service."""
 
 import threading
+import time
 
 from chaoskube_faults._faults import FaultError
 from chaoskube_faults._inputs.toolkit import Values
@@ -15,9 +16,11 @@ from .replay import Deviated, Inconclusive, Replay, tag_of
 # The twin's annotations on a pod that gets requests.
 REPLAYED_PORT = "chaoskube-faults/replayed-port"
 ROUTED_PATHS = "chaoskube-faults/routed-paths"  # those of Ingresses and HTTPRoutes
+ACTS_OUT_NEEDS = "chaoskube-faults/acts-out-needs"
 LONGEST_ACTED_REQUEST = 20
 BRIEF_REQUEST = 0.1  # a shorter one is seldom in flight
 FULL_RATE = 40  # so that a request of 300 ms is in flight on a kept connection whenever a pod stops
+_SERVING_SECONDS = 2
 _TIMEOUT, _REAL_TIMEOUT, _LONGEST_TIMEOUT = 5, 12, 60
 _starting_clients = threading.Semaphore(4)  # more at once would starve the heartbeats of those that run
 
@@ -71,6 +74,20 @@ def ask(replay: Replay) -> str:
         raise Deviated(str(failure).replace(tag, service.name), failure.symptom) from None
     except FaultError as error:  # the client was not heard all the time, or the machine was too busy
         raise Inconclusive(str(error).replace(tag, service.name)) from None
+
+
+def serves_within(replay: Replay, seconds: float) -> bool:
+    """Wait for a stretch of time in which no request to it fails."""
+    client = client_of(replay)
+    assert client
+
+    def is_serving() -> bool:
+        began = time.time()
+        client.await_word_of(ended := began + _SERVING_SECONDS)
+        seen = client.summary(began, ended)
+        return bool(seen.requests) and not seen.failed
+
+    return replay.until(is_serving, seconds)
 
 
 def client_of(replay: Replay) -> Client | None:

@@ -1,4 +1,4 @@
-"""Finds the containers that the kubelet killed because a probe failed."""
+"""Finds the containers that restarted, and above all those that the kubelet killed because a probe failed."""
 
 import math
 import os
@@ -37,6 +37,16 @@ def kill_of(replay: Replay, since: float = 0) -> Kill | None:
         is_its_own = event["involvedObject"].get("uid") in uids and objects.last_seen(event) >= math.floor(since)
         if is_its_own and (match := _KILL.match(event["message"])):
             return Kill(event["involvedObject"]["name"], match[1], match[2])
+    return None
+
+
+def exit_of(replay: Replay, since: float) -> str | None:
+    """Return a sentence on a container that exited at or after that time, and that the kubelet starts again."""
+    for pod in replay.look().pods:
+        for status in objects.container_statuses(pod):
+            end = status.get("lastState", {}).get("terminated")
+            if end and end.get("finishedAt") and objects.epoch(end["finishedAt"]) >= math.floor(since):
+                return f"The container {status['name']} of {objects.title_of(pod)} exited with {end['exitCode']}."
     return None
 
 

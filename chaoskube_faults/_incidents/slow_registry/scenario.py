@@ -12,6 +12,7 @@ from chaoskube_faults.registry.probes import pulls_finish_within
 from chaoskube_shared.lines import REPOSITORY, Hit
 
 from ..shared_steps import registry
+from ..shared_steps.callers import ServesWithThePodsLeft, callers_first
 from ..shared_steps.criteria import KeepsItsFloor, demand_new_pods
 from ..shared_steps.draft import CANARIES, Draft
 from ..shared_steps.parts import Criterion, Fault
@@ -99,7 +100,14 @@ class MeetsItsDeadline(Criterion):
 SLOW_REGISTRY = Scenario(
     name="slow-registry",
     description="A rollout, and a pull on a node that lacks the image, while the registry is slow.",
-    rounds=[Round(fault=RegistryIsSlow(), trigger=SlowRelease(), criteria=[KeepsItsFloor(), MeetsItsDeadline()])],
+    rounds=[
+        Round(
+            fault=RegistryIsSlow(),
+            trigger=SlowRelease(),
+            criteria=[KeepsItsFloor(), MeetsItsDeadline(), ServesWithThePodsLeft()],
+            groups=callers_first,
+        )
+    ],
     twin=TwinNeeds(publishes_releases=True, keeps_quotas=True),
 )
 SLOW_PULL = replace(SLOW_REGISTRY, name="slow-pull")

@@ -15,12 +15,13 @@ from chaoskube_faults.storage._classes import class_among, is_retained, refuse_i
 from chaoskube_faults.storage.actions import delay_attachment, delay_provisioning, start_volume_canary
 from chaoskube_faults.storage.probes import claims_bound_within, no_scale_up, no_scale_up_exposure
 
+from ..shared_steps.callers import CallersAreServed, CallersAreWatched, ServesThroughout, in_waves_of_callers
 from ..shared_steps.criteria import DoesNotStall, KeepsItsFloor, demand_new_pods
 from ..shared_steps.draft import CANARIES, NAMESPACE, SELECTION, Draft
 from ..shared_steps.neighbours import are_placed_together
 from ..shared_steps.parts import Criterion, Fault, Trigger
 from ..shared_steps.replay import Inconclusive, Replay, preferring
-from ..shared_steps.scenario import Round, Scenario, TwinNeeds, in_waves
+from ..shared_steps.scenario import Round, Scenario, TwinNeeds
 from ..shared_steps.stalls import await_rollout
 from ..shared_steps.triggers import add_drain, add_rollout
 
@@ -150,9 +151,15 @@ SLOW_VOLUME = Scenario(
         Round(
             fault=AttachmentIsLate(),
             trigger=PodMoves(),
-            criteria=[PodComesBack(), KeepsItsFloor()],
+            criteria=[
+                CallersAreWatched(counts_starts_and_stops=False),
+                PodComesBack(),
+                KeepsItsFloor(),
+                ServesThroughout(),
+                CallersAreServed(),
+            ],
             applies=lambda draft: draft.as_audited,
-            groups=lambda replays: in_waves(replays, are_placed_together),
+            groups=lambda replays: in_waves_of_callers(replays, are_placed_together),
         ),
     ],
     twin=TwinNeeds(attaches_volumes=True, keeps_quotas=True),

@@ -1,6 +1,6 @@
 """Answers HTTP, HTTPS and gRPC health checks on each port among its arguments, until SIGTERM.
 
-With `--listens-after=SECONDS` it starts slowly. With `--calls=PORT` it answers 502 while that port of its pod is shut.
+With `--listens-after=SECONDS` it starts slowly. With `--calls=HOST:PORT` it answers 502 while that port is shut.
 `--answers-after=SECONDS`, `--serves-after-sigterm=SECONDS` and `--finishes-requests` act out a program's facts.
 It runs in a pod with only the modules that it imports here, under any user, and writes no file.
 """
@@ -22,7 +22,8 @@ IDENTITY = "/.stand-in/identity.pem"
 INJECTING = "/stand-in-injects/"  # at a path under this, it adds an annotation to each pod
 _TLS_HANDSHAKE, _HTTP2_PREFACE = b"\x16", b"PRI"
 _SERVING = b"\x00\x00\x00\x00\x02\x08\x01"  # one gRPC message: HealthCheckResponse{status: SERVING}
-_called_ports: list[int] = []
+_CONNECT_SECONDS = 2
+_called: list[str] = []
 _answer_delays: list[float] = []
 _in_flight: set[object] = set()
 _closing = threading.Event()
@@ -42,7 +43,7 @@ class _StandInHandler(BaseHTTPRequestHandler):
 
     def _reply(self) -> None:
         body = _reply_to(self.rfile.read(int(self.headers.get("Content-Length", 0))), self.path)
-        self.send_response(200 if all(map(_is_open, _called_ports)) else 502)
+        self.send_response(200 if all(map(_is_open, _called)) else 502)
         self.send_header("Content-Type", "application/json")
         self.send_header("Content-Length", str(len(body)))
         if "Transfer-Encoding" in self.headers or _closing.is_set():  # a body in chunks was not read
@@ -57,9 +58,13 @@ class _StandInHandler(BaseHTTPRequestHandler):
         pass
 
 
-def _is_open(port: int) -> bool:
-    with socket.socket() as peer:
-        return peer.connect_ex(("127.0.0.1", port)) == 0
+def _is_open(address: str) -> bool:
+    host, _, port = address.partition(":")
+    with suppress(OSError), socket.socket() as peer:
+        peer.settimeout(_CONNECT_SECONDS)
+        peer.connect((host, int(port)))
+        return True
+    return False
 
 
 def _reply_to(body: bytes, path: str) -> bytes:
@@ -123,7 +128,7 @@ def main(arguments: list[str]) -> None:
         return [float(word.removeprefix(prefix)) for word in arguments if word.startswith(prefix)]
 
     ports = [int(word) for word in arguments if word.isdecimal()]
-    _called_ports.extend(map(int, values_of("--calls=")))
+    _called.extend(word.removeprefix("--calls=") for word in arguments if word.startswith("--calls="))
     _answer_delays.extend(values_of("--answers-after="))
     stops = {signal.SIGTERM, signal.SIGINT, signal.SIGQUIT}
     signal.pthread_sigmask(signal.SIG_BLOCK, stops)
