@@ -146,7 +146,8 @@ class Client(Observer):
     def _lag_asked(self, faults: Sequence[ActiveFault], moment: float) -> float:
         for fault in faults:
             rules, began, ended = fault.mechanism.rules, fault.result["began"], fault.result["ended"]
-            is_here = fault.mechanism.target_ns == self._ns and {self._title, EVERY_SERVICE} & {*fault.plan.targets}
+            is_near = fault.mechanism.target_ns in (self._ns, None)
+            is_here = is_near and {self._title, EVERY_SERVICE} & {*fault.plan.targets}
             if isinstance(rules, EndpointLag) and is_here and began and began <= moment <= (ended or moment):
                 return rules.delay
         return 0

@@ -151,6 +151,7 @@ class RequestCounts:
 @dataclass(frozen=True, kw_only=True)
 class Heartbeat:
     at: float = 0  # by the API server's clock
+    silence: float = SILENCE_SECONDS  # a fault ends if no other heartbeat follows within this
     step: str = ""
     namespaces: list[str] = field(default_factory=list)
     left: float = 0  # seconds

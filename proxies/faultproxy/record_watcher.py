@@ -11,7 +11,6 @@ from chaoskube_shared.lines import ASKED, KILLED, ON_TIME, SILENT, TERMINATED, E
 from chaoskube_shared.objects import annotations_of, is_terminating
 from chaoskube_shared.record import (
     SERVING,
-    SILENCE_SECONDS,
     Heartbeat,
     Record,
     fixtures_record_name,
@@ -93,7 +92,7 @@ class RecordWatcher:
                     return _HANDED_OVER
                 if latest != beat:
                     beat, heard, deadline = latest, now, now + latest.left
-                if now - heard > SILENCE_SECONDS:
+                if now - heard > latest.silence:
                     return SILENT
                 if now >= deadline and beat and beat.counting:
                     return ON_TIME

@@ -30,6 +30,7 @@ from chaoskube_faults._kube.model.base import version_of
 from chaoskube_faults.workload.probes import pods_ready
 
 _SHOWN_WARNINGS = 5
+_SILENCE_SECONDS = 300  # a busy machine must end no fault, and the sandbox goes with its runner anyway
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,7 @@ class _Replayer:
         self._request = request
         self._ctx = Context(configuration, None)
         self._ctx.run.supervise()
+        self._ctx.run.silence_seconds = _SILENCE_SECONDS
         self._began = time.time()
         self._writing = threading.Lock()
         version = version_of(self._ctx.api.version)

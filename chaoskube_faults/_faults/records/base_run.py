@@ -25,6 +25,7 @@ class BaseRun(ABC):
         self.progress = Progress(self.steering_log)
         self.watchdog = Watchdog(self.id)
         self.layouts: dict[tuple[str, str], Layout] = {}  # what surveys found, by a node's uid and a registry
+        self.silence_seconds: float = record.SILENCE_SECONDS  # its faults end once it is not heard for this long
         self._controlled = False
         self._stop_reason: str | None = None
 

@@ -55,7 +55,7 @@ def describe(record_role: Json, now: float) -> RecordStatus:
     silence = max(now - beat.at, 0)
     if objects.is_terminating(record_role):
         state: RecordState = "ending"
-    elif silence > record.SILENCE_SECONDS:
+    elif silence > beat.silence:
         state = "abandoned"
     elif not fault.proxy:
         state = "running" if beat.bare else "temporary"

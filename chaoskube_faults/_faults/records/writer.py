@@ -69,6 +69,7 @@ class RecordWriter:
         return replace(
             self._pulse(),
             at=self._access.api.now(),
+            silence=run.silence_seconds,
             listens=True,
             title=progress.title,
             act=progress.act,
@@ -79,6 +80,7 @@ class RecordWriter:
         ).annotation
 
     def _keep_beating(self) -> None:
-        while not self._silenced.wait(record.BEAT_SECONDS):
+        interval = record.BEAT_SECONDS * self._access.run.silence_seconds / record.SILENCE_SECONDS
+        while not self._silenced.wait(interval):
             with suppress(ApiError):  # if this goes on, the proxies end the fault and say so
                 self.beat(timeout=2 * record.BEAT_SECONDS, patience=_UNTIL_THE_NEXT)

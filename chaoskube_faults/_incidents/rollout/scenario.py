@@ -10,7 +10,6 @@ from chaoskube_faults._inputs import Refused
 from chaoskube_faults._inputs.toolkit import Values
 from chaoskube_faults._kube import objects
 from chaoskube_faults._kube.model import Service, Workload
-from chaoskube_faults.traffic._target import ALL_SERVICES
 from chaoskube_faults.traffic.actions import delay_endpoints
 from chaoskube_faults.traffic.probes import requests_succeed
 from chaoskube_shared import traffic
@@ -26,6 +25,7 @@ from ..shared_steps.requests import ask, client_of, replayed_service, start_aski
 from ..shared_steps.restarts import NoProbeKills, require_no_kill_at_the_start
 from ..shared_steps.scenario import Round, Scenario, TwinNeeds
 from ..shared_steps.triggers import RollingUpdate
+from .lagging import delay_all_endpoints
 
 LAG = 2
 ENOUGH_SECONDS = LAG + 1  # for kube-proxy to follow the endpoints on a calm node
@@ -70,7 +70,8 @@ class EndpointsLag(Fault):
 
     def turns_in_replay(self, batch: Batch) -> Iterator[Fault]:
         served = [replay for replay in (*batch.open, *batch.controls.values()) if replayed_service(replay.workload)]
-        batch.inject(self.write, served, service=ALL_SERVICES)
+        namespaces = sorted({replay.workload.ns for replay in served})
+        batch.inject(lambda draft: draft.do("lag", delay_all_endpoints, namespaces=namespaces, delay=LAG), served)
         yield self
 
     def evidence(self, replay: Replay) -> str:

@@ -22,7 +22,7 @@ BRIEF_REQUEST = 0.1  # a shorter one is seldom in flight
 FULL_RATE = 40  # so that a request of 300 ms is in flight on a kept connection whenever a pod stops
 _SERVING_SECONDS = 2
 _TIMEOUT, _REAL_TIMEOUT, _LONGEST_TIMEOUT = 5, 12, 60
-_starting_clients = threading.Semaphore(4)  # more at once would starve the heartbeats of those that run
+_starting_clients = threading.Semaphore(4)  # more at once would starve those that run
 
 
 def replayed_service(workload: Workload) -> Service | None:
