@@ -128,7 +128,12 @@ def goaway(last_stream):
 
 @pytest.mark.parametrize(
     ("ending", "outcome", "channels"),
-    [("lets it finish", "ok", POOL), ("never began it", "ok", POOL + 1), ("exits", "cut in flight", POOL)],
+    [
+        ("lets it finish", "ok", POOL),
+        ("never began it", "ok", POOL + 1),
+        ("cancels it at once", "ok", POOL + 1),
+        ("exits", "cut in flight", POOL),
+    ],
 )
 def test_a_goaway_costs_no_call_and_an_exit_does(ending, outcome, channels):
     opened = []
@@ -147,9 +152,10 @@ def test_a_goaway_costs_no_call_and_an_exit_does(ending, outcome, channels):
                     connection.sendall(goaway(1 if ending == "never began it" else event.stream_id))
                     if ending == "never began it":
                         continue
+                status = "1" if event.stream_id > 1 and ending == "cancels it at once" else "0"
                 server.send_headers(event.stream_id, [(":status", "200"), ("content-type", "application/grpc")])
                 server.send_data(event.stream_id, b"\0\0\0\0\2\x08\1")
-                server.send_headers(event.stream_id, [("grpc-status", "0")], True)
+                server.send_headers(event.stream_id, [("grpc-status", status)], True)
             connection.sendall(server.data_to_send())
 
     with tcp_server(health) as address:

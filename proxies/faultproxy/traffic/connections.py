@@ -18,6 +18,7 @@ from ..grpc import Channel
 
 _LONGEST_BODY = 1 << 20
 _SERVING = b"\x08\x01"
+_GRPC_CANCELLED = 1  # gRPC's own server ends a call with this if it comes after the GOAWAY
 _GRPC_SERVER_ERRORS = (None, 2, 4, 8, 13, 14, 15)
 _CROSSING_SECONDS = 0.25  # a request that crossed the server's close learns of that within a round trip
 _TLS_GOODBYE_BYTES = 31  # what TLS may send by itself once the server has closed
@@ -122,12 +123,18 @@ class GrpcConnection(Connection):
 
     async def _exchange(self, request: OutgoingRequest, *, keep: bool) -> str:
         self._channel = channel = self._channel or Channel(request.host, metadata=request.headers)
+        with suppress(TimeoutError):  # a gRPC library reads while it is idle, and so knows of a GOAWAY
+            async with asyncio.timeout(0):
+                channel.receive(await self._reader.read(1 << 16))
+        if channel.is_going_away:
+            raise CallRefused
         call = channel.start("/grpc.health.v1.Health/Check", encode(1, request.path.strip("/").encode()))
         while not call.done:
             self._writer.write(channel.outgoing())
             channel.receive(await self._reader.read(1 << 16))
             self.answered = bool(call.body)
-        if call.refused:
+        crossed_the_goaway = channel.is_going_away and time.monotonic() - self._asked_at <= _CROSSING_SECONDS
+        if call.refused or (call.status == _GRPC_CANCELLED and crossed_the_goaway):
             raise CallRefused
         self.reusable = not channel.is_going_away
         if call.status == 0 and call.message == _SERVING:

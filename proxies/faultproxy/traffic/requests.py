@@ -2,11 +2,13 @@
 
 import asyncio
 import errno
+import ipaddress
 import itertools
 import random
 import socket
 import ssl
 from collections import deque
+from contextlib import suppress
 
 import h11
 
@@ -32,6 +34,13 @@ def source_ports(rate: float) -> range:
     return _USUAL_PORTS if rate * _PORT_REST <= len(_USUAL_PORTS) else _UNPRIVILEGED_PORTS
 
 
+def _any_address_like(address: str) -> str | None:
+    """Return the wildcard address of its family, or None for a name. With it, asyncio needs no thread for a lookup."""
+    with suppress(ValueError):
+        return str(type(ipaddress.ip_address(address))(0))
+    return None
+
+
 class Sender:
     def __init__(self, rules: TrafficRules, content: Content | None = None) -> None:
         self._rules = rules
@@ -40,6 +49,7 @@ class Sender:
         ports = source_ports(rules.rate)
         first = random.randrange(len(ports))  # an earlier client may have had this pod's address
         self._ports = itertools.islice(itertools.cycle(ports), first, None)
+        self._any_local_address = _any_address_like(rules.address)
         self._tls = None
         if rules.protocol == "https":
             # A Service's certificate seldom names its cluster address.
@@ -110,7 +120,7 @@ class Sender:
                 return await asyncio.open_connection(
                     rules.address,
                     rules.port,
-                    local_addr=(None, next(self._ports)),
+                    local_addr=(self._any_local_address, next(self._ports)),
                     flags=socket.AI_PASSIVE,  # any local address, of either family
                     all_errors=True,  # a name can have several addresses
                     ssl=self._tls,
