@@ -2,7 +2,7 @@
 
 BENCH_WORKLOADS is how many to generate, from BENCH_SEED on. BENCH_CHARTS is a folder of Helm charts, which stays
 outside the project. BENCH_KEEP is a folder for the inputs and the reports. With BENCH_SAMPLE=1, each input of
-generated workloads meets only two of the seven incidents, taken in turn, which needs about a third of the time.
+generated workloads meets only two of the seven incidents, taken in turn, which needs about a quarter of the time.
 """
 
 import json
@@ -23,15 +23,16 @@ from .generator import generated_inputs
 
 _AT_ONCE = int(os.environ.get("BENCH_AT_ONCE", "2"))  # replays mostly wait
 
-_MOST_RULES = ("rollout", "node-drain")
-_OTHERS = ("registry-outage", "webhook-outage", "slow-volume", "slow-registry", "long-grace")
+# Those with the most rules come twice as often.
+_FOR_MOST_WORKLOADS = ("rollout", "node-drain", "registry-outage", "node-drain", "rollout", "slow-registry")
+_FOR_SOME = ("slow-volume", "webhook-outage", "long-grace", "slow-volume")
 
 
 def _incidents_for(name):
     source, _, number = name.partition("-")
     if source != "generated" or not os.environ.get("BENCH_SAMPLE"):
         return []
-    return [f"--incident={group[int(number) % len(group)]}" for group in (_MOST_RULES, _OTHERS)]
+    return [f"--incident={group[int(number) % len(group)]}" for group in (_FOR_MOST_WORKLOADS, _FOR_SOME)]
 
 
 def _replayed(folder, name, items):

@@ -8,7 +8,7 @@ import yaml
 from chaoskube_faults._kube.kinds import known_kind
 from chaoskube_faults._sources.programs import find_program
 
-_CHARTS_IN_AN_INPUT = 8
+_CHARTS_IN_AN_INPUT = 11
 
 
 def _rendered(chart):
