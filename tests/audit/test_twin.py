@@ -6,14 +6,15 @@ import math
 import pytest
 
 from chaoskube_faults._audit.fleet import Fleet
-from chaoskube_faults._audit.proofs import batches
+from chaoskube_faults._audit.proofs import batches, twin
 from chaoskube_faults._audit.proofs.placing import Pool
 from chaoskube_faults._audit.proofs.quotas import quotas_for
 from chaoskube_faults._incidents.predictions import PREDICTIONS
 from chaoskube_faults._incidents.shared_rules.scheduling import quota_exceeded
+from chaoskube_faults._incidents.shared_steps.scenario import TwinNeeds
 from chaoskube_faults._sandbox.stand_ins.hooks import sleeps_in
 from chaoskube_faults._sources import Manifest
-from support.fleets import budget, claim, made, mounting, workload
+from support.fleets import budget, claim, made, mounting, webhook, workload
 
 HOST, ZONE = "kubernetes.io/hostname", "topology.kubernetes.io/zone"
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
@@ -85,6 +86,16 @@ def test_neighbours_share_a_sandbox():
     )
     groups = sorted(sorted(one.name for one in group) for group in batches.groups_of(fleet.workloads))
     assert groups == [["nightly", "rival", "web"], ["reader", "writer"], ["stranger"]]
+
+
+def test_a_webhook_stays_although_its_chart_gives_it_a_namespace():
+    stray = webhook("policy")
+    stray["metadata"]["namespace"] = "elsewhere"
+    fleet = fleet_of(workload(), stray)
+
+    kept = twin.manifests_for(fleet, [Pool(fleet.workloads, ())], TwinNeeds(keeps_webhooks=True), whole=False)
+
+    assert "policy" in {manifest.name for manifest in kept}
 
 
 def test_each_incident_that_a_quota_can_break_is_replayed_with_quotas():

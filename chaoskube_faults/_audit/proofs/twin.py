@@ -31,9 +31,10 @@ VOLUME_IMAGE = f"{REGISTRY}/image-volume:1"
 _WEBHOOK_SERVER = "chaoskube-faults-webhooks"
 WEBHOOK_IMAGE = f"{REGISTRY}/{_WEBHOOK_SERVER}:1"
 _BESIDE_PODS = (
-    *("Namespace", "Service", "ServiceAccount", "ConfigMap", "Secret", "PersistentVolumeClaim"),
-    *("PodDisruptionBudget.policy", "StorageClass.storage.k8s.io", *WEBHOOK_KINDS),
+    *("Service", "ServiceAccount", "ConfigMap", "Secret"),
+    *("PersistentVolumeClaim", "PodDisruptionBudget.policy"),
 )
+_OF_THE_CLUSTER = ("Namespace", "StorageClass.storage.k8s.io", *WEBHOOK_KINDS)  # some charts give them a namespace
 # They would act on a replay of their own accord.
 _MEDDLING = (
     "HorizontalPodAutoscaler",
@@ -52,8 +53,8 @@ def manifests_for(fleet: Fleet, pools: Sequence[Pool], needs: TwinNeeds, *, whol
     namespaces, twin = {identity.namespace for identity in wanted}, []
     for manifest in fleet.manifests:
         identity = identity_of(manifest.content)
-        is_near = manifest.kind in _BESIDE_PODS and (
-            "namespace" not in manifest.content["metadata"] or manifest.namespace in namespaces
+        is_near = manifest.kind in _OF_THE_CLUSTER or (
+            manifest.kind in _BESIDE_PODS and manifest.namespace in namespaces
         )
         is_wanted = whole or is_near or (is_modelled(manifest.content) and identity in wanted)
         is_unwanted = identity[1].removesuffix("Binding") in _MEDDLING or (
