@@ -45,11 +45,16 @@ def truth_of(programs, text=None):
                 command = [sys.executable, "-m", __spec__.name, file.name, *missing]
                 options = ["--load", archive(), "--kubelet", "maxPods=110"]
                 assert start("sandbox", "exec", *options, "--", *command, stdout=sys.stderr).wait() == 0
-    return {one.name: json.loads(_file(one.name, documents).read_text()) for one in programs}
+    return {
+        one.name: json.loads(_file(one.name, documents).read_text()) | {"incident": one.incident} for one in programs
+    }
 
 
 def breaks(result):
-    return not result["started"] or bool(result["failed"])
+    """A kept connection ends with its pod, whatever the budget. That is how a pod stops, which a rollout judges."""
+    ways = ("fresh",) if result["incident"] == DRAIN else ("fresh", "kept")
+    failures = (key for key in result["outcomes"] if not key.endswith(_SUCCESSES))
+    return not result["started"] or any(key.startswith(ways) for key in failures)
 
 
 def _file(name, documents):
