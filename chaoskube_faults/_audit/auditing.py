@@ -1,10 +1,12 @@
 """Audits each environment apart, and gathers the findings in one result. Only `write_remedies` writes anything."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from chaoskube_faults._incidents.scenarios import AUDITED
+from chaoskube_faults._incidents.zone_outage.scenario import ZONE_OUTAGE
 from chaoskube_faults._inputs.phrases import listed
 from chaoskube_faults._sources import ReadOptions, read_environments
 
@@ -46,7 +48,7 @@ def audit_fleets(fleets: Iterable[Fleet], config: Config, baseline: Baseline, sh
     entries = stated_facts.read_entries(config.workloads, "workloads")
     fleets = with_facts(fleets, config)
     baseline = baseline_for(fleets, config, baseline)
-    incidents = incidents_in(config)
+    incidents = incidents_in(config, fleets)
     whole = [Judged(fleet, predict(fleet, fleet.workloads, incidents)) for fleet in fleets]
     everything = [found for _, predicted in whole for found in predicted]
     own = shard.workloads_among(everything)
@@ -69,13 +71,16 @@ def audit_fleets(fleets: Iterable[Fleet], config: Config, baseline: Baseline, sh
 
 
 def with_facts(fleets: Iterable[Fleet], config: Config) -> list[Fleet]:
-    """Return the fleets in order, with the facts of the config file."""
+    """Return the fleets in order, with the facts of the config file, and with zones if it asks for their loss."""
+    if config.incidents:
+        fleets = (replace(fleet, with_zones=ZONE_OUTAGE.name in config.incidents) for fleet in fleets)
     entries = stated_facts.read_entries(config.workloads, "workloads")
     return sorted((stated_facts.with_facts(one, entries) for one in fleets), key=lambda one: one.environment or "")
 
 
-def incidents_in(config: Config) -> list[str]:
-    return [name for name in AUDITED if name in (config.incidents or AUDITED)]
+def incidents_in(config: Config, fleets: Sequence[Fleet]) -> list[str]:
+    usual = [name for name in AUDITED if name != ZONE_OUTAGE.name or any(fleet.with_zones for fleet in fleets)]
+    return [name for name in AUDITED if name in (config.incidents or usual)]
 
 
 def baseline_for(fleets: Sequence[Fleet], config: Config, baseline: Baseline) -> Baseline:

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Self
 
 from chaoskube_faults._faults.activities import guards
-from chaoskube_faults._kube import Json
+from chaoskube_faults._kube import Json, objects
 from chaoskube_faults._kube.api_versions import NEWEST
 from chaoskube_faults._kube.client.connect import Cluster
 from chaoskube_faults._kube.model import (
@@ -18,7 +18,9 @@ from chaoskube_faults._kube.model import (
     is_modelled,
 )
 from chaoskube_faults._kube.model.base import is_test_hook, version_of
+from chaoskube_faults._kube.model.nodes import ZONE
 from chaoskube_faults._sources import Manifest, Omission, Reading, cluster
+from chaoskube_faults._sources.manifest import of_kind
 
 from . import coverage
 
@@ -35,6 +37,7 @@ class Fleet:
     kubernetes: str = NEWEST
     environment: str | None = None
     assumes: tuple[str, ...] = ()  # for all its findings
+    with_zones: bool = False  # the loss of a zone is audited
 
     @classmethod
     def of(cls, read: Reading, kubernetes: str = NEWEST) -> Self:
@@ -58,7 +61,8 @@ class Fleet:
     def in_cluster(cls, api: Cluster, namespaces: Sequence[str]) -> Self:
         """Read the fleet from these namespaces, or with none from all but the system's."""
         reading = cluster.read_cluster(api, namespaces, guards.is_system)
-        return replace(cls.of(reading, api.version), is_from_files=False)
+        zones = {objects.labels_of(node.content).get(ZONE) for node in of_kind(reading.manifests, "Node")} - {None}
+        return replace(cls.of(reading, api.version), is_from_files=False, with_zones=len(zones) > 1)
 
     @cached_property
     def application(self) -> Application:
@@ -68,6 +72,7 @@ class Fleet:
             node_count=USUAL_NODES,
             kubernetes=version_of(self.kubernetes),
             is_from_a_cluster=not self.is_from_files,
+            with_zones=self.with_zones,
         )
 
     @cached_property

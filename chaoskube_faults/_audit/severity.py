@@ -14,6 +14,10 @@ _BLOCK_DRAINS = {
     *("annotation-blocks-drain", "tolerates-cordon", "spread-blocks-drain", "stop-outlasts-drain"),
 }
 _BLOCK_ADMISSION = {"webhook-blocks-itself", "webhook-fails-closed", "webhook-timeouts-add-up"}
+_BELOW_THE_BUDGET = {
+    *("rollout-below-floor", "replicas-beside-autoscaler", "no-pod-to-spare"),
+    *("pods-share-a-zone", "no-zone-to-spare"),
+}
 _KEEP_A_LOST_POD_AWAY = {
     *("pull-policy-always", "image-volume-always-pulled", "claim-shared-with-others", "quota-exceeded"),
     *("no-controller", "tied-to-one-node", "injection-skipped"),
@@ -54,6 +58,6 @@ def _of_cause(workload: Workload, gap: Rating, name: str, cause: Cause) -> Ratin
     below_budget = Rating("medium", "It falls below its budget.")
     if cause.fails_callers:
         return worst(gap, below_budget) if workload.pods_kept_by_budgets else gap
-    if name in ("rollout-below-floor", "replicas-beside-autoscaler", "no-pod-to-spare"):
+    if name in _BELOW_THE_BUDGET:
         return below_budget
     return Rating("medium", "Its own rollout or recovery goes wrong.")

@@ -7,8 +7,7 @@ from .rollout import rules as rollout
 from .slow_registry import rules as slow_registry
 from .slow_volume import rules as slow_volume
 from .webhook_outage import rules as webhook_outage
+from .zone_outage import rules as zone_outage
 
-PREDICTIONS = {
-    rules.PREDICTION.scenario.name: rules.PREDICTION
-    for rules in (rollout, registry_outage, slow_registry, webhook_outage, slow_volume, node_drain, long_grace)
-}
+_RULES = (rollout, registry_outage, slow_registry, webhook_outage, slow_volume, node_drain, long_grace, zone_outage)
+PREDICTIONS = {rules.PREDICTION.scenario.name: rules.PREDICTION for rules in _RULES}

@@ -1,4 +1,4 @@
-"""Every incident's scenario, by name. `init` takes them all, and `audit` those that it can replay."""
+"""The scenarios, by name. `init` takes those that an experiment can do, and `audit` those that it can replay."""
 
 from .grace_overflow.scenario import GRACE_CAPPED, GRACE_OVERFLOW
 from .long_grace.scenario import LONG_GRACE
@@ -9,10 +9,11 @@ from .slow_registry.scenario import SLOW_PULL, SLOW_REGISTRY
 from .slow_volume.scenario import SLOW_VOLUME
 from .slow_webhook.scenario import SLOW_WEBHOOK
 from .webhook_outage.scenario import WEBHOOK_OUTAGE
+from .zone_outage.scenario import ZONE_OUTAGE
 
 # In the order of the audit's columns.
 _AUDITED = (ROLLOUT, REGISTRY_OUTAGE, SLOW_REGISTRY, WEBHOOK_OUTAGE, SLOW_VOLUME, NODE_DRAIN, LONG_GRACE)
 _OTHERS = (SLOW_PULL, PRIVATE_IMAGE, RATE_LIMIT, SLOW_WEBHOOK, GRACE_OVERFLOW, GRACE_CAPPED)
 
-AUDITED = {scenario.name: scenario for scenario in _AUDITED}
-INCIDENTS = AUDITED | {scenario.name: scenario for scenario in _OTHERS}
+AUDITED = {scenario.name: scenario for scenario in (*_AUDITED, ZONE_OUTAGE)}  # no experiment silences a whole zone
+INCIDENTS = {scenario.name: scenario for scenario in (*_AUDITED, *_OTHERS)}

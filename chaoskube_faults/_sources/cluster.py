@@ -1,13 +1,16 @@
 """Reads workloads, and the objects around them, from a cluster. It only lists, and never a Secret or a ConfigMap."""
 
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 from chaoskube_faults._inputs import Refused, suggestion
 from chaoskube_faults._kube import Api, ApiError, Json, Query, Resource, kube, log, objects
 from chaoskube_faults._kube.discovery import Served
-from chaoskube_faults._kube.model import KINDS
+from chaoskube_faults._kube.model import KINDS, workload_of
 from chaoskube_faults._kube.model.application import ACROSS_THE_CLUSTER, IN_A_NAMESPACE
+from chaoskube_faults._kube.model.nodes import ZONE
+from chaoskube_faults._kube.model.zones import note_zones
 
 from . import pod_makers
 from .exports import as_written
@@ -37,8 +40,23 @@ def read_cluster(api: Api, namespaces: Sequence[str], is_system: Callable[[str],
     manifests, unlisted_owners = _without_parts([Manifest(item, _FILE) for item in items])
     notes = [] if namespaces else ["System namespaces are left out. To audit one, name it with -n."]
     room, unknown = _nodes_and_quotas(api, namespaces)
+    _note_where_pods_are(items, [node.content for node in room if node.kind == kube.NODES.kind])
     manifests = as_written(Reading(manifests)).manifests + room
     return Reading(manifests, omissions=lister.omissions + unlisted_owners, notes=notes + unknown)
+
+
+def _note_where_pods_are(items: list[Json], nodes: list[Json]) -> None:
+    zone_of = {objects.name_of(node): objects.labels_of(node).get(ZONE) for node in nodes}
+    by_uid = {item["metadata"]["uid"]: item for item in items}
+    zones: dict[str, Counter[str]] = defaultdict(Counter)
+    for item in (item for item in items if item["kind"] == "Pod" and item["status"].get("phase") == "Running"):
+        if not objects.is_terminating(item) and (zone := zone_of.get(item["spec"].get("nodeName", ""))):
+            while (owner := objects.controller_of(item)) and owner["uid"] in by_uid:
+                zones[owner["uid"]][zone] += 1
+                item = by_uid[owner["uid"]]
+    for uid, pods in zones.items():
+        if workload := workload_of(by_uid[uid]):
+            note_zones(workload, pods)
 
 
 def _nodes_and_quotas(api: Api, namespaces: Sequence[str]) -> tuple[list[Manifest], list[str]]:
@@ -99,14 +117,16 @@ class _Lister:
 
 
 def _slim(item: Json) -> Json:
-    """Of the many pods that a controller made, keep only who made them, and of a node what decides its pods."""
+    """Of the many pods that a controller made, keep their maker and their node, and of a node what decides its pods."""
     item["metadata"].pop("managedFields", None)
     if item["kind"] == kube.NODES.kind:
         metadata = {"name": objects.name_of(item), "labels": objects.labels_of(item)}
         return {"kind": item["kind"], "metadata": metadata, "spec": item.get("spec", {})}
     if item["kind"] == "Pod" and objects.controller_of(item):
-        metadata = {key: item["metadata"][key] for key in ("name", "namespace", "uid", "ownerReferences")}
-        return {"kind": "Pod", "metadata": metadata, "status": {"phase": item.get("status", {}).get("phase")}}
+        kept = ("name", "namespace", "uid", "ownerReferences", "deletionTimestamp")
+        metadata = {key: value for key, value in item["metadata"].items() if key in kept}
+        spec, status = {"nodeName": item["spec"].get("nodeName")}, {"phase": item.get("status", {}).get("phase")}
+        return {"kind": "Pod", "metadata": metadata, "spec": spec, "status": status}
     return item
 
 

@@ -23,7 +23,7 @@ from ._targets import find_node, is_control_plane, objections_to, pods_on, would
 
 _UNREACHABLE = "node.kubernetes.io/unreachable"
 _SOONEST_NOTICE = 30  # the controller waits 40 or 50 s from a heartbeat that may be 10 s old
-_LATEST_NOTICE = 120
+LATEST_NOTICE = 120
 _CONFIRM_SECONDS = 30
 _REPORTS = {"": ["nodes", "nodes/status", "pods", "pods/status", "events"], "coordination.k8s.io": ["leases"]}
 
@@ -34,7 +34,7 @@ class _Silence(ObjectChanges):
         super().__init__(ctx.new_location(), hits=[unknown])
         self.avoids = [node]
         self.noticed_after: float | None = None
-        self.add(kube.POLICIES, None, {"spec": _policy(node, self.location.name)})
+        self.add(kube.POLICIES, None, {"spec": silencing_policy(node, self.location.name)})
         self.add(
             kube.POLICY_BINDINGS, None, {"spec": {"policyName": self.location.name, "validationActions": ["Deny"]}}
         )
@@ -56,7 +56,7 @@ class _Silence(ObjectChanges):
 
     def proceed(self, installation: Installation, in_force: Callable[[], bool]) -> list[str]:
         stopwatch = Stopwatch()
-        installation.proxies.wait(lambda: self.count(()) or not in_force(), _LATEST_NOTICE)
+        installation.proxies.wait(lambda: self.count(()) or not in_force(), LATEST_NOTICE)
         self.noticed_after = stopwatch.seconds if self.count(()) else None
         return []
 
@@ -64,7 +64,7 @@ class _Silence(ObjectChanges):
         return [*super().undo_steps(), AwaitNode(name=self.avoids[0])]
 
 
-def _policy(node: str, fault_name: str) -> Json:
+def silencing_policy(node: str, fault_name: str) -> Json:
     """Build the policy. It also denies one dry run of ours, which shows that the API server has loaded it."""
     kubelet, confirmation = json.dumps(f"system:node:{node}"), json.dumps(f"{fault_name}-confirm")
     denied = f"request.userInfo.username == {kubelet} || (has(request.name) && request.name == {confirmation})"

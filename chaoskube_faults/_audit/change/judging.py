@@ -114,7 +114,7 @@ def _side(readings: Sequence[Reading], given: Input) -> Side:
     ]
     fleets = auditing.with_facts(fleets, given.config)
     given = replace(given, baseline=auditing.baseline_for(fleets, given.config, given.baseline))
-    return Side(fleets, given, auditing.incidents_in(given.config))
+    return Side(fleets, given, auditing.incidents_in(given.config, fleets))
 
 
 def _earlier_name(name: str, past: Past) -> str:

@@ -82,7 +82,7 @@ class Pool:
         if workload.is_job or workload.runs_on_every_node:
             return 0
         rivals = sum(other.replicas for other in self.group if other is not workload and repels(workload, other))
-        own = workload.replicas if _has_host_ports(workload.pod.spec) or repels(workload, workload) else 0
+        own = workload.replicas if has_host_ports(workload.pod.spec) or repels(workload, workload) else 0
         counts = [own + rivals + 1]
         for spread in hard_spreads(workload.pod.spec):
             zones = spread["topologyKey"] != HOST and self._values_open_to(workload, spread["topologyKey"])
@@ -118,7 +118,7 @@ class Pool:
         return values or None
 
 
-def _has_host_ports(spec: Json) -> bool:
+def has_host_ports(spec: Json) -> bool:
     ports = (port for container in objects.containers_of(spec) for port in container.get("ports") or ())
     return any(spec.get("hostNetwork") or port.get("hostPort") for port in ports)
 

@@ -36,6 +36,7 @@ from . import batches, controls, twin
 from .placing import Pool
 from .replaying import ReplayRequest
 from .simplifying import simplify
+from .zoning import ZonedPool
 
 SEEN_IN_REPLAY = "seen-in-replay"  # the cause of a break that no rule explains
 _ONLY_IN_THE_PROGRAM = {"restarts-with-dependency": "A stand-in cannot show what its liveness probe needs."}
@@ -108,9 +109,10 @@ class Prover:
             if self._has_real_images and batches.pods_of(fleet.workloads) <= batches.MAX_PODS
             else batches.are_related_by_facts
         )
-        pools = {group[0]: Pool(group, nodes) for group in batches.groups_of(fleet.workloads, together)}
-        work = []
-        for incident in AUDITED:
+        every_group, work = batches.groups_of(fleet.workloads, together), []
+        for incident in (name for name in AUDITED if name in {name for _, name in wanted}):
+            kind = ZonedPool if AUDITED[incident].twin.has_zones else Pool
+            pools = {group[0]: kind(group, nodes) for group in every_group}
             judged = {one for one in fleet.workloads if (key_in_findings(one.key), incident) in wanted}
             needed = [pool for pool in pools.values() if judged.intersection(pool.group)]
             # Few sandboxes need many nodes this way, and one that needs too many spoils no other.

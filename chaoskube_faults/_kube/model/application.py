@@ -61,11 +61,13 @@ class Application:
         node_count: int = 1,
         kubernetes: Version = (1, 34),
         is_from_a_cluster: bool = False,
+        with_zones: bool = False,
     ) -> None:
         """Objects of other kinds are left out. `node_count` is for DaemonSets, where the nodes are not among them."""
         self.node_count = node_count
         self.kubernetes = kubernetes
         self.is_from_a_cluster = is_from_a_cluster
+        self.with_zones = with_zones  # its workloads are meant to outlast the loss of one
         items = list(items)
         self._config_maps = {identity_of(item): item for item in items if item["kind"] == kube.CONFIG_MAPS.kind}
         self._entrances = list(filter(is_entrance, items))

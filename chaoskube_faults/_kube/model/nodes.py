@@ -9,6 +9,7 @@ from chaoskube_shared.kube import Json
 from .base import KubeObject
 
 HOST = "kubernetes.io/hostname"
+ZONE = "topology.kubernetes.io/zone"
 NODE_POOL = "karpenter.sh/nodepool"
 CORDON = {"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}
 

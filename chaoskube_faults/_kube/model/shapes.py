@@ -187,7 +187,7 @@ class _Topology(TypedDict, total=False):
 
 
 class _Preference(TypedDict, total=False):
-    podAffinityTerm: Json
+    podAffinityTerm: Required[_Topology]
 
 
 class _Toleration(TypedDict, total=False):

@@ -43,6 +43,7 @@ class Surroundings(Hashable, Protocol):
     node_count: int
     kubernetes: Version
     is_from_a_cluster: bool
+    with_zones: bool
 
     @property
     def webhooks(self) -> list[Webhook]: ...
