@@ -101,6 +101,8 @@ def _fixes(programs, findings, truth):
 
     verified, mended = [one for one in programs if is_said_to_be_mended(one)], {}
     for incident, group in by_incident(verified).items():
+        if incident == DRAIN:  # the pods that a drain stops lose requests too, and that fix is the rollout's
+            _audit(REPORTS / DRAIN, "rollout", "--incident", ROLLOUT, "--fix-dir", REPORTS / DRAIN / "fixes")
         (REPORTS / incident / "kustomization.yaml").write_text("resources: [programs.yaml]\ncomponents: [fixes]\n")
         mended |= truth_of(group, subprocess.check_output([find_program("kustomize"), "build", REPORTS / incident]))
     failing = [name for name, result in mended.items() if breaks(result)]
