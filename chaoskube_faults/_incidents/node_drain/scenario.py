@@ -112,8 +112,13 @@ def _drain(replay: Replay, node: str) -> None:
             asked_at = time.monotonic()
         return not left
 
-    stall = await_or_stall(replay, is_empty)
-    if stall:
+    def is_seen_to_be_empty() -> bool:
+        """A late watch would show the workload as whole, and so as having recovered."""
+        return is_empty() and not any(pod["metadata"]["uid"] in evicted for pod in on_the_node())
+
+    evicted = {pod["metadata"]["uid"] for pod in left}
+    stall = await_or_stall(replay, is_seen_to_be_empty)
+    if stall and left:
         refused = f"The drain of {node} cannot finish: {objects.title_of(left[0])} is not evicted. {refusal}."
         cause = " ".join(filter(None, [refused, *_complaints_of_budgets(replay), stall.cause]))
         replay.stall = Deviated(cause, Symptom.BUDGET, stall.advice, stall.name)

@@ -131,9 +131,9 @@ class CallersAreWatched(Criterion):
     def judge(self, replay: Replay) -> None:
         if not replay.asked_callers:
             return
-        was_down = replay.fell_below_its_floor
         if not replay.stall:
             replay.until(lambda: replay.look().is_whole)
+        was_down = replay.fell_below_its_floor
         for caller in replay.asked_callers:
             try:
                 if failure := _failure_of(
