@@ -53,7 +53,7 @@ time.sleep(setting("START"))
 http.server.ThreadingHTTPServer.request_queue_size = 128
 http.server.ThreadingHTTPServer(("", 8080), Handler).serve_forever()
 """
-FIRST_RELEASE = "import os; assert not os.environ['RELEASE']"
+FIRST_RELEASE = "import os, sys; sys.exit(bool(os.environ['RELEASE']))"
 RELEASE = {
     "name": "RELEASE",
     "valueFrom": {"fieldRef": {"fieldPath": "metadata.annotations['chaoskube-faults/release']"}},
@@ -179,4 +179,4 @@ def test_a_cause_is_named_for_what_was_seen(tmp_path):
 
     causes = {name: one["causes"] for name, one in found.items() if name != "probed"}
     assert causes == {"killed": ["killed-after-grace-period"], "stuck": ["never-ready"]}, found
-    assert "It serves without that probe" in found["probed"]["evidence"]["cause"]
+    assert "as its liveness probe failed" in found["probed"]["evidence"]["cause"]

@@ -54,6 +54,8 @@ class DrainsFollowEachOther(Trigger):
     The pace of one workload's drains must not set another's. So the cordon is a taint that all the others tolerate.
     """
 
+    can_repeat = True
+
     def write(self, draft: Draft) -> None:
         """Add nothing: in an experiment, the fault is the drain."""
 

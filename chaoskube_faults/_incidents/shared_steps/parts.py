@@ -14,6 +14,8 @@ from .replay import Batch, Replay
 
 
 class Fault(ABC):
+    takes_nodes_down = False
+
     @abstractmethod
     def write(self, draft: Draft) -> None:
         """Add the actions that inject it."""
@@ -48,6 +50,8 @@ class NoFault(Fault):
 
 
 class Trigger(ABC):
+    can_repeat = False  # the workload recovers from it, so a replay may pull it again
+
     @abstractmethod
     def write(self, draft: Draft) -> None:
         """Add the actions that make it happen."""

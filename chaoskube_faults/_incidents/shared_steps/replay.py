@@ -212,6 +212,10 @@ class Batch:
                 self._news.wait(_GLANCE_SECONDS)
         return found
 
+    @property
+    def warnings(self) -> list[Json]:
+        return self.view.lists()[1]
+
     def life_of(self, pod: Json) -> Life:
         return self.lives.setdefault(pod["metadata"]["uid"], Life(pod, time.time()))
 

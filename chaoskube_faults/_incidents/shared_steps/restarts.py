@@ -1,7 +1,6 @@
 """Finds the containers that restarted, and above all those that the kubelet killed because a probe failed."""
 
 import math
-import os
 import re
 from typing import NamedTuple
 
@@ -14,6 +13,7 @@ from .measuring import note_start, watch_ports
 from .parts import Criterion
 from .replay import Deviated, Inconclusive, Replay, ReplayAlone
 from .requests import replayed_service
+from .starvation import is_busy
 
 _KILL = re.compile(r"Container (\S+) failed (liveness|startup) probe")
 _LONGEST_START = 120
@@ -66,7 +66,7 @@ def require_no_kill_at_the_start(replay: Replay) -> None:
     lasted, start = _seconds_until_killed(replay, kill), _start_without(replay, kill)
     if start is None:
         raise Inconclusive(f"{kill} It does not serve without that probe either, so it may need what a sandbox lacks.")
-    if start < lasted * BUSY and _is_busy():
+    if start < lasted * BUSY and is_busy():
         raise Inconclusive(f"{kill} This machine was too busy to tell whether that happens on a calm one.")
     if start < lasted / 2:
         raise Deviated(f"{kill} It serves without that probe.", advice=ASK_ONLY_THE_PROCESS, name="killed-by-probe")
@@ -92,10 +92,6 @@ def _start_without(replay: Replay, kill: Kill) -> float | None:
     return start.began if start else None
 
 
-def _is_busy() -> bool:
-    return os.getloadavg()[0] >= BUSY * (os.cpu_count() or 1)
-
-
 class NoProbeKills(Criterion):
     """No container is killed for a probe that fails."""
 
@@ -105,7 +101,7 @@ class NoProbeKills(Criterion):
     def judge(self, replay: Replay) -> None:
         if not has_killing_probes(replay) or not (kill := kill_of(replay, replay.triggered_on)):
             return
-        if not _is_busy():
+        if not is_busy():
             raise Deviated(str(kill), advice=f"{_WAIT_FOR_THE_START} {ASK_ONLY_THE_PROCESS}", name="killed-by-probe")
         if not replay.is_alone:
             raise ReplayAlone

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from typing import NoReturn
 
 from chaoskube_faults._inputs import Refused
 from chaoskube_faults._inputs.toolkit import Document
@@ -13,6 +14,7 @@ from .criteria import KeepsItsFloor
 from .draft import Draft
 from .parts import Criterion, Fault, Trigger
 from .replay import CONTROLS, SOUND_CONTROL, WEAK_CONTROL, Batch, Deviated, Inconclusive, Replay, ReplayAlone
+from .starvation import sign_of_starvation
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -117,18 +119,20 @@ def _meet(one: Round, fault: Fault, groups: list[Sequence[Replay]], replay: Repl
         return
     replay.met = met or replay.met
     try:
-        _judge(one, replay)
+        _judge(one, fault, replay)
     except ReplayAlone:
         replay.is_alone = True
         groups.append([replay])
 
 
-def _judge(one: Round, replay: Replay) -> None:
+def _judge(one: Round, fault: Fault, replay: Replay) -> None:
     try:
         for criterion in one.criteria:
             replay.held = criterion.judge(replay) or replay.held
     except Deviated:
         if not replay.stall:  # which no timing explains
+            if not fault.takes_nodes_down and (sign := sign_of_starvation(replay)):
+                _distrust(replay, sign, may_repeat=one.trigger.can_repeat)
             _distrust_if(replay, SOUND_CONTROL, "deviated", "a sound control beside it failed too")
         raise
     if replay.workload.ns == CONTROLS:
@@ -141,6 +145,10 @@ def _distrust_if(replay: Replay, name: str, wrong: str, why: str) -> None:
     if replay.runs_only_stand_ins or not (control := replay.batch.controls.get(name)):
         return
     if (proof := replay.until(lambda: control.proof)) and proof.verdict == wrong:
-        if not replay.is_alone:
-            raise ReplayAlone
-        raise Inconclusive(f"The measurement cannot be trusted: {why}. Prove it again with less load on the machine.")
+        _distrust(replay, why, may_repeat=True)
+
+
+def _distrust(replay: Replay, why: str, *, may_repeat: bool) -> NoReturn:
+    if may_repeat and not replay.is_alone:
+        raise ReplayAlone
+    raise Inconclusive(f"The measurement cannot be trusted: {why}. Prove it again with less load on the machine.")

@@ -51,6 +51,8 @@ def add_drain(draft: Draft, **arguments: object) -> None:
 
 
 class RollingUpdate(Trigger):
+    can_repeat = True
+
     def write(self, draft: Draft) -> None:
         add_rollout(draft)
 

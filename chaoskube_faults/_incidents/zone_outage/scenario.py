@@ -28,6 +28,8 @@ def _silent_nodes(batch: Batch) -> list[str]:
 
 
 class ZoneFallsSilent(Fault):
+    takes_nodes_down = True
+
     def write(self, draft: Draft) -> None:
         raise Refused("An experiment may silence only one node. To replay the loss of a zone, use audit --prove.")
 
