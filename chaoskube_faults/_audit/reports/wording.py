@@ -162,7 +162,8 @@ def sentences(finding: Finding, *alike: Finding) -> list[tuple[str, str]]:
     assumed = (sentence for found in (finding, *alike) for sentence in found.get("assumes", ()))
     lines.append(("Assumes", " ".join(dict.fromkeys(assumed))))
     if evidence := finding["evidence"]:
-        lines.append((how_it_was_tried(finding), evidence["cause"]))
+        seen = _causes_of_the_replay(finding)
+        lines.append((how_it_was_tried(finding) + (f" ({', '.join(seen)})" if seen else ""), evidence["cause"]))
     lines += remedy_in_words(finding)
     lines.append(("Accepted", finding["accepted"] or ""))
     return [(label, text) for label, text in lines if text]
@@ -187,13 +188,20 @@ def _why(findings: Sequence[Finding]) -> Iterator[tuple[str, str]]:
     word = f"Predicted to {findings[0]['predicted'].removesuffix('s')}" if disagrees(findings[0]) else "Why"
     incidents: dict[tuple[str, str], list[str]] = {}
     for finding in findings:
-        causes, reasons = finding.get("causes", []), finding.get("reasons", [])
+        causes, reasons = (
+            [] if _causes_of_the_replay(finding) else finding.get("causes", []),
+            finding.get("reasons", []),
+        )
         is_itemised = causes and len(causes) == len(reasons)
         for pair in zip(causes, reasons, strict=True) if is_itemised else [(", ".join(causes), finding["reason"])]:
             incidents.setdefault(pair, []).append(finding["incident"])
     for (cause, reason), names in incidents.items():
         detail = ", ".join(filter(None, [cause, f"under {', '.join(names)}" if len(names) < len(findings) else ""]))
         yield f"{word} ({detail})" if detail else word, reason
+
+
+def _causes_of_the_replay(finding: Finding) -> list[str]:
+    return finding.get("causes", []) if finding["predicted"] == "holds" else []
 
 
 def explanation(finding: Finding) -> str:

@@ -105,11 +105,19 @@ def _replay_round(one: Round, fault: Fault, batch: Batch) -> None:
         for replay in real:
             replay.has_company = any(other is not replay and other.workload.ns == replay.workload.ns for other in real)
         group = [*judged, *(batch.reopen_controls() if real else ())]
+        batch.each(_await_recovery, [replay for replay in judged if replay.is_alone and one.trigger.can_repeat])
         for criterion in one.criteria:
             batch.each(criterion.before_the_trigger, group)
         batch.begin_judging(group)
         batch.each(partial(_meet, one, fault, groups), group)
         batch.stop_clients()
+
+
+def _await_recovery(replay: Replay) -> None:
+    if not replay.until(lambda: replay.look().is_whole):
+        raise Inconclusive(
+            f"Its first result was in doubt, and it did not recover for another. {replay.latest_warning}"
+        )
 
 
 def _meet(one: Round, fault: Fault, groups: list[Sequence[Replay]], replay: Replay) -> None:
