@@ -147,6 +147,22 @@ def test_a_value_is_found_whatever_its_name_and_form(defaults, lines, expected):
     assert container_in(helm("-f", VALUES))["lifecycle"] == PAUSE
 
 
+def test_a_second_replica_gets_the_switch_and_the_budget_that_it_needs():
+    replicas = "{{ if .Values.many }}{{ .Values.web.replicas }}{{ else }}1{{ end }}"
+    demanding = """
+{{- if and .Values.many (gt (int .Values.web.replicas) 1) }}
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {name: web}
+spec:
+  maxUnavailable: {{ required "Set it." .Values.web.maxUnavailable }}
+  selector: {matchLabels: {app: web}}
+{{- end }}
+"""
+    chart({"many": False, "web": {"replicas": 1, "maxUnavailable": None}}, web=server("web", replicas), pdb=demanding)
+    assert audit("node-drain")["web"]["values"] == {"many": True, "web": {"replicas": 2, "maxUnavailable": 1}}
+
+
 def test_only_the_limit_that_must_change_is_set():
     rolling = "1\n  strategy:\n    rollingUpdate: {{ toJson .Values.rolling }}"
     chart({"rolling": {"maxUnavailable": 1, "maxSurge": "25%"}}, web=server("web", rolling))

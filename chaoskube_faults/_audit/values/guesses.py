@@ -74,11 +74,11 @@ class Guesser:
     def _for_a_field(self) -> Iterator[dict[ValuePath, Any]]:
         field = self._goal.path[-1]
         places = sorted(self._places(field, self._goal.wanted), key=lambda one: (-one.score, one.path))
-        switches = self._switches_of(self._template, f"{field}:") if self._now is None else {}
-        yield from ({path: True} for path in list(switches)[:2])
+        switches = self._switches_of(self._template, f"{field}:")
+        yield from ({path: True} for path in list(switches)[:2] if self._now is None)
         usable = [(place, settings) for place in places if (settings := list(self._settings_of(place)))]
         for place, settings in usable[:_MOST_PLACES]:
-            related = {path: True for path in switches if path[:-1] in (place.path, place.path[:-1])}
+            related = {path: True for path in switches if path[:-1] == place.path[: len(path) - 1]}
             for setting in settings:
                 yield setting | self._switch_in(place.path, self._template)
                 yield from [setting | related] if related else []

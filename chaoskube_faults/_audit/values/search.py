@@ -2,7 +2,7 @@
 
 import json
 import uuid
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -117,7 +117,8 @@ class Search:
         template = self.template_of(goal, workload)
         now = field_at(owner.content, goal.path) if owner else None
         shared = None  # a value that mends others too comes second to one of its own
-        for guess in Guesser(self._outline, goal, template, workload.name, now).guesses():
+        guesses = Guesser(self._outline, goal, template, workload.name, now).guesses()
+        for guess in self._with_budgets(guesses, goal, found, workload):
             if not (after := self.rendered(values := joined(found.values, guess))):
                 continue
             if not any(goal.covers(*one) or goal.surrounds(*one) for one in differences.between(before, after)):
@@ -136,6 +137,15 @@ class Search:
                     return better
                 shared = shared or better
         return shared or found
+
+    def _with_budgets(self, guesses: list[Json], goal: Goal, found: Mending, workload: Workload) -> Iterator[Json]:
+        """Some charts refuse a second replica unless its budget is set too."""
+        budget = next((one for one in goals_of(found.left) if one.is_budget and one != goal), None)
+        for guess in guesses:
+            yield guess
+            if budget and not self.rendered(joined(found.values, guess)):
+                guesser = Guesser(self._outline, budget, self.template_of(budget, workload), workload.name, None)
+                yield from (joined(guess, more) for more in guesser.guesses()[:2])
 
     def template_of(self, goal: Goal, workload: Workload) -> str:
         """Return the template to look at. For a budget it is the workload's, which tells whose values are whose."""
