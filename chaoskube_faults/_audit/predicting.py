@@ -36,6 +36,11 @@ def predict(fleet: Fleet, workloads: Sequence[Workload], incidents: Sequence[str
     ]
 
 
+def holding(fleet: Fleet, workload: Workload, incident: str) -> Predicted:
+    """Return a finding with no cause, also for an incident that does not apply to the workload."""
+    return _predicted(fleet, workload, incident, {}, Remedy())
+
+
 def with_changes(fleet: Fleet, changes: Iterable[Change]) -> Fleet:
     return fleet.with_objects(changed_objects(fleet.application, changes).values())
 

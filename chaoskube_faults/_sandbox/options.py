@@ -35,6 +35,7 @@ class Options:
     wait: float = 120  # the most seconds to wait for the application
     # For an audit's twin.
     adapt: Callable[[list[Manifest]], None] = lambda manifests: None  # called once their images are settled
+    hold_back: Callable[[list[Manifest]], None] = lambda manifests: None  # it may take out prepared workloads
     stand_ins_for: tuple[str, ...] = ()  # whatever `images` says
     caches_images: bool = False  # on every node
     limits_downloads: bool = True  # containerd 2 runs three at a time, for all of a node's pulls together

@@ -5,6 +5,7 @@ import ast
 from chaoskube_faults._audit import severity
 from chaoskube_faults._audit.causes import entries
 from chaoskube_faults._audit.proofs.proving import SEEN_IN_REPLAY
+from chaoskube_faults._audit.proofs.upgrading import UPDATE_REFUSED
 from chaoskube_faults._incidents.predictions import PREDICTIONS
 from chaoskube_faults._incidents.shared_rules.prediction import id_of
 from support.audits import command
@@ -25,7 +26,7 @@ def named_in_replays():
 
 def test_the_entries_are_those_of_the_rules_and_the_replays():
     of_rules = {id_of(rule) for prediction in PREDICTIONS.values() for rule in prediction.rules}
-    assert entries().keys() == {*of_rules, *named_in_replays(), SEEN_IN_REPLAY}
+    assert entries().keys() == {*of_rules, *named_in_replays(), SEEN_IN_REPLAY, UPDATE_REFUSED}
     assert of_rules >= severity._BLOCK_DRAINS | severity._BLOCK_ADMISSION | severity._KEEP_A_LOST_POD_AWAY
 
 

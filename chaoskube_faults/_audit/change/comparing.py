@@ -8,7 +8,8 @@ from typing import Literal, NamedTuple
 from chaoskube_faults._audit import acceptance
 from chaoskube_faults._audit.findings import Finding, NotJudged, breaks, environment_of, rank_of
 from chaoskube_faults._audit.fleet import Fleet
-from chaoskube_faults._audit.predicting import Predicted, predict
+from chaoskube_faults._audit.predicting import Predicted, holding, predict
+from chaoskube_faults._incidents.rollout.scenario import ROLLOUT
 from chaoskube_faults._kube.model import Identity, Workload, identity_of
 from chaoskube_faults._sources import Manifest
 
@@ -41,6 +42,13 @@ class Reached:
     earlier: dict[str, Finding] = field(default_factory=dict)  # by incident
     earlier_fleet: Fleet | None = None  # if it was there under the same name
     updates: list[tuple[Manifest, Manifest]] = field(default_factory=list)  # its objects that changed, before and after
+
+    def under_rollout(self) -> Predicted:
+        """Return that finding. A workload that has none, such as a Job, gets one, since its update can be refused."""
+        if not any(one.finding["incident"] == ROLLOUT.name for one in self.predicted):
+            self.predicted.insert(0, found := holding(self.fleet, self.workload, ROLLOUT.name))
+            found.finding["change"], found.finding["reason"] = None, "No rule is about how it is updated."
+        return next(one for one in self.predicted if one.finding["incident"] == ROLLOUT.name)
 
 
 def reached_by(pairs: Sequence[Pair[Manifest]], before: Side, after: Side) -> Iterator[Reached]:

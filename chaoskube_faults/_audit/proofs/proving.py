@@ -41,7 +41,7 @@ from .zoning import ZonedPool
 SEEN_IN_REPLAY = "seen-in-replay"  # the cause of a break that no rule explains
 _ONLY_IN_THE_PROGRAM = {"restarts-with-dependency": "A stand-in cannot show what its liveness probe needs."}
 _KUBELET = ("maxPods=250", "serializeImagePulls=false", "registryPullQPS=0")
-_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 class Proved(NamedTuple):
@@ -58,6 +58,7 @@ class Prover:
         self._tell = tell
         self._has_real_images = bool(sandbox.archives) or sandbox.images != "stand-in"
         self.interrupted = False
+        self.upgrades: str | None = None  # the file of new manifests, if those are applied in place of a restart
 
     def prove(self, fleet: Fleet, predicted: Sequence[Predicted], on_progress: Callable[[], None]) -> None:
         findings = {key_of(found.finding): found for found in predicted}
@@ -142,9 +143,9 @@ class Prover:
     ) -> dict[str, Proved]:
         present = [workload for pool in pools for workload in pool.group]
         if (pods := batches.pods_of(present)) > batches.MAX_PODS:
-            return _unproved(batch, f"It takes {pods} pods, and a sandbox takes {batches.MAX_PODS}.")
+            return unproved(batch, f"It takes {pods} pods, and a sandbox takes {batches.MAX_PODS}.")
         if (nodes := max(pool.size for pool in pools)) > MAX_NODES:
-            return _unproved(batch, f"It takes {nodes} nodes, and a sandbox has {MAX_NODES} at most.")
+            return unproved(batch, f"It takes {nodes} nodes, and a sandbox has {MAX_NODES} at most.")
         is_whole = self._has_real_images and batches.pods_of(fleet.workloads) <= batches.MAX_PODS
         if self._has_real_images and AUDITED[incident].twin.serves_requests:
             fleet = replace(fleet, manifests=[*fleet.manifests, *controls.manifests()])
@@ -156,7 +157,7 @@ class Prover:
                 one.content for one in fleet.manifests if is_modelled(one.content) or tells_of_callers(one.content)
             ]
             keys, neighbours = [found.key for found in batch], [found.key for found in present if found not in batch]
-            order = ReplayRequest(incident, keys, neighbours, written_as, items, str(verdicts))
+            order = ReplayRequest(incident, keys, neighbours, written_as, items, str(verdicts), self.upgrades)
             order_file.write_text(json.dumps(asdict(order), default=str))
             verdicts.touch()
             command = [sys.executable, "-m", f"{__package__}.replaying", str(order_file)]
@@ -164,9 +165,9 @@ class Prover:
             code = owner.run_command(options, command, self._pass_on, failure=said)
             lines = [json.loads(line) for line in verdicts.read_text().splitlines(keepends=True) if line.endswith("\n")]
             cause = said.read_text() if said.exists() else f"The replay ended with the exit code {code}."
-        self.interrupted |= code - 128 in _STOP_SIGNALS
+        self.interrupted |= code - 128 in STOP_SIGNALS
         proofs = {line["key"]: Proved(*(line[field] for field in Proved._fields)) for line in lines}
-        return proofs if self.interrupted else _unproved(batch, cause) | proofs
+        return proofs if self.interrupted else unproved(batch, cause) | proofs
 
     def _options(
         self, fleet: Fleet, incident: str, batch: list[Workload], pools: list[Pool], *, is_whole: bool
@@ -193,7 +194,7 @@ class Prover:
     @contextmanager
     def _noticing_signals(self) -> Iterator[None]:
         """Restore the signal handlers afterwards, since a running sandbox replaces them with its own."""
-        before = {number: signal.getsignal(number) for number in _STOP_SIGNALS}
+        before = {number: signal.getsignal(number) for number in STOP_SIGNALS}
         try:
             yield
         finally:
@@ -239,7 +240,7 @@ def _size_fixes_from_measurements(fleet: Fleet, predicted: Sequence[Predicted]) 
             found.changes[:], found.finding["fix"] = new.changes, new.finding["fix"]
 
 
-def _unproved(batch: Sequence[Workload], cause: str) -> dict[str, Proved]:
+def unproved(batch: Sequence[Workload], cause: str) -> dict[str, Proved]:
     now = time.time()
     evidence = Evidence(cause=cause, met="", rests_on="", warnings=[], availability=[], began=now, ended=now)
     return {workload.key: Proved("inconclusive", evidence) for workload in batch}

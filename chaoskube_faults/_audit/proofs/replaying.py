@@ -17,6 +17,7 @@ from chaoskube_faults._faults import FaultError, log
 from chaoskube_faults._faults.activities.context import Context
 from chaoskube_faults._faults.activities.family import FailedWorkload
 from chaoskube_faults._faults.lifecycle.run import Run
+from chaoskube_faults._incidents.rollout.upgrade import scenario_of
 from chaoskube_faults._incidents.scenarios import AUDITED
 from chaoskube_faults._incidents.shared_steps.draft import SELECTION, Draft
 from chaoskube_faults._incidents.shared_steps.replay import Batch, Deviated, Inconclusive, Proof, Replay, tag_of
@@ -41,6 +42,7 @@ class ReplayRequest:
     written_as: dict[str, str]
     items: list[Json]  # the objects of the model, as they were written
     verdicts: str  # the file
+    upgrades: str | None = None  # the file, for the rollout of a change
 
 
 class _Replayer:
@@ -62,7 +64,8 @@ class _Replayer:
         self._batch.each(partial(_require_ready, AUDITED[self._request.incident].twin.serves_requests))
         try:
             if self._batch.open:
-                AUDITED[self._request.incident].replay(self._batch)
+                upgrades = self._request.upgrades and json.loads(Path(self._request.upgrades).read_text())
+                (scenario_of(upgrades) if upgrades else AUDITED[self._request.incident]).replay(self._batch)
         except (ApiError, FaultError, Refused) as error:
             for replay in list(self._batch.open):
                 self._batch.settle(replay, Proof("inconclusive", f"The replay stopped: {error}"))

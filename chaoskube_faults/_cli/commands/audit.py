@@ -11,7 +11,7 @@ from chaoskube_faults._audit.auditing import Audited
 from chaoskube_faults._audit.baseline import Baseline, read_baseline
 from chaoskube_faults._audit.change.comparing import Reached
 from chaoskube_faults._audit.change.earlier import Input, earlier_input
-from chaoskube_faults._audit.change.judging import audit_change
+from chaoskube_faults._audit.change.judging import audit_change, gather
 from chaoskube_faults._audit.config import DEFAULT_FILE, Config, file_in_force, read_config
 from chaoskube_faults._audit.findings import exit_code
 from chaoskube_faults._audit.fleet import Fleet
@@ -54,6 +54,7 @@ def audit(
     baseline = _baseline_of(config, update_baseline, is_partial=own.parts > 1 or base is not None)
     if config.fix_dir:
         fix_folder.check(config.fix_dir, () if reads_cluster else config.paths)
+    reached: list[Reached] = []
     if base is not None and (reads_cluster or STDIN in config.paths):
         raise Refused("--base compares the files of two git commits, so give paths, and not a cluster or a pipe.")
     options = ReadOptions() if reads_cluster else read_options_from(dict(config, fetch=fetch), sandbox.kubernetes)
@@ -64,7 +65,7 @@ def audit(
         if base is None:
             audited = auditing.audit_paths(config, options, baseline, own)
         else:
-            audited, _ = _audit_change(base, file, given, Input(config, options, baseline), own, prove=prove)
+            audited, reached = _audit_change(base, file, given, Input(config, options, baseline), own, prove=prove)
     else:
         raise Refused(
             f"Give manifests, a chart or a kustomization, or list them under `paths` in {DEFAULT_FILE}. "
@@ -85,6 +86,9 @@ def audit(
         result["interrupted"] = True
         report()  # in case it is killed
         result["interrupted"] = _prove(audited, sandbox, report, charts)
+        if reached and not result["interrupted"] and "rollout" in audited.incidents:
+            result["interrupted"] = True  # for the reports meanwhile
+            result["interrupted"] = _prove_upgrades(audited, reached, sandbox, report)
     elif charts:
         for fleet, predicted in audited.environments:
             charts.mend(fleet, predicted)
@@ -202,4 +206,18 @@ def _prove(audited: Audited, sandbox: Options, report: Callable[[], None], chart
                 prover.verify(charts.mend(fleet, predicted), predicted, audited.incidents)
     except KeyboardInterrupt:
         return True
+    return prover.interrupted
+
+
+def _prove_upgrades(audited: Audited, reached: list[Reached], sandbox: Options, report: Callable[[], None]) -> bool:
+    """Replay the change itself, and return whether that was interrupted."""
+    from chaoskube_faults._audit.proofs.upgrading import UpgradeProver
+
+    prover = UpgradeProver(sandbox, lambda text: say(text, "dim", errors))
+    try:
+        audited.result["notes"] += prover.prove_upgrades(reached, report)
+    except KeyboardInterrupt:
+        return True
+    finally:
+        gather(reached, audited)
     return prover.interrupted

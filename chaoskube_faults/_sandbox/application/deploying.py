@@ -57,6 +57,7 @@ class _Deployment:
         self._apply(settings)
         self._run_hooks(Stage.EARLY_HOOKS)
         self._supply_for(self._manifests)  # only now, since a hook may make a Secret
+        self._options.hold_back(self._manifests)
         workloads = self._apply(in_stage(self._manifests, Stage.WORKLOADS))
         self._notes.tell(self._tell)
         self._wait(workloads)
