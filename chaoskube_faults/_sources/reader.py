@@ -13,7 +13,7 @@ from .files import STDIN
 from .helm.values import read_values
 from .manifest import Json, Reading
 from .options import ReadOptions
-from .repository import Repository
+from .repository import Repository, following_links_once
 from .roots import Reader, Root
 from .workspace import Workspace
 
@@ -82,7 +82,7 @@ def _read(
     for path in options.values:
         read_values(path)
     repository = Repository([path if path != STDIN else Path() for path in paths], options.exclude)
-    with Workspace(repository, options) as workspace:
+    with Workspace(repository, options) as workspace, following_links_once():
         reader = Reader(workspace, looks_below_generators=looks_below_generators)
         by_path = {path: reader.read(path) for path in paths}
     for path, some in by_path.items():

@@ -3,14 +3,15 @@
 import os
 import re
 import subprocess
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
 from chaoskube_faults._inputs import Refused
 
 _GIT_URL = re.compile(r"(?:(?:https?|ssh|git)://(?:[^/]*@)?([^/:]+)(?::\d+)?/|[^/@]+@([^/:]+):)(.+?)(?:\.git)?/*")
+_resolvers: list[Callable[[Path], Path]] = []
 
 
 class Repository:
@@ -78,7 +79,21 @@ class Repository:
         return set(filter(None, map(address_of, urls)))
 
 
+@contextmanager
+def following_links_once() -> Iterator[None]:
+    """Remember each real path meanwhile, since a reading asks for the same ones thousands of times."""
+    _resolvers.append(cache(_resolved))
+    try:
+        yield
+    finally:
+        _resolvers.pop()
+
+
 def real(path: Path) -> Path:
+    return _resolvers[-1](path) if _resolvers else _resolved(path)
+
+
+def _resolved(path: Path) -> Path:
     try:
         return Path(os.path.realpath(path))
     except ValueError:
