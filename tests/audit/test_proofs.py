@@ -110,10 +110,16 @@ FLEETS = {
             *sound("good"),
             bare_pod("single"),
             *sound("tied", pod=ON_ONE_NODE),
+            *sound("tolerant", pod={"tolerations": [{"operator": "Exists"}]}),
             *sound("beside-a-job"),
             workload("beside-a-job", kind="CronJob"),
         ],
-        {"pod/single": "below", "deployment/tied": "The scheduler has no node", "deployment/beside-a-job": "scale"},
+        {
+            "pod/single": "below",
+            "deployment/tied": "The scheduler has no node",
+            "deployment/tolerant": "came back to it",
+            "deployment/beside-a-job": "scale",
+        },
     ),
     "long-grace": (
         [

@@ -120,6 +120,8 @@ def _drain(replay: Replay, node: str) -> None:
 
     evicted = {pod["metadata"]["uid"] for pod in left}
     stall = await_or_stall(replay, is_seen_to_be_empty)
+    if not stall and _may_come_back(replay):
+        replay.until(lambda: sum(map(_has_a_node, replay.look().pods)) >= replay.workload.replicas)
     if stall and left:
         refused = f"The drain of {node} cannot finish: {objects.title_of(left[0])} is not evicted. {refusal}."
         cause = " ".join(filter(None, [refused, *_complaints_of_budgets(replay), stall.cause]))
@@ -127,6 +129,15 @@ def _drain(replay: Replay, node: str) -> None:
     elif back := [objects.title_of(pod) for pod in on_the_node() if pod["metadata"]["uid"] not in known]:
         cause = f"The drain does not empty {node}: {listed(back, 2)} came back to it in spite of the cordon."
         replay.stall = Deviated(cause, advice=_LEAVE_THE_NODE)
+
+
+def _may_come_back(replay: Replay) -> bool:
+    tolerations = replay.look().workload.pod.spec.get("tolerations", ())
+    return any(found.get("key") == cordon_for(replay.workload)["key"] for found in tolerations)
+
+
+def _has_a_node(pod: Json) -> bool:
+    return "nodeName" in pod["spec"] and not objects.is_terminating(pod)
 
 
 def _evict(replay: Replay, pod: Json) -> str | None:
