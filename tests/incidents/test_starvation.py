@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from chaoskube_faults._incidents.shared_steps import starvation
+from chaoskube_faults._incidents.shared_steps import machine, starvation
 from chaoskube_faults._incidents.shared_steps.lives import Life
 
 TRIGGER = 1000  # seconds into 1970
@@ -26,7 +26,7 @@ TIMED_OUT = "Readiness probe failed: Get http://10.244.1.5: context deadline exc
 def test_only_a_lost_node_or_a_late_probe_on_a_busy_machine_is_a_sign(
     monkeypatch, reason, message, minute, uid, load, sign
 ):
-    monkeypatch.setattr(starvation.os, "getloadavg", lambda: [load])
+    monkeypatch.setattr(machine.os, "getloadavg", lambda: [load])
     life = Life({"kind": "Pod", "metadata": {"name": "web-1", "uid": "own"}}, created=0, stopping_since=TRIGGER + 100)
     event = {"reason": reason, "message": message, "involvedObject": {"uid": uid}}
     batch = SimpleNamespace(warnings=[event | {"lastTimestamp": f"1970-01-01T00:{minute:02}:00Z"}])
@@ -35,3 +35,9 @@ def test_only_a_lost_node_or_a_late_probe_on_a_busy_machine_is_a_sign(
     found = starvation.sign_of_starvation(replay)
 
     assert sign in found if sign else found is None
+
+
+@pytest.mark.parametrize(("load", "seconds"), [(0, 60), (8, 60), (16, 120), (9999, 240)])
+def test_a_replay_waits_longer_on_a_machine_that_others_keep_busy(monkeypatch, load, seconds):
+    monkeypatch.setattr(machine.os, "getloadavg", lambda: [load * machine.os.cpu_count()])
+    assert machine.stretched(60) == seconds

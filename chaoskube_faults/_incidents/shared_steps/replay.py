@@ -27,6 +27,7 @@ from chaoskube_shared.lines import Hit
 
 from .draft import Draft, Step
 from .lives import Life
+from .machine import stretched
 from .neighbours import are_neighbours
 
 REGISTRY = "registry.sandbox.test"  # the twin has every image there
@@ -357,7 +358,7 @@ class Replay:
 
     @property
     def patience(self) -> float:
-        return self.look().workload.start_seconds + 60  # on a machine that all of them keep busy
+        return self.look().workload.start_seconds + stretched(60)
 
     @property
     def latest_warning(self) -> str:

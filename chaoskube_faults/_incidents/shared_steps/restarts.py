@@ -9,11 +9,11 @@ from chaoskube_faults._kube.workloads import event_query
 from chaoskube_faults.traffic._trust import BUSY
 
 from .draft import Draft
+from .machine import is_busy
 from .measuring import note_start, watch_ports
 from .parts import Criterion
 from .replay import Deviated, Inconclusive, Replay, ReplayAlone
 from .requests import replayed_service
-from .starvation import is_busy
 
 _KILL = re.compile(r"Container (\S+) failed (liveness|startup) probe")
 _LONGEST_START = 120

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from chaoskube_faults._kube import Json, Query, kube, objects
 
+from .machine import stretched
 from .replay import Deviated, Inconclusive, Replay, tag_of
 
 _STILL_SECONDS = 3  # for the controllers to act on the last pod that started or stopped
@@ -50,8 +51,8 @@ def await_or_stall(replay: Replay, is_over: Callable[[], object], *, needs_a_cau
             still_since, was_nudged = time.monotonic(), True
         return False
 
-    if not replay.until(has_ended, _LONGEST_WAIT):
-        raise Inconclusive(f"Its pods were still being replaced after {_LONGEST_WAIT} s. {replay.latest_warning}")
+    if not replay.until(has_ended, limit := stretched(_LONGEST_WAIT)):
+        raise Inconclusive(f"Its pods were still being replaced after {limit:.0f} s. {replay.latest_warning}")
     return stall
 
 

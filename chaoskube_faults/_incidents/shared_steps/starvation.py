@@ -1,19 +1,14 @@
 """Tells when a machine that is short of CPU, and not the incident, took a workload's pods out of service."""
 
-import os
 import re
 
 from chaoskube_faults._kube import objects
-from chaoskube_faults.traffic._trust import BUSY
 
+from .machine import is_busy
 from .replay import Replay
 
 _LATE_PROBE = re.compile(r"Readiness probe (failed|errored).*(timeout|timed out|deadline exceeded)", re.IGNORECASE)
 _LASTING_SECONDS = 30  # a pod that was hit this long before the trigger may not have recovered yet
-
-
-def is_busy() -> bool:
-    return os.getloadavg()[0] >= BUSY * (os.cpu_count() or 1)
 
 
 def sign_of_starvation(replay: Replay) -> str | None:
