@@ -141,7 +141,6 @@ def test_helms_options_come_from_the_file_and_a_secret_from_the_command_line_sta
     said = command("audit", "--set", "key=hunter22", "--report-dir", "out", "--fix-dir", "fixes", expect=1)
     assert "store/deployment/till breaks under node-drain (medium)\n  Why (one-replica)" in said
     said += command("audit", "--set", "key=hunter22", "--api-versions", "other.test/v1", expect=2)
-    assert "hunter22" not in said + "".join(
-        path.read_text() for path in [*Path("out").iterdir(), *Path("fixes").iterdir()]
-    )
+    written = [path for folder in ("out", "fixes") for path in Path(folder).rglob("*") if path.is_file()]
+    assert "hunter22" not in said + "".join(path.read_text() for path in written)
     assert "(one-replica)" not in command("audit", "--set", "count=2,key=hunter22", expect=1)

@@ -126,7 +126,8 @@ def test_chaos_discover_lists_the_promised_activities_and_arguments(tmp_path):
     }
     for name, first in promised.items():
         assert arguments[f"chaoskube_faults.{name}"][: len(first.split())] == first.split()
-    sources = "".join(file.read_text() for file in ROOT.glob("chaoskube_faults/**/*.py"))
+    files = {*ROOT.glob("chaoskube_faults/**/*.py")} - {*ROOT.glob("chaoskube_faults/_incidents/**/*.py")}
+    sources = "".join(file.read_text() for file in files)  # a replay has a fault of its own
     assert len(arguments) == len(re.findall(r"^@(fault|action|probe)\(", sources, re.MULTILINE))
 
 

@@ -6,7 +6,7 @@ from support.docs import code_blocks
 
 
 def test_each_archive_that_a_job_loads_was_saved_where_there_is_docker():
-    _, github, gitlab = [yaml.safe_load(text) for page, text in code_blocks("yaml") if page == "ci.md"]
+    _, github, _, gitlab = [yaml.safe_load(text) for page, text in code_blocks("yaml") if page == "ci.md"]
     (job,) = github["jobs"].values()
     assert "container" not in job
     commands = " ".join(step.get("run") or step["with"].get("arguments", "") for step in job["steps"])
