@@ -142,18 +142,22 @@ class CallersAreWatched(Criterion):
                     replay.failed_callers[caller.workload] = failure
             except Inconclusive as error:
                 replay.doubt_of_callers = f"Its caller {caller.workload.title} could not be judged. {error}"
-                continue
-            if was_down and failure:
+            if was_down:
                 _judge_caller(caller, replay)
 
 
-def _judge_caller(caller: Replay, down: Replay) -> None:
+def _note_need(caller: Replay, down: Replay) -> None:
     needed = caller.workload.needs
     caller.failed_without.update(one.identity for one in needed if down.workload in caller.workload.behind(one))
     if caller.failed_without >= {one.identity for one in needed}:  # the fact names all, or it would deny the others
         own = caller.workload.ns
         names = (one.title if one.ns == own else f"{one.ns}/{one.title}" for one in needed)
         caller.measured["needs"] = ", ".join(names)
+
+
+def _judge_caller(caller: Replay, down: Replay) -> None:
+    if caller.workload in down.failed_callers:
+        _note_need(caller, down)
     met = f"{down.workload.title}, which it calls, was down."
     is_back = not down.look().is_whole or serves_within(caller, caller.patience)
     kill = kill_of(caller, down.triggered_on)
