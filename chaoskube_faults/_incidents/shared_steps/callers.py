@@ -126,7 +126,10 @@ class CallersAreWatched(Criterion):
 
     def before_the_trigger(self, replay: Replay) -> None:
         replay.failed_callers, replay.doubt_of_callers = {}, None
-        replay.asked_callers = _start_asking([one for one in _callers(replay) if one.look().is_whole])
+        callers = _callers(replay)
+        recovering = [one for one in callers if one.triggered_on and not one.stall]  # from their own turn
+        replay.until(lambda: all(one.look().is_whole for one in recovering))
+        replay.asked_callers = _start_asking([one for one in callers if one.look().is_whole])
 
     def judge(self, replay: Replay) -> None:
         if not replay.asked_callers:
