@@ -9,6 +9,7 @@ PAUSE, NO_PAUSE = pausing(5), ["no-pre-stop-pause"]
 FRONT = {"name": "nginx", "image": "nginx:1", "ports": [{"containerPort": 8080}], **PROBED}
 PHP = {"name": "php", "image": "php:8-fpm"}
 APP = {"name": "app", "image": f"{IMAGE}:1", **PROBED}
+FOR_CALLERS = service() | {"metadata": {"name": "callers", "namespace": "shop"}}
 EXPORTER = {"name": "stats", "image": "nginx-prometheus-exporter:1", "ports": [{"containerPort": 9113}]}
 SIDECAR = FRONT | {"restartPolicy": "Always"}
 LIVENESS = {"livenessProbe": {"httpGet": {"port": 8080}, "initialDelaySeconds": 10}}
@@ -91,9 +92,13 @@ CASES = {
     "it starts at once": (stating(unprobed(), starts_in="200ms"), []),
     "pods that are not ready": (serving({"publishNotReadyAddresses": True}), ["publishes-not-ready-pods"]),
     "a headless peer Service": (serving({"publishNotReadyAddresses": True, "clusterIP": "None"}), []),
-    "a peer Service with an address": (
-        serving({"publishNotReadyAddresses": True}, kind="StatefulSet", serviceName="web"),
+    "a peer Service with an address, beside one for callers": (
+        [*serving({"publishNotReadyAddresses": True}, kind="StatefulSet", serviceName="web"), FOR_CALLERS],
         [],
+    ),
+    "a peer Service that is the only one with an address": (
+        serving({"publishNotReadyAddresses": True}, kind="StatefulSet", serviceName="web"),
+        ["publishes-not-ready-pods"],
     ),
     "liveness gives up first": (ready_after(90), ["killed-while-starting"]),
     "liveness waits": (ready_after(35), []),

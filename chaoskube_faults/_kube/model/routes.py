@@ -36,6 +36,8 @@ def routes_to(
 
     A headless Service has none, since its clients choose the pod. Nor has one through which members find each other.
     """
+    if all(service.is_headless or service.name == peer_service for service in services):
+        peer_service = None  # callers have no other address to use
     routes = [route for service in services if not service.is_headless for route in _of(service, pod, peer_service)]
     for_callers = [route for route in routes if not route.is_for_metrics]
     return for_callers or [one for one in routes if one.server is main_container(pod) and caller_of(one.service)]
