@@ -88,8 +88,13 @@ FLEETS = {
     ),
     "slow-registry": (
         # More than containerd 2 would download at once, on two nodes.
-        [*(workload(f"good-{number}") for number in range(7)), workload("hasty", progressDeadlineSeconds=20)],
-        {"deployment/hasty": "outlasts its deadline of 20 s"},
+        [
+            *(workload(f"good-{number}") for number in range(7)),
+            workload("hasty", progressDeadlineSeconds=20),
+            workload("large", "full", container=REQUESTING),
+            quota("full", "15"),
+        ],
+        {"deployment/hasty": "outlasts its deadline of 20 s", "deployment/large": "exceeded quota"},
     ),
     "webhook-outage": (
         [

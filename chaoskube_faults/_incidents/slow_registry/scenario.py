@@ -13,7 +13,7 @@ from chaoskube_shared.lines import REPOSITORY, Hit
 
 from ..shared_steps import registry
 from ..shared_steps.callers import ServesWithThePodsLeft, callers_first
-from ..shared_steps.criteria import KeepsItsFloor, demand_new_pods
+from ..shared_steps.criteria import DoesNotStall, KeepsItsFloor, demand_new_pods
 from ..shared_steps.draft import CANARIES, Draft
 from ..shared_steps.parts import Criterion, Fault
 from ..shared_steps.replay import Deviated, Inconclusive, Replay, release_of
@@ -89,7 +89,7 @@ class MeetsItsDeadline(Criterion):
             return
         # The pull would outlast the deadline, so it is enough to see what the controller does at a nearer one.
         nearer = replay.look().workload.spec.get("minReadySeconds", 0) + 2
-        if not replay.stall and replay.workload.has_progress_deadline:
+        if replay.workload.has_progress_deadline:
             replay.change({"spec": {"progressDeadlineSeconds": min(deadline, nearer)}})
             if replay.until(lambda: progress().get("reason") == "ProgressDeadlineExceeded"):
                 cause = f"Its rollout failed, as a pull of {COLD_PULL_SECONDS} s outlasts its deadline of {deadline} s"
@@ -104,7 +104,7 @@ SLOW_REGISTRY = Scenario(
         Round(
             fault=RegistryIsSlow(),
             trigger=SlowRelease(),
-            criteria=[KeepsItsFloor(), MeetsItsDeadline(), ServesWithThePodsLeft()],
+            criteria=[DoesNotStall(), KeepsItsFloor(), MeetsItsDeadline(), ServesWithThePodsLeft()],
             groups=callers_first,
         )
     ],
