@@ -1,4 +1,4 @@
-"""Works out what else must be rendered, from what differs so far. docs/audit.md says how far a change reaches."""
+"""Works out what else must be rendered, from what differs so far. docs/changes.md says how far that reaches."""
 
 import json
 import re
@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from chaoskube_faults._audit.fleet import Fleet
 from chaoskube_faults._kube.api_versions import BUILT_IN
-from chaoskube_faults._kube.model import Workload
+from chaoskube_faults._kube.model import with_their_callers
 from chaoskube_faults._sources import Manifest, Reading
 from chaoskube_faults._sources.helm.rendering import kinds_defined_by
 from chaoskube_faults._sources.manifest import WEBHOOK_KINDS
@@ -48,7 +48,7 @@ def want_what_it_meets(selection: Selection, pairs: Sequence[Pair[Manifest]], si
         selection.words.add("APIVersions")
     for fleet in (fleet for side in sides for fleet in side):
         near = [workload for workload in fleet.workloads if workload.ns in selection.namespaces]
-        selection.namespaces.update(caller.ns for caller in _callers_of(near))
+        selection.namespaces.update(caller.ns for caller in with_their_callers(*near))
         if any(workload.placement.host_ports for workload in near):
             selection.words |= {"hostPort", "hostNetwork"}
         for manifest in fleet.manifests:
@@ -64,15 +64,6 @@ def _kinds_in(fleet: Fleet) -> set[tuple[object, ...]]:
     written = (one.content for one in fleet.manifests if one.content["apiVersion"] not in BUILT_IN and not one.release)
     kinds = {*kinds_defined_by(fleet.manifests), *(f"{one['apiVersion']}/{one['kind']}" for one in written)}
     return {(fleet.environment, kind) for kind in kinds}
-
-
-def _callers_of(workloads: Iterable[Workload]) -> list[Workload]:
-    found = list(workloads)
-    seen = set(found)
-    for workload in found:
-        found += (new := [caller for caller in workload.callers if caller not in seen])
-        seen.update(new)
-    return found
 
 
 def is_any_wanted(selection: Selection, placeholders: Iterable[Manifest]) -> bool:

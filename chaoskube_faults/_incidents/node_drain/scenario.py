@@ -13,7 +13,7 @@ from chaoskube_faults._kube.symptoms import Symptom
 from chaoskube_faults.termination.probes import node_drains_within
 from chaoskube_shared.replacement import evict
 
-from ..shared_steps.callers import CallersAreServed, CallersAreWatched, ServesThroughout, in_waves_of_callers
+from ..shared_steps.callers import in_waves_of_callers, with_requests
 from ..shared_steps.criteria import DoesNotStall, KeepsItsFloor
 from ..shared_steps.draft import SELECTION, Draft
 from ..shared_steps.neighbours import are_neighbours
@@ -183,13 +183,7 @@ NODE_DRAIN = Scenario(
         Round(
             fault=NodesAreDrained(),
             trigger=DrainsFollowEachOther(),
-            criteria=[
-                CallersAreWatched(counts_starts_and_stops=False),
-                DrainFinishes(),
-                KeepsItsFloorInDrains(),
-                ServesThroughout(),
-                CallersAreServed(),
-            ],
+            criteria=with_requests(DrainFinishes(), KeepsItsFloorInDrains()),
             groups=lambda replays: in_waves_of_callers(replays, are_neighbours),
         )
     ],

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from chaoskube_faults._inputs.phrases import listed
-from chaoskube_faults._kube.model import Workload
+from chaoskube_faults._kube.model import Workload, with_their_callers
 
 from .prediction import Cause
 
@@ -20,11 +20,7 @@ def with_consequences(workload: Workload, causes: dict[str, Cause]) -> dict[str,
 
 def affected_by(workload: Workload, causes: dict[str, Cause]) -> list[Workload]:
     """Return the workloads that fail with it: its callers, and theirs."""
-    found, seen = [workload], {workload}
-    for failing in found if any(cause.fails_callers for cause in causes.values()) else ():
-        found += (new := [caller for caller in failing.callers if caller not in seen])
-        seen.update(new)
-    return found[1:]
+    return with_their_callers(workload)[1:] if any(cause.fails_callers for cause in causes.values()) else []
 
 
 def callers_need_it(affected: list[Workload]) -> list[str]:

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from chaoskube_faults._kube import objects
-from chaoskube_faults._kube.model import Workload
+from chaoskube_faults._kube.model import Workload, with_their_callers
 from chaoskube_faults._kube.symptoms import Symptom
 from chaoskube_shared import spans
 from chaoskube_shared.spans import Span
@@ -30,17 +30,9 @@ _SAY_HOW_MANY = "Roll out with maxUnavailable: 0, or state the Ready pods that i
 _REAL_AT_ONCE = 6  # real programs and their clients take more CPU than stand-ins
 
 
-def with_its_callers(workload: Workload) -> list[Workload]:
-    """Return it, the workloads that call it, and those that call them."""
-    found = [workload]
-    for one in found:
-        found += [caller for caller in one.callers if caller not in found]
-    return found
-
-
 def share_a_caller(one: Workload, other: Workload) -> bool:
     """Tell whether a request may pass through both, so that its failure could be either one's."""
-    return not set(with_its_callers(one)).isdisjoint(with_its_callers(other))
+    return not set(with_their_callers(one)).isdisjoint(with_their_callers(other))
 
 
 def in_waves_of_callers(
@@ -49,7 +41,7 @@ def in_waves_of_callers(
     """Split the replays so that no workload moves with one that really calls it. Callers move first."""
     real = [one for one in replays if not one.runs_only_stand_ins or _acts_out_needs(one) or _callers(one)]
     return in_waves((replay for replay in replays if replay not in real), disturbs, at_once) + in_waves(
-        sorted(real, key=lambda replay: len(with_its_callers(replay.workload))),
+        sorted(real, key=lambda replay: len(with_their_callers(replay.workload))),
         lambda one, other: disturbs(one, other) or share_a_caller(one, other),
         _REAL_AT_ONCE,
     )
@@ -70,7 +62,7 @@ def _acts_out_needs(replay: Replay) -> bool:
 
 def _callers(replay: Replay) -> list[Replay]:
     """Return the callers to ask. A real program gets nothing of use from a stand-in, so it is not asked for one."""
-    callers = with_its_callers(replay.workload)[1:]
+    callers = with_their_callers(replay.workload)[1:]
     present = (one for one in replay.batch.everyone if one.workload in callers)
     return [one for one in present if _acts_out_needs(one) or (is_asked(one) and not replay.runs_only_stand_ins)]
 
@@ -220,6 +212,11 @@ class ServesThroughout(Criterion):
         if replay.has_company:
             raise ReplayAlone
         raise Deviated(failure, Symptom.LOST_REQUESTS)
+
+
+def with_requests(*criteria: Criterion) -> list[Criterion]:
+    """Return the criteria of a round that moves pods, among those that judge its requests and its callers'."""
+    return [CallersAreWatched(counts_starts_and_stops=False), *criteria, ServesThroughout(), CallersAreServed()]
 
 
 class ServesWithThePodsLeft(Criterion):

@@ -15,7 +15,7 @@ from chaoskube_faults.storage._classes import class_among, is_retained, refuse_i
 from chaoskube_faults.storage.actions import delay_attachment, delay_provisioning, start_volume_canary
 from chaoskube_faults.storage.probes import claims_bound_within, no_scale_up, no_scale_up_exposure
 
-from ..shared_steps.callers import CallersAreServed, CallersAreWatched, ServesThroughout, in_waves_of_callers
+from ..shared_steps.callers import in_waves_of_callers, with_requests
 from ..shared_steps.criteria import DoesNotStall, KeepsItsFloor, demand_new_pods
 from ..shared_steps.draft import CANARIES, NAMESPACE, SELECTION, Draft
 from ..shared_steps.neighbours import are_placed_together
@@ -151,13 +151,7 @@ SLOW_VOLUME = Scenario(
         Round(
             fault=AttachmentIsLate(),
             trigger=PodMoves(),
-            criteria=[
-                CallersAreWatched(counts_starts_and_stops=False),
-                PodComesBack(),
-                KeepsItsFloor(),
-                ServesThroughout(),
-                CallersAreServed(),
-            ],
+            criteria=with_requests(PodComesBack(), KeepsItsFloor()),
             applies=lambda draft: draft.as_audited,
             groups=lambda replays: in_waves_of_callers(replays, are_placed_together),
         ),

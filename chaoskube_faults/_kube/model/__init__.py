@@ -15,7 +15,7 @@ from .pods import Container, Pod
 from .services import Service
 from .updates import Strategy, Update
 from .webhooks import Webhook, WebhookConfiguration
-from .workload import KINDS, Workload, kind_named, kind_of
+from .workload import KINDS, Workload, kind_named, kind_of, with_their_callers
 
 __all__ = [
     "KINDS",
@@ -38,5 +38,6 @@ __all__ = [
     "is_modelled",
     "kind_named",
     "kind_of",
+    "with_their_callers",
     "workload_of",
 ]

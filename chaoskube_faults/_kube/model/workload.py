@@ -438,6 +438,15 @@ class Workload(KubeObject):
         return any(service.identity == webhook.service for service in self.services)
 
 
+def with_their_callers(*workloads: Workload) -> list[Workload]:
+    """Return them, the workloads that call them, and those that call these in turn."""
+    found, seen = list(workloads), set(workloads)
+    for workload in found:
+        found += (new := [caller for caller in workload.callers if caller not in seen])
+        seen.update(new)
+    return found
+
+
 def _runs(workload: Workload) -> bool:
     return bool(workload.replicas) and not is_test_hook(workload.annotations)
 
