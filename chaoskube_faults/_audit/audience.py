@@ -4,11 +4,11 @@ import re
 from typing import NamedTuple
 
 from chaoskube_faults._kube.model import Service, Workload, programs
+from chaoskube_faults._kube.model.base import HOOK_ANNOTATIONS
 from chaoskube_faults._kube.model.routes import is_only_watched, main_container, watches_the_program
 
 from .findings import Severity
 
-_HOOKS = ("helm.sh/hook", "argocd.argoproj.io/hook")
 _AT_UNINSTALL = {"pre-delete", "post-delete", "PreDelete", "PostDelete"}
 _WEBHOOK_PORTS = {443, 8443, 9443}
 
@@ -45,7 +45,7 @@ def rating_of_a_gap(workload: Workload) -> Rating:
 
 
 def _of_a_job(job: Workload) -> Rating:
-    hooks = {hook.strip() for key in _HOOKS for hook in job.annotations.get(key, "").split(",")} - {""}
+    hooks = {hook.strip() for key in HOOK_ANNOTATIONS for hook in job.annotations.get(key, "").split(",")} - {""}
     if hooks - _AT_UNINSTALL:
         return Rating("medium", "It is a hook, so its release cannot finish without it.")
     if hooks:

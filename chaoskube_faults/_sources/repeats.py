@@ -4,6 +4,7 @@ from collections import Counter
 
 from chaoskube_faults._inputs import Refused
 from chaoskube_faults._kube.model import is_modelled
+from chaoskube_faults._kube.model.base import HOOK_ANNOTATIONS
 
 from . import headers
 from .manifest import Json, Manifest, Omission, dig
@@ -58,7 +59,7 @@ def without_hook_copies(manifests: list[Manifest]) -> list[Manifest]:
 def _hooks_of(manifest: Manifest) -> str:
     """A chart may make a passing copy of an object for its hooks, under the same name."""
     annotations = manifest.annotations if isinstance(manifest.annotations, dict) else {}
-    return "".join(str(annotations.get(key) or "") for key in ("helm.sh/hook", "argocd.argoproj.io/hook"))
+    return "".join(str(annotations.get(key) or "") for key in HOOK_ANNOTATIONS)
 
 
 def _says_no_more(one: Manifest, other: Manifest) -> bool:

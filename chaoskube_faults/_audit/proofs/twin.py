@@ -15,6 +15,7 @@ from chaoskube_faults._incidents.shared_steps.requests import REPLAYED_PORT, ROU
 from chaoskube_faults._incidents.shared_steps.scenario import TwinNeeds
 from chaoskube_faults._kube import Json, kube, objects
 from chaoskube_faults._kube.model import Workload, identity_of, is_modelled
+from chaoskube_faults._kube.model.base import HOOK_ANNOTATIONS
 from chaoskube_faults._kube.model.nodes import CORDON
 from chaoskube_faults._kube.model.pods import default_pull_policy
 from chaoskube_faults._sandbox.stand_ins.rewriting import servers_of
@@ -84,7 +85,7 @@ def doubt(workload: Manifest, why: str) -> None:
 def _adapt(copied: Manifest, workload: Workload, pool: Pool, fleet: Fleet, needs: TwinNeeds) -> list[Manifest]:
     """Rewrite the copy of a workload, and return the objects that it needs beside it."""
     spec, beside = copied.pod["spec"], []
-    for hook in ("helm.sh/hook", "argocd.argoproj.io/hook"):  # so that it is there, whenever it would run
+    for hook in HOOK_ANNOTATIONS:  # so that it is there, whenever it would run
         copied.annotations.pop(hook, None)
     if workload.is_controller and not workload.runs_on_every_node:
         copied.spec["replicas"] = workload.replicas

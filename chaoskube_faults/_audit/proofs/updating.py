@@ -6,6 +6,7 @@ It gets the objects as they are written, since a twin differs in fields that can
 import json
 import re
 import sys
+from http import HTTPStatus
 from pathlib import Path
 
 from chaoskube_faults._inputs import Missing
@@ -13,8 +14,6 @@ from chaoskube_faults._kube import Api, ApiError, Json, kube, tolerating
 from chaoskube_faults._kube.client.connect import connect
 from chaoskube_faults._kube.discovery import find_kind
 
-_APPLY = "application/apply-patch+yaml"
-_INVALID = 422
 _QUOTED_OBJECT = re.compile(r"Invalid value: [^ ]*\{.*\}: ", re.DOTALL)  # a pod template may hold a password
 
 
@@ -31,18 +30,18 @@ def refusal_of(api: Api, before: Json, after: Json) -> str | None:
         api.create(kube.SERVICE_ACCOUNTS, {"metadata": {"name": account, "namespace": ns}})
     path = resource.at(ns, after["metadata"]["name"])
     try:
-        api.patch(path, before, _APPLY, fieldManager="sandbox", force="true")
+        api.patch(path, before, kube.APPLY_PATCH, fieldManager="sandbox", force="true")
     except ApiError as error:
-        if error.status == _INVALID and after["kind"] == kube.SERVICES.kind:
+        if error.status == HTTPStatus.UNPROCESSABLE_ENTITY and after["kind"] == kube.SERVICES.kind:
             return None  # its address is of another cluster
-        if error.status != _INVALID:
+        if error.status != HTTPStatus.UNPROCESSABLE_ENTITY:
             raise  # or else the base could not be installed, and this is the first installation
     try:
-        api.patch(path, after, _APPLY, fieldManager="sandbox", force="true", dryRun="All")
+        api.patch(path, after, kube.APPLY_PATCH, fieldManager="sandbox", force="true", dryRun="All")
     except ApiError as error:
-        if error.status != _INVALID:
+        if error.status != HTTPStatus.UNPROCESSABLE_ENTITY:
             raise
-        with tolerating(404, _INVALID):
+        with tolerating(404, HTTPStatus.UNPROCESSABLE_ENTITY):
             api.request("PUT", path, after, dryRun="All")
             return None
         return _QUOTED_OBJECT.sub("", str(error))

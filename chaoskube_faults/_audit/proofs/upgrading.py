@@ -20,6 +20,7 @@ from chaoskube_faults._incidents.shared_steps.replay import tag_of
 from chaoskube_faults._inputs.phrases import counted
 from chaoskube_faults._kube import Json
 from chaoskube_faults._kube.model import Workload, identity_of
+from chaoskube_faults._kube.model.base import HOOK_ANNOTATIONS
 from chaoskube_faults._sandbox.application.substitutes import substitute
 from chaoskube_faults._sandbox.options import MAX_NODES, Options
 from chaoskube_faults._sandbox.processes import owner
@@ -33,7 +34,7 @@ UPDATE_REFUSED = "update-refused"
 _WHEN_REFUSED = (
     "Leave that field as it was. If it must change, give the object a new name, or delete it before the upgrade."
 )
-_NEW_EACH_TIME = ("helm.sh/hook", "argocd.argoproj.io/hook", "kustomize.toolkit.fluxcd.io/force")
+_NEW_EACH_TIME = (*HOOK_ANNOTATIONS, "kustomize.toolkit.fluxcd.io/force")
 _UPDATED_WITH_IT = ("ConfigMap", "Secret", "Service", "PodDisruptionBudget.policy")
 
 

@@ -3,9 +3,10 @@
 import copy
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from http import HTTPStatus
 from typing import TypedDict
 
-from chaoskube_faults._kube import ApiError, Json
+from chaoskube_faults._kube import ApiError, Json, kube
 from chaoskube_faults._kube.discovery import find_kind
 
 from ..shared_steps.criteria import DoesNotStall
@@ -14,12 +15,8 @@ from ..shared_steps.parts import Criterion
 from ..shared_steps.replay import Inconclusive, Replay
 from ..shared_steps.scenario import Scenario
 from ..shared_steps.stalls import await_rollout
-from ..shared_steps.triggers import RollingUpdate, replace_a_pod
+from ..shared_steps.triggers import RELEASE, RollingUpdate, has_rolled_out, replace_a_pod
 from .scenario import ROLLOUT
-
-_APPLY = "application/apply-patch+yaml"
-_RELEASE = "chaoskube-faults/release"
-_INVALID = 422
 
 
 class Upgrade(TypedDict):
@@ -79,18 +76,11 @@ def _apply_and_wait(replay: Replay, items: list[Json]) -> None:
     *others, workload = copy.deepcopy(items)
     # The twin lacks some of what makes a real change replace the pods, such as their variables.
     metadata = workload["spec"]["template"].setdefault("metadata", {})
-    metadata["annotations"] = metadata.get("annotations", {}) | {_RELEASE: str(replay.triggered_at)}
+    metadata["annotations"] = metadata.get("annotations", {}) | {RELEASE: str(replay.triggered_at)}
     generation = [_apply(replay, item) for item in [*others, workload]][-1]["metadata"]["generation"]
-
-    def is_over() -> bool:
-        now = replay.look()
-        is_current = now.workload.raw["metadata"]["generation"] >= generation and now.workload.is_rolled_out
-        are_new = len(now.pods) - len(replay.new_pods()) <= now.workload.update.partition
-        return is_current and are_new and now.is_whole
-
     replay.until(lambda: replay.look().workload.raw["metadata"]["generation"] >= generation)
     if replay.look().workload.can_roll:
-        await_rollout(replay, is_over)
+        await_rollout(replay, lambda: has_rolled_out(replay, generation))
     else:
         replace_a_pod(replay)
 
@@ -99,9 +89,9 @@ def _apply(replay: Replay, item: Json) -> Json:
     api = replay.batch.ctx.api
     path = find_kind(api, item).resource.at(replay.workload.ns, item["metadata"]["name"])
     try:
-        return api.patch(path, item, _APPLY, fieldManager="sandbox", force="true")
+        return api.patch(path, item, kube.APPLY_PATCH, fieldManager="sandbox", force="true")
     except ApiError as error:
-        if error.status != _INVALID:
+        if error.status != HTTPStatus.UNPROCESSABLE_ENTITY:
             raise
     stored: Json = api.request("PUT", path, item)  # an apply keeps defaults, which a strategy of another type forbids
     return stored

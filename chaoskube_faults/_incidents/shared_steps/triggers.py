@@ -12,7 +12,7 @@ from .parts import Trigger
 from .replay import TIMINGS_KEPT, Deviated, Inconclusive, Replacement, Replay
 from .stalls import await_rollout
 
-_RELEASE = "chaoskube-faults/release"
+RELEASE = "chaoskube-faults/release"
 _LONGER_DEADLINE = "Raise spec.progressDeadlineSeconds above the time that its probes let a pod take to get Ready."
 
 
@@ -50,6 +50,13 @@ def add_drain(draft: Draft, **arguments: object) -> None:
     draft.do("drain its pods from a node", drain_node, name=node, **SELECTION, **arguments)
 
 
+def has_rolled_out(replay: Replay, generation: int) -> bool:
+    now = replay.look()
+    is_current = now.workload.raw["metadata"]["generation"] >= generation and now.workload.is_rolled_out
+    are_new = len(now.pods) - len(replay.new_pods()) <= now.workload.update.partition
+    return is_current and are_new and now.is_whole
+
+
 class RollingUpdate(Trigger):
     can_repeat = True
 
@@ -58,7 +65,7 @@ class RollingUpdate(Trigger):
 
     def pull(self, replay: Replay) -> None:
         workload, written = replay.workload, replay.workload.spec.get("replicas")
-        patch: Json = {"template": {"metadata": {"annotations": {_RELEASE: str(replay.triggered_at)}}}}
+        patch: Json = {"template": {"metadata": {"annotations": {RELEASE: str(replay.triggered_at)}}}}
         replay.met = "Its pods were replaced."
         if workload.autoscaler and written is not None and written < workload.replicas:
             replay.met = f"Its manifest was applied again, with spec.replicas: {written}."
@@ -78,9 +85,7 @@ class RollingUpdate(Trigger):
             progress = objects.condition_of(now.workload.raw, "Progressing")
             if TIMINGS_KEPT in now.workload.pod.annotations and progress.get("reason") == "ProgressDeadlineExceeded":
                 replay.stall = Deviated(f"Its rollout failed: {progress['message']}", advice=_LONGER_DEADLINE)
-            is_current = now.workload.raw["metadata"]["generation"] >= generation and now.workload.is_rolled_out
-            are_new = len(now.pods) - len(replay.new_pods()) <= now.workload.update.partition
-            return (is_current and are_new and now.is_whole) or bool(replay.stall) or replay.fell_below_its_floor
+            return has_rolled_out(replay, generation) or bool(replay.stall) or replay.fell_below_its_floor
 
         await_rollout(replay, is_over)
 

@@ -10,6 +10,8 @@ from chaoskube_shared.kube import Json, Resource
 type Version = tuple[int, int]  # of Kubernetes, such as (1, 34)
 type Amount = int | str  # a count, or a percentage such as "25%"
 
+HOOK_ANNOTATIONS = ("helm.sh/hook", "argocd.argoproj.io/hook")
+
 
 class Identity(NamedTuple):
     namespace: str

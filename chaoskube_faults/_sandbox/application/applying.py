@@ -7,7 +7,6 @@ from chaoskube_faults._kube import Api, ApiError, Json, Query, Resource, kube, o
 from chaoskube_faults._kube.discovery import Served, find_kind
 from chaoskube_faults._sources.manifest import Manifest, dig
 
-_APPLY = "application/apply-patch+yaml"
 _DEFINITIONS = Resource("apiextensions.k8s.io/v1", "customresourcedefinitions", "CustomResourceDefinition")
 _SECONDS = 30
 
@@ -26,7 +25,9 @@ class Applier:
         assert served
         path = served.resource.at(manifest.namespace if served.namespaced else None, manifest.name)
         try:
-            stored = self._api.patch(path, manifest.content, _APPLY, fieldManager="sandbox", force="true", timeout=60)
+            stored = self._api.patch(
+                path, manifest.content, kube.APPLY_PATCH, fieldManager="sandbox", force="true", timeout=60
+            )
         except (ApiError, TypeError) as error:  # YAML has values that JSON lacks
             raise Refused(f"Cannot apply {manifest.title} from {manifest.place}: {_masked(error, manifest)}") from None
         return stored

@@ -3,11 +3,11 @@
 from contextlib import suppress
 from enum import Enum, auto
 
+from chaoskube_faults._kube.model.base import HOOK_ANNOTATIONS
 from chaoskube_faults._sources.manifest import POD_PATHS, WEBHOOK_KINDS, Manifest
 
 DEFINITION = "CustomResourceDefinition.apiextensions.k8s.io"
 API_SERVICE = "APIService.apiregistration.k8s.io"
-_HOOK_ANNOTATIONS = ("helm.sh/hook", "argocd.argoproj.io/hook")
 _WEIGHT_ANNOTATIONS = ("helm.sh/hook-weight", "argocd.argoproj.io/sync-wave")
 
 
@@ -22,7 +22,7 @@ class Stage(Enum):
 
 
 def stage_of(manifest: Manifest) -> Stage:
-    hooks = {hook.strip() for key in _HOOK_ANNOTATIONS for hook in (manifest.annotations.get(key) or "").split(",")}
+    hooks = {hook.strip() for key in HOOK_ANNOTATIONS for hook in (manifest.annotations.get(key) or "").split(",")}
     early, late = hooks & {"pre-install", "PreSync"}, hooks & {"post-install", "PostSync"}
     if any(hooks) and not (early or late or hooks & {"Sync", "crd-install"}):
         return Stage.NEVER
