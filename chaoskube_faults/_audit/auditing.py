@@ -103,9 +103,10 @@ def update_baseline(audited: Audited, config: Config) -> tuple[Audited, list[str
 def notes_on_baseline(audited: Audited) -> list[str]:
     """Only an audit of everything can tell that an entry matches nothing."""
     result, baseline = audited.result, audited.baseline
+    findings = result["findings"]
     is_whole = result["shard"][1] == 1 and not result["interrupted"] and "base" not in result
-    idle = acceptance.unmatched(baseline, result["findings"], not_judged_in(result), audited.incidents)
-    return list(acceptance.notes_on(baseline, result["findings"], idle if is_whole else []))
+    idle = acceptance.unmatched(baseline, findings, not_judged_in(result), audited.incidents) if is_whole else []
+    return list(acceptance.notes_on(baseline, findings, idle))
 
 
 def folders_of(audited: Audited, base: Path) -> list[Path]:

@@ -56,6 +56,10 @@ def with_facts(fleet: Fleet, entries: Sequence[Entry]) -> Fleet:
     return replace(fleet, manifests=list(map(annotated, fleet.manifests))) if entries else fleet
 
 
+def with_measured(fleet: Fleet, measured: Mapping[str, Mapping[str, str]]) -> Fleet:
+    return with_facts(fleet, read_entries(measured, "the measured facts"))
+
+
 def notes_on(fleets: Sequence[Fleet], entries: Sequence[Entry]) -> list[str]:
     workloads = [workload for fleet in fleets for workload in fleet.application.workloads]
     notes = []

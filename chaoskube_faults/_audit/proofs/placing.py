@@ -11,7 +11,7 @@ from chaoskube_faults._incidents.shared_steps.replay import preferring
 from chaoskube_faults._inputs.selectors import LabelSelector
 from chaoskube_faults._kube import Json, objects
 from chaoskube_faults._kube.model import Workload
-from chaoskube_faults._kube.model.nodes import HOST
+from chaoskube_faults._kube.model.nodes import HOST, Node
 from chaoskube_faults._sandbox.options import MAX_NODES
 from chaoskube_faults._sandbox.sizing.node_labels import DOMAINS, PREFERENCES_ONLY, alternatives_of
 from chaoskube_faults._sources.manifest import dig
@@ -70,7 +70,7 @@ class Pool:
         """Tell whether the constraint counts a domain of the cluster that none of its pods can enter."""
         key, alternatives = spread["topologyKey"], alternatives_of(workload.pod.spec, with_fields=True)
         counted = {
-            _labels_of(node).get(key)
+            Node(node).topology.get(key)
             for node in self._cluster_nodes
             if (spread.get("nodeAffinityPolicy") == "Ignore" or _is_selected(node, alternatives))
             and (spread.get("nodeTaintsPolicy") != "Honor" or _is_tolerated(node, workload))
@@ -107,7 +107,7 @@ class Pool:
         alternatives = alternatives_of(spec, with_fields=True)
         if self._cluster_nodes:
             selected = (node for node in self._cluster_nodes if _is_selected(node, alternatives))
-            labels = (_labels_of(node) for node in selected if _is_tolerated(node, workload))
+            labels = (Node(node).topology for node in selected if _is_tolerated(node, workload))
             return {found[key] for found in labels if key in found} or None
         keys = (key, "metadata.name") if key == HOST else (key,)
         values: set[str] = set()
@@ -123,12 +123,8 @@ def has_host_ports(spec: Json) -> bool:
     return any(spec.get("hostNetwork") or port.get("hostPort") for port in ports)
 
 
-def _labels_of(node: Json) -> dict[str, str]:
-    return {HOST: objects.name_of(node)} | objects.labels_of(node)
-
-
 def _is_selected(node: Json, alternatives: Sequence[LabelSelector]) -> bool:
-    return any(one.matches(_labels_of(node) | {"metadata.name": objects.name_of(node)}) for one in alternatives)
+    return any(one.matches(Node(node).topology | {"metadata.name": objects.name_of(node)}) for one in alternatives)
 
 
 def _is_tolerated(node: Json, workload: Workload) -> bool:

@@ -113,9 +113,9 @@ class Prover:
         every_group, work = batches.groups_of(fleet.workloads, together), []
         for incident in (name for name in AUDITED if name in {name for _, name in wanted}):
             kind = ZonedPool if AUDITED[incident].twin.has_zones else Pool
-            pools = {group[0]: kind(group, nodes) for group in every_group}
             judged = {one for one in fleet.workloads if (key_in_findings(one.key), incident) in wanted}
-            needed = [pool for pool in pools.values() if judged.intersection(pool.group)]
+            pools = {group[0]: kind(group, nodes) for group in every_group if judged.intersection(group)}
+            needed = pools.values()
             # Few sandboxes need many nodes this way, and one that needs too many spoils no other.
             fitting = [pool.group for pool in sorted(needed, key=lambda pool: pool.size) if pool.size <= MAX_NODES]
             too_large = [[pool.group] for pool in needed if pool.size > MAX_NODES]
@@ -231,7 +231,7 @@ def _size_fixes_from_measurements(fleet: Fleet, predicted: Sequence[Predicted]) 
     """Give each finding that breaks the fix that follows from the facts which were just measured."""
     if not (measured := measured_facts([found.finding for found in predicted])):
         return
-    informed = stated_facts.with_facts(fleet, stated_facts.read_entries(measured, "the measured facts"))
+    informed = stated_facts.with_measured(fleet, measured)
     incidents = list(dict.fromkeys(found.finding["incident"] for found in predicted))
     anew = {key_of(found.finding): found for found in predict(informed, informed.workloads, incidents)}
     for found in predicted:

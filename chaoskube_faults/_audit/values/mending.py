@@ -54,7 +54,7 @@ class ChartFixes:
         """Put values into the findings' fixes where they can be, and return the fleet with all fixes in force."""
         broken = [found for found in predicted if found.changes and breaks(found.finding)]
         measured = measured_facts(found.finding for found in predicted)
-        informed = stated_facts.with_facts(fleet, stated_facts.read_entries(measured, "the measured facts"))
+        informed = stated_facts.with_measured(fleet, measured)
         by_release: dict[int, tuple[ChartRelease, list[Predicted]]] = {}
         manifests = {identity_of(one.content): one for one in fleet.manifests if is_modelled(one.content)}
         for found in broken:
