@@ -1,6 +1,7 @@
-"""Evicts the pods that carry an injected grace period, with their ordinary one, and one of a set at a time."""
+"""Evicts pods within their budgets, one of a set at a time, and with their ordinary grace period."""
 
 import time
+from collections.abc import Callable
 from typing import NamedTuple
 
 from .kube import DAEMON_SETS, PODS, STATEFUL_SETS, Api, ApiError, Json
@@ -55,14 +56,13 @@ def _is_in_flux(pod: Json) -> bool:
     return not is_ready(pod) and not is_finished(pod) and time.time() - created_at(pod) < _START_SECONDS
 
 
-def replace_pods(api: Api, ns: str, fault: str) -> list[PodToReplace]:
-    """Work for one round, and return the pods that are still there."""
-    carrying = Query(PODS, ns, f"{INJECTED_GRACE_LABEL}={fault}")
+def replace_pods(api: Api, ns: str, is_marked: Callable[[Json], bool], problem: str) -> list[PodToReplace]:
+    """Work for one round, and return the marked pods that are still there. `problem` says what is wrong with each."""
     awaited: dict[str, tuple[str, int, float]] = {}  # for each set: the evicted pod, the ready count before, and when
     reasons: dict[str, str | None] = {}
-    with View(api, carrying, Query(PODS, ns)) as view:
-        for marked, pods in view.states(_ROUND_SECONDS):
-            if not marked:
+    with View(api, Query(PODS, ns)) as view:
+        for (pods,) in view.states(_ROUND_SECONDS):
+            if not (marked := list(filter(is_marked, pods))):
                 break
             for pod in sorted(marked, key=lambda pod: (is_ready(pod), name_of(pod))):  # two evictors agree
                 if is_terminating(pod):
@@ -76,12 +76,12 @@ def replace_pods(api: Api, ns: str, fault: str) -> list[PodToReplace]:
                 reasons[name_of(pod)] = refusal = evict(api, pod)
                 if not refusal and is_ready(pod) and controller_of(pod):
                     awaited[_set_of(pod)] = pod["metadata"]["uid"], len(ready), time.monotonic()
-    return [_still_there(pod, reasons.get(name_of(pod))) for pod in marked]
+    return [_still_there(pod, problem, reasons.get(name_of(pod))) for pod in marked]
 
 
-def _still_there(pod: Json, refusal: str | None) -> PodToReplace:
+def _still_there(pod: Json, problem: str, refusal: str | None) -> PodToReplace:
     ns, name = pod["metadata"]["namespace"], name_of(pod)
-    text = f"pod {ns}/{name} still carries the injected grace period"
+    text = f"pod {ns}/{name} {problem}"
     if is_terminating(pod):
         if finalizers := pod["metadata"].get("finalizers"):
             release = f"""kubectl patch pod {name} -n {ns} --type=merge -p '{{"metadata":{{"finalizers":null}}}}'"""

@@ -6,13 +6,13 @@ An `op` never changes its meaning, so a step that a newer release wrote is eithe
 from abc import ABC, abstractmethod
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 from . import attachments, finalizers
 from .kube import ATTACHMENTS, ENDPOINT_SLICES, NODES, Api, Json, tolerating
 from .objects import field_at, is_true, labels_of, name_of, nested
 from .redirection import Redirection
-from .replacement import replace_pods
+from .replacement import INJECTED_GRACE_LABEL, replace_pods
 from .stored import read
 from .view import Query, wait_until
 
@@ -80,12 +80,18 @@ class RestoreWebhooks(Redirection, UndoStep):
 
 @dataclass(frozen=True, kw_only=True)
 class ReplacePods(UndoStep):
+    """This evicts the pods that the fault has altered, and marked with its name under `label`."""
+
+    label: ClassVar[str] = INJECTED_GRACE_LABEL
+    problem: ClassVar[str] = "still carries the injected grace period"
     op: str = "replace-pods"
     ns: str
     fault: str
 
     def take(self, api: Api) -> list[str]:
-        if remaining := replace_pods(api, self.ns, self.fault):
+        if remaining := replace_pods(
+            api, self.ns, lambda pod: labels_of(pod).get(self.label) == self.fault, self.problem
+        ):
             commands = [pod.remedy for pod in remaining if pod.remedy]
             raise NotYet("; ".join(pod.text for pod in remaining), " && ".join(commands) or None)
         return []
