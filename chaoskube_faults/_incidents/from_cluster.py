@@ -10,7 +10,8 @@ from chaoskube_faults._kube.owners import choose_workload, maker_of
 def find_workload(ctx: Context, ns: str, spelling: str) -> Workload:
     """Return it with the objects around it, but for its autoscaler: a run meets the replicas that it has now."""
     items = [ctx.namespace(ns), *ctx.controllers(ns)]
-    items += _listed(ctx, ns, kube.CRON_JOBS, kube.BUDGETS, kube.SERVICES, kube.CLAIMS)
+    items += _listed(ctx, ns, kube.CRON_JOBS, kube.BUDGETS, kube.CLAIMS, kube.CONFIG_MAPS)
+    items += _listed(ctx, None, kube.SERVICES) or _listed(ctx, ns, kube.SERVICES)  # it may call other namespaces
     items += _listed(ctx, None, kube.STORAGE_CLASSES, kube.MUTATING, kube.VALIDATING, kube.POLICIES)
     return choose_workload(Application(items, node_count=len(ctx.ready_nodes(EVERYTHING))).workloads, ns, spelling)
 

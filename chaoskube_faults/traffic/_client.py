@@ -5,10 +5,10 @@ import time
 from collections.abc import Sequence
 from typing import TypedDict
 
+from chaoskube_faults._faults.activities.context import Context
 from chaoskube_faults._faults.lifecycle.fault import ActiveFault
 from chaoskube_faults._faults.lifecycle.mechanism import Mechanism
 from chaoskube_faults._faults.lifecycle.observer import Availability, Observer
-from chaoskube_faults._faults.records.base_run import ClusterAccess
 from chaoskube_faults._faults.records.installation import Installation
 from chaoskube_faults._inputs.selectors import LabelSelector
 from chaoskube_faults._kube import ApiError, log, record
@@ -38,14 +38,15 @@ class Conditions(TypedDict):
 
 class Client(Observer):
     def __init__(
-        self, access: ClusterAccess, mechanism: Mechanism, ns: str, title: str, selector: LabelSelector, summary: str
+        self, ctx: Context, mechanism: Mechanism, ns: str, title: str, selector: LabelSelector, summary: str
     ) -> None:
+        access = ctx.access
         assert isinstance(mechanism.rules, TrafficRules)
         self.rules = mechanism.rules
         self.subject = ns, title
         self._ns = ns
         self._title = title
-        self._request_log = RequestLog(self.rules.rate)
+        self._request_log = RequestLog(self.rules.rate, ctx.run.without_replacements)
         self._lock = threading.Lock()
         self._residue: list[str] | None = None
         self.began = time.time()  # from when its requests count

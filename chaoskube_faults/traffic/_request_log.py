@@ -37,7 +37,9 @@ type Doubt = Callable[[Window, str, Tally], str | None]
 
 
 class RequestLog:
-    def __init__(self, rate: float) -> None:
+    def __init__(self, rate: float, counting: Callable[[list[Span]], list[Span]] = list) -> None:
+        """`counting` returns the parts of outages that count. The failures in the other parts are left out."""
+        self._counting = counting
         self.expected = {OK}  # and the statuses, such as 404, that the Service gave before anything happened
         self.left_out: set[str] = set()  # the other paths that it did not answer at first
         self._interval = 1 / rate
@@ -84,9 +86,14 @@ class RequestLog:
                 if reason := doubt(window, outcome, tally):
                     doubts[reason] += tally.count
                 else:
-                    failures[f"{outcome} for {path}" if path else outcome] += tally.count
-                    lost.append(Span(tally.first, tally.last + self._interval))
-        outages = spans.merged(lost, self._gap)
+                    kind = f"{outcome} for {path}" if path else outcome
+                    lost.append((Span(tally.first, tally.last + self._interval), kind, tally.count))
+        every_outage = spans.merged((span for span, _, _ in lost), self._gap)
+        outages = self._counting(every_outage)
+        all_count = outages == every_outage
+        for span, kind, count in lost:
+            if all_count or any(outage.began < span.ended <= outage.ended for outage in outages):
+                failures[kind] += count
         seen = spans.merged((Span(window.began, window.ended) for window in self._windows), _UNNOTICED_GAP)
         edges = [Span(-math.inf, since), *spans.since(since, seen), Span(until, math.inf)]
         gaps = [Span(a.ended, b.began) for a, b in itertools.pairwise(spans.merged(edges))]

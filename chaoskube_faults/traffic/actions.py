@@ -13,19 +13,17 @@ from chaoskube_faults._faults.mechanisms.admission import TO_MUTATE, AdmissionPr
 from chaoskube_faults._inputs.selectors import EVERYTHING, LabelSelector
 from chaoskube_faults._inputs.values import Duration, Namespace, Text
 from chaoskube_faults._kube import kube, objects, units
-from chaoskube_faults._kube.permissions import needs
 from chaoskube_shared.behaviours.endpoints import EndpointLag
 from chaoskube_shared.undo import ResyncAllEndpoints, ResyncEndpoints
 
+from ._service import TO_WRITE_SLICES, delay_service, fail_service
 from ._target import ALL_SERVICES, EVERY_SERVICE, find_service
 from .probes import TO_FIND_SERVICES
 
-__all__ = ["delay_endpoints"]
-
-_TO_WRITE_SLICES = needs("target", "list watch patch", kube.ENDPOINT_SLICES)
+__all__ = ["delay_endpoints", "delay_service", "fail_service"]
 
 
-@fault(TO_MUTATE | TO_GRANT | TO_FIND_SERVICES | _TO_WRITE_SLICES)
+@fault(TO_MUTATE | TO_GRANT | TO_FIND_SERVICES | TO_WRITE_SLICES)
 def delay_endpoints(
     ctx: Context, ns: Namespace, service: Text, delay: Annotated[Duration, Field(le=600)], duration: Duration = 600
 ) -> Plan:
@@ -45,7 +43,7 @@ def delay_endpoints(
         )
         resync = ResyncEndpoints(ns=ns, service=names[0])
     proxy = AdmissionProxy(
-        ctx.new_location(), EndpointLag(delay=delay), grants=_TO_WRITE_SLICES, target_ns=ns, then_undo=[resync]
+        ctx.new_location(), EndpointLag(delay=delay), grants=TO_WRITE_SLICES, target_ns=ns, then_undo=[resync]
     )
     updates, slices = [rule(kube.ENDPOINT_SLICES, "UPDATE")], LabelSelector.parse(resync.selector)
     proxy.add_webhook("lag", updates, guards.namespace_selector(ctx, ns), slices)

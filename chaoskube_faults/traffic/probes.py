@@ -17,12 +17,13 @@ from chaoskube_faults._faults.activities.observer_plan import ObserverPlan
 from chaoskube_faults._faults.activities.probing import ProbeOutcome, unseen
 from chaoskube_faults._faults.activities.readiness import await_ready
 from chaoskube_faults._faults.lifecycle.mechanism import Mechanism
+from chaoskube_faults._faults.mechanisms.detour import NETWORK_POLICIES
 from chaoskube_faults._inputs import Refused
 from chaoskube_faults._inputs.phrases import listed
 from chaoskube_faults._inputs.selectors import LabelSelector
 from chaoskube_faults._inputs.toolkit import Values
 from chaoskube_faults._inputs.values import Duration, Namespace, Seconds, Several, Share, Text, matching, one_of
-from chaoskube_faults._kube import Query, Resource, kube, objects, tolerating, units
+from chaoskube_faults._kube import Query, kube, objects, tolerating, units
 from chaoskube_faults._kube.model import Pod, Service, Workload
 from chaoskube_faults._kube.permissions import lacking, needs
 from chaoskube_faults._kube.symptoms import Symptom
@@ -40,7 +41,6 @@ __all__ = ["requests_succeed"]
 
 TO_FIND_SERVICES = needs("target", "list", kube.SERVICES)
 _TO_KEEP_SECRETS = needs("proxy", "create get delete", kube.SECRETS)
-_POLICIES = Resource("networking.k8s.io/v1", "networkpolicies", "NetworkPolicy")
 _Path = Annotated[Text, matching(r"[!-~]{1,2000}", "a path: percent-encode spaces and letters outside ASCII")]
 _SHORTEST_TIMEOUT = 2
 _AFTERMATH_SECONDS = 1  # a pod that has just gone may still be in its nodes' rules
@@ -75,7 +75,7 @@ def _watch(ctx: Context, given: Values) -> ObserverPlan:
     def start() -> Client:
         guards.enforce(objections, ctx.allowed)
         await_ready(ctx.api, ns, selector, max((one.start_seconds for one in workloads), default=30))
-        client = ctx.run.observers.add(_key(given), Client(ctx.access, mechanism, ns, title, selector, summary))
+        client = ctx.run.observers.add(_key(given), Client(ctx, mechanism, ns, title, selector, summary))
         try:
             client.start()
         except BaseException:
@@ -209,7 +209,7 @@ def _likely_cause(ctx: Context, ns: str, client: Client, found: Summary) -> str:
     if commonest in (traffic.TIMED_OUT, traffic.REFUSED):
         policies = []
         with tolerating(403):
-            policies = [objects.title_of(item) for item in Query(_POLICIES, ns).list(ctx.api)]
+            policies = [objects.title_of(item) for item in Query(NETWORK_POLICIES, ns).list(ctx.api)]
         if policies or commonest == traffic.TIMED_OUT:
             return (
                 f"A NetworkPolicy may keep the client out ({listed(policies, 3) or 'none could be read'}): allow "

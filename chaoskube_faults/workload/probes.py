@@ -174,7 +174,7 @@ def stays_available(
         )
 
     def outages() -> list[spans.Span]:
-        return track.outages(since, time.time(), at_least)
+        return ctx.run.without_replacements(track.outages(since, time.time(), at_least))
 
     observer.catch_up()
     # An outage that still goes on may yet outgrow its limit.
@@ -190,6 +190,8 @@ def stays_available(
     if (blind := observer.blind(since)) and down + spans.total(blind) > max_outage:
         raise unseen(title, blind)
     message = f"{title} never had fewer than {counted(lowest, 'Ready pod')}, for a floor of {floor}"
+    if len(outages()) < len(track.outages(since, time.time(), at_least)):
+        message += ", leaving out the time in which its pods were replaced so that a fault could begin or end"
     return ProbeOutcome(True, message, round(down, 3), max_outage, details={"floor": floor})
 
 

@@ -85,6 +85,7 @@ class Behaviour(Rules, ABC):
     jitter: StoredSeconds = 0
     share: StoredShare = 1
     seed: int = 0
+    has_begun: bool = True  # until then, a proxy that also relays passes everything on
     path_prefix: str = ""  # what only the API server knows to call
     expired_host: str = ""  # a failed handshake with this name is a hit
 

@@ -74,10 +74,10 @@ class Totals:
     hits: int = 0
     hit_on: list[Hit] = field(default_factory=list)
     delay: Percentiles | None = None
+    routed: bool = False  # pulls, or a Service's connections, are led through the proxy
     # Of a registry proxy.
     requests: int = 0
     ports: list[int] = field(default_factory=list)
-    routed: bool = False
     upstream_error: str | None = None
     spent: list[ThrottledBytes] = field(default_factory=list)
 

@@ -11,7 +11,7 @@ from chaoskube_shared.undo import take_steps
 from support.cluster import eventually
 from support.commands import activity, cli, experiment, kill_machine, read_until, results_in, saved, shell, start
 from support.marks import each_of
-from support.stage import FAULTS, stage_in
+from support.stage import FAULTS, MET_BY_A_CALL, stage_in
 
 # CI has time for one promise of most faults. A new fault is in neither set, so CI runs its first promise.
 KILLED_IN_CI = {"fail_registry", "delay_existing_webhook", "hold_deletion"}
@@ -56,6 +56,8 @@ def test_under_its_role_it_plans_by_reading_hits_at_once_and_is_undone(name, sta
 def test_aimed_elsewhere_it_harms_nothing_and_is_inconclusive(name, stage, tmp_path):
     elsewhere = stage.cluster.namespace(f"{stage.ns}-idle")
     with stage_in(elsewhere, tmp_path) as idle:
+        if name in MET_BY_A_CALL:
+            idle.prepare(name)
         # A node that is silent for long enough is always hit.
         brief = {"duration": 3} if name == "silence_node" else {}
         path = saved(tmp_path, experiment(idle.fault(name, **brief), UNTIL_TOLD))
@@ -64,6 +66,9 @@ def test_aimed_elsewhere_it_harms_nothing_and_is_inconclusive(name, stage, tmp_p
             read_until(runner, "In force")
             stage.deploy("bystander")
             stage.await_ready("bystander")
+            if name in MET_BY_A_CALL:
+                stage.prepare(name)
+                stage.meet(name)
         finally:
             (tmp_path / "go-on").touch()
             runner.communicate()

@@ -115,6 +115,22 @@ def rollout_with_pause(result):
     assert (result["availability"][0]["failed"], result["availability"][0]["requests"] > 100) == (0, True)
 
 
+def dependency_outage(result):
+    assert (result["symptom"], "failed its liveness probe" in result["cause"]) == ("liveness-kill", True)
+
+
+def dependency_outage_sound_probe(result):
+    assert any("Connection refused" in text for text in warnings(result, "Unhealthy").values())
+
+
+def slow_dependency(result):
+    assert (result["symptom"], result["faults"][0]["strength"][0]["measured"][:6]) == ("lost-requests", "p50 5.")
+
+
+def slow_dependency_with_timeout(result):
+    assert max(point["slowest"] or 0 for point in result["availability"][0]["traffic"]) >= 1
+
+
 def slow_attach(result):
     assert any("the volume could not be attached" in text for text in warnings(result, "FailedAttachVolume").values())
     assert "FailedAttachVolume" in result["cause"]

@@ -21,7 +21,7 @@ def test_init_fits_every_incident_to_a_workload(cluster, ns, tmp_path):
     cluster.service("db")
     cluster.ready("db")
     assert "No installed webhook" in cli("init", "webhook-outage", "sts/db", "-n", ns, cwd=tmp_path, expect=2)
-    incidents = set(ChoiceOf("INCIDENTS").choices) - {"webhook-outage"}
+    incidents = set(ChoiceOf("INCIDENTS").choices) - {"webhook-outage", "dependency-outage"}
     for incident in incidents:
         cli("init", incident, "sts/db", "-n", ns, cwd=tmp_path)
     assert "wants no pod" in cli("init", "grace-capped", "stateless", "-n", ns, "-o", tmp_path / "unused/a.json")

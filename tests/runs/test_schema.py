@@ -20,6 +20,7 @@ from chaoskube_faults._runs.checks.experiment_warnings import warnings_about
 from chaoskube_faults._runs.experiment import Experiment
 from chaoskube_faults._runs.experiment_files import shipped_experiments
 from chaoskube_faults._runs.steps import read_steps
+from support import fleets
 from support.commands import CONTROL, ROOT, activity, experiment, saved, shell
 from support.docs import code_blocks
 from support.fleets import random_fleet, saved_fleet
@@ -61,7 +62,8 @@ def test_every_shipped_example_and_documented_experiment_fits():
 
 def test_every_generated_experiment_fits(tmp_path):
     written = {}
-    for workload in Fleet.of(read_inputs([saved_fleet(tmp_path, random_fleet(40))])).workloads:
+    caller = [fleets.workload("caller", container={"args": ["http://db"]}), fleets.service("db")]
+    for workload in Fleet.of(read_inputs([saved_fleet(tmp_path, [*random_fleet(40), *caller])])).workloads:
         for name, incident in INCIDENTS.items():
             try:
                 content = incident.experiment(Draft(workload))

@@ -8,6 +8,7 @@ from chaoskube_faults._kube import Query, kube, objects
 from chaoskube_faults._kube.certificates import Credentials
 from chaoskube_faults._sandbox.cluster.control_plane import ADDRESS
 from chaoskube_shared.attachments import MARK
+from chaoskube_shared.behaviours.service import FIRST_PORT
 from chaoskube_shared.replacement import INJECTED_GRACE_LABEL
 
 from . import mutating_webhook
@@ -24,6 +25,8 @@ _CLAIM = {
 _WEB = {"app": "web"}
 _ON_A_NODE = {"drain_node": {"name": "node-2"}, "silence_node": {"name": "node-2", "allow": "silence-node"}}
 _MET_BY_LEAVING = ("delay_detachment", "hold_deletion")
+# What a resident pod runs to meet these.
+MET_BY_A_CALL = dict.fromkeys(["delay_service", "fail_service"], "for _ in 1 2 3; do wget -qO- web; sleep 0.2; done")
 
 
 class Stage:
@@ -52,11 +55,14 @@ class Stage:
 
     def prepare(self, fault):
         """For a fault that meets only pods that are there already."""
-        if fault in (*_ON_A_NODE, "hold_deletion"):
+        if fault in (*_ON_A_NODE, *MET_BY_A_CALL, "hold_deletion"):
             self.cluster.workload("resident", node=2, labels=_WEB | {"version": "resident"})
             self.await_ready("resident")
 
     def meet(self, fault, name="during"):
+        if fault in MET_BY_A_CALL:
+            self.cluster.kubectl("exec", "deployment/resident", "--", "sh", "-c", f"{MET_BY_A_CALL[fault]}; true")
+            return
         self.deploy(name)
         if fault in _MET_BY_LEAVING:
             self.await_ready(name)
@@ -90,6 +96,7 @@ class Stage:
         ]
         added += [pod for pod in cluster.list(kube.PODS) if pod["metadata"].get("finalizers")]
         added += [found for found in Query(kube.ATTACHMENTS).list(cluster.api) if MARK in str(found)]
+        added += [found for found in cluster.list(kube.ENDPOINT_SLICES) if f"'port': {FIRST_PORT}" in str(found)]
         return webhooks, list(map(objects.title_of, added)), cluster.node_files()
 
 

@@ -1,6 +1,7 @@
 """Takes one fault, from its plan to its verified end."""
 
 import dataclasses
+import math
 import threading
 import time
 from typing import Any, NotRequired, Protocol, TypedDict
@@ -12,6 +13,7 @@ from chaoskube_faults._inputs import Refused
 from chaoskube_faults._inputs.toolkit import Values
 from chaoskube_faults._kube import record, units
 from chaoskube_shared.lines import ASKED, ON_TIME, EndReason, Hit
+from chaoskube_shared.spans import Span
 
 from .plan import Plan, Strength
 
@@ -68,6 +70,7 @@ class ActiveFault:
         self.end_reason: EndReason | None = None
         self._run = access.run
         self._deadline: float | None = None
+        self._undone_at = math.inf
         self._lock = threading.RLock()  # held while injecting or stopping
         self._updating = threading.Lock()
         self._asked_to_stop = False
@@ -104,6 +107,14 @@ class ActiveFault:
     @property
     def hit_on(self) -> list[Hit]:
         return sorted({hit for proxy in self.installation.proxies.all() for hit in proxy.totals.hit_on})
+
+    @property
+    def replacements(self) -> list[Span]:
+        """Return when it replaced pods in order to begin or to end."""
+        found = [self.mechanism.replaced_pods] if self.mechanism.replaced_pods else []
+        if self.mechanism.undo_replaces_pods and (ended := self.result["ended"]):
+            found.append(Span(ended, self._undone_at))
+        return found
 
     def inject(self) -> None:
         """Put the fault in force. On any failure or interruption, undo what was done."""
@@ -207,6 +218,8 @@ class ActiveFault:
     def _update(self) -> None:
         self._notice_end()
         with self._updating:
+            if self.stopped or self.installation.proxies.said("ended"):
+                self._undone_at = min(self._undone_at, time.time())
             totals = [proxy.totals for proxy in self.installation.proxies.all() if proxy.heard]
             try:
                 self.result["hits"] = self.mechanism.count(totals)

@@ -13,6 +13,7 @@ from chaoskube_faults._kube import record
 from chaoskube_faults._kube.permissions import Needs, as_rules
 from chaoskube_shared.lines import Totals
 from chaoskube_shared.rules import Rules
+from chaoskube_shared.spans import Span
 from chaoskube_shared.undo import UndoStep
 
 
@@ -42,6 +43,8 @@ class Mechanism:
         self.target_ns: str | None = None  # where grants with the scope "target" count; None for everywhere
         self.undo_seconds = 0.0  # what undo may need beyond the setting `undo_timeout`
         self.creates: list[str] = []  # for `plan`
+        self.replaced_pods: Span | None = None  # when it did so, before the fault began
+        self.undo_replaces_pods = False  # and that is no part of what the fault tests
 
     def prepare(self, installation: Installation) -> None:
         """Do what must be done once the record and the namespace exist, and before any proxy does."""

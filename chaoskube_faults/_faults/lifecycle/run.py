@@ -6,6 +6,7 @@ are called with no control, or from plain Python, share one default run.
 
 import atexit
 import itertools
+import math
 import threading
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -21,6 +22,8 @@ from chaoskube_faults._faults.steering.pacing import Pacing
 from chaoskube_faults._inputs import Refused
 from chaoskube_faults._inputs.toolkit import Values
 from chaoskube_faults._kube import Json, objects, record
+from chaoskube_shared import spans
+from chaoskube_shared.spans import Span
 
 from .clock import RunClock
 from .fault import BY_FACILITATOR, ActiveFault
@@ -114,6 +117,22 @@ class Run(BaseRun):
 
     def in_force(self) -> list[ActiveFault]:
         return [fault for fault in self.faults if fault.in_force]
+
+    def without_replacements(self, outages: list[Span]) -> list[Span]:
+        """Return the outages without what it cost to replace pods so that a fault could begin or end.
+
+        That says nothing about the fault. Such an outage counts only from when a fault is in force.
+        """
+        results = [fault.result for fault in self.faults]
+        in_force = [Span(result["began"], result["ended"] or math.inf) for result in results if result["began"]]
+        replacements = [span for fault in self.faults for span in fault.replacements]
+        kept = []
+        for outage in outages:
+            if not any(span.began <= outage.began <= span.ended for span in replacements):
+                kept.append(outage)
+            elif starts := [span.began for span in spans.since(outage.began, in_force) if span.began < outage.ended]:
+                kept.append(Span(min(starts), outage.ended))
+        return kept
 
     def passes_over(self, probe_needs_pod: bool) -> bool:
         """Return whether a dry run skips a probe: one that starts a pod, or would wait for what was never done."""

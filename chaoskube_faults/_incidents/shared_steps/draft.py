@@ -19,9 +19,11 @@ class Step(NamedTuple):
     activity: Activity
     arguments: Values
     must_hold: bool = False
+    pause: str | None = None  # after it
 
     def written(self) -> Document:
-        return self.activity.as_step(self.name, **self.arguments) | ({"tolerance": True} if self.must_hold else {})
+        step = self.activity.as_step(self.name, **self.arguments) | ({"tolerance": True} if self.must_hold else {})
+        return step | ({"pauses": {"after": self.pause}} if self.pause else {})
 
 
 class Draft:
@@ -67,8 +69,12 @@ class Draft:
         """Add a probe that must hold at this point of the method."""
         self.method.append(Step(name, activity_behind(probe), arguments, must_hold=True))
 
+    def pause(self, seconds: str) -> None:
+        """Have the method wait after its latest step."""
+        self.method[-1] = self.method[-1]._replace(pause=seconds)
+
     def finish(self, title: str, description: str) -> Document:
-        used = [value for step in self.hypothesis + self.method for value in step.arguments.values()]
+        used = [value for step in self.hypothesis + self.method for value in (*step.arguments.values(), step.pause)]
         return {
             "title": title,
             "description": description,

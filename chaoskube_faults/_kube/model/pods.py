@@ -89,6 +89,14 @@ class Container:
         return [probe[kind]["port"] for probe in probes for kind in ("httpGet", "grpc", "tcpSocket") if kind in probe]
 
     @property
+    def liveness_seconds(self) -> int:
+        """How long its liveness probe must fail before the container is killed."""
+        if not (probe := self.raw.get("livenessProbe")):
+            return 0
+        each = max(probe.get("periodSeconds", 10), probe.get("timeoutSeconds", 1))
+        return int(probe.get("initialDelaySeconds", 0) + each * (probe.get("failureThreshold", 3) + 1))
+
+    @property
     def start_seconds(self) -> int:
         """How long its startup and readiness probes allow it to take until it is Ready."""
 

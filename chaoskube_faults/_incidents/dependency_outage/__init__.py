@@ -1,0 +1,1 @@
+"""A Service that a workload calls is away for a while."""

@@ -1,0 +1,28 @@
+# The liveness probe of the web pods asks only their own server.
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: chaoskube-web
+spec:
+  replicas: 2
+  selector: {matchLabels: {app: chaoskube-web}}
+  template:
+    metadata:
+      labels: {app: chaoskube-web}
+    spec:
+      containers:
+        - name: web
+          image: registry.sandbox.test/web:1
+          startupProbe:
+            exec: {command: [wget, -qO-, -T, "2", "http://chaoskube-db"]}
+            periodSeconds: 1
+            timeoutSeconds: 3
+            failureThreshold: 120
+          readinessProbe:
+            exec: {command: [wget, -qO-, -T, "2", "http://chaoskube-db"]}
+            periodSeconds: 2
+            timeoutSeconds: 3
+          livenessProbe:
+            httpGet: {port: 8080, path: /}
+            periodSeconds: 2
+            timeoutSeconds: 3

@@ -1,0 +1,1 @@
+"""Holds the proxy that makes a Service slow or gone for its callers."""
