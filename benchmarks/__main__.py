@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 _ALL = (
-    *("throttle", "pulls", "memory", "admission", "holds", "life_cycle", "start_up", "probes", "traffic"),
+    *("throttle", "pulls", "memory", "admission", "holds", "life_cycle", "start_up", "probes", "traffic", "calls"),
     *("verdicts", "audit", "audit_reports", "repositories", "agreement", "answers", "steering", "reports", "endurance"),
 )
 # These take long or need inputs, so they run only when they are asked for. Each has its module here.

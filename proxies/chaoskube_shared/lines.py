@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from .names import Lookup
 from .samples import Percentiles
 from .traffic import Window
 
@@ -75,6 +76,7 @@ class Totals:
     hit_on: list[Hit] = field(default_factory=list)
     delay: Percentiles | None = None
     routed: bool = False  # pulls, or a Service's connections, are led through the proxy
+    lookup: Lookup | None = None  # the one that a DNS proxy has delayed most often in turn
     # Of a registry proxy.
     requests: int = 0
     ports: list[int] = field(default_factory=list)

@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 
 from . import attachments, finalizers
 from .kube import ATTACHMENTS, ENDPOINT_SLICES, NODES, Api, Json, tolerating
+from .names import DNS_LABEL
 from .objects import field_at, is_true, labels_of, name_of, nested
 from .redirection import Redirection
 from .replacement import INJECTED_GRACE_LABEL, replace_pods
@@ -98,6 +99,13 @@ class ReplacePods(UndoStep):
 
 
 @dataclass(frozen=True, kw_only=True)
+class ReplaceDnsPods(ReplacePods):
+    label: ClassVar[str] = DNS_LABEL
+    problem: ClassVar[str] = "still has the proxy as its name server"
+    op: str = "replace-dns-pods"
+
+
+@dataclass(frozen=True, kw_only=True)
 class ResyncEndpoints(UndoStep):
     """This has the endpoints written anew, since a proxy that died took the changes that it held with it.
 
@@ -183,7 +191,7 @@ class UnknownStep(UndoStep):
         return [f"Its undo step {self.op!r} is unknown to this release, so that part was left to its proxy."]
 
 
-_STEPS = (Delete, RestoreField, RestoreWebhooks, ReplacePods, ResyncEndpoints, ResyncAllEndpoints)
+_STEPS = (Delete, RestoreField, RestoreWebhooks, ReplacePods, ReplaceDnsPods, ResyncEndpoints, ResyncAllEndpoints)
 _KNOWN: dict[str, type[UndoStep]] = {
     step.op: step for step in (*_STEPS, ReleaseAttachments, RemoveFinalizer, AwaitNode)
 }

@@ -131,6 +131,30 @@ def slow_dependency_with_timeout(result):
     assert max(point["slowest"] or 0 for point in result["availability"][0]["traffic"]) >= 1
 
 
+def slow_dns(result):
+    assert "takes 4 queries in turn, and so waits 4s" in result["faults"][0]["strength"][0]["measured"]
+    assert any("ndots" in advice for advice in result["advice"])
+
+
+def slow_dns_low_ndots(result):
+    assert "queries in turn" not in result["faults"][0]["strength"][0]["measured"]
+
+
+def dns_outage(result):
+    assert result["availability"][0]["failures"].keys() == {"5xx"}
+
+
+def dns_outage_last_address(result):
+    assert result["faults"][0]["hits"] >= 10
+
+
+def game_day_far_cause(result):
+    assert (result["symptom"], "deployment/chaoskube-front had" in result["cause"]) == ("liveness-kill", True)
+    assert {entry["name"].partition("/")[2] for entry in result["availability"] if entry["outages"]} == {
+        "chaoskube-front"
+    }
+
+
 def slow_attach(result):
     assert any("the volume could not be attached" in text for text in warnings(result, "FailedAttachVolume").values())
     assert "FailedAttachVolume" in result["cause"]

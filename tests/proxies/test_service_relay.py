@@ -3,24 +3,15 @@
 import asyncio
 import functools
 import random
-import socket
 import time
 from contextlib import asynccontextmanager
 
 import pytest
 
 from faultproxy.service.relay import Relay
+from support.loops import HOST, free_port, in_a_loop
 
 pytestmark = pytest.mark.tools
-HOST = "127.0.0.1"
-
-
-def in_a_loop(test):
-    @functools.wraps(test)
-    def run(*arguments, **named):
-        asyncio.run(asyncio.wait_for(test(*arguments, **named), 60))
-
-    return run
 
 
 async def echo(reader, writer):
@@ -33,8 +24,7 @@ async def echo(reader, writer):
 @asynccontextmanager
 async def relay_to(serve, **harm):
     server = await asyncio.start_server(serve, HOST, 0)
-    with socket.create_server((HOST, 0)) as free:
-        port = free.getsockname()[1]
+    port = free_port()
     relay = Relay(HOST, [port], lambda *_: server.sockets[0].getsockname(), (HOST, 0))
     await relay.act(**harm)
     try:

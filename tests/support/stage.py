@@ -9,6 +9,7 @@ from chaoskube_faults._kube.certificates import Credentials
 from chaoskube_faults._sandbox.cluster.control_plane import ADDRESS
 from chaoskube_shared.attachments import MARK
 from chaoskube_shared.behaviours.service import FIRST_PORT
+from chaoskube_shared.names import DNS_LABEL
 from chaoskube_shared.replacement import INJECTED_GRACE_LABEL
 
 from . import mutating_webhook
@@ -27,6 +28,7 @@ _ON_A_NODE = {"drain_node": {"name": "node-2"}, "silence_node": {"name": "node-2
 _MET_BY_LEAVING = ("delay_detachment", "hold_deletion")
 # What a resident pod runs to meet these.
 MET_BY_A_CALL = dict.fromkeys(["delay_service", "fail_service"], "for _ in 1 2 3; do wget -qO- web; sleep 0.2; done")
+MET_BY_A_CALL |= dict.fromkeys(["delay_dns", "fail_dns"], "wget -qO- web")
 
 
 class Stage:
@@ -39,6 +41,7 @@ class Stage:
             "ns": self.ns,
             "label_selector": "app=web",
             "service": "web",
+            "workload": "deployment/resident",
             "name": self.ns,  # of the installed webhook
             "registry": REGISTRY,
             "repositories": f"{self.ns}/*",
@@ -86,6 +89,7 @@ class Stage:
         webhooks = {objects.name_of(found): found["webhooks"] for found in cluster.list(kube.MUTATING)}
         added = [
             *cluster.list(kube.PODS, INJECTED_GRACE_LABEL),
+            *cluster.list(kube.PODS, DNS_LABEL),
             *cluster.list(kube.QUOTAS),
             *Query(kube.POLICIES).list(cluster.api),
         ]

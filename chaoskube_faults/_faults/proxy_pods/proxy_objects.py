@@ -7,6 +7,7 @@ from typing import NamedTuple
 from chaoskube_faults._inputs.folders import PROXIES
 from chaoskube_faults._kube import Json, Resource, kube, objects, record
 from chaoskube_faults._kube.permissions import needs
+from chaoskube_shared.names import RESOLVER_PORT
 from chaoskube_shared.record import SECRET_FOLDER, ProxySpec, metadata_for
 
 from . import pod_settings
@@ -65,10 +66,13 @@ def supporting_objects(record_role: Json, proxy: ProxySpec, secret_files: dict[s
         yield ApiObject(
             kube.SECRETS, {"metadata": metadata_for(record_role, ns), "immutable": True, "stringData": secret_files}
         )
+    ports: list[Json] = [{"name": "webhook", "port": 443, "targetPort": _ADMISSION_PORT}]
+    if proxy.addon == "dns":
+        ports += [{"name": p.lower(), "protocol": p, "port": 53, "targetPort": RESOLVER_PORT} for p in ("UDP", "TCP")]
     for service in proxy.services:
         spec = {
             "selector": {record.FAULT_LABEL: service if service.endswith(WITHOUT_PODS) else name},
-            "ports": [{"port": 443, "targetPort": _ADMISSION_PORT}],
+            "ports": ports,
             "publishNotReadyAddresses": True,  # it keeps answering while it stops
         }
         yield ApiObject(kube.SERVICES, {"metadata": metadata_for(record_role, ns) | {"name": service}, "spec": spec})

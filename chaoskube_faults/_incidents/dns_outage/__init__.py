@@ -1,0 +1,1 @@
+"""The lookups of a workload fail for a while."""

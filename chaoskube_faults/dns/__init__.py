@@ -1,0 +1,1 @@
+"""Faults in the lookups of one workload."""

@@ -1,0 +1,39 @@
+# The page /cgi-bin/page looks the database up for each request, and fails if that does.
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: chaoskube-web
+spec:
+  replicas: 1
+  selector: {matchLabels: {app: chaoskube-web}}
+  template:
+    metadata:
+      labels: {app: chaoskube-web}
+    spec:
+      containers:
+        - name: web
+          image: registry.sandbox.test/web:1
+          command:
+            - sh
+            - -c
+            - |
+              mkdir -p /tmp/www/cgi-bin && cd /tmp/www && echo up > index.html
+              printenv PAGE > cgi-bin/page && chmod +x cgi-bin/page
+              trap 'exit 0' TERM; httpd -f -p 8080 & wait
+          env:
+            - name: PAGE
+              value: |
+                #!/bin/sh
+                offers=$(wget -qO- http://chaoskube-db) || { printf 'Status: 502 Bad Gateway\r\n\r\n'; exit; }
+                printf 'Content-Type: text/plain\r\n\r\n%s' "$offers"
+          readinessProbe:
+            httpGet: {port: 8080, path: /}
+            periodSeconds: 1
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: chaoskube-web
+spec:
+  selector: {app: chaoskube-web}
+  ports: [{port: 80, targetPort: 8080}]

@@ -1,0 +1,1 @@
+"""Holds the proxy that makes lookups slow or fail."""
