@@ -27,6 +27,7 @@ class Summary:
     blind: list[Span]
     slowest: float | None
     doubts: Counter[str]  # failures that were left out, by the reason for doubting them
+    uncounted: int = 0  # failed requests that were left out because their outage does not count
 
     @property
     def failed(self) -> int:
@@ -94,17 +95,19 @@ class RequestLog:
         for span, kind, count in lost:
             if all_count or any(outage.began < span.ended <= outage.ended for outage in outages):
                 failures[kind] += count
+        uncounted = sum(count for _, _, count in lost) - failures.total()
         seen = spans.merged((Span(window.began, window.ended) for window in self._windows), _UNNOTICED_GAP)
         edges = [Span(-math.inf, since), *spans.since(since, seen), Span(until, math.inf)]
         gaps = [Span(a.ended, b.began) for a, b in itertools.pairwise(spans.merged(edges))]
         return Summary(
-            requests=sum(tally.count for window in windows for tally in self._counted(window).values()),
+            requests=sum(tally.count for window in windows for tally in self._counted(window).values()) - uncounted,
             failures=failures,
             outages=outages,
             failed_share=min(failures.total() * self._interval / spans.total(outages), 1) if outages else 0,
             blind=[gap for gap in gaps if gap.seconds > _UNNOTICED_GAP],
             slowest=max((window.slowest for window in windows if window.slowest is not None), default=None),
             doubts=doubts,
+            uncounted=uncounted,
         )
 
     def shown(self, since: float) -> list[TrafficPoint]:

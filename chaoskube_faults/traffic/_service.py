@@ -129,7 +129,7 @@ def _plan(
 ) -> Plan:
     ns, title = rules.ns, objects.title_of(service)
     if problem := why_no_proxy_fits(Service(service)):
-        raise Refused(f"{title} in {ns} {problem}.")
+        raise Refused(f"{title} in {ns} {problem}. To take its name away from one caller, use fail_dns.")
     callers = list({(one := ctx.workload(ns, name, with_budgets=True)).title: one for name in reconnect}.values())
     resync = ResyncEndpoints(ns=ns, service=rules.service)
     proxy = _ServiceProxy(

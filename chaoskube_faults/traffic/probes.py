@@ -178,6 +178,8 @@ def requests_succeed(
         raise BusyMachine(f"{message}, but the lag of its endpoints tested nothing: {doubt}. {_WITH_LESS_LOAD}")
     if client.statuses:
         message += f" (it answers {listed(client.statuses, 3)}, as it did at first)"
+    if found.uncounted:
+        message += f", leaving out {found.uncounted} that failed as pods were replaced for a fault to begin or end"
     if client.left_out:
         message += f", leaving out {listed(client.left_out, 3)}, which it did not answer at first"
     return ProbeOutcome(True, message, outage, max_outage, details=details)

@@ -43,4 +43,4 @@ def test_the_requests_that_it_cost_are_left_out_too():
     for at, outcome in ((12, "refused"), (30, "5xx"), (55, "refused")):
         log.add("client", Window(began=at, ended=at + 1, told_at=at, outcomes={outcome: Tally(3, at, at + 0.5)}), at)
     found = log.summary(0, 100)
-    assert (dict(found.failures), found.outages) == ({"5xx": 3}, [(30, 30.6)])
+    assert (dict(found.failures), found.outages, found.requests) == ({"5xx": 3}, [(30, 30.6)], 3)
