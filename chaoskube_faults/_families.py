@@ -5,7 +5,7 @@ import importlib
 from chaoskube_faults._faults.activities import guards
 from chaoskube_faults._faults.activities.family import Family
 
-_NAMES = ("registry", "webhook", "storage", "termination", "traffic", "dns", "workload", "node")
+_NAMES = ("registry", "webhook", "storage", "termination", "traffic", "dns", "workload", "node", "control_plane")
 
 FAMILIES: dict[str, Family] = {
     name: importlib.import_module(f"chaoskube_faults.{name}._family").FAMILY for name in _NAMES

@@ -1,5 +1,6 @@
 """The scenarios, by name. `init` takes those that an experiment can do, and `audit` those that it can replay."""
 
+from .api_outage.scenario import API_OUTAGE
 from .dependency_outage.scenario import DEPENDENCY_OUTAGE
 from .dns_outage.scenario import DNS_OUTAGE
 from .grace_overflow.scenario import GRACE_CAPPED, GRACE_OVERFLOW
@@ -16,7 +17,7 @@ from .zone_outage.scenario import ZONE_OUTAGE
 # In the order of the audit's columns.
 _AUDITED = (ROLLOUT, REGISTRY_OUTAGE, SLOW_REGISTRY, WEBHOOK_OUTAGE, SLOW_VOLUME, NODE_DRAIN, LONG_GRACE)
 _OTHERS = (SLOW_PULL, PRIVATE_IMAGE, RATE_LIMIT, SLOW_WEBHOOK, GRACE_OVERFLOW, GRACE_CAPPED)
-_OF_CALLS = (DEPENDENCY_OUTAGE, DNS_OUTAGE)
+_OF_CALLS = (DEPENDENCY_OUTAGE, DNS_OUTAGE, API_OUTAGE)
 
 AUDITED = {scenario.name: scenario for scenario in (*_AUDITED, ZONE_OUTAGE)}  # no experiment silences a whole zone
 INCIDENTS = {scenario.name: scenario for scenario in (*_AUDITED, *_OTHERS, *_OF_CALLS)}

@@ -19,6 +19,11 @@ class Need(NamedTuple):
     verb: str
     name: str = ""
 
+    @property
+    def is_url(self) -> bool:
+        """Whether it is about a path of the API server that belongs to no resource."""
+        return self.resource.startswith("/")
+
     def __str__(self) -> str:
         resource, slash, subresource = self.resource.partition("/")
         qualified = f"{resource}.{self.group}" if self.group else resource
@@ -36,17 +41,24 @@ def needs(scope: Scope, verbs: str, *resources: Resource, sub: str = "", name: s
     )
 
 
+def to_get_url(path: str) -> Needs:
+    return frozenset({Need("cluster", "", path, "get")})
+
+
 def as_rules(wanted: Iterable[Need]) -> list[Json]:
-    verbs = defaultdict(set)
-    for need in wanted:
-        verbs[need.group, need.name, need.resource].add(need.verb)
+    verbs, urls = defaultdict(set), []
+    for need in sorted(wanted):
+        if need.is_url:
+            urls.append({"nonResourceURLs": [need.resource], "verbs": [need.verb]})
+        else:
+            verbs[need.group, need.name, need.resource].add(need.verb)
     resources = defaultdict(list)
     for (group, name, resource), found in sorted(verbs.items()):
         resources[group, name, tuple(sorted(found))].append(resource)
     return [
         {"apiGroups": [group], "resources": names, **({"resourceNames": [name]} if name else {}), "verbs": list(found)}
         for (group, name, found), names in resources.items()
-    ]
+    ] + urls
 
 
 def lacking(api: Api, wanted: Iterable[tuple[Need, str | None]]) -> list[str]:
@@ -55,7 +67,10 @@ def lacking(api: Api, wanted: Iterable[tuple[Need, str | None]]) -> list[str]:
     def refused(need: Need, ns: str | None) -> str | None:
         resource, _, subresource = need.resource.partition("/")
         asked = {"group": need.group, "resource": resource, "subresource": subresource, "name": need.name}
-        review = api.create(_REVIEWS, {"spec": {"resourceAttributes": asked | {"verb": need.verb, "namespace": ns}}})
+        spec: Json = {"resourceAttributes": asked | {"verb": need.verb, "namespace": ns}}
+        if need.is_url:
+            spec = {"nonResourceAttributes": {"path": need.resource, "verb": need.verb}}
+        review = api.create(_REVIEWS, {"spec": spec})
         return None if review["status"]["allowed"] else str(need) + (f" in {ns}" if ns else "")
 
     if not refused(Need("cluster", "*", "*", "*"), None):

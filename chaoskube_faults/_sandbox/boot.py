@@ -23,7 +23,7 @@ from chaoskube_faults._sources.programs import cache_folder
 from . import SandboxError
 from .cluster import control_plane, dns
 from .cluster.node import SandboxNode, prepare_proxy_mode, prepare_runc
-from .images.building import builtin_images
+from .images.building import builtin_images, controller_image
 from .images.registry import SandboxRegistry
 from .isolation.machine import Machine, check_id_mapping, isolated_machine
 from .isolation.sockets import relay, serving
@@ -61,7 +61,7 @@ def boot(options: Options, folder: Path) -> Iterator[Sandbox]:
     """Run a sandbox. Its kubeconfig and a link to kubectl go into `folder`, which the caller makes and removes."""
     check_id_mapping()
     programs = fetch_programs(options.kubernetes, options.containerd)
-    blobs, tags = builtin_images(programs)
+    images = builtin_images(programs), controller_image(programs)
     authority, token = Credentials.authority("sandbox"), secrets.token_hex()
     with ExitStack() as stack:
         control_machine = stack.enter_context(isolated_machine(cache_folder(), programs.environment))
@@ -73,7 +73,9 @@ def boot(options: Options, folder: Path) -> Iterator[Sandbox]:
 
             registry = SandboxRegistry(control_machine, authority)
             stack.enter_context(registry.running())
-            _fill(registry, blobs, tags)
+            for blobs, tags in images:
+                _fill(registry, blobs, tags)
+            registry.mark_as_built_in()
             nodes = [SandboxNode(control_machine, number, options.nodes) for number in range(1, options.nodes + 1)]
             prepare_runc(control_machine, programs, options.containerd)
             for node in nodes:
@@ -113,7 +115,6 @@ def _fill(registry: SandboxRegistry, blobs: Path, tags: dict[str, str]) -> None:
         repository, tag = name.split(":")
         served_tag = Image.parse(STOCK_PROXY_IMAGE).tag if tag == "stock" else tag
         registry.add_manifest(repository, digest, json.loads((blobs / digest).read_bytes()), served_tag)
-    registry.mark_as_built_in()
 
 
 def _expose_api(stack: ExitStack, control_machine: Machine, authority: Credentials, token: str) -> PooledApi:

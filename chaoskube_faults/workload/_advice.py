@@ -13,6 +13,8 @@ _RESTARTS = (Symptom.LIVENESS_KILL, Symptom.STARTUP_KILL, Symptom.OOM_KILL, Symp
 def advise(case: FailedWorkload) -> Iterator[str]:
     if case.lowest >= case.floor or case.symptom in _RESTARTS:  # more pods would restart just the same
         return
+    if case.every_pod_hit and not case.triggers:
+        return
     workload = case.workload
     rolled = "rollout" in case.triggers or not case.triggers  # another tool's action may have been either
     if rolled and workload.lowest_in_rollout < case.floor:

@@ -78,6 +78,10 @@ POLICIES = Resource("admissionregistration.k8s.io/v1", "validatingadmissionpolic
 POLICY_BINDINGS = Resource(
     "admissionregistration.k8s.io/v1", "validatingadmissionpolicybindings", "ValidatingAdmissionPolicyBinding"
 )
+FLOW_SCHEMAS = Resource("flowcontrol.apiserver.k8s.io/v1", "flowschemas", "FlowSchema")
+PRIORITY_LEVELS = Resource(
+    "flowcontrol.apiserver.k8s.io/v1", "prioritylevelconfigurations", "PriorityLevelConfiguration"
+)
 
 
 @dataclass(frozen=True)

@@ -187,6 +187,17 @@ def registry_certificate(result):
     assert "x509: certificate signed by unknown authority" in result["cause"]
 
 
+def lost_lease(result):
+    assert (result["symptom"], "the container controller of" in result["cause"]) == ("restarted", True)
+    (advice,) = result["advice"]
+    assert "could not renew lease/chaoskube-controller in default, which lasts 15s" in advice
+
+
+def lost_lease_long_deadline(result):
+    (fault,) = result["faults"]
+    assert (fault["ended"] - fault["began"] >= 20, fault["hits"] > 0) == (True, True)
+
+
 def game_day(result):
     assert [fault["hits"] > 0 for fault in result["faults"]] == [True] * 4
 

@@ -18,7 +18,7 @@ def granted(*families):
     found = {namespace: {} for namespace in SECTIONS}
     for role in role_objects(needs_of_families(families), "name", ["target"], "proxies"):
         for rule in role.get("rules", ()):
-            for resource in rule["resources"]:
+            for resource in rule.get("resources") or rule["nonResourceURLs"]:
                 verbs = found[role["metadata"].get("namespace")].setdefault(resource, set())
                 verbs.update("read" if verb in READING else verb for verb in rule["verbs"])
     return found

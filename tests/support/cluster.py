@@ -4,7 +4,7 @@ import json
 import os
 import subprocess
 import time
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 from chaoskube_faults._faults.lifecycle.run import Run
 from chaoskube_faults._kube import Query, Resource, View, kube, objects, record
@@ -22,6 +22,7 @@ _KINDS = [
     *(kube.CLUSTER_ROLES, kube.CLUSTER_ROLE_BINDINGS, kube.MUTATING, kube.VALIDATING, kube.NAMESPACES, kube.PODS),
     *(kube.JOBS, kube.SERVICES, kube.SECRETS, kube.CONFIG_MAPS, kube.SERVICE_ACCOUNTS, kube.ROLES, kube.ROLE_BINDINGS),
     *(kube.CLAIMS, kube.QUOTAS, kube.POLICIES, kube.POLICY_BINDINGS, *CONTROLLERS),
+    *(kube.FLOW_SCHEMAS, kube.PRIORITY_LEVELS),
 ]
 
 
@@ -130,6 +131,13 @@ class Cluster:
             )
 
         return self.until(kube.EVENTS, lambda events: next(filter(matches, events), None))
+
+    def ask_as(self, account, timeout="1s"):
+        """Return the status of a service account's request. One that is queued waits for a quarter of its timeout."""
+        user = {"Impersonate-User": f"system:serviceaccount:{self.ns}:{account}"}
+        with closing(self.api.send("GET", f"/version?timeout={timeout}", None, user, 60)) as reply:
+            reply.read()
+            return reply.status
 
     def clear(self):
         for resource in (*CONTROLLERS, kube.PODS, kube.CLAIMS):

@@ -25,6 +25,7 @@ _CLAIM = {
 }
 _WEB = {"app": "web"}
 _ON_A_NODE = {"drain_node": {"name": "node-2"}, "silence_node": {"name": "node-2", "allow": "silence-node"}}
+_OWN_ARGUMENTS = _ON_A_NODE | {"stall_api_requests": {"workload": "operator"}}
 _MET_BY_LEAVING = ("delay_detachment", "hold_deletion")
 # What a resident pod runs to meet these.
 MET_BY_A_CALL = dict.fromkeys(["delay_service", "fail_service"], "for _ in 1 2 3; do wget -qO- web; sleep 0.2; done")
@@ -54,7 +55,10 @@ class Stage:
         }
         family, definition = FAULTS[name]
         given = {key: value for key, value in values.items() if key in definition.model.model_fields}
-        return activity(f"{family}.actions.{name}", **given | _ON_A_NODE.get(name, {}) | own)
+        if name == "stall_api_requests":  # its plan reads the workload's service account
+            self.cluster.create(kube.SERVICE_ACCOUNTS, "operator")
+            self.cluster.workload("operator", replicas=0, serviceAccountName="operator")
+        return activity(f"{family}.actions.{name}", **given | _OWN_ARGUMENTS.get(name, {}) | own)
 
     def prepare(self, fault):
         """For a fault that meets only pods that are there already."""
@@ -66,10 +70,13 @@ class Stage:
         if fault in MET_BY_A_CALL:
             self.cluster.kubectl("exec", "deployment/resident", "--", "sh", "-c", f"{MET_BY_A_CALL[fault]}; true")
             return
+        if fault == "stall_api_requests":
+            return self.cluster.ask_as("operator")
         self.deploy(name)
         if fault in _MET_BY_LEAVING:
             self.await_ready(name)
             self.cluster.api.delete(kube.DEPLOYMENTS.at(self.ns, name))
+        return None
 
     def deploy(self, name):
         """A new replica behind the Service, with an image that no node has and a volume that is yet to be made."""
@@ -92,6 +99,7 @@ class Stage:
             *cluster.list(kube.PODS, DNS_LABEL),
             *cluster.list(kube.QUOTAS),
             *Query(kube.POLICIES).list(cluster.api),
+            *Query(kube.FLOW_SCHEMAS).list(cluster.api),
         ]
         added += [
             node

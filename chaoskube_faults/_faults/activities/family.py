@@ -57,6 +57,7 @@ class FailedWorkload:
     triggers: set[TriggerKind]  # those of ours that acted on it
     lost_nodes: list[str]  # that a fault drained or silenced
     rules: list[Rules]  # of the run's faults
+    every_pod_hit: bool = False  # by a fault that more replicas would meet just the same
 
     @property
     def title(self) -> str:

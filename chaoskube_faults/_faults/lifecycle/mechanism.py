@@ -35,6 +35,7 @@ class Mechanism:
         self.daemon_on: list[str] = []  # where its proxies outlast a drain
         self.avoids: list[str] = []  # nodes that it disturbs, which proxies keep off
         self.keeps_off: list[str] = []  # those, and the ones that the run's other faults disturb
+        self.hits_every_pod_of: list[tuple[str, str]] = []  # workloads, by namespace and title
         self.rejects = False  # what it hits is refused, and not just delayed
         self.host_paths: list[record.HostPath] = []
         self.certificates: dict[str, str] = {}  # a Service's name, and the key that it presents

@@ -154,6 +154,10 @@ class Pod:
         return [volume for volume in self.volumes if "image" in volume]
 
     @property
+    def service_account(self) -> str:
+        return str(self.spec.get("serviceAccountName") or self.spec.get("serviceAccount") or "default")
+
+    @property
     def grace_seconds(self) -> int:
         return int(self.spec.get("terminationGracePeriodSeconds", DEFAULT_GRACE_SECONDS))
 

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import product
 
 from chaoskube_faults._families import CAPABILITIES, FAMILIES
 from chaoskube_faults._faults.activities.activity import definition_of
@@ -56,7 +57,18 @@ def needs_of_experiment(experiment: Experiment) -> Needs:
             for item in manifests:
                 served = known_kind(item, manifests) or _custom_kind(item, experiment, step)
                 wanted |= needs("target" if served.namespaced else "cluster", "get create", served.resource)
+                wanted |= _granted_by(item)
     return wanted
+
+
+def _granted_by(manifest: Json) -> Needs:
+    """Return what a Role grants, since only someone who has those rights may create it."""
+    return frozenset(
+        Need("target", group, resource, verb, name)
+        for rule in (manifest.get("rules") or () if manifest["kind"] == kube.ROLES.kind else ())
+        for group, resource, verb in product(*(rule.get(key) or () for key in ("apiGroups", "resources", "verbs")))
+        for name in rule.get("resourceNames") or [""]
+    )
 
 
 def _custom_kind(manifest: Json, experiment: Experiment, step: ExperimentStep) -> Served:

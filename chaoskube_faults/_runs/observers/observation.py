@@ -147,6 +147,7 @@ class Observation:
                     },
                     lost_nodes=[node for fault in self._run.faults for node in fault.mechanism.avoids],
                     rules=[fault.mechanism.rules for fault in self._run.faults],
+                    every_pod_hit=any((ns, title) in fault.mechanism.hits_every_pod_of for fault in self._run.faults),
                 )
 
     def _subjects_of(self, step: ExperimentStep, observer: ReadinessObserver) -> list[Workload]:

@@ -134,6 +134,22 @@ def builtin_images(programs: Programs) -> tuple[Path, dict[str, str]]:
     return folder, json.loads((folder / "tags.json").read_text())
 
 
+def controller_image(programs: Programs) -> tuple[Path, dict[str, str]]:
+    """Return the same for an image with the sandbox's kube-controller-manager, which elects a leader."""
+
+    def build(folder: Path) -> None:
+        program = programs.kubernetes / "bin/kube-controller-manager"
+        # Some builds need the loader, which ldd names only for a program that also has libraries.
+        libraries = libraries_of([program, Path("/bin/sh")])
+        files = {str(Path("usr/local/lib", name)): file for name, file in libraries.items()}
+        layers = [busybox_layer(programs, "pause"), files | {f"usr/local/bin/{program.name}": program}]
+        digest = build_image(folder, [program.name], layers, ("LD_LIBRARY_PATH=/usr/local/lib",))
+        (folder / "tags.json").write_text(json.dumps({f"{program.name}:1": digest}))
+
+    folder = cached(f"controller-image-{_RECIPE}-{programs.kubernetes.name}", build)
+    return folder, json.loads((folder / "tags.json").read_text())
+
+
 def _mitmproxy_layer() -> Files:
     """Return a layer with this Python and its mitmproxy, which stands in for the stock image."""
     library = Path(sysconfig.get_path("stdlib"))

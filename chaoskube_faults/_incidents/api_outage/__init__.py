@@ -1,0 +1,1 @@
+"""The API server stops answering a workload."""

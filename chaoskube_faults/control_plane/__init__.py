@@ -1,0 +1,1 @@
+"""Makes the API server hang for one workload."""
