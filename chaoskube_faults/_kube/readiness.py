@@ -69,7 +69,8 @@ class Diagnosis:
         if state == State.CREATING and (pulling := pulls.pull_under_way(events)):
             return self._of_pull(pulling)
         if warning := _latest_warning(events):
-            return DiagnosedCause(warning)
+            has_no_sandbox = state == State.CREATING and warning.startswith("FailedCreatePodSandBox")
+            return DiagnosedCause(warning, Symptom.POD_SANDBOX if has_no_sandbox else None)
         return DiagnosedCause(", ".join(waiting.get("reason", "") for waiting in objects.waiting_states(pod)))
 
     def _of_pull(self, pulling: Json) -> DiagnosedCause:

@@ -9,6 +9,7 @@ class Symptom(StrEnum):
     LOST_REQUESTS = "lost-requests"
     NODE = "node"
     POD_SLOTS = "pod-slots"
+    POD_SANDBOX = "pod-sandbox"
     VOLUME = "volume"
     ADMISSION = "admission"
     NOT_INJECTED = "not-injected"

@@ -1,14 +1,21 @@
 from collections.abc import Iterator
 
 from chaoskube_faults._faults.activities.context import Context
-from chaoskube_faults._faults.activities.family import DoctorCheck, FailedWorkload, Family
+from chaoskube_faults._faults.activities.family import (
+    ADMISSION_PROOF,
+    SELECTS_NOTHING,
+    DoctorCheck,
+    FailedWorkload,
+    Family,
+)
 from chaoskube_faults._faults.activities.placement import usable_nodes
 from chaoskube_faults._inputs import Refused
 from chaoskube_faults._inputs.toolkit import Values
 from chaoskube_faults._kube import objects
+from chaoskube_faults._kube.symptoms import Symptom
 
 from ._targets import is_control_plane
-from .actions import drain_node, silence_node
+from .actions import drain_node, fail_pod_sandbox, silence_node
 from .probes import nodes_healthy
 
 
@@ -32,8 +39,16 @@ def _advise(case: FailedWorkload) -> Iterator[str]:
 
 FAMILY = Family(
     "node",
-    apart=[DoctorCheck(drain_node, _some_node, None), DoctorCheck(silence_node, _some_node, None)],
+    apart=[
+        DoctorCheck(drain_node, _some_node, None),
+        DoctorCheck(silence_node, _some_node, None),
+        DoctorCheck(fail_pod_sandbox, lambda ctx, ns: {"ns": ns, "label_selector": SELECTS_NOTHING}, ADMISSION_PROOF),
+    ],
     guards=["lost-work", "silence-node", "node-eviction"],
     advise=_advise,
+    advice={
+        Symptom.POD_SANDBOX: "No new pod can start until its node gives it a sandbox and an address. Keep the pods "
+        "that run: roll out with maxUnavailable: 0, and give the workload a PodDisruptionBudget.",
+    },
     for_every_role=[nodes_healthy],
 )

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from . import attachments, finalizers
+from . import attachments, finalizers, pod_sandboxes
 from .kube import ATTACHMENTS, ENDPOINT_SLICES, NODES, Api, Json, tolerating
 from .names import DNS_LABEL
 from .objects import field_at, is_true, labels_of, name_of, nested
@@ -170,6 +170,18 @@ class RemoveFinalizer(UndoStep):
 
 
 @dataclass(frozen=True, kw_only=True)
+class AllowPodSandboxes(UndoStep):
+    op: str = "allow-pod-sandboxes"
+    ns: str
+    fault: str
+
+    def take(self, api: Api) -> list[str]:
+        for pod in pod_sandboxes.marked_pods(self.ns, self.fault).list(api):
+            pod_sandboxes.unmark(api, pod)
+        return []
+
+
+@dataclass(frozen=True, kw_only=True)
 class AwaitNode(UndoStep):
     op: str = "await-node"
     name: str
@@ -193,7 +205,7 @@ class UnknownStep(UndoStep):
 
 _STEPS = (Delete, RestoreField, RestoreWebhooks, ReplacePods, ReplaceDnsPods, ResyncEndpoints, ResyncAllEndpoints)
 _KNOWN: dict[str, type[UndoStep]] = {
-    step.op: step for step in (*_STEPS, ReleaseAttachments, RemoveFinalizer, AwaitNode)
+    step.op: step for step in (*_STEPS, ReleaseAttachments, RemoveFinalizer, AllowPodSandboxes, AwaitNode)
 }
 
 

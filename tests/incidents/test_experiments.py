@@ -198,6 +198,16 @@ def lost_lease_long_deadline(result):
     assert (fault["ended"] - fault["began"] >= 20, fault["hits"] > 0) == (True, True)
 
 
+def no_pod_sandbox(result):
+    assert seen(result, "see what became of the new pods")["symptom"] == "pod-sandbox"
+    assert len(warnings(result, "FailedCreatePodSandBox")) == result["faults"][0]["hits"] == 2
+    assert ["Set spec.strategy to RollingUpdate" in advice for advice in result["advice"]] == [True]
+
+
+def no_pod_sandbox_rolling_update(result):
+    assert (len(warnings(result, "FailedCreatePodSandBox")), result["availability"][0]["lowest"]) == (1, 2)
+
+
 def game_day(result):
     assert [fault["hits"] > 0 for fault in result["faults"]] == [True] * 4
 

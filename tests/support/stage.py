@@ -10,6 +10,7 @@ from chaoskube_faults._sandbox.cluster.control_plane import ADDRESS
 from chaoskube_shared.attachments import MARK
 from chaoskube_shared.behaviours.service import FIRST_PORT
 from chaoskube_shared.names import DNS_LABEL
+from chaoskube_shared.pod_sandboxes import NO_SANDBOX_LABEL
 from chaoskube_shared.replacement import INJECTED_GRACE_LABEL
 
 from . import mutating_webhook
@@ -97,6 +98,7 @@ class Stage:
         added = [
             *cluster.list(kube.PODS, INJECTED_GRACE_LABEL),
             *cluster.list(kube.PODS, DNS_LABEL),
+            *cluster.list(kube.PODS, NO_SANDBOX_LABEL),
             *cluster.list(kube.QUOTAS),
             *Query(kube.POLICIES).list(cluster.api),
             *Query(kube.FLOW_SCHEMAS).list(cluster.api),
