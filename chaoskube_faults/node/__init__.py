@@ -1,1 +1,1 @@
-"""Drains nodes, makes them fall silent, and checks whether they are healthy."""
+"""Drains nodes, makes them fall silent, fails what their runtime does, and checks whether they are healthy."""

@@ -15,7 +15,7 @@ from chaoskube_faults._kube import objects
 from chaoskube_faults._kube.symptoms import Symptom
 
 from ._targets import is_control_plane
-from .actions import drain_node, fail_pod_sandbox, silence_node
+from .actions import drain_node, fail_pod_sandbox, silence_node, stall_runtime
 from .probes import nodes_healthy
 
 
@@ -42,9 +42,10 @@ FAMILY = Family(
     apart=[
         DoctorCheck(drain_node, _some_node, None),
         DoctorCheck(silence_node, _some_node, None),
+        DoctorCheck(stall_runtime, _some_node, None),
         DoctorCheck(fail_pod_sandbox, lambda ctx, ns: {"ns": ns, "label_selector": SELECTS_NOTHING}, ADMISSION_PROOF),
     ],
-    guards=["lost-work", "silence-node", "node-eviction"],
+    guards=["lost-work", "silence-node", "stall-runtime", "node-eviction"],
     advise=_advise,
     advice={
         Symptom.POD_SANDBOX: "No new pod can start until its node gives it a sandbox and an address. Keep the pods "

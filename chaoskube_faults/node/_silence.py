@@ -2,27 +2,32 @@
 
 import json
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 from chaoskube_faults._faults import FaultError
 from chaoskube_faults._faults.activities.activity import fault
 from chaoskube_faults._faults.activities.context import Context
 from chaoskube_faults._faults.activities.probing import Stopwatch
-from chaoskube_faults._faults.lifecycle.plan import Objection, Plan, Strength, reservation
+from chaoskube_faults._faults.lifecycle.plan import Objection, Plan, Strength
 from chaoskube_faults._faults.mechanisms.changes import Indicator, ObjectChanges, to_add
 from chaoskube_faults._faults.records.installation import Installation
 from chaoskube_faults._inputs import Refused
-from chaoskube_faults._inputs.phrases import some_of
-from chaoskube_faults._inputs.selectors import EVERYTHING
 from chaoskube_faults._inputs.values import Duration, Text
 from chaoskube_faults._kube import ApiError, Json, Query, kube, objects, units
 from chaoskube_faults._kube.permissions import needs
 from chaoskube_shared.undo import AwaitNode, UndoStep
 
-from ._targets import find_node, is_control_plane, objections_to, pods_on, would_move
+from ._targets import (
+    find_node,
+    is_control_plane,
+    objections_to,
+    objections_to_evictions,
+    one_sick_node,
+    pods_on,
+    would_move,
+)
 
 _UNREACHABLE = "node.kubernetes.io/unreachable"
-_SOONEST_NOTICE = 30  # the controller waits 40 or 50 s from a heartbeat that may be 10 s old
 LATEST_NOTICE = 120
 _CONFIRM_SECONDS = 30
 _REPORTS = {"": ["nodes", "nodes/status", "pods", "pods/status", "events"], "coordination.k8s.io": ["leases"]}
@@ -118,23 +123,8 @@ def silence_node(ctx: Context, name: Text, duration: Duration = 120) -> Plan:
             objects.title_of(node),
             *(f"{objects.title_of(pod)} in {pod['metadata']['namespace']}" for pod in pods),
         ],
-        objections=[danger, *objections_to(ctx, node, pods), *_to_evictions(pods, duration)],
-        exclusive=reservation("silence", None, EVERYTHING),  # two could each rely on the other's node
+        objections=[danger, *objections_to(ctx, node, pods), *objections_to_evictions(pods, _UNREACHABLE, duration)],
+        exclusive=one_sick_node(),
         strength=noticed,
         if_no_hits="The node stayed Ready. Kubernetes takes about 50 s to notice, so give a longer duration.",
     )
-
-
-def _to_evictions(pods: list[Json], duration: float) -> Iterator[Objection]:
-    if evicted := [
-        objects.title_of(pod) for pod in pods if _SOONEST_NOTICE + tolerated_seconds(pod["spec"]) < duration
-    ]:
-        yield Objection("node-eviction", f"The duration is long enough for Kubernetes to evict {some_of(evicted)}")
-
-
-def tolerated_seconds(pod_spec: Json) -> float:
-    """Return how long a pod stays on a node that is unreachable. Its first toleration that fits decides."""
-    for toleration in pod_spec.get("tolerations", ()):
-        if toleration.get("key", _UNREACHABLE) == _UNREACHABLE and toleration.get("effect", "NoExecute") == "NoExecute":
-            return float(toleration.get("tolerationSeconds", "inf"))
-    return 0

@@ -5,11 +5,14 @@ from collections.abc import Iterator
 from chaoskube_faults._faults.activities import guards
 from chaoskube_faults._faults.activities.context import Context
 from chaoskube_faults._faults.activities.placement import usable_nodes
-from chaoskube_faults._faults.lifecycle.plan import Objection
+from chaoskube_faults._faults.lifecycle.plan import Objection, reservation
 from chaoskube_faults._inputs import Missing, Refused, suggestion
+from chaoskube_faults._inputs.phrases import some_of
+from chaoskube_faults._inputs.selectors import EVERYTHING
 from chaoskube_faults._kube import Json, Query, kube, objects, record
 
 _CONTROL_PLANE = {f"node-role.kubernetes.io/{role}" for role in ("control-plane", "master", "etcd")}
+_SOONEST_TAINT = 30  # a kubelet gives its runtime 30 s, and the controller 40 s from a heartbeat that may be 10 s old
 
 
 def find_node(ctx: Context, spelling: str) -> Json:
@@ -45,3 +48,22 @@ def objections_to(ctx: Context, node: Json, pods: list[Json]) -> Iterator[Object
     for ns in sorted({pod["metadata"]["namespace"] for pod in pods}):
         for guard, reason in guards.of_place(ctx, ns):
             yield Objection(guard, f"{reason}, and has pods on {name}")
+
+
+def one_sick_node() -> list[record.Reservation]:
+    """Reserve the whole cluster, since two faults that take a node could each rely on the other's."""
+    return reservation("silence", None, EVERYTHING)
+
+
+def objections_to_evictions(pods: list[Json], taint: str, duration: float) -> Iterator[Objection]:
+    impatient = (pod for pod in pods if _SOONEST_TAINT + _tolerated_seconds(pod["spec"], taint) < duration)
+    if evicted := list(map(objects.title_of, impatient)):
+        yield Objection("node-eviction", f"The duration is long enough for Kubernetes to evict {some_of(evicted)}")
+
+
+def _tolerated_seconds(pod_spec: Json, taint: str) -> float:
+    """Return how long a pod stays on a node with this taint. Its first toleration that fits decides."""
+    for toleration in pod_spec.get("tolerations", ()):
+        if toleration.get("key", taint) == taint and toleration.get("effect", "NoExecute") == "NoExecute":
+            return float(toleration.get("tolerationSeconds", "inf"))
+    return 0

@@ -19,8 +19,13 @@ _TROUBLES = ("MemoryPressure", "DiskPressure", "PIDPressure", "NetworkUnavailabl
 
 
 @probe(needs("cluster", "list watch", kube.NODES, kube.LEASES))
-def nodes_healthy(ctx: Context, label_selector: Selector = EVERYTHING, within: Seconds = 10) -> ProbeOutcome:
-    """True once every selected node is Ready, is under no pressure, and has renewed its lease in time."""
+def nodes_healthy(
+    ctx: Context, label_selector: Selector = EVERYTHING, within: Seconds = 10, hold_for: Seconds = 0
+) -> ProbeOutcome:
+    """True once every selected node is Ready, is under no pressure, and has renewed its lease in time.
+
+    With `hold_for`, that must then stay true for that long.
+    """
     waited, counts_from = ctx.waited(), ctx.run.clock.counts_from()
 
     def judge(lists: list[list[Json]]) -> ProbeOutcome:
@@ -43,7 +48,11 @@ def nodes_healthy(ctx: Context, label_selector: Selector = EVERYTHING, within: S
         return ProbeOutcome(True, f"{counted(len(nodes), 'node')} healthy")
 
     return settle(
-        ctx.api, [node_query(label_selector), Query(kube.LEASES, "kube-node-lease")], judge, max(within - waited, 0)
+        ctx.api,
+        [node_query(label_selector), Query(kube.LEASES, "kube-node-lease")],
+        judge,
+        max(within - waited, 0),
+        hold_for,
     )
 
 

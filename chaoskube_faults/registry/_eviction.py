@@ -6,24 +6,20 @@ from chaoskube_faults._faults import FaultError
 from chaoskube_faults._faults.activities import guards
 from chaoskube_faults._faults.activities.context import Context
 from chaoskube_faults._faults.lifecycle.plan import Plan
-from chaoskube_faults._faults.mechanisms.nodes import NodeSetup, OnNodes, containerd_nodes
+from chaoskube_faults._faults.mechanisms.nodes import NodeSetup, OnNodes, containerd_nodes, setup_for_socket
 from chaoskube_faults._inputs import Refused
 from chaoskube_faults._inputs.images import Image
 from chaoskube_faults._inputs.phrases import counted
 from chaoskube_faults._inputs.selectors import LabelSelector
 from chaoskube_faults._inputs.toolkit import Values
-from chaoskube_faults._kube import Json, Query, kube, objects, record
+from chaoskube_faults._kube import Json, Query, kube, objects
 from chaoskube_shared.layout import Layout
 from chaoskube_shared.registry_rules import EvictionRules, RegistryRules
 
 
 class _Eviction(OnNodes):
     def fit(self, node: Json, layout: Layout) -> NodeSetup:
-        return _setup_for(layout.socket)
-
-
-def _setup_for(socket: str) -> NodeSetup:
-    return NodeSetup([record.HostPath(path=socket, type="Socket")], {"socket": socket})
+        return setup_for_socket(layout.socket)
 
 
 def plan_eviction(ctx: Context, images: Sequence[Image], node_selector: LabelSelector) -> Plan:
@@ -38,7 +34,7 @@ def plan_eviction(ctx: Context, images: Sequence[Image], node_selector: LabelSel
         EvictionRules(images=wanted, socket=socket, unasked=faulty),
         nodes,
         registry=images[0].registry,
-        assumed=_setup_for(socket),
+        assumed=setup_for_socket(socket),
         looks="containerd_socket" not in ctx.settings.model_fields_set,
     )
     return Plan(

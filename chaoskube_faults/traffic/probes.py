@@ -14,6 +14,7 @@ from chaoskube_faults._faults.activities import guards
 from chaoskube_faults._faults.activities.activity import TO_INJECT, probe
 from chaoskube_faults._faults.activities.context import Context
 from chaoskube_faults._faults.activities.observer_plan import ObserverPlan
+from chaoskube_faults._faults.activities.placement import keep_off_stalled_nodes
 from chaoskube_faults._faults.activities.probing import ProbeOutcome, unseen
 from chaoskube_faults._faults.activities.readiness import await_ready
 from chaoskube_faults._faults.lifecycle.mechanism import Mechanism
@@ -64,6 +65,7 @@ def _watch(ctx: Context, given: Values) -> ObserverPlan:
     where = f"port {rules.port}" if rules.protocol == "tcp" else f"port {rules.port}, {asked}"
     summary = f"send {rules.rate:g} {rules.protocol} requests a second to {title} in {ns} ({where})"
     mechanism = Mechanism("traffic", ctx.new_location(), rules)
+    keep_off_stalled_nodes(ctx, mechanism)
     if (content := content_of(given, rules.protocol)) != Content():
         if missing := lacking(ctx.api, [(need, ctx.standing_namespace) for need in _TO_KEEP_SECRETS]):
             raise Refused(

@@ -11,6 +11,11 @@ spec:
     metadata:
       labels: {app: chaoskube-web}
     spec:
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: DoNotSchedule
+          labelSelector: {matchLabels: {app: chaoskube-web}}
       containers:
         - name: web
           image: registry.sandbox.test/web:1

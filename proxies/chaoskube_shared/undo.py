@@ -21,6 +21,7 @@ _RESYNC = "chaoskube-faults/resync"
 _CONTROLLERS_SLICES = "endpointslice.kubernetes.io/managed-by=endpointslice-controller.k8s.io"
 _RESYNC_SECONDS = 20
 _RETURN_SECONDS = 15
+_TAINTS_OF_A_LOST_NODE = {"node.kubernetes.io/unreachable", "node.kubernetes.io/not-ready"}
 
 
 class NotYet(Exception):
@@ -189,7 +190,7 @@ class AwaitNode(UndoStep):
     def take(self, api: Api) -> list[str]:
         def is_back(node: Json) -> bool:
             taints = {taint["key"] for taint in node["spec"].get("taints", ())}
-            return is_true(node, "Ready") and "node.kubernetes.io/unreachable" not in taints
+            return is_true(node, "Ready") and not taints & _TAINTS_OF_A_LOST_NODE
 
         query = Query.named(NODES, self.name)
         if not wait_until(api, query, lambda found: all(map(is_back, found)), _RETURN_SECONDS):

@@ -208,6 +208,19 @@ def no_pod_sandbox_rolling_update(result):
     assert (len(warnings(result, "FailedCreatePodSandBox")), result["availability"][0]["lowest"]) == (1, 2)
 
 
+def stalled_runtime(result):
+    stalled_runtime_rolling_update(result)
+    assert result["availability"][0]["lowest"] == 0
+    assert ["Set spec.strategy to RollingUpdate" in advice for advice in result["advice"]] == [True]
+
+
+def stalled_runtime_rolling_update(result):
+    assert (
+        "node-2 is not Ready: container runtime is down" in seen(result, "wait until the kubelet reports it")["message"]
+    )
+    assert "PLEG is not healthy" in seen(result, "see what the kubelet reports later")["message"]
+
+
 def game_day(result):
     assert [fault["hits"] > 0 for fault in result["faults"]] == [True] * 4
 

@@ -166,6 +166,11 @@ class Cluster:
         """Of this sandbox's control plane."""
         self.sandbox.control_machine.script(f"kill -{signal} $(busybox pidof {' '.join(programs)})")
 
+    def runtime_tracers(self):
+        """The threads that trace a containerd of this sandbox. Its nodes see each other's processes, and no others."""
+        each = "for pid in $(busybox pidof containerd); do busybox grep TracerPid /proc/$pid/status; done"
+        return set(self.on_node(1, each).split()) - {"TracerPid:", "0"}
+
     def node_files(self):
         listing = "cd /etc/containerd; busybox find . -exec busybox stat -c '%n %a' {} + | busybox sort"
         sums = "busybox find . -type f -exec busybox md5sum {} + | busybox sort"

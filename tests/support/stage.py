@@ -25,7 +25,11 @@ _CLAIM = {
     "resources": {"requests": {"storage": "1Mi"}},
 }
 _WEB = {"app": "web"}
-_ON_A_NODE = {"drain_node": {"name": "node-2"}, "silence_node": {"name": "node-2", "allow": "silence-node"}}
+_ON_A_NODE = {
+    "drain_node": {"name": "node-2"},
+    "silence_node": {"name": "node-2", "allow": "silence-node"},
+    "stall_runtime": {"name": "node-2", "allow": "stall-runtime"},
+}
 _OWN_ARGUMENTS = _ON_A_NODE | {"stall_api_requests": {"workload": "operator"}}
 _MET_BY_LEAVING = ("delay_detachment", "hold_deletion")
 # What a resident pod runs to meet these.
@@ -73,6 +77,8 @@ class Stage:
             return
         if fault == "stall_api_requests":
             return self.cluster.ask_as("operator")
+        if fault == "stall_runtime":
+            return self.cluster.pod(name, node=2)
         self.deploy(name)
         if fault in _MET_BY_LEAVING:
             self.await_ready(name)
@@ -111,7 +117,7 @@ class Stage:
         added += [pod for pod in cluster.list(kube.PODS) if pod["metadata"].get("finalizers")]
         added += [found for found in Query(kube.ATTACHMENTS).list(cluster.api) if MARK in str(found)]
         added += [found for found in cluster.list(kube.ENDPOINT_SLICES) if f"'port': {FIRST_PORT}" in str(found)]
-        return webhooks, list(map(objects.title_of, added)), cluster.node_files()
+        return webhooks, list(map(objects.title_of, added)), cluster.node_files(), cluster.runtime_tracers()
 
 
 @contextmanager

@@ -22,6 +22,7 @@ def place(ctx: Context, mechanism: Mechanism) -> list[str]:
     """
     disturbing = [mechanism, *(fault.mechanism for fault in ctx.run.in_force())]
     mechanism.keeps_off = sorted({node for found in disturbing for node in found.avoids})
+    keep_off_stalled_nodes(ctx, mechanism)
     if not mechanism.nodes and not (ctx.run.preview.drains or ctx.settings.expect_drains):
         return []
     ns = None if mechanism.location.temporary else mechanism.location.namespace
@@ -29,6 +30,13 @@ def place(ctx: Context, mechanism: Mechanism) -> list[str]:
         return ["A drain would end this fault, since DaemonSets are not allowed. Apply `chaoskube-faults rbac` anew."]
     mechanism.daemon_on = mechanism.nodes or _roomiest_node(ctx, mechanism.keeps_off)
     return [] if mechanism.daemon_on else ["A drain would end this fault, since every node is cordoned or tainted."]
+
+
+def keep_off_stalled_nodes(ctx: Context, mechanism: Mechanism) -> None:
+    """Keep a proxy off the nodes whose runtime the run will stall, if that leaves it any. Its log would stop there."""
+    avoided = sorted({*mechanism.keeps_off, *ctx.run.preview.stalled_nodes})
+    if ctx.run.preview.stalled_nodes and usable_nodes(ctx, avoided):
+        mechanism.keeps_off = avoided
 
 
 def usable_nodes(ctx: Context, avoid: Sequence[str] = ()) -> list[Json]:

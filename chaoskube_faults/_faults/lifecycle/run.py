@@ -56,6 +56,7 @@ class Preview:
 
     upcoming: list[Json] = field(default_factory=list)  # the objects that it creates before its faults
     drains: bool = False  # its method drains a node
+    stalled_nodes: set[str] = field(default_factory=set)  # where no pod's log can be read at some point
 
 
 class JournalNote(threading.local):

@@ -30,6 +30,11 @@ def containerd_nodes(ctx: Context, selector: LabelSelector) -> list[Json]:
                 f"{objects.title_of(node)} runs {_runtime_of(node)}, and registry faults need containerd's hosts.toml. "
                 "Set node_selector to nodes that run containerd."
             )
+    require_privileged_namespace(ctx)
+    return nodes
+
+
+def require_privileged_namespace(ctx: Context) -> None:
     if ns := ctx.standing_namespace:
         level = objects.labels_of(ctx.namespace(ns)).get("pod-security.kubernetes.io/enforce", "privileged")
         if level != "privileged":
@@ -37,7 +42,6 @@ def containerd_nodes(ctx: Context, selector: LabelSelector) -> list[Json]:
                 f"The namespace {ns} enforces the {level} Pod Security level, and proxies on nodes need `privileged`. "
                 "Relabel it, or set chaoskube_proxy_namespace."
             )
-    return nodes
 
 
 def runs_containerd(node: Json) -> bool:
@@ -54,6 +58,11 @@ class NodeSetup:
 
     host_paths: list[record.HostPath]
     rules: Fields
+
+
+def setup_for_socket(socket: str) -> NodeSetup:
+    """Return the setup of a proxy that needs only containerd's socket."""
+    return NodeSetup([record.HostPath(path=socket, type="Socket")], {"socket": socket})
 
 
 class UnsupportedNode(Exception):

@@ -53,6 +53,12 @@ def on_a_node() -> Json:
     return locked_down(0) | {"seLinuxOptions": {"type": "spc_t"}}
 
 
+def tracing() -> Json:
+    """Return the same for a pod that traces a process of its node, which the usual AppArmor profile forbids."""
+    capabilities = {"drop": ["ALL"], "add": ["SYS_PTRACE"]}
+    return on_a_node() | {"capabilities": capabilities, "appArmorProfile": {"type": "Unconfined"}}
+
+
 def shared_spec(proxy: record.ProxySpec) -> Json:
     """Return what every pod in the proxies' namespace takes from the settings."""
     return {

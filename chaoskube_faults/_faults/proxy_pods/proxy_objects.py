@@ -127,6 +127,9 @@ def _pod_spec(name: str, proxy: ProxySpec, index: int, sources: Json) -> Json:
         placement = {"nodeName": proxy.nodes[index], "hostNetwork": proxy.addon == "registry"}
         placement["dnsPolicy"] = "Default"  # the node's resolver, which containerd uses
     security = pod_settings.on_a_node() if proxy.nodes else pod_settings.locked_down(proxy.user)
+    processes = {"shareProcessNamespace": True}  # as PID 1, mitmdump would miss a SIGTERM that came while it loads
+    if proxy.addon == "runtime":
+        security, processes = pod_settings.tracing(), {"hostPID": True}
     container = {
         "name": "proxy",
         "image": proxy.image,
@@ -146,7 +149,7 @@ def _pod_spec(name: str, proxy: ProxySpec, index: int, sources: Json) -> Json:
         **placement,
         "serviceAccountName": name,
         "restartPolicy": "OnFailure",
-        "shareProcessNamespace": True,  # as PID 1, mitmdump would miss a SIGTERM that came while it loads
+        **processes,
         "containers": [container],
         "volumes": [{"name": f"v{number}", **source} for number, source in enumerate(volumes.values())],
     }

@@ -2,6 +2,7 @@
 
 import json
 import socket
+from contextlib import suppress
 
 from chaoskube_shared.protobuf import encode, values_of
 from chaoskube_shared.stored import Fields
@@ -30,6 +31,12 @@ def runs_pod(runtime_socket: str, uid: str) -> bool:
     return bool(_call(runtime_socket, "RuntimeService/ListPodSandbox", encode(1, encode(3, label)), "a list of pods"))
 
 
+def answers(runtime_socket: str, seconds: float) -> bool:
+    with suppress(TimeoutError):
+        return bool(_call(runtime_socket, "RuntimeService/Version", b"", "its version", seconds))
+    return False
+
+
 def configuration(runtime_socket: str) -> Fields:
     """Return the runtime's configuration, which can hold credentials."""
     entries = values_of(2, _call(runtime_socket, "RuntimeService/Status", _VERBOSE, "its status"))
@@ -41,11 +48,11 @@ def _ask_about_image(runtime_socket: str, method: str, image: str) -> bytes:
     return _call(runtime_socket, f"ImageService/{method}", request, f"{method} for {image}")
 
 
-def _call(runtime_socket: str, method: str, request: bytes, what: str) -> bytes:
+def _call(runtime_socket: str, method: str, request: bytes, what: str, seconds: float = 60) -> bytes:
     channel = Channel("localhost")
     call = channel.start(f"/runtime.v1.{method}", request)
     with socket.socket(socket.AF_UNIX) as connection:
-        connection.settimeout(60)
+        connection.settimeout(seconds)
         connection.connect(runtime_socket)
         while not call.done:
             connection.sendall(channel.outgoing())

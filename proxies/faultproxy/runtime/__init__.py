@@ -1,0 +1,1 @@
+"""Stalls a node's container runtime in a way that cannot outlast this process."""
