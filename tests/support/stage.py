@@ -76,14 +76,15 @@ class Stage:
             self.cluster.kubectl("exec", "deployment/resident", "--", "sh", "-c", f"{MET_BY_A_CALL[fault]}; true")
             return
         if fault == "stall_api_requests":
-            return self.cluster.ask_as("operator")
+            self.cluster.ask_as("operator")
+            return
         if fault == "stall_runtime":
-            return self.cluster.pod(name, node=2)
+            self.cluster.pod(name, node=2)
+            return
         self.deploy(name)
         if fault in _MET_BY_LEAVING:
             self.await_ready(name)
             self.cluster.api.delete(kube.DEPLOYMENTS.at(self.ns, name))
-        return None
 
     def deploy(self, name):
         """A new replica behind the Service, with an image that no node has and a volume that is yet to be made."""
