@@ -25,6 +25,8 @@ class Evidence(TypedDict):
     began: float
     ended: float
     measured: NotRequired[dict[str, str]]  # facts of its real program, as in the config file
+    reused: NotRequired[bool]  # it comes from an earlier run, which `ended` dates
+    replayed_on: NotRequired[str]  # the workload, such as shop/deployment/web, whose replay also stands for this one
 
 
 class FixFile(TypedDict):
@@ -38,6 +40,7 @@ class Fix(TypedDict):
     files: list[FixFile]
     verified: bool | None  # None if it was not replayed
     doubt: str | None  # why it is not verified
+    reused: NotRequired[bool]  # all the replays behind `verified` come from an earlier run
     # Only for a chart's workload, with --fix-dir.
     values: NotRequired[dict[str, Any]]  # those of this finding, among all in the release's file
     to_apply: NotRequired[str]
