@@ -7,6 +7,8 @@ from chaoskube_shared.kube import Json
 from .base import KubeObject
 from .pods import Container, Pod
 
+MARGIN_SECONDS = 3  # for kube-proxy to follow the endpoints
+
 
 class Service(KubeObject):
     resource = kube.SERVICES

@@ -8,6 +8,8 @@ from chaoskube_shared.kube import Json
 
 from .base import Identity, KubeObject
 
+DEADLINE = 34  # the API server gives up on a request after this many seconds
+
 
 def takes_in(rule: Json, group: str, resource: str) -> bool:
     """Tell whether a webhook's rule names a resource, which may have a `/subresource`."""
