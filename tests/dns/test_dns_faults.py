@@ -2,6 +2,7 @@
 
 import subprocess
 from functools import partial
+from pathlib import Path
 
 import pytest
 from chaoslib.exceptions import ActivityFailed
@@ -100,7 +101,8 @@ def musl_program(folder):
 @pytest.mark.thorough
 def test_glibc_musl_and_go_all_meet_each_fault(cluster, ns, served, tmp_path):
     kubectl = cluster.sandbox.programs.kubectl.resolve()
-    files = {f"lib/{name}" if "/" not in name else name: file for name, file in libraries_of([kubectl]).items()}
+    # kubectl needs the loader, which ldd names only for a program that also has libraries.
+    files = {name: file for name, file in libraries_of([Path("/bin/sh")]).items() if "/" in name}
     cluster.publish(
         tmp_path, f"{ns}/resolvers", files | {"bin/kubectl": kubectl, "bin/look-up": musl_program(tmp_path)}
     )
