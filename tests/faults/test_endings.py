@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from chaoskube_faults._kube import kube, objects
+from chaoskube_faults._kube import Query, View, kube, objects
 from chaoskube_faults._sandbox.cluster import control_plane
 from chaoskube_faults.actions import lift_faults
 from chaoskube_faults.node.probes import nodes_healthy
@@ -85,6 +85,16 @@ def test_a_kill_at_a_random_moment(cluster, seed, tmp_path, monkeypatch, record_
             eventually(cluster.ours, [])  # if a proxy removed the record first, its namespace may still be Terminating
         assert stage.effects() == before
     assert results_in(tmp_path)[0]["verdict"] == "inconclusive" or moment != "Method:"
+
+
+def test_nothing_is_left_when_the_machine_is_lost_before_any_proxy_exists(cluster, tmp_path):
+    with View(cluster.api, Query(kube.PODS, PROXIES)) as view:
+        runner = start("run", saved(tmp_path, experiment(THROTTLE)))
+        assert view.until(lambda pods: any("-survey-" in objects.name_of(pod) for pod in pods), 120)
+        kill_machine(runner)
+    runner.communicate()
+    assert cluster.ours() != []
+    eventually(cluster.ours, [])
 
 
 def test_a_signal_does_not_wait_for_the_pause_after_its_activity(cluster, ns, tmp_path):

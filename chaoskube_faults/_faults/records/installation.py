@@ -80,6 +80,9 @@ class Installation:
         written = self.writer.record
         grants |= needs("cluster", "get list watch patch delete", kube.CLUSTER_ROLES, name=written.name)
         grants |= needs("cluster", "delete", kube.CLUSTER_ROLES, name=record.fixtures_record_name(written.run))
+        # From the record until a pod is asked for, only this machine can remove the record. So that time is kept short.
+        proxy_objects.own_sources()
+        self.proxies.watch()
         self._created = self.writer.create(grants)
         conflicts.check_conflicts(self.api, written.name, written.exclusive)
         for made in proxy_objects.all_objects(self._created, self.proxy, secret_files)[: -self.proxy.count]:
@@ -87,7 +90,6 @@ class Installation:
         self._fit_user()
         if prepare:
             prepare(self)
-        self.proxies.watch()
         with ThreadPoolExecutor(8) as pool:
             list(pool.map(lambda index: self.api.create(*self._controller(index)), self.proxy.taking_part))
         self._await_start()
