@@ -1,9 +1,11 @@
 """Switches the TLS settings to each upstream's as its handshake starts, since mitmproxy has one set for all."""
 
+import ssl
 import tempfile
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 
+import certifi
 from mitmproxy import ctx, tls
 
 
@@ -26,6 +28,19 @@ class Trust:
         }
         if changed := {name: value for name, value in wanted.items() if getattr(ctx.options, name) != value}:
             ctx.options.update(**changed)
+
+    @cached_property
+    def context(self) -> ssl.SSLContext:
+        """Return the same settings for a connection that mitmproxy does not make."""
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        context.hostname_checks_common_name = False
+        if self.verify:
+            context.load_verify_locations(_as_file(self.authorities) or certifi.where())
+        else:
+            context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+        if client := _as_file(self.client):
+            context.load_cert_chain(client, password="")  # OpenSSL would otherwise ask for one
+        return context
 
 
 @cache

@@ -113,7 +113,8 @@ class RegistryAddon(FaultAddon[RegistryRules]):
             if self.rules.failure not in (None, *BODY_FAILURES):
                 await self._fail_request(flow, self.rules, pull, link)
         next_ports = self._chain and self._chain.next_ports()
-        flow.metadata["visit"] = OriginalRequest(link, pull, request.host_header or "", request.path, not next_ports)
+        visit = OriginalRequest(link, pull, request.host_header or "", request.path, not next_ports)
+        flow.metadata["visit"] = visit
         if flow.response:
             return
         if next_ports:
@@ -123,6 +124,9 @@ class RegistryAddon(FaultAddon[RegistryRules]):
         elif not flow.server_conn.connected and not await answers_in_time(request, upstream):
             self._seen = replace(self._seen, upstream_error=f"{request.host}: no answer within its dial_timeout")
             flow.response = http.Response.make(502)
+        is_download = pull.kind == "blob" and request.method == "GET" and not request.raw_content
+        if is_download and not flow.response and not (self.rules and self.rules.covers(pull)):
+            await self._download(flow, visit)
 
     def tls_start_server(self, handshake: tls.TlsData) -> None:
         link = self._link_of(handshake.context.client)
@@ -139,10 +143,7 @@ class RegistryAddon(FaultAddon[RegistryRules]):
             self._seen = replace(self._seen, routed=True)
             self._chain.mark_routed()
             self.emit(Line("totals"))
-        if visit.to_registry:
-            self._router.keep_behind_proxy(flow, visit.link.upstream, visit.entrance, visit.path)
-        if HOP not in visit.path and (challenges := flow.response.headers.get_all("WWW-Authenticate")):
-            self._challenges[visit.link.upstream] = challenges[0]
+        self._take_head(flow, visit)
         if self.rules and self.rules.covers(visit.pull) and flow.response.status_code in (200, 206):
             if visit.pull.opens:
                 self._chooser.pulls += 1
@@ -166,6 +167,22 @@ class RegistryAddon(FaultAddon[RegistryRules]):
 
     def _link_of(self, client: connection.Client) -> Link | None:
         return self._pacer.links.get(client.peername[1]) if self._pacer else None
+
+    async def _download(self, flow: http.HTTPFlow, visit: OriginalRequest) -> None:
+        link = visit.link
+        if download := await link.downloader.start(flow.request, self._trusts[link.upstream]):
+            flow.response = download.response
+            self._take_head(flow, visit)
+            link.download, link.ends_in_reset = download, _RESETS in download.response.headers
+            flow.response = http.Response.make(204)  # the pacer sends the download in its place
+
+    def _take_head(self, flow: http.HTTPFlow, visit: OriginalRequest) -> None:
+        """Keep the hosts that a response names behind the proxy, and note how the registry asks for a login."""
+        assert flow.response
+        if visit.to_registry:
+            self._router.keep_behind_proxy(flow, visit.link.upstream, visit.entrance, visit.path)
+        if HOP not in visit.path and (challenges := flow.response.headers.get_all("WWW-Authenticate")):
+            self._challenges[visit.link.upstream] = challenges[0]
 
     async def _fail_request(self, flow: http.HTTPFlow, rules: RegistryRules, pull: Pull, link: Link) -> None:
         anonymous = "Authorization" not in flow.request.headers and not flow.request.content

@@ -2,6 +2,7 @@
 
 mitmproxy's `stream` callback cannot wait without blocking every flow. Here a slow read pushes back through mitmproxy
 to the registry, so memory stays flat. The addon finds a flow's `Link` by its client address and sets its `shape`.
+A blob that is to pass untouched does not go through mitmproxy: the addon sets the link's `download` instead.
 """
 
 import asyncio
@@ -10,11 +11,12 @@ import struct
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Literal
 
 from .budget import BandwidthBudget
+from .downloads import Download, Downloader
 
 _CHUNK = 1 << 18
 _QUIET_SECONDS = 0.3  # containerd asks for its next layer sooner than this
@@ -41,6 +43,8 @@ class Link:
     in_flight: bool = False
     from_proxy: bool = False
     ends_in_reset: bool = False  # if the response breaks off
+    downloader: Downloader = field(default_factory=Downloader)
+    download: Download | None = None  # is sent in place of mitmproxy's next response, which has no body
 
 
 class Pacer:
@@ -57,7 +61,8 @@ class Pacer:
 
     def is_busy(self) -> bool:
         """Return whether a transfer is under way. One for another proxy does not count: containerd resumes it there."""
-        awaited = any(link.in_flight and not link.from_proxy for link in self.links.copy().values())
+        links = self.links.copy().values()
+        awaited = any((link.in_flight or link.download) and not link.from_proxy for link in links)
         return awaited or time.monotonic() - self._last_activity < _QUIET_SECONDS
 
     async def _accept(self, upstream: int, requests: asyncio.StreamReader, client: asyncio.StreamWriter) -> None:
@@ -96,16 +101,20 @@ class Pacer:
             await asyncio.gather(*directions, return_exceptions=True)
         finally:
             del self.links[port]
+            await link.downloader.close()
 
     async def _deliver(self, link: Link, responses: asyncio.StreamReader, client: asyncio.StreamWriter) -> None:
         shape, head, sent = None, b"", 0
         while data := await responses.read(_CHUNK):
-            if link.shape is not shape:  # HTTP/1.1 has one response at a time, so this is a new one's start
+            if link.download or link.shape is not shape:  # HTTP/1.1 has one response at a time, so a new one starts
                 head += data
                 if (end := head.find(b"\r\n\r\n") + 4) < 4:
                     continue
-                client.write(head[:end])
-                shape, data, head, sent = link.shape, head[end:], b"", 0
+                opening, shape, data, head, sent = head[:end], link.shape, head[end:], b"", 0
+                if not link.download:
+                    client.write(opening)
+                elif not await self._pass_on(link, link.download, client):
+                    break
             if shape and shape.on_break and shape.break_at is not None and sent + len(data) > shape.break_at:
                 client.write(data[: shape.break_at - sent])
                 data, shape.break_at = data[shape.break_at - sent :], None
@@ -124,6 +133,20 @@ class Pacer:
                 if not link.from_proxy:
                     self._last_activity = time.monotonic()
         return _hang_up(client, reset=link.ends_in_reset)
+
+    async def _pass_on(self, link: Link, download: Download, client: asyncio.StreamWriter) -> bool:
+        """Send a download at full speed. Return whether the connection can carry another response."""
+        client.transport.set_write_buffer_limits(0)  # a piece must be out before the next overwrites it
+        async for piece in download.pieces():
+            client.write(piece)
+            await client.drain()
+        client.transport.set_write_buffer_limits()
+        if not link.from_proxy:
+            self._last_activity = time.monotonic()
+        link.ends_in_reset &= not download.is_whole
+        if link.download is download:
+            link.download = None
+        return download.keeps_connection
 
 
 async def _copy(source: asyncio.StreamReader, sink: asyncio.StreamWriter) -> None:
