@@ -7,13 +7,15 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import yaml
 from yaml.composer import Composer
 from yaml.constructor import ConstructorError
 
 from . import Refused
+from .plain_yaml import ParsedDocument as ParsedDocument
+from .plain_yaml import plain_documents
 
 MAX_BYTES = 1 << 20
 SUFFIXES = (".json", ".yaml", ".yml")
@@ -21,12 +23,6 @@ _SMALL_BYTES = 8 << 10
 _SPARE_VALUES = 200_000  # YAML aliases can make a small file huge
 _STARTS_AS_JSON = re.compile(rb'[\xef\xbb\xbf\xff\xfe]*\s*\{\s*"')  # after any byte order mark
 _JSON_SPACE = re.compile(r"[ \t\r\n]*")
-
-
-class ParsedDocument(NamedTuple):
-    content: Any
-    line: int | None = None
-    item_lines: tuple[int, ...] = ()  # of the entries under `items`, as a List has them
 
 
 class _LenientLoader(Composer, yaml.CSafeLoader):
@@ -136,6 +132,12 @@ def _small_yaml_documents(content: bytes, repeats: bool) -> bytes:
 
 
 def _yaml_documents(content: bytes, repeats: bool) -> list[ParsedDocument]:
+    if (plain := plain_documents(_LenientLoader(content))) is not None:
+        return plain
+    return _any_yaml_documents(content, repeats)
+
+
+def _any_yaml_documents(content: bytes, repeats: bool) -> list[ParsedDocument]:
     loader = _LenientLoader(content) if repeats else _Loader(content)
     documents = []
     while loader.check_node() and (node := loader.get_node()):

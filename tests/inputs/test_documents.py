@@ -5,7 +5,7 @@ import yaml
 
 from chaoskube_faults._faults.activities.manifests import load_manifests
 from chaoskube_faults._inputs import Refused
-from chaoskube_faults._inputs.documents import MAX_BYTES, read_mapping
+from chaoskube_faults._inputs.documents import MAX_BYTES, parse_documents, read_mapping
 from chaoskube_faults._sources import read_manifests
 
 CONTENT = {"title": "Café", "seconds": 99999999999999999}
@@ -38,6 +38,7 @@ BOMB = "a0: &a0 [1]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" for
         ("a.yaml", b"a: 1\nb: 2\na: 3", "'a' appears twice"),
         ("a.json", '{"a": "é"}'.encode("cp1252"), "save it as UTF-8"),
         ("a.json", b"[" * 100_000, "cannot be parsed"),
+        ("a.yaml", b"[" * 100_000, "cannot be parsed"),
         ("a.json", b" " * (MAX_BYTES + 1), "limit of 1 MiB"),
         ("a.yaml", b"a: 1\n---\nb: 2", "holds 2 documents"),
         ("a.yaml", b"password: 'open-sesame", "line 1 column"),
@@ -50,6 +51,19 @@ def test_a_bad_file_is_refused_with_its_cause(tmp_path, name, content, cause):
     with pytest.raises(Refused, match=cause) as refusal:
         read_mapping(tmp_path / name, "experiment")
     assert "open-sesame" not in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "{a: 1:30, b: 2001-01-01, c: 010, d: 1_0, e: .inf, f: ~, g: '', h: '1', 1: yes, =: =, i: [[], {}]}",
+        "a: |\n  1\nb:\n---\n---\n- items: [1]\n",
+        "kind: List\nitems:\n- a: 1\n\n- items: [1, 2]\n",
+    ],
+)
+def test_plain_yaml_reads_the_same_as_yaml_that_needs_the_full_loader(text):
+    *documents, _ = parse_documents(f"{text}\n---\n&anchor last".encode(), "a.yaml")
+    assert parse_documents(text.encode(), "a.yaml") == documents
 
 
 def test_a_yaml_merge_may_override_a_key(tmp_path):
