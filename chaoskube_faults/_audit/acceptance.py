@@ -4,11 +4,11 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import product
 from pathlib import PurePath
 
-from chaoskube_faults._incidents.scenarios import AUDITED
+from chaoskube_faults._incidents.audited import AUDITED_NAMES
 from chaoskube_faults._inputs import Refused
 from chaoskube_faults._inputs.phrases import listed
 from chaoskube_faults._inputs.printing import without_controls
-from chaoskube_faults._kube.owners import Spelling
+from chaoskube_faults._kube.model.spelling import Spelling
 from chaoskube_faults._sources import Omission
 
 from .baseline import Accepted, AcceptedOmission, Baseline, Entry, as_path, check_incident
@@ -142,7 +142,7 @@ def _reasons_in(annotations: Mapping[str, object], owner: str) -> dict[str, str]
     for key, text in annotations.items():
         if str(key).startswith(ANNOTATION):
             where = f"The annotation {key} of {owner}"
-            check_incident(incident := key.removeprefix(ANNOTATION), [*AUDITED, NOT_JUDGED], where)
+            check_incident(incident := key.removeprefix(ANNOTATION), [*AUDITED_NAMES, NOT_JUDGED], where)
             if not isinstance(text, str) or not text.strip():
                 raise Refused(f"{where} needs a reason as its value.")
             reasons[incident] = text.strip()

@@ -5,12 +5,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from chaoskube_faults._incidents.scenarios import AUDITED
-from chaoskube_faults._incidents.zone_outage.scenario import ZONE_OUTAGE
+from chaoskube_faults._incidents.audited import AUDITED_NAMES, ZONE_OUTAGE
 from chaoskube_faults._inputs.phrases import listed
 from chaoskube_faults._sources import ReadOptions, read_environments
 
-from . import acceptance, baseline_writing, experiments, fix_folder, shards, stated_facts
+from . import acceptance, shards, stated_facts
 from .baseline import Baseline, read_baseline
 from .config import Config
 from .environments import folder_for
@@ -73,14 +72,14 @@ def audit_fleets(fleets: Iterable[Fleet], config: Config, baseline: Baseline, sh
 def with_facts(fleets: Iterable[Fleet], config: Config) -> list[Fleet]:
     """Return the fleets in order, with the facts of the config file, and with zones if it asks for their loss."""
     if config.incidents:
-        fleets = (replace(fleet, with_zones=ZONE_OUTAGE.name in config.incidents) for fleet in fleets)
+        fleets = (replace(fleet, with_zones=ZONE_OUTAGE in config.incidents) for fleet in fleets)
     entries = stated_facts.read_entries(config.workloads, "workloads")
     return sorted((stated_facts.with_facts(one, entries) for one in fleets), key=lambda one: one.environment or "")
 
 
 def incidents_in(config: Config, fleets: Sequence[Fleet]) -> list[str]:
-    usual = [name for name in AUDITED if name != ZONE_OUTAGE.name or any(fleet.with_zones for fleet in fleets)]
-    return [name for name in AUDITED if name in (config.incidents or usual)]
+    usual = [name for name in AUDITED_NAMES if name != ZONE_OUTAGE or any(fleet.with_zones for fleet in fleets)]
+    return [name for name in AUDITED_NAMES if name in (config.incidents or usual)]
 
 
 def baseline_for(fleets: Sequence[Fleet], config: Config, baseline: Baseline) -> Baseline:
@@ -90,6 +89,8 @@ def baseline_for(fleets: Sequence[Fleet], config: Config, baseline: Baseline) ->
 
 def update_baseline(audited: Audited, config: Config) -> tuple[Audited, list[str]]:
     """Bring the file up to date, and return the audit as it stands with that, and a line on each change."""
+    from . import baseline_writing  # few audits need it
+
     result, path = audited.result, config.baseline
     assert path
     lines = baseline_writing.update(path, audited.baseline, result, audited.incidents)
@@ -116,6 +117,10 @@ def folders_of(audited: Audited, base: Path) -> list[Path]:
 
 def write_remedies(audited: Audited, fix_dir: Path | None, experiment_dir: Path | None) -> list[str]:
     """Write each environment's fixes and experiments, and return what the user should know about them."""
+    if not (fix_dir or experiment_dir):
+        return []
+    from . import fix_folder  # few audits need it
+
     notes = []
     for fleet, predicted in audited.environments:
         broken = [found for found in predicted if breaks(found.finding)]
@@ -123,6 +128,8 @@ def write_remedies(audited: Audited, fix_dir: Path | None, experiment_dir: Path 
             changes = [change for found in broken for change in found.changes]
             notes += fix_folder.add(folder_for(fix_dir, fleet.environment), changes, fleet.manifests)
         if experiment_dir and predicted:
+            from . import experiments  # it loads every fault
+
             notes += experiments.add(folder_for(experiment_dir, fleet.environment), broken)
     return list(dict.fromkeys(notes))
 

@@ -1,40 +1,27 @@
 """The baseline file, in which a team lists what it accepts. docs/formats.md describes its versions."""
 
 import os
+from dataclasses import MISSING, dataclass, field, fields, replace
 from datetime import UTC, date, datetime
 from pathlib import Path, PurePath
-from typing import Annotated, Self
+from typing import Any, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints, ValidationError
-
-from chaoskube_faults._incidents.scenarios import AUDITED
+from chaoskube_faults._incidents.audited import AUDITED_NAMES
 from chaoskube_faults._inputs import Refused, suggestion
 from chaoskube_faults._inputs.documents import read_mapping
 from chaoskube_faults._inputs.printing import without_controls
+
+from . import file_fields
 
 VERSION = 2
 MAX_BYTES = 32 << 20
 
 
-def _as_date(value: object) -> date:
-    try:
-        return date.fromisoformat(str(value).strip())
-    except ValueError:
-        raise ValueError("give a day as year-month-day, such as 2027-03-31") from None
-
-
-def _as_list(value: object) -> object:
-    return value.split(",") if isinstance(value, str) else value
-
-
-type _Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
-
-
-class Entry(BaseModel):
-    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True, defer_build=True)
-    environment: _Text | None = None  # without one, it holds in all
-    reason: _Text
-    until: Annotated[date, BeforeValidator(_as_date)] | None = None  # the last day on which it holds
+@dataclass(kw_only=True)
+class Entry:
+    environment: str | None = None  # without one, it holds in all
+    reason: str
+    until: date | None = None  # the last day on which it holds
 
     @property
     def has_ended(self) -> bool:
@@ -44,31 +31,38 @@ class Entry(BaseModel):
         return f"{name} in {self.environment}" if self.environment else name
 
 
+@dataclass(kw_only=True)
 class Accepted(Entry):
-    namespace: _Text = "default"
-    workload: _Text
-    incident: _Text
-    causes: Annotated[list[_Text], BeforeValidator(_as_list), Field(min_length=1)] | None = None  # without, any
+    namespace: str = "default"
+    workload: str
+    incident: str
+    causes: list[str] | None = None  # without, any
 
     def __str__(self) -> str:
         causes = f" ({', '.join(self.causes)})" if self.causes else ""
         return self._located(f"{self.namespace}/{self.workload}") + f" under {self.incident}{causes}"
 
 
+@dataclass(kw_only=True)
 class AcceptedOmission(Entry):
-    namespace: _Text | None = None
-    name: _Text
+    namespace: str | None = None
+    name: str
 
     def __str__(self) -> str:
         return self._located(f"{self.namespace}/{self.name}" if self.namespace else self.name)
 
 
-class Baseline(BaseModel):
-    model_config = ConfigDict(defer_build=True)
-    accepted: Annotated[list[Accepted], BeforeValidator(lambda value: value or [])] = Field(default_factory=list)
-    not_judged: Annotated[list[AcceptedOmission], BeforeValidator(lambda value: value or [])] = Field(
-        default_factory=list
-    )
+@dataclass
+class Baseline:
+    accepted: list[Accepted] = field(default_factory=list)
+    not_judged: list[AcceptedOmission] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, content: dict[str, Any], file: Path) -> Self:
+        return cls(
+            _entries(Accepted, content.get("accepted"), f"{file}: accepted"),
+            _entries(AcceptedOmission, content.get("not_judged"), f"{file}: not_judged"),
+        )
 
     @property
     def entries(self) -> list[Entry]:
@@ -76,11 +70,42 @@ class Baseline(BaseModel):
 
     def for_lone_environment(self, path: Path) -> Self:
         """Return a copy in which that environment's entries hold, although the findings of a lone one name none."""
-        alone = self.model_copy(deep=True)
-        for entry in alone.entries:
-            if entry.environment and as_path(entry.environment) == as_path(os.path.relpath(path)):
-                entry.environment = None
-        return alone
+
+        def here[E: Entry](entry: E) -> E:
+            is_own = entry.environment and as_path(entry.environment) == as_path(os.path.relpath(path))
+            return replace(entry, environment=None) if is_own else entry
+
+        return replace(self, accepted=list(map(here, self.accepted)), not_judged=list(map(here, self.not_judged)))
+
+
+def _entries[E: Entry](kind: type[E], written: object, where: str) -> list[E]:
+    if not isinstance(written := written or [], list):
+        raise Refused(f"{where} must be a list of entries.")
+    return [_entry(kind, one, f"{where}.{number}") for number, one in enumerate(written)]
+
+
+def _entry[E: Entry](kind: type[E], written: object, where: str) -> E:
+    defaults = {one.name: one.default for one in fields(kind)}
+    if not isinstance(written, dict):
+        raise Refused(f"{where} must be a mapping, with keys among {', '.join(defaults)}.")
+    for key in written:
+        if key not in defaults:
+            raise Refused(f"{where} has the unknown key {key!r}{suggestion(str(key), defaults)}")
+    values = {}
+    for name, default in defaults.items():
+        if (value := written.get(name, None if default is MISSING else default)) is not None or default is not None:
+            values[name] = _READERS.get(name, file_fields.text)(value, f"{where}.{name}")
+    return kind(**values)
+
+
+def _causes(value: object, where: str) -> list[str]:
+    read = file_fields.several(file_fields.text, "[one-replica]")
+    if not (causes := read(value.split(",") if isinstance(value, str) else value, where)):
+        raise Refused(f"{where} is empty. Name the causes to accept, or leave the key out to accept any.")
+    return list(causes)
+
+
+_READERS: dict[str, file_fields.Reader[Any]] = {"until": file_fields.day, "causes": _causes}  # the others are text
 
 
 def read_baseline(path: Path) -> Baseline:
@@ -90,16 +115,11 @@ def read_baseline(path: Path) -> Baseline:
         raise Refused(f"{path} has version {version}, which needs a newer chaoskube-faults.")
     if version.removesuffix(".0") not in ("1", "2"):
         raise Refused(f"{path}: version: give {VERSION}, the version of this file's format.")
-    try:
-        baseline = Baseline.model_validate(content)
-    except ValidationError as error:
-        first = error.errors()[0]
-        problem = first["msg"].removeprefix("Value error, ").lower()
-        raise Refused(f"{path}: {'.'.join(map(str, first['loc']))}: {problem}") from None
-    if not baseline.model_fields_set:
+    baseline = Baseline.of(content, path)
+    if not content.keys() & {"accepted", "not_judged"}:
         raise Refused(f"{path} is not a baseline: it has neither `accepted` nor `not_judged`.")
     for entry in baseline.accepted:
-        check_incident(entry.incident, list(AUDITED), str(path))
+        check_incident(entry.incident, list(AUDITED_NAMES), str(path))
     return baseline
 
 

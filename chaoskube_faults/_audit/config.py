@@ -9,17 +9,19 @@ import os
 import posixpath
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Any, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints, ValidationError
-
-from chaoskube_faults._incidents.scenarios import AUDITED
+from chaoskube_faults._incidents.audited import AUDITED_NAMES
 from chaoskube_faults._inputs import Refused, suggestion
 from chaoskube_faults._inputs.documents import read_documents
+from chaoskube_faults._inputs.phrases import either
 from chaoskube_faults._sources.repository import work_tree_of
 
-from .findings import DEFAULT_FAIL_ON, Severity
+from . import file_fields
+from .file_fields import several
+from .findings import DEFAULT_FAIL_ON, SEVERITIES, Severity
 from .stated_facts import read_entries
 
 DEFAULT_FILE = Path("chaoskube-faults.yaml")
@@ -31,55 +33,70 @@ _COMMAND_LINE_ONLY = (
 _PATH_FIELDS = ("paths", "values", "charts", "baseline", "fix_dir", "experiment_dir", "report_dir")
 
 
-def _as_list(value: object) -> object:
-    return [value] if isinstance(value, str) else value
+@dataclass(frozen=True, kw_only=True)
+class Config:
+    """Each field but `workloads` is the option of the same name."""
 
-
-def _as_version(value: object) -> object:
-    """YAML reads 1.30 as the number 1.3."""
-    return f"{value:.2f}" if isinstance(value, float) else value
-
-
-def _as_path(value: object) -> str:
-    if isinstance(value, bool) or not isinstance(value, str | int) or not str(value).strip() or "\0" in str(value):
-        raise ValueError("give a path")
-    return str(value).strip()
-
-
-type _Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
-type _Path = Annotated[Path, BeforeValidator(_as_path)]
-type _Several[T] = Annotated[tuple[T, ...], BeforeValidator(_as_list)]
-
-
-class Config(BaseModel):
-    """Each key but `workloads` is the option of the same name."""
-
-    model_config = ConfigDict(
-        extra="forbid", frozen=True, coerce_numbers_to_str=True, alias_generator=lambda name: name.replace("_", "-")
-    )
-
-    version: Literal[1] = 1
-    paths: _Several[_Path] = ()
-    exclude: _Several[_Text] = ()
-    values: _Several[_Path] = ()
-    set_values: _Several[str] = Field(default=(), alias="set", repr=False)
-    release: _Text | None = None
-    namespace: _Text | None = None
-    api_versions: _Several[_Text] = ()
-    charts: _Several[_Path] = ()
-    kubernetes: Annotated[_Text, BeforeValidator(_as_version)] | None = None
-    incidents: _Several[_Text] = ()
-    fail_on: Annotated[Severity, BeforeValidator(lambda value: str(value).strip().lower())] = DEFAULT_FAIL_ON
-    baseline: _Path | None = None
-    fix_dir: _Path | None = None
-    experiment_dir: _Path | None = None
-    report_dir: _Path | None = None
-    workloads: dict[str, dict[str, Any]] = Field(default_factory=dict)  # their facts
+    paths: tuple[Path, ...] = ()
+    exclude: tuple[str, ...] = ()
+    values: tuple[Path, ...] = ()
+    set_values: tuple[str, ...] = field(default=(), repr=False)
+    release: str | None = None
+    namespace: str | None = None
+    api_versions: tuple[str, ...] = ()
+    charts: tuple[Path, ...] = ()
+    kubernetes: str | None = None
+    incidents: tuple[str, ...] = ()
+    fail_on: Severity = DEFAULT_FAIL_ON
+    baseline: Path | None = None
+    fix_dir: Path | None = None
+    experiment_dir: Path | None = None
+    report_dir: Path | None = None
+    workloads: dict[str, dict[str, Any]] = field(default_factory=dict)  # their facts
 
     def overridden_by(self, given: Mapping[str, Any]) -> Self:
         """Return a copy in which each option that was given replaces its key. Only `--set` adds, as it does in helm."""
         chosen = {name: value for name, value in given.items() if value not in (None, ())}
-        return self.model_copy(update=chosen | {"set_values": (*self.set_values, *chosen.get("set_values", ()))})
+        chosen["set_values"] = (*self.set_values, *chosen.get("set_values", ()))
+        return replace(self, **chosen)
+
+
+def _version(value: object, where: str) -> str:
+    """YAML reads 1.30 as the number 1.3."""
+    return f"{value:.2f}" if isinstance(value, float) else file_fields.text(value, where)
+
+
+def _severity(value: object, where: str) -> str:
+    if (word := str(value).strip().lower()) not in SEVERITIES:
+        raise Refused(f"{where} must be {either(SEVERITIES)}.")
+    return word
+
+
+def _facts_by_workload(value: object, where: str) -> dict[str, dict[str, Any]]:
+    if not isinstance(value, dict) or not all(isinstance(facts, dict) for facts in value.values()):
+        raise Refused(f"{where} must map each workload to its facts, such as deployment/web: {{starts-in: 40s}}.")
+    return {str(name): {str(key): fact for key, fact in facts.items()} for name, facts in value.items()}
+
+
+# How to read each key of the file.
+_READERS: dict[str, file_fields.Reader[Any]] = {
+    "paths": several(file_fields.path, "[k8s]"),
+    "exclude": several(file_fields.text, "[vendor/]"),
+    "values": several(file_fields.path, "[values-prod.yaml]"),
+    "set": several(file_fields.exact_text, "[replicas=2, image.tag=1.10]"),
+    "release": file_fields.text,
+    "namespace": file_fields.text,
+    "api-versions": several(file_fields.text, "[monitoring.coreos.com/v1]"),
+    "charts": several(file_fields.path, "[charts]"),
+    "kubernetes": _version,
+    "incidents": several(file_fields.text, "[rollout, node-drain]"),
+    "fail-on": _severity,
+    "baseline": file_fields.path,
+    "fix-dir": file_fields.path,
+    "experiment-dir": file_fields.path,
+    "report-dir": file_fields.path,
+    "workloads": _facts_by_workload,
+}
 
 
 def file_in_force(named: Path | None) -> Path | None:
@@ -96,8 +113,8 @@ def read_config(file: Path | None) -> Config:
         return Config()
     config = _validated(file, _content_of(file))
     for name in config.incidents:
-        if name not in AUDITED:
-            raise Refused(f"{file}: incidents: there is no incident {name!r}{suggestion(name, AUDITED)}")
+        if name not in AUDITED_NAMES:
+            raise Refused(f"{file}: incidents: there is no incident {name!r}{suggestion(name, AUDITED_NAMES)}")
     read_entries(config.workloads, f"{file}: workloads")
     located: dict[str, Any] = {"exclude": tuple(_pattern_from(file.parent, pattern) for pattern in config.exclude)}
     for name in _PATH_FIELDS:
@@ -110,14 +127,14 @@ def read_config(file: Path | None) -> Config:
         _check_inside(index, _boundary_of(file.parent), f"{file}: fix-dir: {index}")
     if not config.paths and _is_inside(file.parent, _boundary_of(file.parent)):
         located["paths"] = (file.parent,)
-    return config.model_copy(update=located)
+    return replace(config, **located)
 
 
 def report_dir_in(named: Path | None) -> Path | None:
     """Return the file's `report-dir` even if another key is wrong, so that earlier reports can be withdrawn."""
     with suppress(Refused, LookupError, TypeError, ValueError):
         if (file := file_in_force(named)) and file.is_file():  # a pipe can be read only once
-            return _located(file.parent, Path(_as_path(read_documents(file)[0]["report-dir"])), "")
+            return _located(file.parent, file_fields.path(read_documents(file)[0]["report-dir"], ""), "")
     return None
 
 
@@ -130,7 +147,7 @@ def _content_of(file: Path) -> dict[str, Any]:
         raise Refused(f"{file} has version {version}, which needs a newer chaoskube-faults.")
     if version not in ("1", "1.0"):
         raise Refused(f"{file}: version: give {_VERSION}, the version of this file's format.")
-    known = [str(field.alias) for field in Config.model_fields.values()]
+    known = ["version", *_READERS]
     for key in map(str, content):
         if key in _COMMAND_LINE_ONLY:
             raise Refused(f"{file}: {key} cannot be set in a file. Give --{key} on the command line.")
@@ -140,13 +157,8 @@ def _content_of(file: Path) -> dict[str, Any]:
 
 
 def _validated(file: Path, content: dict[str, Any]) -> Config:
-    try:
-        return Config.model_validate(content)
-    except ValidationError as error:
-        first = error.errors()[0]  # its `input` is not shown, since it may be a secret
-        problem = first["msg"].removeprefix("Value error, ").replace("a valid tuple", "a list")
-        hint = ", such as [replicas=2, image.tag=1.10]" if first["loc"][0] == "set" else ""
-        raise Refused(f"{file}: {'.'.join(map(str, first['loc']))}: {problem[0].lower()}{problem[1:]}{hint}") from None
+    read = {key: _READERS[key](value, f"{file}: {key}") for key, value in content.items()}
+    return Config(**{"set_values" if key == "set" else key.replace("-", "_"): value for key, value in read.items()})
 
 
 def _pattern_from(folder: Path, pattern: str) -> str:

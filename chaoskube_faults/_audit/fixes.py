@@ -5,6 +5,7 @@ import json
 import re
 import textwrap
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
 import yaml
 
@@ -68,6 +69,7 @@ def file_of(change: Change) -> FixFile:
     return FixFile(name=f"{safe_name(*change.target, change.topic)}.yaml", text=text)
 
 
+@lru_cache(maxsize=256)  # many workloads get the same fix
 def comment(text: str) -> str:
     return "".join(f"# {line}\n" for line in textwrap.wrap(one_line(text), 110))
 

@@ -3,12 +3,10 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
-from chaoskube_faults._faults.activities import guards
 from chaoskube_faults._kube import Json, objects
 from chaoskube_faults._kube.api_versions import NEWEST
-from chaoskube_faults._kube.client.connect import Cluster
 from chaoskube_faults._kube.model import (
     Application,
     Identity,
@@ -19,10 +17,13 @@ from chaoskube_faults._kube.model import (
 )
 from chaoskube_faults._kube.model.base import is_test_hook, version_of
 from chaoskube_faults._kube.model.nodes import ZONE
-from chaoskube_faults._sources import Manifest, Omission, Reading, cluster
+from chaoskube_faults._sources import Manifest, Omission, Reading
 from chaoskube_faults._sources.manifest import of_kind
 
 from . import coverage
+
+if TYPE_CHECKING:
+    from chaoskube_faults._kube.client.connect import Cluster
 
 USUAL_NODES = 2
 SKIPPED = "Skipped"  # how a note on a file that holds nothing to audit begins
@@ -58,8 +59,11 @@ class Fleet:
         return fleet
 
     @classmethod
-    def in_cluster(cls, api: Cluster, namespaces: Sequence[str]) -> Self:
+    def in_cluster(cls, api: "Cluster", namespaces: Sequence[str]) -> Self:
         """Read the fleet from these namespaces, or with none from all but the system's."""
+        from chaoskube_faults._faults.activities import guards  # slow to import, and files do not need them
+        from chaoskube_faults._sources import cluster
+
         reading = cluster.read_cluster(api, namespaces, guards.is_system)
         zones = {objects.labels_of(node.content).get(ZONE) for node in of_kind(reading.manifests, "Node")} - {None}
         return replace(cls.of(reading, api.version), is_from_files=False, with_zones=len(zones) > 1)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from chaoskube_faults._incidents.predictions import PREDICTIONS
 from chaoskube_faults._incidents.shared_rules.changes import Change, changed_objects
-from chaoskube_faults._incidents.shared_rules.prediction import Cause
+from chaoskube_faults._incidents.shared_rules.prediction import Cause, Rule, id_of
 from chaoskube_faults._kube import Json
 from chaoskube_faults._kube.model import Application, Identity, Workload, identity_of
 from chaoskube_faults._kube.model.refusals import refusals_of_budget, refusals_of_workload
@@ -32,10 +32,18 @@ class Remedy(NamedTuple):
     withheld: Sequence[Change] = ()
 
 
+class _Trial(NamedTuple):
+    workload: Workload
+    changes: list[Change]
+    fixed: Application
+    causes: Causes  # that it has with those changes
+
+
 class Remedies:
     def __init__(self, application: Application) -> None:
         self._application = application
         self._causes: dict[Identity, Causes] = {}
+        self._last_tried: list[_Trial] = []  # for one workload, whose findings often have the same fix
         self._cluster_wide_harm: dict[str, str | None] = {}
 
     def causes_of(self, workload: Workload) -> Causes:
@@ -78,9 +86,18 @@ class Remedies:
                 begun = (f"{change.summary} That alone is not enough." for change in list(changes.values())[:1])
                 return Remedy(advice=" ".join([*begun, *dict.fromkeys(hopeless)]))
             changes |= {(change.target, change.topic): change for cause in left for change in cause.changes}
-            fixed = self._with(changes.values(), items)
-            causes = _causes_of(_in(fixed, workload.identity))
+            *_, fixed, causes = self._tried(workload, list(changes.values()), items)
         return Remedy(advice=_NO_REMEDY)
+
+    def _tried(self, workload: Workload, changes: list[Change], items: Sequence[Json]) -> _Trial:
+        self._last_tried = [trial for trial in self._last_tried if trial.workload is workload and not items]
+        for trial in self._last_tried:
+            if trial.changes == changes:
+                return trial
+        fixed = self._with(changes, items)
+        trial = _Trial(workload, changes, fixed, _causes_of(_in(fixed, workload.identity)))
+        self._last_tried += [] if items else [trial]
+        return trial
 
     def _unless_harmful(
         self, workload: Workload, changes: list[Change], fixed: Application, items: Sequence[Json]
@@ -152,7 +169,16 @@ class Remedies:
 
 
 def _causes_of(workload: Workload) -> Causes:
-    return {name: prediction.causes_for(workload) for name, prediction in PREDICTIONS.items()}
+    """Ask each rule once, although several incidents have it."""
+    answers: dict[Rule, Cause | None] = {}
+    causes: Causes = {name: {} for name in PREDICTIONS}
+    for name, prediction in PREDICTIONS.items():
+        for rule in prediction.rules if prediction.applies_to(workload) else ():
+            if rule not in answers:
+                answers[rule] = rule(workload)
+            if cause := answers[rule]:
+                causes[name][id_of(rule)] = cause
+    return causes
 
 
 def _in(application: Application, identity: Identity) -> Workload:

@@ -20,3 +20,8 @@ def some_of(lines: Sequence[str], total: int = 0) -> str:
     """Join the first few lines, and say how many more there are. Give `total` if `lines` holds only the first few."""
     more = max(total, len(lines)) - _NAMED
     return "; ".join(lines[:_NAMED]) + (f"; and {more} more" if more > 0 else "")
+
+
+def either(words: Sequence[str]) -> str:
+    """Return "a, b or c"."""
+    return " or ".join(filter(None, [", ".join(words[:-1]), words[-1]]))

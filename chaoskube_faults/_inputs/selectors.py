@@ -67,7 +67,10 @@ class LabelSelector:
         return {"matchExpressions": [term._asdict() | {"values": list(term.values)} for term in self.terms]}
 
     def matches(self, labels: dict[str, str]) -> bool:
-        return all(term.matches(labels) for term in self.terms)
+        for term in self.terms:  # noqa: SIM110, as a large audit asks this very often, and `all` is slower
+            if not term.matches(labels):
+                return False
+        return True
 
     def example(self) -> dict[str, str]:
         """Return labels that the selector matches."""

@@ -1,7 +1,6 @@
 """Workloads by kubectl's spelling, and their own pods: found by owner, since other pods may share their labels."""
 
 from collections.abc import Iterable
-from typing import NamedTuple, Self
 
 from chaoskube_faults._inputs import Missing, Refused, suggestion
 from chaoskube_faults._inputs.images import Image
@@ -9,24 +8,8 @@ from chaoskube_shared import objects
 from chaoskube_shared.kube import Json
 from chaoskube_shared.lines import REPOSITORY, Hit
 
-from .model import KINDS, Workload, kind_named
-
-
-class Spelling(NamedTuple):
-    """`web`, `deploy/web` or `deployments.apps/web`."""
-
-    kind: str  # empty for any
-    name: str
-
-    @classmethod
-    def parse(cls, text: str) -> Self:
-        kind, _, name = text.rpartition("/")
-        known = kind_named(kind)
-        return cls(known.resource.kind.lower() if known else kind.lower(), name)
-
-    def fits(self, title: str) -> bool:
-        kind, _, name = title.partition("/")
-        return name == self.name and self.kind in ("", kind)
+from .model import KINDS, Workload
+from .model.spelling import Spelling as Spelling
 
 
 def choose_workload(candidates: Iterable[Workload], ns: str, text: str) -> Workload:

@@ -2,7 +2,6 @@
 
 import os
 import re
-import subprocess
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
@@ -71,6 +70,8 @@ class Repository:
         return [folder for folder in dict.fromkeys([tree, *reversed(above)]) if folder and self.holds(folder)]
 
     def _remotes(self) -> set[str]:
+        import subprocess  # few audits need it
+
         urls: list[str] = []
         for tree in {work_tree_of(path) for path in self._given} - {None}:
             with suppress(OSError):  # git is not installed

@@ -1,7 +1,7 @@
 """Reads a path. In a folder it finds the roots: the files, kustomizations and charts that nothing else takes in.
 
 What takes in what is known only once it is built. So the likeliest roots are read first, and one is dropped again if a
-later one turns out to take it in.
+later one turns out to take it in. What runs helm and kustomize is imported only once a chart or a kustomization is met.
 """
 
 import os
@@ -15,10 +15,8 @@ from chaoskube_faults._inputs import Refused
 from chaoskube_faults._inputs.documents import SUFFIXES
 
 from . import checks, files, folders
-from .helm import finding, rendering
-from .kustomize import building, settings
+from .kustomize import settings
 from .manifest import FLUX_KUSTOMIZATION, INSTALLERS, Manifest, Omission, Reading
-from .postponing.kustomizations import postponed
 from .repository import real
 from .workspace import Workspace, side_by_side
 
@@ -127,6 +125,8 @@ class Reader:
         if folders.kustomization_in(path):
             is_component = settings.is_component(path, repository)
             return "a kustomize component that no kustomization here uses" if is_component else None
+        from .helm import finding
+
         if repository.holds(path / "Chart.yaml") and finding.about(path).get("type") == "library":
             return "a library chart"
         stores = [store for store in map(real, self.workspace.options.charts) if real(top) in store.parents]
@@ -200,12 +200,17 @@ class Reader:
             for file in candidate.files:
                 reading.add(_read_file(file))
         elif folders.kustomization_in(path):
+            from .kustomize import building
+            from .postponing.kustomizations import postponed
+
             bases = settings.parts_in(path, self.workspace.repository)
             if any(not base.is_relative_to(real(path)) for base in bases):
                 root.environment = path
             placeholder = postponed(path, self.workspace) if root.environment else None
             reading.add(placeholder or building.build(path, self.workspace, reading.used))
         else:
+            from .helm import rendering
+
             reading.add(rendering.render(rendering.release_of(path, self.workspace), self.workspace))
             root.is_bare_chart = True
         return self._followed(root, is_named=is_named)

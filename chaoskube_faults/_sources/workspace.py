@@ -4,7 +4,6 @@ import os
 import tempfile
 import threading
 from collections.abc import Callable, Hashable, Iterable
-from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self, cast
@@ -48,5 +47,7 @@ def side_by_side[T, R](work: Callable[[T], R], items: Iterable[T]) -> list[R]:
     """Return the results in the order of the items."""
     if len(listed := list(items)) < 2:
         return list(map(work, listed))
+    from concurrent.futures import ThreadPoolExecutor  # a single file does not need it
+
     with ThreadPoolExecutor(_THREADS) as pool:
         return list(pool.map(work, listed))

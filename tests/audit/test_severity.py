@@ -148,7 +148,7 @@ def test_the_config_file_sets_the_gate_and_the_command_line_wins():
     audit([WORKER], "--fail-on", "medium", expect=0)
     audit([workload()], "--fail-on", "high", expect=0)
     Path("chaoskube-faults.yaml").write_text("fail-on: severe")
-    assert "fail-on: input should be 'high', 'medium' or 'low'" in audit([WORKER], expect=2)
+    assert "fail-on must be high, medium or low" in audit([WORKER], expect=2)
 
 
 def test_merged_audits_keep_the_strictest_gate_and_the_worst_severity():

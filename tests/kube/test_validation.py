@@ -65,11 +65,20 @@ def test_any_value_in_any_field_is_judged_or_refused(seed, data):
 @pytest.mark.parametrize(
     ("item", "change", "message"),
     [
-        (fleets.service(), {"selector": {"matchLabels": {"app": "web"}}}, "service/web: spec.selector.matchLabels: "),
-        (fleets.budget(), {"selector": {"app": "web"}}, "spec.selector.app: .* go under matchLabels"),
-        (fleets.workload(), {"selector": None}, "deployment/web: spec.selector: it is missing"),
-        (fleets.workload(), {"replicas": "2"}, "spec.replicas: input should be a valid integer"),
-        (fleets.autoscaler(), {"scaleTargetRef": {}}, "spec.scaleTargetRef.name: field required"),
+        (
+            fleets.service(),
+            {"selector": {"matchLabels": {"app": "web"}}},
+            "service/web is not valid: .* directly under spec.selector",
+        ),
+        (fleets.budget(), {"selector": {"app": "web"}}, "spec.selector.app is not .* go under matchLabels"),
+        (fleets.workload(), {"selector": None}, "deployment/web is not valid: spec.selector is missing"),
+        (fleets.workload(), {"replicas": "2"}, "spec.replicas must be a whole number, without quotes"),
+        (fleets.autoscaler(), {"scaleTargetRef": {}}, "spec.scaleTargetRef.name is missing"),
+        (fleets.workload(), {"replicas": True}, "spec.replicas must be a whole number"),
+        (fleets.workload(), {"replicas": -1}, "spec.replicas must be 0 or more"),
+        (fleets.workload(), {"strategy": {"type": "Rolling"}}, "type must be RollingUpdate, Recreate or OnDelete"),
+        (fleets.service(), {"selector": {"version": 2}}, "spec.selector.version must be text. Put it in quotes"),
+        (fleets.service(), {"ports": [{"port": 80}, {"port": 81, "targetPort": 1.5}]}, "ports.1.targetPort must be a"),
     ],
 )
 def test_a_bad_field_is_named_with_its_file_object_and_path(item, change, message):

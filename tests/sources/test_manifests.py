@@ -67,9 +67,9 @@ def test_an_export_loses_what_its_cluster_made(tmp_path):
     [
         ("# nothing", "holds no Kubernetes object"),
         ("apiVersion: v1\nkind: Pod", r"a\.yaml:1: the object has no metadata.name"),
-        (POD % "{containers: {name: a}}", r"a\.yaml:1: pod/web: spec\.containers: input should be a valid list"),
-        (POD % "{containers: [{name: a, image: }]}", r"containers\.0\.image: field required"),
-        (SECRET % "[open-sesame]", r"secret/db: stringData\.password: input should be a valid string"),
+        (POD % "{containers: {name: a}}", r"a\.yaml:1: pod/web is not valid: spec\.containers must be a list"),
+        (POD % "{containers: [{name: a, image: }]}", r"containers\.0\.image is missing"),
+        (SECRET % "[open-sesame]", r"secret/db is not valid: stringData\.password must be text"),
         (SECRET % "*open-sesame", "put the value in quotes.*line 5"),
         (SECRET % "!open-sesame", "put the value in quotes.*line 5"),
         (SECRET % "!!int open-sesame", "does not fit its type: line 5"),

@@ -9,7 +9,7 @@ from chaoskube_faults._audit import acceptance
 from chaoskube_faults._audit.findings import Finding, NotJudged, breaks, environment_of, rank_of
 from chaoskube_faults._audit.fleet import Fleet
 from chaoskube_faults._audit.predicting import Predicted, holding, predict
-from chaoskube_faults._incidents.rollout.scenario import ROLLOUT
+from chaoskube_faults._incidents.audited import ROLLOUT
 from chaoskube_faults._kube.model import Identity, Workload, identity_of
 from chaoskube_faults._sources import Manifest
 
@@ -45,10 +45,10 @@ class Reached:
 
     def under_rollout(self) -> Predicted:
         """Return that finding. A workload that has none, such as a Job, gets one, since its update can be refused."""
-        if not any(one.finding["incident"] == ROLLOUT.name for one in self.predicted):
-            self.predicted.insert(0, found := holding(self.fleet, self.workload, ROLLOUT.name))
+        if not any(one.finding["incident"] == ROLLOUT for one in self.predicted):
+            self.predicted.insert(0, found := holding(self.fleet, self.workload, ROLLOUT))
             found.finding["change"], found.finding["reason"] = None, "No rule is about how it is updated."
-        return next(one for one in self.predicted if one.finding["incident"] == ROLLOUT.name)
+        return next(one for one in self.predicted if one.finding["incident"] == ROLLOUT)
 
 
 def reached_by(pairs: Sequence[Pair[Manifest]], before: Side, after: Side) -> Iterator[Reached]:

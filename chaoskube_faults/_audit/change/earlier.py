@@ -89,7 +89,7 @@ def _in_the_past(past: Past, given: Input) -> Input:
         values=tuple(_then(past, given.options.values, shares=True)),
         charts=tuple(next(_then(past, [folder]), folder.absolute()) for folder in given.options.charts),
     )
-    config = given.config.model_copy(update={"paths": tuple(_then(past, given.config.paths))})
+    config = replace(given.config, paths=tuple(_then(past, given.config.paths)))
     return Input(config, options, given.baseline)
 
 
@@ -99,7 +99,7 @@ def _settings_of(past: Past, given: Input) -> object:
         replace(options, values=(), charts=()),
         [past.as_named_now(str(path)) for path in (*options.values, *options.charts)],
         (config.workloads, config.incidents, config.fail_on),
-        given.baseline.model_dump(),
+        given.baseline,
     )
 
 

@@ -1,4 +1,7 @@
-"""Runs `audit`: settles its options, has the input judged and proved, and writes what was asked for."""
+"""Runs `audit`: settles its options, has the input judged and proved, and writes what was asked for.
+
+Imports take most of a small audit's time, so what only some options need is imported where it is used.
+"""
 
 import signal
 from collections.abc import Callable, Sequence
@@ -6,12 +9,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from chaoskube_faults._audit import acceptance, auditing, fix_folder, reports, shards
+from chaoskube_faults._audit import acceptance, auditing, reports, shards
 from chaoskube_faults._audit.auditing import Audited
 from chaoskube_faults._audit.baseline import Baseline, read_baseline
-from chaoskube_faults._audit.change.comparing import Reached
-from chaoskube_faults._audit.change.earlier import Input, earlier_input
-from chaoskube_faults._audit.change.judging import audit_change, gather
 from chaoskube_faults._audit.config import DEFAULT_FILE, Config, file_in_force, read_config
 from chaoskube_faults._audit.findings import exit_code
 from chaoskube_faults._audit.fleet import Fleet
@@ -21,13 +21,13 @@ from chaoskube_faults._cli.output.terminal import console, errors, make_folder, 
 from chaoskube_faults._cli.sandboxing import require_linux
 from chaoskube_faults._inputs import Refused
 from chaoskube_faults._inputs.printing import one_line
-from chaoskube_faults._kube.client.connect import connect
-from chaoskube_faults._runs.reports.folder import ReportFolder
 from chaoskube_faults._sandbox.options import Options
-from chaoskube_faults._sources import STDIN, ReadOptions, history
+from chaoskube_faults._sources import STDIN, ReadOptions
 
 if TYPE_CHECKING:
+    from chaoskube_faults._audit.change.comparing import Reached
     from chaoskube_faults._audit.values.mending import ChartFixes
+    from chaoskube_faults._runs.reports.folder import ReportFolder
 
 
 def audit(
@@ -53,19 +53,21 @@ def audit(
     sandbox = _sandbox_for(prove, for_sandbox | {"kubernetes": config.kubernetes})
     baseline = _baseline_of(config, update_baseline, is_partial=own.parts > 1 or base is not None)
     if config.fix_dir:
-        fix_folder.check(config.fix_dir, () if reads_cluster else config.paths)
+        _check_fix_dir(config.fix_dir, () if reads_cluster else config.paths)
     reached: list[Reached] = []
     if base is not None and (reads_cluster or STDIN in config.paths):
         raise Refused("--base compares the files of two git commits, so give paths, and not a cluster or a pipe.")
-    options = ReadOptions() if reads_cluster else read_options_from(dict(config, fetch=fetch), sandbox.kubernetes)
+    options = ReadOptions() if reads_cluster else read_options_from(dict(vars(config), fetch=fetch), sandbox.kubernetes)
     if reads_cluster:
+        from chaoskube_faults._kube.client.connect import connect
+
         fleet = Fleet.in_cluster(connect(), [name.strip() for name in namespaces])
         audited = auditing.audit_fleets([fleet], config, baseline, own)
     elif config.paths:
         if base is None:
             audited = auditing.audit_paths(config, options, baseline, own)
         else:
-            audited, reached = _audit_change(base, file, given, Input(config, options, baseline), own, prove=prove)
+            audited, reached = _audit_change(base, file, given, config, options, baseline, own, prove=prove)
     else:
         raise Refused(
             f"Give manifests, a chart or a kustomization, or list them under `paths` in {DEFAULT_FILE}. "
@@ -73,9 +75,7 @@ def audit(
         )
     _make_folders(audited, config)
     result = audited.result
-    report_folder = (
-        ReportFolder(config.report_dir, filter(None, [config.baseline, file])) if config.report_dir else None
-    )
+    report_folder = _report_folder(config, file)
 
     def report() -> None:
         if report_folder:
@@ -118,12 +118,26 @@ def audit(
 
 
 def _audit_change(
-    ref: str, file: Path | None, given: dict[str, Any], now: Input, shard: shards.Shard, *, prove: bool
-) -> tuple[Audited, list[Reached]]:
+    ref: str,
+    file: Path | None,
+    given: dict[str, Any],
+    config: Config,
+    options: ReadOptions,
+    baseline: Baseline,
+    shard: shards.Shard,
+    *,
+    prove: bool,
+) -> "tuple[Audited, list[Reached]]":
+    from chaoskube_faults._audit.change.earlier import Input, earlier_input
+    from chaoskube_faults._audit.change.judging import audit_change
+    from chaoskube_faults._sources import history
+
+    now = Input(config, options, baseline)
+
     def settle(earlier: Config) -> tuple[Config, ReadOptions]:
         """Lay the command line over the base's config file. Both commits are judged for the present Kubernetes."""
         config = earlier.overridden_by(given)
-        options = read_options_from(dict(config, fetch=now.options.fetch, charts=()), now.options.kubernetes)
+        options = read_options_from(dict(vars(config), fetch=now.options.fetch, charts=()), now.options.kubernetes)
         return config, replace(options, charts=config.charts)
 
     if not (ref := ref.strip()):
@@ -169,12 +183,26 @@ def _reads_cluster(given: dict[str, Any], namespaces: Sequence[str], everywhere:
     return True
 
 
+def _check_fix_dir(folder: Path, inputs: Sequence[Path]) -> None:
+    from chaoskube_faults._audit import fix_folder
+
+    fix_folder.check(folder, inputs)
+
+
+def _report_folder(config: Config, file: Path | None) -> "ReportFolder | None":
+    if not config.report_dir:
+        return None
+    from chaoskube_faults._runs.reports.folder import ReportFolder
+
+    return ReportFolder(config.report_dir, filter(None, [config.baseline, file]))
+
+
 def _make_folders(audited: Audited, config: Config) -> None:
     """Make the folders to write to, unless one is refused. That happens before the proofs, which take long."""
     for_fixes = auditing.folders_of(audited, config.fix_dir) if config.fix_dir else []
     for_experiments = auditing.folders_of(audited, config.experiment_dir) if config.experiment_dir else []
     for folder in for_fixes:
-        fix_folder.check(folder, ())
+        _check_fix_dir(folder, ())
     for folder in filter(
         None, (config.fix_dir, config.experiment_dir, config.report_dir, *for_fixes, *for_experiments)
     ):
@@ -184,7 +212,7 @@ def _make_folders(audited: Audited, config: Config) -> None:
 def _chart_fixes(config: Config, options: ReadOptions) -> "ChartFixes | None":
     if not config.fix_dir:
         return None
-    from chaoskube_faults._audit.values.mending import ChartFixes  # slow to import
+    from chaoskube_faults._audit.values.mending import ChartFixes
 
     return ChartFixes(config.fix_dir, config.paths, options)
 
@@ -209,8 +237,9 @@ def _prove(audited: Audited, sandbox: Options, report: Callable[[], None], chart
     return prover.interrupted
 
 
-def _prove_upgrades(audited: Audited, reached: list[Reached], sandbox: Options, report: Callable[[], None]) -> bool:
+def _prove_upgrades(audited: Audited, reached: "list[Reached]", sandbox: Options, report: Callable[[], None]) -> bool:
     """Replay the change itself, and return whether that was interrupted."""
+    from chaoskube_faults._audit.change.judging import gather
     from chaoskube_faults._audit.proofs.upgrading import UpgradeProver
 
     prover = UpgradeProver(sandbox, lambda text: say(text, "dim", errors))

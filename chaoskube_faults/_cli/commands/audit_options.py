@@ -9,15 +9,14 @@ from chaoskube_faults._cli.arguments.options import (
     EXISTING,
     FOLDER,
     INPUT,
-    ChoiceOf,
     fail_on_option,
-    incident_names,
     json_option,
     on_a_cluster,
 )
 from chaoskube_faults._cli.arguments.reading import reading_options
 from chaoskube_faults._cli.arguments.report_dir import AuditCommand
 from chaoskube_faults._cli.arguments.sandbox_options import IMAGE_SOURCES, containerd_option
+from chaoskube_faults._incidents.audited import AUDITED_NAMES
 
 
 @click.command(cls=AuditCommand)
@@ -42,7 +41,7 @@ from chaoskube_faults._cli.arguments.sandbox_options import IMAGE_SOURCES, conta
     "--incident",
     "incidents",
     multiple=True,
-    type=ChoiceOf(lambda: incident_names(audited=True)),
+    type=click.Choice(AUDITED_NAMES),
     help="Only this incident.",
 )
 @click.option("--shard", metavar="K/N", help="Only the Kth of N parts of the workloads.")

@@ -4,7 +4,7 @@ import copy
 from collections import ChainMap, defaultdict
 from collections.abc import Iterable, Mapping
 from functools import cached_property
-from typing import Self
+from typing import Self, cast
 
 from chaoskube_faults._inputs.selectors import LabelSelector
 from chaoskube_shared import kube, objects
@@ -115,6 +115,8 @@ class Application:
     @cached_property
     def webhooks(self) -> list[Webhook]:
         """Every admission webhook, in the order of their calls."""
+        if self._changed and not any(at.kind in (kube.MUTATING.kind, kube.VALIDATING.kind) for at in self._changed):
+            return self._links.original.webhooks
         configurations = sorted((found for kind in _CONFIGURATIONS for found in self.every(kind)), key=repr)
         return [webhook for configuration in configurations for webhook in configuration.webhooks]
 
@@ -129,7 +131,7 @@ class Application:
         candidates = dict.fromkeys(
             [*self._links.selecting[workload.identity], *self._newly_selecting[workload.identity]]
         )
-        found = (kind(self._items[at]) for at in candidates if at[:2] == (workload.ns, kind.resource.kind))
+        found = (self._view(kind, at) for at in candidates if at.kind == kind.resource.kind)
         return [
             one
             for one in found
@@ -150,7 +152,7 @@ class Application:
         return list(map(self._workload, self._links.shaped_by[identity]))
 
     def needs_of(self, workload: Workload) -> list[Service]:
-        return [Service(self._items[at]) for at in self._links.calls.needs.get(workload.identity, ())]
+        return [self._view(Service, at) for at in self._links.calls.needs.get(workload.identity, ())]
 
     def callers_of(self, service: Service) -> list[Workload]:
         return list(map(self._workload, self._links.calls.callers.get(service.identity, ())))
@@ -180,6 +182,9 @@ class Application:
     def _used(self) -> dict[Identity, Usage]:
         return {}
 
+    def _view[T: (Budget, Service)](self, kind: type[T], identity: Identity) -> T:
+        return kind(self._changed[identity]) if identity in self._changed else self._links.view(kind, identity)
+
     def _workload(self, identity: Identity) -> Workload:
         if identity not in self._workloads:
             self._workloads[identity] = KINDS[identity.kind](self._items[identity], self)
@@ -190,9 +195,10 @@ class _Links:
     """Indexes an application when first asked, so that a large one takes linear time. Its copies share the indexes."""
 
     def __init__(self, application: Application) -> None:
-        self._application = application
+        self.original = application
         self.items = dict(application._items)
         self._selected: dict[tuple[str, LabelSelector], list[Identity]] = {}
+        self._views: dict[Identity, Budget | Service] = {}
 
     @cached_property
     def by_kind(self) -> dict[str, list[Identity]]:
@@ -211,39 +217,48 @@ class _Links:
     @cached_property
     def shaped_by(self) -> dict[Identity, list[Identity]]:
         found = defaultdict(list)
-        for workload in self._application.workloads:
+        for workload in self.original.workloads:
             for source in filter(None, {workload, workload.template_source, workload.autoscaler}):
                 found[source.identity].append(workload.identity)
         return found
 
     @cached_property
     def neighbours(self) -> Neighbours:
-        application = self._application
+        application = self.original
         return Neighbours(application.workloads, application.every(Node), application.every(Quota))
 
     @cached_property
     def calls(self) -> Calls:
-        application = self._application
-        return Calls(application.workloads, application.every(Service), application._config_maps)
+        application = self.original
+        return Calls(application.workloads, self._every(Service), application._config_maps)
 
     @cached_property
     def entrances(self) -> dict[Identity | None, str]:
-        application = self._application
+        application = self.original
         routed = {at: KubeObject(item).title for item in application._entrances for at in services_behind(item)}
         return {webhook.service: webhook.configuration.title for webhook in application.webhooks} | routed
 
     @cached_property
     def taken_over(self) -> set[Identity | None]:
-        return {workload.takes_over for workload in self._application.workloads}
+        return {workload.takes_over for workload in self.original.workloads}
 
     @cached_property
     def autoscalers(self) -> dict[Identity, Autoscaler]:
-        return {found.target: found for found in self._application.autoscalers}
+        return {found.target: found for found in self.original.autoscalers}
 
     @cached_property
     def selecting(self) -> dict[Identity, list[Identity]]:
         """The budgets and Services that select each workload."""
-        return self.index_of([*self._application.every(Budget), *self._application.every(Service)])
+        return self.index_of([*self._every(Budget), *self._every(Service)])
+
+    def _every[T: (Budget, Service)](self, kind: type[T]) -> list[T]:
+        return [self.view(kind, identity) for identity in self.by_kind[kind.resource.kind]]
+
+    def view[T: (Budget, Service)](self, kind: type[T], identity: Identity) -> T:
+        """Return the one view of an object as it was at first, which keeps what it has worked out."""
+        if identity not in self._views:
+            self._views[identity] = kind(self.items[identity])
+        return cast(T, self._views[identity])
 
     def index_of(self, selecting: Iterable[Budget | Service]) -> dict[Identity, list[Identity]]:
         found = defaultdict(list)
@@ -267,7 +282,7 @@ class _Links:
     @cached_property
     def _by_label(self) -> dict[tuple[str, ...], list[Workload]]:
         found = defaultdict(list)
-        for workload in self._application.workloads:
+        for workload in self.original.workloads:
             for label in [(), *{label for labels in workload.labels_of_pods for label in labels.items()}]:
                 found[workload.ns, *label].append(workload)
         return found

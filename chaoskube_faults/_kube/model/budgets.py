@@ -1,5 +1,7 @@
 """A PodDisruptionBudget."""
 
+from functools import cached_property
+
 from chaoskube_faults._inputs.selectors import LabelSelector
 from chaoskube_shared import kube
 
@@ -9,7 +11,7 @@ from .base import KubeObject, scaled
 class Budget(KubeObject):
     resource = kube.BUDGETS
 
-    @property
+    @cached_property
     def selector(self) -> LabelSelector | None:
         """The pods that it covers. An empty selector covers the whole namespace, and an absent one nothing."""
         return LabelSelector.from_api(self.spec["selector"]) if "selector" in self.spec else None

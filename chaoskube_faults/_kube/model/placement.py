@@ -35,9 +35,15 @@ class PodTerm:
         """Return the selector that it has on a pod with these labels, or None if it picks no pod."""
         if "labelSelector" not in self.raw:
             return None
+        if not (self.raw.get("matchLabelKeys") or self.raw.get("mismatchLabelKeys")):
+            return self._written
         keys = (("matchLabelKeys", "In"), ("mismatchLabelKeys", "NotIn"))
         added = (Term(key, way, (own[key],)) for name, way in keys for key in self.raw.get(name, ()) if key in own)
-        return LabelSelector((*LabelSelector.from_api(self.raw["labelSelector"]).terms, *added))
+        return LabelSelector((*self._written.terms, *added))
+
+    @cached_property
+    def _written(self) -> LabelSelector:
+        return LabelSelector.from_api(self.raw["labelSelector"])
 
     def picks(self, own: dict[str, str], other: dict[str, str]) -> bool:
         return (selector := self.selector_for(own)) is not None and selector.matches(other)

@@ -141,13 +141,15 @@ class Pod:
 
     def container_on(self, port: int) -> Container | None:
         """Return the container that declares a port, or else probes it, or else is told to listen on it."""
-        running, own_address = self.running_containers, rf"(^|=|0\.0\.0\.0:|\]:|(^|=):){port}$"
-        candidates = [
-            *(found for found in running if any(one["containerPort"] == port for one in found.ports)),
-            *(found for found in running if port in self.ports_asked_by(found)),
-            *(found for found in running if any(re.search(own_address, text) for text in found.settings)),
-        ]
-        return next(iter(candidates), None)
+        running = self.running_containers
+        for found in running:
+            if any(one["containerPort"] == port for one in found.ports):
+                return found
+        for found in running:
+            if port in self.ports_asked_by(found):
+                return found
+        own_address = rf"(^|=|0\.0\.0\.0:|\]:|(^|=):){port}$"
+        return next((found for found in running if any(re.search(own_address, text) for text in found.settings)), None)
 
     @property
     def image_volumes(self) -> list[Json]:

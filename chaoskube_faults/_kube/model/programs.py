@@ -1,6 +1,7 @@
 """What the names of a container and of its image tell about the program in it."""
 
 import re
+from functools import lru_cache
 
 from .pods import Container
 
@@ -39,12 +40,18 @@ _LEADER_ELECTION = re.compile(r"leader[-_.]?elect(?![\w.-]*=(false|0)\b)", re.IG
 _NOT_A_MEMBER = re.compile(r"\b(vault agent|bao agent|mongos|grpc-proxy|etcd gateway)\b")
 
 
-def _named(container: Container) -> set[str]:
-    return _of_the_image(container) | set(container.name.split("-"))
+def _named(container: Container) -> frozenset[str]:
+    return _words_in(container.image, container.name)
 
 
-def _of_the_image(container: Container) -> set[str]:
-    return set(re.split(r"[-_.]", re.split(r"[:@]", container.image.partition("@")[0].rpartition("/")[2])[0]))
+def _of_the_image(container: Container) -> frozenset[str]:
+    return _words_in(container.image)
+
+
+@lru_cache(maxsize=1024)
+def _words_in(image: str, name: str | None = None) -> frozenset[str]:
+    program = image.partition("@")[0].rpartition("/")[2].partition(":")[0]
+    return frozenset([*re.split(r"[-_.]", program), *(name.split("-") if name is not None else ())])
 
 
 def is_helper(container: Container) -> bool:

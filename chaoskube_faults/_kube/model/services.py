@@ -1,5 +1,7 @@
 """A Service, and the way from its ports to a pod's containers."""
 
+from functools import cached_property
+
 from chaoskube_faults._inputs.selectors import LabelSelector
 from chaoskube_shared import kube
 from chaoskube_shared.kube import Json
@@ -13,7 +15,7 @@ MARGIN_SECONDS = 3  # for kube-proxy to follow the endpoints
 class Service(KubeObject):
     resource = kube.SERVICES
 
-    @property
+    @cached_property
     def selector(self) -> LabelSelector | None:
         """The pods that it selects, or None if its endpoints are kept by something else.
 

@@ -3,21 +3,29 @@
 import re
 from typing import Annotated, Any, Literal, Required, TypedDict
 
-from pydantic import AfterValidator, ConfigDict, Field, with_config
-
 from chaoskube_shared.kube import Json
 
-type Texts = dict[Any, str]
-type _Count = Annotated[int, Field(ge=0)]
+from .shape_checks import Misfit, check
 
 
-def _count_or_percentage(value: object) -> object:
+def _not_negative(count: int) -> None:
+    if count < 0:
+        raise Misfit("must be 0 or more")
+
+
+def _not_empty(value: object) -> None:
+    if not value:
+        raise Misfit("is missing or empty")
+
+
+def _count_or_percentage(value: object) -> None:
     if not re.fullmatch(r"[0-9]+" if type(value) is int else r"[0-9]+%", str(value)):
-        raise ValueError("give a number without quotes, or a percentage such as 25%")
-    return value
+        raise Misfit("must be a number without quotes, or a percentage such as 25%")
 
 
-type _Amount = Annotated[object, AfterValidator(_count_or_percentage)]
+type Texts = dict[Any, str]
+type _Count = Annotated[int, _not_negative]
+type _Amount = Annotated[object, _count_or_percentage]
 
 
 class Metadata(TypedDict, total=False):
@@ -75,13 +83,12 @@ class _Sources(TypedDict, total=False):
     image: _ImageVolume
 
 
-def _named(volume: _Sources) -> _Sources:
+def _named(volume: _Sources) -> None:
     if "name" not in volume:
-        raise ValueError("a volume needs a name")
-    return volume
+        raise Misfit("is missing", "name")
 
 
-type _Volume = Annotated[_Sources, AfterValidator(_named)]
+type _Volume = Annotated[_Sources, _named]
 
 
 class _Command(TypedDict, total=False):
@@ -157,13 +164,26 @@ class _LabelExpression(TypedDict, total=False):
     values: list[str]
 
 
-@with_config(ConfigDict(extra="forbid"))  # with its labels in the wrong place, it would select everything
-class _Selector(TypedDict, total=False):
+def _only_expression_fields(expression: _LabelExpression) -> None:
+    for key in expression:
+        if key not in _LabelExpression.__annotations__:
+            raise Misfit("is not a field of an expression, which has key, operator and values", key)
+
+
+class _SelectorFields(TypedDict, total=False):
     matchLabels: Texts
-    matchExpressions: list[_LabelExpression]
+    matchExpressions: list[Annotated[_LabelExpression, _only_expression_fields]]
 
 
-type OwnSelector = Annotated[_Selector, Field(min_length=1)]
+def _only_selector_fields(selector: _SelectorFields) -> None:
+    """With its labels in the wrong place, a selector would select everything."""
+    for key in selector:
+        if key not in _SelectorFields.__annotations__:
+            raise Misfit("is not a field of a selector. Labels go under matchLabels", key)
+
+
+type _Selector = Annotated[_SelectorFields, _only_selector_fields]
+type OwnSelector = Annotated[_Selector, _not_empty]
 
 
 class _NodeTerm(TypedDict, total=False):
@@ -208,7 +228,7 @@ class _Affinity(TypedDict, total=False):
 
 
 class _PodSpec(TypedDict, total=False):
-    containers: Required[Annotated[list[_Container], Field(min_length=1)]]
+    containers: Required[Annotated[list[_Container], _not_empty]]
     initContainers: list[_Container]
     volumes: list[_Volume]
     imagePullSecrets: list[_Named]
@@ -287,8 +307,14 @@ class _ServicePort(TypedDict, total=False):
     appProtocol: str
 
 
+def _plain_labels(selector: object) -> None:
+    if isinstance(selector, dict) and isinstance(selector.get("matchLabels"), dict):
+        raise Misfit("is not a field of a Service. Put the labels directly under spec.selector", "matchLabels")
+    check(Texts, selector)
+
+
 class ServiceSpec(TypedDict, total=False):
-    selector: Texts
+    selector: Annotated[object, _plain_labels]
     ports: list[_ServicePort]
     publishNotReadyAddresses: bool
 

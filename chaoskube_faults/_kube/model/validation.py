@@ -1,10 +1,7 @@
 """Refuses a bad field, by its path, in an object that no API server has seen."""
 
 from collections.abc import Iterator
-from functools import cache
 from typing import Any
-
-from pydantic import TypeAdapter, ValidationError
 
 from chaoskube_faults._inputs import Refused
 from chaoskube_shared import kube, objects
@@ -14,13 +11,10 @@ from . import shapes
 from .application import is_modelled
 from .autoscalers import AUTOSCALERS
 from .facts import read_facts
+from .shape_checks import Misfit, check
 from .workload import kind_of
 
-_PROBLEMS = {
-    "too_short": "it is missing or empty",
-    "extra_forbidden": "a selector has no such field, and its labels go under matchLabels",
-}
-_SECRET_DATA = dict[Any, str | None]  # the API server would quote the value
+_SECRET_DATA = shapes.Texts  # the API server would quote the value
 _SHAPES: dict[str, dict[str, Any]] = {
     kube.SERVICES.kind: {"spec": shapes.ServiceSpec},
     kube.BUDGETS.kind: {"spec": shapes.BudgetSpec},
@@ -37,13 +31,15 @@ def validated(item: Json, place: str) -> Json:
 
     The copy shares no value with another, as YAML's aliases would.
     """
-    item = _without_nulls(item) if is_modelled(item) else item
+    if is_clean := is_modelled(item):
+        item = _without_nulls(item)
     for path, shape in _shapes_of(item):
         value = objects.field_at(item, path)
         try:
-            _adapter(shape).validate_python(_without_nulls({} if value is None else value), strict=True)
-        except ValidationError as error:
-            raise Refused(f"{place}: {objects.title_of(item)}: {_problem(error, path)}") from None
+            check(shape, {} if value is None else value if is_clean else _without_nulls(value))
+        except Misfit as misfit:
+            field = ".".join(map(str, [*path, *misfit.keys]))
+            raise Refused(f"{place}: {objects.title_of(item)} is not valid: {field} {misfit}.") from None
     if kind_of(item):
         read_facts(objects.annotations_of(item), "", f"{place}: {objects.title_of(item)}: metadata.annotations")
     return item
@@ -69,18 +65,6 @@ def _shapes_of(item: Json) -> Iterator[tuple[list[str], Any]]:
         yield ["spec", "selector"], shapes.OwnSelector
     elif kind.is_controller:
         yield ["spec", "selector"], shapes.Texts
-
-
-@cache
-def _adapter(shape: Any) -> TypeAdapter[Any]:
-    return TypeAdapter(shape)
-
-
-def _problem(error: ValidationError, path: list[str]) -> str:
-    first = error.errors()[0]
-    keys = [*path, *(key for key in first["loc"] if key not in ("int", "str", "float", "[key]"))]  # those name a type
-    problem = _PROBLEMS.get(first["type"]) or first["msg"].removeprefix("Value error, ").replace("Input", "input", 1)
-    return f"{'.'.join(map(str, keys))}: {problem[0].lower()}{problem[1:]}"
 
 
 def _without_nulls(value: Any) -> Any:

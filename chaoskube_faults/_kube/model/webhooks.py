@@ -46,6 +46,7 @@ class Webhook:
         self.timeout: int = raw.get("timeoutSeconds", 10)
         self.namespace_selector = LabelSelector.from_api(raw.get("namespaceSelector"))
         self.object_selector = LabelSelector.from_api(raw.get("objectSelector"))
+        self._is_called_for: dict[tuple[str, str, str], bool] = {}
 
     @property
     def service(self) -> Identity | None:
@@ -59,8 +60,13 @@ class Webhook:
 
     def is_called_for(self, operation: str, group: str, resource: str) -> bool:
         """Tell whether its rules take in a request about an object in a namespace."""
-        rules = (rule for rule in self.raw.get("rules", ()) if rule.get("scope") != "Cluster")
-        return any({"*", operation} & set(rule["operations"]) and takes_in(rule, group, resource) for rule in rules)
+        if (request := (operation, group, resource)) not in self._is_called_for:
+            self._is_called_for[request] = any(
+                {"*", operation} & set(rule["operations"]) and takes_in(rule, group, resource)
+                for rule in self.raw.get("rules", ())
+                if rule.get("scope") != "Cluster"
+            )
+        return self._is_called_for[request]
 
     @property
     def resources(self) -> list[str]:

@@ -186,7 +186,7 @@ class Workload(KubeObject):
         """Tell whether a feature gate is on by default in its release of Kubernetes."""
         return self.application.kubernetes >= gate.on_since
 
-    @property
+    @cached_property
     def quorum(self) -> int | None:
         """The majority of its pods, if their program is known to need one."""
         is_a_cluster = self.has_numbered_pods and self.replicas >= _SMALLEST_CLUSTER
@@ -241,7 +241,7 @@ class Workload(KubeObject):
             return f"spec.replicas is {self.replicas}"
         return f"spec.{self.autoscaler.minimum_field} of {self.autoscaler.title} lets it run {self.replicas}"
 
-    @property
+    @cached_property
     def can_roll(self) -> bool:
         """Whether a change of its template replaces its pods."""
         return not self._why_it_cannot_roll()
@@ -407,7 +407,8 @@ class Workload(KubeObject):
     @cached_property
     def admissions(self) -> list[tuple[Webhook, ApiRequest]]:
         """Each webhook that is called for something that it needs in order to be deployed or to get a pod."""
-        if not (webhooks := self.application.webhooks):
+        webhooks = [one for one in self.application.webhooks if one.namespace_selector.matches(self.namespace_labels)]
+        if not webhooks:
             return []
         requests = list(self._api_requests())
         return [(one, sent) for one in webhooks for sent in requests if sent.reaches(one, self.namespace_labels)]
