@@ -7,7 +7,8 @@ import sys
 
 _ALL = (
     *("throttle", "pulls", "memory", "admission", "holds", "life_cycle", "start_up", "probes", "traffic", "calls"),
-    *("verdicts", "audit", "audit_reports", "repositories", "agreement", "answers", "steering", "reports", "endurance"),
+    *("verdicts", "predictions", "audit", "audit_reports", "repositories", "agreement", "answers", "steering"),
+    *("reports", "endurance"),
 )
 # These take long or need inputs, so they run only when they are asked for. Each has its module here.
 _ON_REQUEST = {"programs": "programs.comparison", "busy": "programs.busy", "values": "values"}
