@@ -36,7 +36,7 @@ def _advise(case: FailedWorkload) -> Iterator[str]:
             continue
         if probe := _KILLED_BY_A_PROBE.get(case.symptom):
             yield (
-                f"The {probe} of {case.title} fails while the API server does not answer, and a restart cannot mend "
+                f"The {probe} of {case.title} fails while the API server does not answer, and a restart cannot fix "
                 "that. Let it check only the container itself, and neither the API server nor a lease."
             )
         elif case.symptom in _FAILED_BY_ITSELF and stall.lease:

@@ -37,8 +37,8 @@ def require_cluster_dns(workload: Workload) -> None:
     if not uses_cluster_dns(spec := workload.pod.spec):
         setting = "hostNetwork" if spec.get("dnsPolicy", "ClusterFirst") == "ClusterFirst" else "dnsPolicy"
         raise Refused(
-            f"{workload.title} does not ask the cluster's DNS, because of its {workload.pod.field}.{setting}. The "
-            "proxy forwards to no other server."
+            f"{workload.title} does not ask the cluster's DNS, because of its {workload.pod.field}.{setting}. DNS "
+            "faults work only for pods that do."
         )
 
 
@@ -53,7 +53,8 @@ class _DnsProxy(Detour):
     def check_new_pod(self, pod: Json) -> None:
         if objects.labels_of(pod).get(DNS_LABEL) != self.location.name:
             raise FaultError(
-                f"The new {objects.title_of(pod)} was not given the proxy as its name server, so the fault did not "
+                f"The new {objects.title_of(pod)} was not given the fault's proxy as its name server, so the fault did "
+                "not "
                 "begin. The API server may have given up on the webhook, or another webhook sets the pod's dnsPolicy."
             )
 
@@ -71,7 +72,9 @@ def plan_detour(ctx: Context, workload: Workload, effect: str, duration: float, 
     proxy.undo_seconds, proxy.undo_replaces_pods = seconds_to_replace(workload), True
     notes = [note_on_replacement(workload, "before the fault and again after it"), *notes_on_policies(ctx, ns)]
     if servers := own_config.get("nameservers"):
-        notes.append(f"Its pods keep their own further name servers ({listed(servers, 3)}), which may hide the fault.")
+        notes.append(
+            f"The workload's pods keep their own further name servers ({listed(servers, 3)}), which may hide the fault."
+        )
     names = f" for {listed(rules.names, 3)}" if rules.names else ""
     share = "" if rules.share == 1 else f"{rules.share * 100:g}% of "
     return Plan(
@@ -83,6 +86,7 @@ def plan_detour(ctx: Context, workload: Workload, effect: str, duration: float, 
         notes=notes,
         exclusive=reservation("dns", ns, EVERYTHING, workload=[workload.title]),
         strength=strength,
-        if_no_hits=f"Its pods looked up no {'such ' if rules.names else ''}name. A program may do so only when it "
-        "starts or gets a request: see roll_out and requests_succeed.",
+        if_no_hits=f"The workload's pods looked up no {'such ' if rules.names else ''}name. A program may do so "
+        "only when it "
+        "starts or gets a request, so add the action roll_out or the probe requests_succeed.",
     )

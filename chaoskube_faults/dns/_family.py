@@ -36,7 +36,10 @@ def _advise(case: FailedWorkload) -> Iterator[str]:
                 f'lost. Add {{name: timeout, value: "1"}} and {{name: attempts, value: "5"}} to {field}.'
             )
         elif case.symptom == Symptom.LOST_REQUESTS:
-            yield f"Have {case.title} keep its connections, or fall back on the last address that it got."
+            yield (
+                f"Requests to {case.title} fail when its DNS lookups do. Have its program keep its connections "
+                "open, or fall back on the last address that a lookup returned."
+            )
 
 
 FAMILY = Family(

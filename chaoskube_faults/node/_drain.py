@@ -107,7 +107,9 @@ def drain_node(
     if is_control_plane(node):
         objections.append(Objection("control-plane", f"{name} belongs to the control plane"))
     if lost := [objects.title_of(pod) for pod in pods if not objects.is_replaceable(pod)]:
-        objections.append(Objection("lost-work", f"Nothing would carry on the work of {some_of(lost)}"))
+        objections.append(
+            Objection("lost-work", f"The drain would delete {some_of(lost)}, and no controller would replace them")
+        )
     drain = _Drain(ctx, node, query, patience)
 
     def taken(_: object) -> list[Strength]:
@@ -125,8 +127,10 @@ def drain_node(
             *(f"{objects.title_of(pod)} in {pod['metadata']['namespace']}" for pod in pods),
         ],
         objections=objections,
-        notes=[f"{name} is cordoned already, and stays so."] if node["spec"].get("unschedulable") else [],
+        notes=[f"The node {name} is cordoned already, and will stay cordoned after the fault."]
+        if node["spec"].get("unschedulable")
+        else [],
         exclusive=reservation("drain", None, EVERYTHING, nodes=[name]),
         strength=taken,
-        if_no_hits=f"{name} ran no selected pod that a drain moves.",
+        if_no_hits=f"The node {name} ran no selected pod that a drain would evict. Choose a node that runs one.",
     )

@@ -21,7 +21,7 @@ from .probes import nodes_healthy
 
 def _some_node(ctx: Context, ns: str) -> Values:
     if not (nodes := sorted(usable_nodes(ctx), key=is_control_plane)):
-        raise Refused("No node is Ready and takes pods.")
+        raise Refused("No node is Ready and schedulable.")
     return {"name": objects.name_of(nodes[0])}
 
 
@@ -31,9 +31,10 @@ def _advise(case: FailedWorkload) -> Iterator[str]:
     if case.workload.replicas > case.floor and "eviction" not in case.triggers:
         spread = case.workload.pod.spec.get("topologySpreadConstraints")
         yield (
-            f"Too many pods of {case.title} shared {case.lost_nodes[0]}. "
+            f"Too many pods of {case.title} ran on the lost node {case.lost_nodes[0]}. Spread them over nodes. "
             f"In {case.workload.pod.field}.topologySpreadConstraints, "
-            f"{'have' if spread else 'add'} one for kubernetes.io/hostname with whenUnsatisfiable: DoNotSchedule."
+            f"{'make sure that there is' if spread else 'add'} a constraint for kubernetes.io/hostname with "
+            "whenUnsatisfiable: DoNotSchedule."
         )
 
 

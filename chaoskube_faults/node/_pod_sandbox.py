@@ -78,7 +78,8 @@ def fail_pod_sandbox(ctx: Context, ns: Namespace, label_selector: Selector, dura
         notes=notes,
         exclusive=reservation("pod-sandbox", ns, label_selector),
         strength=lambda totals: [Strength(asked="no sandbox", measured=f"for {counted(marking.count(totals), 'pod')}")],
-        if_no_hits="No selected pod was created and came to a node. Start a rollout or replace a pod during the fault.",
+        if_no_hits="No pod that matches the selector was created and scheduled while the fault lasted. Start a "
+        "rollout or replace a pod during the fault.",
     )
 
 

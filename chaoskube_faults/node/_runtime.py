@@ -72,7 +72,10 @@ class _Stall(OnNodes):
                 return any(STALLED in objects.annotations_of(found) for found in view.lists()[0])
 
             if not installation.wait(is_stalled, _CONFIRM_SECONDS):
-                raise FaultError(f"The runtime of {self.nodes[0]} was not stalled within {_CONFIRM_SECONDS} s.")
+                raise FaultError(
+                    f"containerd on {self.nodes[0]} was not stalled within {_CONFIRM_SECONDS} s, so the fault did not "
+                    "begin. Check that the node can start pods, and try again."
+                )
         self._watch_for_hits(installation)
 
     def _watch_for_hits(self, installation: Installation) -> None:
@@ -117,17 +120,18 @@ def stall_runtime(ctx: Context, name: Text, duration: Duration = 300) -> Plan:
     node = find_node(ctx, name)
     name = objects.name_of(node)
     if is_control_plane(node):
-        raise Refused(f"{name} belongs to the control plane, and its runtime is never stalled.")
+        raise Refused(f"{name} belongs to the control plane, and its runtime is never stalled. Choose a worker node.")
     if not runs_containerd(node):
         raise Refused(f"{name} does not run containerd, which is the only runtime that can be stalled.")
     is_extended = any(isinstance(f.mechanism, _Stall) and name in f.mechanism.nodes for f in ctx.run.in_force())
     if not objects.is_true(node, "Ready") and not is_extended:
-        raise Refused(f"{name} is not Ready as it is.")
+        raise Refused(f"The node {name} is not Ready even before the fault. Choose a Ready node.")
     require_privileged_namespace(ctx)
     pods = [pod for pod in pods_on(node).list(ctx.api) if would_move(pod) and not objects.is_finished(pod)]
     danger = Objection(
         "stall-runtime",
-        f"No pod can start or stop on {name}, a program there that logs much will block, and a cloud may replace it",
+        f"While containerd is stalled, no pod can start or stop on {name}, programs there that log much will "
+        "block, and a cloud provider may replace the node",
     )
     stall = _Stall(ctx, node)
     ctx.run.preview.stalled_nodes.add(name)

@@ -57,7 +57,11 @@ class _Silence(ObjectChanges):
                 if "is silenced" in str(error):
                     return
             time.sleep(0.05)  # what the API server has loaded cannot be watched
-        raise FaultError(f"The API server did not enforce the policy within {_CONFIRM_SECONDS} s.")
+        raise FaultError(
+            f"The node was not silenced: within {_CONFIRM_SECONDS} s, the API server did not enforce the "
+            "ValidatingAdmissionPolicy that rejects its kubelet's reports. Check that this admission plugin is "
+            "enabled."
+        )
 
     def proceed(self, installation: Installation, in_force: Callable[[], bool]) -> list[str]:
         stopwatch = Stopwatch()
@@ -99,12 +103,15 @@ def silence_node(ctx: Context, name: Text, duration: Duration = 120) -> Plan:
     node = find_node(ctx, name)
     name = objects.name_of(node)
     if is_control_plane(node):
-        raise Refused(f"{name} belongs to the control plane, and is never silenced.")
+        raise Refused(f"{name} belongs to the control plane, and is never silenced. Choose a worker node.")
     is_extended = any(isinstance(f.mechanism, _Silence) and name in f.mechanism.avoids for f in ctx.run.in_force())
     if not objects.is_true(node, "Ready") and not is_extended:
-        raise Refused(f"{name} is not Ready as it is.")
+        raise Refused(f"The node {name} is not Ready even before the fault. Choose a Ready node.")
     pods = [pod for pod in pods_on(node).list(ctx.api) if would_move(pod) and not objects.is_finished(pod)]
-    danger = Objection("silence-node", f"A cloud may replace {name} if it stays silent, and its pods are then lost")
+    danger = Objection(
+        "silence-node",
+        f"A cloud provider may replace {name} once its kubelet stops reporting, and the node's pods are then lost",
+    )
     silence = _Silence(ctx, name)
 
     def noticed(_: object) -> list[Strength]:

@@ -23,7 +23,10 @@ def find_node(ctx: Context, spelling: str) -> Json:
             f"There is no node {name}{suggestion(name, map(objects.name_of, Query(kube.NODES).list(ctx.api)))}"
         )
     if not usable_nodes(ctx, avoid=[name]):
-        raise Refused(f"No other node than {name} is Ready and takes pods, so they would have nowhere to go.")
+        raise Refused(
+            f"No other node than {name} is Ready and schedulable, so its pods would have nowhere to go. Add or "
+            "uncordon a node first."
+        )
     return node | {"kind": "Node"}
 
 
@@ -58,7 +61,9 @@ def one_sick_node() -> list[record.Reservation]:
 def objections_to_evictions(pods: list[Json], taint: str, duration: float) -> Iterator[Objection]:
     impatient = (pod for pod in pods if _SOONEST_TAINT + _tolerated_seconds(pod["spec"], taint) < duration)
     if evicted := list(map(objects.title_of, impatient)):
-        yield Objection("node-eviction", f"The duration is long enough for Kubernetes to evict {some_of(evicted)}")
+        yield Objection(
+            "node-eviction", f"The node would be not Ready for long enough for Kubernetes to evict {some_of(evicted)}"
+        )
 
 
 def _tolerated_seconds(pod_spec: Json, taint: str) -> float:

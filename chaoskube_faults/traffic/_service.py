@@ -29,7 +29,8 @@ _GRANTS = TO_WRITE_SLICES | needs("target", "list watch", kube.SERVICES, kube.PO
 _ROUTE_SECONDS = 30
 _SPEC = ("clusterIP", "ports", "selector", "publishNotReadyAddresses", "sessionAffinity")
 _OPEN_CONNECTIONS = (
-    "Connections that are open already go straight to its pods, and escape the fault. To reach a caller that keeps a "
+    "Connections that are open already go straight to the Service's pods, and escape the fault. To reach a caller "
+    "that keeps a "
     "pool of them, name its workload in `reconnect`."
 )
 _EFFECTS = {"refuse": "refuses connections", "hang": "never answers", "reset": "resets connections"}
@@ -88,12 +89,12 @@ def why_no_proxy_fits(service: Service) -> str | None:
     if service.is_headless:
         return "is headless, so its callers connect straight to its pods"
     if len(service.tcp_ports) < len(service.port_numbers):
-        return "has a port that is not TCP, which the proxy would cut off"
+        return "has a port that is not TCP, which the fault's proxy would cut off"
     if len(service.spec.get("ipFamilies", ())) > 1:
-        return "is dual-stack, and the proxy takes only one address family"
+        return "is dual-stack, and the fault's proxy takes only one address family"
     for policy in ("internalTrafficPolicy", "externalTrafficPolicy"):
         if service.spec.get(policy) == "Local":
-            return f"has {policy}: Local, so nodes without the proxy would drop its traffic"
+            return f"has {policy}: Local, so nodes without the fault's proxy would drop its traffic"
     return None
 
 
@@ -129,7 +130,10 @@ def _plan(
 ) -> Plan:
     ns, title = rules.ns, objects.title_of(service)
     if problem := why_no_proxy_fits(Service(service)):
-        raise Refused(f"{title} in {ns} {problem}. To take its name away from one caller, use fail_dns.")
+        raise Refused(
+            f"{title} in {ns} {problem}. So this fault cannot act on it. To make one caller's lookups of its name fail "
+            "instead, use fail_dns."
+        )
     callers = list({(one := ctx.workload(ns, name, with_budgets=True)).title: one for name in reconnect}.values())
     resync = ResyncEndpoints(ns=ns, service=rules.service)
     proxy = _ServiceProxy(
@@ -147,6 +151,7 @@ def _plan(
         notes=[*(notes or [_OPEN_CONNECTIONS]), *notes_on_policies(ctx, ns)],
         exclusive=reservation("endpoints", ns, EVERYTHING, service=[rules.service]),
         strength=strength,
-        if_no_hits="Nothing called it on a new connection. Send requests to its callers, and name those that keep "
+        if_no_hits="No client opened a new connection to the Service while the fault lasted. Send requests to its "
+        "callers, and name those that keep "
         "their connections in `reconnect`.",
     )

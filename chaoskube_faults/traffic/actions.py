@@ -55,5 +55,6 @@ def delay_endpoints(
         objections=list(guards.of_namespace(ctx, ns, pods)),
         exclusive=reservation("endpoints", ns, EVERYTHING, service=names),
         strength=delay_strength(delay),
-        if_no_hits="None of its pods came or went. Start a rollout during the fault: see roll_out.",
+        if_no_hits="No pod of the Service was added or removed while the fault lasted. Start a rollout during the "
+        "fault: see roll_out.",
     )

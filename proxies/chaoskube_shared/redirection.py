@@ -85,7 +85,8 @@ class Redirection:
                 elif current != _part(redirected.original, keys) and redirected.ours != redirected.original:
                     changed = "/".join(keys)
                     notes.append(
-                        f"Whoever maintains {webhook['name']} changed its {changed}, and that change was kept."
+                        f"Someone changed the {changed} of the webhook {webhook['name']} during the fault, and that "
+                        "change was kept."
                     )
             if redirected.exclusion in (expressions := webhook["namespaceSelector"].get("matchExpressions", [])):
                 expressions.remove(redirected.exclusion)

@@ -65,7 +65,10 @@ class RestoreField(UndoStep):
         if not (found := api.find(self.path)) or (current := field_at(found, self.keys)) == self.original:
             return []
         if current != self.ours:
-            return [f"Someone set {'.'.join(self.keys)} of {found['metadata']['name']} meanwhile, and that was kept."]
+            return [
+                f"Someone set {'.'.join(self.keys)} of {found['metadata']['name']} during the fault, so that value was "
+                "kept and the original was not restored."
+            ]
         patch = nested(self.keys, self.original)
         patch.setdefault("metadata", {})["resourceVersion"] = found["metadata"]["resourceVersion"]
         api.patch(self.path, patch)
@@ -127,7 +130,10 @@ class ResyncEndpoints(UndoStep):
             with tolerating(404):
                 api.patch(ENDPOINT_SLICES.at(self.ns, name_of(found)), {"metadata": {"labels": {_RESYNC: "asked"}}})
         if not wait_until(api, slices, lambda found: all(_RESYNC not in labels_of(s) for s in found), _RESYNC_SECONDS):
-            raise NotYet(f"the endpoints of service/{self.service} in {self.ns} have not been written anew")
+            raise NotYet(
+                f"the endpoints of service/{self.service} in {self.ns} have not been restored by the EndpointSlice "
+                "controller"
+            )
         return []
 
 
@@ -194,14 +200,17 @@ class AwaitNode(UndoStep):
 
         query = Query.named(NODES, self.name)
         if not wait_until(api, query, lambda found: all(map(is_back, found)), _RETURN_SECONDS):
-            raise NotYet(f"node/{self.name} may report again, but is not Ready yet")
+            raise NotYet(f"node/{self.name} is no longer under the fault, but is not Ready yet")
         return [] if query.list(api) else [f"The node {self.name} left the cluster during the fault."]
 
 
 @dataclass(frozen=True, kw_only=True)
 class UnknownStep(UndoStep):
     def take(self, api: Api) -> list[str]:
-        return [f"Its undo step {self.op!r} is unknown to this release, so that part was left to its proxy."]
+        return [
+            f"This version of chaoskube-faults does not know the undo step {self.op!r}, so that step was left to the "
+            "fault's own pod."
+        ]
 
 
 _STEPS = (Delete, RestoreField, RestoreWebhooks, ReplacePods, ReplaceDnsPods, ResyncEndpoints, ResyncAllEndpoints)

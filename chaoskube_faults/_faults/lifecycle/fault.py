@@ -138,7 +138,7 @@ class ActiveFault:
         for node, cause in self.installation.left_out.items():
             nodes_by_cause.setdefault(cause.replace(node, "NODE"), []).append(node)
         for nodes in nodes_by_cause.values():
-            self._note(f"It leaves out {', '.join(nodes)}. {self.installation.left_out[nodes[0]]}")
+            self._note(f"The fault leaves out {', '.join(nodes)}. {self.installation.left_out[nodes[0]]}")
         if left_out := self.installation.left_out:
             gone = {f"node/{node}" for node in left_out}
             self.result["targets"] = [target for target in self.plan.targets if target not in gone][:_SHOWN_TARGETS]
@@ -163,7 +163,7 @@ class ActiveFault:
         """Take on these fields of another plan's rules, and a new time left."""
         with self._lock:
             if not self.in_force:
-                raise Refused(f"{self.result['action']} is not in force.")
+                raise Refused(f"The fault {self.result['action']} is not active, so it cannot be adjusted.")
             made = Adjustment(at=time.time(), arguments=written, was=None, hits=self.result["hits"])
             if left is not None:
                 self.result["duration"] = round(self.result["duration"] + left - self.seconds_left, 3)
@@ -225,7 +225,7 @@ class ActiveFault:
                 self.result["hits"] = self.mechanism.count(totals)
                 self.result["strength"] = self._with_earlier(self.plan.strength(totals))
             except Exception as error:  # it would end the thread that hears a proxy
-                self._note(f"Its strength could not be measured: {error!r}")
+                self._note(f"The fault's actual delay, rate or count of failures could not be measured: {error!r}")
 
     def _with_earlier(self, strength: list[Strength]) -> list[Strength]:
         """Name the fault's earlier strengths too, since one measurement covers all that it has had."""

@@ -32,7 +32,7 @@ from .plan import Plan
 from .run_observers import RunObservers
 
 MAX_FAULTS = 20
-TOO_MANY_FAULTS = f"A run may have {MAX_FAULTS} faults in force at once."
+TOO_MANY_FAULTS = f"A run may have at most {MAX_FAULTS} faults active at once. End some with lift_faults first."
 RUN_KEY = "_chaoskube_run"
 STOP_BUTTON = "someone ran cleanup"
 _DEFAULT = ""
@@ -156,11 +156,17 @@ class Run(BaseRun):
             self.steering_log.note(request.fields.get("text", ""), request.fields.get("mark", ""), request.by)
             return "Noted."
         if request.kind == requests.NOTE:
-            raise Refused("That experiment does not list our control, so it has no timeline to keep a note on.")
+            raise Refused(
+                "The note was not saved, because the running experiment has no timeline. To get one, add "
+                "chaoskube_faults.control to its controls."
+            )
         if request.kind != requests.ADJUST:
-            raise Refused(f"The runner's release does not know the request {request.kind}.")
+            raise Refused(
+                f"The experiment is run by an older chaoskube-faults, which does not know the request {request.kind}. "
+                "Use the same version on both machines."
+            )
         if not fault or not fault.adjuster:
-            raise Refused(f"{name} is not in force.")
+            raise Refused(f"The fault {name} is not active. To see those that are, run: chaoskube-faults status")
         return fault.adjuster.adjust(dict(request.fields), request.by)
 
     def inject(self, access: ClusterAccess, action: str, plan: Plan) -> ActiveFault:

@@ -196,7 +196,10 @@ class AdmissionProxy(Mechanism):
                 if f"reached /confirm/{stage}" in (answer := str(error)):
                     return
             time.sleep(0.02)  # what the API server has loaded cannot be watched
-        raise FaultError(f"The API server does not reach the proxy pod on port 10250: {answer}")
+        raise FaultError(
+            "The fault did not begin, because the API server does not reach the fault's webhook pod on port 10250. A "
+            f"firewall or a NetworkPolicy may block that port. The test call showed: {answer}"
+        )
 
 
 def _webhook(

@@ -78,7 +78,10 @@ class ObjectChanges(Mechanism):
             return
         with View(installation.api, sign.query, listener=lambda *_: installation.proxies.wake()) as view:
             if not installation.wait(lambda: any(map(sign.shows, view.lists()[0])), _CONFIRM_SECONDS):
-                raise FaultError(f"The cluster did not act on the fault's changes within {_CONFIRM_SECONDS} s.")
+                raise FaultError(
+                    "The fault did not begin, because Kubernetes' controllers did not act on its changes within "
+                    f"{_CONFIRM_SECONDS} s. Check that kube-controller-manager is healthy."
+                )
 
     def count(self, totals: Sequence[Totals]) -> int:
         return len(self._subjects)

@@ -118,8 +118,10 @@ def _not_replaced(workload: Workload, why: str) -> FaultError:
 
 
 def note_on_replacement(workload: Workload, when: str) -> str:
-    note = f"The pods of {workload.title} are evicted {when}, one at a time and within their budgets."
-    return note + (" It has only one, so it is down meanwhile." if workload.replicas == 1 else "")
+    note = f"The pods of {workload.title} are evicted {when}, one at a time and within their PodDisruptionBudgets."
+    return note + (
+        " It has only one pod, so it is down until the replacement is Ready." if workload.replicas == 1 else ""
+    )
 
 
 def notes_on_policies(ctx: Context, ns: str) -> Iterator[str]:
@@ -128,6 +130,7 @@ def notes_on_policies(ctx: Context, ns: str) -> Iterator[str]:
         found = Query(NETWORK_POLICIES, ns).list(ctx.api)
         if limiting := [objects.title_of(one) for one in found if "Egress" in one["spec"].get("policyTypes", ())]:
             yield (
-                f"{listed(limiting, 3)} may cut pods off from the proxy, which would be an outage. Allow egress to "
+                f"{listed(limiting, 3)} may keep pods from reaching the fault's proxy pod, which would be an outage. "
+                "Allow egress to "
                 "pods with the label app.kubernetes.io/managed-by=chaoskube-faults in any namespace."
             )

@@ -17,7 +17,7 @@ from chaoskube_shared.rules import Rules
 from chaoskube_shared.stored import Fields, read
 
 _MOUNT = "/node"
-_ASSUMING = "Could not look at %s, so the usual paths count for it: %s"
+_ASSUMING = "Could not find containerd's socket and configuration on %s, so the default paths are used there: %s"
 _NOT_ADMITTED = (400, 403, 422)
 
 
@@ -39,7 +39,8 @@ def require_privileged_namespace(ctx: Context) -> None:
         level = objects.labels_of(ctx.namespace(ns)).get("pod-security.kubernetes.io/enforce", "privileged")
         if level != "privileged":
             raise Refused(
-                f"The namespace {ns} enforces the {level} Pod Security level, and proxies on nodes need `privileged`. "
+                f"The namespace {ns} enforces the {level} Pod Security level, and this fault's pods there need "
+                "`privileged`. "
                 "Relabel it, or set chaoskube_proxy_namespace."
             )
 
@@ -146,7 +147,7 @@ class OnNodes(Mechanism):
         with ThreadPoolExecutor(8) as pool:  # with no grace, since a broken node would never confirm their end
             list(pool.map(lambda name: installation.api.delete(kube.PODS.at(ns, name), gracePeriodSeconds=0), started))
         installation.leave_out(
-            {index: f"{self.nodes[index]} did not start a pod within {timeout:g} s." for index in late}
+            {index: f"The node {self.nodes[index]} did not start a pod within {timeout:g} s." for index in late}
         )
         return {index: layout for index, layout in answers.items() if layout}
 

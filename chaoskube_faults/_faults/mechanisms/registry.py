@@ -75,7 +75,9 @@ class RegistryProxy(OnNodes):
 
             while unproven():
                 if not installation.wait(lambda: not unproven() or failed(), installation.settings.proxy_start_timeout):
-                    busy = "did not get to our test pull: it is busy with another."
+                    busy = (
+                        "did not get to the test pull that confirms the fault: its kubelet is busy with another pull."
+                    )
                     installation.leave_out({index: f"{self.nodes[index]} {busy}" for index in unproven()})
                 suspects = failed()
                 installation.wait(lambda: not suspects.keys() & unproven(), _LOG_LAG_SECONDS)  # noqa: B023
@@ -109,9 +111,9 @@ class RegistryProxy(OnNodes):
     def _why_unrouted(self, installation: Installation, index: int, check: Json, totals: Totals) -> str:
         node, registry = self.nodes[index], self.rules.registry
         if objects.is_finished(check):
-            return f"{node} did not admit the pod that checks its pulls: {check['status'].get('message')}"
+            return f"{node} rejected the pod that confirms the fault with a test pull: {check['status'].get('message')}"
         if error := totals.upstream_error:
-            return f"The proxy on {node} cannot reach {registry}: {error}"
+            return f"The fault's proxy pod on {node} cannot reach {registry}: {error}"
         folder = installation.proxy.variant_of(index).rules.get("config_path", self.rules.config_path)
         return (
             f"{node} does not pull from {registry} through the proxy, so its running containerd does not read "
@@ -143,5 +145,6 @@ def _check_layout(node: Json, layout: Layout) -> None:
     if is_absent and len(PurePosixPath(layout.base).parts) < 3:  # the proxy would have to write to all of /etc
         first = PurePosixPath(*PurePosixPath(layout.config_path).parts[:3])
         raise UnsupportedNode(
-            f"containerd on {name} reads {layout.config_path}. To let us create that, run: mkdir {first}"
+            f"containerd on {name} reads its hosts.toml files from {layout.config_path}, which does not exist and "
+            f"cannot be created from a pod. On that node, run: mkdir {first}"
         )

@@ -6,11 +6,13 @@ _STILL_STARTING = ("ContainerCreating", "PodInitializing")
 _HINTS = {
     "hostPath type check": "Set chaoskube_containerd_config_path or chaoskube_containerd_socket to the nodes' path, "
     "which must exist.",
-    "PodSecurity": "Proxies on nodes need a namespace at the `privileged` level: set chaoskube_proxy_namespace.",
-    "security context constraint": "Let the proxy namespace's service accounts use a constraint that admits it.",
+    "PodSecurity": "This fault's pods mount host paths, so set chaoskube_proxy_namespace to a namespace at the "
+    "`privileged` Pod Security level.",
+    "security context constraint": "Let the service accounts of its namespace use a SecurityContextConstraints that admits "
+    "it.",
     "PriorityClass": "Set chaoskube_proxy_priority_class to one that exists.",
     "ValidatingAdmissionPolicy": "Exempt a namespace from that policy, and set chaoskube_proxy_namespace to it.",
-    "webhook": "An admission webhook keeps it out: mend that, or exempt chaoskube_proxy_namespace from it.",
+    "webhook": "An admission webhook rejects it: fix that webhook, or exempt chaoskube_proxy_namespace from it.",
     "OutOf": "That node is full: make room there, or leave it out with node_selector.",
     "quota": "Raise the quota, or set chaoskube_proxy_resources or chaoskube_proxy_namespace.",
     "Image": "Set chaoskube_proxy_image to a copy that the nodes can pull, and chaoskube_proxy_pull_secret if needed.",
@@ -32,4 +34,4 @@ def problem_of(pod: Json) -> str | None:
 
 def explained(obstacle: str) -> str:
     hint = next((hint for cause, hint in _HINTS.items() if cause in obstacle), "")
-    return f"The proxy cannot start: {obstacle.rstrip('.')}. {hint}".strip()
+    return f"The fault's proxy pod cannot start: {obstacle.rstrip('.')}. {hint}".strip()

@@ -26,8 +26,8 @@ def _what_to_do(error: Exception, command: str) -> str:
     if isinstance(error, _BeyondUs):
         return f"With that release, run: {command}"
     if isinstance(error, ApiError) and error.status in (401, 403):
-        return f"With credentials that may, run: {command}"
-    return f"Once that is mended, run: {command}"
+        return f"With credentials that have that permission, run: {command}"
+    return f"Once that is fixed, run: {command}"
 
 
 class Cleanup:
@@ -93,7 +93,10 @@ class Cleanup:
                 self._help(pending, pods)
         if nodes := self._proxy.nodes:
             names = ", ".join(nodes[index] for index in pending)
-            raise NotYet(f"its changes to {names} are not undone, since its proxy does not run there or is cut off")
+            raise NotYet(
+                f"its changes to {names} are not undone, since the fault's pod does not run there or cannot reach the "
+                "API server"
+            )
         return self._take_over([])  # a last try, which names what is in the way
 
     def _take_over(self, pods: list[Json]) -> None:
@@ -101,7 +104,7 @@ class Cleanup:
         if not (gap := self._record.beyond_us):
             record.release(self.api, self._record, 0)
         elif not pods:
-            raise _BeyondUs(f"all that this release knows is undone, but {gap}")
+            raise _BeyondUs(f"this version of chaoskube-faults has undone all that it can, but {gap}")
 
     def _help(self, pending: list[int], pods: list[Json]) -> None:
         if self._proxy.nodes:
@@ -120,7 +123,10 @@ class Cleanup:
         """Start a proxy again, with all that it needs, since only a pod on the node can restore its files."""
         node = self._proxy.nodes[index]
         if not self.api.find(kube.NODES.at(name=node)):
-            self.notes.add(f"The node {node} left the cluster during the fault, so its files were not checked.")
+            self.notes.add(
+                f"The node {node} left the cluster during the fault, so it was not checked that the files which the "
+                "fault changed there are restored."
+            )
             record.release(self.api, self._record, index)
             return
         wanted = list(proxy_objects.supporting_objects(self.record_role, self._proxy, {}))

@@ -19,15 +19,15 @@ def check_conflicts(
             continue
         if among_living and describe(record_role, api.now()).state in ("abandoned", "ending"):
             continue  # gone by the time that the fault is injected
-        remedy = f"Wait for it, or end it with: chaoskube-faults cleanup {other_name}"
+        remedy = f"Wait until it ends, or end it with: chaoskube-faults cleanup {other_name}"
         try:
             other = record.Record.of(record_role)
         except ValueError as error:
-            raise Refused(f"{other_name} may act on the same target, but {error}. {remedy}") from error
+            raise Refused(f"The fault {other_name} may act on the same target, but {error}. {remedy}") from error
         if any(overlap(ours, theirs) for ours in exclusive for theirs in other.exclusive):
             raise Refused(
-                f"{other_name}, started by {other.started_by}, already acts on the same target: {other.summary}. "
-                + remedy
+                f"The fault {other_name}, started by {other.started_by}, already acts on the same target: "
+                f"{other.summary}. " + remedy
             )
 
 

@@ -108,7 +108,7 @@ class Installation:
         if not causes:
             return
         if causes.keys() >= set(self.proxy.taking_part):
-            others = f" {len(self.left_out)} more could not have it either." if self.left_out else ""
+            others = f" {len(self.left_out)} more nodes could not take the fault either." if self.left_out else ""
             raise FaultError(causes[min(causes)] + others)
         self.proxies.left_out |= causes.keys()
         self.left_out |= {self.proxy.nodes[index]: cause for index, cause in sorted(causes.items())}
@@ -154,7 +154,7 @@ class Installation:
 
     def check(self) -> None:
         if reason := self.run.stop_reason or self.end_reason:
-            raise FaultError(f"The fault ended before it was in force: {reason}")
+            raise FaultError(f"The fault ended before it took effect: {reason}")
 
     def wait(self, condition: Callable[[], object], seconds: float) -> bool:
         def met() -> object:
@@ -212,7 +212,7 @@ class Installation:
             return not starting()
 
         if not self.proxies.wait(all_ready, seconds := self.settings.proxy_start_timeout):
-            self.leave_out(dict.fromkeys(starting(), self._too_late("ready", seconds)))
+            self.leave_out(dict.fromkeys(starting(), self._too_late("was not ready", seconds)))
 
     def _await_armed(self, revision: int = 0) -> None:
         def all_armed() -> bool:
@@ -222,8 +222,11 @@ class Installation:
             return sum(line.revision >= revision for line in self.proxies.said("armed")) >= len(self.proxy.taking_part)
 
         if not self.proxies.wait(all_armed, _ANSWER_SECONDS):
-            raise FaultError(self._too_late("armed", _ANSWER_SECONDS))
+            raise FaultError(self._too_late("did not apply the fault", _ANSWER_SECONDS))
 
-    def _too_late(self, event: str, seconds: float) -> str:
+    def _too_late(self, what: str, seconds: float) -> str:
         errors = [line.error for line in self.proxies.said("retrying") + self.proxies.said("unreadable")]
-        return f"The proxy was not {event} within {seconds:g} s. {' '.join(errors[:1])}".strip()
+        look = f"Look at the events in the namespace {self.proxy.namespace}."
+        return " ".join(
+            [f"The fault's proxy pod {what} within {seconds:g} s, so the fault did not begin.", *errors[:1], look]
+        )

@@ -55,8 +55,14 @@ def _end(api: Cluster, record_role: Json, timeout: float) -> Cleaned:
         # In every format, deleting the record asks the fault's own proxies to end it.
         api.delete(kube.CLUSTER_ROLES.at(name=cleaned.name))
         if wait_until(api, Query.named(kube.CLUSTER_ROLES, cleaned.name), lambda found: not found, timeout):
-            return replace(cleaned, notes=["Its undo was left to its proxies, and could not be verified."])
-        return replace(cleaned, residue=[f"{cleaned.name} was asked to end, and has not: {error}"])
+            return replace(
+                cleaned,
+                notes=[
+                    "The fault's own pods undid it. This version of chaoskube-faults cannot read its undo steps, and "
+                    "so did not verify that."
+                ],
+            )
+        return replace(cleaned, residue=[f"The fault {cleaned.name} was asked to end, and has not: {error}"])
     residue = ending.undo() or ending.remove_objects()
     return replace(cleaned, notes=sorted(ending.notes), residue=residue)
 
@@ -79,4 +85,8 @@ def sweep(api: Cluster) -> None:
         view.until(lambda record_roles: not suspects & beats(record_roles), 2 * record.BEAT_SECONDS)
         dead = [name for name, _ in suspects & beats(*view.lists())]
     for cleaned in clean_up(api, dead) if dead else ():
-        log.warning("%s", " ".join(cleaned.residue) or f"Removed {cleaned.name}, which a dead run had left.")
+        log.warning(
+            "%s",
+            " ".join(cleaned.residue)
+            or f"Removed {cleaned.name}, which an earlier run had left behind when it was killed.",
+        )

@@ -53,7 +53,11 @@ class Watchdog:
         if not self._process:
             return []
         answer = self._process.communicate()[0]
-        return list(json.loads(answer)) if answer else ["undo could not be checked: run `chaoskube-faults cleanup`"]
+        return (
+            list(json.loads(answer))
+            if answer
+            else ["it could not be checked that the faults are undone: run `chaoskube-faults cleanup`"]
+        )
 
     def dismiss(self) -> None:
         if process := self._process:

@@ -27,7 +27,10 @@ class DependenciesFail(Fault):
             if service.ns == workload.ns and not workload.blocking_budgets:
                 arguments["reconnect"] = WORKLOAD["workload"]
             else:
-                draft.notes.append(f"Connections that it has open to {service.title} already will escape the outage.")
+                draft.notes.append(
+                    f"Connections that the workload already has open to {service.title} will not be affected by the "
+                    "outage."
+                )
             draft.notes.append(f"The outage of {service.title} in {service.ns} reaches all of its callers.")
             draft.do(f"take {service.title} away", fail_service, **arguments)
             yield
@@ -49,6 +52,6 @@ def _dependencies(draft: Draft) -> list[Service]:
 
 DEPENDENCY_OUTAGE = Scenario(
     name="dependency-outage",
-    description="Each Service that it calls stops answering for a while, and then comes back.",
+    description="Each Service that the workload calls stops answering for a while, and then comes back.",
     rounds=[Round(fault=DependenciesFail(), trigger=OutageLasts(), criteria=[ComesBackWithoutRestarts()])],
 )

@@ -15,15 +15,19 @@ class LookupsFail(Fault):
     def write(self, draft: Draft) -> None:
         require_cluster_dns(draft.workload)
         for objection in guards.of_evictions(draft.workload):
-            raise Refused(f"{objection.reason}, and a DNS fault must replace its pods. Mend that budget first.")
+            raise Refused(
+                f"{objection.reason}, and a DNS fault must replace its pods. Change that PodDisruptionBudget first."
+            )
         allow_unready_pods(draft, 1)
-        draft.notes.append("Its pods are evicted before the outage and again after it, within their budgets.")
+        draft.notes.append(
+            "The workload's pods are evicted before the outage and again after it, within their PodDisruptionBudgets."
+        )
         chosen = {"outcome": draft.variable("outcome", "servfail"), "names": draft.variable("names", "")}
         draft.do("make its lookups fail", fail_dns, **WORKLOAD, **chosen)
 
 
 DNS_OUTAGE = Scenario(
     name="dns-outage",
-    description="Its DNS queries fail for a while, and are then answered again.",
+    description="The workload's DNS queries fail for a while, and are then answered again.",
     rounds=[Round(fault=LookupsFail(), trigger=OutageLasts(), criteria=[ComesBackWithoutRestarts()])],
 )
