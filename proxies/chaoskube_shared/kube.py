@@ -1,10 +1,8 @@
 """Calls the Kubernetes API with plain JSON. The runner and the proxy pod each supply their own transport."""
 
-import http.client
 import json
 import os
 import socket
-import ssl
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
@@ -102,7 +100,7 @@ def wake_reader(peer: socket.socket) -> None:
 
 class Api(ABC):
     address: str
-    transport_errors: tuple[type[Exception], ...] = (OSError, http.client.HTTPException)
+    transport_errors: tuple[type[Exception], ...] = (OSError,)
     _is_up: bool | None = None  # None until its first answer, and False from a wait in vain until its next
 
     @abstractmethod
@@ -110,6 +108,8 @@ class Api(ABC):
 
     def trouble_of(self, error: BaseException) -> Trouble | None:
         """Classify one of the `transport_errors`. Return None if trying again cannot help."""
+        import ssl  # here and below, since an audit of files needs this module but no connection
+
         if isinstance(error, ssl.SSLCertVerificationError):
             return None
         return Trouble.UNREACHABLE if isinstance(error, ConnectionRefusedError) else Trouble.LOST
@@ -264,6 +264,11 @@ class InClusterApi(Api):
     ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 
     def __init__(self) -> None:
+        import http.client
+        import ssl
+
+        self.transport_errors = (OSError, http.client.HTTPException)
+        self._connection_to = http.client.HTTPSConnection
         self.address = os.environ["KUBERNETES_SERVICE_HOST"]
         self._port = int(os.environ["KUBERNETES_SERVICE_PORT"])
         self._tls = ssl.create_default_context(cafile=self.ACCOUNT / "ca.crt")
@@ -272,7 +277,7 @@ class InClusterApi(Api):
 
     def send(self, method: str, target: str, body: bytes | None, headers: dict[str, str], timeout: float) -> Reply:
         token = (self.ACCOUNT / "token").read_text()  # read each time: the kubelet rotates it
-        connection = http.client.HTTPSConnection(self.address, self._port, context=self._tls, timeout=timeout)
+        connection = self._connection_to(self.address, self._port, context=self._tls, timeout=timeout)
         connection.request(method, target, body, {**headers, "Authorization": f"Bearer {token}"})
         peer = connection.sock
         response = connection.getresponse()
