@@ -83,7 +83,10 @@ def test_an_error_while_measuring_does_not_stand_in_the_way_of_undo(cluster, ns)
     plan = definition.prepare(ctx, definition.arguments({"ns": ns}))
     fault = ctx.inject("exhaust_quota", replace(plan, strength=lambda totals: 1 / 0))
     assert (fault.stop(), cluster.ours()) == ([], [])
-    assert fault.result["notes"] == ["Its strength could not be measured: ZeroDivisionError('division by zero')"]
+    assert fault.result["notes"] == [
+        "The fault's actual delay, rate or count of failures could not be measured: ZeroDivisionError('division by "
+        "zero')"
+    ]
 
 
 def refusal_of(cluster, resource):
@@ -131,7 +134,9 @@ def test_a_field_is_restored_unless_someone_else_set_it_meanwhile(cluster, ns):
     found = [cluster.api.get(kube.CONFIG_MAPS.at(ns, name)) for name in ("theirs", "ours")]
     assert [(item["data"]["mode"], objects.labels_of(item)) for item in found] == [("mended", {}), ("normal", {})]
     assert (fault.stop(), fault.result["ended_early"]) == ([], True)
-    assert fault.result["notes"] == ["Someone set data.mode of theirs meanwhile, and that was kept."]
+    assert fault.result["notes"] == [
+        "Someone set data.mode of theirs during the fault, so that value was kept and the original was not restored."
+    ]
 
 
 def test_two_runs_share_a_process_and_keep_their_own_faults_and_verdicts(cluster, ns, tmp_path):

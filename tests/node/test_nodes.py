@@ -47,7 +47,10 @@ def test_what_keeps_a_node_from_being_drained_or_silenced(cluster, ns):
     cluster.pod("bare", node=2, tolerations=[impatient | {"tolerationSeconds": 20}])
     cluster.ready("bare")
     for refused, cause in [
-        (lambda: drain_node("node-2"), 'carry on the work of pod/bare. To go ahead, add "lost-work"'),
+        (
+            lambda: drain_node("node-2"),
+            'delete pod/bare, and no controller would replace them. To go ahead, add "lost-work"',
+        ),
         (lambda: drain_node("nod-2"), "There is no node nod-2.*node-2"),
         (lambda: silence_node("node-2", 30), 'add "silence-node"'),
         (lambda: silence_node("node-2", allow="silence-node"), 'evict pod/bare. To go ahead, add "node-eviction"'),

@@ -8,8 +8,8 @@ _HINTS = {
     "which must exist.",
     "PodSecurity": "This fault's pods mount host paths, so set chaoskube_proxy_namespace to a namespace at the "
     "`privileged` Pod Security level.",
-    "security context constraint": "Let the service accounts of its namespace use a SecurityContextConstraints that admits "
-    "it.",
+    "security context constraint": "Let the service accounts of its namespace use a SecurityContextConstraints "
+    "that admits it.",
     "PriorityClass": "Set chaoskube_proxy_priority_class to one that exists.",
     "ValidatingAdmissionPolicy": "Exempt a namespace from that policy, and set chaoskube_proxy_namespace to it.",
     "webhook": "An admission webhook rejects it: fix that webhook, or exempt chaoskube_proxy_namespace from it.",
