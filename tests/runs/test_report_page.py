@@ -1,52 +1,61 @@
-"""report.html in a real browser."""
+"""The report.html of runs, in a real browser."""
 
-import html
-import json
 import re
 
 import pytest
 
 from chaoskube_faults._runs.reports import write_reports
 from chaoskube_faults._runs.reports.folder import ReportFolder
-from support.journals import deviation
-from support.tools import run_chromium
+from chaoskube_faults._runs.verdicts.judging import judge
+from support.browser import HOSTILE, NARROW, WIDE, inspect_report
+from support.journals import FAULT, deviation, journal
 
 pytestmark = pytest.mark.tools
-
-HOSTILE = '"><img src=x onerror=alert(1)></title><script>1</script>'
-# The report allows no script, so this page measures it from outside.
-INSPECTOR = """<iframe src="report.html" width=1200 height=900></iframe><pre></pre><script>
-onload = () => {
-  const view = frames[0], page = view.document, all = (selector) => [...page.querySelectorAll(selector)];
-  const shown = () => all(".lane").filter((lane) => lane.checkVisibility()).length;
-  const found = {heading: all("h1")[0].innerText, shown: shown(), height: page.body.scrollHeight};
-  all("details").forEach((details) => details.open = true);
-  const style = view.getComputedStyle(page.body), box = (element) => element.getBoundingClientRect();
-  document.querySelector("pre").textContent = JSON.stringify({...found, unfolded: shown(),
-    colors: [style.color, style.backgroundColor], foreign: all("script, img, link, iframe").length,
-    tooWide: page.documentElement.scrollWidth > view.innerWidth,
-    strayBars: all(".track i").filter((bar) => box(bar).right > box(bar.parentNode).right + 2).length});
-};
-</script>"""
 
 
 def brightness(color):
     return sum(map(int, re.findall(r"\d+", color))) / 765
 
 
-@pytest.mark.parametrize("scheme", ["dark", "light"])
-def test_500_pods_stay_readable_and_names_stay_text(tmp_path, scheme):
-    write_reports(ReportFolder(tmp_path), [deviation(500, HOSTILE)])
-    (tmp_path / "inspector.html").write_text(INSPECTOR)
-    preference = f"--blink-settings=preferredColorScheme={int(scheme == 'light')}"
-    dom = run_chromium(
-        tmp_path, preference, "--allow-file-access-from-files", "--dump-dom", tmp_path / "inspector.html"
-    )
-    page = json.loads(html.unescape(re.search("<pre>(.+)</pre>", dom)[1]))
+@pytest.mark.parametrize(("scheme", "size", "most_height"), [("dark", WIDE, 2000), ("light", NARROW, 4000)])
+def test_500_pods_stay_readable_and_names_stay_text(tmp_path, scheme, size, most_height):
+    write_reports(ReportFolder(tmp_path), [deviation(500, HOSTILE) | {"advice": [f"Set spec.a.b {HOSTILE}\x1b"]}])
+    script = """
+      const found = {heading: all("h1")[0].innerText, shown: shown(".lane").length, height: page.body.scrollHeight};
+      found.answers = texts(onFirstScreen(".answers > div"));
+      all("details").forEach((details) => details.open = true);
+      const style = view.getComputedStyle(page.body);
+      return {...found, unfolded: shown(".lane").length, colors: [style.color, style.backgroundColor],
+        foreign: all("script, img, link, iframe").length, tooWide: isTooWide(),
+        strayBars: all(".track i").filter((bar) => box(bar).right > box(bar.parentNode).right + 2).length};
+    """
 
-    assert page["heading"] == f"Deviated: {HOSTILE}"
+    page = inspect_report(tmp_path, script, size, scheme=scheme)
+
+    assert page["heading"] == HOSTILE
+    assert [text.splitlines()[0] for text in page["answers"]] == ["WHAT HAPPENED", "WHO NOTICED", "WHAT TO DO"]
+    assert f"Set spec.a.b {HOSTILE}" in page["answers"][2]
+    assert "\x1b" not in page["answers"][2]
     assert (page["foreign"], page["tooWide"], page["strayBars"]) == (0, False, 0)
     assert (page["shown"], page["unfolded"]) == (42, 502)  # with the axis and the fault
-    assert page["height"] < 2000
+    assert page["height"] < most_height
     text, background = map(brightness, page["colors"])
     assert (background - text) * (1 if scheme == "light" else -1) > 0.7
+
+
+def test_the_index_of_several_runs_starts_with_the_worst_and_links_to_each(tmp_path):
+    held = judge(journal(), faults=[FAULT], residue=[])
+    unclean = judge(journal(), faults=[FAULT], residue=["webhook/w is left."]) | {"title": "leaky"}
+    write_reports(ReportFolder(tmp_path), [held, deviation(text="slow"), unclean])
+    script = """
+      return {heading: all("h1")[0].innerText, verdicts: texts(all(".index .badge")), tooWide: isTooWide(),
+        toDo: texts(all(".index td:last-child")),
+        targets: all(".index a").map((link) => page.querySelector(`${link.hash} h2`).innerText)};
+    """
+
+    page = inspect_report(tmp_path, script, NARROW)
+
+    assert (page["heading"], page["tooWide"]) == ("2 of 3 experiments did not pass.", False)
+    assert page["verdicts"] == ["Unclean", "Deviated", "Held"]
+    assert page["targets"] == ["leaky", "slow", held["title"]]
+    assert (page["toDo"][0], page["toDo"][2]) == ("webhook/w is left.", "Nothing needs to change.")

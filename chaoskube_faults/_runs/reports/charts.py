@@ -19,19 +19,20 @@ PHASES = {
     "scheduling": "scheduling",
     "volume": "waiting for a volume",
     "queue": "pull queue",
-    "download": "download",
-    "pulling": "pull, unfinished",
+    "download": "image download",
+    "pulling": "pull not finished",
     "pull-failed": "pull failing",
-    "start": "start",
-    "running": "ready",
-    "bound": "bound",
-    "healthy": "healthy",
-    "unhealthy": "not ready",
-    "termination": "termination",
+    "start": "starting",
+    "running": "pod Ready",
+    "bound": "claim bound",
+    "healthy": "node healthy",
+    "unhealthy": "not Ready",
+    "termination": "terminating",
 }
 _OPEN_LANES = 40
 _TROUBLE = ("pulling", "pull-failed", "unhealthy")
 _LONG_WAIT = 10
+_LABEL_WIDTH = 4  # percent
 _TICKS = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 1800, 3600, 21600, 86400)
 
 
@@ -61,10 +62,12 @@ def timeline(result: Result) -> Drawn:
     rows = list(map(row, lanes[:MAX_LANES]))
     step = next((step for step in _TICKS if length / step <= 8), _TICKS[-1])
     warnings = Counter((lane["name"], w["reason"], w["message"]) for lane in rows for w in lane["warnings"])
+    steps = [{**found, "left": place(found["at"])} for found in result.get("steps", ())]
     return {
         "faults": [bar(f["began"], f["ended"] or recorded["ended"], fault=f) for f in result["faults"] if f["began"]],
         "plots": list(plots_of(result.get("availability", []), place)),
-        "steps": [{**found, "left": place(found["at"])} for found in result.get("steps", ())],
+        "steps": steps,
+        "step_labels": _step_labels(steps),
         "open": sorted(rows[:_OPEN_LANES], key=_reading_order),
         "folded": sorted(rows[_OPEN_LANES:], key=_reading_order),
         "omitted": recorded["omitted"] + len(lanes) - len(rows),
@@ -81,6 +84,18 @@ def trial_plot(limit: Limit) -> list[Drawn]:
     return [
         {**trial, "left": round((at - low) / width * 100, 2)} for trial, at in zip(limit["trials"], values, strict=True)
     ]
+
+
+def _step_labels(steps: list[Drawn]) -> list[Drawn]:
+    """Give steps that are too close for a number each one label, such as 3-5."""
+    labels: list[Drawn] = []
+    for number, step in enumerate(steps, 1):
+        if labels and step["left"] - labels[-1]["left"] < _LABEL_WIDTH:
+            labels[-1]["names"].append(step["name"])
+            labels[-1]["text"] = f"{labels[-1]['first']}-{number}"
+        else:
+            labels.append({"left": step["left"], "first": number, "text": str(number), "names": [step["name"]]})
+    return labels
 
 
 def _waits(lane: LaneResult) -> dict[str, float]:

@@ -1,24 +1,33 @@
 """Renders the HTML and Markdown reports. Every value is escaped for its format unless a template says otherwise."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from functools import cache
 from typing import TYPE_CHECKING
 
+from chaoskube_faults._inputs.phrases import counted, listed, some_of
 from chaoskube_faults._inputs.printing import printable, without_controls
 from chaoskube_faults._kube import units
+from chaoskube_faults._runs.result import Result
 
 from . import charts, debriefing, users, wording
 
 if TYPE_CHECKING:
     from jinja2 import Template
 
+_WORST_FIRST = ("unclean", "deviated", "inconclusive", "refused", "held")
+
 
 def render(name: str, whole: Mapping[str, object], package: str = __package__) -> str:
     """Fill in a template of `package`, which may include those of the runs."""
     helpers = {"charts": charts, "debriefing": debriefing, "users": users, "wording": wording}
-    return _template(name, package).render(whole, **helpers)
+    return _template(name, package).render(whole, worst_first=_worst_first, **helpers)
+
+
+def _worst_first(results: Sequence[Result]) -> list[tuple[int, Result]]:
+    """Return each with its number in the order of the runs."""
+    return sorted(enumerate(results, 1), key=lambda numbered: _WORST_FIRST.index(numbered[1]["verdict"]))
 
 
 @cache  # a run writes its reports several times, and compiling takes far longer than filling in
@@ -41,10 +50,19 @@ def _template(name: str, package: str) -> "Template":
         keep_trailing_newline=True,
     )
     environment.filters |= {
+        "cut_at_dots": _cut_at_dots,
+        "counted": counted,
+        "listed": listed,
+        "some_of": some_of,
         "seconds": units.format_seconds,
         "moment": lambda at: datetime.fromtimestamp(at, UTC).strftime("%Y-%m-%d %H:%M UTC"),
     }
     return environment.get_template(f"{name}.j2")
+
+
+def _cut_at_dots(text: str) -> list[str]:
+    """Cut inside field paths, which are wider than a phone, so that a template can offer a line break there."""
+    return re.split(r"(?<=[a-z\]]\.)(?=[a-z])", text)
 
 
 def _as_html_text(value: object) -> object:

@@ -35,15 +35,25 @@ def plots_of(entries: list[Availability], place: Place) -> Iterator[Plot]:
         name = f"{entry['namespace']}/{entry['name'].partition('/')[2]}"
         if "requests" in entry:
             yield Plot(
-                "requests", name, f"{entry['failed']} of {entry['requests']} failed", _success(entry, place), [], blind
+                "requests to",
+                name,
+                f"{entry['failed']} of {entry['requests']} failed",
+                _success(entry, place),
+                [],
+                blind,
             )
             slowest = max((point["slowest"] or 0 for point in entry["traffic"]), default=0)
             yield Plot(
-                "latency", name, f"up to {units.format_seconds(slowest)}", _latency(entry, place, slowest), [], blind
+                "response time of",
+                name,
+                f"up to {units.format_seconds(slowest)}",
+                _latency(entry, place, slowest),
+                [],
+                blind,
             )
         else:
-            summary = f"lowest {entry['lowest']}, floor {entry['floor']}"
-            yield Plot("Ready pods", name, summary, _ready(entry, place), outages, blind)
+            summary = f"fewest: {entry['lowest']}, needed: {entry['floor']}"
+            yield Plot("Ready pods of", name, summary, _ready(entry, place), outages, blind)
 
 
 def _column(left: float, right: float, bottom: float, top: float) -> str:

@@ -1,0 +1,97 @@
+"""The audit's HTML page. It is one file that loads nothing, and its one script only adds the filters and some keys."""
+
+import base64
+import hashlib
+from collections import Counter
+from importlib.resources import files
+from typing import NamedTuple
+
+from chaoskube_faults._audit.findings import (
+    Audit,
+    Finding,
+    NotJudged,
+    environment_of,
+    exit_code,
+    full_name_of,
+    is_in_doubt,
+    key_of,
+    name_of,
+    not_judged_in,
+    outcome_of,
+    unaccepted_in,
+    workload_of,
+)
+from chaoskube_faults._incidents.scenarios import AUDITED
+from chaoskube_faults._runs.reports.pages import render
+from chaoskube_faults._runs.reports.plots import Plot, plots_of
+
+from . import since_base, wording
+from .dependencies import drawings_of
+from .grid import grid_of
+from .problems import problems_of, state_of
+
+_STATES = ("high", "medium", "low", "inconclusive", "accepted", "holds")
+_ROWS_WITHOUT_FILTERS = 5
+
+
+class Choices(NamedTuple):
+    """What the filters offer."""
+
+    environments: list[str]
+    namespaces: list[str]
+
+
+def html_page_of(audit: Audit) -> str:
+    grid, counts = grid_of(audit), Counter(map(state_of, audit["findings"]))
+    numbers = {("".join(row.environments), row.name): number for number, row in enumerate(grid.rows, 1)}
+    script = files(__package__).joinpath("templates/audit.js").read_text(encoding="utf-8")
+    title, stop, subtitle = wording.headline(audit).partition(". ")
+    changes = list(since_base.sentences(audit))
+    values = {
+        "title": title + stop.strip(),
+        "subtitle": subtitle,
+        "changes": changes,
+        "exit_code": exit_code(audit),
+        "counts": {state: counts[state] for state in _STATES if counts[state]},
+        "replayed": sum(finding["proved"] in ("held", "deviated") for finding in audit["findings"]),
+        "choices": _choices_in(audit) if len(grid.rows) > _ROWS_WITHOUT_FILTERS or grid.has_environments else None,
+        "problems": list(problems_of(audit)),
+        "not_judged": wording.unaccepted_first(audit),
+        "unaccepted": len(unaccepted_in(audit)),
+        "basis": [sentence for sentence in wording.basis(audit) if sentence not in changes],
+        "notes": audit["notes"],
+        "grid": grid,
+        "descriptions": {name: AUDITED[name].description for name in grid.incidents if name in AUDITED},
+        "drawings": list(drawings_of(audit)),
+        "script": script,
+        "script_hash": base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        "anchor_of": lambda finding: f"f{numbers[workload_of(finding)]}-{finding['incident']}",
+        "cell_for": wording.cell_for,
+        "environment_of": environment_of,
+        "full_name_of": full_name_of,
+        "name_of": lambda entry: key_of(entry)[0] if "workload" in entry else name_of(entry),
+        "outcome_of": outcome_of,
+        "place_of": wording.place_of,
+        "plots": _plots,
+        "sentences": wording.sentences,
+        "state_of": state_of,
+        "tone_of": lambda finding: "inconclusive" if is_in_doubt(finding) else state_of(finding),
+        "why_not_judged": wording.why_not_judged,
+        "word_for": wording.word_for,
+    }
+    return render("audit.html", values, __package__)
+
+
+def _choices_in(audit: Audit) -> Choices:
+    entries: list[Finding | NotJudged] = [*audit["findings"], *not_judged_in(audit)]
+    return Choices(
+        environments=sorted({environment for entry in entries if (environment := environment_of(entry))}),
+        namespaces=sorted({namespace for entry in entries if (namespace := entry["namespace"])}),
+    )
+
+
+def _plots(finding: Finding) -> list[Plot]:
+    if not (evidence := finding["evidence"]):
+        return []
+    began, seconds = evidence["began"], max(evidence["ended"] - evidence["began"], 0.001)
+    return list(plots_of(evidence["availability"], lambda at: round(min(max((at - began) / seconds, 0), 1) * 100, 2)))

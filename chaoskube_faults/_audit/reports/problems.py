@@ -1,0 +1,79 @@
+"""The cards that open the audit's HTML page: for each cause, what breaks, who notices and what to do."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+from chaoskube_faults._audit import causes
+from chaoskube_faults._audit.findings import Audit, Finding, Fix, outcome_of, severity_of, workload_of
+
+from .tasks import Task, grouped, tasks_of
+from .wording import cell_for, word_for
+
+
+class Case(NamedTuple):
+    """How one workload suffers from a cause, under the incidents in which that is equally severe."""
+
+    state: str
+    findings: list[Finding]
+    rests_on_program: bool
+    reasons: list[str]
+    replays: list[str]  # what each one saw
+    audience: list[str]  # sentences on who notices
+    affects: list[str]
+    fixes: list[tuple[Finding, Fix]]
+    advice: list[str]
+
+
+class Problem(NamedTuple):
+    title: str
+    causes: list[str]
+    cases: list[Case]  # the worst first
+
+
+def state_of(finding: Finding) -> str:
+    """Return the severity of a finding that breaks, and else its outcome. The page filters and colours by it."""
+    outcome = outcome_of(finding)
+    return severity_of(finding) if outcome == "breaks" else outcome
+
+
+def problems_of(audit: Audit) -> Iterator[Problem]:
+    """Yield the worst first. Unlike the terminal, the page has room for those of low severity."""
+    manual, with_low = causes.entries(), audit.copy()
+    with_low["fail_on"] = "low"
+    for task in tasks_of(with_low):
+        to_fix = (finding for finding in task.findings if outcome_of(finding) != "holds")
+        if cases := list(map(_case_of, grouped(to_fix, lambda one: (workload_of(one), state_of(one))).values())):
+            yield Problem(_title_of(task, manual), [cause for cause in task.causes if cause in manual], cases)
+
+
+def _title_of(task: Task, manual: Mapping[str, list[str]]) -> str:
+    if described := [_first_sentence(manual[cause][0]) for cause in task.causes if cause in manual]:
+        return " ".join(described)
+    if outcome_of(first := task.findings[0]) == "inconclusive":
+        return f"The replay of {first['incident']} gave no answer."
+    return f"The incident {first['incident']} breaks a workload."
+
+
+def _first_sentence(paragraph: str) -> str:
+    sentence, stop, _ = paragraph.replace("`", "").partition(". ")
+    return sentence + stop.strip()
+
+
+def _case_of(findings: list[Finding]) -> Case:
+    predicted = (one for one in findings if one["predicted"] == "breaks")
+    fixes = {fix["summary"]: (one, fix) for one in reversed(findings) if (fix := one["fix"])}
+    return Case(
+        state=state_of(findings[0]),
+        findings=findings,
+        rests_on_program=all(cell_for(one) != word_for(one) for one in findings),
+        reasons=_distinct(reason for one in predicted for reason in one.get("reasons") or [one["reason"]]),
+        replays=_distinct(evidence["cause"] for one in findings if (evidence := one["evidence"])),
+        audience=_distinct(one.get("severity_reason") for one in findings),
+        affects=_distinct(name for one in findings for name in one.get("affects", ())),
+        fixes=list(reversed(fixes.values())),
+        advice=_distinct(one["advice"] for one in findings),
+    )
+
+
+def _distinct(texts: Iterable[str | None]) -> list[str]:
+    return list(dict.fromkeys(filter(None, texts)))
