@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from chaoskube_faults._audit.findings import Audit, Finding, key_of, outcome_of, severity_of, workload_of
-from chaoskube_faults._incidents.scenarios import AUDITED
+from chaoskube_faults._incidents.audited import AUDITED_NAMES
 
 from .wording import cell_for
 
@@ -38,7 +38,8 @@ def grid_of(audit: Audit) -> Grid:
         return [-counts[kind] for kind in ("high", "medium", "inconclusive", "low", "accepted")]
 
     present = dict.fromkeys(finding["incident"] for finding in audit["findings"])
-    return Grid([name for name in {**AUDITED, **present} if name in present], sorted(rows.values(), key=badness))
+    incidents = [name for name in dict.fromkeys([*AUDITED_NAMES, *present]) if name in present]
+    return Grid(incidents, sorted(rows.values(), key=badness))
 
 
 def shared_names(audit: Audit) -> dict[tuple[str, str], str]:
