@@ -10,4 +10,4 @@ from .webhook_outage import rules as webhook_outage
 from .zone_outage import rules as zone_outage
 
 _RULES = (rollout, registry_outage, slow_registry, webhook_outage, slow_volume, node_drain, long_grace, zone_outage)
-PREDICTIONS = {rules.PREDICTION.scenario.name: rules.PREDICTION for rules in _RULES}
+PREDICTIONS = {rules.PREDICTION.incident: rules.PREDICTION for rules in _RULES}

@@ -26,7 +26,7 @@ def test_a_sound_workload_passes_and_the_worst_comes_first():
     output = audit([*sound("a"), workload("b"), workload("c", strategy={"type": "Recreate"})])
     table = output.partition("Workload")[2]
     assert table.index("deployment/c") < table.index("deployment/b") < table.index("deployment/a")
-    assert "2 of 3 workloads break, in 5 of 12 findings.\nThese are predictions." in output
+    assert "2 of 3 workloads break in at least one incident, with 5 findings in all.\nThese results are pre" in output
 
 
 def test_each_report_names_the_finding_and_sarif_its_line():
@@ -46,7 +46,9 @@ def test_each_report_names_the_finding_and_sarif_its_line():
 
 def test_a_baseline_lets_old_findings_pass_and_not_new_ones():
     audit([workload()], "--report-dir", "out")
-    assert "Nothing breaks but 1 accepted finding" in audit([workload()], "--baseline", "out/baseline.yaml", expect=0)
+    assert "apart from 1 finding that you have accepted" in audit(
+        [workload()], "--baseline", "out/baseline.yaml", expect=0
+    )
     assert "in 1 of 4 findings" in audit([workload(container={"image": IMAGE})], "--baseline", "out/baseline.yaml")
     audit([workload(ns="other")], "--baseline", "out/baseline.yaml")
 

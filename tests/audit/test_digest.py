@@ -29,8 +29,9 @@ def test_a_hundred_workloads_fit_on_two_screens_with_each_cause_once_and_the_wor
     failing = [found for found in stored("out/audit.json")["findings"] if found["severity"] in ("high", "medium")]
     for text in (said, Path("out/summary.md").read_text()):
         assert sum(1 + len(line) // 120 for line in text.splitlines()) <= 120
-        assert {text.count(cause) for finding in failing for cause in finding["causes"]} == {1}
-        severities = re.findall(r" under .*\((\w+)\)$", text, re.MULTILINE)
+        told = text.partition("To read more about a cause")[0]
+        assert {told.count(cause) for finding in failing for cause in finding["causes"]} == {1}
+        severities = re.findall(r" during .*\((\w+) severity\)$", text, re.MULTILINE)
         assert severities == sorted(severities)
         assert set(severities) == {"high", "medium"}
         assert text.index("Why (") < text.index("Workload")
@@ -41,9 +42,10 @@ def test_one_cause_is_told_with_all_its_workloads_and_incidents_and_each_remedy(
     store = sound("db", container={"image": "example.test/postgres:17", **pausing(5)}, **recreated)
     said = audit([*sound("a", **recreated), *sound("b", **recreated), *store])
     names = "shop/deployment/a, shop/deployment/b, shop/deployment/db"
-    assert said.startswith(f"{names} break under rollout, registry-outage, slow-registry (high)\n")
-    assert "  Fix: Roll out with" in said
-    assert "  What would help for shop/deployment/db: It keeps data" in said
+    assert said.startswith(f"{names} break during a rollout, a registry outage or slow image pulls (high severity)\n")
+    assert "  Fix: Give deployment/a a rolling update" in said
+    assert "Fix for" not in said  # that of deployment/b differs only in the name
+    assert "  What would help for shop/deployment/db: deployment/db keeps data" in said
 
 
 def test_low_findings_take_one_line_unless_they_fail_the_gate():

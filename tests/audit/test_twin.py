@@ -10,6 +10,7 @@ from chaoskube_faults._audit.proofs import batches, twin
 from chaoskube_faults._audit.proofs.placing import Pool
 from chaoskube_faults._audit.proofs.quotas import quotas_for
 from chaoskube_faults._incidents.predictions import PREDICTIONS
+from chaoskube_faults._incidents.scenarios import AUDITED
 from chaoskube_faults._incidents.shared_rules.scheduling import quota_exceeded
 from chaoskube_faults._incidents.shared_steps.scenario import TwinNeeds
 from chaoskube_faults._sandbox.stand_ins.hooks import sleeps_in
@@ -99,7 +100,7 @@ def test_a_webhook_stays_although_its_chart_gives_it_a_namespace():
 
 
 def test_each_incident_that_a_quota_can_break_is_replayed_with_quotas():
-    kept = {name: one.scenario.twin.keeps_quotas for name, one in PREDICTIONS.items() if quota_exceeded in one.rules}
+    kept = {name: AUDITED[name].twin.keeps_quotas for name, one in PREDICTIONS.items() if quota_exceeded in one.rules}
     assert kept == dict.fromkeys(["rollout", "slow-registry", "slow-volume", "node-drain"], True)
 
 

@@ -111,7 +111,7 @@ def test_a_quorum_is_the_floor(items, floor):
 def test_a_quorum_is_an_assumption_and_its_fix_a_budget():
     found = finding(members("etcd:3"), "node-drain")
     assert found["rests_on_program"]
-    assert "majority of 2" in " ".join(found["assumes"])
+    assert "while 2 are Ready (a majority)" in " ".join(found["assumes"])
     assert fixed(members("etcd:3"), "node-drain").budgets[0].spec["maxUnavailable"] == 1
 
 

@@ -264,10 +264,10 @@ def test_a_slow_volume(items, causes):
 @pytest.mark.parametrize(
     ("items", "incident", "words"),
     [
-        (web(3, pod=apart()), "rollout", "has 4 nodes"),
-        (web(3, pod=apart()), "node-drain", "has 3 nodes"),
-        (web(6, pod=spread()), "node-drain", "has 4 nodes"),
-        ([*web(pod=apart()), *nodes(2)], "rollout", "No autoscaler adds a node"),
+        (web(3, pod=apart()), "rollout", "at least 4 nodes"),
+        (web(3, pod=apart()), "node-drain", "at least 3 nodes"),
+        (web(6, pod=spread()), "node-drain", "at least 4 nodes"),
+        ([*web(pod=apart()), *nodes(2)], "rollout", "no autoscaler adds one"),
         (web(), "node-drain", "unhealthyPodEvictionPolicy"),
         (annotated({SAFE_TO_EVICT: "false"}), "node-drain", "Cluster Autoscaler"),
         ([workload(replicas=2), budget(minAvailable=1), JOB], "node-drain", "No pod of cronjob/clean runs"),
@@ -316,7 +316,7 @@ def test_after_its_fix_a_drain_holds_and_each_budget_has_its_own_pods(items, bud
 
 @pytest.mark.parametrize("items", [[*web(3, pod=apart()), *nodes(3)], web(3, pod=apart(), strategy=RECREATE)])
 def test_pods_that_are_kept_apart_are_replaced_one_by_one(items):
-    assert finding(items, "rollout")["fix"]["summary"] == "Roll out with maxUnavailable: 1 and maxSurge: 0."
+    assert finding(items, "rollout")["fix"]["summary"].endswith("with maxUnavailable: 1 and maxSurge: 0.")
 
 
 def test_no_surge_is_advised_where_the_new_pod_cannot_be_placed():

@@ -1,5 +1,7 @@
 """Predictions follow Kubernetes' own rules, and each fix mends one incident without breaking another."""
 
+import re
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -61,7 +63,7 @@ CASES = [
         "a rollout ignores the budget",
         [workload(replicas=8), budget(maxUnavailable=1)],
         ROLLS,
-        "below the 7 that poddisruptionbudget/web demands",
+        "fewer than the 7 that poddisruptionbudget/web requires",
     ),
     case("a budget rounds up", [workload(replicas=2), budget(minAvailable="51%")], "node-drain", "is 51%"),
     case("half of two", [workload(replicas=2), budget(minAvailable="50%")]),
@@ -72,7 +74,7 @@ CASES = [
         "node-drain",
         "both",
     ),
-    case("a budget elsewhere", [workload(replicas=2), budget(ns="other", maxUnavailable=1)], "node-drain", "No Pod"),
+    case("a budget elsewhere", [workload(replicas=2), budget(ns="other", maxUnavailable=1)], "node-drain", "no Pod"),
     case("an autoscaler's minimum", [*sound(replicas=3), autoscaler()], "node-drain", "spec.minReplicas"),
     case("an autoscaler above replicas", [*sound(replicas=1), autoscaler(minReplicas=2)]),
     case(
@@ -85,7 +87,7 @@ CASES = [
         "a soft spread",
         [workload(replicas=2, pod={"topologySpreadConstraints": [SPREAD | {"whenUnsatisfiable": "ScheduleAnyway"}]})],
         "node-drain",
-        "share a node",
+        "on the same node",
     ),
     case("no tag", pulling(image="registry.example.test:5000/app"), "registry-outage", "defaults to Always"),
     case("latest", pulling(image=f"{IMAGE}:latest"), "registry-outage", "defaults to Always"),
@@ -138,6 +140,15 @@ def test_what_breaks_and_the_field_that_is_named(items, incidents, field):
     assert all(field in finding["reason"] and (finding["fix"] or finding["advice"]) for finding in found.values())
 
 
+@pytest.mark.parametrize(("items", "incidents", "field"), CASES)
+def test_each_reason_names_its_workload_and_uses_no_word_of_our_own(items, incidents, field):
+    for _, finding, _ in predicted_for(fleet_of(items)):
+        reasons, fix = finding["reasons"] or [finding["reason"]], finding["fix"] or {}
+        assert all(finding["workload"] in reason for reason in reasons)
+        texts = [*reasons, *finding["assumes"], finding["advice"] or "", fix.get("summary", ""), fix.get("cost", "")]
+        assert not re.findall(r"\b(?:floor|facts?|twin|lag|stand-in)\b", " ".join(texts))
+
+
 @pytest.mark.parametrize(
     ("items", "incidents"),
     [
@@ -159,7 +170,9 @@ def test_a_database_is_not_told_to_run_twice():
 
 def test_a_second_replica_comes_with_the_budget_that_makes_it_count():
     fix = broken(fleet_of([workload(), service()]))["deployment/web", "node-drain"]["fix"]
-    assert fix["summary"] == "Set spec.replicas: 2. Give it a PodDisruptionBudget with maxUnavailable: 1."
+    assert fix["summary"] == (
+        "Set spec.replicas: 2 on deployment/web. Add a PodDisruptionBudget with maxUnavailable: 1 for deployment/web."
+    )
 
 
 def check_fixes(fleet):

@@ -139,10 +139,10 @@ def test_the_causes_and_their_fix(items, causes):
     [
         ("a loop", "does not tell how long"),
         ("httpGet", "does not tell how long"),
-        ("sleep 0", "state serves-after-sigterm"),
-        ("a worker beside the server", "No request passes through worker"),
-        ("both pause", "also pass through php"),
-        ("no readiness probe", "state starts-in"),
+        ("sleep 0", "chaoskube-faults/serves-after-sigterm"),
+        ("a worker beside the server", "no request passes through the container worker"),
+        ("both pause", "also pass through the container php"),
+        ("no readiness probe", "chaoskube-faults/starts-in"),
         ("liveness gives up first", "first 90 s"),
     ],
 )
@@ -200,4 +200,4 @@ def test_a_long_hook_that_no_patch_can_shorten_gets_advice_and_keeps_its_grace_p
     items = sound(container=hook, pod={"terminationGracePeriodSeconds": 3600})
     found = predicted(fleet_of(items), "long-grace")
     assert not found.changes
-    assert "Shorten the preStop hook of main to 270 s or less." in str(found.finding)
+    assert "Shorten the preStop hook of the container main in deployment/web to 270 s or less" in str(found.finding)

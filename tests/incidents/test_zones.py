@@ -69,7 +69,7 @@ def test_each_cause(items, causes):
 def test_a_finding_says_what_it_assumes():
     assumed = " ".join(finding_of(case("web", 2, spread("web", "ScheduleAnyway")))["assumes"])
     assert "three zones" in assumed
-    assert "preferred spread" in assumed
+    assert "only prefers" in assumed
     assert "stay Pending" in " ".join(finding_of(case("web", 3, spread("web")))["assumes"])
 
 
@@ -126,4 +126,4 @@ def test_a_cluster_with_zones_is_judged_by_where_its_pods_are(cluster, ns, reque
     assert findings(*["a"] * len(nodes)) == []
     (found,) = findings(*nodes)
     assert found["predicted"] == "holds"
-    assert "stay in their present zones" in " ".join(found["assumes"])
+    assert "stay in the zones where they run now" in " ".join(found["assumes"])

@@ -1,21 +1,25 @@
 """Writes an audit's reports into the folder of `--report-dir`."""
 
-from chaoskube_faults._audit.baseline_writing import baseline_of
+from typing import TYPE_CHECKING
+
 from chaoskube_faults._audit.findings import Audit
 from chaoskube_faults._inputs.redaction import OUTPUT
 from chaoskube_faults._inputs.saving import has_text
-from chaoskube_faults._runs.reports import as_json
-from chaoskube_faults._runs.reports.folder import ReportFolder
 
-from .facts import facts_of
-from .pages import pages_of
-from .sarif import sarif_of
+if TYPE_CHECKING:
+    from chaoskube_faults._runs.reports.folder import ReportFolder
 
 _BASELINE, _NEW_BASELINE = "baseline.yaml", "baseline.new.yaml"
 
 
-def write_reports(folder: ReportFolder, audit: Audit) -> None:
-    from .junit import junit_of  # slow to import
+def write_reports(folder: "ReportFolder", audit: Audit) -> None:
+    # Imported here, since the terminal's output comes from this package too and needs none of them.
+    from chaoskube_faults._runs.reports import as_json
+
+    from .facts import facts_of
+    from .junit import junit_of
+    from .pages import pages_of
+    from .sarif import sarif_of
 
     audit = OUTPUT(audit)
     texts = {"audit.json": as_json(audit), "audit.sarif": sarif_of(audit), "junit.xml": junit_of(audit)}
@@ -24,8 +28,10 @@ def write_reports(folder: ReportFolder, audit: Audit) -> None:
     folder.write(texts | pages_of(audit))
 
 
-def offer_baseline(folder: ReportFolder, audit: Audit) -> str | None:
+def offer_baseline(folder: "ReportFolder", audit: Audit) -> str | None:
     """Write a baseline that accepts this audit, beside any that the team has made its own. Return a note if so."""
+    from chaoskube_faults._audit.baseline_writing import baseline_of
+
     if "base" in audit:  # it has only some of the findings
         return None
     text = OUTPUT.text(baseline_of(audit))

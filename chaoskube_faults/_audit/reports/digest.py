@@ -22,21 +22,32 @@ from chaoskube_faults._audit.fleet import SKIPPED
 from chaoskube_faults._inputs.phrases import counted, listed
 
 from .grid import Grid, Row, grid_of, name_for, shared_names, with_shared_rows
+from .incidents import during
 from .tasks import Task, grouped, is_minor, remedy_of, tasks_of
 from .wording import (
+    ASSUMES,
+    COST,
+    TO_APPLY,
     cell_for,
     how_it_was_tried,
     place_of,
     remedy_in_words,
     sentences,
     unaccepted_first,
+    verdict_for,
     why_not_judged,
-    word_for,
 )
 
 _NAMED, _NAMED_BRIEFLY, _NAMED_ENVIRONMENTS, _NAMED_PLACES, _NAMED_SKIPPED = 12, 4, 4, 3, 3
 _PROOFS, _OTHER_REMEDIES, _ROWS = 3, 2, 12
-_EXPLAINED_LINES, _LINE = 50, 120  # a screen's height and width
+_EXPLAINED_LINES, _LINE = 55, 120  # a screen's height and width
+_OTHER_FIXES = "Some need a different fix. To see each one, add --json or --report-dir DIR."
+_CELLS = {
+    "holds": '"holds" means that the workload gets through it',
+    "breaks": '"breaks" that it does not',
+    "low": '"low" that it breaks with low severity',
+    "accepted": '"accepted" that you have accepted the finding',
+}
 
 
 class Explanation(NamedTuple):
@@ -67,6 +78,8 @@ class Digest:
         self.grid, self.more_rows = Grid(whole.incidents, rows[:_ROWS]), len(rows[_ROWS:])
         self.explanations: list[Explanation] = []  # the worst first, until they fill a screen
         tasks, lines = tasks_of(audit), 0
+        explained = (one for task in tasks for one in task.findings if outcome_of(one) == "breaks")
+        self.first_cause = next((cause for one in explained for cause in one.get("causes", ())), None)
         while tasks and lines < _EXPLAINED_LINES:
             self.explanations.append(explanation := self._explain(tasks.pop(0)))
             lines += 2 + sum(1 + len(label + text) // _LINE for label, text in explanation.lines)
@@ -80,9 +93,19 @@ class Digest:
         if not self._minor:
             return ""
         return (
-            f"Low severity, where only background work or metrics wait: {counted(len(self._minor), 'finding')} on "
-            f"{self._workloads(self._minor)}. --fail-on low explains them."
+            f"{counted(len(self._minor), 'finding')} of low severity, where only background work or metrics would be "
+            f"delayed, {'is' if len(self._minor) == 1 else 'are'} not explained here: {self._workloads(self._minor)}. "
+            "To see the causes and fixes, add --fail-on low."
         )
+
+    def legend(self, empty: str) -> str:
+        """Explain the words that the table uses. `empty` names a cell without a finding."""
+        rows = self.grid.rows
+        used = {self.cell_for(finding).rstrip("~?*") for row in rows for finding in row.cells.values()}
+        meanings = [text for word, text in _CELLS.items() if word in {"holds", "breaks", *used}]
+        if any(len(row.cells) < len(self.grid.incidents) for row in rows):
+            meanings.append(f"{empty} that the incident does not apply")
+        return f"Each column is an incident: {', '.join(meanings[:-1])}, and {meanings[-1]}."
 
     def not_judged(self) -> list[Omitted]:
         """Return what was not judged, by reason, starting with what keeps the audit from passing."""
@@ -99,7 +122,7 @@ class Digest:
         others = [note for note in self._audit["notes"] if not note.startswith(SKIPPED)]
         shown = [*others[:most], *skipped[:_NAMED_SKIPPED]]
         more = len(self._audit["notes"]) - len(shown)
-        return [*shown, f"The reports and --json have {counted(more, 'more note')}."] if more else shown
+        return [*shown, f"To see {counted(more, 'more note')}, add --json or --report-dir DIR."] if more else shown
 
     def environments(self, paths: Iterable[str]) -> str:
         return listed([self._short_names[path] for path in sorted(set(paths)) if path], _NAMED_ENVIRONMENTS)
@@ -126,34 +149,45 @@ class Digest:
     def _title(self, task: Task) -> str:
         """Say which workloads it touches, under which incidents, and how badly at the worst."""
         first, incidents = task.findings[0], {finding["incident"] for finding in task.findings}
-        word = word_for(first)
-        if len(self._by_workload(task.findings)) > 1:
-            word = {"accepted": "are accepted"}.get(word.rstrip("*"), word.replace("s", "", 1))
-        under = ", ".join(name for name in self.grid.incidents if name in incidents)
+        word = verdict_for(first, plural=len(self._by_workload(task.findings)) > 1)
+        when = during(name for name in self.grid.incidents if name in incidents)
         severity = first.get("severity") if outcome_of(first) == "breaks" else None
-        return f"{self._workloads(task.findings)} {word} under {under}{f' ({severity})' if severity else ''}"
+        remarks = [f"{severity} severity"] if severity else []
+        if disagrees(first):
+            remarks.append("seen in a replay, against the prediction")
+        elif first["proved"] == "inconclusive" and breaks(first):
+            remarks.append("predicted, and not confirmed by its replay")
+        return f"{self._workloads(task.findings)} {word} {when}" + (f" ({'; '.join(remarks)})" if remarks else "")
+
+    def _for_whom(self, findings: Sequence[Finding]) -> str:
+        """Name the workload that a remedy is written for, and then those that need the same."""
+        first, *others = self._by_workload(findings)
+        rest = [finding for alike in others for finding in alike]
+        return self._workloads(first) + (f" (and likewise for {self._workloads(rest)})" if rest else "")
 
     def _explain(self, task: Task) -> Explanation:
-        """Explain it on its worst workload, and add what differs for the others."""
+        """Explain it on its worst workload, and add what differs for the others. An assumption is told once."""
         first, (alike, *unlike) = task.findings[0], grouped(task.findings, remedy_of).values()
         example = [finding for finding in alike if workload_of(finding) == workload_of(first)]
         others = [own[0] for own in grouped(task.findings, workload_of).values()][1:]
+        told = {line for earlier in self.explanations for line in earlier.lines}
+        has_several = len(self._by_workload(task.findings)) > 1
         lines = [
-            ("For example", name_for(example) if len(self._by_workload(task.findings)) > 1 else ""),
-            *sentences(*example),
-            ("Written in", listed(list(dict.fromkeys(filter(None, map(place_of, example)))), _NAMED_PLACES)),
+            ("Example", f"The details below are for {name_for(example)}." if has_several else ""),
+            *(line for line in sentences(*example) if line[0] != ASSUMES or line not in told),
+            ("Defined in", listed(list(dict.fromkeys(filter(None, map(place_of, example)))), _NAMED_PLACES)),
             *(
-                (f"{how_it_was_tried(finding)} for {full_name_of(finding)}", evidence["cause"])
+                (f"{how_it_was_tried(finding)}, for {full_name_of(finding)}", evidence["cause"])
                 for finding in others[:_PROOFS]
                 if (evidence := finding["evidence"])
             ),
             *(
-                (f"{label} for {self._workloads(findings)}", text)
+                (f"{label} for {self._for_whom(findings)}", text)
                 for findings in unlike[:_OTHER_REMEDIES]
                 for label, text in remedy_in_words(findings[0])
-                if label not in ("Cost", "To apply")
+                if label not in (COST, TO_APPLY)
             ),
-            ("Other workloads", "The reports and --json have their fixes." if unlike[_OTHER_REMEDIES:] else ""),
+            ("Other workloads", _OTHER_FIXES if unlike[_OTHER_REMEDIES:] else ""),
         ]
         return Explanation(self._title(task), breaks(first), [(label, text) for label, text in lines if text])
 

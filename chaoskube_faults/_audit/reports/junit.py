@@ -4,21 +4,14 @@ from collections.abc import Iterator
 
 from junitparser import Error, Failure, Skipped, TestCase
 
-from chaoskube_faults._audit.findings import (
-    NOT_JUDGED,
-    Audit,
-    fails_gate,
-    full_name_of,
-    is_in_doubt,
-    not_judged_in,
-    outcome_of,
-)
+from chaoskube_faults._audit.findings import NOT_JUDGED, Audit, full_name_of, not_judged_in
 from chaoskube_faults._inputs.printing import one_line
 from chaoskube_faults._runs.reports.junit import document_of
 
+from .standing import Standing, standing_of
 from .wording import explanation, why_not_judged, why_nothing_was_judged
 
-_RESULTS = {"breaks": Failure, "inconclusive": Error, "accepted": Skipped}
+_RESULTS = {"fails": Failure, "in-doubt": Error, "below-the-gate": Skipped, "accepted": Skipped}
 
 
 def junit_of(audit: Audit) -> str:
@@ -27,25 +20,23 @@ def junit_of(audit: Audit) -> str:
 
 def _cases(audit: Audit) -> Iterator[TestCase]:
     for finding in audit["findings"]:
-        outcome = outcome_of(finding)
-        if outcome == "breaks" and not fails_gate(finding, audit):
-            outcome = "inconclusive" if is_in_doubt(finding) else "accepted"
-        yield _case(
-            full_name_of(finding), finding["incident"], outcome, "" if outcome == "holds" else explanation(finding)
-        )
+        name, standing = full_name_of(finding), standing_of(finding, audit)
+        message = "" if standing == "holds" else f"{name} {explanation(finding)}"
+        yield _case(name, finding["incident"], standing, message)
     for entry in not_judged_in(audit):
-        outcome = "accepted" if entry["accepted"] else "inconclusive"
-        yield _case(full_name_of(entry), NOT_JUDGED, outcome, why_not_judged(entry))
+        name, standing = full_name_of(entry), "accepted" if entry["accepted"] else "in-doubt"
+        yield _case(name, NOT_JUDGED, standing, f"The audit could not judge {name}. {why_not_judged(entry)}")
     if audit["interrupted"]:
-        yield _case("chaoskube-faults", "the audit finishes", "inconclusive", "It was interrupted.")
+        message = "The audit was interrupted before it had replayed every incident. Run it again."
+        yield _case("chaoskube-faults", "the audit finishes", "in-doubt", message)
     if "base" in audit and not audit["findings"]:  # some CI systems fail on a file without a case
         yield _case("chaoskube-faults", "the change breaks no workload", "holds", "")
     elif not audit["findings"]:
-        yield _case("chaoskube-faults", "the audit judges a workload", "inconclusive", why_nothing_was_judged(audit))
+        yield _case("chaoskube-faults", "the audit judges a workload", "in-doubt", why_nothing_was_judged(audit))
 
 
-def _case(owner: str, name: str, outcome: str, message: str) -> TestCase:
+def _case(owner: str, name: str, standing: Standing, message: str) -> TestCase:
     case = TestCase(one_line(name), one_line(owner))
-    if outcome in _RESULTS:
-        case.append(_RESULTS[outcome](one_line(message)))
+    if standing in _RESULTS:
+        case.append(_RESULTS[standing](one_line(message)))
     return case

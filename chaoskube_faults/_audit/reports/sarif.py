@@ -11,17 +11,15 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
+from chaoskube_faults._audit.acceptance import ANNOTATION
 from chaoskube_faults._audit.findings import (
     NOT_JUDGED,
     Audit,
     Finding,
     NotJudged,
     environment_of,
-    fails_gate,
     full_name_of,
     has_shown_nothing,
-    is_in_doubt,
-    outcome_of,
     unaccepted_in,
 )
 from chaoskube_faults._incidents.scenarios import AUDITED
@@ -29,17 +27,27 @@ from chaoskube_faults._inputs.printing import one_line
 from chaoskube_faults._kube import Json
 
 from .locations import Checkout
+from .standing import standing_of
 from .wording import explanation, place_of, why_not_judged
 
 _MOST_RESULTS = 25_000  # GitHub rejects a run with more
-_NOT_JUDGED_MEANS = "This may run pods, and the audit could not judge it."
-_HELP = "The alert says why, and what to change. To accept it, give a reason in the baseline or in an annotation."
+_NOT_JUDGED_MEANS = "This object or file may run pods, but the audit could not tell whether they survive an incident."
+_HELP = (
+    "The alert's message says what goes wrong and what to change. To accept the risk instead, list the finding in the "
+    "audit's --baseline file, or annotate the object with {annotation}: YOUR REASON."
+)
+_LEVELS = {"fails": "error", "in-doubt": "warning", "below-the-gate": "note"}
 
 
 def sarif_of(audit: Audit) -> str:
     descriptions = {name: incident.description for name, incident in AUDITED.items()} | {NOT_JUDGED: _NOT_JUDGED_MEANS}
     rules = [
-        {"id": name, "shortDescription": {"text": text}, "fullDescription": {"text": text}, "help": {"text": _HELP}}
+        {
+            "id": name,
+            "shortDescription": {"text": text},
+            "fullDescription": {"text": text},
+            "help": {"text": _HELP.format(annotation=ANNOTATION + name)},
+        }
         for name, text in descriptions.items()
     ]
     run = {
@@ -60,22 +68,14 @@ def _results(audit: Audit, repository: Checkout) -> Iterator[Json]:
 
     def of_findings(level: str) -> Iterator[Json]:
         for finding in audit["findings"]:
-            if _level_of(finding, audit) == level:
+            if _LEVELS.get(standing_of(finding, audit)) == level:
                 yield _result(finding, finding["incident"], level, explanation(finding), repository, shared)
 
     yield from of_findings("error")
     yield from of_findings("warning")
     for entry in unaccepted_in(audit):
-        yield _result(entry, NOT_JUDGED, "warning", f"Not judged: {why_not_judged(entry)}", repository, shared)
+        yield _result(entry, NOT_JUDGED, "warning", f"could not be judged. {why_not_judged(entry)}", repository, shared)
     yield from of_findings("note")
-
-
-def _level_of(finding: Finding, audit: Audit) -> str | None:
-    if fails_gate(finding, audit):
-        return "error"
-    if is_in_doubt(finding):
-        return "warning"
-    return "note" if outcome_of(finding) == "breaks" else None
 
 
 def _result(
@@ -86,7 +86,7 @@ def _result(
     # GitHub tells alerts apart by their line's text, which a release's workloads share, as do templates.
     if not line or environment_of(about) or (about["file"], line) in shared or "/templates/" in f"/{uri}":
         fingerprints["primaryLocationLineHash"] = f"{hashlib.sha256(f'{name} {rule}'.encode()).hexdigest()[:16]}:1"
-    origin = f", from {place_of(about)}" if about["file"] and not line else ""
+    origin = f" (defined in {place_of(about)})" if about["file"] and not line else ""
     location = {
         "physicalLocation": {"artifactLocation": {"uri": uri}, "region": {"startLine": line or 1}},
         "logicalLocations": [{"fullyQualifiedName": name, "kind": "resource"}],
@@ -94,7 +94,7 @@ def _result(
     return {
         "ruleId": rule,
         "level": level,
-        "message": {"text": _as_message(f"{name}{origin}. {text}")},
+        "message": {"text": _as_message(f"{name}{origin} {text}")},
         "locations": [location],
         "partialFingerprints": fingerprints,
     }

@@ -52,10 +52,13 @@ def tasks_of(audit: Audit) -> list[Task]:
 
 
 def remedy_of(finding: Finding) -> tuple[object, ...]:
+    """Return what is equal for two findings if their remedies differ only in the name of the workload."""
     fix = finding["fix"]
+    text = fix["summary"] if fix else finding["advice"] or ""
+    unnamed = text.replace(finding["workload"], "")
     if not fix:
-        return word_for(finding), finding["advice"]
-    return word_for(finding), fix["summary"], repr(fix.get("values")), fix["verified"], fix["doubt"]
+        return word_for(finding), unnamed
+    return word_for(finding), unnamed, repr(fix.get("values")), fix["verified"], fix["doubt"]
 
 
 def grouped[Item, Key](items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
@@ -77,7 +80,7 @@ def _reach(task: Task) -> int:
 def _causes_of(finding: Finding) -> list[str]:
     """Where no rule explains a finding, as when its replay is inconclusive, its verdict stands for the cause."""
     is_explained = finding.get("causes") and outcome_of(finding) == "breaks"
-    return finding["causes"] if is_explained else [f"{word_for(finding)} under {finding['incident']}"]
+    return finding["causes"] if is_explained else [f"{finding['incident']} ({word_for(finding)})"]
 
 
 def _with_only(causes: list[str], finding: Finding) -> Finding:

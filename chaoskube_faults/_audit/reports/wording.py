@@ -24,12 +24,22 @@ from chaoskube_faults._audit.fixes import in_one_line
 from chaoskube_faults._inputs.phrases import counted, listed
 
 from . import since_base
+from .incidents import during
 
 _NAMED, _NAMED_CHANGES = 12, 4
 _HOW_TO_ACCEPT = (
-    "What was not judged keeps the audit from passing. To accept it, list it under not_judged in the --baseline file, "
-    f"or annotate the object with {ANNOTATION}{NOT_JUDGED} and a reason."
+    "The audit cannot pass while it has items that it could not judge. To accept one, list it under not_judged in the "
+    f"--baseline file, or annotate the object with {ANNOTATION}{NOT_JUDGED}: YOUR REASON."
 )
+_ONLY_PREDICTED = (
+    "These results are predicted from the manifests, and nothing was run. To replay each incident in a throwaway test "
+    "cluster, add --prove."
+)
+_ON_PLACEHOLDERS = (
+    "A placeholder program ran in place of some of your images, so their own start-up and shutdown were not tested. "
+    "To run your real images, add --images pull or --load ARCHIVE."
+)
+ASSUMES, COST, TO_APPLY = "Assumes", "Cost of the fix", "To apply the fix"
 
 
 def word_for(finding: Finding) -> str:
@@ -60,21 +70,23 @@ def headline(audit: Audit) -> str:
     if "base" in audit:
         text = since_base.headline(audit)
     elif not findings:
-        text = "Nothing was judged."
+        text = "No workload was checked."
     elif broken:
-        text = f"{broken} of {workloads} {'breaks' if broken == 1 else 'break'}"
-        text += f", in {counts['breaks']} of {counted(len(findings), 'finding')}."
-        text += f" {counts['accepted']} more {_is_or_are(counts['accepted'])} accepted." if counts["accepted"] else ""
+        text = f"{broken} of {workloads} {'breaks' if broken == 1 else 'break'} in at least one incident"
+        text += f", with {counted(counts['breaks'], 'finding')} in all."
+        if accepted := counts["accepted"]:
+            text += f" You have accepted {counted(accepted, 'more finding')}."
     else:
         text = f"Checked {workloads} against {counted(len({found['incident'] for found in findings}), 'incident')}. "
-        accepted = f" but {counted(counts['accepted'], 'accepted finding')}" if counts["accepted"] else ""
-        text += f"Nothing breaks{accepted}."
+        known = f", apart from {counted(counts['accepted'], 'finding')} that you have accepted"
+        text += f"Nothing breaks{known if counts['accepted'] else ''}."
     if passing := counts["breaks"] - sum(fails_gate(finding, audit) for finding in findings):
-        text += f" {counted(passing, 'finding')} {_is_or_are(passing)} below --fail-on {fail_on_of(audit)}."
+        text += f" {counted(passing, 'finding')} {_is_or_are(passing)} not severe enough to fail the audit"
+        text += f" (--fail-on is {fail_on_of(audit)})."
     if audit["interrupted"]:
         text += " The audit did not finish."
     elif counts["inconclusive"]:
-        text += f" {counted(counts['inconclusive'], 'replay')} {_is_or_are(counts['inconclusive'])} inconclusive."
+        text += f" {counted(counts['inconclusive'], 'replay')} in the test cluster gave no clear result."
     if unaccepted := len(unaccepted_in(audit)):
         text += f" {counted(unaccepted, 'item')} could not be judged."
     return text
@@ -87,8 +99,14 @@ def _is_or_are(count: int) -> str:
 def why_nothing_was_judged(audit: Audit) -> str:
     part, parts = audit["shard"]
     if parts > 1:
-        return f"No workload falls to shard {part}/{parts}, so it does not pass by itself. Use fewer shards."
-    return "The input has no workload that the chosen incidents apply to, so the audit does not pass."
+        return (
+            f"--shard {part}/{parts} splits the workloads into {parts} parts, and part {part} is empty. "
+            "An audit that checks nothing does not pass, so use fewer shards."
+        )
+    return (
+        "The input has no workload that the chosen incidents apply to. An audit that checks nothing does not pass, so "
+        "check the paths, the namespace and --incident."
+    )
 
 
 def unaccepted_first(audit: Audit) -> list[NotJudged]:
@@ -103,14 +121,19 @@ def place_of(entry: Finding | NotJudged) -> str:
 
 def why_not_judged(entry: NotJudged) -> str:
     reason = entry["reason"] if entry["reason"].endswith((".", "?")) else f"{entry['reason']}."
-    return f"{reason} Accepted: {entry['accepted']}" if entry["accepted"] else reason
+    return f"{reason} You have accepted this, with the reason: {entry['accepted']}" if entry["accepted"] else reason
 
 
 def how_it_was_tried(finding: Finding) -> str:
     """Return the label of a finding's evidence. Only a replay on real images is a proof."""
     if finding["proved"] == "inconclusive":
-        return "Inconclusive"
-    return "Replayed" if _ran_on_stand_ins(finding) else "Proved"
+        return "The replay gave no clear result"
+    is_reused = finding["evidence"] and finding["evidence"].get("reused")
+    return f"Replayed {_with_which_images(finding)}{' in an earlier run' if is_reused else ''}"
+
+
+def _with_which_images(finding: Finding) -> str:
+    return "with placeholder images" if _ran_on_stand_ins(finding) else "with the real images"
 
 
 def _ran_on_stand_ins(finding: Finding) -> bool:
@@ -122,31 +145,60 @@ def basis(audit: Audit) -> list[str]:
     findings, lines = audit["findings"], list(since_base.sentences(audit))
     proved = Counter(finding["proved"] for finding in findings)
     if audit["interrupted"]:
-        lines.append(f"The audit was interrupted, and {counted(proved[None], 'finding')} stayed a prediction.")
+        left = counted(proved[None], "result")
+        lines.append(f"The audit was interrupted, which left {left} predicted from the manifests and not replayed.")
     elif has_shown_nothing(audit):
         lines.append(why_nothing_was_judged(audit))
     elif findings and proved[None] == len(findings):
-        lines.append("These are predictions. To replay each incident in a sandbox, add --prove.")
+        lines.append(_ONLY_PREDICTED)
     if len(environments := sorted(set(filter(None, map(environment_of, findings))))) > 1:
-        lines.append(f"A workload counts once in each of its environments: {listed(environments, _NAMED)}.")
-    conclusive = Counter(how_it_was_tried(one) for one in findings if one["proved"] in ("held", "deviated"))
-    lines += [f"{count} of {len(findings)} are {word.lower()}." for word, count in sorted(conclusive.items())]
-    if proved["inconclusive"]:
-        lines.append(f"For {proved['inconclusive']}, marked ?, the replay was inconclusive and the prediction stands.")
-    if against := sum(map(disagrees, findings)):
-        lines.append(f"For {against}, marked *, the replay went against the prediction, and the replay counts.")
-    if any(map(_ran_on_stand_ins, findings)):
-        lines.append("Stand-ins ran for some images, so their own start-up and shutdown were not tested.")
+        named = listed(environments, _NAMED)
+        lines.append(f"A workload is counted once for each of these environments that deploys it: {named}.")
+    lines += _about_replays(findings)
     if assumed := sum(map(_rests_on_program, findings)):
         lines.append(
-            f"For {assumed}, marked ~, the answer rests on the program. State its facts, or prove it on its image."
+            f"{_results(assumed, 'depend')} on how your program behaves, which manifests do not show, and "
+            f"{_is_or_are(assumed)} marked ~. To measure that on your real images, use --prove --images pull."
         )
-    if tried := [fix["verified"] for finding in findings if (fix := finding["fix"]) and fix["verified"] is not None]:
-        on_stand_ins = any(_ran_on_stand_ins(finding) for finding in findings if finding["fix"])
-        lines.append(f"{sum(tried)} of {len(tried)} fixes {'held in a replay' if on_stand_ins else 'are verified'}.")
     if unaccepted_in(audit):
         lines.append(_HOW_TO_ACCEPT)
     return lines
+
+
+def _about_replays(findings: Sequence[Finding]) -> Iterator[str]:
+    conclusive = Counter(_with_which_images(one) for one in findings if one["proved"] in ("held", "deviated"))
+    for images, count in sorted(conclusive.items(), reverse=True):
+        yield (
+            f"{count} of {counted(len(findings), 'result')} {'comes' if count == 1 else 'come'} from replaying the "
+            f"incident in a throwaway test cluster, {images}."
+        )
+    evidence = [one for finding in findings if (one := finding["evidence"])]
+    if reused := sum(bool(one.get("reused")) for one in evidence):
+        yield (
+            f"{_results(reused, 'come')} from an earlier run, because nothing that was replayed has changed since. "
+            "To replay everything again, add --no-reuse."
+        )
+    if shared := sum("replayed_on" in one for one in evidence):
+        yield f"{_results(shared, 'come')} from replaying another workload that has the same relevant settings."
+    if unclear := sum(finding["proved"] == "inconclusive" for finding in findings):
+        yield (
+            f"{counted(unclear, 'replay')} in the test cluster gave no clear result. The table shows the prediction "
+            "from the manifests instead, marked with a question mark."
+        )
+    if against := sum(map(disagrees, findings)):
+        yield (
+            f"{counted(against, 'replay')} in the test cluster contradicted the prediction from the manifests. "
+            "The table shows what the replay saw, marked *."
+        )
+    if any(map(_ran_on_stand_ins, findings)):
+        yield _ON_PLACEHOLDERS
+    if tried := [fix["verified"] for finding in findings if (fix := finding["fix"]) and fix["verified"] is not None]:
+        fixes = "fix" if len(tried) == 1 else "fixes"
+        yield f"{sum(tried)} of {len(tried)} suggested {fixes} worked when the incident was replayed with the fix."
+
+
+def _results(count: int, verb: str) -> str:
+    return f"{counted(count, 'result')} {verb}{'s' if count == 1 else ''}"
 
 
 def sentences(finding: Finding, *alike: Finding) -> list[tuple[str, str]]:
@@ -156,28 +208,34 @@ def sentences(finding: Finding, *alike: Finding) -> list[tuple[str, str]]:
     """
     lines = list(_why([finding, *alike]))
     if breaks(finding) and (severity := finding.get("severity")):
-        lines.append((f"Severity ({severity})", finding.get("severity_reason") or ""))
+        lines.append((f"Why the severity is {severity}", finding.get("severity_reason") or ""))
     affected = (name for found in (finding, *alike) if breaks(found) for name in found.get("affects", ()))
-    lines.append(("Affects", listed(list(dict.fromkeys(affected)), _NAMED)))
+    lines.append(("Callers that fail with it", listed(list(dict.fromkeys(affected)), _NAMED)))
     assumed = (sentence for found in (finding, *alike) for sentence in found.get("assumes", ()))
-    lines.append(("Assumes", " ".join(dict.fromkeys(assumed))))
+    lines += [(ASSUMES, sentence) for sentence in dict.fromkeys(assumed)]
     if evidence := finding["evidence"]:
         seen = _causes_of_the_replay(finding)
         lines.append((how_it_was_tried(finding) + (f" ({', '.join(seen)})" if seen else ""), evidence["cause"]))
     lines += remedy_in_words(finding)
-    lines.append(("Accepted", finding["accepted"] or ""))
+    lines.append(("Accepted, with the reason", finding["accepted"] or ""))
     return [(label, text) for label, text in lines if text]
 
 
 def remedy_in_words(finding: Finding) -> list[tuple[str, str]]:
     lines: list[tuple[str, str]] = []
     if (fix := finding["fix"]) and breaks(finding):
-        tried = "Replayed fix" if _ran_on_stand_ins(finding) else "Verified fix"
-        label = {None: "Fix", True: tried, False: "Doubtful fix"}[fix["verified"]]
-        lines += [(label, fix["summary"]), ("Values", in_one_line(fix["values"]) if fix.get("values") else "")]
-        lines += [("Also changes", listed(fix.get("also_changes", []), _NAMED_CHANGES))]
-        lines += [("Why a patch", " ".join(fix.get("without_value", ()))), ("To apply", fix.get("to_apply", ""))]
-        lines += [("Cost", fix["cost"]), ("Doubt", fix["doubt"] or "")]
+        replay = "an earlier replay" if fix.get("reused") else "a replay"
+        worked = f"Fix (it worked in {replay} {_with_which_images(finding)})"
+        label = {None: "Fix", True: worked, False: f"Fix ({replay} did not confirm it)"}[fix["verified"]]
+        lines += [
+            (label, fix["summary"]),
+            ("Helm values for the fix", in_one_line(fix["values"]) if fix.get("values") else ""),
+            ("These values also change", listed(fix.get("also_changes", []), _NAMED_CHANGES)),
+            ("Why Helm values are not enough", " ".join(fix.get("without_value", ()))),
+            (TO_APPLY, fix.get("to_apply", "")),
+            (COST, fix["cost"]),
+            ("Why the fix is not confirmed", fix["doubt"] or ""),
+        ]
     if breaks(finding):
         lines.append(("What would help", finding["advice"] or ""))
     return [(label, text) for label, text in lines if text]
@@ -185,7 +243,10 @@ def remedy_in_words(finding: Finding) -> list[tuple[str, str]]:
 
 def _why(findings: Sequence[Finding]) -> Iterator[tuple[str, str]]:
     """Give each cause once, with its id, and with its incidents if not all the findings have it."""
-    word = f"Predicted to {findings[0]['predicted'].removesuffix('s')}" if disagrees(findings[0]) else "Why"
+    first = findings[0]
+    word = "Why it holds" if first["predicted"] == "holds" else "Why"
+    if disagrees(first) or (first["predicted"] == "holds" and first["proved"] == "inconclusive"):
+        word = f"Why it was predicted to {first['predicted'].removesuffix('s')}"
     incidents: dict[tuple[str, str], list[str]] = {}
     for finding in findings:
         causes, reasons = (
@@ -196,7 +257,7 @@ def _why(findings: Sequence[Finding]) -> Iterator[tuple[str, str]]:
         for pair in zip(causes, reasons, strict=True) if is_itemised else [(", ".join(causes), finding["reason"])]:
             incidents.setdefault(pair, []).append(finding["incident"])
     for (cause, reason), names in incidents.items():
-        detail = ", ".join(filter(None, [cause, f"under {', '.join(names)}" if len(names) < len(findings) else ""]))
+        detail = ", ".join(filter(None, [cause, during(names) if len(names) < len(findings) else ""]))
         yield f"{word} ({detail})" if detail else word, reason
 
 
@@ -204,5 +265,17 @@ def _causes_of_the_replay(finding: Finding) -> list[str]:
     return finding.get("causes", []) if finding["predicted"] == "holds" else []
 
 
+def verdict_for(finding: Finding, *, plural: bool = False) -> str:
+    """Return the words between a workload's name and the incident."""
+    return {
+        "breaks": "break" if plural else "breaks",
+        "holds": "hold" if plural else "holds",
+        "inconclusive": "could not be shown to hold",
+        "accepted": f"{'have' if plural else 'has'} an accepted finding",
+    }[outcome_of(finding)]
+
+
 def explanation(finding: Finding) -> str:
-    return " ".join(f"{label}: {text}" for label, text in sentences(finding))
+    """Return all about a finding as one paragraph, which follows its workload's name."""
+    told = (f"{label}: {text}{'' if text.endswith(('.', '?', '!')) else '.'}" for label, text in sentences(finding))
+    return " ".join([f"{verdict_for(finding)} {during([finding['incident']])}.", *told])

@@ -1,7 +1,5 @@
 """An audit in the terminal: what to change, and then the table."""
 
-import re
-
 from chaoskube_faults._audit.findings import Audit
 from chaoskube_faults._audit.reports.digest import Digest
 from chaoskube_faults._audit.reports.wording import basis, headline
@@ -19,10 +17,10 @@ def show(result: Audit) -> None:
         _show_table(digest)
     _show_not_judged(digest)
     _line(headline(result), "bold")
-    for text in filter(None, [" ".join(basis(result)), *digest.notes(_SHOWN_NOTES)]):
+    for text in filter(None, [*basis(result), *digest.notes(_SHOWN_NOTES)]):
         _line(text)
-    if any(explanation.breaks for explanation in digest.explanations):
-        _line("For more on a cause, run: chaoskube-faults explain ID", "dim")
+    if cause := digest.first_cause:
+        _line(f"To read more about a cause, give its id to explain, as in: chaoskube-faults explain {cause}", "dim")
 
 
 def _line(text: str = "", style: str = "") -> None:
@@ -34,10 +32,10 @@ def _show_causes(digest: Digest) -> None:
     for explanation in digest.explanations:
         _line(explanation.title, "bold red" if explanation.breaks else "bold yellow")
         for label, text in explanation.lines:
-            _line(f"  {label}: {text}", "" if re.search(r"\b([Ff]ix|help)\b", label) else "dim")
+            _line(f"  {label}: {text}", "" if label.startswith(("Fix", "What would help", "Helm values")) else "dim")
         _line()
     if digest.other_causes:
-        _line("More causes, whose fixes are in the reports and --json:", "bold")
+        _line("More causes (to see their details and fixes, add --json or --report-dir DIR):", "bold")
         for causes, title in digest.other_causes:
             _line(f"  {causes}: {title}")
         _line()
@@ -57,18 +55,19 @@ def _show_table(digest: Digest) -> None:
         for row in grid.rows
     ]
     headings = [name.replace("-", "\n") if console.is_terminal else name for name in grid.incidents]
-    print_table(["Workload", *(["In"] if grid.has_environments else []), *headings], cells)
-    if digest.more_rows:
-        _line(f"These are the worst workloads. --report-dir also has the other {digest.more_rows}.", "dim")
+    print_table(["Workload", *(["Environment"] if grid.has_environments else []), *headings], cells)
+    _line(digest.legend('"-"'), "dim")
+    if more := digest.more_rows:
+        _line(f"The table shows the workloads that fare worst. To see the other {more}, add --report-dir DIR.", "dim")
     _line()
 
 
 def _show_not_judged(digest: Digest) -> None:
     if not (reasons := digest.not_judged()):
         return
-    _line("Not judged:", "bold")
+    _line("Not judged (the audit could not tell whether these survive an incident):", "bold")
     for names, place, why, is_accepted, _ in reasons[:_SHOWN_REASONS]:
         _line(f"  {names}{f' ({place})' if place else ''}: {why}", "dim" if is_accepted else "yellow")
     if others := [entry for omitted in reasons[_SHOWN_REASONS:] for entry in omitted.entries]:
-        _line(f"  For other reasons, which the reports and --json have: {digest.omissions(others)}")
+        _line(f"  For other reasons, which --json and --report-dir DIR show: {digest.omissions(others)}")
     _line()

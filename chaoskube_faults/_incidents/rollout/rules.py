@@ -1,15 +1,15 @@
 """Why a workload falls below its floor, or loses requests, in a rolling update."""
 
-from chaoskube_faults._inputs.phrases import counted
 from chaoskube_faults._kube.model import Strategy, Workload
 
+from ..audited import ROLLOUT
 from ..shared_rules.changes import patch
 from ..shared_rules.floor import ABOUT_THE_FLOOR, recreate_strategy, rollout_below_floor, why_a_rollout_keeps_the_floor
 from ..shared_rules.prediction import Cause, Prediction
 from ..shared_rules.scheduling import ROLLOUT_ASSUMPTIONS, ROLLOUT_RULES, node_for_a_claim
+from ..shared_rules.words import declared, too_few_pods, why_it_serves_on
 from . import starting, stopping
 from .assumptions import ABOUT_THE_PROGRAM
-from .scenario import ROLLOUT
 
 
 def replicas_beside_autoscaler(workload: Workload) -> Cause | None:
@@ -20,11 +20,16 @@ def replicas_beside_autoscaler(workload: Workload) -> Cause | None:
     if written >= min(workload.floor, workload.replicas):
         return None
     reason = (
-        f"spec.replicas is {written} beside {autoscaler.title}, so each deployment scales it down to "
-        f"{counted(written, 'pod')}, below its floor of {workload.floor}, until the autoscaler scales it up again."
+        f"Each time its manifest is applied, {workload.title} drops to {too_few_pods(workload, written)}, until "
+        f"{autoscaler.title} scales it up again. The manifest overwrites the autoscaler's count (spec.replicas is "
+        f"{written})."
     )
-    cost = "The first deployment without it sets 1 replica, unless you first run kubectl apply edit-last-applied."
-    change = patch(workload, "replicas", {"spec": {"replicas": None}}, "Remove spec.replicas.", cost)
+    summary = f"Remove spec.replicas from {workload.title}, so that only its autoscaler sets the number of pods."
+    cost = (
+        "The first apply without spec.replicas scales the workload to 1 pod, once. To avoid that, first remove the "
+        "field with kubectl apply edit-last-applied."
+    )
+    change = patch(workload, "replicas", {"spec": {"replicas": None}}, summary, cost)
     return Cause(reason, [change], fails_callers=written < workload.pods_needed)
 
 
@@ -33,30 +38,41 @@ def singleton_runs_twice(workload: Workload) -> Cause | None:
     overlaps = workload.update.strategy is Strategy.ROLLING and workload.revision_label
     if not workload.facts.singleton or workload.runs_on_every_node or not (overlaps or workload.replicas > 1):
         return None
-    why = workload.replicas_field if workload.replicas > 1 else "a rolling update starts a pod before the old has gone"
-    advice = "Run one replica with the strategy Recreate and accept the gap, or have the program elect a leader."
-    return Cause(f"The fact singleton says that two must never run at once, but {why}.", advice=advice)
+    why = "its rolling update starts the new pod before the old one has gone"
+    if workload.replicas > 1:
+        why = f"it has several replicas ({workload.replicas_field})"
+    advice = (
+        f"Give {workload.title} one replica and the strategy Recreate, which means a short outage in each rollout. "
+        "Or add leader election to the program, so that only one pod is active."
+    )
+    reason = f"{workload.title} must never run two pods at once ({declared('singleton')}), but it does, because {why}."
+    return Cause(reason, advice=advice)
 
 
 def _why_it_holds(workload: Workload) -> str:
     if not workload.routes:
         return why_a_rollout_keeps_the_floor(workload)
-    if not stopping.lagging_routes(workload):
-        stay = workload.update.old_pods_stay
-        return f"{workload.update.explanation}, so old pods run on for {stay} s after their last request."
     route = workload.routes[0]
+    holds = f"A rollout of {workload.title} loses no request."
+    if not stopping.lagging_routes(workload):
+        return (
+            f"{holds} Its old pods keep running for {workload.update.old_pods_stay} s after traffic has moved to the "
+            f"new ones ({workload.update.explanation})."
+        )
     container = next((found for found in route.containers if not found.is_sidecar), route.server)
     hook, field = stopping.hook_of(workload, container), f"{container.field}.lifecycle.preStop"
-    dropped = f"and {route.service.title} has dropped the pod by then."
+    enough = f"long enough for {route.service.title} to stop sending it requests"
     if hook.pause >= stopping.ENOUGH_SECONDS:
-        return f"{field} waits {min(hook.pause, workload.pod.grace_seconds):g} s, {dropped}"
+        pause = min(hook.pause, workload.pod.grace_seconds)
+        return f"{holds} A pod that is stopping first waits {pause:g} s, {enough} ({field})."
     if not hook.is_pause_known:
-        return f"{field} runs a hook, which is taken to keep the server up for {stopping.ENOUGH_SECONDS} s."
-    return f"By the fact serves-after-sigterm it serves on for {workload.facts.serves_after_sigterm:g} s, {dropped}"
+        return f"{holds} A pod that is stopping first runs a hook, which is assumed to last {enough} ({field})."
+    seconds, source = (workload.facts.serves_after_sigterm or 0) + hook.pause, why_it_serves_on(workload)
+    return f"{holds} A pod that is stopping keeps serving for {seconds:g} s, {enough} ({source})."
 
 
 PREDICTION = Prediction(
-    scenario=ROLLOUT,
+    incident=ROLLOUT,
     applies_to=lambda workload: workload.can_roll,
     rules=[
         recreate_strategy,

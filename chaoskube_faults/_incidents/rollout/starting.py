@@ -10,6 +10,7 @@ from chaoskube_faults._kube.model.routes import Route, main_container
 
 from ..shared_rules.changes import patch_pods
 from ..shared_rules.prediction import Cause
+from ..shared_rules.words import declared
 
 _AT_ONCE = 1  # seconds, which a pod's address takes to reach the nodes
 _PERIOD = 5
@@ -30,14 +31,15 @@ def no_readiness_probe(workload: Workload) -> Cause | None:
     if not unguarded or (starts_in is not None and starts_in <= _AT_ONCE):
         return None
     route = unguarded[0]
-    when = "before it listens" if starts_in is None else f"for the {starts_in:g} s that it takes to start"
+    when = "before its server listens" if starts_in is None else f"during the {starts_in:g} s that it takes to start"
     reason = (
-        f"{route.server.field}.readinessProbe is not set, so {route.service.title} sends a new pod requests {when}."
+        f"Requests fail whenever a new pod of {workload.title} starts, because {route.service.title} sends them to the "
+        f"pod {when} ({route.server.field}.readinessProbe is not set)."
     )
     probe = {"tcpSocket": {"port": route.port}, "periodSeconds": 2}
     probed: Json = {route.server.listed_in: [{"name": route.server.name, "readinessProbe": probe}]}
-    summary = f"Add a readiness probe on port {route.port}."
-    cost = "It shows only that the port is open. If the server has a path that says more, ask that."
+    summary = f"Add a TCP readiness probe on port {route.port} to {workload.title}."
+    cost = "A TCP probe shows only that the port is open. If the server has a health endpoint, probe that instead."
     change = patch_pods(workload, f"readiness-{route.server.name}", probed, summary, cost)
     return Cause(reason, [change], fails_callers=True, is_assumed=starts_in is None)
 
@@ -45,19 +47,21 @@ def no_readiness_probe(workload: Workload) -> Cause | None:
 def killed_while_starting(workload: Workload) -> Cause | None:
     if not (found := next(impatient_probes(workload), None)):
         return None
-    container, source = found.container, "the fact starts-in"
-    if not found.is_start_stated:
-        source = "its readinessProbe.initialDelaySeconds"
+    container = found.container
+    source = declared("starts-in") if found.is_start_stated else "going by its readinessProbe.initialDelaySeconds"
     reason = (
-        f"{container.field}.{found.probe} gives up after about {found.gives_up_after} s, and by {source} a start "
-        f"takes {found.start:g} s. The kubelet restarts it before it is ever Ready."
+        f"A new pod of {workload.title} is restarted over and over, and never becomes Ready. The container "
+        f"{container.name} takes {found.start:g} s to start ({source}), but a probe kills it after about "
+        f"{found.gives_up_after} s ({container.field}.{found.probe})."
     )
     tries = math.ceil(2 * found.start / _PERIOD) + 1
     handler = {key: value for key, value in container.raw[found.probe].items() if key in _HANDLERS}
     probe = handler | {"periodSeconds": _PERIOD, "failureThreshold": tries}
     probed: Json = {container.listed_in: [{"name": container.name, "startupProbe": probe}]}
-    summary = f"Give {container.name} a startup probe that waits for {tries * _PERIOD} s."
-    cost = "A start that hangs is noticed only after that time."
+    summary = (
+        f"Give the container {container.name} of {workload.title} a startup probe that allows {tries * _PERIOD} s."
+    )
+    cost = f"A container that hangs while it starts is restarted only after {tries * _PERIOD} s."
     change = patch_pods(workload, f"startup-{container.name}", probed, summary, cost)
     return Cause(reason, [change], is_assumed=not found.is_start_stated)
 

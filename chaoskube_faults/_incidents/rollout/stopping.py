@@ -14,11 +14,12 @@ from chaoskube_faults._kube.model.features import SLEEP_ACTION
 from chaoskube_faults._kube.model.hooks import Hook
 from chaoskube_faults._kube.model.pods import DEFAULT_GRACE_SECONDS
 from chaoskube_faults._kube.model.routes import Route
-from chaoskube_faults.traffic._advice import MARGIN_SECONDS
+from chaoskube_faults._kube.model.services import MARGIN_SECONDS
 
-from ..shared_rules.changes import Change, patch, patch_pods
+from ..audited import LAG
+from ..shared_rules.changes import NEEDS_SLEEP, Change, patch, patch_pods
 from ..shared_rules.prediction import Cause
-from .scenario import LAG
+from ..shared_rules.words import declared
 
 ENOUGH_SECONDS = LAG + 1  # for kube-proxy to follow the endpoints on a calm node
 _PAUSE = LAG + MARGIN_SECONDS
@@ -30,14 +31,17 @@ def publishes_not_ready_pods(workload: Workload) -> Cause | None:
     if not (service := next((route.service for route in workload.routes if route.service.publishes_not_ready), None)):
         return None
     reason = (
-        f"spec.publishNotReadyAddresses of {service.title} is true, so it sends requests to a pod from before that is "
-        "Ready until it is gone."
+        f"Requests to {service.title} fail during a rollout of {workload.title}, because the Service also sends them "
+        "to pods that are still starting or already stopping (its spec.publishNotReadyAddresses is true)."
     )
     if workload.has_numbered_pods or workload.others_under(service):
-        advice = "Keep that field on a headless Service for peers, and give callers a Service without it."
+        advice = (
+            f"Give the clients of {workload.title} a Service without publishNotReadyAddresses. Keep that field only on "
+            "a headless Service through which its pods find each other."
+        )
         return Cause(reason, advice=advice, fails_callers=True)
-    summary = f"Give {service.title} publishNotReadyAddresses: false."
-    cost = "Pods that find each other through it before they are Ready need a headless Service for that."
+    summary = f"Set publishNotReadyAddresses: false on {service.title}."
+    cost = "If the pods must find each other before they are Ready, they need a separate headless Service for that."
     change = patch(service, "not-ready", {"spec": {"publishNotReadyAddresses": False}}, summary, cost)
     return Cause(reason, [change], fails_callers=True)
 
@@ -51,11 +55,14 @@ def short_grace_period(workload: Workload) -> Cause | None:
     pause = max((seconds for seconds in pauses if seconds < grace and workload.facts.finishes_requests), default=0)
     if grace >= ENOUGH_SECONDS + longest and max(grace - pause, _LAST_SECONDS) >= longest:
         return None
-    reason = f"{workload.pod.field}.terminationGracePeriodSeconds is {grace}, so a pod is killed "
     if grace < ENOUGH_SECONDS:
-        reason += f"while {routes[0].service.title} still uses it."
+        when = f"while {routes[0].service.title} is still sending it requests"
     else:
-        reason += f"before a request of {longest:g} s has ended."
+        when = f"before a request of {longest:g} s ({declared('longest-request')}) can finish"
+    reason = (
+        f"Requests fail whenever a pod of {workload.title} stops, because the pod is killed {when} "
+        f"({workload.pod.field}.terminationGracePeriodSeconds is {grace})."
+    )
     return Cause(reason, [_longer_grace(workload, max(pause, _pause_for(workload)))], fails_callers=True)
 
 
@@ -63,11 +70,12 @@ def no_pre_stop_pause(workload: Workload) -> Cause | None:
     if not (hasty := _serving_for_less_than(workload, ENOUGH_SECONDS)):
         return None
     container, route = next(iter(hasty.items()))
-    reason = f"{container.field}.lifecycle.preStop {_what_it_does(workload, container)}, so "
-    if container is route.server:
-        reason += f"{route.service.title} sends requests to a pod that has been told to stop."
-    else:
-        reason += f"it is told to stop while {route.server.name} still passes it the requests of {route.service.title}."
+    sender = route.service.title if container is route.server else f"the container {route.server.name}"
+    reason = (
+        f"Requests fail whenever a pod of {workload.title} stops, because {sender} still sends them for a moment after "
+        f"the container {container.name} is told to exit "
+        f"({container.field}.lifecycle.preStop {_what_it_does(workload, container)})."
+    )
     return replace(_with_a_pause(workload, list(hasty), reason), is_assumed=workload.facts.serves_after_sigterm is None)
 
 
@@ -78,8 +86,9 @@ def pause_shorter_than_requests(workload: Workload) -> Cause | None:
     if not (hasty := list(_serving_for_less_than(workload, ENOUGH_SECONDS + longest))):
         return None
     reason = (
-        f"{hasty[0].field}.lifecycle.preStop {_what_it_does(workload, hasty[0])}, and a request that arrives "
-        f"{LAG} s into the stop takes {longest:g} s."
+        f"Slow requests are cut off whenever a pod of {workload.title} stops. One can still arrive {LAG} s after the "
+        f"stop begins and take {longest:g} s ({declared('longest-request')}), but the container {hasty[0].name} is "
+        f"told to exit before then ({hasty[0].field}.lifecycle.preStop {_what_it_does(workload, hasty[0])})."
     )
     return replace(_with_a_pause(workload, hasty, reason), is_assumed=workload.facts.finishes_requests is None)
 
@@ -89,10 +98,14 @@ def requests_cut_off(workload: Workload) -> Cause | None:
     is_brief = facts.longest_request is not None and facts.longest_request < _BRIEF_REQUEST
     if not workload.routes or facts.finishes_requests is not False or is_brief:
         return None
-    reason = "The fact finishes-requests is false, so a stop cuts off the requests in flight on kept connections."
+    reason = (
+        f"Requests in flight are cut off whenever a pod of {workload.title} stops, because its program exits without "
+        f"finishing them ({declared('finishes-requests')}). Clients with keep-alive connections send requests until "
+        "that moment."
+    )
     advice = (
-        "Have the program finish its requests on SIGTERM. A preStop pause of "
-        f"{_pause_for(workload)} s saves only callers that open a connection for each request."
+        f"Change the program of {workload.title} to finish its open requests when it gets SIGTERM. A preStop sleep of "
+        f"{_pause_for(workload)} s helps only clients that open a new connection for each request."
     )
     return Cause(reason, advice=advice, fails_callers=True)
 
@@ -134,7 +147,7 @@ def _what_it_does(workload: Workload, container: Container) -> str:
     if hook.signal:
         return f"runs `{hook.signal}` " + (f"after only {hook.pause:g} s" if hook.pause else "before any sleep")
     if hook.sleeps_in_background:
-        return "sleeps in the background"
+        return "sleeps in the background, which does not delay the stop"
     return f"waits only {hook.pause:g} s" if hook.pause else "ends at once"
 
 
@@ -146,18 +159,22 @@ def _pause_for(workload: Workload) -> int:
 def _with_a_pause(workload: Workload, containers: list[Container], reason: str) -> Cause:
     pause = _pause_for(workload)
     if scripted := [found for found in containers if "exec" in found.pre_stop and not _only_sleeps(found)]:
-        advice = f"Have the hook of {scripted[0].name} sleep for {pause} s before it does anything else."
+        advice = (
+            f"Make the preStop hook of the container {scripted[0].name} in {workload.title} sleep for {pause} s before "
+            "it does anything else, so that the pod serves until its Service has stopped sending it requests."
+        )
         return Cause(reason, advice=advice, fails_callers=True)
     hooked: Json = {}
-    cost = f"Each pod stops {pause} s later."
+    cost = later = f"Each pod takes {pause} s longer to stop."
     for container in containers:
         handler: Json = {"sleep": {"seconds": pause}}
         if "exec" in container.pre_stop or not workload.has_feature(SLEEP_ACTION):
             handler = {"exec": {"command": ["sleep", str(pause)]}}
-            cost = f"Each pod stops {pause} s later. The image must have the program sleep."
+            cost = f"{later} {NEEDS_SLEEP}"
         lifecycle = {"preStop": dict.fromkeys(container.pre_stop) | handler}  # a hook may have only one handler
         hooked.setdefault(container.listed_in, []).append({"name": container.name, "lifecycle": lifecycle})
-    changes = [patch_pods(workload, "pre-stop", hooked, f"Add a preStop pause of {pause} s.", cost)]
+    summary = f"Add a preStop sleep of {pause} s to each container of {workload.title} that handles requests."
+    changes = [patch_pods(workload, "pre-stop", hooked, summary, cost)]
     if workload.pod.grace_seconds <= pause + _time_to_finish(workload):
         changes.append(_longer_grace(workload, pause))
     return Cause(reason, changes, fails_callers=True)
@@ -175,5 +192,6 @@ def _time_to_finish(workload: Workload) -> float:
 
 def _longer_grace(workload: Workload, pause: float) -> Change:
     grace = max(DEFAULT_GRACE_SECONDS, math.ceil(pause + _time_to_finish(workload)) + _PAUSE)
-    summary, cost = f"Set terminationGracePeriodSeconds: {grace}.", f"A pod may take {grace} s to stop."
+    summary = f"Set terminationGracePeriodSeconds: {grace} on the pods of {workload.title}."
+    cost = f"A pod may take up to {grace} s to stop, which can slow down rollouts and drains."
     return patch_pods(workload, "grace", {"terminationGracePeriodSeconds": grace}, summary, cost)

@@ -9,6 +9,7 @@ from chaoskube_faults._kube.model import Application, Identity, KubeObject, Work
 from chaoskube_faults._kube.model.workload import REPLACING
 
 MERGED_BY_NAME = ("containers", "initContainers", "volumes", "webhooks")
+NEEDS_SLEEP = "The container's image must include the sleep command."
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,6 +8,10 @@ from chaoskube_faults._kube.model import Workload, with_their_callers
 from .prediction import Cause
 
 _NAMED = 4
+_CALLERS_NEED_IT = (
+    "A workload fails when a Service that is named in its arguments, variables or ConfigMaps fails. If it does not, "
+    "list the Services that it does need (or none) in its annotation chaoskube-faults/needs."
+)
 
 
 def with_consequences(workload: Workload, causes: dict[str, Cause]) -> dict[str, Cause]:
@@ -27,7 +31,7 @@ def callers_need_it(affected: list[Workload]) -> list[str]:
     """Return the assumption behind the callers that no fact names, if there are any."""
     if all(caller.facts.needs for caller in affected):
         return []
-    return ["A workload whose settings name a Service cannot serve without it. If it can, state its needs."]
+    return [_CALLERS_NEED_IT]
 
 
 def _what_its_webhooks_block(workload: Workload) -> str | None:
@@ -37,8 +41,8 @@ def _what_its_webhooks_block(workload: Workload) -> str | None:
     if not (resources := list(dict.fromkeys(resource for webhook in served for resource in webhook.resources))):
         return None
     is_narrowed = all(webhook.namespace_selector.terms or webhook.object_selector.terms for webhook in served)
-    where = "that its selectors take in" if is_narrowed else "in the whole cluster"
+    where = "wherever the webhook's selectors match" if is_narrowed else "in the whole cluster"
     return (
-        f"It serves {served[0].configuration.title}, whose failurePolicy is Fail, so meanwhile the API server refuses "
-        f"changes to {listed(resources, _NAMED)} {where}."
+        f"While {workload.title} is down, the API server also refuses changes to {listed(resources, _NAMED)} {where}, "
+        f"because it is the server behind {served[0].configuration.title}, whose failurePolicy is Fail."
     )

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from chaoskube_faults._kube.model import Workload
 
-from ..shared_steps.scenario import Scenario
 from .changes import Change
 
 
@@ -29,7 +28,7 @@ def id_of(rule: Rule) -> str:
 
 @dataclass(frozen=True, kw_only=True)
 class Prediction:
-    scenario: Scenario
+    incident: str
     applies_to: Callable[[Workload], bool]
     rules: Sequence[Rule]
     why_it_holds: Callable[[Workload], str]

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from chaoskube_faults._inputs.phrases import counted, listed
 from chaoskube_faults._kube.model import Strategy, Workload
-from chaoskube_faults._kube.model.nodes import HOST, NODE_POOL, Nodes
+from chaoskube_faults._kube.model.nodes import HOST, NODE_POOL, ZONE, Nodes
 from chaoskube_faults._kube.model.placement import Spread
 
 _MOST_RIVALS = 20  # more are not counted, so that the time stays linear
@@ -20,7 +20,7 @@ _NAMED = 3
 class TopologyLimit:
     """A limit on the pods in each domain of a topology, such as on each node or in each zone."""
 
-    clause: str  # it names the field
+    clause: str  # it can follow "because", and names the field
     key: str = HOST
     domains: int | None  # how many are open to the workload, if that is known
     each: int | None = 1  # None if any number of its pods may share one
@@ -36,11 +36,13 @@ class TopologyLimit:
         """Return the clause that says why so many pods do not fit, if that is known."""
         if self.domains is None or self.domains >= self.domains_for(pods):
             return None
-        return f"{self.clause}, and it may use {domains_in_words(self.domains, self.key)}"
+        return f"{self.clause}, and it may use only {domains_in_words(self.domains, self.key)}"
 
 
 def domains_in_words(count: int, key: str) -> str:
-    return counted(count, "node") if key == HOST else f"{counted(count, 'value')} of {key}"
+    if key in (HOST, ZONE):
+        return counted(count, "node" if key == HOST else "zone")
+    return f"{counted(count, 'group')} of nodes (by the label {key})"
 
 
 def known_nodes(workload: Workload) -> Nodes | None:
@@ -64,15 +66,17 @@ def limits_of(workload: Workload) -> Iterator[TopologyLimit]:
     if placement.host_ports:
         field = "hostNetwork" if workload.pod.spec.get("hostNetwork") else "containers[].ports[].hostPort"
         port, _ = min(placement.host_ports)
-        yield _limit(workload, HOST, f"{workload.pod.field}.{field} takes port {port}, which a node has only once")
+        clause = f"each of its pods takes port {port} of its node, so no two can share a node"
+        yield _limit(workload, HOST, f"{clause} ({workload.pod.field}.{field})")
     for term in (term for term in placement.anti_affinity if term.looks_in(workload.namespace_labels)):
         new, each = next_revision(workload), _each(term.topology_key)
         is_across = term.picks(new, own) or term.picks(own, new)
         if term.picks(own, own):
-            yield _limit(workload, term.topology_key, f"{term.field} allows one of its pods {each}", old=is_across)
+            clause = f"a required anti-affinity allows only one of its pods {each} ({term.field})"
+            yield _limit(workload, term.topology_key, clause, old=is_across)
     for key, rivals in workload.application.neighbours.rivals_of(workload.identity).items():
         if workload.identity not in rivals:
-            clause = "Anti-affinity or a host port keeps its pods away from others"
+            clause = "anti-affinity or a host port keeps its pods away from those of other workloads"
             yield _limit(workload, key, clause, each=None)
     for spread in own_spreads(workload):
         domains = domains_of(workload, spread.topology_key)
@@ -83,7 +87,7 @@ def limits_of(workload: Workload) -> Iterator[TopologyLimit]:
             )
             allowed = f"{counted(spread.max_skew, 'pod')} {_each(spread.topology_key)}"
             yield TopologyLimit(
-                clause=f"{spread.field} {why} and so allows {allowed}",
+                clause=f"a spread constraint allows only {allowed} ({spread.field} {why})",
                 key=spread.topology_key,
                 domains=None if domains is None else len(domains),
                 each=spread.max_skew,
@@ -115,7 +119,7 @@ def why_pods_do_not_fit(workload: Workload) -> str | None:
     if (claim := _claim_for_one_pod(workload)) and workload.replicas > 1:
         return claim
     if (nodes := known_nodes(workload)) is not None and not nodes:
-        return f"No node of the cluster fits the selectors, tolerations and topology keys in {workload.pod.field}"
+        return f"no node of the cluster fits its selectors, tolerations and topology keys ({workload.pod.field})"
     return next(filter(None, (limit.refuses(workload.replicas) for limit in limits_of(workload))), None)
 
 
@@ -143,19 +147,21 @@ def why_quota_refuses(workload: Workload, extra: int) -> str | None:
         used = application.used_of(quota)
         for name, amount in quota.charge_for(workload.pod).items():
             if used[name] + amount * extra > quota.hard[name]:
-                share = f"{used[name] / quota.hard[name]:.0%} of that" if quota.hard[name] else "more"
-                written = quota.spec["hard"][name]
-                return f"spec.hard of {quota.title} limits {name} to {written}, and its namespace's pods take {share}"
+                share = f"{used[name] / quota.hard[name]:.0%} of that" if quota.hard[name] else "more than that"
+                limit = f"{quota.title} limits {name} to {quota.spec['hard'][name]} (spec.hard)"
+                return f"{limit}, and the namespace's pods already need {share}"
     return None
 
 
 def _claim_for_one_pod(workload: Workload) -> str | None:
     claim = next((claim for claim in workload.shared_claims if claim.is_for_one_pod), None)
-    return f"spec.accessModes of the claim {claim.name} is ReadWriteOncePod" if claim else None
+    if not claim:
+        return None
+    return f"only one pod can mount the PersistentVolumeClaim {claim.name} (its spec.accessModes is ReadWriteOncePod)"
 
 
 def _each(key: str) -> str:
-    return "on each node" if key == HOST else f"for each value of {key}"
+    return {HOST: "on each node", ZONE: "in each zone"}.get(key, f"in each group of nodes with the same {key} label")
 
 
 def next_revision(workload: Workload) -> dict[str, str]:
@@ -167,7 +173,8 @@ def _limit(workload: Workload, key: str, clause: str, *, each: int | None = 1, o
     taken = _taken_by_rivals(workload, key, domains)
     if taken:
         clause += (
-            f". The pods of {listed(list(taken), _NAMED)} close {domains_in_words(sum(taken.values()), key)} to it"
+            f", and the pods of {listed(list(taken), _NAMED)} keep it out of "
+            f"{domains_in_words(sum(taken.values()), key)}"
         )
     count = None if domains is None else len(domains)
     return TopologyLimit(

@@ -3,25 +3,44 @@
 from chaoskube_faults._kube.model import Workload, programs
 from chaoskube_faults._kube.model.routes import main_container
 
-_SECOND_COPY = "It keeps data, so a second replica needs replication by the application itself. Or accept the gap."
-_IF_IT_MAY = "If two can run at once, state the fact singleton: false to get a fix. Or accept the gap."
+from .words import ACCEPT, annotate, declared
+
+_OR_ACCEPT = f"If a short outage is fine, {ACCEPT}."
+_NO_SINGLETON = annotate("singleton", '"false"')
+_IF_IT_MAY = f"If two pods can safely run at once, {_NO_SINGLETON}, and the audit will offer a fix. {_OR_ACCEPT}"
 
 
 def why_not_to_double(workload: Workload) -> str | None:
     """Return the advice that takes the place of a fix which would run one more pod of it."""
     singleton = workload.facts.singleton
     if singleton:
-        return "The fact singleton says that two must never run at once. Accept the gap, or have it elect a leader."
+        return (
+            f"{workload.title} must never run two pods at once ({declared('singleton')}), so it cannot have a spare "
+            f"pod. Add leader election to the program, so that a second pod can stand by. {_OR_ACCEPT}"
+        )
     if any(claim.is_for_one_node for claim in workload.shared_claims):
-        return _SECOND_COPY
+        return _keeps_data(workload)
     if singleton is False:
         return None
     if workload.claim_templates or programs.is_store(main_container(workload.pod)):
-        return _SECOND_COPY
+        return _keeps_data(workload)
     if workload.replicas > 1 or workload.runs_on_every_node:
         return None
     if workload.has_numbered_pods:
-        return f"A {workload.kind} of one is as a rule meant to run once. {_IF_IT_MAY}"
+        return (
+            f"No second pod is suggested for {workload.title}, because a {workload.kind} with one replica is usually "
+            f"meant to run alone. {_IF_IT_MAY}"
+        )
     if workload.update.unavailable and not workload.update.surge:
-        return f"One replica that stops before its successor starts is as a rule meant to run once. {_IF_IT_MAY}"
+        return (
+            f"No second pod is suggested for {workload.title}, because its rollout stops the only pod before it starts "
+            f"the next, which usually means that it must run alone. {_IF_IT_MAY}"
+        )
     return None
+
+
+def _keeps_data(workload: Workload) -> str:
+    return (
+        f"{workload.title} keeps data, so another pod helps only if the application replicates that data. Set up its "
+        f"replication, and then add a replica. {_OR_ACCEPT}"
+    )

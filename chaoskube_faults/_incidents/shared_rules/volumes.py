@@ -13,10 +13,15 @@ def claim_shared_with_others(workload: Workload) -> Cause | None:
         users = filter(None, map(application.workload, application.neighbours.mounting(claim.identity)))
         if other := next((one for one in users if _may_keep(claim, one, workload)), None):
             reason = (
-                f"spec.accessModes of the claim {claim.name} is for one {'pod' if claim.is_for_one_pod else 'node'}, "
-                f"and {other.title} mounts it too. A pod that moves waits for as long as that workload keeps it."
+                f"A pod of {workload.title} that moves cannot start for as long as {other.title} runs. Both mount the "
+                f"PersistentVolumeClaim {claim.name}, which only one {'pod' if claim.is_for_one_pod else 'node'} can "
+                "use at a time (its spec.accessModes)."
             )
-            return Cause(reason, advice="Give each workload a claim of its own, or use one that is ReadWriteMany.")
+            advice = (
+                f"Give {workload.title} a PersistentVolumeClaim that no other workload mounts, or move the shared "
+                "data to storage with the access mode ReadWriteMany."
+            )
+            return Cause(reason, advice=advice)
     return None
 
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 from chaoskube_faults._kube.model import Workload
 from chaoskube_faults.storage._classes import OWN_VOLUMES
 
+from ..audited import SLOW_VOLUME
 from ..shared_rules.floor import (
     ABOUT_THE_FLOOR,
     recreate_strategy,
@@ -15,14 +16,17 @@ from ..shared_rules.floor import (
 from ..shared_rules.prediction import Cause, Prediction
 from ..shared_rules.scheduling import ROLLOUT_ASSUMPTIONS, ROLLOUT_RULES, why_tied_to_one_node
 from ..shared_rules.volumes import claim_shared_with_others
-from .scenario import SLOW_VOLUME
+from ..shared_rules.words import too_few_pods
 
 
 def no_pod_to_spare(workload: Workload) -> Cause | None:
     """Cover a workload that does not roll out, and whose pod is moved by a deletion."""
     if workload.can_roll or workload.replicas > workload.floor:
         return None
-    reason = f"{workload.replicas_field}, so it is below its floor until the volume of a moved pod has attached."
+    reason = (
+        f"When a pod moves to another node and waits for its volume to attach, {workload.title} has "
+        f"{too_few_pods(workload, workload.replicas - 1)} ({workload.replicas_field})."
+    )
     return replace(with_a_pod_to_spare(workload, reason), fails_callers=workload.replicas <= workload.pods_needed)
 
 
@@ -33,8 +37,9 @@ def volume_for_one_node(workload: Workload) -> Cause | None:
     if not (workload.lowest_in_rollout if workload.can_roll else workload.replicas - 1):
         return None
     reason = (
-        f"spec.accessModes of the claim {claim.name} is for one node, and an old pod keeps it. "
-        "A new pod on another node waits with Multi-Attach error for good."
+        f"A new pod of {workload.title} that lands on another node never starts, and shows a Multi-Attach error. An "
+        f"old pod still holds the PersistentVolumeClaim {claim.name}, which only one node can use at a time (its "
+        "spec.accessModes)."
     )
     return Cause(reason, advice=OWN_VOLUMES)
 
@@ -42,7 +47,10 @@ def volume_for_one_node(workload: Workload) -> Cause | None:
 def claim_is_for_one_node(workload: Workload) -> str | None:
     if not (claim := next((claim for claim in workload.shared_claims if not claim.spec), None)):
         return None
-    return f"The claim {claim.name}, which is not in this audit, is ReadWriteOnce."
+    return (
+        f"The PersistentVolumeClaim {claim.name}, which {workload.title} mounts, is ReadWriteOnce. It is not in the "
+        "audited manifests, so its access mode could not be read."
+    )
 
 
 def _applies_to(workload: Workload) -> bool:
@@ -53,11 +61,11 @@ def _applies_to(workload: Workload) -> bool:
 def _why_it_holds(workload: Workload) -> str:
     if workload.can_roll:
         return why_a_rollout_keeps_the_floor(workload)
-    return f"{workload.replicas_field}, so it keeps its floor while one pod waits for its volume."
+    return f"{workload.title} has enough other pods while one waits for its volume ({workload.replicas_field})."
 
 
 PREDICTION = Prediction(
-    scenario=SLOW_VOLUME,
+    incident=SLOW_VOLUME,
     applies_to=_applies_to,
     rules=[
         recreate_strategy,

@@ -2,16 +2,14 @@
 
 from chaoskube_faults._kube.model import Webhook, WebhookConfiguration, Workload
 from chaoskube_faults._kube.model.admission import ApiRequest
-from chaoskube_faults.webhook._rules import DEADLINE
+from chaoskube_faults._kube.model.injectors import injectors_of
+from chaoskube_faults._kube.model.webhooks import DEADLINE
 
+from ..audited import WEBHOOK_OUTAGE
 from ..shared_rules.changes import patch
 from ..shared_rules.prediction import Cause, Prediction
-from .scenario import WEBHOOK_OUTAGE, injectors_of
 
 _SHORT_TIMEOUT = 5
-_KEEP_IT_UP = (
-    "Keep that webhook up, with two replicas and a disruption budget, or narrow its selectors to what needs it."
-)
 
 
 def webhook_blocks_itself(workload: Workload) -> Cause | None:
@@ -20,25 +18,27 @@ def webhook_blocks_itself(workload: Workload) -> Cause | None:
         return None
     configuration = own[0].configuration
     reason = (
-        f"{own[0].field('failurePolicy')} is Fail and takes in its own pods, so once they are gone none can return."
+        f"Once all pods of {workload.title} are gone, none can start again. It is the server behind an admission "
+        f"webhook that must also approve its own pods ({own[0].field('failurePolicy')} is Fail)."
     )
     if any(sent.labels != workload.pod.labels for _, sent in blocked):
-        return Cause(reason, advice="Leave its namespace out with the webhook's namespaceSelector.")
+        return Cause(reason, advice=f"{_exclude_its_namespace(workload, own[0])}.")
     if not (selected := {term.key: term.values[0] for term in workload.selector.terms if term.is_equality}):
-        return Cause(reason, advice="Leave its own pods out with the webhook's objectSelector.")
+        advice = f"Exclude the pods of {workload.title} with an objectSelector in {configuration.title}."
+        return Cause(reason, advice=advice)
     key = next((key for key in ("app.kubernetes.io/name", "app") if key in selected), min(selected))
     spared, entries = {"key": key, "operator": "NotIn", "values": [selected[key]]}, []
     for webhook in (found for found in own if found.configuration is configuration):
         expressions = [*webhook.raw.get("objectSelector", {}).get("matchExpressions", ()), spared]
         entries.append({"name": webhook.name, "objectSelector": {"matchExpressions": expressions}})
-    summary = f"Have {configuration.title} leave out pods with {key}={selected[key]}."
-    cost = "Anyone who gives a pod that label gets it past the webhook."
+    summary = f"Add an objectSelector to {configuration.title}, so that it skips pods labelled {key}={selected[key]}."
+    cost = f"Anyone who labels a pod {key}={selected[key]} gets that pod past the webhook unchecked."
     return Cause(reason, [patch(configuration, f"spare-{workload.name}", {"webhooks": entries}, summary, cost)])
 
 
 def webhook_fails_closed(workload: Workload) -> Cause | None:
     blocked = (found for found in _refused(workload) if found[1].is_for_each_pod and not workload.serves(found[0]))
-    return next((Cause(_refusal(*found), advice=_KEEP_IT_UP) for found in blocked), None)
+    return next((Cause(_refusal(workload, *found), advice=_keep_it_up(found[0])) for found in blocked), None)
 
 
 def webhook_blocks_rollout(workload: Workload) -> Cause | None:
@@ -47,25 +47,44 @@ def webhook_blocks_rollout(workload: Workload) -> Cause | None:
     if not (blocked := [(webhook, sent) for webhook, sent in refused if webhook not in told]):
         return None
     if own := [found for found in blocked if workload.serves(found[0])]:
-        advice = "Leave its namespace out with the webhook's namespaceSelector, so that a bad release can be undone."
-        return Cause(f"{_refusal(*own[0])} It serves that webhook itself.", advice=advice)
-    return Cause(_refusal(*blocked[0]), advice=_KEEP_IT_UP)
+        advice = f"{_exclude_its_namespace(workload, own[0][0])}, so that a bad release can be rolled back."
+        itself = f"{workload.title} is itself the server behind that webhook, so a bad release of it cannot be undone."
+        return Cause(f"{_refusal(workload, *own[0])} {itself}", advice=advice)
+    return Cause(_refusal(workload, *blocked[0]), advice=_keep_it_up(blocked[0][0]))
 
 
 def _refused(workload: Workload) -> list[tuple[Webhook, ApiRequest]]:
     return [(webhook, sent) for webhook, sent in workload.admissions if webhook.fails_closed]
 
 
-def _refusal(webhook: Webhook, sent: ApiRequest) -> str:
-    on = "" if (sent.operation, sent.resource) == ("CREATE", "pods") else f" for {sent.operation} of {sent.resource}"
-    return f"{webhook.field('failurePolicy')} is Fail{on}, so {sent.without_it} while it does not answer."
+def _refusal(workload: Workload, webhook: Webhook, sent: ApiRequest) -> str:
+    return (
+        f"While the admission webhook {webhook.name} does not answer, {workload.title} is stuck: {sent.without_it}. "
+        f"The API server refuses each {sent.operation} of {sent.resource} that the webhook has not approved "
+        f"({webhook.field('failurePolicy')} is Fail)."
+    )
+
+
+def _keep_it_up(webhook: Webhook) -> str:
+    return (
+        f"Keep the server behind the webhook {webhook.name} available, with two replicas and a PodDisruptionBudget. "
+        "Or narrow the webhook's selectors to the objects that really need it."
+    )
+
+
+def _exclude_its_namespace(workload: Workload, webhook: Webhook) -> str:
+    return f"Exclude the namespace of {workload.title} with a namespaceSelector in {webhook.configuration.title}"
 
 
 def injection_skipped(workload: Workload) -> Cause | None:
     if not (webhook := next((found for found in injectors_of(workload) if not found.fails_closed), None)):
         return None
-    reason = f"{webhook.field('failurePolicy')} is Ignore, so a new pod runs without what it injects."
-    return Cause(reason, advice=f"{_KEEP_IT_UP} With failurePolicy: Fail, no pod would start instead.", is_assumed=True)
+    reason = (
+        f"While the mutating webhook {webhook.name} does not answer, new pods of {workload.title} start without what "
+        f"it injects, such as a sidecar ({webhook.field('failurePolicy')} is Ignore)."
+    )
+    advice = f"{_keep_it_up(webhook)} If no pod is better than an incomplete one, set failurePolicy: Fail."
+    return Cause(reason, advice=advice, is_assumed=True)
 
 
 def webhook_timeouts_add_up(workload: Workload) -> Cause | None:
@@ -76,12 +95,14 @@ def webhook_timeouts_add_up(workload: Workload) -> Cause | None:
         return None
     own = [found for found in workload.webhooks_on_pods if found.configuration is slowest.configuration]
     entries = [{"name": webhook.name, "timeoutSeconds": min(webhook.timeout, _SHORT_TIMEOUT)} for webhook in own]
-    summary = f"Give {slowest.configuration.title} timeoutSeconds: {_SHORT_TIMEOUT}."
-    return Cause(
-        f"{slowest.field('timeoutSeconds')} adds up to {seconds} s with its other calls, "
-        f"and the API server gives up after {DEADLINE} s.",
-        [patch(slowest.configuration, "timeout", {"webhooks": entries}, summary, "A slow answer counts as none.")],
+    reason = (
+        f"No pod of {workload.title} can be created while its admission webhooks hang, even if their failurePolicy is "
+        f"Ignore. The wait for them adds up to {seconds} s, and the API server gives up on a request after "
+        f"{DEADLINE} s ({slowest.field('timeoutSeconds')})."
     )
+    summary = f"Lower timeoutSeconds to {_SHORT_TIMEOUT} on the webhooks of {slowest.configuration.title}."
+    cost = f"A webhook that takes more than {_SHORT_TIMEOUT} s to answer is treated as if it were down."
+    return Cause(reason, [patch(slowest.configuration, "timeout", {"webhooks": entries}, summary, cost)])
 
 
 def conditions_match(workload: Workload) -> str | None:
@@ -90,14 +111,24 @@ def conditions_match(workload: Workload) -> str | None:
         called += workload.webhooks_on_pods
     if not (webhook := next((found for found in called if found.raw.get("matchConditions")), None)):
         return None
-    return f"{webhook.field('matchConditions')} match it."
+    return (
+        f"The webhook {webhook.name} is called for {workload.title}. The audit does not evaluate its CEL conditions, "
+        f"which might exclude that workload ({webhook.field('matchConditions')})."
+    )
 
 
 def injects_if_it_picks_pods(workload: Workload) -> str | None:
     skipped = [one for one in workload.webhooks_on_pods if one.configuration.is_mutating and not one.fails_closed]
     if injecting := [webhook for webhook in injectors_of(workload) if webhook in skipped]:
-        return f"Its pods opt in to {injecting[0].configuration.title}, so they need what that injects."
-    return f"Its pods work without what {skipped[0].configuration.title} changes in them." if skipped else None
+        return (
+            f"The pods of {workload.title} do not work without what {injecting[0].configuration.title} injects, since "
+            "they or their namespace opt in to that webhook."
+        )
+    if not skipped:
+        return None
+    return (
+        f"The pods of {workload.title} still work if {skipped[0].configuration.title} is down and does not change them."
+    )
 
 
 def _longest_wait(workload: Workload) -> tuple[int, Webhook]:
@@ -118,11 +149,14 @@ def _seconds_hung(configuration: WebhookConfiguration, called: list[Webhook]) ->
 
 def _why_it_holds(workload: Workload) -> str:
     seconds, slowest = _longest_wait(workload)
-    return f"{slowest.field('failurePolicy')} is Ignore, so a pod is created {seconds} s late."
+    return (
+        f"While an admission webhook hangs, pods of {workload.title} are still created, {seconds} s late "
+        f"({slowest.field('failurePolicy')} is Ignore)."
+    )
 
 
 PREDICTION = Prediction(
-    scenario=WEBHOOK_OUTAGE,
+    incident=WEBHOOK_OUTAGE,
     applies_to=lambda workload: bool(workload.webhooks_on_pods or _refused(workload)),
     rules=[
         webhook_blocks_itself,

@@ -9,38 +9,41 @@ from chaoskube_faults._kube.model.nodes import ZONE
 from chaoskube_faults._kube.model.placement import PodTerm
 from chaoskube_faults._kube.model.zones import USUAL_ZONES, pods_by_zone
 
+from ..audited import ZONE_OUTAGE
 from ..shared_rules import floor
 from ..shared_rules.changes import patch_pods
 from ..shared_rules.prediction import Cause, Prediction
 from ..shared_rules.room import own_spreads
 from ..shared_rules.scheduling import why_tied_to_one_node
-from .scenario import ZONE_OUTAGE
-
-_REPLACE_THE_PODS = "Its spread was not kept. Give each zone room for it, and then replace its pods with a rollout."
-_MOVE_THE_VOLUMES = "Each pod stays in the zone of its volume. Give it a spread, and move members to new volumes."
-_NARROW_THE_SPREAD = f"Give its constraint on {ZONE} maxSkew: 1."
+from ..shared_rules.words import too_few_pods
 
 
 def one_replica(workload: Workload) -> Cause | None:
     if workload.replicas > 1:
         return None
-    reason = f"{workload.replicas_field}, so it has no pod once the zone of that one is lost."
+    reason = f"{workload.title} has only one pod, so losing that pod's zone takes it down ({workload.replicas_field})."
     return replace(floor.with_a_pod_to_spare(workload, reason), fails_callers=True)
 
 
 def tied_to_one_zone(workload: Workload) -> Cause | None:
     if not (why := _why_tied(workload)):
         return None
-    return Cause(f"{why}, so none can run elsewhere.", advice="Let it run in several zones.", fails_callers=True)
+    return Cause(
+        f"{workload.title} stays down for as long as its zone is lost, because {why}.",
+        advice=f"Loosen the node selector or affinity of {workload.title}, or add nodes that fit them in other zones.",
+        fails_callers=True,
+    )
 
 
 def volume_in_one_zone(workload: Workload) -> Cause | None:
     if not (claim := next((one for one in workload.shared_claims if one.spec and one.is_for_one_node), None)):
         return None
-    reason = f"Each of its pods needs the claim {claim.name}, whose volume is in one zone, so none can run elsewhere."
-    return Cause(
-        reason, advice="Use storage that spans zones, or give each pod a volume of its own.", fails_callers=True
+    reason = (
+        f"{workload.title} stays down for as long as its zone is lost, because all its pods need the "
+        f"PersistentVolumeClaim {claim.name}, whose volume is in that one zone."
     )
+    advice = f"Move {workload.title} to storage that is replicated across zones, or give each pod a volume of its own."
+    return Cause(reason, advice=advice, fails_callers=True)
 
 
 def pods_share_a_zone(workload: Workload) -> Cause | None:
@@ -52,8 +55,9 @@ def pods_share_a_zone(workload: Workload) -> Cause | None:
         where = f"{most} of its {zones.total()} pods are in {zone}"
     else:
         most = workload.replicas - left
-        where = f"{workload.pod.field} lets {most} of its {workload.replicas} pods run in the same zone"
-    cause = _with_a_spread(workload, f"{where}. The loss of that zone leaves {_below_its_floor(workload, left)}.")
+        where = f"nothing in {workload.pod.field} keeps {most} of its {workload.replicas} pods from sharing a zone"
+    reason = f"Losing one zone can leave {workload.title} with {too_few_pods(workload, left)}, because {where}."
+    cause = _with_a_spread(workload, reason)
     return replace(cause, fails_callers=left < workload.pods_needed)
 
 
@@ -61,56 +65,61 @@ def no_zone_to_spare(workload: Workload) -> Cause | None:
     if _cannot_spread(workload) or (left := _left_if_even(workload)) >= workload.floor:
         return None
     reason = (
-        f"Even with its pods spread evenly over {_zones_for(workload)} zones, the loss of one leaves "
-        f"{_below_its_floor(workload, left)}."
+        f"Losing one zone leaves {workload.title} with {too_few_pods(workload, left)}, even if its "
+        f"{workload.replicas} pods are spread evenly over {_zones_for(workload)} zones."
     )
-    advice = "Run more replicas, or use more zones. Or let its budget allow for as many pods as one zone has."
+    advice = (
+        f"Run more replicas of {workload.title}, or use more zones. If it is only a PodDisruptionBudget that asks for "
+        "so many pods, loosen that to allow for the loss of one zone's pods."
+    )
     return Cause(reason, advice=advice, fails_callers=left < workload.pods_needed)
 
 
 def has_the_usual_zones(workload: Workload) -> str | None:
     if workload.application.neighbours.nodes:
         return None
-    return "The cluster has three zones, each with room for its pods."
+    return f"The cluster has three zones, each with room for the pods of {workload.title}."
 
 
 def preference_is_kept(workload: Workload) -> str | None:
     if pods_by_zone(workload) or not _prefers_to_spread(workload):
         return None
-    return "The scheduler keeps its preferred spread over the zones."
+    return f"The scheduler spreads the pods of {workload.title} evenly over the zones, which its manifest only prefers."
 
 
 def pods_stay_apart(workload: Workload) -> str | None:
     if len(pods_by_zone(workload)) < 2 or _most_in_a_zone(workload) < workload.replicas:
         return None
-    return "Its pods stay in their present zones. Nothing in its manifest keeps new ones apart."
+    return (
+        f"The pods of {workload.title} stay in the zones where they run now. Nothing in its manifest keeps future pods "
+        "from all landing in one zone."
+    )
 
 
 def volumes_are_zonal(workload: Workload) -> str | None:
     if not volume_in_one_zone(workload):
         return None
-    return "A volume that only one node can mount is in one zone, as a cloud's disk is."
+    return f"The ReadWriteOnce volume of {workload.title} exists in only one zone, as a cloud disk usually does."
 
 
 def lost_pods_can_wait(workload: Workload) -> str | None:
     if _pods_left(workload) < workload.floor or _cannot_spread(workload):
         return None
+    enough = f"The remaining pods of {workload.title} can carry the load until a lost zone is back"
     if workload.has_numbered_pods:
-        return f"Its other pods are enough until the zone is back, since a {workload.kind} does not replace the lost."
+        return f"{enough}. A {workload.kind} does not replace pods on nodes that are unreachable."
     if any(spread.topology_key == ZONE and not spread.honors_taints for spread in own_spreads(workload)):
         return (
-            "Its other pods are enough until the zone is back. Without nodeTaintsPolicy: Honor, its spread still "
-            "counts that zone, so replacements can stay Pending."
+            f"{enough}. Replacements can stay Pending, because without nodeTaintsPolicy: Honor its spread constraint "
+            "still counts the lost zone."
         )
     return None
 
 
 def _why_it_holds(workload: Workload) -> str:
-    return f"The loss of any one zone leaves {counted(_pods_left(workload), 'pod')} Ready."
-
-
-def _below_its_floor(workload: Workload, left: int) -> str:
-    return f"{counted(left, 'pod')} Ready, below {workload.floor_explanation}" if left else "no pod"
+    return (
+        f"Whichever zone is lost, {workload.title} keeps {counted(_pods_left(workload), 'pod')} Ready, which is enough."
+    )
 
 
 def _zones_for(workload: Workload) -> int:
@@ -125,10 +134,10 @@ def _why_tied(workload: Workload) -> str | None:
     placement, own = workload.placement, workload.pod_labels
     if _zones_for(workload) == 1:
         if placement.field_for_nodes:
-            return f"{placement.field_for_nodes} ties its pods to one zone"
-        return "The nodes that take its pods are all in one zone"
+            return f"its pods may run in only one zone ({placement.field_for_nodes})"
+        return "the nodes that accept its pods are all in one zone"
     if term := next((one for one in placement.affinity if one.topology_key == ZONE and one.picks(own, own)), None):
-        return f"{term.field} puts each of its pods in the zone of the others"
+        return f"its pods must all run in the same zone ({term.field})"
     return why_tied_to_one_node(workload)
 
 
@@ -172,24 +181,34 @@ def _prefers_to_spread(workload: Workload) -> bool:
 def _with_a_spread(workload: Workload, reason: str) -> Cause:
     written = workload.pod.spec.get("topologySpreadConstraints", [])
     if pods_by_zone(workload) and workload.claim_templates:
-        return Cause(reason, advice=_MOVE_THE_VOLUMES)
+        advice = (
+            f"Give {workload.title} a topology spread constraint over zones, and then move some of its pods to new "
+            "volumes in other zones. A pod always stays in the zone of its volume."
+        )
+        return Cause(reason, advice=advice)
     if workload.replicas - _most_in_a_zone(workload) >= _left_if_even(workload):
-        return Cause(reason, advice=_REPLACE_THE_PODS)
+        advice = (
+            f"The manifest of {workload.title} asks for a spread over zones, but its running pods do not follow it. "
+            "Make sure that each zone has room, and then replace them with kubectl rollout restart."
+        )
+        return Cause(reason, advice=advice)
     if any(one["topologyKey"] == ZONE for one in written):
-        return Cause(reason, advice=_NARROW_THE_SPREAD)
+        return Cause(reason, advice=f"Set maxSkew: 1 on the spread constraint of {workload.title} for {ZONE}.")
     spread = {"maxSkew": 1, "topologyKey": ZONE, "whenUnsatisfiable": "ScheduleAnyway"}
     spread |= {"labelSelector": workload.written_selector}
     if workload.revision_label:  # or else old pods would count in a rollout, and leave the new ones uneven
         spread["matchLabelKeys"] = [workload.revision_label]
-    summary = "Spread its pods over the zones, with whenUnsatisfiable: ScheduleAnyway."
-    cost = "Traffic between zones. The scheduler may still crowd one zone if the others are full."
+    summary = (
+        f"Add a topology spread constraint over zones to {workload.title}, with whenUnsatisfiable: ScheduleAnyway."
+    )
+    cost = "More traffic crosses zones. The scheduler may still put most pods in one zone if the others are full."
     return Cause(
         reason, [patch_pods(workload, "zones", {"topologySpreadConstraints": [*written, spread]}, summary, cost)]
     )
 
 
 PREDICTION = Prediction(
-    scenario=ZONE_OUTAGE,
+    incident=ZONE_OUTAGE,
     applies_to=lambda workload: (
         workload.application.with_zones
         and workload.is_controller

@@ -3,19 +3,22 @@
 from chaoskube_faults._inputs.phrases import counted
 from chaoskube_faults._kube.model import Workload
 
+from ...audited import NODE_DRAIN
 from ...shared_rules import floor, scheduling, volumes
 from ...shared_rules.prediction import Prediction
-from ..scenario import NODE_DRAIN
 from . import dependencies, eviction, placement
 
 
 def _why_it_holds(workload: Workload) -> str:
     kept = counted(workload.pods_kept_by_budgets, "pod")
-    return f"spec of {eviction.titles_of(workload.budgets)} keeps {kept} Ready, and lets the others go."
+    return (
+        f"A drain can finish without taking {workload.title} down, because {eviction.titles_of(workload.budgets)} "
+        f"keeps {kept} Ready and lets the others be evicted."
+    )
 
 
 PREDICTION = Prediction(
-    scenario=NODE_DRAIN,
+    incident=NODE_DRAIN,
     applies_to=lambda workload: not workload.is_job and not workload.runs_on_every_node,
     rules=[
         eviction.no_controller,

@@ -13,34 +13,40 @@ from ...shared_rules.floor import one_at_a_time
 from ...shared_rules.prediction import Cause
 
 _CHANGES_WITH_A_RELEASE = ("version", "chart", "revision", "hash", "checksum", "commit")
-_COST = "A drain waits for each replacement, and so takes longer."
+_COST = "Node drains take longer, because they wait for each evicted pod's replacement to become Ready."
 
 
 def with_a_budget(workload: Workload, reason: str) -> Cause:
     """Return the cause, with the fix that gives the workload a budget which keeps all its pods but one."""
     if budget := next(iter(workload.budgets), None):
         if others := workload.others_under(budget):
-            advice = f"{budget.title} is shared with other workloads, such as {others[0].title}. Give each its own."
+            advice = (
+                f"Give {workload.title} a PodDisruptionBudget of its own, with maxUnavailable: 1. It now shares "
+                f"{budget.title} with other workloads, such as {others[0].title}, whose pods count toward it too."
+            )
             return Cause(reason, advice=advice)
         return Cause(reason, [one_at_a_time(budget, _COST)])
     application = workload.application
     others = [one for one in application.selected_by(workload.ns, workload.selector) if one is not workload]
     if not (selector := _narrowed(workload.written_selector, [workload], others)):
-        return Cause(
-            reason, advice="Give its pods a label that no other workload's have, and a budget that selects it."
+        advice = (
+            f"Give the pods of {workload.title} a label that no other workload's pods have, and add a "
+            "PodDisruptionBudget with maxUnavailable: 1 that selects that label."
         )
+        return Cause(reason, advice=advice)
     for name in (workload.name, f"{workload.name}-pdb"):
         idle = Budget(item) if (item := application.item(_budget_named(name, workload))) else None
         if idle and not application.selected_by(idle.ns, idle.selector):
-            reason += f" spec.selector of {idle.title} picks no pod."
-            return Cause(reason, [_selecting(idle, selector, f"Have {idle.title} select its pods.", _COST)])
+            reason += f" {idle.title} looks meant for it, but matches no pod (its spec.selector)."
+            summary = f"Correct the selector of {idle.title}, so that it matches the pods of {workload.title}."
+            return Cause(reason, [_selecting(idle, selector, summary, _COST)])
     content = {
         "apiVersion": kube.BUDGETS.api_version,
         "kind": kube.BUDGETS.kind,
         "metadata": metadata_like(workload) | {"name": _free_name(workload)},
         "spec": {"maxUnavailable": 1, "selector": selector},
     }
-    summary = "Give it a PodDisruptionBudget with maxUnavailable: 1."
+    summary = f"Add a PodDisruptionBudget with maxUnavailable: 1 for {workload.title}."
     return Cause(reason, [Change(topic="budget", content=content, summary=summary, cost=_COST, is_new=True)])
 
 
@@ -49,8 +55,9 @@ def leaving_out(budget: Budget, unwanted: Sequence[Workload], workload: Workload
     wanted = [one for one in workload.application.selected_by(budget.ns, budget.selector) if one not in unwanted]
     if not (selector := _narrowed(budget.spec["selector"], wanted, unwanted)):
         return None
-    summary = f"Have {budget.title} leave out the pods of {' and '.join(one.title for one in unwanted)}."
-    return _selecting(budget, selector, summary, "Those pods have no budget.")
+    others = " and ".join(one.title for one in unwanted)
+    summary = f"Narrow the selector of {budget.title}, so that it no longer matches the pods of {others}."
+    return _selecting(budget, selector, summary, f"No PodDisruptionBudget then covers the pods of {others}.")
 
 
 def _selecting(budget: Budget, selector: Json, summary: str, cost: str) -> Change:

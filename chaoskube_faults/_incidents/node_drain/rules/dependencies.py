@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from chaoskube_faults._kube.model import Container, Service, Workload
 
 from ...shared_rules.prediction import Cause
+from ...shared_rules.words import declared
 from .eviction import is_unprotected
 
 
@@ -13,10 +14,14 @@ def restarts_with_dependency(workload: Workload) -> Cause | None:
         for container in workload.pod.running_containers:
             if how := _how_liveness_needs(workload, container, service):
                 reason = (
-                    f"{container.field}.livenessProbe {how}, and a drain takes {service.title} down. The kubelet then "
-                    "restarts every pod of it, and backs off, so it stays down for longer."
+                    f"When a drain takes {service.title} down, every pod of {workload.title} is restarted, and "
+                    "CrashLoopBackOff keeps them down even after that Service is back. Their liveness probe "
+                    f"({container.field}.livenessProbe) {how}."
                 )
-                advice = "Have the liveness probe ask only whether the process itself answers."
+                advice = (
+                    f"Change the liveness probe of {workload.title} to check only its own process, and no Service that "
+                    "it depends on."
+                )
                 return Cause(reason, advice=advice, fails_callers=True)
     return None
 
@@ -27,7 +32,10 @@ def stays_alive_without_others(workload: Workload) -> str | None:
         return None
     if not (service := next(_taken_down(workload), None)) or restarts_with_dependency(workload):
         return None
-    return f"Its liveness probe passes while a drain has {service.title} down, and it serves again afterwards."
+    return (
+        f"When a drain takes {service.title} down, the liveness probe of {workload.title}, which depends on that "
+        "Service, still passes, and its pods serve again once the Service is back."
+    )
 
 
 def _taken_down(workload: Workload) -> Iterator[Service]:
@@ -48,5 +56,5 @@ def _how_liveness_needs(workload: Workload, container: Container, service: Servi
     if service.identity in workload.application.services_named_in(command, workload.ns):
         return f"calls {service.title}"
     if facts.needs and facts.request and "httpGet" in probe and probe["httpGet"].get("path", "/") == facts.request.path:
-        return f"asks for {facts.request.path}, which by the facts request and needs fails without {service.title}"
+        return f"asks for {facts.request.path}, which fails without {service.title} ({declared('needs')})"
     return None

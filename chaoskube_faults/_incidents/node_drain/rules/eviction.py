@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from chaoskube_faults._inputs.phrases import counted
 from chaoskube_faults._kube import objects
 from chaoskube_faults._kube.model import Budget, Workload
 
-from ...shared_rules.floor import one_at_a_time, with_a_pod_to_spare
+from ...shared_rules.floor import ONE_MAY_BE_EVICTED, one_at_a_time, with_a_pod_to_spare
 from ...shared_rules.prediction import Cause
 from ...shared_rules.room import known_nodes
+from ...shared_rules.words import too_few_pods
 from .budget_fixes import leaving_out, with_a_budget
 
 _KARPENTER = "Karpenter"
@@ -28,8 +28,9 @@ _SOON = 600  # seconds, which a drain as a rule waits
 def no_controller(workload: Workload) -> Cause | None:
     if workload.is_controller:
         return None
-    reason = f"No controller manages {workload.title}, so it is gone for good once a drain has evicted it."
-    return Cause(reason, advice="Run it from a Deployment.", fails_callers=True)
+    reason = f"{workload.title} is gone for good once a drain has evicted it, because no controller recreates it."
+    advice = f"Replace {workload.title} with a Deployment, which recreates a pod that is evicted."
+    return Cause(reason, advice=advice, fails_callers=True)
 
 
 def overlapping_budgets(workload: Workload) -> Cause | None:
@@ -39,19 +40,21 @@ def overlapping_budgets(workload: Workload) -> Cause | None:
     if len(budgets := max(of_each_pod, key=len)) < 2:
         return None
     reason = (
-        f"spec.selector of both {titles_of(budgets)} picks its pods, and Kubernetes evicts no pod that has two budgets."
+        f"{_never_finishes(workload)} Its pods match the spec.selector of both {titles_of(budgets)}, and Kubernetes "
+        "refuses to evict a pod that has more than one PodDisruptionBudget."
     )
-    return Cause(reason, advice="Keep one of those budgets.")
+    advice = f"Delete or narrow PodDisruptionBudgets until only one matches the pods of {workload.title}."
+    return Cause(reason, advice=advice)
 
 
 def budget_without_a_limit(workload: Workload) -> Cause | None:
     if not (budget := next((budget for budget in workload.budgets if not budget.limit), None)):
         return None
     reason = (
-        f"spec of {budget.title} has neither minAvailable nor maxUnavailable. Kubernetes then allows no eviction, so a "
-        "drain never finishes."
+        f"{_never_finishes(workload)} {budget.title} sets neither minAvailable nor maxUnavailable, and Kubernetes "
+        "then allows no eviction."
     )
-    return Cause(reason, [one_at_a_time(budget, "One pod at a time may be missing.")])
+    return Cause(reason, [one_at_a_time(budget, ONE_MAY_BE_EVICTED)])
 
 
 def budget_cannot_count_pods(workload: Workload) -> Cause | None:
@@ -59,11 +62,15 @@ def budget_cannot_count_pods(workload: Workload) -> Cause | None:
         uncounted = [other for other in _picked_by(budget, workload) if not other.has_a_scale]
         if lasting := next((other for other in uncounted if not _is_soon_gone(other)), None):
             reason = (
-                f"spec.selector of {budget.title} also picks the pods of {lasting.title}, which has no replicas that "
-                f"spec.{budget.limit} could be worked out from. While one exists"
-                f"{', even a finished one' if lasting.is_job else ''}, Kubernetes allows no eviction."
+                f"A drain cannot evict the pods of {workload.title} while any pod of {lasting.title} exists"
+                f"{', even a finished one' if lasting.is_job else ''}. The spec.selector of {budget.title} also "
+                f"matches those pods, and a {lasting.kind} has no replica count from which Kubernetes could work out "
+                f"spec.{budget.limit}, so it allows no eviction."
             )
-            advice = f"Give its pods a label that those of {lasting.title} lack, and select that in the budget."
+            advice = (
+                f"Give the pods of {workload.title} a label that those of {lasting.title} lack, and add that label to "
+                f"the selector of {budget.title}."
+            )
             change = leaving_out(budget, uncounted, workload)
             return Cause(reason, [change]) if change else Cause(reason, advice=advice)
     return None
@@ -72,11 +79,13 @@ def budget_cannot_count_pods(workload: Workload) -> Cause | None:
 def budget_allows_no_eviction(workload: Workload) -> Cause | None:
     if not workload.is_controller or not (budget := next(iter(workload.blocking_budgets), None)):
         return None
-    field = f"spec.{budget.limit} of {budget.title} is {budget.spec[budget.limit or '']}"
+    field = f"its spec.{budget.limit} is {budget.spec[budget.limit or '']}"
+    blocked = f"{_never_finishes(workload)} {budget.title} allows no eviction"
     if (picked := workload.pods_picked_by(budget)) < workload.replicas:
-        reason = f"{field} and it picks {picked} of its {workload.replicas} pods, so a drain never finishes."
-        return Cause(reason, advice="Replace it with one budget for all its pods.")
-    cause = with_a_pod_to_spare(workload, f"{field} and {workload.replicas_field}, so a drain never finishes.")
+        reason = f"{blocked} ({field}, and it matches only {picked} of the {workload.replicas} pods)."
+        advice = f"Replace {budget.title} with one PodDisruptionBudget that matches all pods of {workload.title}."
+        return Cause(reason, advice=advice)
+    cause = with_a_pod_to_spare(workload, f"{blocked} ({field}, and {workload.replicas_field}).")
     if cause.changes:
         return cause
     return Cause(cause.reason, advice=f"To let a drain finish, remove {budget.title} or give it maxUnavailable: 1.")
@@ -86,16 +95,23 @@ def annotation_blocks_drain(workload: Workload) -> Cause | None:
     if not (found := _stopped_autoscalers(workload)):
         return None
     reason = (
-        f"Its pods have the annotation {' and '.join(found.values())} and never end, so {' and '.join(found)} cannot "
-        "drain their nodes."
+        f"{' and '.join(found)} can never drain or remove a node that runs {workload.title}, because its pods have the "
+        f"annotation {' and '.join(found.values())} and do not end by themselves."
     )
-    return Cause(reason, advice="Remove that annotation and rely on a budget, or drain those nodes by hand.")
+    advice = (
+        f"Remove the annotation {' and '.join(found.values())} from the pods of {workload.title}, and protect them "
+        "with a PodDisruptionBudget instead. Or drain their nodes by hand."
+    )
+    return Cause(reason, advice=advice)
 
 
 def one_replica(workload: Workload) -> Cause | None:
     if not workload.is_controller or workload.replicas > 1:
         return None
-    reason = f"{workload.replicas_field}, so it has no pod while that one moves."
+    reason = (
+        f"{workload.title} has only one pod, so draining that pod's node takes it down until a replacement is Ready "
+        f"({workload.replicas_field})."
+    )
     return replace(with_a_pod_to_spare(workload, reason), fails_callers=True)
 
 
@@ -103,8 +119,8 @@ def budget_below_need(workload: Workload) -> Cause | None:
     if not 0 < (kept := workload.pods_kept_by_budgets) < min(workload.pods_needed, workload.replicas):
         return None
     reason = (
-        f"spec of {titles_of(workload.budgets)} lets a drain leave {counted(kept, 'pod')} Ready, "
-        f"below {workload.floor_explanation}."
+        f"A drain can leave {workload.title} with {too_few_pods(workload, kept)}, because "
+        f"{titles_of(workload.budgets)} allows too many evictions at once."
     )
     mended = with_a_budget if workload.replicas > workload.pods_needed else with_a_pod_to_spare
     return replace(mended(workload, reason), fails_callers=True, is_assumed=not workload.facts.at_least)
@@ -121,8 +137,8 @@ def pods_are_ready(workload: Workload) -> str | None:
     if not strict or not workload.pods_kept_by_budgets:
         return None
     return (
-        f"Its pods are Ready when a drain starts. Without unhealthyPodEvictionPolicy: AlwaysAllow, {titles_of(strict)} "
-        "also keeps pods that crash from being evicted."
+        f"The pods of {workload.title} are Ready when a drain starts. If they are crashing, {titles_of(strict)} blocks "
+        "the drain, unless you give it unhealthyPodEvictionPolicy: AlwaysAllow."
     )
 
 
@@ -131,19 +147,26 @@ def no_job_is_running(workload: Workload) -> str | None:
         jobs = (other for other in _picked_by(budget, workload) if other.is_job)
         if job := next((job for job in jobs if _is_soon_gone(job) or not budget.counts_replicas), None):
             stops = budget.counts_replicas and not job.has_a_scale
-            effect = "allow no eviction meanwhile" if stops else "count it as Ready, and let one more pod go"
-            return f"No pod of {job.title} runs during a drain. {budget.title} would {effect}."
+            effect = "allow no eviction" if stops else f"count it as Ready, and let one more pod of {workload.title} go"
+            return f"No pod of {job.title} runs during a drain. If one did, {budget.title} would match it and {effect}."
     return None
 
 
 def autoscaler_drains(workload: Workload) -> str | None:
     if not (found := _stopped_autoscalers(workload)):
         return None
-    return f"{' or '.join(found)} manages its nodes. kubectl drain ignores that annotation."
+    return (
+        f"{' or '.join(found)} manages the nodes of {workload.title}. If you drain only with kubectl, the annotation "
+        f"{' and '.join(found.values())} blocks nothing."
+    )
 
 
 def titles_of(budgets: Sequence[Budget]) -> str:
     return " and ".join(budget.title for budget in budgets)
+
+
+def _never_finishes(workload: Workload) -> str:
+    return f"Draining a node that runs {workload.title} never finishes."
 
 
 def _stopped_autoscalers(workload: Workload) -> dict[str, str]:

@@ -21,7 +21,7 @@ from ...shared_rules.room import (
     own_spreads,
     why_pods_do_not_fit,
 )
-from ...shared_rules.scheduling import why_tied_to_one_node
+from ...shared_rules.scheduling import NO_NODE_IS_ADDED, why_tied_to_one_node
 from .budget_fixes import with_a_budget
 from .eviction import is_unprotected, titles_of
 
@@ -32,8 +32,8 @@ def tied_to_one_node(workload: Workload) -> Cause | None:
     if workload.replicas == 1 or not (why := why_tied_to_one_node(workload)):
         return None
     return Cause(
-        f"{why}, so none can move when that node is drained.",
-        advice="Let it run on more than one node.",
+        f"The pods of {workload.title} have nowhere to go when their node is drained, because {why}.",
+        advice=f"Loosen the node selector, affinity or tolerations of {workload.title}, or add a node that fits them.",
         fails_callers=True,
     )
 
@@ -42,10 +42,14 @@ def tolerates_cordon(workload: Workload) -> Cause | None:
     if not workload.is_controller or workload.placement.node_name or not workload.placement.tolerates(CORDON):
         return None
     reason = (
-        f"{workload.pod.field}.tolerations takes in {CORDON['key']}, so the replacement of an evicted pod can land on "
-        "the node that is being drained, which then is not empty."
+        f"A drain may not empty its node, because the replacement for an evicted pod of {workload.title} can land on "
+        f"that same cordoned node ({workload.pod.field}.tolerations matches the taint {CORDON['key']})."
     )
-    return Cause(reason, advice="Tolerate only the taints that it needs, each by its key.")
+    advice = (
+        f"List each taint that {workload.title} must tolerate by its key, so that it no longer tolerates "
+        f"{CORDON['key']}, the taint of a cordoned node."
+    )
+    return Cause(reason, advice=advice)
 
 
 def spread_blocks_drain(workload: Workload) -> Cause | None:
@@ -64,8 +68,9 @@ def volume_for_one_node(workload: Workload) -> Cause | None:
     if workload.replicas == 1 or not (claim := next((claim for claim in known if claim.is_for_one_node), None)):
         return None
     reason = (
-        f"spec.accessModes of the claim {claim.name} is for one node, so no pod of it can start on another until all "
-        f"{workload.replicas} have stopped."
+        f"A drain cannot move {workload.title} without an outage: no pod can start on another node until all "
+        f"{workload.replicas} have stopped. They share the PersistentVolumeClaim {claim.name}, which only one node can "
+        "use at a time (its spec.accessModes)."
     )
     return Cause(reason, advice=OWN_VOLUMES)
 
@@ -74,8 +79,8 @@ def pods_share_a_node(workload: Workload) -> Cause | None:
     if not is_unprotected(workload) or _what_spreads(workload):
         return None
     reason = (
-        f"No PodDisruptionBudget keeps a pod of {workload.title} running, and its {workload.replicas} pods can all "
-        "share a node. Draining that node takes it down."
+        f"Draining one node can take {workload.title} down. Its {workload.replicas} pods can all run on the same node, "
+        "and no PodDisruptionBudget keeps one of them running."
     )
     return replace(with_a_budget(workload, reason), fails_callers=True)
 
@@ -84,8 +89,9 @@ def drains_outrun_replacements(workload: Workload) -> Cause | None:
     if not is_unprotected(workload) or not (clause := _what_spreads(workload)):
         return None
     reason = (
-        f"No PodDisruptionBudget keeps a pod of {workload.title} running. {clause}, but kubectl drain does not wait "
-        "for replacements, so draining one node after another can take the last Ready pod."
+        f"Draining one node after another, as an upgrade does, can take {workload.title} down. Its pods are on "
+        f"different nodes, because {clause}. But no PodDisruptionBudget keeps one running, so kubectl drain does not "
+        "wait for a replacement to become Ready."
     )
     return replace(with_a_budget(workload, reason), fails_callers=True)
 
@@ -95,7 +101,7 @@ def nodes_for_a_drain(workload: Workload) -> str | None:
         return None
     if known_nodes(workload) is not None:
         is_short = why_pods_do_not_fit(workload) or spread_blocks_drain(workload)
-        return "No autoscaler adds a node for a Pending pod." if is_short else None
+        return NO_NODE_IS_ADDED if is_short else None
     needs = {HOST: 2}
     for limit in (limit for limit in limits_of(workload) if limit.domains is None):
         needs[limit.key] = max(needs.get(limit.key, 0), limit.domains_for(workload.replicas))
@@ -105,23 +111,29 @@ def nodes_for_a_drain(workload: Workload) -> str | None:
         if spread.topology_key == HOST:
             needs[HOST] = max(needs[HOST], enough)
         elif enough > 2:
-            second = f" Each value of {spread.topology_key} has a second node."
+            second = f" At least two nodes have each value of the label {spread.topology_key}."
     needs[HOST] = max(needs.values())
     wanted = " and ".join(domains_in_words(size, key) for key, size in needs.items())
-    return f"The cluster has {wanted} for it, and a drained node returns or is replaced.{second}"
+    return (
+        f"The cluster has at least {wanted} that {workload.title} may use, and a drained node comes back or is "
+        f"replaced.{second}"
+    )
 
 
 def replacements_are_slower(workload: Workload) -> str | None:
     if not is_unprotected(workload) or not _what_spreads(workload):
         return None
-    return "A new pod takes longer to become Ready than the drains take to reach its other pods."
+    return (
+        f"Nodes are drained so quickly, one after another, that the last pod of {workload.title} is evicted before the "
+        "first replacement is Ready."
+    )
 
 
 def _what_spreads(workload: Workload) -> str | None:
     """Return the clause that says what keeps one node from having all its pods."""
     apart = next((limit.clause for limit in limits_of(workload) if limit.each == 1), None)
     narrow = (spread for spread in own_spreads(workload) if spread.max_skew < workload.replicas)
-    return apart or next((f"{spread.field} keeps its pods on several nodes" for spread in narrow), None)
+    return apart or next((f"a spread constraint keeps them apart ({spread.field})" for spread in narrow), None)
 
 
 def _stalls(workload: Workload, spread: Spread, domains: int) -> bool:
@@ -139,14 +151,18 @@ def _stalls(workload: Workload, spread: Spread, domains: int) -> bool:
 def _with_taints_honored(workload: Workload, spread: Spread, domains: int) -> Cause:
     why = f"has minDomains {spread.min_domains}" if spread.honors_taints else "still counts a cordoned node"
     reason = (
-        f"{spread.field} {why}. With {counted(workload.replicas, 'pod')} and "
-        f"{domains_in_words(domains, spread.topology_key)}, a replacement stays Pending, and "
-        f"{titles_of(workload.budgets)} refuses the next eviction."
+        f"Draining a node that runs {workload.title} gets stuck. With {counted(workload.replicas, 'pod')} and "
+        f"{domains_in_words(domains, spread.topology_key)}, its spread constraint keeps an evicted pod's replacement "
+        f"Pending ({spread.field} {why}), and {titles_of(workload.budgets)} then refuses the next eviction."
     )
     written = workload.pod.spec["topologySpreadConstraints"]
     is_patchable = len({found["topologyKey"] for found in written}) == len(written)  # that is the list's merge key
     if spread.honors_taints or not is_patchable:
-        return Cause(reason, advice="Add a node, or give that constraint whenUnsatisfiable: ScheduleAnyway.")
+        advice = f"Add a node, or set whenUnsatisfiable: ScheduleAnyway on the spread constraint of {workload.title}."
+        return Cause(reason, advice=advice)
     honoring = [found | {"nodeTaintsPolicy": "Honor"} if found is spread.raw else found for found in written]
-    summary, cost = "Spread it with nodeTaintsPolicy: Honor.", "Its pods stay unevenly spread after a drain."
+    summary = (
+        f"Set nodeTaintsPolicy: Honor on the spread constraint of {workload.title}, so that it skips cordoned nodes."
+    )
+    cost = "After a drain, the pods stay unevenly spread over the nodes until they are next replaced."
     return Cause(reason, [patch_pods(workload, "spread", {"topologySpreadConstraints": honoring}, summary, cost)])
