@@ -49,7 +49,7 @@ def test_a_baseline_lets_old_findings_pass_and_not_new_ones():
     assert "apart from 1 finding that you have accepted" in audit(
         [workload()], "--baseline", "out/baseline.yaml", expect=0
     )
-    assert "in 1 of 4 findings" in audit([workload(container={"image": IMAGE})], "--baseline", "out/baseline.yaml")
+    assert "with 1 finding in all" in audit([workload(container={"image": IMAGE})], "--baseline", "out/baseline.yaml")
     audit([workload(ns="other")], "--baseline", "out/baseline.yaml")
 
 

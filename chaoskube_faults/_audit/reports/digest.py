@@ -39,8 +39,8 @@ from .wording import (
 )
 
 _NAMED, _NAMED_BRIEFLY, _NAMED_ENVIRONMENTS, _NAMED_PLACES, _NAMED_SKIPPED = 12, 4, 4, 3, 3
-_PROOFS, _OTHER_REMEDIES, _ROWS = 3, 2, 12
-_EXPLAINED_LINES, _LINE = 55, 120  # a screen's height and width
+_NAMED_IN_A_LIST, _PROOFS, _OTHER_REMEDIES, _ROWS = 2, 3, 2, 12
+_EXPLAINED_LINES, _LINE = 50, 120  # a screen's height and width
 _OTHER_FIXES = "Some need a different fix. To see each one, add --json or --report-dir DIR."
 _CELLS = {
     "holds": '"holds" means that the workload gets through it',
@@ -83,7 +83,7 @@ class Digest:
         while tasks and lines < _EXPLAINED_LINES:
             self.explanations.append(explanation := self._explain(tasks.pop(0)))
             lines += 2 + sum(1 + len(label + text) // _LINE for label, text in explanation.lines)
-        self.other_causes = [(", ".join(task.causes), self._title(task)) for task in tasks]
+        self.other_causes = [(", ".join(task.causes), self._title(task, _NAMED_IN_A_LIST)) for task in tasks]
 
     def cell_for(self, finding: Finding) -> str:
         return "low" if is_minor(finding, self._audit) else cell_for(finding)
@@ -135,9 +135,9 @@ class Digest:
         notable = [one for one in row.cells.values() if outcome_of(one) != "holds" or disagrees(one)]
         return bool(notable) and all(is_minor(finding, self._audit) for finding in notable)
 
-    def _workloads(self, findings: Sequence[Finding]) -> str:
+    def _workloads(self, findings: Sequence[Finding], most: int = _NAMED_BRIEFLY) -> str:
         """Name each workload once, with its environments."""
-        return listed([self._placed(name_for(alike), alike) for alike in self._by_workload(findings)], _NAMED_BRIEFLY)
+        return listed([self._placed(name_for(alike), alike) for alike in self._by_workload(findings)], most)
 
     def _by_workload(self, findings: Sequence[Finding]) -> list[list[Finding]]:
         return list(grouped(findings, lambda finding: self._shared_names[workload_of(finding)]).values())
@@ -146,7 +146,7 @@ class Digest:
         inside = self.environments(map(environment_of, entries))
         return f"{name} (in {inside})" if inside else name
 
-    def _title(self, task: Task) -> str:
+    def _title(self, task: Task, most: int = _NAMED_BRIEFLY) -> str:
         """Say which workloads it touches, under which incidents, and how badly at the worst."""
         first, incidents = task.findings[0], {finding["incident"] for finding in task.findings}
         word = verdict_for(first, plural=len(self._by_workload(task.findings)) > 1)
@@ -157,13 +157,15 @@ class Digest:
             remarks.append("seen in a replay, against the prediction")
         elif first["proved"] == "inconclusive" and breaks(first):
             remarks.append("predicted, and not confirmed by its replay")
-        return f"{self._workloads(task.findings)} {word} {when}" + (f" ({'; '.join(remarks)})" if remarks else "")
+        return f"{self._workloads(task.findings, most)} {word} {when}" + (f" ({'; '.join(remarks)})" if remarks else "")
 
     def _for_whom(self, findings: Sequence[Finding]) -> str:
         """Name the workload that a remedy is written for, and then those that need the same."""
         first, *others = self._by_workload(findings)
         rest = [finding for alike in others for finding in alike]
-        return self._workloads(first) + (f" (and likewise for {self._workloads(rest)})" if rest else "")
+        return self._workloads(first) + (
+            f" (and likewise for {self._workloads(rest, _NAMED_IN_A_LIST)})" if rest else ""
+        )
 
     def _explain(self, task: Task) -> Explanation:
         """Explain it on its worst workload, and add what differs for the others. An assumption is told once."""

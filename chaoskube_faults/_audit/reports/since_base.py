@@ -18,7 +18,7 @@ def headline(audit: Audit) -> str:
     every: list[Finding | Brief] = [*findings, *base["mended"], *base["unchanged"]]
     if not (workloads := len(set(map(_name_of, every)))):
         return f"The change since {since} affects none of the workloads that the audit can check."
-    changes = [finding.get("change") for finding in findings if outcome_of(finding) == "breaks"]
+    changes = [str(finding.get("change")) for finding in findings if outcome_of(finding) == "breaks"]
     parts = [
         f"{counted(count, 'finding')} {'is' if count == 1 else 'are'} {words}"
         for word, words in (("new", "new"), ("worse", "worse than before"))

@@ -55,7 +55,8 @@ def remedy_of(finding: Finding) -> tuple[object, ...]:
     """Return what is equal for two findings if their remedies differ only in the name of the workload."""
     fix = finding["fix"]
     text = fix["summary"] if fix else finding["advice"] or ""
-    unnamed = text.replace(finding["workload"], "")
+    name = finding["workload"].partition("/")[2]  # its budget and its autoscaler often have it too
+    unnamed = text.replace(finding["workload"], "").replace(f"/{name}", "")
     if not fix:
         return word_for(finding), unnamed
     return word_for(finding), unnamed, repr(fix.get("values")), fix["verified"], fix["doubt"]
