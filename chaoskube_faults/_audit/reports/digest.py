@@ -40,7 +40,7 @@ from .wording import (
 
 _NAMED, _NAMED_BRIEFLY, _NAMED_ENVIRONMENTS, _NAMED_PLACES, _NAMED_SKIPPED = 12, 4, 4, 3, 3
 _NAMED_IN_A_LIST, _PROOFS, _OTHER_REMEDIES, _ROWS = 2, 3, 2, 12
-_EXPLAINED_LINES, _LINE = 50, 120  # a screen's height and width
+_EXPLAINED_LINES, _LINE = 60, 120  # a screen's height and width
 _OTHER_FIXES = "Some need a different fix. To see each one, add --json or --report-dir DIR."
 _CELLS = {
     "holds": '"holds" means that the workload gets through it',
@@ -80,9 +80,13 @@ class Digest:
         tasks, lines = tasks_of(audit), 0
         explained = (one for task in tasks for one in task.findings if outcome_of(one) == "breaks")
         self.first_cause = next((cause for one in explained for cause in one.get("causes", ())), None)
-        while tasks and lines < _EXPLAINED_LINES:
-            self.explanations.append(explanation := self._explain(tasks.pop(0)))
-            lines += 2 + sum(1 + len(label + text) // _LINE for label, text in explanation.lines)
+        while tasks:
+            explanation = self._explain(tasks[0])
+            lines += 3 + sum(1 + len(label + text) // _LINE for label, text in explanation.lines)
+            if self.explanations and lines > _EXPLAINED_LINES:
+                break
+            self.explanations.append(explanation)
+            del tasks[0]
         self.other_causes = [(", ".join(task.causes), self._title(task, _NAMED_IN_A_LIST)) for task in tasks]
 
     def cell_for(self, finding: Finding) -> str:
