@@ -1,4 +1,4 @@
-"""Stands between a Service and its pods, in a pod of its own. See docs/dependencies.md."""
+"""Stands between a Service and its pods, in a pod of its own. See docs/traffic.md."""
 
 from faultproxy.service.addon import ServiceAddon
 

@@ -1,3 +1,4 @@
+import importlib
 import json
 import re
 import runpy
@@ -6,6 +7,7 @@ import shlex
 import click
 import pytest
 import yaml
+from click.testing import CliRunner
 
 from chaoskube_faults._cli import main
 from chaoskube_faults._runs.experiment import Experiment
@@ -43,14 +45,39 @@ def test_documented_commands_and_flags_exist():
         assert {word for word in own if word.startswith("-")} <= {flag for p in command.params for flag in p.opts}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: str(page.relative_to(ROOT)))
 def test_links_lead_somewhere(page):
-    for file, record_role in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / (file or page.name)
         assert target.exists()
-        if record_role:
+        if anchor:
             headings = re.findall(r"^#+ (.+)", target.read_text().lower(), re.MULTILINE)
-            assert record_role in [re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings]
+            assert anchor in [re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings]
+
+
+def test_the_index_lists_every_page():
+    listed = set(re.findall(r"^\| \[.+?\]\(([\w-]+\.md)\)", (ROOT / "docs/README.md").read_text(), re.MULTILINE))
+    assert listed == {page.name for page in ROOT.glob("docs/*.md")} - {"README.md"}
+
+
+def test_the_pages_that_the_source_names_exist():
+    folders = ("chaoskube_faults", "proxies", "benchmarks", "examples")
+    files = [file for folder in folders for file in (ROOT / folder).rglob("*") if file.suffix in (".py", ".yaml")]
+    named = {(page, file) for file in files for page in re.findall(r"\bdocs/[\w-]+\.md", file.read_text())}
+    assert named
+    assert [(page, file) for page, file in named if not (ROOT / page).exists()] == []
+
+
+def test_the_readme_lists_every_fault_under_its_family_with_an_experiment_that_uses_it():
+    table = (ROOT / "README.md").read_text().partition("## The faults")[2].partition("\n## ")[0]
+    listed = set()
+    for row in re.findall(r"^\|.*`.*", table, re.MULTILINE):
+        (family,), actions, (shipped,) = (re.findall("`(.+?)`", cell) for cell in row.split("|")[2:-1])
+        assert set(actions) <= set(importlib.import_module(f"chaoskube_faults.{family}.actions").__all__)
+        assert any(f'"{action}"' in shipped_experiments()[shipped].read_text() for action in actions)
+        listed.update(actions)
+    offered = CliRunner().invoke(main, ["inject", "--help"]).output
+    assert listed == set(re.findall(r"^  (\w+) \w+=", offered, re.MULTILINE))
 
 
 @pytest.mark.parametrize("name", shipped_experiments())

@@ -1,4 +1,4 @@
-"""The tutorial and the README's first screen, typed as their pages show them."""
+"""The README, the tutorial and the Helm how-to, typed as their pages show them."""
 
 import os
 import re
@@ -8,17 +8,21 @@ import subprocess
 import pytest
 
 from support.commands import BIN, ROOT
-from support.docs import shown_commands
+from support.docs import blocks_in, shown_commands
 
 pytestmark = pytest.mark.tools
 
+README = (ROOT / "README.md").read_text()
 TUTORIAL = (ROOT / "docs/tutorial.md").read_text()
 BOOTS_A_SANDBOX = re.compile("--prove|--sandbox")
 
 
-def follow(steps, tmp_path):
+def follow(steps, tmp_path, files=()):
+    assert steps
     folder = tmp_path / "checkout"
     shutil.copytree(ROOT / "examples", folder / "examples")
+    for name, text in files:
+        (folder / name).write_text(text)
     environment = os.environ | {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}
     for step in steps:
         if step.command.startswith("cd "):
@@ -49,6 +53,17 @@ def test_the_whole_tutorial(tmp_path):
     follow(steps, tmp_path)
 
 
-def test_the_readme_shows_what_the_audit_prints(tmp_path):
-    (step,) = shown_commands((ROOT / "README.md").read_text())
-    follow([step], tmp_path)
+def test_the_readme_shows_what_the_audit_and_the_gate_print(tmp_path):
+    follow([step for step in shown_commands(README) if not BOOTS_A_SANDBOX.search(step.command)], tmp_path)
+
+
+@pytest.mark.thorough
+@pytest.mark.own_sandbox
+def test_the_readme_shows_what_its_experiment_prints(tmp_path):
+    (name,) = re.findall(r"Save it as `(.+?)`", README)
+    (experiment,) = blocks_in(README, "yaml")
+    follow([step for step in shown_commands(README) if name in step.command], tmp_path, [(name, experiment)])
+
+
+def test_the_helm_how_to(tmp_path):
+    follow(shown_commands((ROOT / "docs/helm.md").read_text()), tmp_path)
