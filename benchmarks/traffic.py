@@ -1,11 +1,12 @@
 """How exactly the traffic client counts, against a server that knows the truth, and how steadily endpoints lag."""
 
 import asyncio
-import socket
-import threading
+import multiprocessing
+import sys
 import time
 import tracemalloc
-from contextlib import contextmanager
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import closing, contextmanager
 
 from chaoskube_faults._faults.lifecycle.run import Run
 from chaoskube_faults._kube import Query, View, kube, objects
@@ -25,6 +26,7 @@ from . import Row, own_cluster, peak_memory
 
 _RATE = 200
 _AN_HOUR = 3600 * _RATE
+_SENDING_SECONDS = 600
 _PROBED = {"readinessProbe": {"httpGet": {"port": 8080}, "periodSeconds": 1}}
 
 
@@ -128,35 +130,52 @@ def _lag(cluster, delay):
     )
 
 
-def _client_memory():
-    """An hour's requests, sent as fast as the client and a minimal server allow."""
-    peaks, counts = [], [0]
+def _send_an_hours_requests(port):
+    """Returns how many ended in time, and the peak memory after a tenth of the hour and at the end."""
+    stop, count, first = asyncio.Event(), 0, None
 
-    async def answer(reader, writer):
-        while request := await reader.read(4096):
-            writer.write(b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n")
-            if b"close" in request:
-                break
-        writer.close()
+    def tell(window):
+        nonlocal count, first
+        count += sum(tally.count for tally in window.outcomes.values())
+        if count >= _AN_HOUR / 10 and not first:
+            first = peak_memory()
+        if count >= _AN_HOUR:
+            stop.set()
 
     async def send():
-        (listener := socket.socket()).bind(("127.0.0.1", 0))
-        server, stop = await asyncio.start_server(answer, sock=listener, backlog=1024), asyncio.Event()
-
-        def tell(window):
-            counts[0] += sum(tally.count for tally in window.outcomes.values())
-            if counts[0] >= _AN_HOUR / 10 and not peaks:
-                peaks.append(peak_memory())
-            if counts[0] >= _AN_HOUR:
-                stop.set()
-
-        rules = TrafficRules(address="127.0.0.1", port=listener.getsockname()[1], protocol="http", host="a", rate=2000)
+        asyncio.get_running_loop().call_later(_SENDING_SECONDS, stop.set)
+        rules = TrafficRules(address="127.0.0.1", port=port, protocol="http", host="a", rate=10 * _RATE)
         await Schedule(rules, tell).run(stop)
-        server.close()
 
-    (thread := threading.Thread(target=asyncio.run, args=(send(),), daemon=True)).start()
-    thread.join(1200)
-    what, first, last = f"Client memory after {counts[0]:,} requests", peaks[0], peak_memory()
+    asyncio.run(send())
+    return count, first, peak_memory()
+
+
+class _MinimalServer(asyncio.Protocol):
+    def connection_made(self, transport):
+        self._transport = transport
+
+    def data_received(self, request):
+        self._transport.write(b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n")
+        if b"close" in request:
+            self._transport.close()
+
+
+def _client_memory():
+    """The client has a process of its own, so that no earlier peak hides its growth."""
+
+    async def serve(client):
+        loop = asyncio.get_running_loop()
+        server = await loop.create_server(_MinimalServer, "127.0.0.1", 0, backlog=1024)
+        with closing(server):
+            return await loop.run_in_executor(client, _send_an_hours_requests, server.sockets[0].getsockname()[1])
+
+    print(f"Sending {_AN_HOUR:,} requests, which takes 6 to {_SENDING_SECONDS // 60} minutes.", file=sys.stderr)
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as client:
+        count, first, last = asyncio.run(serve(client))
+    what = f"Client memory after {count:,} requests"
+    if count < _AN_HOUR:
+        return Row(what, "", f"{last:.0f} MiB, but the machine was too busy for {_AN_HOUR:,}", "flat", False)
     return Row(what, f"after a tenth: {first:.0f} MiB", f"{last:.0f} MiB", "flat", last <= first + 3)
 
 

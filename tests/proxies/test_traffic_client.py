@@ -4,6 +4,7 @@ import asyncio
 import socket
 import struct
 import threading
+import time
 from collections import Counter
 from contextlib import contextmanager, suppress
 from itertools import pairwise
@@ -122,6 +123,13 @@ def test_source_ports_are_taken_in_turn_and_one_in_use_is_passed_over():
     assert ports[0] + 2 not in ports
 
 
+def test_the_search_for_a_free_source_port_ends_at_the_timeout(monkeypatch):
+    with tcp_server(silent) as address:
+        rules = rules_for(address, timeout=0.2)
+        monkeypatch.setattr("faultproxy.traffic.requests.source_ports", lambda _: [rules.port])
+        assert outcomes(rules) == ["timed out"]
+
+
 def test_at_every_allowed_rate_a_source_port_rests_for_two_minutes():
     assert min(len(source_ports(rate)) / rate for rate in range(1, 501)) >= 120
     assert source_ports(50) == range(32768, 61000)
@@ -180,3 +188,47 @@ def test_it_sends_on_schedule_while_earlier_requests_hang_and_counts_late_answer
     counts = sum((Counter({key: tally.count for key, tally in w.outcomes.items()}) for w in windows), Counter())
     assert (counts.total(), counts["too slow"] >= 15) == (len(arrived), True)
     assert [window.began for window in windows[1:]] == [window.ended for window in windows[:-1]]
+
+
+def first_windows(count, rules, hold_up):
+    """Runs the client beside a coroutine that takes its time away."""
+
+    async def send():
+        def tell(window):
+            windows.append(window)
+            if len(windows) >= count:
+                stop.set()
+
+        stop, rival = asyncio.Event(), asyncio.create_task(hold_up())
+        await asyncio.wait_for(Schedule(rules, tell).run(stop), 60)
+        rival.cancel()
+
+    windows = []
+    asyncio.run(send())
+    return windows
+
+
+def test_a_client_that_is_too_slow_for_its_rate_still_reports_and_leaves_gaps():
+    async def hold_up():
+        while True:
+            time.sleep(0.02)
+            await asyncio.sleep(0)
+
+    with http_server(lambda request: (200, {}, b"")) as address:
+        windows = first_windows(2, rules_for(address, rate=500), hold_up)
+    assert {outcome for window in windows for outcome in window.outcomes} == {"ok"}
+    assert windows[1].began - windows[0].ended >= 1
+    assert windows[0].outcomes["ok"].count == round((windows[0].ended - windows[0].began) * 500)
+
+
+def test_what_was_under_way_while_the_client_stood_still_is_not_reported():
+    resumed = []
+
+    async def hold_up():
+        await asyncio.sleep(0.2)
+        time.sleep(1.2)
+        resumed.append(time.time())
+
+    with tcp_server(silent) as address:
+        windows = first_windows(1, rules_for(address, rate=20, timeout=0.5), hold_up)
+    assert windows[0].began >= resumed[0] - 0.01

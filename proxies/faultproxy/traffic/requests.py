@@ -131,6 +131,7 @@ class Sender:
                 if errno.EADDRINUSE not in errors:
                     refusals = (errors[number] for number in _REFUSALS if number in errors)
                     raise next(refusals, group.exceptions[0]) from None
+            await asyncio.sleep(0)  # a taken port fails without a wait, so no timeout could end the search
 
     async def _ask(self, connection: Connection, request: OutgoingRequest, *, keep: bool) -> str:
         outcome = await connection.ask(request, keep=keep)

@@ -13,7 +13,7 @@ from chaoskube_shared.traffic import WINDOW_SECONDS, Content, Tally, TrafficRule
 from .own_delays import OwnDelays
 from .requests import Sender
 
-_STALL_SECONDS = 1  # this far behind its schedule, the client itself was stopped
+_STALL_SECONDS = 1  # the most that the client makes up for, and the longest that it may stand still unnoticed
 
 
 class _Ended(NamedTuple):
@@ -34,20 +34,23 @@ class Schedule:
         self._epoch = time.time() - time.monotonic()
 
     async def run(self, stop: asyncio.Event) -> None:
-        due = began = time.monotonic()
+        due = began = last_turn = time.monotonic()
         under_way: list[asyncio.Task[_Ended]] = []
         telling = None
         watching = asyncio.create_task(self._own_delays.watch())
         keeps = {"fresh": [False], "kept": [True]}.get(self._rules.connections, [False, True])
         for keep, other_path in itertools.cycle(itertools.product(keeps, [None, *self._rules.other_paths])):
             await asyncio.sleep(due - time.monotonic())
-            if time.monotonic() - due > _STALL_SECONDS:
-                # What was under way may have timed out through no fault of the Service. The gap shows as blind.
+            now = time.monotonic()
+            if now - max(due, last_turn) > _STALL_SECONDS:
+                # The client was stopped, so what was under way may have timed out through no fault of the Service.
                 self._stalls += 1
-                due = began = time.monotonic()
                 under_way = []
-            if stop.is_set() or due - began >= WINDOW_SECONDS:
+            last_turn, is_behind = now, now - due > _STALL_SECONDS
+            if stop.is_set() or is_behind or due - began >= WINDOW_SECONDS:
                 telling = asyncio.create_task(self._sum_up(began, due, under_way, telling, self._stalls))
+                if is_behind:  # stopped, or too slow for its rate: the gap shows as blind
+                    due = now
                 began, under_way = due, []
             if stop.is_set():
                 break
