@@ -76,16 +76,20 @@ def _times_to_release(cluster):
     return [released[name] - began for name, began in created.items()]
 
 
-def _delay_row(cluster, delay, plain):
+def _lateness(cluster, delay, usual):
+    """In milliseconds: p50 and p99 as the client sees them, and p99 inside the addon."""
     inject_webhook_latency(cluster.ns, delay, resources="configmaps")
     times = _create_times(cluster)
-    own = (proxy_totals(cluster)["delay"]["p99"] - delay) * 1000
+    own = proxy_totals(cluster)["delay"]["p99"] - delay
     lift_faults()
-    usual = percentile(plain, 50)
-    p50, p99 = ((percentile(times, rank) - usual - delay) * 1000 for rank in (50, 99))
+    return [late * 1000 for late in (*(percentile(times, rank) - usual - delay for rank in (50, 99)), own)]
+
+
+def _delay_row(cluster, delay, usual, baseline):
+    p50, p99, own = _lateness(cluster, delay, usual)
     return Row(
         f"Webhook delay of {delay} s at 100 requests a second",
-        f"no fault: p50 {usual * 1000:.1f} ms, p99 {(percentile(plain, 99) - usual) * 1000:+.1f} ms",
+        baseline,
         f"p50 {p50:+.1f} ms, p99 {p99:+.1f} ms; inside the addon, p99 {own:+.1f} ms",
         "5 ms, 15 ms",
         abs(p50) <= 5 and abs(p99) <= 15,
@@ -95,7 +99,10 @@ def _delay_row(cluster, delay, plain):
 def measure():
     with own_cluster() as cluster:
         plain = _create_times(cluster)
-        yield from (_delay_row(cluster, delay, plain) for delay in (0.2, 1))
+        usual = percentile(plain, 50)
+        baseline = f"no fault: p50 {usual * 1000:.1f} ms, p99 {(percentile(plain, 99) - usual) * 1000:+.1f} ms"
+        baseline += "; a delay of 0: p50 {:+.1f} ms, p99 {:+.1f} ms".format(*_lateness(cluster, 0, usual))
+        yield from (_delay_row(cluster, delay, usual, baseline) for delay in (0.2, 1))
         delay_provisioning(cluster.ns, 10)
         late = percentile((abs(seconds - 10) for seconds in _times_to_release(cluster)), 99)
         yield Row("Release of 100 claims held for 10 s", "the delay", f"p99 off by {late:.2f} s", "1 s", late <= 1)

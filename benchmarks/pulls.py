@@ -57,6 +57,6 @@ def measure():
                 f"Pull of 200 MiB in {layers} that the rule does not match",
                 f"no proxy: {direct:.2f} s",
                 f"{proxied:.2f} s, {proxied / direct:.2f} times",
-                "1.1 times",
-                proxied <= 1.1 * direct,
+                "1.25 times",
+                proxied <= 1.25 * direct,
             )

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import urllib3
 
+from support.commands import ROOT
 from support.mitmdump import admission_proxy
 
 pytestmark = pytest.mark.tools
@@ -48,3 +49,26 @@ def test_a_caller_that_does_not_know_the_path_gets_nothing_done(tmp_path):
     with admission_proxy({"path_prefix": "/unguessable"}, tmp_path) as proxy:
         assert not review(proxy).json()["response"]["allowed"]
         assert proxy.stop()["hits"] == 0
+
+
+COUNTING_HOOKS = """
+import gc, weakref
+
+calls = weakref.WeakSet()
+
+def request(flow):
+    calls.add(flow)
+    gc.collect(1)  # as while it waits: the call is now old
+
+def response(flow):
+    flow.response.headers["Calls-Kept"] = str(len(calls))
+"""
+
+
+def test_an_answered_call_is_freed_without_a_full_collection(tmp_path, monkeypatch):
+    entry = "proxies/admission_addon.py"
+    (tmp_path / "proxies").mkdir()
+    (tmp_path / entry).write_text((ROOT / entry).read_text() + COUNTING_HOOKS)
+    monkeypatch.setattr("support.mitmdump.ROOT", tmp_path)
+    with admission_proxy({}, tmp_path) as proxy:
+        assert max(int(review(proxy).headers["Calls-Kept"]) for _ in range(30)) <= 3
