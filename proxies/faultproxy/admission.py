@@ -81,7 +81,7 @@ class AdmissionAddon(FaultAddon[Behaviour]):
             review = json.loads(flow.request.content or b"")
             _ = review["apiVersion"], review["request"]["uid"]
         except (ValueError, LookupError, TypeError):
-            flow.response = http.Response.make(400, "not an AdmissionReview\n")
+            flow.response = http.Response.make(400, "The request's body is not an AdmissionReview in JSON.\n")
             return
         answer = await self._answer(
             Call(review["request"], flow.request.path.partition("?")[0], flow.request.timestamp_start)
@@ -112,7 +112,7 @@ class AdmissionAddon(FaultAddon[Behaviour]):
             # The runner's own dry run. A denial is the one answer that reaches it unmistakably.
             return Deny(f"reached {call.path}")
         if not call.path.startswith(self._behaviour.path_prefix):
-            return Deny("not a path of this fault")
+            return Deny("This webhook of chaoskube-faults answers only on the path that its configuration names.")
         try:
             return await self._behaviour.answer(call, self._state)
         except Exception as error:
@@ -120,7 +120,7 @@ class AdmissionAddon(FaultAddon[Behaviour]):
             frame = traceback.extract_tb(error.__traceback__)[-1]
             bug = f"{type(error).__name__} in {frame.filename.rpartition('/')[2]}, line {frame.lineno}"
             self.emit(Line("bug", error=bug))
-            self._trouble = EndReason(f"its proxy has a bug: {bug}")
+            self._trouble = EndReason(f"its webhook pod met a bug in chaoskube-faults, which is worth reporting: {bug}")
             return Fail(f"chaoskube-faults has a bug: {bug}")
 
     def _forward(self, request: http.Request, target: Forward) -> None:

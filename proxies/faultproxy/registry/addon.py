@@ -82,7 +82,9 @@ class RegistryAddon(FaultAddon[RegistryRules]):
         return chain.leave() if chain else []
 
     def disturbance(self) -> EndReason | None:
-        return EndReason("something else rewrote hosts.toml") if self._chain and not self._chain.is_in_place() else None
+        if self._chain and not self._chain.is_in_place():
+            return EndReason("something else rewrote containerd's hosts.toml, so pulls no longer go through the proxy")
+        return None
 
     def is_busy(self) -> bool:
         return bool(self._pacer and self._pacer.is_busy())
@@ -99,7 +101,7 @@ class RegistryAddon(FaultAddon[RegistryRules]):
     async def request(self, flow: http.HTTPFlow) -> None:
         request = flow.request
         if not (link := self._link_of(flow.client_conn)):
-            flow.response = http.Response.make(403, "This is mitmproxy's inner listener: use the fault's own port.\n")
+            flow.response = http.Response.make(403, "This port is internal. Pull from the port that fault_port sets.\n")
             return
         link.in_flight, link.from_proxy, link.shape, link.ends_in_reset = True, VIA in request.headers, None, False
         self._seen = replace(self._seen, requests=self._seen.requests + 1)
@@ -122,7 +124,8 @@ class RegistryAddon(FaultAddon[RegistryRules]):
         elif not self._router.to_registry(request, link.upstream):
             flow.response = http.Response.make(404)
         elif not flow.server_conn.connected and not await answers_in_time(request, upstream):
-            self._seen = replace(self._seen, upstream_error=f"{request.host}: no answer within its dial_timeout")
+            error = f"{request.host} accepted no connection within the dial_timeout that hosts.toml gives it"
+            self._seen = replace(self._seen, upstream_error=error)
             flow.response = http.Response.make(502)
         is_download = pull.kind == "blob" and request.method == "GET" and not request.raw_content
         if is_download and not flow.response and not (self.rules and self.rules.covers(pull)):

@@ -111,7 +111,10 @@ class Chain:
                 (self._folder / _STATE).unlink()
                 if _digest(hosts) == state.original:  # a kill fell just before or after our turn
                     return []
-                return [f"Something else rewrote {hosts} during the fault, and that version was kept."]
+                return [
+                    f"Something else rewrote {hosts} on a node during the fault, and that version was kept. "
+                    "The file from before the fault was not put back."
+                ]
             if state.proxies:
                 self._save(self._folder, state)
             elif state.created_folder and {file.name for file in self._folder.iterdir()} == {HOSTS_FILE, _STATE}:

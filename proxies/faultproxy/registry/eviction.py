@@ -32,14 +32,20 @@ def _check_that_it_can_return(image: str, status: bytes, rules: EvictionRules) -
     Only a pull records a digest under the image's own name. `kind load` and the like do not.
     """
     name = re.sub(r"(:[^/@]+)?(@.+)?$", "", image, count=1)
-    cause = "the node did not get it from its registry"
+    cause = "its registry cannot be asked for it while a fault is in force there"
     if image.partition("/")[0] not in rules.unasked:
         try:
             return pull_image(rules.socket, image)
         except OSError as error:
             cause = str(error)
             if not _NEEDS_CREDENTIALS.search(cause):
-                raise OSError(f"it keeps {image}, which could not be pulled again: {cause}") from error
+                raise OSError(
+                    f"{image} was not removed from the node, because a test pull failed and pods there might not get "
+                    f"it back: {cause}"
+                ) from error
     if f"{name}@sha256:".encode() not in status:
-        raise OSError(f"it keeps {image}, which may not be pulled again: {cause}")
+        raise OSError(
+            f"{image} was not removed from the node, because pods there might not get it back. The node has no sign of "
+            f"having pulled it, as after `kind load`, and {cause}"
+        )
     return None

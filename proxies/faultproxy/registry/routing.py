@@ -43,7 +43,8 @@ def trust_for(upstream: Upstream) -> Trust:
         )
     except OSError as error:
         raise ValueError(
-            f"hosts.toml names {error.filename}, which the proxy cannot read: add its folder to the setting node_paths"
+            f"the proxy pod cannot read {error.filename}, a certificate file that the node's hosts.toml names. "
+            "Add its folder to chaoskube_node_paths in the experiment's configuration."
         ) from error
 
 

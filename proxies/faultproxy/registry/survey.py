@@ -45,7 +45,10 @@ def main() -> None:
 def survey(pod: str, version: str, registry: str) -> Layout:
     runtimes = [(socket, config) for socket, config in _RUNTIMES if _runs(socket, pod)]
     if not runtimes:
-        sys.exit("no socket in a usual place belongs to the runtime of this pod")
+        sys.exit(
+            "the containerd that runs this node's pods has its socket in none of the usual places. "
+            "Set chaoskube_containerd_socket and chaoskube_containerd_config_path in the experiment's configuration."
+        )
     socket, config = max(runtimes, key=lambda runtime: Path(runtime[1]).exists())
     layout = Layout(socket=socket, config_file=config, authorities=next(filter(os.path.isfile, _BUNDLES), ""))
     try:

@@ -26,7 +26,7 @@ class TrafficProgram(Program[TrafficRules]):
 
     def disturbance(self) -> EndReason | None:
         if self._sending and self._sending.done():
-            return EndReason(f"its client failed: {self._sending.exception()!r}")
+            return EndReason(f"the pod that sends its requests stopped on an error: {self._sending.exception()!r}")
         return None
 
     def is_busy(self) -> bool:
