@@ -70,7 +70,7 @@ runtimes: $(READY)
 		TEST_KUBERNETES=$(KUBERNETES) TEST_CONTAINERD=$$containerd $(BIN)/pytest $(IN_PARALLEL) $(ON_EACH_RUNTIME) || exit; done
 
 matrix: runtimes
-	for python in 3.12 3.13; do for kubernetes in 1.30 1.34; do \
+	for python in 3.12 3.13 3.14; do for kubernetes in 1.30 1.34; do \
 		$(MAKE) test thorough PYTHON_VERSION=$$python KUBERNETES=$$kubernetes || exit; done; done
 
 compatibility: $(READY)

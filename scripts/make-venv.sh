@@ -25,6 +25,7 @@ async def fetch(version):
     found = await rattler.solve(["conda-forge"], [f"python {version}.*"], virtual_packages=rattler.VirtualPackage.detect())
     await rattler.install(found, target_prefix=os.path.abspath(f".python/{version}"))
 asyncio.run(fetch(sys.argv[1]))
+os._exit(0)  # rattler's threads can abort an interpreter that shuts down in the usual way
 PY
 }
 
