@@ -18,7 +18,7 @@ spec:
             - -c
             - |
               mkdir -p /tmp/www/cgi-bin && cd /tmp/www && echo up > index.html
-              printenv PAGE > cgi-bin/page && chmod +x cgi-bin/page
+              printf %s "$PAGE" > cgi-bin/page && chmod +x cgi-bin/page
               trap 'exit 0' TERM; httpd -f -p 8080 & wait
           env:
             - name: NAMESPACE
@@ -27,7 +27,7 @@ spec:
               value: |
                 #!/bin/sh
                 address=$(nslookup -type=a chaoskube-db.$NAMESPACE.svc.cluster.local | sed -n 's/^Address: //p')
-                [ -z "$address" ] || { echo "$address" > /tmp/address.$$ && mv /tmp/address.$$ /tmp/address; }
+                [ -z "$address" ] || { new=$(mktemp); echo "$address" > $new; mv $new /tmp/address; }
                 offers=$(wget -qO- http://$(cat /tmp/address)) || { printf 'Status: 502 Bad Gateway\r\n\r\n'; exit; }
                 printf 'Content-Type: text/plain\r\n\r\n%s' "$offers"
           readinessProbe:

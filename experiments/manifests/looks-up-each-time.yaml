@@ -18,7 +18,7 @@ spec:
             - -c
             - |
               mkdir -p /tmp/www/cgi-bin && cd /tmp/www && echo up > index.html
-              printenv PAGE > cgi-bin/page && chmod +x cgi-bin/page
+              printf %s "$PAGE" > cgi-bin/page && chmod +x cgi-bin/page
               trap 'exit 0' TERM; httpd -f -p 8080 & wait
           env:
             - name: PAGE
