@@ -21,23 +21,34 @@ def advise(case: FailedWorkload) -> Iterator[str]:
         where = container.field
         if not container.pre_stop:
             yield (
-                f"{case.title} stops serving before its Service has dropped the pod. Add a preStop pause: set "
-                f"{where}.lifecycle.preStop.sleep.seconds: {pause}."
+                f"A deleted pod of {case.title} stops serving while its Service still sends requests to it. Keep it "
+                f"serving a little longer with a preStop sleep: set {where}.lifecycle.preStop.sleep.seconds: {pause}."
             )
         elif (slept := container.pre_stop_seconds) is None:
-            yield f"{case.title}: make sure that {where}.lifecycle.preStop keeps the server up for {pause} s."
+            yield (
+                f"A deleted pod of {case.title} still gets requests for a few seconds. Make sure that its preStop "
+                f"hook keeps the server running for {pause} s ({where}.lifecycle.preStop)."
+            )
         elif slept < pause:
-            yield f"The pause of {case.title} is too short. Raise {where}.lifecycle.preStop to {pause} s."
+            yield (
+                f"A deleted pod of {case.title} stops serving while its Service still sends requests to it, because "
+                f"its preStop sleep is too short. Raise the sleep in {where}.lifecycle.preStop to {pause} s."
+            )
         elif grace > pause and not container.readiness_probe:
-            yield f"A new pod of {case.title} gets requests before it listens. Add {where}.readinessProbe."
+            yield (
+                f"A new pod of {case.title} gets requests before its server listens, because it has no readiness "
+                f"probe. Add {where}.readinessProbe."
+            )
         elif grace > pause:
             yield (
-                f"{case.title} pauses for {slept:g} s already, which outlasts a lag of {lag:g} s. Look at how it ends "
-                f"open connections, and at what it depends on. If its nodes lack CPU, raise "
+                f"{case.title} lost requests although its preStop sleep of {slept:g} s outlasts the {lag:g} s by "
+                "which endpoint updates were delayed. Check how the program closes open connections when it stops, "
+                "and whether a service that it calls failed. If its nodes are short of CPU, raise the sleep in "
                 f"{where}.lifecycle.preStop."
             )
     if grace <= pause:
         yield (
-            f"A pod of {case.title} is killed after {grace} s, pause or not. Set "
-            f"{case.workload.pod.field}.terminationGracePeriodSeconds: {pause + 25}."
+            f"A deleted pod of {case.title} is killed after {grace} s, which is too soon for a preStop sleep of "
+            f"{pause} s and a clean shutdown. Set {case.workload.pod.field}.terminationGracePeriodSeconds: "
+            f"{pause + 25}."
         )

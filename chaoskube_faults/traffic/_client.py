@@ -50,6 +50,7 @@ class Client(Observer):
         self._lock = threading.Lock()
         self._residue: list[str] | None = None
         self.began = time.time()  # from when its requests count
+        self.reported: Summary | None = None  # what the run's reports say, once they are made
         written = mechanism.new_record(access, "requests_succeed", summary)
         self._installation = Installation(
             access, written, self._keep_running, lambda: record.Heartbeat(observing=True), self._hear
@@ -120,10 +121,14 @@ class Client(Observer):
         if not self._started:
             return []
         self.await_word_of(now := time.time())
-        found = self.summary(None, now)
+        self.reported = self.summary(None, now)
+        entry = self.entry_for(self.reported)
         with self._lock:
-            points = self._request_log.shown(self.began)
-        entry = Availability(
+            entry["traffic"] = self._request_log.shown(self.began)
+        return [entry]
+
+    def entry_for(self, found: Summary) -> Availability:
+        return Availability(
             namespace=self._ns,
             name=self._title,
             outage_seconds=round(spans.total(found.outages), 3),
@@ -133,9 +138,7 @@ class Client(Observer):
             failed=found.failed,
             failed_share=round(found.failed_share, 4),
             failures=dict(found.failures.most_common()),
-            traffic=points,
         )
-        return [entry]
 
     def stop(self) -> list[str]:
         if self._residue is None:
@@ -167,4 +170,4 @@ class Client(Observer):
             try:
                 self._installation.replace_leaving_proxy()
             except ApiError as error:  # the Job still replaces it, and the gap shows as blind
-                log.debug("The traffic client was not replaced: %s", error)
+                log.debug("The evicted pod that sends the test requests could not be replaced at once: %s", error)

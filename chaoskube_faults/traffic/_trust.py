@@ -56,7 +56,10 @@ class MeasurementCheck:
             stopped = max(stops.get(departure.uid, 0), departure.deleted)
             if departure.deleted + departure.lag - stopped >= min(_SHORTEST_RACE, asked / 4):
                 return None
-        return f"{_short_of_cpu(busiest)}, and no pod began to stop until it had all but left the endpoints"
+        return (
+            f"{_short_of_cpu(busiest)}, so each deleted pod had almost left the Service's endpoints by the time that "
+            "it began to stop"
+        )
 
     def _late_routing(self, window: Window, tally: Tally) -> str | None:
         """Explain requests that may have gone to a deleted pod later than the experiment meant them to."""
@@ -74,7 +77,7 @@ class MeasurementCheck:
 
     def _held_up(self, window: Window, limit: float) -> str | None:
         if window.late >= limit / 4:
-            return f"the client itself was held up for {units.format_seconds(window.late)}"
+            return f"the pod that sends the test requests was itself stalled for {units.format_seconds(window.late)}"
         # A server that waits for a CPU gives some late answers too. One that has gone or hangs gives none.
         if window.slowdown >= BUSY and any(
             limit / 2 <= (other.slowest or 0) <= limit * 2
@@ -86,4 +89,4 @@ class MeasurementCheck:
 
 
 def _short_of_cpu(window: Window) -> str:
-    return f"the client's node was short of CPU (work took {window.slowdown:.0f} times as long)"
+    return f"the node that sends the test requests was short of CPU (work took {window.slowdown:.0f} times as long)"

@@ -15,16 +15,17 @@ from chaoskube_faults._faults.activities.activity import TO_INJECT, probe
 from chaoskube_faults._faults.activities.context import Context
 from chaoskube_faults._faults.activities.observer_plan import ObserverPlan
 from chaoskube_faults._faults.activities.placement import keep_off_stalled_nodes
-from chaoskube_faults._faults.activities.probing import ProbeOutcome, unseen
+from chaoskube_faults._faults.activities.probing import Outage, ProbeOutcome, unseen
 from chaoskube_faults._faults.activities.readiness import await_ready
 from chaoskube_faults._faults.lifecycle.mechanism import Mechanism
 from chaoskube_faults._faults.mechanisms.detour import NETWORK_POLICIES
+from chaoskube_faults._faults.observers.outages import describe_outage
 from chaoskube_faults._inputs import Refused
 from chaoskube_faults._inputs.phrases import listed
 from chaoskube_faults._inputs.selectors import LabelSelector
 from chaoskube_faults._inputs.toolkit import Values
 from chaoskube_faults._inputs.values import Duration, Namespace, Seconds, Several, Share, Text, matching, one_of
-from chaoskube_faults._kube import Query, kube, objects, tolerating, units
+from chaoskube_faults._kube import Query, kube, objects, tolerating
 from chaoskube_faults._kube.model import Pod, Service, Workload
 from chaoskube_faults._kube.permissions import lacking, needs
 from chaoskube_faults._kube.symptoms import Symptom
@@ -69,7 +70,9 @@ def _watch(ctx: Context, given: Values) -> ObserverPlan:
     if (content := content_of(given, rules.protocol)) != Content():
         if missing := lacking(ctx.api, [(need, ctx.standing_namespace) for need in _TO_KEEP_SECRETS]):
             raise Refused(
-                f"`headers` and `body` reach the client in a Secret. That needs permission to {listed(missing, 3)}."
+                "requests_succeed passes `headers` and `body` to its client pod in a Secret, "
+                f"but you lack permission to {listed(missing, 3)}. Get that permission, or "
+                "leave out `headers` and `body`."
             )
         mechanism.secret_files = {CONTENT_FILE: json.dumps(asdict(content))}
     objections = list(guards.of_place(ctx, ns))
@@ -125,13 +128,20 @@ def requests_succeed(
     body: str | dict[str, Any] | list[Any] | None = None,
     other_paths: Several[_Path] = (),
 ) -> ProbeOutcome:
-    """True if the requests that a client pod has sent to the Service since the run began have succeeded.
+    """True if the Service has answered the test requests that were sent to it since the run began.
 
-    None may fail, unless `at_least` gives the share that must succeed, or `max_outage` the time that may have failures.
-    One that takes longer than `max_latency` has failed. `port`, `path` and `protocol` come from the Service and its
-    pods' readiness probe. `rate` is in requests a second. With `connections` of `kept` or `both`, a request that is cut
-    in flight has failed, where a `browser` sends it again. `other_paths` take turns with `path`, and get a GET. It
-    cannot tell, and does not pass, if a busy machine can explain the failures.
+    A client pod in the cluster sends `rate` requests a second. By default none may fail. `at_least` sets the share that
+    must succeed instead, and `max_outage` the total time in which requests may fail. A request also fails if it takes
+    longer than `max_latency`, or gets no answer within `timeout`.
+
+    `port`, `path` and `protocol` default to those of the Service and of its pods' readiness probe. `method`, `headers`
+    and `body` apply to `path`, and `other_paths` are requested in turn with a plain GET.
+
+    `connections` is `fresh` for a new connection with each request, `kept` for kept-alive ones, or `both`. With `kept`
+    and `both`, a request fails if its connection closes before the answer. The default, `browser`, sends such a request
+    again.
+
+    If an overloaded machine can explain the failures, the probe neither passes nor fails, and the run is inconclusive.
     """
     given: Values = {"ns": ns, "service": service, "port": port, "path": path, "protocol": protocol, "rate": rate}
     given |= {"max_latency": max_latency, "timeout": timeout, "connections": connections}
@@ -152,7 +162,9 @@ def requests_succeed(
     if ctx.run.clock.method_began and not is_acceptable(
         before := _ended_before(ctx, client, ctx.run.clock.method_began)
     ):
-        raise FaultError(f"Before any fault, {_told(title, before)}. {_likely_cause(ctx, ns, client, before)}")
+        raise FaultError(
+            f"Before any fault was injected, {_told(client, before)}. {_likely_cause(ctx, ns, client, before)}"
+        )
     until = time.time() + (0 if undisturbed else _AFTERMATH_SECONDS)
     deadline = until + _LONGEST_AFTERMATH
     while True:  # an outage that still goes on may yet outgrow its limit
@@ -163,28 +175,48 @@ def requests_succeed(
         if undisturbed or not going_on or not is_acceptable(trusted) or until > deadline:
             break
         until += _AFTERMATH_SECONDS
-    message, outage = _told(title, found), round(spans.total(found.outages), 3)
-    details = {"requests": found.requests, "failures": dict(found.failures), **client.conditions}
+
+    def outcome(ok: bool, summary: Summary, remark: str = "") -> ProbeOutcome:
+        details = {"requests": summary.requests, "failures": dict(summary.failures), **client.conditions}
+        seconds = round(spans.total(summary.outages), 3)
+        return ProbeOutcome(ok, _told(client, summary) + remark, seconds, max_outage, details=details)
+
+    message = _told(client, found)
     if not is_acceptable(found):
         if is_acceptable(trusted):
             reason, _ = trusted.doubts.most_common(1)[0]
-            raise BusyMachine(f"{message}, but a busy machine can explain that: {reason}. {_WITH_LESS_LOAD}")
-        if undisturbed:
-            return ProbeOutcome(False, f"{message}. {_likely_cause(ctx, ns, client, found)}", details=details)
-        return ProbeOutcome(False, message, outage, max_outage, symptom=Symptom.LOST_REQUESTS, details=details)
+            raise BusyMachine(
+                f"{message}, but a busy machine can explain that, so it is not held against the Service: {reason}. "
+                f"{_WITH_LESS_LOAD}"
+            )
+        remark = f". {_likely_cause(ctx, ns, client, found)}" if undisturbed else ""
+
+        def as_reported() -> ProbeOutcome | None:
+            return outcome(False, client.reported, remark) if client.reported and client.reported.failed else None
+
+        symptom = None if undisturbed else Symptom.LOST_REQUESTS
+        outage = Outage(f"requests to {title} have failed", as_reported)
+        return replace(outcome(False, found, remark), symptom=symptom, outage=outage)
     lost = round(spans.total(found.blind) * rate)  # if all that was not seen had failed
     worst = replace(found, requests=found.requests + lost, outages=found.outages + found.blind)
     if found.blind and not is_acceptable(replace(worst, failures=found.failures + Counter(unseen=lost))):
-        raise unseen(title, found.blind, client.end_reason or "its client was not running, or could not be heard")
+        raise unseen(
+            title,
+            found.blind,
+            client.end_reason or "the pod that sends the test requests was not running, or its log could not be read",
+        )
     if (trust := client.trust(ctx.run.faults)).departures and (doubt := trust.doubt_of_a_pass(_stops(ctx, ns))):
-        raise BusyMachine(f"{message}, but the lag of its endpoints tested nothing: {doubt}. {_WITH_LESS_LOAD}")
+        raise BusyMachine(
+            f"{message}, but the delay of its endpoint updates tested nothing: {doubt}. {_WITH_LESS_LOAD}"
+        )
+    remark = ""
     if client.statuses:
-        message += f" (it answers {listed(client.statuses, 3)}, as it did at first)"
+        remark += f" (counting {listed(client.statuses, 3)} as a success, since it gave that before any fault too)"
     if found.uncounted:
-        message += f", leaving out {found.uncounted} that failed as pods were replaced for a fault to begin or end"
+        remark += f", leaving out {found.uncounted} that failed while pods were replaced to start or end a fault"
     if client.left_out:
-        message += f", leaving out {listed(client.left_out, 3)}, which it did not answer at first"
-    return ProbeOutcome(True, message, outage, max_outage, details=details)
+        remark += f", leaving out {listed(client.left_out, 3)}, which failed even before any fault"
+    return outcome(True, found, remark)
 
 
 def _ended_before(ctx: Context, client: Client, moment: float) -> Summary:
@@ -199,12 +231,11 @@ def _stops(ctx: Context, ns: str) -> dict[str, float]:
     return {e["involvedObject"].get("uid"): objects.epoch(e["firstTimestamp"]) - ctx.api.clock_skew for e in kills}
 
 
-def _told(title: str, found: Summary) -> str:
-    if not found.failed:
-        return f"{title} answered all {found.requests} requests"
-    kinds = ", ".join(f"{count} {kind}" for kind, count in found.failures.most_common())
-    lasted = units.format_seconds(spans.total(found.outages))
-    return f"{title} failed {found.failed} of {found.requests} requests ({kinds}), over {lasted}"
+def _told(client: Client, found: Summary) -> str:
+    entry = client.entry_for(found)
+    return (
+        describe_outage(entry) if found.failed else f"{entry['name']} has answered all {found.requests} requests so far"
+    )
 
 
 def _likely_cause(ctx: Context, ns: str, client: Client, found: Summary) -> str:
@@ -216,13 +247,24 @@ def _likely_cause(ctx: Context, ns: str, client: Client, found: Summary) -> str:
             policies = [objects.title_of(item) for item in Query(NETWORK_POLICIES, ns).list(ctx.api)]
         if policies or commonest == traffic.TIMED_OUT:
             return (
-                f"A NetworkPolicy may keep the client out ({listed(policies, 3) or 'none could be read'}): allow "
-                "ingress from pods with the label app.kubernetes.io/managed-by=chaoskube-faults in any namespace. If "
-                "the Service is just slow, raise `timeout`."
+                "A NetworkPolicy may block the pod that sends the test requests "
+                f"({listed(policies, 3) or 'none was found, or none could be read'}): allow "
+                "ingress from pods with the label "
+                "app.kubernetes.io/managed-by=chaoskube-faults in any namespace. If the "
+                "Service is just slow, raise the probe's `timeout`."
             )
-        return f"No Ready pod listens behind port {rules.port}: check the Service's targetPort, or give `port`."
+        return (
+            f"No Ready pod listens behind port {rules.port} of the Service. Check the Service's "
+            "targetPort, or set the probe's `port`."
+        )
     return {
-        traffic.SERVER_ERROR: f"It answers {other_path or rules.path} with an error: mend it, or give another `path`.",
-        traffic.SLOW: "It is slower than `max_latency` even now.",
-        traffic.UNRESOLVED: "A headless Service needs the cluster's DNS, and a Ready pod.",
-    }.get(commonest, f"It may not speak {rules.protocol}, or demands a mesh's client certificate: give `protocol`.")
+        traffic.SERVER_ERROR: f"The Service answers {other_path or rules.path} with a server error. Fix that, or set "
+        "the probe's `path` to one that works.",
+        traffic.SLOW: "The Service is slower than the probe's `max_latency` even without a fault. Raise `max_latency`.",
+        traffic.UNRESOLVED: "The name of this headless Service did not resolve. Check that the cluster's DNS "
+        "works, and that the Service has a Ready pod.",
+    }.get(
+        commonest,
+        f"The Service may not speak {rules.protocol}, or may demand a service mesh's client "
+        "certificate. Set the probe's `protocol` to what it speaks, or to tcp.",
+    )

@@ -6,13 +6,18 @@ from dataclasses import replace
 from chaoskube_faults._faults.activities.activity import probe
 from chaoskube_faults._faults.activities.context import Context
 from chaoskube_faults._faults.activities.probing import (
+    Outage,
     ProbeOutcome,
     Stopwatch,
     nothing_matches,
+    nothing_to_check,
+    over_limit,
     settle_selection,
     unseen,
 )
 from chaoskube_faults._faults.activities.readiness import await_ready, await_recovery, ready_since
+from chaoskube_faults._faults.lifecycle.observer import Availability
+from chaoskube_faults._faults.observers.outages import describe_outage
 from chaoskube_faults._faults.observers.readiness import TO_READ_BUDGETS, ReadinessObserver
 from chaoskube_faults._faults.observers.ready_counts import enough_since
 from chaoskube_faults._inputs.phrases import counted
@@ -30,6 +35,8 @@ from ._restarts import no_restarts
 
 __all__ = ["job_starts_within", "no_restarts", "pods_ready", "pods_start_within", "stays_available"]
 
+_LEAVING_OUT = ", leaving out the time in which its pods were replaced to start or end a fault"
+
 
 def _not_ready_now(ctx: Context, given: Values) -> str | None:
     """Warn if the pods are not Ready now. That is no obstacle, because the probe waits for what is yet to come."""
@@ -38,12 +45,21 @@ def _not_ready_now(ctx: Context, given: Values) -> str | None:
         return None
     selector = ctx.workload(ns, given["workload"]).selector if "workload" in given else given["label_selector"]
     if not (selection := Selection.read(ctx.api, ns, selector)):
-        return f"Nothing matches {selection_name(ns, selector)}, so the run would be inconclusive."
+        return (
+            f"Nothing matches {selection_name(ns, selector)}, so a probe of the hypothesis would find no pod, and the "
+            "run would be inconclusive. Check its `ns` and `label_selector`."
+        )
     if not selection.live_pods and not selection.missing:
-        return f"The workloads for {selection_name(ns, selector)} want no pod, so the run would be inconclusive."
+        return (
+            f"The workloads for {selection_name(ns, selector)} want no pod (they are scaled to zero), so the run "
+            "would be inconclusive. Scale them up first."
+        )
     enough = given["at_least"] and sum(map(objects.is_ready, selection.pods)) >= given["at_least"]
     if not enough and (behind := laggards(selection)):
-        return f"Now, {objects.title_of(behind[0][0])} {behind[0][1]}. If that lasts, the run may be inconclusive."
+        return (
+            f"Right now, {objects.title_of(behind[0][0])} {behind[0][1]}. If that is still so when the run starts, "
+            "the steady state fails before any fault, and the run is inconclusive."
+        )
     return None
 
 
@@ -61,10 +77,10 @@ def pods_ready(
     at_least: Count | None = None,
     hold_for: Seconds = 0,
 ) -> ProbeOutcome:
-    """True once every selected pod is Ready and its workload has all its replicas and a finished rollout.
+    """True once every selected pod is Ready, and its workload has all its replicas and a finished rollout.
 
-    With `at_least`, that many Ready pods are enough. With `hold_for`, it must then stay true for that long.
-    `within` counts from the end of the action before it, whatever other probes have waited since.
+    It waits up to `within`, counted from the end of the last action. With `at_least`, that many Ready pods are enough.
+    With `hold_for`, the pods must then stay Ready for that long.
     """
     waited, counts_from = ctx.waited(), ctx.run.clock.counts_from()
     finding = await_ready(ctx.api, ns, label_selector, max(within - waited, 0), at_least, hold_for)
@@ -72,7 +88,10 @@ def pods_ready(
         # Its answer is late, so what counts is when the pods became Ready.
         taken = _enough_since(ctx, ns, label_selector, at_least) - counts_from
         if taken > within:
-            message = f"{finding.message}, but only {units.format_seconds(taken)} after the last action"
+            message = (
+                f"{finding.message}, but only {units.format_seconds(taken)} after the last "
+                f"action{over_limit(taken, within)}"
+            )
             return ProbeOutcome(False, message, round(taken, 3), within)
         return replace(finding, measured=round(max(taken, 0), 3), limit=within)
     return replace(
@@ -101,10 +120,11 @@ def pods_start_within(
     label_selector: Selector = EVERYTHING,
     percentile: Percentile = 100,
 ) -> ProbeOutcome:
-    """True if pods took at most `limit` from creation to Ready, at `percentile`.
+    """True if the selected pods took at most `limit` from their creation until they were Ready.
 
-    It judges the pods made during the run; if there are none, older pods need only be Ready. A pod that is not Ready
-    yet, or not even created, counts with its time so far.
+    With `percentile`, only that percentage of them must. It checks the pods that were created during the run. If there
+    are none, the older pods only need to be Ready. A pod that is not Ready yet, or not even created, counts with its
+    time so far.
     """
     stopwatch = Stopwatch(ctx.waited())
 
@@ -113,22 +133,27 @@ def pods_start_within(
         # A pod keeps only its latest change to Ready, which for an old one may be that of a restart.
         pods = [pod for pod in pods if not objects.is_ready(pod) or objects.created_at(pod) >= ctx.since()]
         if selection.live_pods and not pods and not selection.missing:
-            return ProbeOutcome(True, "no pod is new, and all from before are ready")
+            return ProbeOutcome(True, "no pod was created during the run, and all older pods are Ready")
         times = [_start_up_time(pod, now) for pod in pods] + [stopwatch.seconds] * selection.missing
         if not times:
-            return nothing_matches("the selector: its workloads want no pod")
+            return nothing_to_check("the selected workloads are scaled to zero, so there is no pod to check")
         measured = samples.percentile(times, percentile)
         # The best case is the times so far, and the worst that the stragglers never start.
         stragglers = selection.missing + sum(not objects.is_ready(pod) for pod in pods)
         done = [_start_up_time(pod, now) for pod in pods if objects.is_ready(pod)]
         ok = samples.percentile(done + [float("inf")] * stragglers, percentile) <= limit
-        message = f"p{percentile:g} start-up of {counted(len(times), 'pod')} is {units.format_seconds(measured)}"
+        message = (
+            f"the time from creation to Ready (p{percentile:g} of {counted(len(times), 'pod')}) is "
+            f"{units.format_seconds(measured)}"
+        )
         cause = DiagnosedCause("")
         if not ok and pods:
             cause = _cause(max(pods, key=lambda pod: _start_up_time(pod, now)), Diagnosis(selection, events, now))
         message += cause.text
         if selection.missing:
             message += f"; {counted(selection.missing, 'pod')} not created"
+        if not ok:
+            message += f"; the probe allows {units.format_seconds(limit)}"
         return ProbeOutcome(ok, message, measured, limit, symptom=cause.symptom, final=ok or measured > limit)
 
     return settle_selection(ctx.api, ns, label_selector, judge, limit + 2)
@@ -150,10 +175,13 @@ def stays_available(
     max_outage: Seconds = 0,
     within: Seconds = 60,
 ) -> ProbeOutcome:
-    """True if the workload has had `at_least` Ready pods ever since the method began, but for `max_outage` in all.
+    """True if the workload has had `at_least` Ready pods ever since the experiment's method began.
 
-    Unset, `at_least` is its floor: what its disruption budget demands, or else 1. Before the method, it waits up to
-    `within` for the workload to settle. It cannot tell, and does not pass, if it was blind for longer than is allowed.
+    By default `at_least` is what its PodDisruptionBudget demands, or else 1. `max_outage` is the total time for which
+    it may have had fewer. Before the method, the probe waits up to `within` for the workload to be Ready.
+
+    If the pods could not be watched for long enough to hide such an outage, the probe neither passes nor fails, and the
+    run is inconclusive.
     """
     is_first = not ctx.run.clock.method_began and (
         ctx.run.controlled or not ctx.run.observers.find(ReadinessObserver, ns)
@@ -165,13 +193,15 @@ def stays_available(
         return nothing_matches(f"{title} in {ns}")
     track = observer.tracks[title]
     if not (floor := at_least or track.points[-1]["floor"]):
-        return nothing_matches(f"{title}: it wants no pod")
+        return nothing_to_check(f"{title} is scaled to zero, so there is no pod to check")
     if settled:
         if not observer.wait(lambda: track.points[-1]["ready"] >= floor, 2 if settled.ok else 0):
-            return replace(settled, ok=False, message=f"{title} lacks its floor of {floor}: {settled.message}")
-        return ProbeOutcome(
-            True, f"{title} has {counted(track.points[-1]['ready'], 'Ready pod')}, for a floor of {floor}"
-        )
+            return replace(
+                settled,
+                ok=False,
+                message=f"{title} needs {counted(floor, 'Ready pod')}, and has fewer: {settled.message}",
+            )
+        return ProbeOutcome(True, f"{title} has {counted(track.points[-1]['ready'], 'Ready pod')}, and needs {floor}")
 
     def outages() -> list[spans.Span]:
         return ctx.run.without_replacements(track.outages(since, time.time(), at_least))
@@ -180,18 +210,27 @@ def stays_available(
     # An outage that still goes on may yet outgrow its limit.
     observer.wait(lambda: track.points[-1]["ready"] >= floor or spans.total(outages()) > max_outage, max_outage + 1)
     down, lowest = spans.total(outages()), track.lowest(since)
+
+    def failure(entry: Availability) -> ProbeOutcome:
+        counting = ctx.run.without_replacements(entry["outages"])
+        seconds, remark = round(spans.total(counting), 3), "" if counting == entry["outages"] else _LEAVING_OUT
+        message = describe_outage(entry | {"outage_seconds": seconds}) + remark
+        return ProbeOutcome(False, message, seconds, max_outage, symptom=Symptom.BELOW_FLOOR, details={"floor": floor})
+
+    def as_reported() -> ProbeOutcome:
+        entry = observer.reported.get(title)
+        return failure(entry if entry and entry["floor"] == floor else observer.entry_for(title, since, [], floor))
+
     if down > max_outage:
-        still = ", and still is" if track.points[-1]["ready"] < floor else ""
-        message = f"{title} was down to {counted(lowest, 'Ready pod')}, below its floor of {floor}, for "
-        message += units.format_seconds(down) + still
-        return ProbeOutcome(
-            False, message, round(down, 3), max_outage, symptom=Symptom.BELOW_FLOOR, details={"floor": floor}
-        )
+        so_far = failure(observer.entry_for(title, since, [], at_least))
+        still = ", and has not recovered yet" if track.points[-1]["ready"] < floor else ""
+        outage = Outage(f"{title} has had too few Ready pods", as_reported)
+        return replace(so_far, message=so_far.message + still, outage=outage)
     if (blind := observer.blind(since)) and down + spans.total(blind) > max_outage:
         raise unseen(title, blind)
-    message = f"{title} never had fewer than {counted(lowest, 'Ready pod')}, for a floor of {floor}"
+    message = f"{title} never had fewer than {counted(lowest, 'Ready pod')}, and needs {floor}"
     if len(outages()) < len(track.outages(since, time.time(), at_least)):
-        message += ", leaving out the time in which its pods were replaced so that a fault could begin or end"
+        message += _LEAVING_OUT
     return ProbeOutcome(True, message, round(down, 3), max_outage, details={"floor": floor})
 
 

@@ -29,6 +29,6 @@ def test_requests_that_a_starved_controller_loses_are_no_deviation(cluster, ns):
     finally:
         cluster.kill("kube-controller-manager", signal="CONT")
 
-    with pytest.raises(ActivityFailed, match=r"failed \d+ of .* the endpoints lagged by .*, where 2s") as failure:
+    with pytest.raises(ActivityFailed, match=r"failed \d+ request.* the endpoints lagged by .*, where 2s") as failure:
         requests_succeed(ns, "web", rate=20)
     assert isinstance(failure.value.__cause__, BusyMachine)

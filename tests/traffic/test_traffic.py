@@ -78,7 +78,7 @@ def test_requests_that_fail_before_any_fault_are_inconclusive_with_the_likely_ca
     rollout = activity("workload.actions.roll_out", ns=ns, workload="web")
     result = run(tmp_path, experiment(rollout, hypothesis=[requests(ns)]), expect=3)
     assert "did not hold before any fault" in result["cause"]
-    assert "A NetworkPolicy may keep the client out (networkpolicy/deny-all)" in result["cause"]
+    assert "may block the pod that sends the test requests (networkpolicy/deny-all)" in result["cause"]
     assert result["changes"] == []
 
 

@@ -27,11 +27,11 @@ def window(at, *keys, **fields):
         ("refused", 5.5, 7, 0, {}, None),  # a calm cluster whose endpoints are slow does lose requests
         ("cut in flight", 4, 7, 2, {"slowdown": 20}, None),
         ("5xx", 4, 7, 2, {"slowdown": 20}, None),
-        ("timed out", 60, 2, 2, {"late": 0.8}, "the client itself"),
+        ("timed out", 60, 2, 2, {"late": 0.8}, "was itself stalled"),
         ("timed out", 60, 2, 2, {"slowdown": 20, "slowest": 1.7}, "slowed the server"),
         ("timed out", 60, 2, 2, {"slowdown": 20, "slowest": 0.1}, None),
         ("timed out", 60, 2, 2, {"slowest": 1.7}, None),
-        ("too slow", 60, 2, 2, {"late": 0.2}, "the client itself"),
+        ("too slow", 60, 2, 2, {"late": 0.2}, "was itself stalled"),
         ("too slow", 60, 2, 2, {"slowest": 0.5}, None),
     ],
 )

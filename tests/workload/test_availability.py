@@ -1,6 +1,7 @@
 """The record of Ready pods, and the triggers that put it to the test."""
 
 import json
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -54,12 +55,12 @@ def test_the_floor_is_the_budgets_and_an_outage_is_judged_after_it_has_ended(clu
     cluster.workload(replicas=3)
     budget(cluster, minAvailable="60%")
     assert stays_available(ns, "web")
-    assert "for a floor of 2" in said()["message"]
+    assert "and needs 2" in said()["message"]
     for pod in cluster.list(kube.PODS)[:2]:
         cluster.api.delete(kube.PODS.at(ns, objects.name_of(pod)))
     cluster.ready(count=3)
     assert not stays_available(ns, "deploy/web")
-    assert "was down to 1 Ready pod, below its floor of 2" in said()["message"]
+    assert re.fullmatch(r".* needs 2 Ready pods, and had fewer for \S+ \(1 at the lowest\)", said()["message"])
     assert stays_available(ns, "web", at_least=1)
     assert stays_available(ns, "web", max_outage="5m")
 

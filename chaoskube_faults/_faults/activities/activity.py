@@ -8,7 +8,7 @@ import functools
 import importlib
 import inspect
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from chaoslib.exceptions import ActivityFailed
@@ -32,6 +32,7 @@ from chaoskube_faults._kube.permissions import Needs
 from . import guards
 from .adjusting import Adjuster, is_same_fault
 from .context import Context
+from .final_figures import FinalFigures
 from .observer_plan import ObserverPlan
 from .placement import place
 from .probing import ProbeOutcome
@@ -115,15 +116,11 @@ class Activity:
 
     def perform(self, ctx: Context, arguments: Values) -> object:
         if self.kind == "probe" and ctx.run.passes_over(self.watch is not None):
-            ctx.run.last.note = {"message": "it was passed over in this dry run"}
+            ctx.run.last.note = {"message": "the probe was skipped, because this is a dry run"}
             return True
         if self.kind == "probe":
             finding: ProbeOutcome = self.function(ctx, **arguments)
-            (log.info if finding.ok else log.warning)("%s: %s", self.name, finding.message)
-            ctx.run.last.note = {key: value for key, value in asdict(finding).items() if key not in ("final", "answer")}
-            ctx.run.last.note["symptom"] = finding.symptom and finding.symptom.value
-            if self.looks_back:
-                ctx.run.last.note["looks_back"] = True
+            self._note(ctx.run, finding)
             return finding.answer or finding.ok
         prepared = self.prepare(ctx, arguments)
         guards.enforce(prepared.objections, ctx.allowed)
@@ -138,9 +135,21 @@ class Activity:
             return prepared.do()
         fault = ctx.inject(self.name, prepared)
         fault.adjuster = Adjuster(fault, arguments, self.some_arguments, functools.partial(self._plan_anew, ctx))
-        log.info("In force for at most %s: %s", units.format_seconds(prepared.duration), prepared.summary)
+        log.info("In force from now, for at most %s: %s", units.format_seconds(prepared.duration), prepared.summary)
         fault.proceed()
         return fault.result
+
+    def _note(self, run: Run, finding: ProbeOutcome) -> None:
+        """Log what a probe found, and keep it for the journal."""
+        note = {key: getattr(finding, key) for key in ("ok", "message", "measured", "limit", "unit", "details")}
+        note["symptom"] = finding.symptom and finding.symptom.value
+        if self.looks_back:
+            note["looks_back"] = True
+        run.last.note, message = note, finding.message
+        if finding.outage and run.controlled:
+            FinalFigures.of(run).fill_in_later(note, finding.outage)
+            message = f"{finding.outage.sign}. The figures follow when the run ends."
+        (log.info if finding.ok else log.warning)("%s: %s", self.name, message)
 
     def _plan_anew(self, ctx: Context, arguments: Values, left: float) -> Plan:
         plan = self.prepare(ctx, arguments)

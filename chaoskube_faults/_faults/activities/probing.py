@@ -15,6 +15,14 @@ from chaoskube_shared.spans import Span
 
 
 @dataclass(frozen=True)
+class Outage:
+    """This is an outage that a probe failed on. It may go on after the probe has answered."""
+
+    sign: str  # says that there is one, with no figure that could still change
+    as_reported: Callable[[], "ProbeOutcome | None"]  # the probe's outcome, with the figures of the run's reports
+
+
+@dataclass(frozen=True)
 class ProbeOutcome:
     ok: bool
     message: str
@@ -25,13 +33,28 @@ class ProbeOutcome:
     final: bool = True  # False while waiting may still change the answer
     details: Values = field(default_factory=dict)
     answer: str | None = None  # what the probe returns, if not `ok`
+    outage: Outage | None = None
+
+
+def nothing_to_check(why: str) -> ProbeOutcome:
+    """Return the outcome of a probe that found no object to judge. That is never a pass."""
+    return ProbeOutcome(False, why, symptom=Symptom.NOTHING_MATCHES, final=False)
 
 
 def nothing_matches(what: str) -> ProbeOutcome:
-    return ProbeOutcome(False, f"nothing matches {what}", symptom=Symptom.NOTHING_MATCHES, final=False)
+    return nothing_to_check(
+        f"nothing matches {what} in the cluster. Check the names and selectors in the probe's arguments"
+    )
 
 
-def unseen(what: str, blind: list[Span], because: str = "the API server was away, or a watch broke") -> FaultError:
+def over_limit(seconds: float, limit: float) -> str:
+    """Return the words that follow a measured time, if that time is why the probe fails."""
+    return f", and the probe allows {units.format_seconds(limit)}" if seconds > limit else ""
+
+
+def unseen(
+    what: str, blind: list[Span], because: str = "the API server could not be reached, or a watch on it broke off"
+) -> FaultError:
     """Return the error of a probe that could not see all of the time. It makes the run inconclusive."""
     return FaultError(f"{what} could not be observed for {units.format_seconds(spans.total(blind))}: {because}")
 
@@ -54,7 +77,7 @@ def settle(
             finding = next((bad for bad in later if not bad.ok), finding)
             view.check_sight()
             if finding.ok and (blind := spans.since(began, view.blind_spans())):
-                raise unseen("What had to hold", blind)
+                raise unseen("The objects that had to stay healthy", blind)
         if view.error:  # lists that stopped changing prove nothing
             raise view.error
     return finding

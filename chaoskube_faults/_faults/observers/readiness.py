@@ -36,6 +36,7 @@ class ReadinessObserver(Observer):
         self.history = History()
         self.tracks: dict[str, ReadyCounts] = defaultdict(ReadyCounts)
         self.named: set[str] = set()  # the workloads that the experiment is about
+        self.reported: dict[str, Availability] = {}  # what the run's reports say, once they are made
         self._known: dict[Identity, Json] = {}  # the budgets, and the workloads as they last were
         self._floors: dict[str, int] = {}
         self._parents: dict[str, str] = {}  # the Deployment or the like behind each ReplicaSet
@@ -97,22 +98,27 @@ class ReadinessObserver(Observer):
             self.catch_up()
         blind = self.blind(since)
         with self._news:
-            chosen = {title: track for title, track in self.tracks.items() if title in self.named or track.stops}
-            return [self._entry(title, track, since, blind) for title, track in sorted(chosen.items())]
+            chosen = [title for title, track in self.tracks.items() if title in self.named or track.stops]
+            self.reported = {title: self.entry_for(title, since, blind) for title in sorted(chosen)}
+        return list(self.reported.values())
 
     def stop(self) -> list[str]:
         self._stack.close()
         return []
 
-    def _entry(self, title: str, track: ReadyCounts, since: float | None, blind: list[Span]) -> Availability:
-        outages = track.outages(since, time.time())
+    def entry_for(
+        self, title: str, since: float | None, blind: list[Span], at_least: int | None = None
+    ) -> Availability:
+        """Sum up one workload, against `at_least` Ready pods or else against its floor."""
+        track = self.tracks[title]
+        outages = track.outages(since, time.time(), at_least)
         return Availability(
             namespace=self.ns,
             name=title,
             outage_seconds=round(spans.total(outages), 3),
             outages=outages,
             blind=blind,
-            floor=track.points[-1]["floor"],
+            floor=at_least or track.points[-1]["floor"],
             lowest=track.lowest(since),
             ready=track.shown(),
         )

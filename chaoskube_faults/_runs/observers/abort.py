@@ -48,7 +48,10 @@ class AbortConditions:
                 at_once = {"within": 0} if "within" in step.arguments and "within" not in given else {}
                 ctx = Context(self._configuration, step.secrets)
                 finding = step.definition.function(ctx, **step.arguments | at_once)
-                output, message = finding.answer or finding.ok, finding.message
+                output, message = (
+                    finding.answer or finding.ok,
+                    finding.outage.sign if finding.outage else finding.message,
+                )
             else:
                 output = run_activity(step.activity, self._configuration, self._secrets)
                 message = line_of_output(OUTPUT(output))
@@ -56,4 +59,4 @@ class AbortConditions:
                 return None
         except Exception as error:  # a condition that cannot be checked protects nothing
             message = line_of_error(OUTPUT.text(str(error)))
-        return f'the abort condition "{step.name}" tripped: {message}'
+        return f'the abort condition "{step.name}" tripped (a probe under abort_unless failed): {message}'

@@ -45,7 +45,12 @@ class Observation:
                 try:
                     self._observers[ns] = self._context(step).readiness(ns)
                 except (ApiError, Refused) as error:
-                    log.warning("The availability of workloads in %s is not recorded: %s", ns, error)
+                    log.warning(
+                        "The report will not show whether the workloads in namespace %s stayed available, because "
+                        "their pods cannot be watched: %s",
+                        ns,
+                        error,
+                    )
 
     def _namespaces_of(self, step: ExperimentStep) -> set[str]:
         """Return the namespaces that a step may disturb. A drain or a node's fault that names none may disturb any."""
@@ -98,9 +103,12 @@ class Observation:
             if (changed := [made for made in fault.result.get("adjustments", ()) if made["was"]]) and (
                 changed[-1]["hits"] == fault.result["hits"]
             ):
-                yield f"Every hit of {fault.result['action']} came before its strength was last changed."
+                yield (
+                    f"The fault {fault.result['action']} did not take effect again after it was last adjusted, so its "
+                    "last setting was not tested."
+                )
         if skipped := [f'"{entry["text"]}"' for entry in self._run.steering_log.of("skip")]:
-            yield f"The facilitator skipped {listed(skipped, 5)}."
+            yield f"The person who ran the experiment skipped these steps: {listed(skipped, 5)}."
         foreign = {step.name: step for step in self._steps if step.uses_kubernetes and not step.definition}
         for probe in probes:
             if probe["met"] and probe["section"] != "before" and (step := foreign.get(probe["name"])):
@@ -115,7 +123,7 @@ class Observation:
                 and (track := observer.tracks.get(title))
                 and not track.had_pods(at - _GLANCE_SECONDS, at + _GLANCE_SECONDS)
             ):
-                yield f'"{step.name}" passed while {title} had no Ready pod.'
+                yield f'The probe "{step.name}" passed while {title} had no Ready pod, so its pass says nothing.'
 
     def advice(self, probes: list[ProbeResult], changes: list[LogEntry]) -> list[str]:
         """Return advice for the workloads that failed and that nobody has changed since.

@@ -46,7 +46,11 @@ class Overview:
             try:
                 self._watched.append(self._views.enter_context(view))
             except ApiError as error:
-                log.warning("The timeline will lack %s: %s", query.resource.plural, error)
+                log.warning(
+                    "The report's timeline will not show %s, because they cannot be watched: %s",
+                    query.resource.plural,
+                    error,
+                )
         for ns in self.namespaces:
             with suppress(ApiError):  # an older role may not read them
                 view = View(self._api, Query(kube.ENDPOINT_SLICES, ns), listener=lambda *_: None)

@@ -4,6 +4,7 @@ import time
 from contextlib import ExitStack
 from typing import NamedTuple
 
+from chaoskube_faults._faults.activities.final_figures import FinalFigures
 from chaoskube_faults._faults.lifecycle.observer import Availability
 from chaoskube_faults._faults.lifecycle.run import Run
 from chaoskube_faults._faults.steering.steering_log import LogEntry
@@ -54,8 +55,11 @@ class Recording:
         return self.timeline.cordoned if self.timeline else {}
 
     def so_far(self, journal: Document) -> Recorded:
+        availability = self.observation.availability()
+        if figures := self._run.observers.find(FinalFigures, None):
+            figures.fill_in()
         return Recorded(
-            availability=self.observation.availability(),
+            availability=availability,
             disturbances=self.observation.disturbances(),
             timeline=self.timeline.timeline() if self.timeline else None,
             until=time.time(),

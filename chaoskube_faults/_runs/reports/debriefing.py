@@ -32,7 +32,7 @@ def taken(seconds: float | None) -> str:
 def recovery(act: Act) -> str:
     if act["recovered"] is not None:
         return taken(act["recovered"])
-    return "not in the run" if act["had_outage"] else "no outage seen"
+    return "not before the run ended" if act["had_outage"] else "no outage seen"
 
 
 def acts_told(result: Result) -> Iterator[str]:
@@ -57,7 +57,7 @@ def log_of(result: Result) -> list[Moment]:
         if fault["ended"]:
             moments.append(Moment(fault["ended"], "ended", f"{fault['action']}: {fault['ended_because']}"))
     for found in result.get("availability", ()):
-        what = "failed requests" if "requests" in found else "was below its floor"
+        what = "failed requests" if "requests" in found else "had too few Ready pods"
         for began, ended in found["outages"][:_MOST_OUTAGES]:
             moments.append(Moment(began, "outage", f"{found['name']} {what} for {units.format_seconds(ended - began)}"))
     return sorted(moments)

@@ -96,7 +96,11 @@ class ReportFolder:
             self._write_checksums(checksums)
 
     def _set_aside(self, name: str) -> None:
-        log.warning("The earlier %s was kept as %s.", self.path / name, set_aside(self.path / name).name)
+        log.warning(
+            "The earlier report %s was kept as %s, so that nothing in it is lost.",
+            self.path / name,
+            set_aside(self.path / name).name,
+        )
 
     def _is_unchanged(self, name: str) -> bool:
         return self._checksum_of(name) in self._read_checksums().files.get(name, ())

@@ -12,12 +12,18 @@ from .users import seen_by_users
 
 def cleanup_of(result: Result) -> str:
     if result["verdict"] == "refused" and not result.get("touched"):
-        return "Nothing was touched."
+        return "Nothing was touched in the cluster."
     if result["residue"] is None:
-        return "Cleanup was not verified: check with `chaoskube-faults status`."
+        return (
+            "Cleanup was not verified, so a fault may still be active in the cluster. Check with `chaoskube-faults "
+            "status`."
+        )
     left = list(result["residue"])
     if nodes := result.get("left_cordoned"):
-        left.append(f"Still cordoned since this run: {', '.join(nodes)}. Run: kubectl uncordon {' '.join(nodes)}")
+        left.append(
+            f"These nodes were cordoned during the run, and still are: {', '.join(nodes)}. Run: kubectl uncordon "
+            f"{' '.join(nodes)}"
+        )
     return " ".join(left) or "Cleanup verified: the faults left nothing behind."
 
 
@@ -30,25 +36,27 @@ def advice_of(result: Result) -> list[str]:
 def stand_ins_of(result: Result) -> str | None:
     if not (images := result.get("stand_ins")):
         return None
-    return f"Stand-ins ran in place of {listed(images, 20)}, so the real start-up and shutdown were not tested."
+    return (
+        f"A small test server ran in place of the real {listed(images, 20)}, so the real start-up and shutdown were "
+        "not tested."
+    )
 
 
 def explanation(result: Result) -> Iterator[str]:
     """Yield the lines that follow the verdict and its cause."""
-    yield from (f"Users: {line}" for line in seen_by_users(result))
+    yield from (f"Users: {line}" for line in seen_by_users(result) if line.rstrip(".") not in result["cause"])
     for fault in result["faults"]:
-        measured = [f"{found['measured']}" for found in fault["strength"] if found["measured"]]
-        yield f"Fault: {fault['summary']}. {counted(fault['hits'], 'hit')}" + "".join(
-            f", measured {m}" for m in measured
-        )
+        measured = "".join(f" Measured: {found['measured']}." for found in fault["strength"] if found["measured"])
+        effect = f"took effect {counted(fault['hits'], 'time')}" if fault["hits"] else "never took effect"
+        yield f"Fault: {fault['summary']}. It {effect}.{measured}"
         yield from (f"Note: {note}" for note in fault["notes"])
     for probe in result["probes"]:
         if probe["section"] == "method" and probe["message"] not in result["cause"]:
             yield f"Seen: {probe['message']}"
     if recovery := result["recovery"]:
         yield f"{'Recovered' if recovery['ok'] else 'Not recovered'}: {recovery['message']}"
-    yield from (f"Changed on purpose: {change}" for change in result.get("changes", ()))
-    yield from (f"Act: {line}" for line in acts_told(result))
+    yield from (f"Changed by the experiment, and not undone: {change}" for change in result.get("changes", ()))
+    yield from (f"Game day act: {line}" for line in acts_told(result))
     yield from (f"Fix: {advice}" for advice in advice_of(result))
     if stand_ins := stand_ins_of(result):
         yield stand_ins

@@ -1,0 +1,40 @@
+"""One outage has one set of figures, although a probe fails as soon as it is sure."""
+
+import re
+
+from chaoskube_faults._faults.observers.outages import describe_outage
+from chaoskube_faults._runs.reports.users import headline, seen_by_users
+from support.commands import activity, cli, experiment, results_in, saved
+
+FAILURES = {"requests": 675, "failed": 85, "failed_share": 0.425, "failures": {"timed out": 77, "5xx": 8}}
+ENTRY = {"namespace": "shop", "name": "service/web", "outage_seconds": 4, "outages": [(1, 5)], "blind": [], **FAILURES}
+
+
+def test_the_figures_do_not_depend_on_how_long_the_run_went_on():
+    told = describe_outage(ENTRY)
+    assert told.startswith("service/web failed 85 requests over 4s (77 timed out, 8 answered with 5xx), which is 42%")
+    later = {"availability": [ENTRY | {"requests": 9000}]}
+    assert seen_by_users(later) == [f"{told}."]
+    assert told.startswith(headline(later))
+
+
+def test_an_outage_that_outlasts_the_probes_is_told_alike_everywhere(cluster, ns, tmp_path):
+    cluster.workload(container={"readinessProbe": {"httpGet": {"port": 8080}, "periodSeconds": 1}})
+    cluster.service()
+    probes = [
+        activity("traffic.probes.requests_succeed", tolerance=True, ns=ns, service="web", rate=20),
+        activity("workload.probes.stays_available", tolerance=True, ns=ns, workload="web"),
+    ]
+    deny = activity("webhook.actions.inject_webhook_latency", ns=ns, label_selector="app=web", outcome="deny")
+    delete = activity("termination.actions.delete_pods", ns=ns, label_selector="app=web") | {"pauses": {"after": 2}}
+    content = experiment(deny, delete, *probes, hypothesis=probes)
+
+    output = cli("run", saved(tmp_path, content), "--report-dir", tmp_path / "out", expect=1)
+
+    (result,) = results_in(tmp_path / "out")
+    everything = output + "".join(file.read_text() for file in (tmp_path / "out").glob("[!.]*"))
+    for entry, figures in zip(
+        result["availability"], [r"failed \d+ requests? over [\d.]+m?s", r"no Ready pod for [\d.]+m?s"], strict=True
+    ):
+        assert set(re.findall(figures, everything)) == set(re.findall(figures, describe_outage(entry)))
+        assert describe_outage(entry) in [probe["message"] for probe in result["probes"]]
