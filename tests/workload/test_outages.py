@@ -150,6 +150,8 @@ def pause(seconds):
         (workload(replicas=1, strategy=rolling(maxUnavailable=1)), "below-floor", 0, "rollout", ["maxUnavailable: 0"]),
         (workload("StatefulSet", 1), "below-floor", 0, "rollout", ["spec.replicas: 2"]),
         (workload(replicas=1), "below-floor", 0, "eviction", ["spec.replicas: 2"]),
+        (workload("StatefulSet", 1, {"image": "redis:7"}), "below-floor", 0, "rollout", ["It keeps data"]),
+        (workload(replicas=1, container={"image": "postgres:17"}), "below-floor", 0, "eviction", ["It keeps data"]),
         (workload(), "below-floor", 0, "eviction", ["PodDisruptionBudget with minAvailable: 1"]),
         (workload(), "lost-requests", 3, "rollout", ["containers[web].lifecycle.preStop.sleep.seconds: 5"]),
         (workload(container=pause(1)), "lost-requests", 3, "rollout", ["too short"]),
