@@ -6,6 +6,7 @@ from chaoskube_faults._faults.activities.adjusting import ADJUSTABLE
 from chaoskube_faults._faults.activities.context import Context
 from chaoskube_faults._faults.lifecycle.fault import BY_FACILITATOR, ActiveFault, as_pairs
 from chaoskube_faults._inputs import Refused
+from chaoskube_faults._inputs.phrases import counted
 from chaoskube_faults._inputs.toolkit import Values
 from chaoskube_faults._inputs.values import Count, Duration, Rate, Seconds, Several, Share, Text, Whole
 from chaoskube_faults._kube import units
@@ -27,18 +28,26 @@ def adjust_fault(
     hold: Seconds | None = None,
     duration: Duration | None = None,
 ) -> Work:
-    """Change the strength of this run's latest fault, or of the latest that `action` started, with no gap in it.
+    """Change a fault of this run while it is active, such as its delay, without interrupting it.
 
-    Each argument means what it does for that fault, but `duration` is the time that it has left from now.
+    It changes the fault that was started last, or the last one that was started by the action named in `action`. Each
+    argument means what it means for that fault, except that `duration` is the time for which the fault goes on from
+    now.
     """
     given = locals()
     if not (changes := {key: given[key] for key in ADJUSTABLE if given[key] is not None}):
-        raise Refused(f"adjust_fault: give what to change: {', '.join(ADJUSTABLE)}")
+        raise Refused(
+            f"adjust_fault was given nothing to change. Give a new value for one of: {', '.join(ADJUSTABLE)}."
+        )
 
     def do() -> Values:
         faults = [fault for fault in ctx.run.in_force() if action in (None, fault.result["action"])]
         if not faults or not (adjuster := faults[-1].adjuster):
-            return _lacking(ctx, f"This run has no {action or 'fault'} in force.")
+            return _lacking(
+                ctx,
+                f"adjust_fault has nothing to change, because no {action or 'fault'} of this run is active. Start the "
+                "fault in an earlier step, with a `duration` that lasts until this one.",
+            )
         return {"adjusted": faults[-1].result["name"], "to": adjuster.adjust(changes | {"allow": [*ctx.allowed]}, "")}
 
     return Work(summary=f"change {action or 'the latest fault'} to {as_pairs(changes)}", do=do)
@@ -46,32 +55,50 @@ def adjust_fault(
 
 @action(lifts=True)
 def lift_faults(ctx: Context, actions: Several[Text] = ()) -> Work:
-    """End this run's faults now and verify that they left nothing: all of them, or those that `actions` started."""
+    """End this run's faults now, and verify that they left nothing behind in the cluster.
+
+    `actions` limits that to the faults that were started by the named actions, such as `throttle_registry`.
+    """
 
     def do() -> Values:
         chosen = [fault for fault in ctx.run.faults if not actions or fault.result["action"] in actions]
         if actions and not chosen:
-            return _lacking(ctx, f"This run has started no fault with {', '.join(actions)}.")
+            return _lacking(
+                ctx,
+                f"lift_faults has nothing to end, because this run has started no fault with {', '.join(actions)}. "
+                "Check the names in its `actions` argument.",
+            )
         ctx.run.lift(chosen)
         if residue := [line for fault in chosen for line in fault.stop()]:
             raise FaultError(" ".join(residue))
         return {"lifted": [fault.result["name"] for fault in chosen]}
 
-    return Work(summary=f"lift {', '.join(actions) or 'all faults'}", do=do)
+    return Work(summary=f"end {', '.join(actions) or 'all faults'}", do=do)
 
 
 @action()
 def wait_for_hits(ctx: Context, at_least: Count = 1, within: Duration = 60, every: bool = False) -> Work:
-    """Wait until this run's latest fault, or `every` one in force, has `at_least` hits. Fails after `within`."""
+    """Wait until the fault that was started last has taken effect `at_least` times, and fail if `within` passes first.
+
+    Each fault says what counts, such as a delayed webhook call or a slowed download. With `every`, it waits for all of
+    this run's active faults.
+    """
 
     def do() -> Values:
         if not (faults := ctx.run.in_force()):
-            return _lacking(ctx, "No fault of this run is in force.")
+            return _lacking(
+                ctx,
+                "wait_for_hits has nothing to wait for, because no fault of this run is active. Start a fault in an "
+                "earlier step, with a `duration` that lasts until this one.",
+            )
         for awaited in faults if every else faults[-1:]:
             _await_hits(awaited, at_least, within)
         return {"hits": faults[-1].result["hits"]}
 
-    return Work(summary=f"wait for hit number {at_least} of {'every' if every else 'the latest'} fault", do=do)
+    return Work(
+        summary=f"wait until {'every' if every else 'the latest'} fault has taken effect {counted(at_least, 'time')}",
+        do=do,
+    )
 
 
 def _lacking(ctx: Context, problem: str) -> Values:
@@ -87,4 +114,7 @@ def _await_hits(fault: ActiveFault, at_least: int, within: float) -> None:
     fault.installation.proxies.wait(lambda: result["hits"] >= at_least or result["ended"], within)
     if result["hits"] < at_least and fault.end_reason != BY_FACILITATOR:
         waited = units.format_seconds(within)
-        raise FaultError(f"{result['action']} had {result['hits']} hits after {waited}. {result['if_no_hits']}")
+        raise FaultError(
+            f"The fault {result['action']} had taken effect {counted(result['hits'], 'time')} after {waited}, and "
+            f"wait_for_hits needs {at_least}. {result['if_no_hits']}"
+        )

@@ -47,18 +47,28 @@ def validate_control(control: Document) -> None:
     if not command or command.command.name != "validate" or not (source := command.params.get("source")):
         return
     if not Path(source).is_file():
-        _toolkit_log.warning("The arguments of chaoskube-faults' activities are checked only in a local file.")
+        _toolkit_log.warning(
+            "The arguments of the chaoskube-faults actions and probes were not validated, because that works only in "
+            "a local file. Download the experiment, and validate that copy."
+        )
         return
     experiment, arguments = parse_experiment_from_file(source), control["provider"].get("arguments") or {}
     OUTPUT.learn(experiment.get("secrets") or {}, experiment)
     try:
         problems = certain_problems(experiment, arguments)
     except (AttributeError, TypeError) as error:  # Chaos Toolkit has checked the shape of all else
-        raise InvalidActivity(f"The arguments of the control {control['name']!r} are misshapen: {error}") from error
+        raise InvalidActivity(
+            f"The `arguments` of the control {control['name']!r} have the wrong structure. They must be a mapping "
+            f"that may hold `manifests`, `ns` and `abort_unless`: {error}"
+        ) from error
     if problems:
         raise InvalidActivity(OUTPUT.text("\n".join(problems)))
     for problem in problems_of_defaults(experiment, arguments):
-        _toolkit_log.warning("A run is refused unless it is given another value: %s", OUTPUT.text(problem))
+        _toolkit_log.warning(
+            "A value in the experiment's `configuration` is not valid, so a run is refused unless it is given "
+            "another value with --var: %s",
+            OUTPUT.text(problem),
+        )
 
 
 def before_experiment_control(

@@ -72,9 +72,11 @@ class _Commands(click.Group):
 )
 @click.version_option(package_name="chaoskube-faults", prog_name="chaoskube-faults")
 def main() -> None:
-    """Replay Kubernetes incidents: slow or failing registries, slow webhooks and volumes, extreme grace periods.
+    """Test how your workloads cope with Kubernetes incidents, such as slow or failing registries, slow webhooks and
+    volumes, and extreme grace periods.
 
-    Exit codes: 0 held, 1 deviated, 2 bad input or refused, 3 inconclusive, 4 unclean.
+    Exit codes: 0 the probes passed (held), 1 a probe failed (deviated), 2 bad input or a failed safety check (refused),
+    3 the run proved nothing (inconclusive), 4 a fault could not be removed completely (unclean).
     """
 
 

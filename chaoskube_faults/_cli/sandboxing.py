@@ -32,20 +32,24 @@ def rerun_inside(sandbox: bool, *, wanted: int = 1, **options: Any) -> int | Non
     """
     if not sandbox and any(value not in (None, ()) for value in options.values()):
         raise Refused(
-            "--kubernetes, --containerd, --nodes, --kubelet, --load, --images, --wait, and --apply with its options, "
-            "need --sandbox."
+            "The options --kubernetes, --containerd, --nodes, --kubelet, --load, --images, --wait and --apply (with "
+            "its own options) set up a temporary cluster, so they need --sandbox. Add --sandbox, or remove them to "
+            "use your own cluster."
         )
     if not sandbox or os.environ.pop(INSIDE_OWN_SANDBOX, ""):
         return None
     os.environ[INSIDE_OWN_SANDBOX] = "1"
-    say("Booting the sandbox", "dim", errors)
+    say("Booting the sandbox, a temporary local Kubernetes cluster", "dim", errors)
     return execute([sys.executable, "-m", "chaoskube_faults", *sys.argv[1:]], options, wanted)
 
 
 def require_linux() -> None:
     """Refuse any other system. Call it before importing the parts of the sandbox that work only on Linux."""
     if not sys.platform.startswith("linux"):
-        raise SandboxError(f"The sandbox needs Linux namespaces, and this is {sys.platform}. Use a Linux VM.")
+        raise SandboxError(
+            f"The sandbox (a temporary local cluster) runs only on Linux, and this system is {sys.platform}. Use a "
+            "Linux VM, or a cluster of your own."
+        )
 
 
 def options_from(given: dict[str, Any]) -> Options:
@@ -54,11 +58,14 @@ def options_from(given: dict[str, Any]) -> Options:
     paths = chosen.pop("manifests")
     if not paths and any(given[key] not in (None, ()) for key in READING):
         raise Refused(
-            "-n, --values, --set, --release, --api-versions, --charts, --fetch and --exclude are for --apply, "
-            "and none was given."
+            "-n, --values, --set, --release, --api-versions, --charts, --fetch and --exclude are for --apply, which "
+            "was not given. Add --apply with the manifests or chart to install, or remove them."
         )
     if not paths and chosen.keys() & {"images", "wait"}:
-        raise Refused("--images and --wait are for the workloads of --apply, and none was given.")
+        raise Refused(
+            "--images and --wait are for the workloads of --apply, which was not given. Add --apply with the "
+            "manifests or chart to install, or remove them."
+        )
     options = Options(**chosen)
     if paths:
         options = replace(options, application=read_application(paths, read_options_from(given, options.kubernetes)))

@@ -72,7 +72,9 @@ class ActivityHooks:
             entry[RESULT_KEY] = note
         if activity["type"] == "action" and run.progress.section == "method":
             if entry["status"] == "failed" and is_ours(activity) and not run.pacing.goes_on_after(note):
-                raise InterruptExecution("The rest of the method would prove nothing without this action.")
+                raise InterruptExecution(
+                    "The run stops here, because this action failed and the later steps would prove nothing without it."
+                )
             self.has_acted |= entry["status"] == "succeeded"
         try:
             self._pause_after(activity, pause)

@@ -33,7 +33,10 @@ class Scale:
         try:
             units.parse_seconds(low), units.parse_seconds(high)
         except ValueError:
-            raise Refused(f"--from {low} --to {high}: give two rates, two times or two whole numbers") from None
+            raise Refused(
+                f"--from {low} and --to {high} are not two values of the same kind: give two rates (such as 1MB/s), "
+                "two times (such as 5s) or two whole numbers."
+            ) from None
         return cls(units.parse_seconds, units.format_seconds)
 
     def between(self, one: str, other: str) -> str:
@@ -64,11 +67,17 @@ class Search:
         self.scale = Scale.of(self.low, self.high)
         ends = sorted(map(self.scale.parse, (self.low, self.high)))
         if ends[0] == ends[1]:
-            raise Refused(f"--from {self.low} and --to {self.high} are the same value")
+            raise Refused(
+                f"--from {self.low} and --to {self.high} are the same value, so there is no range to search. Give two "
+                "different values."
+            )
         with suppress(ValueError):
             if not self.required or ends[0] <= self.scale.parse(self.required) <= ends[1]:
                 return
-        raise Refused(f"--require {self.required}: give a value from {self.low} to {self.high}")
+        raise Refused(
+            f"--require {self.required} is outside the range that is searched. Give a value from {self.low} to "
+            f"{self.high}."
+        )
 
     def run(self, attempt: Callable[[str], Result]) -> Limit:
         """Search for the limit. `attempt` runs the experiment with a value and returns its result."""
@@ -78,9 +87,14 @@ class Search:
         try:
             outcome = self._search()
         except _Unknown as error:
-            message = f"No limit was found, because the trial at {error}"
+            message = (
+                f"The search for the value of {self.variable} at which the probes start to fail was stopped, because "
+                f"the trial at {error}"
+            )
             if found := self._so_far:
-                message = f"{message.rstrip('.')}. So far, it holds at {found['holds']}, breaks at {found['breaks']}."
+                message = (
+                    f"{message.rstrip('.')}. So far, the probes pass at {found['holds']} and fail at {found['breaks']}."
+                )
             outcome = _Outcome(self.trials[-1]["verdict"], message)
         return {
             "holds": self._ends.get("holds"),
@@ -97,10 +111,14 @@ class Search:
     def _search(self) -> _Outcome:
         low_holds, high_holds = self._holds(self.low), self._holds(self.high)
         if low_holds == high_holds:
-            message = f"{self.variable} {'holds' if low_holds else 'breaks'} at both {self.low} and {self.high}"
+            message = (
+                f"The probes {'pass' if low_holds else 'fail'} with {self.variable} at both {self.low} and {self.high}"
+            )
             if self.required:
                 return self._against_margin(message, self._holds(self.required))
-            return _Outcome("inconclusive", f"{message}, so no limit was found between them. Widen the range.")
+            return _Outcome(
+                "inconclusive", f"{message}, so no limit was found between them. Widen the range with --from and --to."
+            )
         good, bad = holds, breaks = (self.low, self.high) if low_holds else (self.high, self.low)
         for _ in range(_MAX_STEPS):
             self._so_far = Bracket(holds=holds, breaks=breaks)
@@ -113,11 +131,12 @@ class Search:
             if self._holds(value) != expected:
                 return _Outcome(
                     "inconclusive",
-                    f"The results are not monotonic: {self.variable} holds at {holds} and breaks at {breaks}, "
-                    f"yet {'breaks' if expected else 'holds'} at {value}.",
+                    "The results contradict each other, so there is no single limit: the probes pass with "
+                    f"{self.variable} at {holds} and fail at {breaks}, yet {'fail' if expected else 'pass'} at "
+                    f"{value}. The experiment may be flaky: run the search again.",
                 )
         self._ends = {"holds": holds, "breaks": breaks}
-        message = f"{self.variable} holds at {holds}, breaks at {breaks}"
+        message = f"The probes pass with {self.variable} at {holds}, and fail at {breaks}"
         if not self.required:
             return _Outcome("held", f"{message}.")
         a, b, wanted = map(self.scale.parse, (holds, breaks, self.required))
@@ -135,7 +154,7 @@ class Search:
     def _against_margin(self, message: str, met: bool) -> _Outcome:
         return _Outcome(
             "held" if met else "deviated",
-            f"{message}. It {'holds' if met else 'does not hold'} at the required {self.required}.",
+            f"{message}. They {'pass' if met else 'fail'} at {self.required}, the value that --require asks for.",
         )
 
     def _holds(self, value: str) -> bool:

@@ -50,10 +50,12 @@ class Experiment:
         content = read_mapping(path, "experiment")
         for key, kind in _SHAPES.items():
             if not isinstance(content.get(key, kind()), kind):
-                raise Refused(f"{path}: `{key}` must be {'a list' if kind is list else 'a mapping'}")
+                raise Refused(
+                    f"In the experiment file {path}, `{key}` must be {'a list' if kind is list else 'a mapping'}."
+                )
         for key in ("hypothesis", "rollbacks"):
             if not isinstance(content.get("runtime", {}).get(key) or {}, dict):
-                raise Refused(f"{path}: `runtime.{key}` must be a mapping")
+                raise Refused(f"In the experiment file {path}, `runtime.{key}` must be a mapping.")
         return cls(path, content)
 
     @property
@@ -89,7 +91,10 @@ class Experiment:
     def steps(self) -> list[ExperimentStep]:
         """Return the steps with all their arguments, or refuse if a probe provides one only during a run."""
         if names := self._probed_values():
-            raise Refused(f"{self.path.name}: a probe provides {names[0]} only in a run. Here, give it with --var.")
+            raise Refused(
+                f"{self.path.name} gets its configuration value {names[0]} from a probe, and this command runs no "
+                f"probes. For this command, give it with --var {names[0]}=VALUE."
+            )
         return self.check()
 
     def _probed_values(self) -> list[str]:
@@ -114,7 +119,10 @@ class Experiment:
             lines = OUTPUT.text(str(error)).splitlines()
             raise Refused("\n".join(f"{self.path.name}: {line}" for line in lines)) from None
         except (AttributeError, TypeError, KeyError, ValueError) as error:
-            raise Refused(f"{self.path.name} is not shaped like an experiment: {error}") from error
+            raise Refused(
+                f"{self.path.name} is not a valid Chaos Toolkit experiment, because a field is missing or has the "
+                f"wrong type: {error}"
+            ) from error
         return steps
 
     def run(self, run: Run) -> Document:
@@ -131,7 +139,13 @@ class Experiment:
             journal: Document = run_experiment(content, settings, None, *self._strategy())
         else:
             journal = _RunnerInThread(*self._strategy()).run(with_references_resolved(content), settings)
-        return journal if RESULT_KEY in journal else self.unfinished("its control failed")
+        return (
+            journal
+            if RESULT_KEY in journal
+            else self.unfinished(
+                "the Chaos Toolkit control chaoskube_faults.control failed before it could write a result"
+            )
+        )
 
     def unfinished(self, because: str | None = None, **facts: Any) -> Document:
         """Build a journal for a run that has none of its own."""
@@ -144,6 +158,9 @@ class Experiment:
     def _strategy(self) -> tuple[Strategy, Schedule]:
         hypothesis = self.content.get("runtime", {}).get("hypothesis", {})
         if not 0 <= (frequency := hypothesis.get("frequency", 1.0)) < threading.TIMEOUT_MAX:
-            raise Refused(f"the hypothesis's frequency is {frequency}: give the seconds between two checks")
+            raise Refused(
+                f"{frequency} is not a valid frequency for the steady-state hypothesis. Give the seconds between two "
+                "checks, 0 or more, with --hypothesis-frequency or in runtime.hypothesis.frequency."
+            )
         schedule = Schedule(frequency, hypothesis.get("fail_fast", False))
         return Strategy.from_string(hypothesis.get("strategy", "default")), schedule

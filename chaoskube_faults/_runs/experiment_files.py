@@ -30,11 +30,15 @@ def find_experiments(sources: Sequence[str]) -> list[Path]:
             yield shipped_experiments()[source]
         else:
             raise Refused(
-                f"{source} is no file, folder or shipped experiment{suggestion(source, shipped_experiments())}"
+                f"{source} is not a file, a folder or the name of a built-in experiment (see `chaoskube-faults "
+                f"list`){suggestion(source, shipped_experiments())}"
             )
 
     if not (found := [file for source in sources for file in files(source)]):
-        raise Refused(f"{', '.join(sources)} holds no experiment")
+        raise Refused(
+            f"There is no experiment file in {', '.join(sources)}. Give a Chaos Toolkit experiment in JSON or YAML, "
+            "or a folder that holds some."
+        )
     return found
 
 
@@ -57,7 +61,10 @@ def read_experiments(
     declared = {key for experiment in experiments for key in experiment.declared}
     for key in variables:
         if key not in declared and not key.startswith(PREFIX):
-            raise Refused(f"--var {key}: no experiment's configuration has it{suggestion(key, declared)}")
+            raise Refused(
+                f"--var {key} sets a variable that is not in the `configuration` of any given "
+                f"experiment{suggestion(key, declared)}"
+            )
     values = files.configuration | dict(variables)
     return [experiment.with_variables(values).with_secrets(files.secrets) for experiment in experiments]
 
@@ -68,4 +75,7 @@ def unused_values(experiments: Sequence[Experiment], files: VarFiles) -> Iterato
         declared = {key for experiment in experiments for key in experiment.content.get(section, ())}
         for key in sorted(given.keys() - declared):
             if section == "secrets" or not key.startswith(PREFIX):
-                yield f"--var-file: {section}.{key} is ignored, since no experiment has it{suggestion(key, declared)}"
+                yield (
+                    f"The --var-file value {section}.{key} is ignored, since no experiment has "
+                    f"it{suggestion(key, declared)}"
+                )

@@ -13,7 +13,12 @@ from chaoskube_faults._faults import log
 
 def shielded() -> AbstractContextManager[None]:
     names = ("SIGINT", "SIGTERM", "SIGHUP", "SIGUSR1")
-    return _handling(names, lambda *_: log.warning("Undoing the faults first. This is not cut short."))
+    return _handling(
+        names,
+        lambda *_: log.warning(
+            "The faults are being removed from the cluster, and that cannot be interrupted. Please wait."
+        ),
+    )
 
 
 def stopping_on_hang_up() -> AbstractContextManager[None]:

@@ -88,11 +88,19 @@ def definition_for(activity: Document) -> Activity:
     provider = activity["provider"]
     module, func = provider["module"].removeprefix(f"{PACKAGE}."), str(provider.get("func"))
     if module not in MODULES:
-        raise Refused(f"There is no module {provider['module']}{suggestion(module, MODULES)}")
+        raise Refused(
+            f"The experiment names the module {provider['module']}, which does not exist{suggestion(module, MODULES)}"
+        )
     if not (definition := activities_of(module).get(func)):
-        raise Refused(f"{provider['module']} has no {func}{suggestion(func, activities_of(module))}")
+        raise Refused(
+            f"The module {provider['module']} has no action or probe called "
+            f"{func}{suggestion(func, activities_of(module))}"
+        )
     if "secrets" in activity and "secrets" not in provider:
-        raise Refused(f"{func}: `secrets` belongs inside `provider`. Where it is, another cluster could be used.")
+        raise Refused(
+            f"In the activity that calls {func}, `secrets` belongs inside `provider`. Move it there: Chaos Toolkit "
+            "ignores it beside `provider`, so the activity could reach the wrong cluster."
+        )
     return definition
 
 
@@ -110,7 +118,10 @@ def read_steps(
         options, problems = ControlArguments(), [str(error)]
     activities = list(_activities(experiment, options))
     if len(activities) > MAX_ACTIVITIES:
-        raise Refused(f"The experiment has {len(activities)} activities, and the limit is {MAX_ACTIVITIES}.")
+        raise Refused(
+            f"The experiment has {len(activities)} actions and probes, and the limit is {MAX_ACTIVITIES}. Split it "
+            "into several experiments."
+        )
     named = {activity.get("name"): activity for _, activity in activities if "ref" not in activity}
     for section, activity in activities:
         try:
@@ -162,7 +173,10 @@ def _step(section: StepSection, activity: Document, configuration: Values, secre
     definition = definition_for(activity)
     func = definition.name
     if missing := [group for group in provider.get("secrets", ()) if group not in secrets]:
-        raise Refused(f"{func}: the experiment has no secrets called {missing[0]!r}{suggestion(missing[0], secrets)}")
+        raise Refused(
+            f"The activity that calls {func} asks for a group of secrets called {missing[0]!r}, which is not in the "
+            f"experiment's `secrets`{suggestion(missing[0], secrets)}"
+        )
     checked = definition.arguments(arguments)
     check_guards(f"{func}: allow", checked.get("allow", ()))
     return ExperimentStep(section, activity, definition, checked, chosen)
@@ -172,7 +186,10 @@ def _check_pauses(activity: Document, configuration: Values, secrets: Values) ->
     for when, seconds in substitute(activity.get("pauses") or {}, configuration, secrets).items():
         with suppress(TypeError, ValueError):
             if float(seconds) < 0:
-                raise Refused(f"{activity.get('name')}: pauses.{when}={seconds}: a pause cannot be negative")
+                raise Refused(
+                    f'The activity "{activity.get("name")}" has pauses.{when}={seconds}, but a pause cannot be '
+                    "negative."
+                )
 
 
 def _check_foreign_selector(step: ExperimentStep, configuration: Values) -> None:
@@ -184,4 +201,6 @@ def _check_foreign_selector(step: ExperimentStep, configuration: Values) -> None
 def check_guards(subject: str, names: Sequence[str]) -> None:
     for name in names:
         if name not in GUARDS:
-            raise Refused(f"{subject}={name!r}: unknown{suggestion(name, GUARDS)}")
+            raise Refused(
+                f"{subject}={name!r} is not the name of a safety check that can be turned off{suggestion(name, GUARDS)}"
+            )

@@ -67,7 +67,9 @@ class Supervisor:
             raise
         except Exception as error:  # Chaos Toolkit would swallow it, and run the experiment unchecked
             self._refusal = (
-                str(error) if isinstance(error, Refused | ApiError) else f"It could not be checked: {error!r}"
+                str(error)
+                if isinstance(error, Refused | ApiError)
+                else f"The experiment was not run, because an unexpected error came up while it was checked: {error!r}"
             )
             raise InterruptExecution(self._refusal) from error
         with self._stopping_on_errors():
@@ -84,7 +86,7 @@ class Supervisor:
             self.recording.observation.start_watches()
         self._run.clock.begin_method()
         if problem := self._conditions.first_broken():
-            self._stopped = f"{problem}, before any fault"
+            self._stopped = f"{problem}. That was before any fault was injected"
             raise InterruptExecution(self._stopped)
         self._conditions.watch(self._abort)
         if self._run.pacing.is_interactive:
@@ -100,13 +102,13 @@ class Supervisor:
         self.activities.stop_stepping()
         self.lift()
         if not self.activities.has_acted and (self._refusal or self._stopped):
-            raise InterruptExecution("Nothing was done, so nothing is rolled back.")
+            raise InterruptExecution("The experiment's rollbacks are skipped, because none of its actions ran.")
 
     def lift(self, because: str | None = None) -> None:
         self._conditions.stop()
         with signals.shielded():
             if self._run.in_force():
-                self._run.progress.begin_step("lift the faults")
+                self._run.progress.begin_step("end the faults")
             self._run.request_stop(because)
             self._run.lift(because=self._run.stop_reason)
 
@@ -184,7 +186,11 @@ class Supervisor:
         except (Refused, ApiError) as error:
             if ours:
                 raise
-            log.warning("Nothing is observed: %s", error)  # the experiment itself needs nothing of us
+            log.warning(
+                "The experiment runs, but its report will not show what happens to pods, because the cluster cannot "
+                "be read: %s",
+                error,
+            )  # the experiment itself needs nothing of us
             return
         self._cluster = {"name": str(api), "version": api.version}
         checked = check_steps(self._steps, self._configuration)
@@ -209,7 +215,7 @@ class Supervisor:
                 step.definition.perform(Context(self._configuration, step.secrets), step.arguments)
 
     def _abort(self, problem: str) -> None:
-        log.warning("Lifting all faults: %s", problem)
+        log.warning("Ending all faults now, because %s", problem)
         self._run.abort(problem)
         if self._run.clock.thread is threading.main_thread():
             exit_gracefully()  # in any other thread, it stops before its next step

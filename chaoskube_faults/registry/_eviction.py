@@ -39,7 +39,7 @@ def plan_eviction(ctx: Context, images: Sequence[Image], node_selector: LabelSel
     )
     return Plan(
         mechanism=mechanism,
-        summary=f"remove {', '.join(wanted)} from the cache of {counted(len(nodes), 'node')}",
+        summary=f"remove {', '.join(wanted)} from the image cache of {counted(len(nodes), 'node')}",
         duration=60,
         targets=[objects.title_of(node) for node in nodes],
         objections=list(guards.of_nodes(ctx, nodes)),
@@ -69,11 +69,16 @@ def _in_use(ctx: Context, images: list[str], nodes: list[str]) -> list[str]:
     ]
     for pod in running:
         if never := [image for image in images if pod["policies"].get(image) == "Never"]:
-            raise Refused(f"{pod['title']} has imagePullPolicy: Never, so {never[0]} must stay on {pod['node']}.")
+            raise Refused(
+                f"{never[0]} cannot be removed from the image cache of {pod['node']}: {pod['title']} uses it with "
+                "imagePullPolicy: Never, and could not restart without it. Choose another image, or leave that node "
+                "out with `node_selector`."
+            )
     used = {(image, pod["node"]) for pod in running for image in pod["policies"]}
     return [
-        f"A running pod keeps the layers of {image} on {', '.join(sorted(n for i, n in used if i == image)[:5])}, "
-        "so the next pull there fetches only its manifest."
+        f"A running pod keeps the layers of {image} on {', '.join(sorted(n for i, n in used if i == image)[:5])}, so "
+        "the next pull there fetches only its manifest. To test a full download, use an image that no pod on the "
+        "node runs."
         for image in images
         if any(image == found for found, _ in used)
     ]

@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 from chaoskube_faults._faults.activities import guards
 from chaoskube_faults._faults.activities.context import Context
-from chaoskube_faults._faults.activities.family import SELECTS_NOTHING, DoctorCheck, FailedWorkload, Family
+from chaoskube_faults._faults.activities.family import IMAGE_PROOF, SELECTS_NOTHING, DoctorCheck, FailedWorkload, Family
 from chaoskube_faults._faults.mechanisms.nodes import runs_containerd
 from chaoskube_faults._inputs.selectors import EVERYTHING
 from chaoskube_faults._inputs.toolkit import Values
@@ -14,20 +14,30 @@ from .actions import throttle_registry
 
 _HOSTNAME = "kubernetes.io/hostname"
 _POOL_LABELS = ("nodepool", "nodegroup", "agentpool")  # GKE and Karpenter, EKS, AKS
-_KEEP_SERVING = "Roll out with maxUnavailable: 0, so that old pods serve until new ones run."
-_SECOND_HOST = f"Give containerd a second host in hosts.toml. {_KEEP_SERVING}"
+_KEEP_SERVING = (
+    "Set maxUnavailable: 0 in the workload's rolling update, so that old pods keep serving until new ones run."
+)
+_SECOND_HOST = (
+    "Pods could not pull their image from the registry. Give containerd on the nodes a mirror "
+    f"to fall back on, as a second host in hosts.toml. {_KEEP_SERVING}"
+)
 _ADVICE = {
-    Symptom.PULL_QUEUE: "The kubelet pulls one image at a time by default. Set serializeImagePulls: false, with "
-    "maxParallelImagePulls as a bound. From containerd 2.1 on, also raise its max_concurrent_downloads. "
-    "imagePullPolicy: IfNotPresent keeps a cached image out of the queue.",
-    Symptom.SLOW_PULL: "Nothing times a slow pull out while bytes still arrive. Shrink the image, pull it onto nodes "
-    "ahead of time, or use a nearby mirror. Alert on pods that stay in ContainerCreating.",
-    Symptom.PULL_AUTH: "Keep a copy of the image in a registry that you control, and pin it by digest with "
-    f"imagePullPolicy: IfNotPresent. {_KEEP_SERVING}",
-    Symptom.PULL_RATE_LIMIT: f"Pull with credentials, or through a caching mirror. {_KEEP_SERVING}",
-    Symptom.PULL_MISSING: f"Protect deployed tags from deletion, or mirror them. {_KEEP_SERVING}",
-    Symptom.PULL_NETWORK: f"{_SECOND_HOST} For an x509 error, renew the registry's certificate, or name its authority "
-    "there.",
+    Symptom.PULL_QUEUE: "A pod waited for another pod's slow pull, because the kubelet pulls one image at a time "
+    "by default. In the kubelet's configuration, set serializeImagePulls: false, with "
+    "maxParallelImagePulls as a bound. From containerd 2.1 on, also raise its "
+    "max_concurrent_downloads. imagePullPolicy: IfNotPresent keeps a cached image out of the "
+    "queue.",
+    Symptom.SLOW_PULL: "A pod waited long for its image, and Kubernetes never times out a pull while bytes still "
+    "arrive. Shrink the image, pull it onto nodes ahead of time, or use a nearby mirror. Alert "
+    "on pods that stay in ContainerCreating.",
+    Symptom.PULL_AUTH: "The registry denied access to the image. Keep a copy of the image in a registry that you "
+    f"control, and pin it by digest with imagePullPolicy: IfNotPresent. {_KEEP_SERVING}",
+    Symptom.PULL_RATE_LIMIT: "The registry's rate limit stopped image pulls. Pull with credentials, or through a "
+    f"caching mirror. {_KEEP_SERVING}",
+    Symptom.PULL_MISSING: "The registry did not have the image. Protect deployed tags from deletion, or mirror them. "
+    f"{_KEEP_SERVING}",
+    Symptom.PULL_NETWORK: f"{_SECOND_HOST} For an x509 error, renew the registry's certificate, or name its "
+    "certificate authority in hosts.toml.",
     Symptom.PULL_SERVER: _SECOND_HOST,
     Symptom.PULL_CORRUPT: _SECOND_HOST,
 }
@@ -39,7 +49,8 @@ def _advise(case: FailedWorkload) -> Iterator[str]:
     for container in case.workload.pod.all_containers:
         if container.raw.get("imagePullPolicy") == "Always":
             yield (
-                f"{case.title} asks the registry even where its image is cached. In {container.field}, use "
+                f"A new pod of {case.title} needs the registry even when its node has the "
+                f"image, because of imagePullPolicy: Always. In {container.field}, use "
                 "imagePullPolicy: IfNotPresent, with a fixed tag or a digest."
             )
 
@@ -65,7 +76,9 @@ def _harmless(ctx: Context, ns: str) -> Values:
 
 FAMILY = Family(
     "registry",
-    doctor_check=DoctorCheck(throttle_registry, _harmless, "containerd's config_path and the proxy image"),
+    doctor_check=DoctorCheck(
+        throttle_registry, _harmless, f"{IMAGE_PROOF}, and whether containerd reads hosts.toml files (config_path)"
+    ),
     advise=_advise,
     advice=_ADVICE,
 )

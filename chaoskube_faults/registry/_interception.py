@@ -30,7 +30,7 @@ def intercept(
     where = objects.name_of(nodes[0]) if len(nodes) == 1 else counted(len(nodes), "node")
     return Plan(
         mechanism=RegistryProxy(ctx.new_location(), ctx.settings, nodes, replace(rules, repositories=patterns)),
-        summary=f"{subject} {what} on {where}",
+        summary=f"the registry {subject} {what} for image pulls on {where}",
         targets=[objects.title_of(node) for node in nodes],
         objections=list(guards.of_nodes(ctx, nodes)),
         **fields,

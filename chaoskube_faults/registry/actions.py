@@ -43,7 +43,10 @@ from ._interception import intercept
 
 __all__ = ["change_bandwidth", "evict_image", "fail_registry", "start_canary", "throttle_registry"]
 
-_COLD_PULL = "Start a pod during the fault whose image the node lacks: see evict_image and start_canary."
+_COLD_PULL = (
+    "During the fault, start a pod whose image is not on its node yet, for example with the actions evict_image or "
+    "start_canary."
+)
 
 
 @fault(TO_INTERCEPT)
@@ -55,9 +58,10 @@ def throttle_registry(
     repositories: Several[Text] = (),
     node_selector: Selector = EVERYTHING,
 ) -> Plan:
-    """Slow downloads from `registry`. On each node, all layers and pulls share one `bandwidth`.
+    """Slow down image downloads from `registry` to `bandwidth`, which all pulls on a node share.
 
-    `repositories` are names or patterns such as `team/*`. A hit is a layer of 32 KiB or more that was slowed.
+    `repositories` limits the fault to some images, by names or patterns such as `team/*`, and `node_selector` to some
+    nodes. The result's `hits` counts the layers of 32 KiB or more that were slowed.
     """
 
     def strength(totals: list[Totals]) -> list[Strength]:
@@ -76,10 +80,10 @@ def throttle_registry(
         RegistryRules(registry=registry, bandwidth=bandwidth),
         repositories,
         node_selector,
-        f"at {bandwidth}",
+        f"is slowed to {bandwidth}",
         duration=duration,
         strength=strength,
-        if_no_hits=f"No layer was downloaded. {_COLD_PULL} A canary needs an image that no pod on its node runs.",
+        if_no_hits=f"No image layer was downloaded. {_COLD_PULL} Use an image that no other pod on that node runs.",
     )
 
 
@@ -101,15 +105,26 @@ def fail_registry(
     retry_after: Seconds = 60,
     delay: Duration = 10,
 ) -> Plan:
-    """Make `registry` fail in one of the ways that docs/registry.md lists. A hit is a request that was failed.
+    """Make image pulls from `registry` fail, in the way that `failure` names.
 
-    `requests` limits it to token, manifest or blob requests, `share` to a seeded part of them, and `times` to a
-    number on each node. `after_pulls` lets that many pulls pass first. `after_bytes` is where a blob breaks.
+    `repositories` limits the fault to some images, by names or patterns such as `team/*`, and `node_selector` to some
+    nodes. `requests` limits it to token, manifest or blob requests, `share` to a random part of them that `seed` makes
+    repeatable, and `times` to that many on each node. `after_pulls` lets that many pulls succeed first.
+
+    `after_bytes` is how far a download gets before it breaks. `status` is the HTTP status of `server-error`,
+    `retry_after` the Retry-After header of a rate limit, and `delay` the wait that `latency` adds. The result's `hits`
+    counts the requests that were failed or delayed.
     """
     if failure == "token-forbidden" and set(requests) - {"token"}:
-        raise Refused(f"fail_registry: token-forbidden acts on token requests, not on {', '.join(requests)}")
+        raise Refused(
+            f"In fail_registry, failure=token-forbidden acts on token requests, not on {', '.join(requests)}. Remove "
+            "`requests`, or choose another `failure`."
+        )
     if after_bytes is not None and failure not in BODY_FAILURES:
-        raise Refused(f"fail_registry: after_bytes is for {', '.join(BODY_FAILURES)}, not for {failure}")
+        raise Refused(
+            f"In fail_registry, after_bytes is for the failures that break a download ({', '.join(BODY_FAILURES)}), "
+            f"not for {failure}. Remove `after_bytes`, or choose one of those."
+        )
     rules = RegistryRules(
         registry=registry,
         failure=failure,
@@ -127,23 +142,26 @@ def fail_registry(
     def failed(totals: list[Totals]) -> list[Strength]:
         hits, seen = sum(proxy.hits for proxy in totals), sum(proxy.requests for proxy in totals)
         asked = f"{failure} for {share:.0%}" if share < 1 else failure
-        return [Strength(asked=asked, measured=f"{hits} of {seen} requests")]
+        return [Strength(asked=asked, measured=f"{hits} of {seen} requests failed")]
 
     return intercept(
         ctx,
         rules,
         repositories,
         node_selector,
-        f"is {units.format_seconds(delay)} late" if failure == "latency" else f"fails with {failure}",
+        f"answers {units.format_seconds(delay)} late" if failure == "latency" else f"fails with {failure}",
         duration=duration,
         strength=delay_strength(delay) if failure == "latency" else failed,
-        if_no_hits=f"No pull made such a request. {_COLD_PULL}",
+        if_no_hits=f"No image pull sent the registry a request that this fault applies to. {_COLD_PULL}",
     )
 
 
 @action()
 def change_bandwidth(ctx: Context, bandwidth: Rate, registry: Registry | None = None) -> Work:
-    """Change the rate of this run's throttles, or of those on `registry`. Transfers under way follow at once."""
+    """Change the bandwidth of this run's active `throttle_registry` faults, or only of those on `registry`.
+
+    Downloads that are under way change speed at once.
+    """
 
     def do() -> Values:
         throttles = [
@@ -154,19 +172,25 @@ def change_bandwidth(ctx: Context, bandwidth: Rate, registry: Registry | None = 
             and registry in (None, rules.registry)
         ]
         if not throttles:
-            raise FaultError(f"This run has no throttle in force on {registry or 'any registry'}.")
+            raise FaultError(
+                "change_bandwidth has nothing to change, because no throttle_registry fault of this run is active on "
+                f"{registry or 'any registry'}. Put throttle_registry in an earlier step."
+            )
         for throttle in throttles:
             throttle.change(bandwidth=bandwidth)
         return {"changed": [throttle.result["name"] for throttle in throttles]}
 
-    return Work(summary=f"change the bandwidth to {bandwidth}", do=do)
+    return Work(summary=f"change the bandwidth of the throttled registry to {bandwidth}", do=do)
 
 
 @action(TO_INJECT)
 def evict_image(
     ctx: Context, image: Annotated[Several[ImageName], Field(min_length=1)], node_selector: Selector = EVERYTHING
 ) -> Work:
-    """Remove images from the nodes' caches, so that the next pull is cold. Running pods are not affected."""
+    """Remove images from the nodes' image caches, so that the next pull has to download them.
+
+    Running pods are not affected. `node_selector` limits it to some nodes.
+    """
     plan = plan_eviction(ctx, image, node_selector)
     return Work(
         summary=plan.summary,
@@ -187,10 +211,13 @@ def start_canary(
     pull_only: bool = False,
     cold: bool = True,
 ) -> Work:
-    """Evict `image`, then start a pod with it on each node, labelled `app=chaoskube-canary`, until the run ends.
+    """Start a test pod on each selected node that has to download `image`, so that a registry fault has a pull to act
+    on.
 
-    With `pull_only` the image is never run: the pod stops at `CreateContainerConfigError`. Without `cold` the
-    image stays cached, and the pod only asks the registry for its manifest.
+    The image is first removed from the nodes' caches. With `cold` false it stays there, and the pod only asks the
+    registry for its manifest. With `pull_only` the image is never run: the pod stops at `CreateContainerConfigError`.
+    `pull_secret` names an image pull Secret in `ns`. The pods are labelled `app=chaoskube-canary`, and are removed when
+    the run ends.
     """
     plan = plan_eviction(ctx, [image], node_selector)
     container: Json = {"image": str(image), "imagePullPolicy": "IfNotPresent" if cold else "Always"}
@@ -213,10 +240,12 @@ def start_canary(
         return evicted | {"created": ctx.fixtures.add(pods, ns)}
 
     return Work(
-        summary=f"{plan.summary}, and pull it there again" if cold else f"ask the registry for {image}",
+        summary=f"{plan.summary}, and start a test pod there that pulls it again"
+        if cold
+        else f"start test pods that ask the registry for the manifest of {image}",
         targets=plan.targets,
         objections=[*plan.objections, *guards.of_place(ctx, ns)],
         notes=plan.notes if cold else [],
-        creates=[f"a pod in {ns} on each node"],
+        creates=[f"a test pod in {ns} on each selected node"],
         do=do,
     )

@@ -5,7 +5,11 @@ from dataclasses import asdict, replace
 from chaoskube_faults._faults import FaultError
 from chaoskube_faults._faults.activities.activity import probe
 from chaoskube_faults._faults.activities.context import Context
-from chaoskube_faults._faults.activities.probing import ProbeOutcome, nothing_matches, settle_selection
+from chaoskube_faults._faults.activities.probing import (
+    ProbeOutcome,
+    nothing_to_check,
+    settle_selection,
+)
 from chaoskube_faults._faults.activities.readiness import await_recovery
 from chaoskube_faults._inputs.phrases import counted, some_of
 from chaoskube_faults._inputs.selectors import EVERYTHING, LabelSelector
@@ -34,9 +38,10 @@ def pulls_finish_within(
     max_queued: Seconds | None = None,
     max_download: Duration | None = None,
 ) -> ProbeOutcome:
-    """True if each pull of the run took at most `limit`, by the kubelet's own times for queueing and download.
+    """True if each image pull of the selected pods during the run took at most `limit`.
 
-    It waits for pulls under way, and is false if the selected pods pulled nothing.
+    It uses the kubelet's own times. `max_queued` also limits the wait behind other pulls, and `max_download` the
+    download itself. It waits for pulls that are under way, and is false if the selected pods pulled nothing.
     """
 
     def excess(pull: pulls.FinishedPull) -> float:
@@ -56,11 +61,15 @@ def pulls_finish_within(
             for stay in ctx.history(ns).ended_stays(State.CREATING, label_selector, 0):
                 if stay.seconds > limit and stay.pod["metadata"]["uid"] not in told:
                     message = (
-                        f"{objects.title_of(stay.pod)} waited {units.format_seconds(stay.seconds)} for its container"
+                        f"{objects.title_of(stay.pod)} waited {units.format_seconds(stay.seconds)} for its container "
+                        f"to be created, and the probe allows {units.format_seconds(limit)} for an image pull"
                     )
                     return ProbeOutcome(False, message, round(stay.seconds, 3), limit, symptom=Symptom.SLOW_PULL)
         if not worst:
-            return nothing_matches(f"a pull for {selection_name(ns, label_selector)}: the images were cached")
+            return nothing_to_check(
+                f"no pod for {selection_name(ns, label_selector)} pulled an image, because the images were cached. "
+                "Put evict_image or start_canary before this probe"
+            )
         subject, pull = worst
         ok, details = excess(pull) <= 0, {"pulls": [{"pod": pod} | asdict(found) for pod, found in done[:100]]}
         finding = ProbeOutcome(ok, f"{subject} {pull}", pull.queued + pull.download, limit, details=details)
@@ -73,7 +82,10 @@ def pulls_finish_within(
 def no_pods_stuck_creating(
     ctx: Context, ns: Namespace = "default", label_selector: Selector = EVERYTHING, limit: Duration = 60
 ) -> ProbeOutcome:
-    """True unless a pod stays in `ContainerCreating` for longer than `limit`. It waits for those that are in it."""
+    """True unless a selected pod stays in `ContainerCreating` for longer than `limit`.
+
+    If pods are in that state when it is called, it waits to see whether they leave it in time.
+    """
     counts_from = ctx.run.clock.counts_from()
 
     def judge(selection: Selection, events: list[Json]) -> ProbeOutcome:
@@ -87,7 +99,9 @@ def no_pods_stuck_creating(
             objects.name_of(pod): now - waiting_since(pod) for pod in selection.pods if state_of(pod) == State.CREATING
         }
         if not (stuck := [pod for pod in selection.pods if creating.get(objects.name_of(pod), 0) > limit]):
-            calm = ProbeOutcome(True, f"none of {counted(len(selection.pods), 'pod')} is stuck", final=not creating)
+            calm = ProbeOutcome(
+                True, f"none of {counted(len(selection.pods), 'pod')} is stuck in ContainerCreating", final=not creating
+            )
             return _never_pulled(selection) or calm
         causes = [Diagnosis(selection, events, now).of(pod, "is stuck in ContainerCreating") for pod in stuck[:5]]
         message = some_of([cause.text for cause in causes], len(stuck))
@@ -100,9 +114,9 @@ def no_pods_stuck_creating(
 def no_pull_failures(
     ctx: Context, ns: Namespace = "default", label_selector: Selector = EVERYTHING, within: Seconds = 30
 ) -> ProbeOutcome:
-    """True if no selected pod fails to get its image, or still waits for it after `within`.
+    """True if every selected pod gets its image: no pull fails, and none is still unfinished after `within`.
 
-    Its details in the journal list the pods by cause.
+    The probe's `details` in the journal list the failing pods by cause.
     """
     return _pull_failures(ctx, ns, label_selector, within)
 
@@ -111,10 +125,10 @@ def no_pull_failures(
 def pull_failure_cause(
     ctx: Context, ns: Namespace = "default", label_selector: Selector = EVERYTHING, within: Seconds = 30
 ) -> ProbeOutcome:
-    """The commonest cause of failing pulls, as text for a tolerance.
+    """Return the most common reason why the selected pods cannot pull their images, to compare with a `tolerance`.
 
-    One of `auth`, `rate-limit`, `missing`, `corrupt`, `server`, `network`, `still-waiting` and `none`. False if
-    nothing matches.
+    It is one of `auth`, `rate-limit`, `missing`, `corrupt`, `server`, `network`, `still-waiting` (no error, but no
+    image after `within` either) and `none`. It returns false if the selector matches no pod.
     """
     finding = _pull_failures(ctx, ns, label_selector, within)
     return replace(finding, answer="none" if finding.ok else next(iter(finding.details), None))
@@ -124,9 +138,16 @@ def pull_failure_cause(
 def recovers_within(
     ctx: Context, ns: Namespace = "default", label_selector: Selector = EVERYTHING, limit: Duration = 60
 ) -> ProbeOutcome:
-    """True if the pods are ready at most `limit` after the run's faults ended, plus the kubelet's pull back-off."""
+    """True if the selected pods are Ready at most `limit` after this run's faults ended.
+
+    Put `lift_faults` before it. If a pull had failed, the time that the kubelet waits before it retries is added to
+    `limit`.
+    """
     if ctx.run.in_force():
-        raise FaultError("recovers_within: a fault is still in force. Put lift_faults before this probe.")
+        raise FaultError(
+            "The probe recovers_within times the recovery after a fault, but a fault is still in force. Put "
+            "lift_faults before this probe."
+        )
     return await_recovery(ctx, ns, label_selector, limit)
 
 
@@ -142,15 +163,21 @@ def _pull_failures(ctx: Context, ns: str, selector: LabelSelector, within: float
             if error := pulls.pull_error(pod, own, history.pull_error_of(pod)):
                 failures.setdefault(pulls.cause_of(error), []).append(f"{objects.title_of(pod)}: {error}")
             elif state_of(pod) == State.CREATING:
-                waits = (pulls.pull_under_way(own) or {}).get("message", "its container is not made yet")
+                waits = (pulls.pull_under_way(own) or {}).get("message", "its container has not been created yet")
                 failures.setdefault("still-waiting", []).append(f"{objects.title_of(pod)}: {waits}")
         if not failures:
             settled = not any(map(_lacks_image, selection.live_pods))
-            calm = ProbeOutcome(True, f"no pull fails for {counted(len(selection.pods), 'pod')}", final=settled)
+            calm = ProbeOutcome(
+                True, f"no image pull is failing for the {counted(len(selection.pods), 'selected pod')}", final=settled
+            )
             return _never_pulled(selection) or calm
         ranked = sorted(failures, key=lambda cause: (cause == "still-waiting", -len(failures[cause])))
         message = some_of(
-            [f"{cause} for {counted(len(failures[cause]), 'pod')}, as {failures[cause][0]}" for cause in ranked]
+            [
+                f"{counted(len(failures[cause]), 'pod')} did not get an image (cause: {cause}), such as "
+                f"{failures[cause][0]}"
+                for cause in ranked
+            ]
         )
         waiting, details = ranked[0] == "still-waiting", {cause: failures[cause][:100] for cause in ranked}
         symptom = Symptom.SLOW_PULL if waiting else PULL_FAILURES[ranked[0]]
@@ -162,8 +189,16 @@ def _pull_failures(ctx: Context, ns: str, selector: LabelSelector, within: float
 def _never_pulled(selection: Selection) -> ProbeOutcome | None:
     """Fail if a pod did not get as far as a node, since that says nothing good about its pull."""
     if absent := selection.missing + sum(state_of(pod) in WITHOUT_NODE for pod in selection.live_pods):
-        return ProbeOutcome(False, f"{counted(absent, 'pod')} did not get as far as a node", final=False)
-    return None if selection.live_pods else nothing_matches("the selector: its workloads want no pod")
+        return ProbeOutcome(
+            False,
+            f"{counted(absent, 'pod')} did not get created or scheduled, so no image pull could start",
+            final=False,
+        )
+    return (
+        None
+        if selection.live_pods
+        else nothing_to_check("the selected workloads are scaled to zero, so there is no pod to check")
+    )
 
 
 def _lacks_image(pod: Json) -> bool:

@@ -39,13 +39,17 @@ def delay_attachment(
     label_selector: Selector = EVERYTHING,
     error: Text | None = None,
 ) -> Plan:
-    """Have each volume count as attached `delay` later. With `error`, its attachment fails with that text meanwhile.
+    """Make CSI volumes attach to their nodes `delay` later, so that the pods that use them start late.
 
-    `label_selector` picks claims, not pods. A hit is an attachment that was held.
+    With `error`, the attachment fails with that text during the delay. `label_selector` and `storage_class` select
+    PersistentVolumeClaims, not pods. The result's `hits` counts the attachments that were delayed.
     """
     claims = Claims(ns=ns, labels=str(label_selector), storage_class=storage_class)
-    verb = "fail to attach for" if error else "attach late by"
-    advice = "No selected volume was attached. Start a pod with one, or move one to another node, during the fault."
+    verb = "fail to attach for" if error else "attach to their nodes late, by"
+    advice = (
+        "No selected volume was attached to a node. During the fault, start a pod that uses one, or move such a "
+        "pod to another node."
+    )
     return _plan(ctx, Attaching(claims=claims, delay=delay, error=error), label_selector, verb, duration, advice)
 
 
@@ -58,13 +62,19 @@ def delay_detachment(
     storage_class: Name | None = None,
     label_selector: Selector = EVERYTHING,
 ) -> Plan:
-    """Have each volume count as detached `delay` later, so that a pod that moves waits with `Multi-Attach error`.
+    """Make CSI volumes detach from their nodes `delay` later, so that a pod that moves waits with `Multi-Attach error`.
 
-    `label_selector` picks claims, not pods. A hit is a detachment that was held.
+    `label_selector` and `storage_class` select PersistentVolumeClaims, not pods. The result's `hits` counts the
+    detachments that were delayed.
     """
     claims = Claims(ns=ns, labels=str(label_selector), storage_class=storage_class)
-    advice = "No selected volume was detached. Move a pod with one to another node during the fault: see drain_node."
-    return _plan(ctx, Detaching(claims=claims, delay=delay), label_selector, "detach late by", duration, advice)
+    advice = (
+        "No selected volume was detached from a node. During the fault, move a pod that uses one to another "
+        "node, for example with drain_node."
+    )
+    return _plan(
+        ctx, Detaching(claims=claims, delay=delay), label_selector, "detach from their nodes late, by", duration, advice
+    )
 
 
 def _plan(
@@ -74,7 +84,10 @@ def _plan(
     classes = storage_classes(ctx.api, chosen_class)
     drivers = {objects.name_of(item): item["spec"]["attachRequired"] for item in Query(_DRIVERS).list(ctx.api)}
     if not any(drivers.values()) and not ctx.api.get(kube.ATTACHMENTS.at(), limit=1)["items"]:
-        raise Refused("No CSI driver of this cluster attaches volumes, so there is nothing to hold.")
+        raise Refused(
+            "No CSI driver in this cluster attaches volumes to nodes, so there is no attachment or detachment to "
+            "delay. To slow down new volumes, use delay_provisioning."
+        )
     location, name = ctx.new_location(), selection_name(ns, selector)
     grants = _TO_SELECT | _TO_RELEASE[type(behaviour)]
     proxy = AdmissionProxy(location, behaviour, grants=grants, then_undo=[ReleaseAttachments(fault=location.name)])
@@ -87,7 +100,8 @@ def _plan(
         targets=[f"volumes of claims for {name}" + (f" of class {chosen_class}" if chosen_class else "")],
         objections=list(guards.of_namespace(ctx, ns, selector)),
         notes=[
-            f"Volumes of the class {objects.name_of(item)} need no attachment, so they are not held."
+            f"Volumes of the storage class {objects.name_of(item)} are never attached to a node, so this fault does "
+            "not affect them."
             for item in classes
             if drivers.get(item["provisioner"]) is False
         ],

@@ -36,11 +36,18 @@ def is_retained(storage_class: Json | None) -> bool:
 
 def refuse_if_retained(storage_class: Json | None) -> None:
     if storage_class and is_retained(storage_class):
-        raise Refused(f"The class {objects.name_of(storage_class)} retains volumes, so a canary would leave one.")
+        raise Refused(
+            f"A test volume cannot be created in the storage class {objects.name_of(storage_class)}: it has "
+            "reclaimPolicy: Retain, so the volume would stay behind after the run. Choose a workload whose storage "
+            "class has reclaimPolicy: Delete."
+        )
 
 
 def why_unholdable(storage_class: Json) -> str | None:
     provisioner = storage_class["provisioner"]
     if not provisioner.startswith("kubernetes.io/") or provisioner.endswith(_MIGRATED):
         return None
-    return f"The class {objects.name_of(storage_class)} cannot be held: {provisioner} is no external provisioner."
+    return (
+        f"Volumes of the storage class {objects.name_of(storage_class)} cannot be delayed, because its provisioner "
+        f"{provisioner} is built into Kubernetes. Only external provisioners, such as CSI drivers, can be."
+    )

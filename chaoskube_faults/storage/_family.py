@@ -24,7 +24,10 @@ def _harmless(ctx: Context, ns: str) -> Values:
 def _advise(case: FailedWorkload) -> Iterator[str]:
     held = any(isinstance(rules, Attaching | Detaching) for rules in case.rules)
     if held and (shared := case.workload.shared_claims) and case.workload.revision_label:
-        yield f"All pods of {case.title} wait for the one claim {shared[0].name}. {OWN_VOLUMES}"
+        yield (
+            f"All pods of {case.title} use the one claim {shared[0].name}, so they all wait while its "
+            f"volume moves to another node. {OWN_VOLUMES}"
+        )
 
 
 FAMILY = Family(
@@ -33,7 +36,9 @@ FAMILY = Family(
     apart=[DoctorCheck(fault, _harmless, ADMISSION_PROOF) for fault in (delay_attachment, delay_detachment)],
     advise=_advise,
     advice={
-        Symptom.VOLUME: "Use a storage class with volumeBindingMode: WaitForFirstConsumer. Or raise the autoscaler's "
-        "--new-pod-scale-up-delay, or the pod's cluster-autoscaler.kubernetes.io/pod-scale-up-delay annotation."
+        Symptom.VOLUME: "Pods waited for a new volume, and an autoscaler may add a needless node for such a pod. Use a "
+        "storage class with volumeBindingMode: WaitForFirstConsumer. Or raise Cluster Autoscaler's "
+        "--new-pod-scale-up-delay, or the pod's cluster-autoscaler.kubernetes.io/pod-scale-up-delay "
+        "annotation."
     },
 )

@@ -47,28 +47,35 @@ def delay_provisioning(
     jitter: Seconds = 0,
     seed: Whole = 0,
 ) -> Plan:
-    """Start the provisioning of each new claim `delay` later, give or take `jitter`. A hit is a claim that was held.
+    """Make each new PersistentVolumeClaim wait `delay` before its volume is provisioned.
 
-    `label_selector` picks claims, not pods. Claims from `volumeClaimTemplates` carry their workload's selector.
+    `jitter` varies the delay in both directions, and `seed` makes that repeatable. `label_selector` and `storage_class`
+    select claims, not pods. A claim from `volumeClaimTemplates` has the labels of its StatefulSet's selector. The
+    result's `hits` counts the claims that were delayed.
     """
     classes = {objects.name_of(item): why_unholdable(item) for item in storage_classes(ctx.api, storage_class)}
     held, notes = [name for name in classes if not classes[name]], list(filter(None, classes.values()))
     if not held:
-        raise Refused(" ".join(notes) or "The cluster has no storage class, so nothing is provisioned.")
+        raise Refused(
+            " ".join(notes)
+            or "The cluster has no storage class, so no volume is ever provisioned and there is nothing to delay."
+        )
     one_ns = None if ns == ALL_NAMESPACES else ns
     behaviour = Provisioning(classes=held, delay=delay, jitter=jitter, seed=seed)
     proxy = AdmissionProxy(ctx.new_location(), behaviour, grants=_TO_RELEASE, target_ns=one_ns)
     proxy.add_webhook("hold", [rule(kube.CLAIMS, "UPDATE")], guards.namespace_selector(ctx, ns), label_selector)
     return Plan(
         mechanism=proxy,
-        summary=f"claims for {selection_name(ns, label_selector)} wait {units.format_seconds(delay)}",
+        summary=f"new volume claims for {selection_name(ns, label_selector)} wait {units.format_seconds(delay)} to "
+        "be provisioned",
         duration=duration,
         targets=[f"new claims of class {name} for {selection_name(ns, label_selector)}" for name in held],
         objections=list(guards.of_namespace(ctx, ns, label_selector)),
         notes=notes,
         exclusive=reservation("provisioning", one_ns, label_selector, classes=held),
         strength=delay_strength(delay, jitter),
-        if_no_hits="No selected claim needed a new volume. Create one during the fault: see start_volume_canary.",
+        if_no_hits="No selected PersistentVolumeClaim needed a new volume. Create one during the fault, for example "
+        "with the action start_volume_canary.",
     )
 
 
@@ -80,15 +87,19 @@ def delay_provisioning(
     | needs("target", "get", kube.CLAIMS)
 )
 def start_volume_canary(ctx: Context, ns: Namespace, label_selector: Selector) -> Work:
-    """Start an idle pod that asks for new volumes like the selected workload's, and remove both when the run ends.
+    """Start an idle test pod with new volumes like the selected workload's, so that a storage fault has claims to act
+    on.
 
-    The pod and its claims are labelled `app=chaoskube-canary`. It takes on the workload's scale-up delay annotation,
-    node selector and tolerations. The workload itself is not touched.
+    The pod and its claims are labelled `app=chaoskube-canary`, and are removed when the run ends. The pod copies the
+    workload's node selector, tolerations and `pod-scale-up-delay` annotation. The workload itself is not touched.
     """
     workloads = [*Selection.read(ctx.api, ns, label_selector).workloads, *ctx.upcoming_behind(label_selector)]
     workload, specs = next(((item, found) for item in workloads if (found := _claims(ctx, ns, item))), (None, []))
     if not workload:
-        raise Missing(f"No workload with a volume claim matches {selection_name(ns, label_selector)}")
+        raise Missing(
+            f"No workload with a volume claim matches {selection_name(ns, label_selector)}, so "
+            "start_volume_canary has no claim to copy. Check its `ns` and `label_selector`."
+        )
     for spec in specs:
         refuse_if_retained(class_of(ctx.api, spec))
     template = workload.pod.raw
@@ -119,7 +130,7 @@ def start_volume_canary(ctx: Context, ns: Namespace, label_selector: Selector) -
     )
     pod["metadata"]["annotations"] |= only(objects.annotations_of(template), SCALE_UP_DELAY)
     return Work(
-        summary=f"start a pod with new volumes like those of {workload.title}",
+        summary=f"start a test pod with new volumes like those of {workload.title}",
         objections=list(guards.of_place(ctx, ns)),
         creates=[f"a pod and its claims in {ns}"],
         do=lambda: {"created": ctx.fixtures.add([pod], ns)},

@@ -5,7 +5,13 @@ from typing import NamedTuple
 
 from chaoskube_faults._faults.activities.activity import probe
 from chaoskube_faults._faults.activities.context import Context
-from chaoskube_faults._faults.activities.probing import ProbeOutcome, nothing_matches, settle
+from chaoskube_faults._faults.activities.probing import (
+    ProbeOutcome,
+    nothing_matches,
+    nothing_to_check,
+    over_limit,
+    settle,
+)
 from chaoskube_faults._inputs.phrases import counted, some_of
 from chaoskube_faults._inputs.selectors import EVERYTHING
 from chaoskube_faults._inputs.values import Duration, Namespace, Seconds, Selector
@@ -21,8 +27,8 @@ __all__ = ["claims_bound_within", "no_scale_up", "no_scale_up_exposure"]
 
 SCALE_UP_DELAY = "cluster-autoscaler.kubernetes.io/pod-scale-up-delay"
 _RISK = (
-    " (no autoscaler was found, so this measured exposure only: a risk, which the autoscaler of the old incident acted "
-    "on, and today's Cluster Autoscaler and Karpenter as a rule do not)"
+    " (no autoscaler runs in this cluster, so this shows exposure only: older versions of Cluster Autoscaler added a "
+    "node for such a pod, and today's Cluster Autoscaler and Karpenter usually do not)"
 )
 _FOR_A_VOLUME = ("unbound immediate PersistentVolumeClaims", "persistent volumes to bind")
 
@@ -37,14 +43,18 @@ class _Binding(NamedTuple):
 def claims_bound_within(
     ctx: Context, limit: Duration, ns: Namespace = "default", label_selector: Selector = EVERYTHING
 ) -> ProbeOutcome:
-    """True if each claim was bound at most `limit` after its creation.
+    """True if each selected PersistentVolumeClaim was bound at most `limit` after it was created.
 
-    It judges the claims made during the run, or all if there are none, and waits for those that are pending.
+    It checks the claims that were created during the run, or all claims if there are none, and waits for those that are
+    pending.
     """
 
     def judge(lists: list[list[Json]]) -> ProbeOutcome:
         if not (claims := ctx.newest([claim for claim in lists[0] if not objects.is_terminating(claim)])):
-            return nothing_matches(f"a claim for {selection_name(ns, label_selector)}")
+            return nothing_to_check(
+                f"no PersistentVolumeClaim matches {selection_name(ns, label_selector)}. Check the probe's `ns` and "
+                "`label_selector`, which selects claims and not pods"
+            )
         volumes = {objects.name_of(volume): volume for volume in lists[1]}
 
         def binding(claim: Json) -> _Binding:
@@ -60,6 +70,7 @@ def claims_bound_within(
         taken, pending, title = max(bindings) if max(bindings).seconds > limit else max(waiting or bindings)
         ok = not pending and taken <= limit
         message = f"{title} {'has been pending for' if pending else 'was bound in'} {units.format_seconds(taken)}"
+        message += over_limit(taken, limit)
         return ProbeOutcome(
             ok, message, taken, limit, symptom=None if ok else Symptom.VOLUME, final=ok or taken > limit
         )
@@ -75,11 +86,11 @@ def no_scale_up_exposure(
     scale_up_delay: Seconds = 0,
     within: Seconds = 120,
 ) -> ProbeOutcome:
-    """True unless a pod that was `Unschedulable` for its volume made the cluster's autoscaler add a node.
+    """True unless the cluster's autoscaler added a node for a pod that was only waiting for its volume.
 
-    Where no autoscaler runs, it replays the old incident: it is false if such a pod was older than `scale_up_delay`, or
-    than its own annotation if that is longer. It waits up to `within` for pods to be scheduled, and names the smallest
-    delay that would have been safe.
+    In a cluster with no autoscaler, it checks whether an older Cluster Autoscaler would have: it is false if such a pod
+    was `Unschedulable` for longer than `scale_up_delay`, or than its own `pod-scale-up-delay` annotation if that is
+    longer. It waits up to `within` for pods to be scheduled, and reports the smallest delay that would have been safe.
     """
     autoscaler, exposed = autoscaler_of(ctx.api), set[str]()
 
@@ -100,7 +111,12 @@ def no_scale_up_exposure(
         if not exposures:
             if unplaced:
                 return ProbeOutcome(False, f"{objects.title_of(unplaced[0])} is not scheduled yet", final=False)
-            return ProbeOutcome(True, f"no pod of {len(pods)} was Unschedulable for a volume", 0, scale_up_delay)
+            return ProbeOutcome(
+                True,
+                f"no selected pod ({len(pods)} in all) was Unschedulable while it waited for a volume",
+                0,
+                scale_up_delay,
+            )
         age, delay, title = max(exposures, key=lambda exposure: exposure[0] - exposure[1])
         safe = max(exposures)[0] + 1  # timestamps have whole seconds
         message = f"{title} was Unschedulable for its volume for {age}s{' so far' if unplaced else ''}"
@@ -109,7 +125,9 @@ def no_scale_up_exposure(
         if autoscaler or decisions:
             added = next((found.text for found in decisions if found.adds_a_node), None)
             message += (
-                f", and got a new node: {added}" if added else f", and {autoscaler or 'the autoscaler'} added no node"
+                f", and the autoscaler added a node for it: {added}"
+                if added
+                else f", and {autoscaler or 'the autoscaler'} added no node"
             )
             ok = not added and not unplaced
             return ProbeOutcome(
@@ -117,8 +135,9 @@ def no_scale_up_exposure(
             )
         ok = age < delay and not unplaced
         message += (
-            f", against a scale-up delay of {units.format_seconds(delay)}; the smallest safe delay is {safe}s" + _RISK
-        )
+            f", and an autoscaler is taken to add a node after {units.format_seconds(delay)}; the smallest safe delay "
+            f"(--new-pod-scale-up-delay) is {safe}s"
+        ) + _RISK
         return ProbeOutcome(
             ok, message, age, delay, symptom=None if ok else Symptom.VOLUME, final=not unplaced, details=details
         )
@@ -133,22 +152,29 @@ def no_scale_up_exposure(
     | TO_FIND_AUTOSCALER
 )
 def no_scale_up(ctx: Context, ns: Namespace = "default", look_back: Duration | None = None) -> ProbeOutcome:
-    """True if no pod in `ns` made an autoscaler add a node, and none joined in the run, or the last `look_back`."""
+    """True if no pod in `ns` made an autoscaler add a node, and no node joined the cluster.
+
+    It looks at the time since the run began, or at the last `look_back`.
+    """
     since = ctx.since(look_back) if look_back else ctx.started
     if not ctx.api.find(kube.NAMESPACES.at(name=ns)):
-        return nothing_matches(f"the namespace {ns}")
+        return nothing_to_check(f"the namespace {ns} does not exist")
     nodes = node_query(EVERYTHING).list(ctx.api)
     signs = [
         found.text
         for event in event_query(ns).list(ctx.api)
         if objects.last_seen(event) >= since and (found := decision_in(event)) and found.adds_a_node
     ]
-    signs += [f"{objects.title_of(node)} is new" for node in nodes if objects.created_at(node) >= since]
+    signs += [
+        f"{objects.title_of(node)} is new in the cluster, so a scale-up took place"
+        for node in nodes
+        if objects.created_at(node) >= since
+    ]
     if signs:
         return ProbeOutcome(False, some_of(signs), symptom=Symptom.VOLUME)
     return ProbeOutcome(
         True,
-        f"no scale-up, and still {counted(len(nodes), 'node')}"
+        f"no node was added, and the cluster still has {counted(len(nodes), 'node')}"
         + ("" if autoscaler_of(ctx.api) else " (no autoscaler was found)"),
     )
 

@@ -47,20 +47,24 @@ def hold_deletion(
     delay: Duration | None = None,
     duration: Duration = 600,
 ) -> Plan:
-    """Keep pods or claims `Terminating` on a finalizer, for `delay` from their deletion or else until the fault ends.
+    """Add a finalizer to pods or PersistentVolumeClaims, so that they stay `Terminating` when they are deleted.
 
-    It deletes nothing. A hit is an object whose deletion was held.
+    Each stays for `delay` after its deletion, or without `delay` until the fault ends. The fault itself deletes
+    nothing. The result's `hits` counts the objects whose deletion was held up.
     """
     plurals, name = sorted(set(resources)), selection_name(ns, label_selector)
     found = [item for plural in plurals for item in Query(HOLDABLE[plural], ns, str(label_selector)).list(ctx.api)]
     if len(found) > MAX_HELD:
-        raise Refused(f"{name} has {len(found)} {' and '.join(plurals)}, and the limit is {MAX_HELD}")
+        raise Refused(
+            f"hold_deletion would add a finalizer to {len(found)} {' and '.join(plurals)} for {name}, and the "
+            f"limit is {MAX_HELD}. Use a narrower `label_selector`."
+        )
     location = ctx.new_location()
     mechanism = _Finalizers(
         "holding", location, Holds(ns=ns, resources=list(plurals), labels=str(label_selector), delay=delay)
     )
     mechanism.grants = needs("cluster", "list watch patch", *(HOLDABLE[plural] for plural in plurals))
-    mechanism.creates = [f"the finalizer {finalizer_of(location.name)} on each, until the fault ends"]
+    mechanism.creates = [f"the finalizer {finalizer_of(location.name)} on each selected object, until the fault ends"]
     how_long = f"for {units.format_seconds(delay)}" if delay else "until the fault ends"
 
     def held(totals: list[Totals]) -> list[Strength]:
@@ -68,11 +72,12 @@ def hold_deletion(
 
     return Plan(
         mechanism=mechanism,
-        summary=f"deleted {' and '.join(plurals)} for {name} stay {how_long}",
+        summary=f"a finalizer keeps deleted {' and '.join(plurals)} for {name} in Terminating {how_long}",
         duration=duration,
         targets=[*map(objects.title_of, found), f"new {' and '.join(plurals)} for {name}"],
         objections=list(guards.of_namespace(ctx, ns, label_selector)),
         exclusive=reservation("deletion", ns, label_selector, resources=list(plurals)),
         strength=delay_strength(delay) if delay else held,
-        if_no_hits="Nothing selected was deleted. Evict a pod, drain its node or roll it out during the fault.",
+        if_no_hits="None of the selected objects was deleted. During the fault, evict a pod, drain its node or roll "
+        "out its workload.",
     )

@@ -30,9 +30,12 @@ def longest_stop(seconds: int) -> float:
 
 def explain(seconds: int) -> str:
     if seconds < 0:
-        return f"The API server stores {seconds} as 1, so a container has one second to stop."
+        return f"The API server stores a grace period of {seconds} as 1, so a container has one second to stop."
     if seconds == 0:
-        return "With 0, every delete is a forced one: the pod is removed before its containers have stopped."
+        return (
+            "With a grace period of 0, every delete is a forced one: the pod is removed before its containers have "
+            "stopped."
+        )
     if seconds * _NANOSECONDS <= INT64_MAX:
         fate = "does not wrap"
         if overflows(seconds):
@@ -45,7 +48,10 @@ def explain(seconds: int) -> str:
         expectation = "a kill at once, with no event"
     else:
         expectation = f"Terminating until the containers exit, for up to {_span(wrapped(seconds))}"
-    return f"{seconds} {fate}. Expect {expectation}."
+    return (
+        f"Kubernetes converts a grace period to 64-bit nanoseconds, where {seconds} {fate}. Expect {expectation} when "
+        "such a pod is deleted."
+    )
 
 
 def stop_began(pod: Json) -> float:

@@ -45,19 +45,28 @@ def inject_grace_period(
     duration: Duration = 600,
     bare_pods: bool = False,
 ) -> Plan:
-    """Give new pods a grace period of `seconds`, and a `preStop` sleep of `hold` where they have no such hook.
+    """Give the selected new pods a `terminationGracePeriodSeconds` of `seconds`, which may be extreme.
 
-    A hit is a pod that got it. Undo evicts those pods with their ordinary grace period. Pods of a Job or of no
-    controller are left out unless `bare_pods` is true, because their work would be lost.
+    Containers with no `preStop` hook also get one that sleeps for `hold`, so that they are slow to stop. When the fault
+    ends, those pods are evicted with their ordinary grace period. Pods of a Job or of no controller are left out unless
+    `bare_pods` is true, because their work would be lost. The result's `hits` counts the pods that were changed.
     """
     selection, name = Selection.read(ctx.api, ns, label_selector), selection_name(ns, label_selector)
     sleep, count = max(min(math.ceil(hold), seconds), 0), len(selection.pods)
     objections = [*guards.of_namespace(ctx, ns, label_selector), *guards.of_selector(label_selector, ns)]
     for workload in ctx.workloads_behind(ns, label_selector, with_budgets=True):
         for guard, reason in guards.of_evictions(workload):
-            objections.append(Objection(guard, f"{reason}, so undo could not replace a pod that carries the value"))
+            objections.append(
+                Objection(
+                    guard,
+                    f"{reason}, so its pods could not be replaced when the fault ends, and would keep the injected "
+                    "grace period",
+                )
+            )
     if longest_stop(seconds) > duration and not _only_ours(ctx, selection):
-        reason = "A pod that ignores SIGTERM would hang past the fault's end, and nothing can shorten its stop"
+        reason = (
+            "A pod that ignores SIGTERM would stay Terminating after the fault has ended, and nothing can shorten that"
+        )
         objections.append(Objection("unbounded-stop", f"{explain(seconds)} {reason}"))
     location, behaviour = ctx.new_location(), Grace(seconds=seconds, hold=sleep, bare_pods=bare_pods)
     replacing = ReplacePods(ns=ns, fault=location.name)
@@ -74,7 +83,8 @@ def inject_grace_period(
         notes=[explain(seconds)],
         exclusive=reservation("grace", ns, label_selector),
         strength=lambda totals: [Strength(asked=f"{seconds} s", measured=f"on {counted(proxy.count(totals), 'pod')}")],
-        if_no_hits="No selected pod was created. Replace some during the fault: see churn_pods.",
+        if_no_hits="No selected pod was created, and only new pods get the grace period. Replace some during the "
+        "fault, for example with churn_pods.",
     )
 
 
@@ -89,9 +99,11 @@ def churn_pods(
 ) -> Work:
     """Delete the newest selected pod, wait for its replacement to be Ready, and repeat.
 
-    It stops after `count` deletes, after `duration`, or when a replacement takes longer than `patience`. It never
-    forces a delete, and leaves pods of a Job or of no controller alone. Under `inject_grace_period` the first delete
-    only brings a pod with the value, so it fails if it gets no further.
+    It stops after `count` deletions, after `duration`, or when a replacement takes longer than `patience`. It never
+    forces a deletion, and leaves pods of a Job or of no controller alone.
+
+    With `inject_grace_period`, the first deletion only creates a pod that has the injected grace period. The action
+    fails if it stops before it has deleted such a pod.
     """
     query, name = Query(kube.PODS, ns, str(label_selector), keep=_keep_pod), selection_name(ns, label_selector)
     pods = list(filter(objects.is_replaceable, query.list(ctx.api)))
@@ -100,7 +112,11 @@ def churn_pods(
     for pod in [] if injected else pods:
         if longest_stop(seconds := pod["spec"].get("terminationGracePeriodSeconds", 0)) > _LONG_STOP:
             objections.append(
-                Objection("unbounded-stop", f"{objects.title_of(pod)}'s grace period {explain(seconds)[:-1]}")
+                Objection(
+                    "unbounded-stop",
+                    f"{objects.title_of(pod)} could stay Terminating for over an hour once it is deleted. "
+                    f"{explain(seconds)[:-1]}",
+                )
             )
 
     def do() -> Values:
@@ -112,7 +128,10 @@ def churn_pods(
 
         with View(ctx.api, query) as view:
             if not (wanted := len(ready(*view.lists()))):
-                raise FaultError(f"No ready pod with a controller matches {name}")
+                raise FaultError(
+                    "churn_pods has nothing to delete: no Ready pod that a controller would replace matches "
+                    f"{name}. Check its `ns` and `label_selector`."
+                )
             known = {pod["metadata"]["uid"] for pod in view.lists()[0]}
             while len(deleted) < count:
                 if ctx.run.stop_reason or stopwatch.seconds >= duration:
@@ -129,14 +148,16 @@ def churn_pods(
                     break
             if any(pod["carries"] for pod in view.lists()[0]) and not any(pod["carries"] for pod in deleted.values()):
                 raise FaultError(
-                    f"No pod with the injected grace period was stopped: {because}. Raise count or patience"
+                    "No pod with the injected grace period was stopped, so that grace period was not tested. "
+                    f"churn_pods ended first, because {because}. Raise its `count` or `patience`."
                 )
         ctx.run.changed(ns, name, "deletion", f"Deleted {counted(len(deleted), 'pod')} for {name}.")
-        log.info("Deleted %s, and stopped because %s.", counted(len(deleted), "pod"), because)
+        log.info("churn_pods deleted %s, and stopped because %s.", counted(len(deleted), "pod"), because)
         return {"deleted": list(map(objects.name_of, deleted.values())), "stopped_because": because}
 
     return Work(
-        summary=f"delete up to {counted(count, 'pod')} for {name} in {units.format_seconds(duration)}",
+        summary=f"delete up to {counted(count, 'pod')} for {name}, one after another, within "
+        f"{units.format_seconds(duration)}",
         targets=[objects.title_of(pod) for pod in pods],
         objections=objections,
         do=do,
@@ -147,9 +168,9 @@ def churn_pods(
 def delete_pods(
     ctx: Context, ns: Namespace, label_selector: Selector, count: Annotated[Count, Field(le=1000)] = 1
 ) -> Work:
-    """Delete `count` of the selected pods at once, whatever their budgets say.
+    """Delete `count` of the selected pods at once, even if a PodDisruptionBudget would forbid their eviction.
 
-    It never forces a delete, and leaves pods of a Job or of no controller alone, since nothing would replace them.
+    It never forces a deletion, and leaves pods of a Job or of no controller alone, since nothing would replace them.
     """
     name = selection_name(ns, label_selector)
     live = [
@@ -161,7 +182,10 @@ def delete_pods(
 
     def do() -> Values:
         if not pods:
-            raise FaultError(f"No pod with a controller matches {name}")
+            raise FaultError(
+                f"delete_pods has nothing to delete: no pod that a controller would replace matches {name}. Check "
+                "its `ns` and `label_selector`."
+            )
         for pod in pods:
             _delete_gracefully(ctx, pod)
         ctx.run.changed(ns, name, "deletion", f"Deleted {', '.join(map(objects.title_of, pods))} in {ns}.")

@@ -4,7 +4,14 @@ from collections import Counter
 
 from chaoskube_faults._faults.activities.activity import probe
 from chaoskube_faults._faults.activities.context import Context
-from chaoskube_faults._faults.activities.probing import ProbeOutcome, nothing_matches, settle, settle_selection
+from chaoskube_faults._faults.activities.probing import (
+    ProbeOutcome,
+    nothing_matches,
+    nothing_to_check,
+    over_limit,
+    settle,
+    settle_selection,
+)
 from chaoskube_faults._inputs.phrases import counted, some_of
 from chaoskube_faults._inputs.selectors import EVERYTHING
 from chaoskube_faults._inputs.toolkit import Values
@@ -50,7 +57,10 @@ _TO_READ_NODES = needs("cluster", "list watch", kube.NODES, kube.PODS)
 def no_pods_stuck_terminating(
     ctx: Context, ns: Namespace = "default", label_selector: Selector = EVERYTHING, limit: Duration = 60
 ) -> ProbeOutcome:
-    """True unless a pod stays `Terminating` for longer than `limit`. It waits for those that are stopping."""
+    """True unless a selected pod stays `Terminating` for longer than `limit`.
+
+    If pods are terminating when it is called, it waits to see whether they are gone in time.
+    """
     history, counts_from = ctx.history(ns), ctx.run.clock.counts_from()
 
     def judge(selection: Selection, _: list[Json]) -> ProbeOutcome:
@@ -81,9 +91,9 @@ def no_failed_kills(
     within: Seconds = 30,
     look_back: Duration | None = None,
 ) -> ProbeOutcome:
-    """True if no selected pod got `FailedKillPod` during the run, or in the last `look_back`.
+    """True if the kubelet reported no `FailedKillPod` for a selected pod during the run, or in the last `look_back`.
 
-    While pods are stopping, it keeps watching for up to `within`.
+    While pods are terminating, it keeps watching for up to `within`.
     """
 
     def judge(selection: Selection, events: list[Json]) -> ProbeOutcome:
@@ -95,16 +105,18 @@ def no_failed_kills(
         if failures:
             return ProbeOutcome(False, some_of(list(failures.values())), symptom=Symptom.OVERFLOW)
         if any(state_of(pod) == State.STOPPING for pod in selection.pods):
-            return ProbeOutcome(True, "no FailedKillPod", final=False)
+            return ProbeOutcome(True, "the kubelet reported no FailedKillPod for the selected pods", final=False)
         # The event can be lost, and with such a value the kubelet's first try always fails.
         for stay in ctx.history(ns).ended_stays(
             State.STOPPING, label_selector, ctx.since(look_back) - ctx.api.clock_skew
         ):
             if fails_to_kill(seconds := stay.pod["metadata"].get("deletionGracePeriodSeconds", 0)):
                 return ProbeOutcome(
-                    False, f"{objects.title_of(stay.pod)} was stopped with {explain(seconds)}", symptom=Symptom.OVERFLOW
+                    False,
+                    f"{objects.title_of(stay.pod)} was deleted with a grace period that overflows. {explain(seconds)}",
+                    symptom=Symptom.OVERFLOW,
                 )
-        return ProbeOutcome(True, "no FailedKillPod")
+        return ProbeOutcome(True, "the kubelet reported no FailedKillPod for the selected pods")
 
     return settle_selection(ctx.api, ns, label_selector, judge, within)
 
@@ -113,7 +125,10 @@ def no_failed_kills(
 def pod_slots_free(
     ctx: Context, label_selector: Selector = EVERYTHING, at_least: Count = 1, within: Seconds = 0
 ) -> ProbeOutcome:
-    """True once each selected node has room for `at_least` more pods. A `Terminating` pod still takes a slot."""
+    """True once each node that `label_selector` selects has room for `at_least` more pods under its `maxPods`.
+
+    A `Terminating` pod still counts. It waits up to `within`.
+    """
 
     def judge(lists: list[list[Json]]) -> ProbeOutcome:
         if not lists[0]:
@@ -122,8 +137,12 @@ def pod_slots_free(
         stopping = Counter(pod["spec"].get("nodeName") for pod in lists[1] if objects.is_terminating(pod))
         slots = {objects.name_of(node): objects.pod_slots_of(node) for node in lists[0]}
         free, name = min((total - taken[name], name) for name, total in slots.items())
-        message = f"node/{name} has {free} of {slots[name]} pod slots free, with {stopping[name]} Terminating"
-        ok = free >= at_least
+        message = (
+            f"node/{name} has {free} of {slots[name]} pod slots free (maxPods), with {stopping[name]} taken by "
+            "Terminating pods"
+        )
+        if not (ok := free >= at_least):
+            message += f", and the probe needs room for {counted(at_least, 'more pod')}"
         return ProbeOutcome(ok, message, free, at_least, "slots", None if ok else Symptom.POD_SLOTS, final=ok)
 
     return settle(
@@ -143,14 +162,19 @@ def _drain(ctx: Context, given: Values) -> Drain:
 def node_drains_within(
     ctx: Context, name: Name, limit: Duration, ns: Namespace | None = None, label_selector: Selector = EVERYTHING
 ) -> ProbeOutcome:
-    """True once the node runs only DaemonSet and static pods, within `limit` of being cordoned.
+    """True if the node `name` runs only DaemonSet and static pods at most `limit` after it was cordoned.
 
-    It only watches. Start the drain before it, such as with `drain_node`. `ns` and `label_selector` narrow the pods.
+    It only watches, so start the drain before it, for example with `drain_node`. `ns` and `label_selector` limit which
+    pods must have left.
     """
     drain = _drain(ctx, {"name": name, "ns": ns, "label_selector": label_selector})
     drain.view.until(lambda *_: drain.cordoned_at, limit)
     if not drain.cordoned_at:
-        return nothing_matches(f"a drain: node/{name} is not cordoned" if drain.exists else f"the node {name}")
+        return nothing_to_check(
+            f"node/{name} is not cordoned, so there is no drain to time. Put drain_node before this probe"
+            if drain.exists
+            else f"node/{name} does not exist"
+        )
     drain.view.until(lambda *_: not drain.left, max(limit - drain.seconds, 0))
     if error := drain.view.error:
         raise error
@@ -161,6 +185,7 @@ def node_drains_within(
         )
         return ProbeOutcome(False, some_of([found.message for found in obstacles]), None, limit, symptom=symptom)
     message, ok = f"node/{name} was drained in {units.format_seconds(drain.seconds)}", drain.seconds <= limit
+    message += over_limit(drain.seconds, limit)
     return ProbeOutcome(ok, message, drain.seconds, limit, symptom=None if ok else Symptom.TERMINATING)
 
 
@@ -168,7 +193,10 @@ def node_drains_within(
 def no_overflowing_grace_periods(
     ctx: Context, ns: NamespaceOrAll = "default", label_selector: Selector = EVERYTHING
 ) -> ProbeOutcome:
-    """True if no selected pod, workload, Job or CronJob has a grace period that overflows in nanoseconds."""
+    """True if no selected pod, workload, Job or CronJob has a `terminationGracePeriodSeconds` that overflows.
+
+    Kubernetes converts the value to 64-bit nanoseconds, which hold about 292 years.
+    """
     one_ns = None if ns == ALL_NAMESPACES else ns
     selection = Selection.read(ctx.api, one_ns, label_selector)
     jobs = Application(job for kind in (kube.JOBS, kube.CRON_JOBS) for job in Query(kind, one_ns).list(ctx.api))
@@ -177,13 +205,18 @@ def no_overflowing_grace_periods(
     if not checked:
         return nothing_matches(selection_name(ns, label_selector))
     bad = [
-        f"{objects.title_of(item)} in {item['metadata']['namespace']}: {explain(seconds)}"
+        f"{objects.title_of(item)} in {item['metadata']['namespace']} has a terminationGracePeriodSeconds that "
+        f"overflows. {explain(seconds)}"
         for item, pod in checked
         if overflows(seconds := pod.grace_seconds)
     ]
     if bad:
         return ProbeOutcome(False, some_of(bad), symptom=Symptom.OVERFLOW)
-    return ProbeOutcome(True, f"no grace period overflows in {counted(len(checked), 'object')}")
+    return ProbeOutcome(
+        True,
+        f"no terminationGracePeriodSeconds is large enough to overflow, in the {counted(len(checked), 'object')} "
+        "checked",
+    )
 
 
 def _obstacle(ctx: Context, pod: Json) -> ProbeOutcome:
@@ -198,12 +231,14 @@ def _obstacle(ctx: Context, pod: Json) -> ProbeOutcome:
             if budget.covers(objects.labels_of(pod)) and not budget.status.get("disruptionsAllowed"):
                 return ProbeOutcome(
                     False,
-                    f"{title} is still there: {budget.title} allows no eviction",
+                    f"{title} is still on the drained node, because {budget.title} allows no eviction",
                     symptom=Symptom.BUDGET,
                 )
-    return ProbeOutcome(False, f"{title} is still there", symptom=Symptom.TERMINATING)
+    return ProbeOutcome(
+        False, f"{title} is still on the drained node, and has not been evicted", symptom=Symptom.TERMINATING
+    )
 
 
 def _holder(pod: Json) -> str:
     finalizers = pod["metadata"].get("finalizers")
-    return f", on the finalizer {finalizers[0]}" if finalizers and state_of(pod) == State.HELD else ""
+    return f", waiting on the finalizer {finalizers[0]}" if finalizers and state_of(pod) == State.HELD else ""

@@ -50,10 +50,16 @@ def find_webhooks(ctx: Context, name: str, kind: str | None) -> Installed:
         (found, [webhook]) for found in configurations for webhook in found["webhooks"] if webhook["name"] == name
     ]
     if not matches:
-        raise Missing(f"No webhook is called {name!r}{suggestion(name, map(objects.name_of, configurations))}")
+        raise Missing(
+            "The cluster has no admission webhook or webhook configuration called "
+            f"{name!r}{suggestion(name, map(objects.name_of, configurations))}"
+        )
     if len(matches) > 1:
         both = " and ".join(objects.title_of(found) for found, _ in matches)
-        raise Refused(f"name={name!r} fits {both}: give the configuration's name, and kind=mutating or validating")
+        raise Refused(
+            f"The webhook name {name!r} is ambiguous, since it matches {both}. Set `name` to the name of one "
+            "configuration, and `kind` to mutating or validating."
+        )
     return Installed(*matches[0])
 
 
@@ -62,11 +68,18 @@ def target_of(api: Api, webhook: Json) -> Forward:
     authorities = base64.b64decode(config.get("caBundle", "")).decode("ascii", "ignore")
     if url := config.get("url"):
         if (host := urlsplit(url).hostname or "") in ("localhost", "::1") or host.startswith("127."):
-            raise Refused(f"{webhook['name']} listens on the API server's own loopback, which no pod can reach.")
+            raise Refused(
+                f"The webhook {webhook['name']} cannot be delayed: it listens on the API server's own loopback "
+                "address, which the pod that would forward its calls cannot reach. Add a slow webhook with "
+                "inject_webhook_latency instead."
+            )
         return Forward(url=url, server_name=host, authorities=authorities)
     name, ns, port = (config["service"][key] for key in ("name", "namespace", "port"))
     if not (service := api.find(kube.SERVICES.at(ns, name))):
-        raise Missing(f"{webhook['name']} calls the Service {ns}/{name}, which does not exist.")
+        raise Missing(
+            f"The webhook {webhook['name']} cannot be delayed, because its Service {ns}/{name} does not exist. Repair "
+            "the webhook first."
+        )
     # By address, so that the proxy needs no cluster DNS. Only a headless Service has none.
     address = service["spec"].get("externalName") or service["spec"]["clusterIP"].replace("None", f"{name}.{ns}.svc")
     url = f"https://{f'[{address}]' if ':' in address else address}:{port}{config['service'].get('path', '/')}"

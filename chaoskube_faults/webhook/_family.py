@@ -12,10 +12,12 @@ FAMILY = Family(
     ),
     guards=["control-plane"],
     advice={
-        Symptom.NOT_INJECTED: "The webhook fails open, so these pods run without it until they are replaced. Set its "
-        "failurePolicy to Fail, with its own namespace left out and two replicas behind it.",
-        Symptom.ADMISSION: "failurePolicy: Ignore helps only after a webhook's timeout. Set timeoutSeconds to a few "
-        "seconds, so that all mutating webhooks together stay well under the API server's 34 s, and narrow their "
-        "selectors.",
+        Symptom.NOT_INJECTED: "A failing webhook let pods through, because it has failurePolicy: Ignore. They lack "
+        "what it adds until they are replaced. Set its failurePolicy to Fail, exclude its own namespace from it, and "
+        "run two replicas of its server.",
+        Symptom.ADMISSION: "A slow or failing admission webhook held up the creation of objects, and failurePolicy: "
+        "Ignore helps only after the webhook has timed out. Set each webhook's timeoutSeconds to a "
+        "few seconds, so that all mutating webhooks together stay well under the API server's "
+        "limit of 34 s, and narrow their selectors.",
     },
 )

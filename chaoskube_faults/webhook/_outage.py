@@ -23,7 +23,12 @@ from chaoskube_shared.behaviours.outage import Outage, OutOfOrder
 from ._existing import TO_FAULT_INSTALLED, find_webhooks, objections_to_reach
 from ._rules import Kind, to_failing_closed
 
-_WORDS = {"down": "is down", "error": "errs", "hang": "hangs", "expired-certificate": "has an expired certificate"}
+_WORDS = {
+    "down": "is down",
+    "error": "answers with errors",
+    "hang": "hangs",
+    "expired-certificate": "has an expired certificate",
+}
 
 
 @fault(TO_FAULT_INSTALLED)
@@ -35,15 +40,20 @@ def fail_existing_webhook(
     ns: NamespaceOrAll | None = None,
     kind: Kind | None = None,
 ) -> Plan:
-    """Put an installed webhook out of order. `outcome` is down, error, hang or expired-certificate.
+    """Make an admission webhook that is installed in the cluster fail, in the way that `outcome` names.
 
-    Its own failure policy decides what follows. `name` and `ns` are as for `delay_existing_webhook`. Objects that have
-    no namespace are left alone. A hit is a call that failed.
+    The webhook's own `failurePolicy` decides whether requests are then rejected or let through. `name` is a webhook
+    configuration, or one webhook in it, and `kind` tells mutating from validating if both have that name. Without `ns`
+    it fails for every namespace, except system namespaces and those that opted out. Cluster-scoped objects are not
+    affected. The result's `hits` counts the calls that failed.
     """
     installed = find_webhooks(ctx, name, kind)
     configuration, location = installed.configuration, ctx.new_location()
     if not (webhooks := [hook for hook in installed.webhooks if _namespaced_rules(hook)]):
-        raise Refused(f"{name} is called for no object that has a namespace.")
+        raise Refused(
+            f"The webhook {name} handles only cluster-scoped objects, and fail_existing_webhook affects only "
+            "objects in namespaces. Choose another webhook."
+        )
     one_ns, behaviour = None if ns == ALL_NAMESPACES else ns, OutOfOrder(outcome=outcome)
     chosen = guards.namespace_selector(ctx, ns or ALL_NAMESPACES)
     proxy = AdmissionProxy(location, behaviour, installed.resource)
@@ -64,7 +74,7 @@ def fail_existing_webhook(
         proxy.rules = replace(behaviour, redirection=proxy.confine(configuration, skipped, others))
     return Plan(
         mechanism=proxy,
-        summary=f"{name} {_WORDS[outcome]} for {one_ns or 'every namespace'}",
+        summary=f"the admission webhook {name} {_WORDS[outcome]} for requests in {one_ns or 'every namespace'}",
         duration=duration,
         targets=[f"{hook['name']} in {objects.title_of(configuration)}" for hook in webhooks],
         objections=[
@@ -72,12 +82,14 @@ def fail_existing_webhook(
             *to_failing_closed([rule for hook in closed for rule in _namespaced_rules(hook)]),
         ],
         notes=[
-            f"{hook['name']} fails open. What is admitted without it stays so after the fault, until it is replaced."
+            f"The webhook {hook['name']} has failurePolicy: Ignore, so objects are admitted without it during the "
+            "fault. They keep lacking its changes afterwards, until they are replaced."
             for hook in skipped
         ],
         exclusive=reservation(configuration["kind"], None, EVERYTHING, configuration=[objects.name_of(configuration)]),
         strength=lambda totals: [Strength(asked=outcome, measured=counted(proxy.count(totals), "call"))],
-        if_no_hits="The API server never called the webhook. Create or change an object that it selects.",
+        if_no_hits="The API server never called the webhook. During the fault, create or change an object that the "
+        "webhook's rules select.",
     )
 
 

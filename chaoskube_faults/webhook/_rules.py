@@ -39,5 +39,7 @@ def to_failing_closed(rules: Sequence[Json]) -> Iterator[Objection]:
     ]
     if needed:
         yield Objection(
-            "control-plane", f"The webhook fails closed on {', '.join(needed)}, which the control plane needs"
+            "control-plane",
+            f"The failing webhook would reject requests for {', '.join(needed)}, which the control plane needs, so "
+            "the whole cluster could break",
         )

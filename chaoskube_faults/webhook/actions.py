@@ -41,10 +41,21 @@ __all__ = ["delay_existing_webhook", "fail_existing_webhook", "inject_webhook_la
 
 _Policy = Literal["Ignore", "Fail"]
 _FOR_ITS_MAINTAINER = (
-    "Pause whatever maintains this webhook. During the fault, an apply of its configuration conflicts or is rejected, "
-    "and a new caBundle fails its calls in every namespace for the moment until the fault has ended."
+    "Pause any tool that maintains this webhook's configuration, such as GitOps or cert-manager. During the "
+    "fault, applying the configuration conflicts or is rejected. A new caBundle ends the fault, and makes the "
+    "webhook's calls fail in every namespace for a moment."
 )
-_NO_CALL = "The API server never called the webhook. Create or change a selected object during the fault."
+_EFFECTS = {
+    "allow": "allowing requests",
+    "deny": "denying requests",
+    "error": "answering with an error",
+    "hang": "never answering",
+    "expired-certificate": "with an expired certificate",
+}
+_NO_CALL = (
+    "The API server never called the webhook. During the fault, create or change an object that the webhook's "
+    "rules select, for example with roll_out."
+)
 
 
 @fault(TO_ADD_WEBHOOKS)
@@ -65,16 +76,25 @@ def inject_webhook_latency(
     share: Share = 1,
     seed: Whole = 0,
 ) -> Plan:
-    """Add `count` webhooks that each answer after `delay`, give or take `jitter`, for a `share` of the requests.
+    """Add a slow or failing admission webhook, which answers the API server after `delay`.
 
-    `outcome` is what they answer: allow, deny, error, hang or expired-certificate. Only allow needs a `delay`. A hit
-    is a call that was delayed or failed.
+    `outcome` is its answer, and only `allow` needs a `delay`. `jitter` varies the delay in both directions. `share`
+    limits the fault to a random part of the calls, which `seed` makes repeatable. `count` adds several such webhooks.
+
+    It is called for `operations` on the `resources` in `ns` that match `label_selector`. `timeout` and `failure_policy`
+    are its `timeoutSeconds` and `failurePolicy`. The result's `hits` counts the calls that were delayed or failed.
     """
     expired = outcome == "expired-certificate"
     if delay is None and outcome == "allow":
-        raise Refused("inject_webhook_latency: delay is required, unless outcome is something other than allow")
+        raise Refused(
+            "inject_webhook_latency would do nothing without a `delay`. Give one, such as 5s, or set `outcome` "
+            "to something other than allow."
+        )
     if expired and share < 1:
-        raise Refused("inject_webhook_latency: a certificate expires for every call, so share must be 1")
+        raise Refused(
+            "In inject_webhook_latency, outcome=expired-certificate fails every call, so it cannot be limited to "
+            "a `share`. Remove `share`."
+        )
     served = [find_resource(ctx.api, spelling) for spelling in resources]
     verbs = ["*"] if "*" in operations else sorted(set(operations))
     rules = [
@@ -82,7 +102,13 @@ def inject_webhook_latency(
         for each in served
     ]
     objections = list(guards.of_namespace(ctx, ns, label_selector))
-    objections += [Objection("cluster-wide", f"{each} are in no namespace") for each in served if not each.namespaced]
+    objections += [
+        Objection(
+            "cluster-wide", f"{each} are cluster-scoped, so the webhook would affect them across the whole cluster"
+        )
+        for each in served
+        if not each.namespaced
+    ]
     if failure_policy == "Fail" or outcome == "deny":
         objections += to_failing_closed(rules)
     location = ctx.new_location()
@@ -106,11 +132,14 @@ def inject_webhook_latency(
         return [Strength(asked=outcome, measured=counted(proxy.count(totals), "call"))]
 
     timed = delay is not None and outcome not in ("hang", "expired-certificate")
-    effect = f"{outcome} after {units.format_seconds(delay or 0)}" if timed else outcome
+    effect = _EFFECTS[outcome] + (f" after {units.format_seconds(delay or 0)}" if timed else "")
     targets = [f"{'/'.join(verbs)} {each} in {ns} {label_selector}".strip() for each in served]
     return Plan(
         mechanism=proxy,
-        summary=f"{counted(count, f'{kind} webhook')} ({effect}; timeout {timeout:g}s, {failure_policy}) on "
+        summary=(
+            f"{counted(count, f'extra {kind} webhook')} {effect} (timeout {timeout:g}s, failurePolicy "
+            f"{failure_policy}), called for "
+        )
         + ", ".join(targets),
         duration=duration,
         targets=targets,
@@ -132,10 +161,12 @@ def delay_existing_webhook(
     share: Share = 1,
     seed: Whole = 0,
 ) -> Plan:
-    """Make an installed webhook answer `delay` later. It still gives its own answer.
+    """Make an admission webhook that is installed in the cluster answer `delay` later. Its answer stays the same.
 
-    `name` is a webhook configuration, or one webhook in it. Without `ns`, calls for every namespace are delayed,
-    except system and opted-out ones. A hit is a call that was delayed.
+    `name` is a webhook configuration, or one webhook in it, and `kind` tells mutating from validating if both have that
+    name. Without `ns`, calls for every namespace are delayed, except system namespaces and those that opted out.
+    `jitter` varies the delay in both directions. `share` limits the fault to a random part of the calls, which `seed`
+    makes repeatable. The result's `hits` counts the calls that were delayed.
     """
     installed = find_webhooks(ctx, name, kind)
     (configuration, webhooks), resource = installed, installed.resource
@@ -156,14 +187,16 @@ def delay_existing_webhook(
     proxy.rules = replace(behaviour, redirection=proxy.redirect(configuration, webhooks))
     return Plan(
         mechanism=proxy,
-        summary=f"{name} answers {units.format_seconds(delay)} later for {one_ns or 'every namespace'}",
+        summary=f"the admission webhook {name} answers {units.format_seconds(delay)} later for requests in "
+        f"{one_ns or 'every namespace'}",
         duration=duration,
         targets=[f"{hook['name']} in {objects.title_of(configuration)}" for hook in webhooks],
         objections=[*objections, *to_failing_closed(closed)],
         notes=[
             _FOR_ITS_MAINTAINER,
             *(
-                f"{hook['name']} times out after {hook['timeoutSeconds']}s, and its policy is {hook['failurePolicy']}."
+                f"The delay can make the webhook {hook['name']} time out, since its timeoutSeconds is "
+                f"{hook['timeoutSeconds']}. Its failurePolicy: {hook['failurePolicy']} then applies."
                 for hook in webhooks
                 if delay + jitter >= hook["timeoutSeconds"]
             ),

@@ -5,21 +5,27 @@ import math
 from chaoskube_faults._faults.activities.activity import probe
 from chaoskube_faults._faults.activities.context import Context
 from chaoskube_faults._faults.activities.manifests import canary_pod, load_manifests
-from chaoskube_faults._faults.activities.probing import ProbeOutcome, Stopwatch, nothing_matches, settle_selection
+from chaoskube_faults._faults.activities.probing import (
+    ProbeOutcome,
+    Stopwatch,
+    nothing_to_check,
+    over_limit,
+    settle_selection,
+)
 from chaoskube_faults._inputs.phrases import counted, some_of
 from chaoskube_faults._inputs.selectors import EVERYTHING, LabelSelector
 from chaoskube_faults._inputs.values import Duration, Namespace, Seconds, Selector, Text
 from chaoskube_faults._kube import ApiError, Json, Query, kube, objects, units
 from chaoskube_faults._kube.discovery import Served, find_kind, find_resource
-from chaoskube_faults._kube.model.webhooks import takes_in
+from chaoskube_faults._kube.model.webhooks import DEADLINE, takes_in
 from chaoskube_faults._kube.owners import is_reached
 from chaoskube_faults._kube.permissions import needs
 from chaoskube_faults._kube.symptoms import Symptom
-from chaoskube_faults._kube.workloads import TO_READ_WORKLOADS, Selection
+from chaoskube_faults._kube.workloads import TO_READ_WORKLOADS, Selection, selection_name
 from chaoskube_shared.retries import ONCE, patiently
 
 from ._injection import pods_are_injected
-from ._rules import DEADLINE, KINDS, Operation
+from ._rules import KINDS, Operation
 
 __all__ = ["admitted_within", "no_failed_creates", "pods_are_injected", "webhook_timeouts_fit"]
 
@@ -32,9 +38,10 @@ def admitted_within(
     label_selector: Selector = EVERYTHING,
     manifest: Text | None = None,
 ) -> ProbeOutcome:
-    """True if a server-side dry-run create is admitted within `limit`. Nothing is stored.
+    """True if the API server admits a new object within `limit`. It is a server-side dry run, so nothing is stored.
 
-    It sends a pod of the selected workload, or a minimal pod with the selector's labels, or `manifest`'s first object.
+    The object is the first one in the file `manifest`. Without that, it is a pod of the workload that `label_selector`
+    selects, or else a minimal pod with the selector's labels.
     """
     if manifest:
         body = load_manifests([manifest], ctx.run.folders, ctx.configuration)[0]
@@ -44,7 +51,13 @@ def admitted_within(
     body["metadata"] = body["metadata"] | {"namespace": ns if served.namespaced else None}
 
     def refused(error: ApiError, seconds: float | None) -> ProbeOutcome:
-        return ProbeOutcome(False, f"a {body['kind']} was refused: {error}", seconds, limit, symptom=Symptom.ADMISSION)
+        return ProbeOutcome(
+            False,
+            f"a test {body['kind']} (a dry run) was refused by the API server: {error}",
+            seconds,
+            limit,
+            symptom=Symptom.ADMISSION,
+        )
 
     def time_one_try() -> ProbeOutcome:
         """Time one request. The wait for a busy API server is no part of admission."""
@@ -58,7 +71,8 @@ def admitted_within(
                 raise
             return refused(error, stopwatch.seconds)
         taken = stopwatch.seconds
-        message = f"a {body['kind']} was admitted in {units.format_seconds(taken)}"
+        message = f"the API server admitted a test {body['kind']} (a dry run) in {units.format_seconds(taken)}"
+        message += over_limit(taken, limit)
         return ProbeOutcome(taken <= limit, message, taken, limit, symptom=Symptom.ADMISSION if taken > limit else None)
 
     try:
@@ -77,14 +91,18 @@ def no_failed_creates(
     within: Seconds = 45,
     look_back: Duration | None = None,
 ) -> ProbeOutcome:
-    """True if no selected controller has reported `FailedCreate` during the run, or in the last `look_back`.
+    """True if no selected workload has failed to create a pod (`FailedCreate`) during the run, or in the last
+    `look_back`.
 
-    While one is short of pods, it waits up to `within` for the outcome, and is false if there is none.
+    While a workload lacks pods, it waits up to `within`, and is false if they have still not been created.
     """
 
     def judge(selection: Selection, events: list[Json]) -> ProbeOutcome:
         if not selection.controllers:
-            return nothing_matches(f"a controller in {ns}")
+            return nothing_to_check(
+                f"no Deployment, StatefulSet or other workload matches {selection_name(ns, label_selector)}. Check "
+                "the probe's `ns` and `label_selector`"
+            )
         failures = {
             objects.subject_of(event): f"{objects.subject_of(event)}: FailedCreate, {event['message']}"
             for event in selection.concerned_by(events)
@@ -95,9 +113,14 @@ def no_failed_creates(
             return ProbeOutcome(False, some_of(sorted(failures.values())), symptom=Symptom.ADMISSION)
         if selection.missing:
             return ProbeOutcome(
-                False, f"{counted(selection.missing, 'pod')} not created yet", symptom=Symptom.ADMISSION, final=False
+                False,
+                f"the selected workloads still lack {counted(selection.missing, 'pod')}, not created yet",
+                symptom=Symptom.ADMISSION,
+                final=False,
             )
-        return ProbeOutcome(True, f"no FailedCreate from {counted(len(selection.controllers), 'controller')}")
+        return ProbeOutcome(
+            True, f"no pod creation failed (no FailedCreate from {counted(len(selection.controllers), 'controller')})"
+        )
 
     return settle_selection(ctx.api, ns, label_selector, judge, within)
 
@@ -111,12 +134,14 @@ def webhook_timeouts_fit(
     label_selector: Selector = EVERYTHING,
     limit: Duration = DEADLINE,
 ) -> ProbeOutcome:
-    """True if such a request would still pass before `limit` when every webhook that it calls hangs until its timeout.
+    """True if the timeouts of the admission webhooks for one kind of request add up to less than `limit`.
 
-    Mutating webhooks add up, twice where they may be called again. Of the validating ones the longest counts.
+    The request is an `operation` on a `resource` in `ns`, with the labels of `label_selector`. The default `limit` is
+    the API server's own. Mutating webhooks are called in turn, so their timeouts add up, twice with
+    `reinvocationPolicy: IfNeeded`. Validating ones are called together, so only the longest counts.
     """
     if not (namespace := ctx.api.find(kube.NAMESPACES.at(name=ns))):
-        return nothing_matches(f"the namespace {ns}")
+        return nothing_to_check(f"the namespace {ns} does not exist")
     served = find_resource(ctx.api, resource)
 
     def timeouts(kind: str) -> list[tuple[int, str]]:
@@ -129,7 +154,10 @@ def webhook_timeouts_fit(
 
     worst = sorted(timeouts("mutating") + sorted(timeouts("validating"))[-1:], reverse=True)
     total = sum(seconds for seconds, _ in worst)
-    message = f"webhooks can hold {operation} {served} in {ns} for {total}s"
+    message = (
+        f"if they all hang, admission webhooks can hold up a request to {operation} {served} in {ns} for {total}s, "
+        f"against a limit of {units.format_seconds(limit)}"
+    )
     if worst:
         message += f": {some_of([f'{name} {seconds}s' for seconds, name in worst])}"
     return ProbeOutcome(total < limit, message, total, limit, symptom=None if total < limit else Symptom.ADMISSION)
@@ -152,7 +180,7 @@ def _refused_creates(ctx: Context, ns: str, selection: Selection, since: float) 
         if failure.get("reason") == "FailedCreate" or at + ctx.api.clock_skew >= since:
             refused[title] = f"{title}: FailedCreate, {failure.get('message') or message}"
         elif any(hit.kind == "Pod" and is_reached(controller, hit) for hit in rejected):
-            refused[title] = f"{title}: FailedCreate, the fault's webhook refused its pod"
+            refused[title] = f"{title}: FailedCreate, the webhook that the experiment made fail rejected its pod"
     return refused
 
 

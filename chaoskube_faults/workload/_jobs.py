@@ -3,7 +3,7 @@
 from chaoskube_faults._faults.activities import guards
 from chaoskube_faults._faults.activities.activity import Work, action, probe
 from chaoskube_faults._faults.activities.context import Context
-from chaoskube_faults._faults.activities.probing import ProbeOutcome, nothing_matches, settle
+from chaoskube_faults._faults.activities.probing import ProbeOutcome, nothing_to_check, settle
 from chaoskube_faults._faults.lifecycle.fixtures import RUN_LABEL, TO_CREATE_FIXTURES
 from chaoskube_faults._inputs.toolkit import Values
 from chaoskube_faults._inputs.values import Duration, Namespace, Text
@@ -27,7 +27,11 @@ def _find(ctx: Context, ns: str, spelling: str) -> Workload:
 
 @action(TO_CREATE_FIXTURES | _TO_FIND | needs("target", "create", kube.JOBS))
 def start_job(ctx: Context, ns: Namespace, workload: Text) -> Work:
-    """Start one pod of a CronJob or a Job now, as a Job that is removed when the run ends. It does its real work."""
+    """Run one pod of a CronJob or a Job now, in a new Job that is removed when the run ends.
+
+    The pod does its real work, with all of its side effects. `workload` is written as for kubectl, such as
+    `cronjob/backup`.
+    """
     found = _find(ctx, ns, workload)
     title, template = found.title, found.pod.raw
     labels = {
@@ -40,11 +44,11 @@ def start_job(ctx: Context, ns: Namespace, workload: Text) -> Work:
         (job,) = ctx.fixtures.add(
             [{"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": {"template": pod}}], ns
         )
-        ctx.run.changed(ns, title, "job", f"Started {title} in {ns} out of turn, as {job}.")
+        ctx.run.changed(ns, title, "job", f"Ran {title} in {ns} one extra time, as {job}.")
         return {"job": job}
 
     return Work(
-        summary=f"start {title} now, and let it do its real work",
+        summary=f"run {title} one extra time now, with all of its real side effects",
         targets=[title],
         creates=[f"a Job in {ns}"],
         objections=list(guards.of_place(ctx, ns)),
@@ -54,12 +58,14 @@ def start_job(ctx: Context, ns: Namespace, workload: Text) -> Work:
 
 @probe(_TO_FIND | needs("target", "list watch", kube.JOBS, kube.PODS, kube.EVENTS))
 def job_starts_within(ctx: Context, ns: Namespace, workload: Text, limit: Duration = 60) -> ProbeOutcome:
-    """True once the containers of the pod that `start_job` started last for this workload have started."""
+    """True if the pod that `start_job` last created for `workload` starts its containers within `limit`."""
     title = _find(ctx, ns, workload).title
 
     def judge(lists: list[list[Json]]) -> ProbeOutcome:
         if not (jobs := [job for job in lists[0] if objects.annotations_of(job).get(_STARTED_FOR) == title]):
-            return nothing_matches(f"a Job that start_job made of {title}")
+            return nothing_to_check(
+                f"this run has started no Job from {title}. Put the action start_job before this probe"
+            )
         uid = max(jobs, key=lambda job: int(objects.name_of(job).rpartition("-")[2]))["metadata"]["uid"]
         pods = [pod for pod in lists[1] if (objects.controller_of(pod) or {}).get("uid") == uid]
         if any(map(has_started, pods)):
@@ -67,13 +73,21 @@ def job_starts_within(ctx: Context, ns: Namespace, workload: Text, limit: Durati
         if not pods:
             refusals = (event["message"] for event in lists[2] if event["involvedObject"].get("uid") == uid)
             return ProbeOutcome(
-                False, f"{title} has no pod. {next(refusals, '')}".strip(), symptom=Symptom.ADMISSION, final=False
+                False,
+                f"the Job that was started from {title} has no pod. {next(refusals, '')}".strip(),
+                symptom=Symptom.ADMISSION,
+                final=False,
             )
         if error := pulls.pull_error(pods[0], []):
             return ProbeOutcome(
-                False, f"the pod of {title}: {error}", symptom=PULL_FAILURES[pulls.cause_of(error)], final=False
+                False,
+                f"the pod of {title} cannot pull its image: {error}",
+                symptom=PULL_FAILURES[pulls.cause_of(error)],
+                final=False,
             )
-        return ProbeOutcome(False, f"the pod of {title} is {state_of(pods[0])}", final=False)
+        return ProbeOutcome(
+            False, f"the pod of {title} has not started, and its state is {state_of(pods[0])}", final=False
+        )
 
     queries = (
         Query(kube.JOBS, ns, f"{RUN_LABEL}={ctx.run.id}"),

@@ -22,9 +22,10 @@ _Resource = Annotated[Text, matching(_NAMES, "a resource of a quota, such as pod
 
 @fault(to_change(to_add("target", kube.QUOTAS)) | needs("target", "list watch", kube.EVENTS, kube.REPLICA_SETS))
 def exhaust_quota(ctx: Context, ns: Namespace, resource: _Resource = "pods", duration: Duration = 600) -> Plan:
-    """Add a quota that leaves no room for `resource`, so that whatever asks for more is refused.
+    """Add a ResourceQuota that leaves no room for `resource` in `ns`, so that every request for more is rejected.
 
-    What runs keeps running, and what it frees stays taken. A hit is a controller that was refused.
+    Running pods keep running, but one that is deleted cannot be replaced. The result's `hits` counts the controllers
+    that were refused.
     """
     location = ctx.new_location()
 
@@ -46,9 +47,10 @@ def exhaust_quota(ctx: Context, ns: Namespace, resource: _Resource = "pods", dur
     changes.add(kube.QUOTAS, ns, {"spec": {"hard": {resource: "0"}}})
     return Plan(
         mechanism=changes,
-        summary=f"the quota for {resource} in {ns} is used up",
+        summary=f"the ResourceQuota for {resource} in {ns} is used up",
         duration=duration,
         targets=[f"whatever asks for {resource} in {ns}"],
         objections=list(guards.of_namespace(ctx, ns)),
-        if_no_hits=f"No controller asked for more {resource}. Start a rollout or replace a pod during the fault.",
+        if_no_hits=f"No controller asked for more {resource}, so the quota rejected nothing. Start a rollout or "
+        "replace a pod during the fault.",
     )

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from chaoskube_faults._faults.activities.activity import probe
 from chaoskube_faults._faults.activities.context import Context
-from chaoskube_faults._faults.activities.probing import ProbeOutcome, nothing_matches, unseen
+from chaoskube_faults._faults.activities.probing import ProbeOutcome, nothing_to_check, unseen
 from chaoskube_faults._faults.lifecycle.observer import Observer
 from chaoskube_faults._inputs.phrases import counted
 from chaoskube_faults._inputs.toolkit import Values
@@ -86,10 +86,10 @@ def _observer(ctx: Context, given: Values) -> RestartObserver:
 
 @probe(TO_READ_WORKLOADS, observe=_observer, looks_back=True)
 def no_restarts(ctx: Context, ns: Namespace, workload: Text) -> ProbeOutcome:
-    """True if no container of the workload has restarted since the method began, even in a pod that has gone since.
+    """True if no container of the workload has restarted since the experiment's method began.
 
-    It says whether a liveness probe, a startup probe or a lack of memory killed the container. It fails if the workload
-    has no pod.
+    Restarts in pods that have since been deleted count too. If there was one, it says whether a liveness probe, a
+    startup probe or a lack of memory killed the container. It is false if the workload has no pod.
     """
     observer, found, since = _observer(ctx, {"ns": ns}), ctx.workload(ns, workload), ctx.run.clock.method_began or 0
 
@@ -108,7 +108,7 @@ def no_restarts(ctx: Context, ns: Namespace, workload: Text) -> ProbeOutcome:
         details = {"restarts": count, "container": restart.container}
         return ProbeOutcome(False, message, symptom=symptom, details=details)
     if not has_pods:
-        return nothing_matches(f"{found.title}: it has no pod")
+        return nothing_to_check(f"{found.title} has no pod, so there are no restarts to count")
     if blind := spans.since(since, observer.view.blind_spans()):
         raise unseen(found.title, blind)
     return ProbeOutcome(True, f"no container of {found.title} has restarted", details={"restarts": 0})

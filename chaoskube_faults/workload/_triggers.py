@@ -64,11 +64,11 @@ class _Own(NamedTuple):
 
 @action(_TO_TRIGGER | needs("target", "patch", *_ROLLING))
 def roll_out(ctx: Context, ns: Namespace, workload: Text, patience: Seconds | None = None) -> Work:
-    """Restart a workload as `kubectl rollout restart` does, and wait for the outcome.
+    """Restart a workload as `kubectl rollout restart` does, and wait until its old pods are gone.
 
-    It waits until the old pods have stopped, or until nothing has moved for `patience`. Unset, that comes from the
-    workload's own probes and deadlines, and it also stops once new pods are refused or cannot pull. A rollout that
-    stalls is no error: judge it with a probe.
+    It stops waiting when the rollout has made no progress for `patience`. By default that time follows from the
+    workload's own probes and deadlines, and it also stops once new pods are rejected or cannot pull their image. A
+    rollout that stalls does not fail this action, so check the outcome with a probe.
     """
     found = ctx.workload(ns, workload, with_budgets=True)
     title = found.title
@@ -81,7 +81,12 @@ def roll_out(ctx: Context, ns: Namespace, workload: Text, patience: Seconds | No
         stamp = {_RESTARTED_AT: datetime.now(UTC).isoformat()}
         old_uids = {pod["metadata"]["uid"] for own in _states(ctx, found, 0) for pod in own.pods}
         ctx.api.patch(path, {"spec": {"template": {"metadata": {"annotations": stamp}}}})
-        ctx.run.changed(ns, title, "rollout", f"Rolled out {title} in {ns}, which keeps a new restartedAt annotation.")
+        ctx.run.changed(
+            ns,
+            title,
+            "rollout",
+            f"Restarted {title} in {ns} with a rollout. Its pod template keeps a new restartedAt annotation.",
+        )
         stopwatch = Stopwatch()
         stalled = _await_rollout(ctx, found, old_uids, patience)
         if stalled:
@@ -89,7 +94,8 @@ def roll_out(ctx: Context, ns: Namespace, workload: Text, patience: Seconds | No
         return {"finished": not stalled, "stalled_because": stalled, "seconds": stopwatch.seconds}
 
     return Work(
-        summary=f"roll out {title}, whose strategy keeps {found.lowest_in_rollout} of its pods available",
+        summary=f"restart {title} with a rollout, during which its update strategy keeps {found.lowest_in_rollout} of "
+        "its pods available",
         targets=[title],
         objections=[*guards.of_namespace(ctx, ns, found.selector), *_beyond_budget(found)],
         do=do,
@@ -100,15 +106,18 @@ def roll_out(ctx: Context, ns: Namespace, workload: Text, patience: Seconds | No
 def evict_pods(
     ctx: Context, ns: Namespace, workload: Text, count: Annotated[Count, Field(le=1000)] = 1, within: Seconds = 30
 ) -> Work:
-    """Evict `count` of the workload's Ready pods through the eviction API, as a drain would, oldest first.
+    """Evict `count` of the workload's Ready pods, oldest first, through the eviction API as a node drain would.
 
-    While a disruption budget forbids the next eviction, it waits for up to `within`, and then says so. It fails if no
-    pod could be evicted. It does not wait for the replacements.
+    If a PodDisruptionBudget forbids the next eviction, it waits up to `within`, and then reports that. It fails only if
+    no pod could be evicted. It does not wait for the replacements.
     """
     found = ctx.workload(ns, workload, with_budgets=True)
     title, wanted = found.title, _wanted_pods(found)
     for objection in guards.of_evictions(found):
-        raise Refused(f"{objection.reason}, and would block a drain too. Add a replica, or give it maxUnavailable: 1.")
+        raise Refused(
+            f"{objection.reason}, so evict_pods cannot work, and a node drain would be blocked too. Add a replica to "
+            "the workload, or give the budget maxUnavailable: 1."
+        )
 
     def do() -> Values:
         evicted: list[str] = []
@@ -124,7 +133,7 @@ def evict_pods(
             raise FaultError(f"No pod of {title} could be evicted: {refusal or 'none is Ready'}")
         text = f"Evicted {', '.join(evicted)} of {title} in {ns}."
         if victims:
-            text += f" {counted(len(victims), 'more pod')} could not be: {refusal}"
+            text += f" {counted(len(victims), 'more pod')} could not be evicted: {refusal}"
         ctx.run.changed(ns, title, "eviction", text)
         return {"evicted": evicted, "blocked_because": refusal}
 
@@ -139,7 +148,10 @@ def evict_pods(
 def _wanted_pods(workload: Workload) -> int:
     if not workload.replicas:
         # As `Missing`, because an earlier action may yet scale it up.
-        raise Missing(f"{workload.title} wants no pod, so there is none to replace. Scale it up.")
+        raise Missing(
+            f"{workload.title} wants no pod (it is scaled to zero), so there is none to restart or evict. Scale it up "
+            "first."
+        )
     return workload.replicas
 
 
@@ -149,8 +161,8 @@ def _beyond_budget(workload: Workload) -> Iterator[Objection]:
         if (lowest := workload.lowest_in_rollout) < (kept := workload.pods_kept_by(budget)):
             yield Objection(
                 "budget",
-                f"The strategy of {workload.title} lets a rollout go down to {counted(lowest, 'pod')}, "
-                f"and {budget.title} demands {kept}",
+                f"A rollout would break a PodDisruptionBudget: the update strategy of {workload.title} lets it go "
+                f"down to {counted(lowest, 'pod')}, and {budget.title} demands {kept}",
             )
 
 
@@ -160,7 +172,7 @@ def _states(ctx: Context, workload: Workload, seconds: float) -> Iterator[_Own]:
     with View(ctx.api, Query(kube.REPLICA_SETS, ns), pod_query(ns, workload.selector), *itself) as view:
         for replica_sets, pods, *found in view.states(seconds, tick=0.5):
             if not (now := Application(item for items in found for item in items).workload(workload.identity)):
-                raise FaultError(f"Someone deleted {workload.title}.")
+                raise FaultError(f"{workload.title} was deleted by someone else while this action was working on it.")
             yield _Own(now, own_pods(now, replica_sets, pods))
 
 
@@ -180,4 +192,4 @@ def _await_rollout(ctx: Context, workload: Workload, old_uids: set[str], patienc
             return own.obstacle
         if idle >= limit or ctx.run.stop_reason:
             break
-    return ctx.run.stop_reason or f"nothing moved for {units.format_seconds(limit)}"
+    return ctx.run.stop_reason or f"its pods made no progress for {units.format_seconds(limit)}"

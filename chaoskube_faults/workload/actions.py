@@ -17,14 +17,18 @@ __all__ = ["create_workloads", "evict_pods", "exhaust_quota", "roll_out", "start
 
 @action(TO_CREATE_FIXTURES)
 def create_workloads(ctx: Context, manifests: Several[Text], ns: Namespace = "default") -> Work:
-    """Create the objects in these files or folders, and remove them when the run ends. None may exist already.
+    """Create the Kubernetes objects in the files or folders `manifests`, and remove them when the run ends.
 
-    `${name}` in a manifest stands for that value of the experiment's configuration.
+    It refuses if one of them exists already. Objects that name no namespace go into `ns`. `${name}` in a manifest is
+    replaced by that value of the experiment's `configuration`.
     """
     if not (found := load_manifests(manifests, ctx.run.folders, ctx.configuration)):
-        raise Refused("create_workloads: manifests is empty")
+        raise Refused(
+            "create_workloads has nothing to create, because its `manifests` hold no object. Name a file or folder "
+            "of Kubernetes manifests."
+        )
     return Work(
-        summary=f"create {', '.join(manifests)}",
+        summary=f"create the objects in {', '.join(manifests)}",
         objections=objections_to(ctx, found, ns),
         creates=[objects.title_of(item) for item in found],
         manifests=found,

@@ -32,9 +32,9 @@ def test_a_required_margin(required, code):
 @pytest.mark.parametrize(
     ("verdict_at", "message", "code"),
     [
-        (lambda _: True, "holds at both 1s and 9s", 3),
-        (lambda _: False, "breaks at both 1s and 9s", 3),
-        (lambda delay: delay < 2 or 4.5 < delay < 6, "not monotonic", 3),
+        (lambda _: True, "pass with delay at both 1s and 9s", 3),
+        (lambda _: False, "fail with delay at both 1s and 9s", 3),
+        (lambda delay: delay < 2 or 4.5 < delay < 6, "contradict each other", 3),
         (lambda delay: "inconclusive" if delay == 5 else delay < 5, "the trial at 5s was inconclusive", 3),
         (lambda delay: "unclean" if delay == 5 else delay < 5, "the trial at 5s was unclean", 4),
     ],
@@ -66,4 +66,4 @@ def test_a_value_of_whole_seconds_is_tried_only_at_those():
 def test_a_search_that_is_cut_short_keeps_what_it_learnt():
     found = search(lambda delay: "refused" if delay == 3 else delay < 4)
     assert (found["holds"], found["so_far"]) == (None, {"holds": "1s", "breaks": "5s"})
-    assert "So far, it holds at 1s, breaks at 5s" in found["message"]
+    assert "So far, the probes pass at 1s and fail at 5s" in found["message"]

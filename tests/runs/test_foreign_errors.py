@@ -48,7 +48,7 @@ def address(monkeypatch):
             activity("chaosk8s.pod.actions.exec_in_pods", cmd="true", container_name="main") | {"type": "probe"},
             'Handshake status 403 Forbidden: user "ci" can\'t',
         ),
-        (None, "it gave HTTP 502: upstream is down See the gateway's log."),
+        (None, "it returned HTTP 502: upstream is down See the gateway's log."),
     ],
     ids=["status", "gateway", "body", "exec", "http"],
 )

@@ -65,14 +65,14 @@ def test_a_game_day_reaches_its_third_act_and_its_report_tells_what_the_team_did
     press(runner, "\ns\n", "In force")
     cluster.kubectl("scale", "deployment/web", "--replicas=3")
     press(runner, "\n", "Next: echo")
-    press(runner, "l", "Lifted")
+    press(runner, "l", "Ended")
     assert cluster.list(kube.QUOTAS) == []
     output = runner.communicate("\nr\n")[0]
 
     assert (runner.returncode, cluster.ours()) == (0, []), output
     assert ((tmp_path / "third").read_text(), (tmp_path / "skipped").exists()) == ("\n\n", False)
     (result,) = results_in(tmp_path)
-    assert 'The facilitator skipped "touch skipped".' in result["cause"]
+    assert 'skipped these steps: "touch skipped".' in result["cause"]
     assert [fault["ended_because"] for fault in result["faults"]] == ["the facilitator lifted it"] * 2
     assert result["faults"][0]["strength"][0]["asked"] == "100ms, then 1.5s"
     acts = [(act["name"], act["noticed"] is not None) for act in result["debrief"]["acts"]]
@@ -135,7 +135,7 @@ def test_inject_holds_a_fault_until_ctrl_c_and_saves_what_was_done(cluster, ns, 
     first, _ = cluster.ready(count=2)
     typed = "inject-webhook-latency", "delay=", "100ms", "label_selector=app=web", "-n", ns
     runner = start("inject", *typed, "--report-dir", ".", "--save", "again.yaml", cwd=tmp_path)
-    read_until(runner, "Ctrl-C lifts it")
+    read_until(runner, "Ctrl-C ends it")
     assert "These can: delay, jitter" in cli("adjust", "inject_webhook_latency", "ns=other", expect=2)
     cli("adjust", "inject_webhook_latency", "delay=200ms")
     cluster.kubectl("delete", "pod", first["metadata"]["name"])
@@ -157,7 +157,7 @@ def test_inject_holds_a_fault_until_ctrl_c_and_saves_what_was_done(cluster, ns, 
 def test_inject_is_guarded_and_ends_when_its_time_is_cut(cluster, ns):
     assert "system-namespace" in cli("inject", "exhaust_quota", "ns=kube-system", expect=2)
     runner = start("inject", "exhaust_quota", f"ns={ns}")
-    read_until(runner, "Ctrl-C lifts it")
+    read_until(runner, "Ctrl-C ends it")
     assert "long-duration" in cli("adjust", "exhaust_quota", "duration=2h", expect=2)
 
     cli("adjust", "exhaust_quota", "duration=1s")
@@ -169,7 +169,7 @@ def test_inject_is_guarded_and_ends_when_its_time_is_cut(cluster, ns):
 @pytest.mark.thorough
 def test_a_webhook_that_fails_closed_lets_nothing_through_while_it_is_adjusted(cluster, ns):
     runner = start("inject", "inject_webhook_latency", f"ns={ns}", "outcome=deny", "delay=10ms")
-    read_until(runner, "Ctrl-C lifts it")
+    read_until(runner, "Ctrl-C ends it")
     adjusting, calls = start("adjust", "inject_webhook_latency", "delay=20ms"), 0
     while adjusting.poll() is None:
         with pytest.raises(ApiError, match="injected by"):
@@ -187,7 +187,7 @@ def test_each_fault_takes_a_new_strength_and_more_time(name, cluster, tmp_path):
         stage.prepare(name)
         given, before = stage.fault(name)["provider"]["arguments"], stage.effects()
         runner = start("inject", name, *(f"{key}={value}" for key, value in (given | {"duration": 100}).items()))
-        read_until(runner, "Ctrl-C lifts it")
+        read_until(runner, "Ctrl-C ends it")
         changes = {key: value for key, value in stronger.items() if key in given}
         try:
             cli("adjust", name, "duration=150", *(f"{key}={value}" for key, value in changes.items()))
@@ -235,5 +235,6 @@ def test_a_dry_run_exits_0_and_writes_nothing(mode, cluster, ns, tmp_path):
     made = []
     with View(cluster.api, inventory.RECORD_ROLES, listener=lambda record_role, _: made.append(record_role)):
         journal = chaos_run(tmp_path, content, "--dry", mode)
-    assert (made, journal["status"], journal["chaoskube"]["cause"]) == ([], "completed", "This was a dry run.")
+    assert (made, journal["status"]) == ([], "completed")
+    assert journal["chaoskube"]["cause"].startswith("This was a dry run.")
     chaos_run(tmp_path, experiment(slow("kube-system")), "--dry", mode, expect=1)

@@ -85,7 +85,7 @@ def test_a_limit_does_not_begin_after_another_probes_wait(cluster, ns, tmp_path)
     cluster.ready()
     patient, strict = ready(ns) | {"name": "patient"}, ready(ns, within=2) | {"name": "strict"}
     result = run(tmp_path, experiment(delete(ns), hypothesis=[patient, strict]), *NO_WAIT, expect=1)
-    assert result["cause"].startswith('"strict" no longer held')
+    assert result["cause"].startswith('The probe "strict" failed')
 
 
 @pytest.mark.thorough
@@ -93,7 +93,7 @@ def test_a_pass_says_that_the_workload_came_back_only_after_the_fault(cluster, n
     cluster.workload()
     cluster.ready()
     result = run(tmp_path, experiment(deny(ns, duration=6), delete(ns), hypothesis=[ready(ns, 60)]))
-    assert "deployment/web had no pod, and came back only after inject_webhook_latency had ended" in result["cause"]
+    assert "deployment/web had no pod, and came back only after the fault inject_webhook_latency" in result["cause"]
 
 
 @pytest.mark.thorough
@@ -103,13 +103,13 @@ def test_a_pass_says_that_no_hit_was_on_a_probed_workload(cluster, ns, tmp_path)
         cluster.ready(app)
     method = [deny(ns, "other"), delete(ns, "other"), activity("actions.wait_for_hits")]
     result = run(tmp_path, experiment(*method, hypothesis=[ready(ns)]))
-    assert "No hit of inject_webhook_latency was on a probed workload (deployment/web)" in result["cause"]
+    assert "affected none of the workloads that the probes check (deployment/web)" in result["cause"]
 
 
 def test_a_pass_says_that_its_only_hit_was_our_own_probe(ns, tmp_path):
     slow = activity("webhook.actions.inject_webhook_latency", ns=ns, delay="10ms")
     result = run(tmp_path, experiment(slow, activity("webhook.probes.admitted_within", ns=ns, limit=30)))
-    assert "hit only our own probe" in result["cause"]
+    assert "affected only the dry-run request of a probe" in result["cause"]
 
 
 def test_another_extensions_action_counts(cluster, ns, tmp_path):
@@ -119,7 +119,7 @@ def test_another_extensions_action_counts(cluster, ns, tmp_path):
     lenient = activity("chaosk8s.pod.probes.count_pods", tolerance=[0, 9], ns=ns, label_selector="app=web")
 
     cause = run(tmp_path, experiment(kill, hypothesis=[lenient, ready(ns)]))["cause"]
-    assert f"with no fault of ours, while deployment/web in {ns} lost 1 Ready pod" in cause
+    assert f"Every probe passed while deployment/web in {ns} lost 1 Ready pod" in cause
     assert '"count_pods" passed while deployment/web had no Ready pod' in cause
     assert run(tmp_path, experiment(kill, hypothesis=[ready(ns, 0)]), *NO_WAIT, expect=1)["verdict"] == "deviated"
 
@@ -130,4 +130,4 @@ def test_find_limit_steps_in_whole_seconds_where_the_argument_does(ns, tmp_path)
     admitted = [activity("webhook.probes.admitted_within", tolerance=True, ns=ns, limit="1.9s")]
     path = saved(tmp_path, experiment(slow, hypothesis=admitted, configuration={"timeout": "1s"}))
     output = cli("find-limit", path, "--var", "timeout", "--from", "1s", "--to", "2s", "--report-dir", tmp_path)
-    assert "timeout holds at 1s, breaks at 2s" in output
+    assert "pass with timeout at 1s, and fail at 2s" in output

@@ -25,14 +25,18 @@ def checked(before=None, during=(), after=None, **fields):
     ("content", "verdict", "cause"),
     [
         (checked(at(1)), "inconclusive", "`before-method-only` checks the hypothesis only before"),
-        (checked(at(1), run=[at(9)]), "held", "Only the method's probes were judged, since the strategy `before-"),
-        (checked(at(1), run=[at(9, BROKEN)]), "deviated", "no longer held"),
+        (
+            checked(at(1), run=[at(9)]),
+            "held",
+            "in the method were checked, since the strategy `before-",
+        ),
+        (checked(at(1), run=[at(9, BROKEN)]), "deviated", '" failed: pod/a is not ready'),
         (checked(), "inconclusive", "`skip` never checks"),
         (checked(during=[at(1), at(3)]), "inconclusive", "`during-method-only` stops with the method"),
-        (checked(during=[at(9, BROKEN)]), "deviated", "no check showed that it held before"),
-        (checked(during=[at(1), at(9, BROKEN)]), "deviated", "no longer held"),
+        (checked(during=[at(9, BROKEN)]), "deviated", "no check showed that it passed before"),
+        (checked(during=[at(1), at(9, BROKEN)]), "deviated", '" failed: pod/a is not ready'),
         (checked(during=[at(1), at(55)]), "held", "shows only recovery"),
-        (checked(after=at(9, BROKEN)), "deviated", "no check showed that it held before"),
+        (checked(after=at(9, BROKEN)), "deviated", "no check showed that it passed before"),
         (checked(experiment=experiment(hypothesis=[])), "inconclusive", "Add a steady-state hypothesis"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -45,7 +49,10 @@ def test_the_cause_fits_the_strategy(content, verdict, cause):
 
 @pytest.mark.parametrize("content", [checked(at(1), [at(9), at(55)], at(56)), checked(during=[at(9), at(55)])])
 def test_a_check_under_the_fault_counts_although_later_ones_followed(content):
-    assert judge(content, faults=[FAULT], residue=[])["cause"] == "The steady state held through 3 hits: slow."
+    assert (
+        judge(content, faults=[FAULT], residue=[])["cause"]
+        == "Every probe passed. The fault took effect 3 times: slow."
+    )
 
 
 def test_the_strategy_comes_before_the_hits_that_its_probes_would_have_made():

@@ -14,8 +14,8 @@ pytestmark = pytest.mark.thorough
     [
         ("before-method-only", "inconclusive", "the strategy `before-method-only` checks the hypothesis only before"),
         ("during-method-only", "inconclusive", "the strategy `during-method-only` stops with the method"),
-        ("after-method-only", "held", "held through"),
-        ("continuously", "held", "held through"),
+        ("after-method-only", "held", "Every probe passed"),
+        ("continuously", "held", "Every probe passed"),
     ],
 )
 def test_each_strategy_gets_its_own_cause(cluster, ns, tmp_path, strategy, verdict, cause):

@@ -10,7 +10,7 @@ EARLY = FAULT | {"ended_early": True, "ended_because": "its proxy was killed"}
 @pytest.mark.parametrize(
     ("parts", "facts", "verdict", "cause"),
     [
-        ({}, {}, "held", "held through 3 hits"),
+        ({}, {}, "held", "took effect 3 times"),
         ({"after": [BROKEN]}, {}, "deviated", "pod/a is not ready"),
         ({"during": [[MET], [BROKEN], [MET]]}, {}, "deviated", "pod/a is not ready"),
         ({"before": [BROKEN]}, {}, "inconclusive", "before any fault"),
@@ -19,8 +19,8 @@ EARLY = FAULT | {"ended_early": True, "ended_because": "its proxy was killed"}
         ({"run": [failed("action")]}, {}, "inconclusive", "failed: no luck"),
         ({"status": "interrupted"}, {}, "inconclusive", "interrupted"),
         ({}, {"faults": []}, "inconclusive", "No fault"),
-        ({}, {"faults": [FAULT, FAULT | {"hits": 0}]}, "inconclusive", "hit nothing"),
-        ({"after": [BROKEN]}, {"faults": [FAULT | {"hits": 0}]}, "deviated", "so something else broke it"),
+        ({}, {"faults": [FAULT, FAULT | {"hits": 0}]}, "inconclusive", "never took effect"),
+        ({"after": [BROKEN]}, {"faults": [FAULT | {"hits": 0}]}, "deviated", "so something else caused this"),
         ({"after": [BROKEN]}, {"faults": []}, "deviated", "pod/a is not ready"),
         ({}, {"faults": [], "disturbances": ["deployment/web lost 1 Ready pod"]}, "held", "while deployment/web lost"),
         ({}, {"faults": [EARLY]}, "inconclusive", "ended early: its proxy was killed"),
@@ -30,7 +30,7 @@ EARLY = FAULT | {"ended_early": True, "ended_because": "its proxy was killed"}
         ({}, {"recovery": {"ok": False, "message": "pod/a is not ready"}}, "deviated", "did not recover"),
         ({}, {"refusal": "no"}, "refused", "no"),
         ({"after": [BROKEN]}, {"residue": ["a is left"]}, "unclean", "a is left"),
-        ({"rollbacks": [failed("action")]}, {}, "unclean", "Undo its part by hand"),
+        ({"rollbacks": [failed("action")]}, {}, "unclean", "undo its part by hand"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

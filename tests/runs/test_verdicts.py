@@ -36,7 +36,7 @@ def test_the_stop_button_also_stops_the_method(slow, hit, tmp_path):
 def test_a_fault_that_hit_nothing(slow, tmp_path):
     result = chaos_run(tmp_path, of(slow), expect=1)["chaoskube"]
     assert result["verdict"] == "inconclusive"
-    assert "hit nothing" in result["cause"]
+    assert "never took effect" in result["cause"]
 
 
 def test_an_action_that_failed(slow, hit, ns, tmp_path):
@@ -99,5 +99,5 @@ def test_the_breaking_point_of_a_delay_is_the_webhooks_timeout(ns, tmp_path):
     path = saved(tmp_path, of(slow, hypothesis=admitted))
     search = ["--var", "delay", "--from", "200ms", "--to", "2.6s", "--precision", 50, "--require", "2.6s"]
     output = cli("find-limit", path, *search, "--report-dir", tmp_path, expect=1)
-    assert "delay holds at 1.4s, breaks at 2.6s. It does not hold at the required 2.6s." in output
+    assert "pass with delay at 1.4s, and fail at 2.6s. They fail at 2.6s," in output
     assert "<failure" in (tmp_path / "junit.xml").read_text()

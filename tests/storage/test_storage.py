@@ -56,7 +56,7 @@ def test_a_class_that_cannot_be_held_is_named(cluster, ns):
         kube.STORAGE_CLASSES, {"metadata": {"name": ns}, "provisioner": "kubernetes.io/no-provisioner"}
     )
     try:
-        with pytest.raises(ActivityFailed, match=f"The class {ns} cannot be held"):
+        with pytest.raises(ActivityFailed, match=f"storage class {ns} cannot be delayed"):
             delay_provisioning(ns, 1, storage_class=ns)
         with pytest.raises(ActivityFailed, match="did you mean sandbox-late"):
             delay_provisioning(ns, 1, storage_class="sandbox-lat")

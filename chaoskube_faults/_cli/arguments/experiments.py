@@ -21,7 +21,7 @@ def parse_variables(variables: Sequence[str]) -> Values:
             convert_vars([text])
         except ValueError:
             raise Refused(
-                f"--var {text.partition('=')[0]}: give KEY=VALUE, or KEY:TYPE=VALUE such as n:int=3"
+                f"--var {text.partition('=')[0]} cannot be read: give KEY=VALUE, or KEY:TYPE=VALUE such as n:int=3."
             ) from None
     return {key.strip(): value for key, value in convert_vars(variables).items()}
 

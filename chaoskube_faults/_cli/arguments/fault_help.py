@@ -20,7 +20,7 @@ def write_faults(formatter: click.HelpFormatter) -> None:
             with formatter.indentation(), formatter.indentation():
                 formatter.write_text((inspect.getdoc(fault.function) or "").partition("\n\n")[0])
                 optional = [_optional(key, info) for key, info in fields.items() if not info.is_required()]
-                formatter.write_text(f"Also: {', '.join(optional)}")
+                formatter.write_text(f"Optional arguments: {', '.join(optional)}")
                 for key, info in fields.items():
                     if words := _words_of(info.annotation):
                         formatter.write_text(f"{key} is one of: {', '.join(words)}")

@@ -19,13 +19,19 @@ EXISTING = click.Path(exists=True, path_type=Path)
 FOLDER = click.Path(file_okay=False, path_type=Path)
 # Not checked here: `run --sandbox` parses its command line again inside the sandbox, where a pipe is gone.
 INPUT = click.Path(allow_dash=True, path_type=Path)
-var_option = click.option("--var", "variables", multiple=True, metavar="KEY=VALUE", help="Set a configuration value.")
+var_option = click.option(
+    "--var",
+    "variables",
+    multiple=True,
+    metavar="KEY=VALUE",
+    help="Set a variable of the experiment's `configuration`. Can be repeated.",
+)
 fail_on_option = click.option(
     "--fail-on",
     type=click.Choice(["high", "medium", "low"], case_sensitive=False),
-    help="The least severity that fails the audit.  [default: medium]",
+    help="Exit 1 only for findings of this severity or a higher one.  [default: medium]",
 )
-json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 
 
 def together(*decorators: _Decorator) -> _Decorator:
@@ -40,16 +46,24 @@ def together(*decorators: _Decorator) -> _Decorator:
 def on_a_cluster(command: Callable[..., Any]) -> Callable[..., Any]:
     """Add `--kubeconfig` and `--context`, which hold for all that the command does. Put it right above the `def`."""
 
-    @click.option("--kubeconfig", type=EXISTING, metavar="FILE", help="Use this file, whatever KUBECONFIG says.")
+    @click.option(
+        "--kubeconfig", type=EXISTING, metavar="FILE", help="Use this kubeconfig file in place of $KUBECONFIG."
+    )
     @click.option("--context", metavar="NAME", help="Use this context of the kubeconfig.")
     @wraps(command)
     def chosen(kubeconfig: Path | None, context: str | None, **options: Any) -> Any:
         if kubeconfig is None and context is None:
             return command(**options)
         if options.get("sandbox"):
-            raise Refused("--kubeconfig and --context choose a cluster of yours, so they do not go with --sandbox.")
+            raise Refused(
+                "--kubeconfig and --context choose an existing cluster, so they do not go with --sandbox, which "
+                "starts a temporary one. Give only one or the other."
+            )
         if options.get("paths") or ("paths" in options and not (options["namespaces"] or options["all_namespaces"])):
-            raise Refused("--kubeconfig and --context are for reading a cluster with -n or -A, and not for files.")
+            raise Refused(
+                "--kubeconfig and --context are for reading a cluster with -n or -A, and not for files. Remove them "
+                "to audit files, or give -n NAMESPACE or -A with no path to audit the cluster."
+            )
         from chaoskube_faults._kube.client.choosing import choosing
 
         with choosing(kubeconfig, context):
@@ -82,7 +96,7 @@ var_file_option = click.option(
     type=click.Path(path_type=Path),
     callback=_export,
     metavar="FILE",
-    help="Configuration and secrets in JSON or YAML, or a .env file. --var wins.",
+    help="Read the experiment's variables and secrets from this JSON, YAML or .env file. --var overrides it.",
 )
 strategy_options = together(
     click.option(
@@ -91,20 +105,26 @@ strategy_options = together(
             ["default", "before-method-only", "after-method-only", "during-method-only", "continuously", MISSPELT]
         ),
         metavar="STRATEGY",
-        help="When to check the hypothesis: default, before-method-only, after-method-only, during-method-only or "
-        "continuously.",
+        help="When to run the probes of the steady-state hypothesis: default (before and after the method), "
+        "before-method-only, after-method-only, during-method-only or continuously.",
     ),
     click.option(
         "--hypothesis-frequency",
         type=float,
         metavar="SECONDS",
-        help="The pause between two checks during the method.  [default: 1]",
+        help="The pause between two checks of the hypothesis, for a strategy that checks it during the method.  "
+        "[default: 1]",
     ),
-    click.option("--fail-fast", is_flag=True, help="Stop at the first check during the method that fails."),
+    click.option(
+        "--fail-fast",
+        is_flag=True,
+        help="Stop the experiment as soon as a check of the hypothesis fails during the method.",
+    ),
     click.option(
         "--rollback-strategy",
         type=click.Choice(["default", "always", "never", "deviated"]),
-        help="When to play the experiment's rollbacks. Faults are undone in any case.  [default: always]",
+        help="When to run the experiment's own `rollbacks`. The injected faults are removed in any case.  [default: "
+        "always]",
     ),
 )
 
@@ -142,7 +162,7 @@ def with_verbose(command: click.Command) -> click.Command:
 
             show_debug_log()
 
-    help_text = "Log each API call and proxy event, without secrets."
+    help_text = "Also log each Kubernetes API call, and what the pods that inject faults report. Secrets are hidden."
     command.params.append(
         click.Option(["--verbose"], is_flag=True, expose_value=False, callback=turn_on, help=help_text)
     )

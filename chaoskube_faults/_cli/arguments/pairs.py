@@ -15,8 +15,12 @@ def parse_pairs(words: Sequence[str], known: Collection[str]) -> dict[str, str]:
             pairs[unfinished], unfinished = word, None
             continue
         if not equals or not key:
-            raise Refused(f"{word!r} is not KEY=VALUE, such as delay=5s. Quote a value that has a space in it.")
+            raise Refused(
+                f"The argument {word!r} is not KEY=VALUE, such as delay=5s. Quote a value that has a space in it."
+            )
         if key in pairs:
-            raise Refused(f"{key} is given twice. For a list, separate the values with commas.")
+            raise Refused(
+                f"The argument {key} is given twice. Give it once, and for a list, separate the values with commas."
+            )
         pairs[key], unfinished = value, None if value else key
     return pairs

@@ -19,17 +19,39 @@ _LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 _LONGEST_NAMESPACE, _LONGEST_RELEASE = 63, 53
 
 reading_options = together(
-    click.option("--values", multiple=True, type=INPUT, help="A values file for the Helm charts."),
-    click.option("--set", "set_values", multiple=True, metavar="KEY=VALUE", help="A value for the Helm charts."),
-    click.option("--release", metavar="NAME", help="The release name of the Helm charts."),
     click.option(
-        "--api-versions", multiple=True, metavar="VERSION", help="An API that charts find in the cluster, as for helm."
+        "--values",
+        multiple=True,
+        type=INPUT,
+        help="Render Helm charts with this values file, as helm does. Can be repeated.",
     ),
     click.option(
-        "--charts", multiple=True, type=click.Path(path_type=Path), metavar="DIR", help="Look here for named charts."
+        "--set",
+        "set_values",
+        multiple=True,
+        metavar="KEY=VALUE",
+        help="Render Helm charts with this value, as helm does. Can be repeated.",
     ),
-    click.option("--fetch", is_flag=True, default=None, help="Pull the charts and bases that are not on disk."),
-    click.option("--exclude", multiple=True, metavar="GLOB", help="Leave these paths out."),
+    click.option("--release", metavar="NAME", help="Render Helm charts with this release name."),
+    click.option(
+        "--api-versions",
+        multiple=True,
+        metavar="VERSION",
+        help="Render Helm charts as if the cluster had this API version, as helm does.",
+    ),
+    click.option(
+        "--charts",
+        multiple=True,
+        type=click.Path(path_type=Path),
+        metavar="DIR",
+        help="Look in this folder for the Helm charts that Flux, Argo CD or kustomize files refer to.",
+    ),
+    click.option(
+        "--fetch", is_flag=True, default=None, help="Download the Helm charts and kustomize bases that are not on disk."
+    ),
+    click.option(
+        "--exclude", multiple=True, metavar="GLOB", help="Do not read the files and folders that match this pattern."
+    ),
 )
 
 
@@ -39,12 +61,17 @@ def read_options_from(given: Mapping[str, Any], kubernetes: str) -> "ReadOptions
 
     for number, pair in enumerate(given["set_values"], 1):
         if not re.match(r"[^=]+=", pair):  # it is not quoted, since it may be a secret
-            raise Refused(f"--set number {number} is not KEY=VALUE, such as replicas=2.")
+            raise Refused(
+                f"--set number {number} is not KEY=VALUE, such as replicas=2. Its text is not shown, since it may be "
+                "a secret."
+            )
     for folder in given["charts"]:
         if not folder.is_dir():
-            raise Refused(f"--charts {folder}: there is no such folder.")
+            raise Refused(f"--charts {folder}: there is no such folder. Give a folder that holds Helm charts.")
     if not all(pattern.strip() for pattern in given["exclude"]):
-        raise Refused("--exclude is empty, as an unset variable leaves it.")
+        raise Refused(
+            "--exclude is empty, perhaps because a shell variable is not set. Give a pattern, or leave the option out."
+        )
     versions = (version.strip() for text in given["api_versions"] for version in text.split(","))
     return ReadOptions(
         values=tuple(given["values"]),
@@ -63,7 +90,11 @@ def _name(option: str, text: str | None, pattern: str, longest: int) -> str | No
     if text is None:
         return None
     if not (name := text.strip()):
-        raise Refused(f"{option} is empty, as an unset variable leaves it.")
+        raise Refused(
+            f"{option} is empty, perhaps because a shell variable is not set. Give a name, or leave the option out."
+        )
     if len(name) > longest or not re.fullmatch(pattern, name):
-        raise Refused(f"{option} {name}: give at most {longest} lower-case letters, digits and inner hyphens.")
+        raise Refused(
+            f"{option} {name} is not a valid name: give at most {longest} lower-case letters, digits and inner hyphens."
+        )
     return name

@@ -13,11 +13,14 @@ def choose_run(found: Sequence[inventory.RecordStatus], wanted: str | None) -> i
     runs = {each.run: each for each in live if wanted in (None, each.run, each.name)}
     if len(runs) > 1:
         listing = "".join(f"\n  --run {run}: {each.title}, started by {each.started_by}" for run, each in runs.items())
-        raise Refused(f"{len(runs)} experiments are running. Choose one:{listing}")
+        raise Refused(
+            f"{len(runs)} experiments are running on this cluster. Choose one by adding one of these options:{listing}"
+        )
     if not runs:
         raise Refused(
-            f"No experiment is running{f' as {wanted}' if wanted else ''}. "
-            "Without --step or acts, a run can be reached only while it has a fault in force."
+            f"No experiment is running{f' as {wanted}' if wanted else ''} on this cluster that can take a note. A run "
+            "takes notes only while one of its faults is active, unless it was started with --step or its steps have "
+            "`act` names."
         )
     (chosen,) = runs.values()
     require_listening_runner(chosen)
@@ -26,4 +29,7 @@ def choose_run(found: Sequence[inventory.RecordStatus], wanted: str | None) -> i
 
 def require_listening_runner(found: inventory.RecordStatus) -> None:
     if not found.listens:
-        raise Refused(f"{found.name} was started by an older chaoskube-faults, which takes no requests.")
+        raise Refused(
+            f"{found.name} was started by an older version of chaoskube-faults, which supports neither `adjust` nor "
+            "`note`. Upgrade chaoskube-faults there, and start the experiment again."
+        )

@@ -14,10 +14,10 @@ from chaoskube_faults._inputs import Refused
 @click.argument("arguments", nargs=-1, required=True, metavar="KEY=VALUE...", shell_complete=completion.adjustable)
 @on_a_cluster
 def adjust(fault: str, arguments: Sequence[str]) -> None:
-    """Change a fault in force, from any terminal.
+    """Change an active fault, such as its delay, from any terminal.
 
-    FAULT is its name, or its action if only one fault has that. KEY is one of its strengths, such as delay or
-    bandwidth, or duration for the time that it has left from now.
+    FAULT is a name that `chaoskube-faults status` shows, or the action that started it, such as throttle_registry. KEY
+    is an argument of that action, such as delay or bandwidth. duration=TIME sets how long the fault goes on from now.
     """
     from chaoskube_faults._cli.arguments.pairs import parse_pairs
     from chaoskube_faults._cli.arguments.records import require_listening_runner
@@ -33,7 +33,10 @@ def adjust(fault: str, arguments: Sequence[str]) -> None:
     api = Context({}, {}).api
     chosen = inventory.choose_fault(api, inventory.list_records(api), fault)
     if chosen.state != "in force":
-        raise Refused(f"{chosen.name} is {chosen.state}, and only a fault in force can be adjusted.")
+        raise Refused(
+            f'{chosen.name} cannot be adjusted, because it is not an active fault: its state is "{chosen.state}". '
+            '`chaoskube-faults status` lists the active ones as "in force".'
+        )
     require_listening_runner(chosen)
     now = requests.ask(api, chosen.name, requests.RunRequest(kind=requests.ADJUST, by=who_am_i(api), fields=changes))
     say(f"Adjusted {chosen.name}: {now}")

@@ -13,7 +13,11 @@ from chaoskube_faults._cli.arguments.options import json_option, on_a_cluster
 @json_option
 @on_a_cluster
 def cleanup(names: Sequence[str], as_json: bool) -> int:
-    """End every fault and run now, or only the named faults."""
+    """End faults now, and remove them from the cluster.
+
+    Without NAMES, it ends every fault on the cluster and stops every running experiment, whoever started them.
+    `chaoskube-faults status` shows the names.
+    """
     from chaoskube_faults._cli.output.status import faults_and_runs
     from chaoskube_faults._cli.output.terminal import print_json, say, show_log
     from chaoskube_faults._faults.activities.context import Context
@@ -29,7 +33,7 @@ def cleanup(names: Sequence[str], as_json: bool) -> int:
     if as_json:
         print_json({"version": 1, "cluster": str(api), **faults_and_runs(cleaned)})
     elif not cleaned:
-        say(f"Nothing of ours is on {api}.")
+        say(f"There is nothing to clean up: no fault or experiment of chaoskube-faults is on {api}.")
     for fault in () if as_json else cleaned:
         if fault.residue:
             say(" ".join(fault.residue), "red")

@@ -10,12 +10,19 @@ from chaoskube_faults._cli.arguments.options import ChoiceOf, capability_names, 
 
 @click.command()
 @click.argument("families", nargs=-1, type=ChoiceOf(capability_names))
-@click.option("-n", "--namespace", default="default", show_default=True, help="The namespace that faults will target.")
-@click.option("--live", is_flag=True, help="Also inject and undo each fault, with a selection that matches nothing.")
+@click.option(
+    "-n", "--namespace", default="default", show_default=True, help="Check for faults that target this namespace."
+)
+@click.option(
+    "--live", is_flag=True, help="Also inject and remove one fault of each group, aimed so that it affects no workload."
+)
 @json_option
 @on_a_cluster
 def doctor(families: Sequence[str], namespace: str, live: bool, as_json: bool) -> int:
-    """Say which faults this cluster supports."""
+    """Check which faults can be injected into this cluster, and say what the others lack.
+
+    Name groups of faults, such as registry or webhook, to check only those.
+    """
     from chaoskube_faults._cli.output.terminal import print_json, say, show_log
     from chaoskube_faults._faults.activities.context import Context
     from chaoskube_faults._runs.checks.doctor import examine

@@ -22,14 +22,30 @@ if TYPE_CHECKING:
 @click.command("find-limit", cls=RunCommand)
 @click.argument("experiment")
 @click.option(
-    "--var", "variables", multiple=True, required=True, metavar="NAME", help="What to vary. KEY=VALUE sets another."
+    "--var",
+    "variables",
+    multiple=True,
+    required=True,
+    metavar="NAME",
+    help="The variable of the experiment's `configuration` to search over. --var KEY=VALUE sets any other variable.",
 )
 @var_file_option
-@click.option("--from", "low", required=True, metavar="VALUE", help="One end, such as 256kbit/s or 1s.")
-@click.option("--to", "high", required=True, metavar="VALUE", help="The other end.")
-@click.option("--require", "required", metavar="VALUE", help="Exit 1 unless the hypothesis holds at this value.")
 @click.option(
-    "--precision", type=click.FloatRange(1, 50), default=15, show_default=True, help="The gap to stop at, in percent."
+    "--from", "low", required=True, metavar="VALUE", help="One end of the range to search, such as 256kbit/s or 1s."
+)
+@click.option("--to", "high", required=True, metavar="VALUE", help="The other end of the range to search.")
+@click.option(
+    "--require",
+    "required",
+    metavar="VALUE",
+    help="Exit 1 unless the experiment's probes pass with the variable at this value.",
+)
+@click.option(
+    "--precision",
+    type=click.FloatRange(1, 50),
+    default=15,
+    show_default=True,
+    help="Stop the search once a passing and a failing value are within this many percent of each other.",
 )
 @run_options
 @on_a_cluster
@@ -44,7 +60,11 @@ def find_limit(
     report_dir: Path | None,
     **sandbox: Any,
 ) -> int:
-    """Bisect one variable to where the hypothesis breaks."""
+    """Find how strong a fault can get before the experiment's probes fail.
+
+    It runs EXPERIMENT several times, with values of one variable between --from and --to, and halves the range each
+    time.
+    """
     from chaoskube_faults._cli import sandboxing
     from chaoskube_faults._cli.arguments.experiments import read_given
     from chaoskube_faults._cli.output.terminal import console, print_table, say, show_log
@@ -58,9 +78,15 @@ def find_limit(
     with (series := Series(report_dir)).reading():
         chosen = read_given([experiment], [text for text in variables if "=" in text], var_files)
         if len(names) != 1 or len(chosen) != 1:
-            raise Refused("find-limit takes one experiment, and one --var NAME without a value.")
+            raise Refused(
+                "find-limit takes one experiment, and exactly one --var NAME without a value, which is the variable "
+                "to search over. For example: find-limit slow.yaml --var delay --from 1s --to 30s"
+            )
         if (name := names[0]) not in (known := chosen[0].declared):
-            raise Refused(f"--var {name}: the experiment's configuration lacks it{suggestion(name, known)}")
+            raise Refused(
+                f"--var {name} names a variable that is not in the experiment's "
+                f"`configuration`{suggestion(name, known)}"
+            )
         search = Search(name, low, high, precision / 100, required, accepts=lambda value: _is_valid(trial(value)))
 
     def trial(value: str) -> Experiment:

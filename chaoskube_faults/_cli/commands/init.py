@@ -12,19 +12,32 @@ from chaoskube_faults._inputs import Refused
 @click.command()
 @click.argument("incident", type=ChoiceOf(incident_names))
 @click.argument("workload")
-@click.option("-n", "--namespace", default="default", show_default=True)
-@click.option("--canary", metavar="IMAGE", help="For slow-pull, the image to pull.  [default: the workload's]")
+@click.option("-n", "--namespace", default="default", show_default=True, help="The namespace of the workload.")
 @click.option(
-    "--as-audited", is_flag=True, help="Write all that the audit replays. For slow-volume, that adds a drain."
+    "--canary",
+    metavar="IMAGE",
+    help="For the slow-pull incident, the image that a test pod pulls slowly.  [default: the workload's own]",
 )
 @click.option(
-    "-o", "--output", type=click.Path(dir_okay=False, path_type=Path), help="[default: WORKLOAD-INCIDENT.json]"
+    "--as-audited",
+    is_flag=True,
+    help="Include every step that `audit --prove` runs for this incident. For slow-volume, that adds a node drain.",
+)
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Write the experiment to this JSON or YAML file.  [default: WORKLOAD-INCIDENT.json]",
 )
 @on_a_cluster
 def init(
     incident: str, workload: str, namespace: str, canary: str | None, as_audited: bool, output: Path | None
 ) -> None:
-    """Write an experiment for a workload, such as deployment/web."""
+    """Write an experiment file that tests a workload against an incident.
+
+    WORKLOAD is written as for kubectl, such as deployment/web. It is read from the cluster, and nothing is changed
+    there.
+    """
     import yaml
 
     from chaoskube_faults._cli.arguments.names import Names
@@ -51,7 +64,12 @@ def init(
                 yaml.safe_dump(experiment, sort_keys=False) if is_yaml else json.dumps(experiment, indent=2) + "\n"
             )
     except FileExistsError:
-        raise Refused(f"{path} exists already: choose another name with --output.") from None
-    say(f"Wrote {path}. Its strengths and limits are under `configuration`. Next: chaoskube-faults plan {path}")
+        raise Refused(
+            f"The file {path} exists already, and was not overwritten. Choose another name with --output."
+        ) from None
+    say(
+        f"Wrote {path}. To change how severe its fault is, or what its probes accept, edit its `configuration`. To "
+        f"see what it would do, run: chaoskube-faults plan {path}"
+    )
     for note in draft.notes:
         say(f"Note: {note}", "yellow", errors)

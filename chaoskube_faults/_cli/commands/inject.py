@@ -32,10 +32,29 @@ class _Inject(RunCommand):
 @click.command(cls=_Inject)
 @click.argument("action", shell_complete=completion.actions)
 @click.argument("arguments", nargs=-1, metavar="KEY=VALUE...", shell_complete=completion.arguments)
-@click.option("-n", "--namespace", "namespaces", multiple=True, help="Watch this namespace.  [default: the fault's]")
-@click.option("--service", "services", multiple=True, metavar="NAME", help="Send requests to this Service meanwhile.")
-@click.option("--report-dir", type=click.Path(file_okay=False, path_type=Path), help="Write the report here.")
-@click.option("--save", type=click.Path(dir_okay=False, path_type=Path), help="Save what was done as an experiment.")
+@click.option(
+    "-n",
+    "--namespace",
+    "namespaces",
+    multiple=True,
+    help="Watch the workloads in this namespace. If given once, it is also the fault's `ns`.  [default: the fault's "
+    "`ns`]",
+)
+@click.option(
+    "--service",
+    "services",
+    multiple=True,
+    metavar="NAME",
+    help="Send test requests to this Service during the fault, and report those that fail.",
+)
+@click.option(
+    "--report-dir", type=click.Path(file_okay=False, path_type=Path), help="Write the reports into this folder."
+)
+@click.option(
+    "--save",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Save the fault, and the rollouts and pod deletions during it, to this file as an experiment.",
+)
 @on_a_cluster
 def inject(
     action: str,
@@ -45,10 +64,12 @@ def inject(
     report_dir: Path | None,
     save: Path | None,
 ) -> int:
-    """Start one fault with no file, until Ctrl-C or its duration.
+    """Inject one fault by hand, without an experiment file.
 
-    It exits 0 if the fault was in force and left nothing, whatever became of the workloads. allow=GUARD overrides
-    a guard.
+    ACTION is one of the faults below, and KEY=VALUE are its arguments. The fault lasts until you press Ctrl-C, or its
+    duration runs out. allow=NAME turns off the safety check that a refusal names.
+
+    It exits 0 if the fault was injected and removed cleanly, even if workloads broke.
     """
     from chaoskube_faults._cli.arguments.pairs import parse_pairs
     from chaoskube_faults._cli.output.terminal import console, show_log
@@ -74,7 +95,7 @@ def inject(
         ctx = Context({}, {})
         watched = list(namespaces or ([ns] if ns not in (None, ALL_NAMESPACES) else []))
         if services and len(watched) != 1:
-            raise Refused("--service needs one namespace: give it with -n.")
+            raise Refused("--service needs to know the Service's namespace. Give exactly one with -n.")
         for name in watched:
             ctx.namespace(name)
         checks = []
@@ -107,7 +128,7 @@ def _check_room_for(path: Path) -> None:
     from chaoskube_faults._cli.output.terminal import make_folder
 
     if path.exists():
-        raise Refused(f"{path} exists already: choose another name for --save.")
+        raise Refused(f"The file {path} exists already, and will not be overwritten. Choose another name for --save.")
     make_folder(path.parent)
 
 
@@ -121,10 +142,14 @@ def _save(path: Path, content: Document, result: Result) -> None:
     text = yaml.safe_dump(content, sort_keys=False) if is_yaml else json.dumps(content, indent=2) + "\n"
     while not create_file(path, text):  # the name was taken while the fault was in force
         path = path.with_stem(f"{path.stem}-new")
-    say(f"Saved {path}. To play it again: chaoskube-faults run {path}")
+    say(f"Saved the experiment {path}. To repeat it, run: chaoskube-faults run {path}")
     changes = [entry for entry in result["debrief"]["logbook"] if entry["kind"] == "change"]
     for entry in changes:
         if "trigger" not in entry:
-            say(f"  It leaves out: {entry['text']}", "yellow")
+            say(f"  The saved experiment does not repeat this change: {entry['text']}", "yellow")
     if not any("trigger" in entry for entry in changes):
-        say("  No rollout or deletion of a pod was seen. If nothing else meets the fault, add roll_out.", "yellow")
+        say(
+            "  No rollout or pod deletion was seen, so the saved experiment has none. If the fault affects only new "
+            "pods, add the action roll_out after it.",
+            "yellow",
+        )

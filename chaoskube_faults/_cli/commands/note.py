@@ -10,13 +10,16 @@ from chaoskube_faults._inputs import Refused
 
 @click.command()
 @click.argument("words", nargs=-1, metavar="TEXT")
-@click.option("--noticed", is_flag=True, help="The team has seen that something is wrong.")
-@click.option("--diagnosed", is_flag=True, help="It has named the cause.")
-@click.option("--fixed", is_flag=True, help="It has applied its remedy.")
-@click.option("--run", metavar="ID", help="Which run, if there are several.")
+@click.option("--noticed", is_flag=True, help="Mark the moment when the team noticed that something is wrong.")
+@click.option("--diagnosed", is_flag=True, help="Mark the moment when the team found the cause.")
+@click.option("--fixed", is_flag=True, help="Mark the moment when the team applied its fix.")
+@click.option("--run", metavar="ID", help="The run to add the note to, if several experiments are running.")
 @on_a_cluster
 def note(words: Sequence[str], run: str | None, **flags: bool) -> None:
-    """Put a remark on the running experiment's timeline."""
+    """Add a note to the report of a running experiment, from any terminal.
+
+    In a game day, the report shows how long the team took to notice, diagnose and fix each fault.
+    """
     from chaoskube_faults._cli.arguments.records import choose_run
     from chaoskube_faults._cli.output.terminal import say, show_log
     from chaoskube_faults._faults.activities.context import Context
@@ -32,9 +35,9 @@ def note(words: Sequence[str], run: str | None, **flags: bool) -> None:
     if not marks and first.strip().lower() in MARKS:
         text, marks = rest.strip(), [first.strip().lower()]
     if not text and not marks:
-        raise Refused("Give a text, or one of --noticed, --diagnosed and --fixed.")
+        raise Refused("The note is empty. Give a text, or one of --noticed, --diagnosed and --fixed.")
     if len(text) > MAX_NOTE:
-        raise Refused(f"A note may have {MAX_NOTE} characters, and this one has {len(text)}.")
+        raise Refused(f"The note is too long: it has {len(text)} characters, and the limit is {MAX_NOTE}.")
     api = Context({}, {}).api
     chosen = choose_run(inventory.list_records(api), run)
     for mark in marks or [""]:

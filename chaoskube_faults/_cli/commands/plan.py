@@ -15,7 +15,10 @@ from chaoskube_faults._cli.arguments.options import json_option, on_a_cluster, v
 @json_option
 @on_a_cluster
 def plan(experiment: str, variables: Sequence[str], var_files: Sequence[Path], as_json: bool) -> int:
-    """Show what an experiment would do. It only reads."""
+    """Show what an experiment would do, without changing the cluster.
+
+    It exits 2 if the experiment would be refused, for example for lack of a permission.
+    """
     from chaoskube_faults._cli.arguments.experiments import read_given
     from chaoskube_faults._cli.output.plan import describe_plan, show_plan
     from chaoskube_faults._cli.output.terminal import print_json, show_log

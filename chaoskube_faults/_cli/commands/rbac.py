@@ -9,11 +9,29 @@ from chaoskube_faults._cli.arguments.options import ChoiceOf, capability_names, 
 
 @click.command()
 @click.argument("families", nargs=-1, type=ChoiceOf(capability_names))
-@click.option("--experiment", "experiments", multiple=True, help="Only what this experiment needs.")
+@click.option(
+    "--experiment",
+    "experiments",
+    multiple=True,
+    help="Print the permissions that this experiment needs. Can be repeated.",
+)
 @var_option
-@click.option("-n", "--namespace", "namespaces", multiple=True, help="A namespace to target.  [default: any]")
-@click.option("--proxy-namespace", default="chaoskube-faults", show_default=True)
-@click.option("--name", default="chaoskube-faults", show_default=True, help="Of the service account and the roles.")
+@click.option(
+    "-n",
+    "--namespace",
+    "namespaces",
+    multiple=True,
+    help="Allow faults only in this namespace. Can be repeated.  [default: all namespaces]",
+)
+@click.option(
+    "--proxy-namespace",
+    default="chaoskube-faults",
+    show_default=True,
+    help="The namespace for the service account, and for the pods that inject faults.",
+)
+@click.option(
+    "--name", default="chaoskube-faults", show_default=True, help="The name of the service account and of its roles."
+)
 @on_a_cluster
 def rbac(
     families: Sequence[str],
@@ -23,7 +41,10 @@ def rbac(
     proxy_namespace: str,
     name: str,
 ) -> None:
-    """Print the least permissions for fault families, as YAML."""
+    """Print a service account and the RBAC roles that faults need, as YAML.
+
+    Name groups of faults, such as registry or webhook, or give --experiment, to get only the permissions for those.
+    """
     import yaml
 
     from chaoskube_faults._cli.arguments.experiments import parse_variables

@@ -19,12 +19,15 @@ _MAX_JOURNAL_BYTES = 64 << 20
 
 @click.command(cls=ReportCommand)
 @click.argument("journals", nargs=-1, required=True, type=EXISTING)
-@click.option("--report-dir", type=FOLDER, default="reports", show_default=True)
+@click.option(
+    "--report-dir", type=FOLDER, default="reports", show_default=True, help="Write the reports into this folder."
+)
 @fail_on_option
 def report(journals: Sequence[Path], report_dir: Path, fail_on: "Severity | None") -> int:
-    """Write reports from the journals of `chaos run`, or one from the audit.json files of several audits.
+    """Write HTML, Markdown and JUnit reports from earlier results.
 
-    Without --fail-on, audits keep the strictest that any of them was made with.
+    JOURNALS are the journal files that `chaos run` wrote, or the audit.json files of several audits, which are merged
+    into one report. Without --fail-on, the merged audit uses the strictest level that any of them was made with.
     """
     from chaoskube_faults._cli.output.terminal import STYLES, make_folder, say, show_log
     from chaoskube_faults._inputs.documents import read_mapping
@@ -39,12 +42,17 @@ def report(journals: Sequence[Path], report_dir: Path, fail_on: "Severity | None
     if any("findings" in content for content in contents):
         return _merge_audits(dict(zip(journals, contents, strict=True)), report_dir, fail_on)
     if fail_on:
-        raise Refused("--fail-on is for audits. A journal has no severity.")
+        raise Refused(
+            "--fail-on is for audits, and these files are journals of experiments, which have no severities. Remove "
+            "the option."
+        )
     for path in journals:
         try:
             results.append(result_of(contents.pop(0)))  # a large journal's memory is free for the reports
         except (KeyError, TypeError, AttributeError, ValueError) as error:
-            raise Refused(f"{path} is not a journal of `chaos run`: it lacks or garbles {error}") from error
+            raise Refused(
+                f"{path} is not a journal of `chaos run`, because a field is missing or has the wrong type: {error}"
+            ) from error
     make_folder(report_dir)
     (folder := ReportFolder(report_dir, journals)).make_room(RUN_REPORTS)
     write_reports(folder, results)

@@ -28,9 +28,20 @@ if TYPE_CHECKING:
 @var_option
 @var_file_option
 @strategy_options
-@click.option("--step", is_flag=True, help="Wait for a key before each step of the method.")
-@click.option("--one-at-a-time", is_flag=True, help="On a sandbox too, run no experiments side by side.")
-@click.option("--as-expected", is_flag=True, help="Exit 0 if each verdict is the one that its experiment expects.")
+@click.option(
+    "--step", is_flag=True, help="Wait for a key press before each step of the experiment's method, as for a game day."
+)
+@click.option(
+    "--one-at-a-time",
+    is_flag=True,
+    help="With --sandbox, run the experiments one after another, and not in parallel on several sandboxes.",
+)
+@click.option(
+    "--as-expected",
+    is_flag=True,
+    help="Exit 0 if each experiment ends with the verdict that its file names as `expected`, even if that is a "
+    "failure.",
+)
 @run_options
 @on_a_cluster
 def run(
@@ -47,7 +58,11 @@ def run(
     report_dir: Path | None,
     **sandbox: Any,
 ) -> int:
-    """Run experiments: files, folders, or shipped ones by name."""
+    """Run experiments, and say whether the workloads withstood the faults.
+
+    Each of EXPERIMENTS is a Chaos Toolkit experiment file, a folder of them, or the name of a built-in one that
+    `chaoskube-faults list` shows. They run on the cluster of your kubeconfig, unless you give --sandbox.
+    """
     from chaoskube_faults._cli import sandboxing
     from chaoskube_faults._cli.arguments.experiments import read_given
     from chaoskube_faults._cli.output.terminal import console, print_table, say, show_log
@@ -76,7 +91,7 @@ def run(
     if len(chosen) > 1 or as_expected:
         say()
         rows = [_row(experiment, result) for experiment, result in zip(chosen, series.results, strict=True)]
-        headings = ("Experiment", "Verdict", "Hits", "Time", "Expected")[: 5 if as_expected else 4]
+        headings = ("Experiment", "Verdict", "Faults took effect", "Time", "Expected")[: 5 if as_expected else 4]
         print_table(headings, [row[: len(headings)] for row in rows])
     series.close()
     if as_expected:
@@ -86,7 +101,14 @@ def run(
 
 
 def _row(experiment: Experiment, result: Result) -> tuple[object, ...]:
+    from chaoskube_faults._inputs.phrases import counted
     from chaoskube_faults._kube import units
 
     hits, taken = sum(fault["hits"] for fault in result["faults"]), round(result["ended"] - result["started"])
-    return experiment.path.stem, result["verdict"], hits, units.format_seconds(taken), result["expected"] or "held"
+    return (
+        experiment.path.stem,
+        result["verdict"],
+        counted(hits, "time"),
+        units.format_seconds(taken),
+        result["expected"] or "held",
+    )

@@ -13,29 +13,42 @@ from chaoskube_faults._cli.arguments.options import EXISTING
 from chaoskube_faults._cli.arguments.sandbox_options import sandbox_options
 from chaoskube_faults._inputs import Refused
 
-_name = click.option("--name", help="Which standing sandbox.  [default: the one in use]")
+_name = click.option(
+    "--name", help="The name that the sandbox was given by `sandbox up`.  [default: the one that this shell uses]"
+)
 
 
 @click.group()
 def sandbox() -> None:
-    """A real throwaway cluster, without Docker."""
+    """Start and stop temporary local Kubernetes clusters.
+
+    Such a sandbox has a real control plane and real kubelets, and needs no Docker.
+    """
 
 
 @sandbox.command("exec", context_settings={"allow_interspersed_args": False})
 @sandbox_options
 @click.argument("command", nargs=-1, required=True)
 def exec_(command: tuple[str, ...], **options: Any) -> int:
-    """Boot a sandbox, run COMMAND with KUBECONFIG and kubectl, and tear it down."""
+    """Start a sandbox, run COMMAND against it, and remove it.
+
+    COMMAND gets KUBECONFIG for the sandbox, and kubectl on its PATH.
+    """
     from chaoskube_faults._cli.sandboxing import execute
 
     return execute(command, options)
 
 
 @sandbox.command()
-@click.option("--name", default="default", show_default=True, help="What to call it.")
+@click.option(
+    "--name", default="default", show_default=True, help="A name for the sandbox, so that several can run at once."
+)
 @sandbox_options
 def up(name: str, **given: Any) -> int:
-    """Boot a sandbox that stays. Use it with: eval "$(chaoskube-faults sandbox up)"."""
+    """Start a sandbox that keeps running until `sandbox down`.
+
+    To point your shell at it, run: eval "$(chaoskube-faults sandbox up)"
+    """
     from chaoskube_faults._cli.sandboxing import options_from, tell
 
     options, folder = options_from(given), _folder(name)
@@ -47,14 +60,18 @@ def up(name: str, **given: Any) -> int:
     for key, value in boot.environment_for(folder).items():
         shown = f'{shlex.quote(str(folder / "bin"))}:"$PATH"' if key == "PATH" else shlex.quote(value)
         click.echo(f"export {key}={shown}")
-    click.echo("The sandbox is up. Use it with those exports, and end it with `sandbox down`.", err=True)
+    click.echo(
+        "The sandbox is up. The printed `export` lines point a shell at it. Remove it with `chaoskube-faults sandbox "
+        "down`.",
+        err=True,
+    )
     return 0
 
 
 @sandbox.command()
 @_name
 def down(name: str | None) -> None:
-    """End a standing sandbox."""
+    """Stop and remove a sandbox that `sandbox up` started."""
     folder, in_use = _folder(name or "default"), Path(os.environ.get("CHAOSKUBE_SANDBOX", ""))
     if not name and in_use.parent == folder.parent:
         folder = in_use
@@ -64,7 +81,7 @@ def down(name: str | None) -> None:
         shutil.rmtree(folder, ignore_errors=True)  # what a killed one left
         message = f"No sandbox named {folder.name} is up."
         if others := sorted(other.parent.name for other in folder.parent.glob("*/control")):
-            message += f" There is: {', '.join(others)}."
+            message += f" These are, and --name chooses one: {', '.join(others)}."
         click.echo(message)
     else:
         click.echo("The sandbox is down.")
@@ -72,16 +89,21 @@ def down(name: str | None) -> None:
 
 @sandbox.command()
 @click.argument("archive", type=EXISTING)
-@click.option("--as", "image", metavar="IMAGE", help="The name to pull it by.  [default: the archive's own]")
+@click.option(
+    "--as", "image", metavar="IMAGE", help="The image name that pods will use.  [default: the name in the archive]"
+)
 @_name
 def load(archive: Path, image: str | None, name: str | None) -> None:
-    """Load a `docker save` or OCI archive into the sandbox's registry."""
+    """Load a `docker save` or OCI image archive into a running sandbox."""
     standing, in_use = _folder(name or "default"), not name and os.environ.get("CHAOSKUBE_SANDBOX")
     from chaoskube_faults._sandbox.processes import control_socket
 
     request = {"do": "load", "archive": str(archive.absolute()), "name": image}
     if not (answer := control_socket.ask(Path(in_use) if in_use else standing, request)):
-        raise Refused("No sandbox is up. Start one with `sandbox up`, or give --load to `sandbox exec` or `run`.")
+        raise Refused(
+            "No sandbox is up to load the image into. Start one with `chaoskube-faults sandbox up`, or give --load "
+            "to `sandbox exec` or `run --sandbox`."
+        )
     click.echo("\n".join(f"Loaded {loaded}" for loaded in answer["images"]))
 
 
@@ -90,5 +112,5 @@ def _folder(name: str) -> Path:
 
     require_linux()
     if not re.fullmatch(r"\w[\w.-]{0,62}", name):
-        raise Refused(f"--name {name!r}: use letters, digits, dots and hyphens")
+        raise Refused(f"--name {name!r} is not a valid name for a sandbox: use letters, digits, dots and hyphens.")
     return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state").absolute() / "chaoskube-faults" / name

@@ -9,13 +9,25 @@ from chaoskube_faults._inputs import Refused
 
 
 @click.command()
-@click.option("--watch", is_flag=True, help="Keep showing them, with Services, pods, nodes and warnings.")
-@click.option("--players", is_flag=True, help="Show symptoms only, with no word of the faults.")
-@click.option("-n", "--namespace", "namespaces", multiple=True, help="Show this namespace.  [default: the run's]")
+@click.option(
+    "--watch", is_flag=True, help="Keep the view up to date, and also show Services, pods, nodes and warning events."
+)
+@click.option(
+    "--players",
+    is_flag=True,
+    help="For the team in a game day: show the state of Services, pods and nodes, and hide the faults.",
+)
+@click.option(
+    "-n",
+    "--namespace",
+    "namespaces",
+    multiple=True,
+    help="Show the Services and pods of this namespace.  [default: those of the running experiment]",
+)
 @json_option
 @on_a_cluster
 def status(watch: bool, players: bool, namespaces: Sequence[str], as_json: bool) -> int:
-    """List the faults in force."""
+    """List the faults that are active on the cluster, and the running experiments."""
     from rich.live import Live
 
     from chaoskube_faults._cli.arguments.names import Places
@@ -26,7 +38,7 @@ def status(watch: bool, players: bool, namespaces: Sequence[str], as_json: bool)
 
     show_log()
     if players and as_json:
-        raise Refused("--players is a view for people, so it does not go with --json.")
+        raise Refused("--players has no JSON output, so it does not go with --json. Remove one of them.")
     ctx = Context({}, {})
     namespaces = validated(Places, {"namespace": list(namespaces)}, "status").namespace
     for ns in namespaces:

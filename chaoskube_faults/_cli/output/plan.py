@@ -42,9 +42,14 @@ def show_plan(found: _Planned) -> None:
     for warning in found["warnings"]:
         say(f"\n{warning}", "yellow")
     if found["blocked"]:
-        say("\nIt would be refused.", "bold")
+        say('The experiment would be refused. The lines marked "blocked" say why.', "bold")
     else:
-        say("\nNothing else stands in the way." if found["warnings"] else "\nNothing stands in the way.", "bold")
+        say(
+            "Nothing else stands in the way of running the experiment, but see the warnings above."
+            if found["warnings"]
+            else "Nothing stands in the way of running the experiment.",
+            "bold",
+        )
 
 
 def describe_plan(experiment: Experiment) -> _Planned:
@@ -70,9 +75,16 @@ def describe_plan(experiment: Experiment) -> _Planned:
 def _facts(ctx: Context, checked: Checked) -> dict[str, list[str]]:
     facts = {"blocked": [line for text in checked.obstacles for line in text.splitlines()]}
     if not checked.step.definition:
-        return {"note": ["This is another extension's action, so it is not checked."]}
+        return {"note": ["This action is not part of chaoskube-faults, so what it would do is not known here."]}
     if not (prepared := checked.prepared):
-        return facts | {"note": [f"Checked when its turn comes: {checked.later}"] if checked.later else []}
+        return facts | {
+            "note": [
+                "This step is checked only during the run, since an earlier action may create what is missing now: "
+                f"{checked.later}"
+            ]
+            if checked.later
+            else []
+        }
     does = prepared.summary
     if isinstance(prepared, Plan):
         does += f", for at most {units.format_seconds(prepared.duration)}"
@@ -81,7 +93,10 @@ def _facts(ctx: Context, checked: Checked) -> dict[str, list[str]]:
         record_role = {"metadata": {"name": mechanism.location.name, "uid": ""}}
         made = proxy_objects.all_objects(record_role, mechanism.proxy_spec(ctx.settings), {})
         kinds = ", ".join(dict.fromkeys(resource.kind for resource, _ in made))
-        creates = [*mechanism.creates, f"for its proxy, in {mechanism.location.namespace}: ClusterRole, {kinds}"]
+        creates = [
+            *mechanism.creates,
+            f"to run the pod that does this, in the namespace {mechanism.location.namespace}: ClusterRole, {kinds}",
+        ]
     else:
         creates = prepared.creates
     return {"does": [does], "selects": prepared.targets, "creates": creates, "note": prepared.notes} | facts

@@ -11,6 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from chaoskube_faults._faults.lifecycle.run_observers import SERVED_SECONDS
+from chaoskube_faults._inputs.phrases import counted
 from chaoskube_faults._inputs.printing import printable
 from chaoskube_faults._kube import objects, record, units
 from chaoskube_faults._runs.observers.overview import Endpoints, Overview
@@ -86,7 +87,9 @@ class Screen:
             text = ", ".join(f"{count} {state}" for state, count in sorted(counts.items()))
             lines.append(_line(label, text or "none", "bold yellow" if counts.keys() - {calm} else "green"))
         if self.overview and (error := self.overview.error):
-            lines.append(_line("STALE", f"The cluster does not answer: {error}", "bold red"))
+            lines.append(
+                _line("STALE", f"This view may be out of date, since the cluster does not answer: {error}", "bold red")
+            )
         return lines
 
     def _services(self) -> list[_ServiceRow]:
@@ -129,7 +132,7 @@ def _service(name: str, endpoints: Endpoints | None, served: record.RequestCount
         state = "DEGRADED"
     answers = f"{failed} of {requests} failed" if failed else f"all {requests} answered"
     pods = f"{endpoints.ready} of {endpoints.known}" if endpoints else ""
-    return _ServiceRow(name, state, pods, answers if requests else "not heard" if served else "")
+    return _ServiceRow(name, state, pods, answers if requests else "no data" if served else "")
 
 
 def _service_table(services: Sequence[_ServiceRow], most: int) -> list[RenderableType]:
@@ -148,11 +151,11 @@ def _service_table(services: Sequence[_ServiceRow], most: int) -> list[Renderabl
 def _fault_table(faults: Sequence[InForce], most: int) -> list[RenderableType]:
     if not faults:
         return [_line("Faults", "none in force")]
-    made = _table("Faults in force", "Hits", "Time left")
+    made = _table("Faults in force", "Took effect", "Time left")
     shown = faults if len(faults) <= most else faults[: max(most - 1, 1)]
     for number, fault in enumerate(shown, 1):
         left = units.format_seconds(round(fault.seconds_left))
-        made.add_row(_text(f"[{number}] {fault.summary}", "magenta"), str(fault.hits or 0), left)
+        made.add_row(_text(f"[{number}] {fault.summary}", "magenta"), counted(fault.hits or 0, "time"), left)
     if len(shown) < len(faults):
         made.add_row(f"{len(faults) - len(shown)} more")
     return [made]

@@ -7,6 +7,7 @@ from dataclasses import asdict
 from chaoskube_faults._cli.output.screen import InForce, Screen
 from chaoskube_faults._cli.output.terminal import console, print_json, print_table, say
 from chaoskube_faults._faults.records import inventory
+from chaoskube_faults._inputs.phrases import counted
 from chaoskube_faults._kube import View, units
 from chaoskube_faults._kube.client.connect import Cluster
 from chaoskube_faults._runs.observers.overview import Overview, ordinary_namespaces
@@ -29,14 +30,15 @@ def print_records(api: Cluster, *, watch: bool, as_json: bool) -> None:
         if as_json:
             print_json({"version": 1, "cluster": str(api), **faults_and_runs(found)})
         elif found:
-            print_table(("Name", "State", "Hits", "Time left", "Started by", "What"), map(_row, found))
+            print_table(("Name", "State", "Took effect", "Time left", "Started by", "What"), map(_row, found))
         else:
             say(f"No fault is in force on {api}.")
 
 
 def _row(fault: inventory.RecordStatus) -> list[object]:
     left = None if fault.seconds_left is None else units.format_seconds(fault.seconds_left)
-    cells = fault.name, fault.state, fault.hits, left, fault.started_by, fault.summary
+    times = None if fault.hits is None else counted(fault.hits, "time")
+    cells = fault.name, fault.state, times, left, fault.started_by, fault.summary
     return ["-" if cell is None else cell for cell in cells]
 
 

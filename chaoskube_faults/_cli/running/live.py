@@ -28,8 +28,8 @@ _SECTIONS = {"set-up": "Set-up", "before": "Before", "method": "Method", "after"
 _CHOICES = {ENTER: StepChoice.GO, "c": StepChoice.GO, "s": StepChoice.SKIP, "r": StepChoice.REPEAT}
 _LIFTING = "l123456789"
 _STOP = "Ctrl-C: stop and clean up"
-_LIFT = "l: lift all faults · 1-9: lift one"
-_AT_A_CHOICE = "Enter: go on · s: skip it · r: repeat the last step · c: run on"
+_LIFT = "l: end all faults · 1-9: end one"
+_AT_A_CHOICE = "Enter: go on · s: skip it · r: repeat last step · c: run all the rest"
 _AT_THE_END = "end the method, and check the steady state"
 _LINES_OF_LOG = 3  # that stay in sight above the view
 _ECHO = 3  # room for the ^C that a terminal prints, which would wrap and leave a line behind
@@ -68,7 +68,7 @@ class Facilitator(Pacing):
 
     def goes_on_after(self, failure: Mapping[str, object] | None) -> bool:
         if self._is_person:
-            log.warning("It failed: %s", (failure or {}).get("error"))
+            log.warning("This step failed, and you can repeat it or go on: %s", (failure or {}).get("error"))
             self._runs_on = False
         return self._is_person
 
@@ -103,7 +103,7 @@ class Facilitator(Pacing):
             with suppress(Empty):
                 if (key := self._keys.get(timeout=GLANCE_SECONDS)) == END:
                     self._keys.put(END)
-                    raise InterruptExecution("--step has no more input")
+                    raise InterruptExecution("--step waits for a key before each step, but standard input was closed")
                 if key in _CHOICES:
                     self._runs_on = key == "c"
                     return _CHOICES[key]
@@ -135,9 +135,12 @@ class Facilitator(Pacing):
     def _lift(self, key: str) -> None:
         faults = self._run.in_force()
         if chosen := faults if key == "l" else faults[int(key) - 1 : int(key)]:
-            log.warning("Lifting %s.", "all faults" if key == "l" else chosen[0].plan.summary)
+            log.warning("Ending %s.", "all faults" if key == "l" else f"this fault: {chosen[0].plan.summary}")
             self._run.lift_and_go_on(chosen)
-            log.info("%s", " ".join(line for fault in chosen for line in fault.stop()) or "Lifted.")
+            log.info(
+                "%s",
+                " ".join(line for fault in chosen for line in fault.stop()) or "Ended, and nothing was left behind.",
+            )
 
     # The view.
 
@@ -148,7 +151,7 @@ class Facilitator(Pacing):
         if self._upcoming:
             keys = _AT_A_CHOICE
         elif self._is_held:
-            keys = "PAUSED. Enter: go on · c: run on"
+            keys = "PAUSED. Enter: go on · c: run all the rest"
         elif (left := self._pause_left) is not None:
             keys = f"Waiting for {units.format_seconds(round(max(left, 0)))}. s: cut it short · p: pause"
         return ["", keys, f"{_LIFT} · {_STOP}"]
@@ -180,9 +183,9 @@ class InjectPacing(Facilitator):
         try:
             if upcoming is None:
                 for fault in run.in_force():
-                    say(f"    It is {fault.result['name']}. Ctrl-C lifts it.", "dim")
+                    say(f"    The fault is active, under the name {fault.result['name']}. Ctrl-C ends it.", "dim")
                 Pacing.pause(self, float("inf"), lambda: run.is_stopped() or not run.in_force())
         except KeyboardInterrupt:
-            log.warning("Lifting the fault.")
+            log.warning("Ending the fault.")
         run.lift_and_go_on(run.faults)
         return StepChoice.GO

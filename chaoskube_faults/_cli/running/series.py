@@ -18,7 +18,7 @@ from chaoskube_faults._runs.reports.wording import explanation
 from chaoskube_faults._runs.result import Limit, Result
 from chaoskube_faults._runs.verdicts.judging import INTERRUPTED
 
-SKIPPED = "an earlier one was interrupted or unclean"
+SKIPPED = "this experiment was skipped, because an earlier one was interrupted or could not remove its faults"
 _UNREAD = Experiment(Path(), {"title": "chaoskube-faults"})
 
 
@@ -41,7 +41,7 @@ class Series:
         self.results: list[Result] = []
         if report_dir:
             make_folder(report_dir)
-        self._write([_UNREAD.unfinished("it did not get to its first experiment")[RESULT_KEY]])
+        self._write([_UNREAD.unfinished("the command ended before it started its first experiment")[RESULT_KEY]])
 
     @contextmanager
     def reading(self) -> Iterator[None]:
@@ -66,7 +66,14 @@ class Series:
 
     def announce(self, experiment: Experiment) -> None:
         say(f"\n{experiment.content['title']}", "bold")
-        self._write([*self.results, experiment.unfinished("its runner was killed")[RESULT_KEY]])
+        self._write(
+            [
+                *self.results,
+                experiment.unfinished("the chaoskube-faults process was killed while it ran this experiment")[
+                    RESULT_KEY
+                ],
+            ]
+        )
 
     def conclude(self, experiment: Experiment, journal: Document) -> Result:
         result = self.keep(experiment, journal)
@@ -82,7 +89,16 @@ class Series:
             self._folder.write({f"journal-{len(self.results):02}-{experiment.path.stem}.json": as_json(journal)})
         # Until `close`, the reports must not say that all held: the command may be killed before its next experiment.
         is_green = all(found["verdict"] == "held" for found in self.results)
-        self._write([*self.results, *([_UNREAD.unfinished("it ended early")[RESULT_KEY]] if is_green else [])])
+        self._write(
+            [
+                *self.results,
+                *(
+                    [_UNREAD.unfinished("the command ended early, before it had run all its experiments")[RESULT_KEY]]
+                    if is_green
+                    else []
+                ),
+            ]
+        )
         return result
 
     def close(self, limit: Limit | None = None) -> None:

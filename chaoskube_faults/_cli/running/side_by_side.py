@@ -32,7 +32,12 @@ def run_if_possible(series: Series, experiments: Sequence[Experiment]) -> bool:
     folders = [own, *parallel.await_extras()]
     if (count := len(folders)) == 1:
         return False
-    say(f"Up to {count} experiments run at once, on {count} sandboxes. --one-at-a-time turns that off.", "dim", errors)
+    say(
+        f"Up to {count} experiments run at once, each on its own sandbox cluster. To run them in turn, add "
+        "--one-at-a-time.",
+        "dim",
+        errors,
+    )
     _Schedule(series, experiments, list(map(boot.environment_for, folders))).run()
     return True
 
@@ -70,7 +75,11 @@ class _Schedule:
     def _tell_of(self, position: int, experiment: Experiment) -> None:
         self._start_what_fits()
         if position in self._waiting:  # later ones have taken all the room
-            say(f"\nLater experiments are running. {experiment.path.stem} waits for its turn.", "dim", errors)
+            say(
+                f"\nAll sandboxes are busy with other experiments, so {experiment.path.stem} waits for its turn.",
+                "dim",
+                errors,
+            )
         while position in self._waiting:
             self._hear(self._news.get())
             self._start_what_fits()
@@ -88,7 +97,10 @@ class _Schedule:
             self._start_what_fits()
         if self._series.conclude(experiment, self._journals.pop(position))["verdict"] == "deviated":
             say(
-                "    It shared this machine with others. To rule out a lack of CPU, add --one-at-a-time.", "dim", errors
+                "    This experiment ran in parallel with others on this machine. To rule out that it failed for "
+                "lack of CPU, run it again with --one-at-a-time.",
+                "dim",
+                errors,
             )
 
     def _hear(self, news: News | None) -> None:

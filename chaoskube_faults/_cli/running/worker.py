@@ -65,7 +65,9 @@ class Worker:
 
     def journal(self) -> Document:
         code = self.wait()
-        because = INTERRUPTED if self._stopped else f"its runner ended with the exit code {code}"
+        because = (
+            INTERRUPTED if self._stopped else f"the process that ran this experiment ended with the exit code {code}"
+        )
         self.stop()
         with self._answer:
             self._answer.seek(0)

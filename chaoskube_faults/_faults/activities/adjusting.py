@@ -58,6 +58,11 @@ def refuse_fixed(action: str, changes: Mapping[str, Any], arguments: Mapping[str
     adjustable = [key for key in ADJUSTABLE if key in arguments]
     for key in changes:
         if key not in (*adjustable, "allow"):
-            raise Refused(f"{action}: {key} cannot be changed while it is in force. These can: {', '.join(adjustable)}")
+            raise Refused(
+                f"The argument {key} of {action} cannot be changed while the fault is active. These can: "
+                f"{', '.join(adjustable)}. For any other change, end the fault and start a new one."
+            )
     if not changes.keys() - {"allow"}:
-        raise Refused(f"{action}: give what to change: {', '.join(adjustable)}")
+        raise Refused(
+            f"Nothing was given to change in the fault {action}. Give a new value for one of: {', '.join(adjustable)}."
+        )

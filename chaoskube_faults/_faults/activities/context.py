@@ -137,9 +137,15 @@ class Context:
             if objects.is_true(node, "Ready") and objects.labels_of(node).get("kubernetes.io/os") != "windows"
         ]
         if not nodes:
-            raise Missing(f"No ready Linux node matches node_selector={str(selector)!r}")
+            raise Missing(
+                f"No Ready Linux node matches node_selector={str(selector)!r}. Compare it with `kubectl get nodes "
+                "--show-labels`."
+            )
         if len(nodes) > MAX_NODES:
-            raise Refused(f"node_selector={str(selector)!r} picks {len(nodes)} nodes, and the limit is {MAX_NODES}")
+            raise Refused(
+                f"node_selector={str(selector)!r} selects {len(nodes)} nodes, and one action may affect at most "
+                f"{MAX_NODES}. Use a narrower selector."
+            )
         return nodes
 
     @cached_property
@@ -149,7 +155,10 @@ class Context:
         if self.api.find(kube.NAMESPACES.at(name=objects.MANAGER)):
             return objects.MANAGER
         if self.settings.proxy_pull_secret:
-            raise Refused("chaoskube_proxy_pull_secret needs chaoskube_proxy_namespace: the namespace that holds it")
+            raise Refused(
+                "The setting chaoskube_proxy_pull_secret names a Secret, but not its namespace. Set "
+                "chaoskube_proxy_namespace to the namespace that holds the Secret."
+            )
         return None
 
     @cached_property
@@ -163,9 +172,15 @@ class Context:
 
 def _check_identity(cluster: Cluster, settings: Settings) -> None:
     if settings.expect_context and settings.expect_context != cluster.context:
-        raise Refused(f"The experiment expects the context {settings.expect_context}, and this is {cluster}.")
+        raise Refused(
+            f"The experiment expects the context {settings.expect_context}, and this is {cluster}, so it was not run. "
+            "Switch to that kubeconfig context, or change the setting chaoskube_expect_context."
+        )
     expected = settings.expect_cluster
     if expected and expected.rstrip("/") not in (cluster.name, cluster.address.rstrip("/")):
         uid = cluster.get(kube.NAMESPACES.at(name="kube-system"))["metadata"]["uid"]
         if expected != uid:
-            raise Refused(f"The experiment expects the cluster {expected}, and this is {cluster}, with the uid {uid}.")
+            raise Refused(
+                f"The experiment expects the cluster {expected}, and this is {cluster}, with the uid {uid}, so it was "
+                "not run. Switch to that cluster, or change the setting chaoskube_expect_cluster."
+            )

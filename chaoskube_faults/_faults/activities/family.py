@@ -17,7 +17,8 @@ from .activity import Activity, activities_of, activity_behind
 from .context import Context
 
 SELECTS_NOTHING = "chaoskube-faults/selects-nothing"
-ADMISSION_PROOF = "the proxy image and the API server's route to pods"
+IMAGE_PROOF = "whether the nodes can run the mitmproxy image that injects faults"
+ADMISSION_PROOF = f"{IMAGE_PROOF}, and whether the API server can call a webhook in a pod"
 
 
 @dataclass(frozen=True)

@@ -21,20 +21,29 @@ _LONG = 3600
 
 
 def enforce(objections: Iterable[Objection], allowed: Iterable[str]) -> None:
-    if lines := [f'{why}. To go ahead, add "{guard}" to allow.' for guard, why in objections if guard not in allowed]:
+    if lines := [
+        f'{why}. To go ahead, add "{guard}" to allow (an argument of the action, or the setting chaoskube_allow), '
+        "which turns this safety check off."
+        for guard, why in objections
+        if guard not in allowed
+    ]:
         raise Refused("\n".join(lines))
 
 
 def of_duration(duration: float) -> Iterator[Objection]:
     if duration > _LONG:
-        yield Objection("long-duration", "The duration is over one hour")
+        yield Objection(
+            "long-duration", "The fault would last for over one hour, so it could be forgotten. Shorten its `duration`"
+        )
 
 
 def of_selector(selector: LabelSelector, ns: str) -> Iterator[Objection]:
     """Object to an empty selector, for an action that deletes or alters what it selects."""
     if not selector:
         yield Objection(
-            "empty-selector", f"label_selector is empty, as an unset variable leaves it, and picks all of {ns}"
+            "empty-selector",
+            "label_selector is empty, perhaps because a variable is not set, so the action would affect every pod in "
+            f"{ns}",
         )
 
 
@@ -55,16 +64,21 @@ def has_opted_out(item: Json) -> bool:
 def of_place(ctx: Context, ns: str) -> Iterator[Objection]:
     namespace = ctx.namespace(ns)
     if _is_ours(ctx, namespace):
-        raise Refused(f"The proxies run in {ns}, so it can never be a target.")
+        raise Refused(
+            f"The namespace {ns} holds the pods that inject the faults, so it can never be a target. Choose another "
+            "namespace."
+        )
     if is_system(ns):
-        yield Objection("system-namespace", f"{ns} is a system namespace")
+        yield Objection(
+            "system-namespace", f"{ns} is a system namespace, and a fault there could break the cluster itself"
+        )
     if has_opted_out(namespace):
-        yield Objection("opted-out", f"The namespace {ns} has the label {OPT_OUT}")
+        yield Objection("opted-out", f"The namespace {ns} has opted out of faults, with the label {OPT_OUT}")
 
 
 def of_namespace(ctx: Context, ns: str, selector: LabelSelector = EVERYTHING) -> Iterator[Objection]:
     if ns == ALL_NAMESPACES:
-        yield Objection("cluster-wide", "The selection covers every namespace")
+        yield Objection("cluster-wide", "The fault would affect every namespace. Set `ns` to limit it to one")
     else:
         yield from of_place(ctx, ns)
     if is_large(ctx):
@@ -74,11 +88,18 @@ def of_namespace(ctx: Context, ns: str, selector: LabelSelector = EVERYTHING) ->
 
 def of_nodes(ctx: Context, nodes: list[Json]) -> Iterator[Objection]:
     if opted_out := [objects.name_of(node) for node in nodes if has_opted_out(node)]:
-        yield Objection("opted-out", f"The label {OPT_OUT} is on {', '.join(opted_out[:5])}, which node_selector picks")
+        yield Objection(
+            "opted-out",
+            f"The label {OPT_OUT} is on {', '.join(opted_out[:5])}, so faults must stay away from there, but this "
+            "action would run there",
+        )
     if is_large(ctx):
         total = _count(ctx.api, kube.NODES)
         if len(nodes) == total:
-            yield Objection("cluster-wide", f"The selection covers all {total} nodes")
+            yield Objection(
+                "cluster-wide",
+                f"The fault would affect all {total} nodes of the cluster. Set `node_selector` to limit it",
+            )
         yield from _of_share(ctx, len(nodes), total, "nodes")
 
 
@@ -112,7 +133,9 @@ def _is_ours(ctx: Context, namespace: Json) -> bool:
 def _of_share(ctx: Context, chosen: int, total: int, what: str) -> Iterator[Objection]:
     if chosen > max(total * ctx.settings.max_share, 1):
         yield Objection(
-            "large-share", f"The selection covers {chosen} of {total} {what}, more than {ctx.settings.max_share:.0%}"
+            "large-share",
+            f"The fault would affect {chosen} of the cluster's {total} {what}, which is more than "
+            f"{ctx.settings.max_share:.0%}. Use a narrower selector",
         )
 
 

@@ -25,7 +25,10 @@ def load_manifests(names: Sequence[str], folders: Sequence[Path], configuration:
     for name in names:
         places = [folder / Path(name).expanduser() for folder in (*folders, Path.cwd(), EXPERIMENTS)]
         if not (path := next((place for place in places if place.exists()), None)):
-            raise Refused(f"The manifests {name} are neither beside the experiment nor in {Path.cwd()}")
+            raise Refused(
+                f"The manifests {name} are neither beside the experiment file nor in {Path.cwd()}. Correct the path "
+                "in the experiment's `manifests`."
+            )
         found += [_filled(item, configuration, path) for item in read_manifests(path)]
     return found
 
@@ -48,7 +51,10 @@ def _filled(item: Json, configuration: Values, path: Path) -> Json:
 
     filled: Json = {key: fill(value) for key, value in item.items()}
     if "${" in (names := f"{filled['metadata'].get('namespace', '')}/{objects.name_of(filled)}"):
-        raise Refused(f"{path}: a variable in {names} is not set in the experiment's configuration")
+        raise Refused(
+            f"The manifest {path} names an object {names}, with a variable that is not set. Add the variable to the "
+            "experiment's `configuration`."
+        )
     return filled
 
 
@@ -64,7 +70,8 @@ def objections_to(ctx: Context, manifests: list[Json], ns: str) -> list[Objectio
         if existing := existing or _old_claim(ctx, manifest, where):
             raise Refused(
                 f"{objects.title_of(existing)} exists already{f' in {where}' if where else ''}, so the experiment "
-                "cannot create it. To run against what exists, leave the manifests out: --var manifests="
+                "cannot create it from its `manifests`. Delete the object, or run against what exists and leave the "
+                "manifests out, with: --var manifests="
             )
     return [objection for name in sorted(namespaces - made) for objection in guards.of_place(ctx, name)]
 

@@ -27,9 +27,20 @@ def place(ctx: Context, mechanism: Mechanism) -> list[str]:
         return []
     ns = None if mechanism.location.temporary else mechanism.location.namespace
     if lacking(ctx.api, [(need, ns) for need in TO_OUTLAST_DRAINS]):
-        return ["A drain would end this fault, since DaemonSets are not allowed. Apply `chaoskube-faults rbac` anew."]
+        return [
+            "A drain would end this fault early, by evicting the pod that injects it. A DaemonSet would prevent "
+            "that, but you may not create one. Apply the output of `chaoskube-faults rbac` again to get that "
+            "permission."
+        ]
     mechanism.daemon_on = mechanism.nodes or _roomiest_node(ctx, mechanism.keeps_off)
-    return [] if mechanism.daemon_on else ["A drain would end this fault, since every node is cordoned or tainted."]
+    return (
+        []
+        if mechanism.daemon_on
+        else [
+            "A drain would end this fault early, by evicting the pod that injects it. That pod cannot be pinned to a "
+            "node, since every node is cordoned or tainted."
+        ]
+    )
 
 
 def keep_off_stalled_nodes(ctx: Context, mechanism: Mechanism) -> None:

@@ -36,7 +36,7 @@ def await_ready(
         return finding
     diagnosis = Diagnosis(selection, event_query(ns).list(api), api.now())
     causes = [diagnosis.of(item, problem) for item, problem in laggards(selection)]
-    lines = [f"{finding.message}, and {at_least or 1} must be"] if at_least or not causes else []
+    lines = [f"{finding.message}, and the probe needs {at_least or 1}"] if at_least or not causes else []
     symptom = next((cause.symptom for cause in causes if cause.symptom), None)
     return replace(finding, message=some_of(lines + [cause.text for cause in causes]), measured=None, symptom=symptom)
 
@@ -65,7 +65,9 @@ def await_recovery(
     taken = max(math.ceil(ready_since(api, ns, selector, at_least) - ended), 0)
     last = "the last fault" if ends else "the method"
     when = f"{taken}s after {last} ended" if taken else f"when {last} ended"
-    message = f"{selection_name(ns, selector)} was ready {when}"
+    message = f"the pods for {selection_name(ns, selector)} were Ready {when}"
     if back_off and taken:
-        message += f", with {back_off}s allowed for pull back-off"
+        message += (
+            f" (the limit was extended by {back_off}s, because the kubelet waits before it retries a failed image pull)"
+        )
     return ProbeOutcome(taken <= limit + back_off, message, taken, limit + back_off)

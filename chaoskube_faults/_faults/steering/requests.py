@@ -53,9 +53,15 @@ def ask(api: Api, name: str, request: RunRequest) -> str:
     try:
         with View(api, Query.named(kube.CLUSTER_ROLES, name)) as view:
             if not view.until(is_settled, _ANSWER_SECONDS):
-                raise Refused(f"The runner of {name} did not answer within {_ANSWER_SECONDS} s. Check with `status`.")
+                raise Refused(
+                    f"The chaoskube-faults process that started {name} did not answer within {_ANSWER_SECONDS} s. "
+                    "Check with `chaoskube-faults status` whether it still runs, and whether the change was made."
+                )
             if not (found := view.lists()[0]):
-                raise Refused(f"{name} ended before its runner had answered.")
+                raise Refused(
+                    f"The fault or run {name} ended before it could answer your request. See what is still active "
+                    "with `chaoskube-faults status`."
+                )
     finally:
         _annotate(api, name, {_REQUEST + token: None, _ANSWER + token: None})
     answer = read(RunAnswer, json.loads(objects.annotations_of(found[0])[_ANSWER + token]))
@@ -104,4 +110,8 @@ class RequestListener:
             written = json.dumps(OUTPUT(asdict(answer)))
             _annotate(self._api, self._name, {_REQUEST + token: None, _ANSWER + token: written})
         except ApiError as error:
-            log.warning("A request could not be answered: %s", error)
+            log.warning(
+                "A `chaoskube-faults adjust`, `note` or `cleanup` command in another terminal could not be sent its "
+                "answer: %s",
+                error,
+            )

@@ -50,7 +50,10 @@ class SteeringLog:
 
     def note(self, text: str, mark: str, by: str) -> None:
         if len(self.entries) >= _MAX_ENTRIES:
-            raise Refused(f"A run keeps {_MAX_ENTRIES} notes.")
+            raise Refused(
+                f"The note was not added, because this run already has {_MAX_ENTRIES} notes and other log entries, "
+                "which is the limit."
+            )
         entry = self.add("note", text[:MAX_NOTE], by)
         if known := next((found for found in MARKS if found == mark), None):
             entry["mark"] = known

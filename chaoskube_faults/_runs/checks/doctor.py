@@ -42,19 +42,27 @@ def examine(ctx: Context, ns: str, names: Sequence[str], *, live: bool) -> Itera
 
 def _try(ctx: Context, ns: str, family: Capability, doctor_check: DoctorCheck, found: Support, *, live: bool) -> None:
     if missing := missing_permissions(ctx, family.needs, ns):
-        fix = f"Apply the output of `chaoskube-faults rbac {family.name}`, with every other family that you use."
-        raise Refused(f"Not allowed to {listed(missing, 6)}. {fix}")
+        fix = (
+            f"Apply the output of `chaoskube-faults rbac {family.name}`, and name in that "
+            "command every other group of faults that you use."
+        )
+        raise Refused(f"You lack permission to {listed(missing, 6)}. {fix}")
     activity = doctor_check.activity
     plan = activity.prepare(ctx, activity.arguments(doctor_check.arguments(ctx, ns) | {"duration": 60}))
     assert isinstance(plan, Plan)
     if doctor_check.shows_notes:
         found.notes += plan.notes
     if not doctor_check.proves:
-        found.notes.append("No try of it is harmless, so only its plan was checked.")
+        found.notes.append(
+            "These faults cannot be tried without doing harm, so only their permissions and preconditions were checked."
+        )
     elif live:
         guards.enforce(plan.objections, ctx.allowed)
         fault = ctx.inject("doctor", plan)
         found.notes += [note for note in fault.result["notes"] if note not in plan.notes]
         found.problems += fault.stop()
     else:
-        found.notes.append(f"Only `doctor --live` can prove {doctor_check.proves}.")
+        found.notes.append(
+            f"Not tested yet: {doctor_check.proves}. To test that with a harmless fault, run `chaoskube-faults doctor "
+            "--live`."
+        )

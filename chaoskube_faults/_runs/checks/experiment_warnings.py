@@ -27,11 +27,21 @@ def warnings_about(experiment: Document, steps: list[ExperimentStep]) -> Iterato
     if not any(step.section == "method" and "tolerance" in step.activity for step in steps):
         strategy = experiment.get("runtime", {}).get("hypothesis", {}).get("strategy")
         if not any(step.section == "hypothesis" for step in steps):
-            yield "It has no steady-state hypothesis, and no probe with a tolerance, so the run would be inconclusive."
+            yield (
+                "The experiment has no steady-state hypothesis, and no probe with a tolerance, so nothing would be "
+                "checked and the run would be inconclusive. Add a hypothesis with a probe."
+            )
         elif strategy in BLIND:
-            yield f"No probe of its method has a tolerance, and {BLIND[strategy]}, so the run would be inconclusive."
+            yield (
+                "Nothing would be checked after the fault, so the run would be inconclusive: no probe in the method "
+                f"has a tolerance, and {BLIND[strategy]}. Use the strategy `default`, or give such a probe a "
+                "tolerance."
+            )
     if not any(step.section == "method" and step.activity.get("type") == "action" for step in steps):
-        yield "Its method has no action, so the run would be inconclusive."
+        yield (
+            "The experiment's method has no action, so nothing would be tested and the run would be inconclusive. "
+            "Add a fault to it."
+        )
 
 
 def _unknown_keys(part: Document, kind: str, where: str) -> Iterator[str]:
@@ -39,4 +49,4 @@ def _unknown_keys(part: Document, kind: str, where: str) -> Iterator[str]:
     known = _KEYS[kind].split()
     for key in sorted(map(str, part.keys() - set(known))):
         if close := get_close_matches(key.lower(), known, n=1, cutoff=0.7):
-            yield f"`{key}` in {where} is passed over: did you mean `{close[0]}`?"
+            yield f"Chaos Toolkit ignores the unknown key `{key}` in {where}: did you mean `{close[0]}`?"

@@ -113,13 +113,15 @@ def _check_against(earlier: list[Checked], found: Checked) -> None:
             return
         theirs = other.prepared.exclusive if isinstance(other.prepared, Plan) else []
         if any(conflicts.overlap(one, another) for one in ours.exclusive for another in theirs):
-            conflict = f'"{found.step.name}" acts on the same target as "{other.step.name}"'
+            conflict = f'The fault "{found.step.name}" acts on the same target as the earlier fault "{other.step.name}"'
             if "duration" not in other.step.activity["provider"].get("arguments", {}):
                 raise Refused(
-                    f"{conflict}, which is still in force then. Put lift_faults between them, "
-                    "or change only its strength."
+                    f"{conflict}, which would still be active. Put lift_faults between them, or use adjust_fault to "
+                    "change the earlier one."
                 )
-            found.warnings.append(f"{conflict}, and is refused unless that has run out by then.")
+            found.warnings.append(
+                f"{conflict}, so it will be refused unless the `duration` of the earlier one has run out by then."
+            )
 
 
 def _is_adjusted_by(earlier: ExperimentStep, later: ExperimentStep) -> bool:
@@ -128,4 +130,7 @@ def _is_adjusted_by(earlier: ExperimentStep, later: ExperimentStep) -> bool:
 
 def _require(ctx: Context, subject: str, wanted: Needs, ns: str | None) -> None:
     if missing := missing_permissions(ctx, wanted, ns):
-        raise Refused(f"{subject} needs permission to {listed(missing, 8)}. `chaoskube-faults rbac` prints the role.")
+        raise Refused(
+            f"{subject} needs permission to {listed(missing, 8)}, which you lack. `chaoskube-faults rbac` prints the "
+            "roles to apply."
+        )

@@ -76,8 +76,9 @@ def _custom_kind(manifest: Json, experiment: Experiment, step: ExperimentStep) -
         return find_kind(Context(experiment.configuration(), step.secrets).api, manifest)
     resource = usual_resource(manifest)
     log.warning(
-        "Neither a cluster nor a CustomResourceDefinition among the manifests defines %s. The role allows `%s` in "
-        "the target namespaces: check that name, and move the rule to the ClusterRole if the kind has no namespace.",
+        "The kind %s is defined neither in the cluster nor by a CustomResourceDefinition among the manifests, so its "
+        "resource name was guessed as `%s`. Check that name in the printed Role, and move the rule to the "
+        "ClusterRole if the kind is cluster-scoped.",
         resource.kind,
         resource.plural,
     )

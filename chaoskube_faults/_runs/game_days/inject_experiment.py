@@ -28,7 +28,9 @@ FAULTS = {fault.name: fault for family in FAMILIES.values() for fault in family.
 
 def find_fault(typed: str) -> Activity:
     if not (found := FAULTS.get(name := typed.strip().lower().replace("-", "_"))):
-        raise Refused(f"There is no fault {typed}{suggestion(name, FAULTS)}")
+        raise Refused(
+            f"There is no fault called {typed} (`chaoskube-faults inject --help` lists them){suggestion(name, FAULTS)}"
+        )
     return found
 
 
@@ -76,10 +78,10 @@ def replay_of(fault: Activity, arguments: Values, checks: list[Document], result
         arguments["duration"] = f"{needed}s"
     healthy = activity_behind(nodes_healthy).as_step("the nodes are healthy") | {"tolerance": True}
     content = experiment_of(fault, arguments, [*checks, healthy])
-    timed = [(began, content["method"][0]), (ended, activity_behind(lift_faults).as_step("lift the fault"))]
+    timed = [(began, content["method"][0]), (ended, activity_behind(lift_faults).as_step("end the fault"))]
     for made in played.get("adjustments", ()):
         if strengths := {key: value for key, value in made["arguments"].items() if key != "duration"}:
-            timed.append((made["at"], activity_behind(adjust_fault).as_step("change its strength", **strengths)))
+            timed.append((made["at"], activity_behind(adjust_fault).as_step("adjust the fault", **strengths)))
     changes = [entry for entry in result["debrief"]["logbook"] if began < entry["at"] < ended]
     timed = sorted([*timed, *_triggers(changes)], key=lambda pair: pair[0])
     for (at, step), (next_at, _) in itertools.pairwise(timed):

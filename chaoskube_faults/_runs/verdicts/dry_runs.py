@@ -12,7 +12,10 @@ from chaoskube_faults._runs.result import Result
 
 def dry_mode_of(experiment: Document) -> Dry | None:
     if (dry := experiment.get("dry")) and not isinstance(dry, Dry):
-        raise Refused("Chaos Toolkit ignores `dry` in a file, and would act. Use `plan`, or `chaos run --dry`.")
+        raise Refused(
+            "The experiment file sets `dry`, but Chaos Toolkit ignores it there and would really run the actions. "
+            "Remove it, and use `chaoskube-faults plan` or `chaos run --dry`."
+        )
     return dry or None
 
 

@@ -43,7 +43,10 @@ def result_of(journal: Document) -> Result:
         faults = [cast(FaultResult, out) for out in outputs if isinstance(out, dict) and "if_no_hits" in out]
         result = judge(journal, faults=faults)
     if result["version"] > RESULT_VERSION:
-        raise Refused(f"It has result format {result['version']}, which needs a newer chaoskube-faults.")
+        raise Refused(
+            f"This journal has result format {result['version']}, which needs a newer chaoskube-faults. Upgrade "
+            "chaoskube-faults to read it."
+        )
     OUTPUT.learn(experiment.get("secrets") or {}, experiment)
     redacted: Result = OUTPUT(result)
     return redacted
@@ -74,7 +77,10 @@ def judge(
     probes = list(probe_results(journal, min((fault["began"] or 0 for fault in faults), default=0)))
     verdict = _decide(journal, probes, faults, residue or [], refusal, stopped, disturbances)
     if verdict.verdict == "held" and recovery and not recovery["ok"]:
-        verdict = RunVerdict("deviated", f"The pods did not recover once the faults had ended: {recovery['message']}")
+        verdict = RunVerdict(
+            "deviated",
+            f"Every probe passed, but the pods did not recover after the faults had ended: {recovery['message']}",
+        )
     extensions = journal["experiment"].get("extensions") or ()
     return {
         "version": RESULT_VERSION,
@@ -115,7 +121,10 @@ def _decide(
 ) -> RunVerdict:
     acted = any(run.get("status") == "succeeded" for run in actions_among(journal["run"]))
     failed_rollbacks = [run for run in journal["rollbacks"] if run.get("status") == "failed" and acted]
-    if left := residue + [f"{failure_of(run)} Undo its part by hand." for run in failed_rollbacks]:
+    if left := residue + [
+        f"{failure_of(run)} It is one of the experiment's rollbacks, so undo its part by hand."
+        for run in failed_rollbacks
+    ]:
         return RunVerdict("unclean", " ".join(left))
     refusals = [run[RESULT_KEY]["error"] for run in journal["run"] if run.get(RESULT_KEY, {}).get("refused")]
     if refusal or (refusals and not acted):
@@ -125,24 +134,31 @@ def _decide(
     if broken := next((probe for probe in probes if probe["met"] is False), None):
         cause = _deviation(journal, broken)
         for fault in (fault for fault in faults if not fault["hits"]):
-            cause += f" ({fault['action']} hit nothing, so something else broke it)"
+            cause += f" (the fault {fault['action']} never took effect, so something else caused this)"
         return RunVerdict("deviated", cause, broken["symptom"])
     if not faults and not disturbances:
         return RunVerdict(
-            "inconclusive", "No fault was injected, and no workload was disturbed. Add a fault or a trigger."
+            "inconclusive",
+            "No fault was injected, and no workload lost a pod, so the run tested nothing. Add a fault, or an action "
+            "such as roll_out or evict_pods, to the experiment's method.",
         )
     blind = BLIND.get(strategy_of(journal) or "")
-    remark = f" Only the method's probes were judged, since {blind}." if blind else ""
+    remark = f" Only the probes in the method were checked, since {blind}." if blind else ""
     if not faults:
         return RunVerdict(
-            "held", f"The steady state held, with no fault of ours, while {some_of(disturbances)}.{remark}"
+            "held",
+            f"Every probe passed while {some_of(disturbances)}. chaoskube-faults itself injected no fault.{remark}",
         )
-    hits = counted(sum(fault["hits"] for fault in faults), "hit")
-    cause = f"The steady state held through {hits}: {'; '.join(fault['summary'] for fault in faults)}."
+    which = "The fault" if len(faults) == 1 else f"The {len(faults)} faults"
+    times = counted(sum(fault["hits"] for fault in faults), "time")
+    cause = f"Every probe passed. {which} took effect {times}: {'; '.join(fault['summary'] for fault in faults)}."
     judged = _first_judged(journal, probes, min(fault["began"] or 0 for fault in faults))
     for fault in () if _has_looked_back(journal) else faults:
         if (fault["ended"] or judged) < judged:
-            cause += f" {fault['action']} had ended before anything was checked, so this shows only recovery from it."
+            cause += (
+                f" The fault {fault['action']} had ended before any probe ran, so this shows only recovery from it, "
+                "and not what happened while it lasted."
+            )
     return RunVerdict("held", cause + remark)
 
 
@@ -152,8 +168,11 @@ def _deviation(journal: Document, broken: ProbeResult) -> str:
         run["activity"]["name"] == name and run.get("tolerance_met") for run in checks_during_method(journal)
     )
     if broken["section"] == "method" or strategy not in (AFTER_ONLY, DURING_ONLY) or has_held:
-        return f'"{name}" no longer held: {broken["message"]}'
-    return f'"{name}" did not hold: {broken["message"]} (no check showed that it held before)'
+        return f'The probe "{name}" failed: {broken["message"]}'
+    return (
+        f'The probe "{name}" failed: {broken["message"]} (it may have been failing already, since no check showed '
+        "that it passed before the fault)"
+    )
 
 
 def _first_judged(journal: Document, probes: list[ProbeResult], first_fault: float) -> float:
@@ -174,26 +193,38 @@ def _doubts(
 ) -> Iterator[str]:
     for probe in probes:
         if probe["section"] == "before" and probe["met"] is False:
-            yield f'The steady state did not hold before any fault. "{probe["name"]}": {probe["message"]}'
+            yield (
+                "The steady state did not hold before any fault was injected, so the run tested nothing. The probe "
+                f'"{probe["name"]}" failed: {probe["message"]}'
+            )
     if stopped:
-        yield f"The run was cut short: {stopped}."
+        yield f"The run was cut short, so it proves nothing: {stopped}."
     yield from (failure_of(run) for run in actions_among(journal["run"]) if run.get("status") == "failed")
     if journal["status"] in ("interrupted", "aborted"):
-        yield f"The run was {journal['status']} before it could tell."
+        yield f"The run was {journal['status']} before its probes had finished, so it proves nothing."
     if (dry := journal["experiment"].get("dry")) and dry not in (Dry.PAUSE, Dry.PAUSE.value):  # that skips only pauses
-        yield "This was a dry run."
+        yield "This was a dry run. It skipped activities, so it proves nothing about the workloads."
     for probe in probes:
         if probe["crashed"]:
-            yield f'The probe "{probe["name"]}" could not tell: {probe["message"]}'
+            yield (
+                f'The probe "{probe["name"]}" could not tell whether things were healthy, so the run proves nothing: '
+                f"{probe['message']}"
+            )
         if probe["section"] == "method" and probe["met"] is False and probe["symptom"] == Symptom.NOTHING_MATCHES:
-            yield f'The probe "{probe["name"]}" had nothing to judge: {probe["message"]}'
+            yield f'The probe "{probe["name"]}" found no object to check, so the run proves nothing: {probe["message"]}'
     is_unchecked = not any(probe["section"] != "before" and probe["met"] is not None for probe in probes)
     if is_unchecked and (why := why_unchecked(strategy_of(journal))):  # first, since a probe may be what hits a fault
         yield f"Nothing was checked during or after the fault: {why}"
     for fault in faults:
         if fault["ended_early"]:
-            yield f"{fault['action']} ended early: {fault['ended_because']}."
+            yield f"The fault {fault['action']} ended early: {fault['ended_because']}. So the run proves nothing."
         if not fault["hits"] and not any(p["met"] is False and p["symptom"] != Symptom.NOTHING_MATCHES for p in probes):
-            yield f"{fault['action']} hit nothing ({fault['summary']}). {fault['if_no_hits']}"
+            yield (
+                f"The fault {fault['action']} never took effect, so the run tested nothing ({fault['summary']}). "
+                f"{fault['if_no_hits']}"
+            )
     if is_unchecked:
-        yield "Nothing was checked during or after the fault. Add a steady-state hypothesis."
+        yield (
+            "Nothing was checked during or after the fault, so the run proves nothing. Add a steady-state hypothesis "
+            "with a probe to the experiment."
+        )

@@ -28,7 +28,7 @@ def line_of_error(text: str) -> str:
 def line_of_output(output: object) -> str:
     if isinstance(output, dict) and output.keys() == {"status", "headers", "body"}:  # from an `http` provider
         output = f"HTTP {output['status']}: {output['body'] or ''}".removesuffix(": ")
-    return f"it gave {' '.join(str(output).split())[:_LONGEST_OUTPUT]}"
+    return f"it returned {' '.join(str(output).split())[:_LONGEST_OUTPUT]}"
 
 
 def shorten_logged_error(record: logging.LogRecord) -> bool:

@@ -15,11 +15,14 @@ def on_hits(action: str, hits: Sequence[Hit], probed: Sequence[Workload]) -> Ite
         return
     real = [hit for hit in hits if not hit.dry_run and not hit.name.startswith("canary-")]
     if not real:
-        own = "probe" if hits[0].dry_run else "canary"
-        yield f"{action} hit only our own {own}, so no workload met it."
+        own = "the dry-run request of a probe" if hits[0].dry_run else "the experiment's own test pod (canary)"
+        yield f"The fault {action} affected only {own}, so no real workload was tested against it."
     elif probed and all(is_reached(workload, hit) is False for hit in real for workload in probed):
         titles, subjects = listed(sorted({one.title for one in probed}), 3), listed(list(map(str, real)), 3)
-        yield f"No hit of {action} was on a probed workload ({titles}): it hit {subjects}."
+        yield (
+            f"The fault {action} affected none of the workloads that the probes check ({titles}), so they were not "
+            f"tested against it. It affected {subjects}."
+        )
 
 
 def on_expiry(fault: FaultResult, availability: Sequence[Availability]) -> Iterator[str]:
@@ -27,4 +30,4 @@ def on_expiry(fault: FaultResult, availability: Sequence[Availability]) -> Itera
         for entry in availability:
             if any(began < ended < until for began, until in entry["outages"]):
                 state = "had no pod" if entry.get("lowest") == 0 else "was down"
-                yield f"{entry['name']} {state}, and came back only after {fault['action']} had ended."
+                yield f"{entry['name']} {state}, and came back only after the fault {fault['action']} had ended."

@@ -7,7 +7,10 @@ read from when the hypothesis was checked.
 from chaoskube_faults._inputs.toolkit import Document
 
 BEFORE_ONLY, AFTER_ONLY, DURING_ONLY, SKIP = "before-method-only", "after-method-only", "during-method-only", "skip"
-_OTHER_WAYS = "Use `default` or `continuously`, or put a probe with a tolerance into the method, after the fault."
+_OTHER_WAYS = (
+    "Set --hypothesis-strategy to `default` or `continuously`, or put a probe with a tolerance into the method, "
+    "after the fault."
+)
 # These never look at a fault, whatever the method does.
 BLIND = {
     BEFORE_ONLY: f"the strategy `{BEFORE_ONLY}` checks the hypothesis only before the method",
