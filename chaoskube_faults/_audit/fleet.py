@@ -39,6 +39,7 @@ class Fleet:
     environment: str | None = None
     assumes: tuple[str, ...] = ()  # for all its findings
     with_zones: bool = False  # the loss of a zone is audited
+    counting_notes: list[str] = field(default_factory=list)  # those of `notes` that count the objects left out
 
     @classmethod
     def of(cls, read: Reading, kubernetes: str = NEWEST) -> Self:
@@ -55,6 +56,7 @@ class Fleet:
         )
         omissions, left_out = coverage.account_for(fleet.manifests, fleet.application, fleet.workloads)
         fleet.omissions.extend(omissions)
+        fleet.counting_notes.extend(left_out)
         fleet.notes.extend([*left_out, *coverage.selecting_nothing(fleet.application)])
         return fleet
 

@@ -64,7 +64,7 @@ def _predicted(fleet: Fleet, workload: Workload, name: str, causes: dict[str, Ca
         environment=fleet.environment,
         causes=list(causes),
         reasons=[cause.reason for cause in causes.values()],
-        assumes=list(dict.fromkeys([*assumed, *manifest.assumes, *fleet.assumes])),
+        assumes=list(dict.fromkeys([*assumed, *map(str, manifest.assumes), *fleet.assumes])),
         rests_on_program=PREDICTIONS[name].rests_on_the_program(workload, causes),
         affects=_named(affected, workload),
         needs=_named((one for service in workload.needs for one in workload.behind(service)), workload),

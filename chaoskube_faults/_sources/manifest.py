@@ -57,6 +57,12 @@ class ChartRelease:
     asked_by: "Manifest | None" = field(default=None, repr=False)  # a HelmRelease or an Application
 
 
+class OtherChartVersion(str):
+    """The sentence in `assumes` that says that a chart was rendered in another version than the one asked for."""
+
+    versions: tuple[str, str, str]  # the chart's name, the version on disk, and the one asked for
+
+
 @dataclass(frozen=True)
 class Manifest:
     content: Json

@@ -20,6 +20,10 @@ from .workspace import Workspace
 _NAMED = 20
 
 
+class NoChartGiven(Refused):
+    """The paths are readable, but an option for charts has none to apply to."""
+
+
 def read_environments(paths: Sequence[Path], options: ReadOptions) -> list[Reading]:
     """Read the objects to audit, with one reading for each overlay or cluster. A lone one has no `environment`."""
     by_path = _read(paths, options, looks_below_generators=True)
@@ -95,7 +99,7 @@ def _read(
         if value and not any(root.is_bare_chart for root in roots):
             has_installers = any(root.has_installers for root in roots)
             ending = " A HelmRelease or an Application has its own." if has_installers else ""
-            raise Refused(f"{option} is for a Helm chart, and none was given.{ending}")
+            raise NoChartGiven(f"{option} is for a Helm chart, and none was given.{ending}")
     files.check_limits("The input", 0, sum(len(root.reading.manifests) for root in roots))
     return by_path
 

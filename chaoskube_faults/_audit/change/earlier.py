@@ -10,6 +10,7 @@ from chaoskube_faults._audit.config import Config, read_config
 from chaoskube_faults._inputs import Refused
 from chaoskube_faults._sources import STDIN, Reading, ReadOptions, read_environments
 from chaoskube_faults._sources.history import Past
+from chaoskube_faults._sources.reader import NoChartGiven
 from chaoskube_faults._sources.selection import Selection
 
 
@@ -53,7 +54,7 @@ def _can_read(path: Path, options: ReadOptions) -> bool:
     try:
         read_environments([path], options)
     except Refused as error:
-        return " is for a Helm chart" in str(error)  # which another path may be
+        return isinstance(error, NoChartGiven)  # another path may be that chart
     return True
 
 

@@ -140,11 +140,11 @@ def _new_notes(before: Side, after: Side, selection: Selection | None) -> list[s
 
     def notes_of(side: Side) -> list[str]:
         entries = [] if selection else stated_facts.read_entries(side.given.config.workloads, "workloads")
-        own = (note for fleet in side.fleets for note in fleet.notes)
+        own = (note for fleet in side.fleets for note in fleet.notes if note not in fleet.counting_notes)
         return [*stated_facts.notes_on(side.fleets, entries), *own]
 
     known = set(notes_of(before))
-    return [note for note in notes_of(after) if note not in known and not note.startswith("Left out")]
+    return [note for note in notes_of(after) if note not in known]
 
 
 def _brief(reached: Reached, incident: str, causes: list[str]) -> Brief:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 
 from chaoskube_faults._sources import Manifest, Reading
+from chaoskube_faults._sources.manifest import OtherChartVersion
 
 
 class Placed[T](NamedTuple):
@@ -82,6 +83,5 @@ def is_another_version(pair: Pair[Manifest]) -> bool:
     return bool(before and after and _versions_in(before.item) - _versions_in(after.item))
 
 
-def _versions_in(manifest: Manifest) -> set[tuple[str, str]]:
-    stand_ins = (sentence for sentence in manifest.assumes if " is judged in version " in sentence)
-    return {(sentence.partition(", from ")[0], sentence.rpartition(", though ")[2]) for sentence in stand_ins}
+def _versions_in(manifest: Manifest) -> set[tuple[str, str, str]]:
+    return {sentence.versions for sentence in manifest.assumes if isinstance(sentence, OtherChartVersion)}

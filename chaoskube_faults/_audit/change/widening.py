@@ -1,4 +1,4 @@
-"""Works out what else must be rendered, from what differs so far. docs/changes.md says how far that reaches."""
+"""Works out what else must be rendered, from what differs so far. docs/ci.md says how far that reaches."""
 
 import json
 import re

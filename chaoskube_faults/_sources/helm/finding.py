@@ -10,7 +10,7 @@ from typing import NamedTuple
 from chaoskube_faults._inputs import Refused
 from chaoskube_faults._inputs.documents import MAX_BYTES, read_bytes
 from chaoskube_faults._sources import files, folders
-from chaoskube_faults._sources.manifest import Json
+from chaoskube_faults._sources.manifest import Json, OtherChartVersion
 from chaoskube_faults._sources.repository import real
 from chaoskube_faults._sources.workspace import Workspace
 
@@ -33,7 +33,11 @@ def find(wanted: Wanted, workspace: Workspace) -> Found:
         return Found(fetching.pull(wanted, workspace))
     if at_hand:
         version, path = at_hand[0]
-        differs = f"The chart {name} is judged in version {version}, from {path}, though {wanted.version} is asked for."
+        differs = OtherChartVersion(
+            f"The chart {name} is judged in version {version}, from {path}, though {wanted.version} is asked for. "
+            "Put that version under --charts, or add --fetch."
+        )
+        differs.versions = name, version, wanted.version
         return Found(path, (differs,))
     pull = ", or add --fetch to pull it" if wanted.can_be_pulled else ""
     raise Refused(f"The chart {wanted} is not on disk. Add --charts with a folder that holds it{pull}.")
