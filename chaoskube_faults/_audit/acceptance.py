@@ -121,11 +121,20 @@ def notes_on(baseline: Baseline, findings: Sequence[Finding], idle: Sequence[Ent
         if (own := entries.on_finding(finding)) and (left := causes_left_by(own, finding))
     ]
     if outgrown:
-        yield f"The baseline accepts these only for other causes: {listed(outgrown, _NAMED)}."
+        yield (
+            "These findings are in the baseline, but are not accepted, because they now have a cause that their "
+            f"entry does not list: {listed(outgrown, _NAMED)}. Fix that cause, or add it with --update-baseline."
+        )
     if ended := [f"{entry} on {entry.until}" for entry in baseline.entries if entry.has_ended]:
-        yield f"These entries of the baseline have ended, and accept nothing: {listed(ended, _NAMED)}."
+        yield (
+            f"These entries of the baseline have expired, so their findings count again: {listed(ended, _NAMED)}. Fix "
+            "them, or move their `until` date."
+        )
     if idle:
-        yield f"These entries of the baseline match nothing in this audit: {listed(list(map(str, idle)), len(idle))}."
+        yield (
+            f"These entries of the baseline match nothing in this audit: {listed(list(map(str, idle)), len(idle))}. "
+            "Remove them, or use --update-baseline."
+        )
 
 
 def _places(environment: str | None) -> list[PurePath | None]:

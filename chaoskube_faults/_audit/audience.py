@@ -24,33 +24,43 @@ def rating_of_a_gap(workload: Workload) -> Rating:
         return _of_a_job(workload)
     for service in workload.services:
         if caller := workload.caller_of(service):
-            return Rating("high", f"{caller} sends requests to {service.title}.")
+            return Rating("high", f"{caller} sends requests to {service.title}, and they would fail.")
     program = main_container(workload.pod)
     offered = [service for service in workload.services if not is_only_watched(service, workload.pod)]
     is_controller = programs.is_controller(program) and programs.elects_a_leader(program)
     if unexplained := next((one for one in offered if not is_controller or _may_be_a_webhook(one)), None):
-        return Rating("high", f"{unexplained.title} is taken to have callers, although the manifests name none.")
+        return Rating(
+            "high",
+            f"Clients of {unexplained.title} would get errors. The manifests name none, but it is assumed to have "
+            "some.",
+        )
     if port := _port_on_the_node(workload):
-        return Rating("high", f"It listens on port {port} of its node, which is taken to have callers.")
+        return Rating(
+            "high", f"It listens on port {port} of its node, so it is assumed to have clients that would get errors."
+        )
     if _serves_its_node(workload):
-        return Rating("medium", "It has its node's network or files, so other pods there may need it.")
+        return Rating("medium", "It uses hostNetwork or a hostPath volume, so other pods on its node may depend on it.")
     if is_controller:
         return Rating("low", "It is a controller that elects a leader, and nothing in the manifests calls it.")
     is_background = programs.is_controller(program) or programs.elects_a_leader(program)
     if not workload.services and not is_background and (port := _port_without_a_service(workload)):
-        return Rating("medium", f"No Service selects it here, but it listens on port {port}, and may have callers.")
+        return Rating(
+            "medium", f"No Service in the input selects it, but it listens on port {port}, so it may have clients."
+        )
     if workload.services:
-        return Rating("low", f"{workload.services[0].title} is only for metrics or health checks.")
-    return Rating("low", "No Service selects it, so only its own work waits.")
+        return Rating(
+            "low", f"{workload.services[0].title} is only for metrics or health checks, so no user's request fails."
+        )
+    return Rating("low", "No Service selects it, so no request fails. Only its own work is delayed.")
 
 
 def _of_a_job(job: Workload) -> Rating:
     hooks = {hook.strip() for key in HOOK_ANNOTATIONS for hook in job.annotations.get(key, "").split(",")} - {""}
     if hooks - _AT_UNINSTALL:
-        return Rating("medium", "It is a hook, so its release cannot finish without it.")
+        return Rating("medium", "It is a Helm or Argo CD hook, so an install or upgrade cannot finish without it.")
     if hooks:
         return Rating("low", "It runs only when its release is uninstalled.")
-    return Rating("low", "It is a job, so only its own work waits.")
+    return Rating("low", "It is a Job or CronJob, so no request fails. Only its own work is delayed.")
 
 
 def _may_be_a_webhook(service: Service) -> bool:

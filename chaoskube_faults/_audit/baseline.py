@@ -114,7 +114,7 @@ def read_baseline(path: Path) -> Baseline:
     if version.isdecimal() and int(version) > VERSION:
         raise Refused(f"{path} has version {version}, which needs a newer chaoskube-faults.")
     if version.removesuffix(".0") not in ("1", "2"):
-        raise Refused(f"{path}: version: give {VERSION}, the version of this file's format.")
+        raise Refused(f"{path} has an unknown format version. Write `version: {VERSION}`.")
     baseline = Baseline.of(content, path)
     if not content.keys() & {"accepted", "not_judged"}:
         raise Refused(f"{path} is not a baseline: it has neither `accepted` nor `not_judged`.")

@@ -72,7 +72,9 @@ def update(path: Path, baseline: Baseline, audit: Audit, incidents: Sequence[str
     added = OUTPUT({key: list({repr(one): one for one in some}.values()) for key, some in added.items()})
     lines = [f"Removed {entry}, whose reason was: {entry.reason}" for entry in removed]
     lines += [f"{one} now accepts only {', '.join(causes[id(one)])}." for one in baseline.accepted if id(one) in causes]
-    lines += [f"Added {entry}. Give it its real reason." for entry in Baseline.of(added, path).entries]
+    lines += [
+        f"Added {entry}. Edit its `reason` to say why that is acceptable." for entry in Baseline.of(added, path).entries
+    ]
     if lines or not path.exists():
         content = read_bytes(path, MAX_BYTES) if path.exists() else b"accepted: []"
         text = content.decode(json.detect_encoding(content))

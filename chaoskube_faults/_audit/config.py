@@ -73,8 +73,14 @@ def _severity(value: object, where: str) -> str:
 
 
 def _facts_by_workload(value: object, where: str) -> dict[str, dict[str, Any]]:
-    if not isinstance(value, dict) or not all(isinstance(facts, dict) for facts in value.values()):
-        raise Refused(f"{where} must map each workload to its facts, such as deployment/web: {{starts-in: 40s}}.")
+    for name, facts in value.items() if isinstance(value, dict) else ():
+        if not isinstance(facts, dict):
+            raise Refused(f"{where}.{name} must be a mapping, such as {{starts-in: 40s}}.")
+    if not isinstance(value, dict):
+        raise Refused(
+            f"{where} must map each workload to what is known of its program, such as deployment/web: "
+            f"{{starts-in: 40s}}."
+        )
     return {str(name): {str(key): fact for key, fact in facts.items()} for name, facts in value.items()}
 
 
@@ -146,7 +152,7 @@ def _content_of(file: Path) -> dict[str, Any]:
     if version.isdecimal() and int(version) > _VERSION:
         raise Refused(f"{file} has version {version}, which needs a newer chaoskube-faults.")
     if version not in ("1", "1.0"):
-        raise Refused(f"{file}: version: give {_VERSION}, the version of this file's format.")
+        raise Refused(f"{file} has an unknown format version. Write `version: {_VERSION}`.")
     known = ["version", *_READERS]
     for key in map(str, content):
         if key in _COMMAND_LINE_ONLY:

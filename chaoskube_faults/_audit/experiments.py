@@ -25,8 +25,14 @@ def add(folder: Path, broken: Sequence[Predicted]) -> list[str]:
             continue
         experiment["description"] = " ".join([experiment["description"], *draft.notes])
         if experiment["configuration"].get("node") == "":
-            notes.append("An experiment that moves a pod needs a node that runs one: give it --var node=NAME.")
+            notes.append(
+                "Some of the written experiments move a pod off a node. Run those with --var node=NAME, naming a "
+                "node that has a pod of the workload."
+            )
         text = json.dumps(experiment, indent=2) + "\n"
         if not create_file(path, text) and not has_text(path, text):
-            notes.append(f"{path} differs from what this audit would write, and was kept.")
+            notes.append(
+                f"{path} differs from what this audit would write, and was kept. To get the new one, delete it and "
+                "audit again."
+            )
     return list(dict.fromkeys(notes))

@@ -59,13 +59,16 @@ def add(folder: Path, changes: Sequence[Change], audited: Sequence[Manifest]) ->
     for name, (text, change) in files.items():
         is_created = create_file(folder / name, text)
         if not is_created and not has_text(folder / name, text):
-            notes.append(f"{folder / name} differs from the fix that this audit would write, and was kept.")
+            notes.append(
+                f"{folder / name} differs from the fix that this audit would write, and was kept. To get the new fix, "
+                "delete it and audit again."
+            )
         if name in listed:
             continue
         if is_created or before is None:
             entries["resources" if change.is_new else "patches"].append(_entry_for(change, name))
         else:  # someone took it out, to do without this fix
-            notes.append(f"{name} is not listed in {index}, so that fix is not in force.")
+            notes.append(f"{name} is not listed in {index}, so kustomize does not apply that fix. Add it there.")
     if before is None:
         create_file(index, f"{_MARK}\n{yaml.dump(COMPONENT | entries, Dumper=yaml.CSafeDumper, sort_keys=False)}")
     elif any(entries.values()):
@@ -104,7 +107,9 @@ class ReleaseFiles:
         self._texts |= {folder / f"{free}{ending}": f"{_MARK}\n{text}" for ending, text in by_ending.items()}
         if free != stem:
             first, new = (folder / f"{name}{'.yaml' * ('.yaml' in by_ending)}" for name in (stem, free))
-            self._notes.append(f"{first} holds something else, and was kept. What this audit found is in {new}.")
+            self._notes.append(
+                f"{first} differs from the fix that this audit found, and was kept. The new fix is in {new}."
+            )
         return [FixFile(name=f"{free}{ending}", text=text) for ending, text in by_ending.items()]
 
     def _may_hold(self, path: Path, text: str) -> bool:

@@ -37,7 +37,8 @@ def checked(path: Path, content: Document) -> Audit:
     except ValidationError as error:
         field = ".".join(map(str, error.errors()[0]["loc"]))
         raise Refused(
-            f"{path} is no audit.json, since it lacks or garbles {field}. Give only audits, or only journals."
+            f"{path} is not a valid audit.json: {field} is missing or wrong. Give only audit.json files, or only "
+            "journals of experiments."
         ) from None
     return cast(Audit, content)
 

@@ -48,7 +48,10 @@ def with_changes(fleet: Fleet, changes: Iterable[Change]) -> Fleet:
 def _predicted(fleet: Fleet, workload: Workload, name: str, causes: dict[str, Cause], remedy: Remedy) -> Predicted:
     manifest, (changes, advice, *_) = fleet.manifest_of(workload), remedy
     if manifest.release and any(fixes.repeats_a_value(change, manifest.release) for change in changes):
-        advice = f"{fixes.described(changes)['summary']} No fix is written, since it might repeat a secret of yours."
+        advice = (
+            f"{fixes.described(changes)['summary']} No fix is written, because it would copy a probe that may hold a "
+            "secret from your Helm values. Make this change by hand."
+        )
         changes = ()
     causes = with_consequences(workload, causes)
     affected = affected_by(workload, causes)

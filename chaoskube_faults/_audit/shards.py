@@ -20,7 +20,7 @@ class Shard(NamedTuple):
     def parse(cls, text: str) -> Self:
         match = re.fullmatch(r"\s*([0-9]{1,4})\s*/\s*([0-9]{1,4})\s*", text)
         if not match or not 1 <= int(match[1]) <= int(match[2]):
-            raise Refused(f"--shard {text}: give this job's number and how many there are, from 1/3 to 3/3")
+            raise Refused(f"--shard {text}: give this job's number and the number of jobs, such as 1/3, 2/3 or 3/3.")
         return cls(int(match[1]), int(match[2]))
 
     def workloads_among(self, predicted: Sequence[Predicted]) -> set[tuple[str, str]]:

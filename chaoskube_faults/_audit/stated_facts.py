@@ -67,7 +67,9 @@ def notes_on(fleets: Sequence[Fleet], entries: Sequence[Entry]) -> list[str]:
         if not any(map(entry.is_for, workloads)):
             name = f"{entry.ns}/{entry.title}" if entry.ns else entry.title
             others = suggestion(name, {one.key if entry.ns else one.title for one in workloads})
-            notes.append(f"The config file has facts for {name}, which is not in this audit{others}")
+            notes.append(
+                f"The config file has an entry under `workloads` for {name}, which is not in this audit{others}"
+            )
     notes += [f"{workload.key}: {note}" for workload in workloads for note in _doubts_about(workload)]
     return [note if note.endswith((".", "?")) else f"{note}." for note in dict.fromkeys(notes)]
 
@@ -76,9 +78,18 @@ def _doubts_about(workload: Workload) -> Iterator[str]:
     yield from facts.misspelt(workload.annotations)
     for name in facts.NAMES if workload.template_path else ():
         if facts.PREFIX + name in workload.pod.annotations:
-            yield f"the fact {name} has no effect on the pod template. Move it to the workload's own annotations"
+            yield (
+                f"the annotation {facts.PREFIX}{name} has no effect on the pod template. Move it to the workload's "
+                "own annotations"
+            )
     for service in workload.facts.needs or ():
         if not workload.application.item(service):
-            yield f"the fact needs names service/{service.name} in {service.namespace}, which is not in this audit"
+            yield (
+                f"its setting {facts.PREFIX}needs names service/{service.name} in {service.namespace}, which is not "
+                "in this audit"
+            )
     if image := workload.other_image_of_its_facts:
-        yield f"its facts were measured on {image}, which it does not run. Measure them again"
+        yield (
+            f"its stated start and stop times were measured on {image}, which it does not run. Measure them again "
+            "with audit --prove on its present image"
+        )

@@ -186,7 +186,7 @@ def read_mapping(path: Path, what: str, max_bytes: int = MAX_BYTES) -> dict[str,
     documents = read_documents(path, max_bytes)
     if len(documents) != 1 or not isinstance(documents[0], dict):
         found = f"{len(documents)} documents" if len(documents) != 1 else "something else"
-        raise Refused(f"{path} should hold one {what}, and holds {found}")
+        raise Refused(f"{path} should hold one {what}, but it holds {found}.")
     return documents[0]
 
 
@@ -213,7 +213,7 @@ def _check_expansion(documents: list[Any], limit: int) -> None:
             return
         item = pending.pop()
         pending += item.values() if isinstance(item, dict) else item if isinstance(item, list) else ()
-    raise ValueError(f"it expands to more than {limit} values")
+    raise ValueError(f"its YAML aliases expand to more than {limit} values")
 
 
 def _without_source(error: Exception) -> str:

@@ -35,7 +35,7 @@ class Image(NamedTuple):
         has_host = slash and ("." in first or ":" in first or first == "localhost")
         registry = parse_registry(first) if has_host else DOCKER_HUB
         if not (match := _IMAGE.fullmatch(rest if has_host else text.strip())):
-            raise ValueError("not an image name, such as registry.example.com/team/app:1.2")
+            raise ValueError("this is not an image name. Write it like registry.example.com/team/app:1.2")
         tag = match["tag"] or (None if match["digest"] else "latest")
         return cls(registry, full_repository(registry, match["path"]), tag, match["digest"])
 

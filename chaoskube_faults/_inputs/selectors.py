@@ -50,7 +50,7 @@ class LabelSelector:
             given = ",".join(map(str, given))
         text = "" if given is None else str(given).strip()
         if text.count(",") >= _MAX_TERMS:
-            raise ValueError(f"a selector may have {_MAX_TERMS} terms and values")
+            raise ValueError(f"a selector may have at most {_MAX_TERMS} terms and values")
         return cls(tuple(_parse_term(part.strip()) for part in re.split(r",(?![^(]*\))", text)) if text else ())
 
     @classmethod

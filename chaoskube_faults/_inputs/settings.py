@@ -36,13 +36,15 @@ class Settings(BaseModel):
     expect_cluster: Text | None = Field(
         None, description="Refuse unless this is the cluster's name in the kubeconfig, its URL, or kube-system's uid."
     )
-    allow: Overrides = Field([], description="Guards to override for every action.")
+    allow: Overrides = Field([], description="The safety checks (guards) to skip, for every action.")
     large_cluster: Count = Field(10, description="From this many nodes on, a cluster counts as large.")
     max_share: Share = Field(0.25, description="The share of a large cluster's nodes or pods that a fault may select.")
     proxy_image: ImageName = Field(
         Image.parse(STOCK_PROXY_IMAGE), description="A copy of the stock mitmproxy image. Unset: that, by its digest."
     )
-    proxy_pull_secret: Name | None = Field(None, description="A pull secret for it, in the proxy namespace.")
+    proxy_pull_secret: Name | None = Field(
+        None, description="A pull secret for the proxy image, in the proxy namespace."
+    )
     proxy_namespace: Namespace | None = Field(
         None, description="Where proxies run. Unset: `chaoskube-faults` if it exists, or else one made for each fault."
     )

@@ -54,7 +54,7 @@ class Matching:
 
     def __call__(self, text: str) -> str:
         if not re.fullmatch(self.pattern, text):
-            raise ValueError(f"not the name of {self.what}")
+            raise ValueError(f"this is not the name of {self.what}")
         return text
 
 
@@ -117,7 +117,7 @@ def validated[Model: BaseModel](model: type[Model], given: Mapping[str, Any], su
 def _screened(value: object) -> str | None:
     for text in map(str, value if isinstance(value, list) else [value]):
         if len(text) > _MAX_TEXT and not isinstance(value, dict):
-            return f"a value may have {_MAX_TEXT} characters"
+            return f"a value may have at most {_MAX_TEXT} characters"
         if variable := re.search(r"\$\{[^}]*\}", text):
             return f"{variable[0]} is not set: add it to the experiment's configuration, or pass it with --var"
     return None

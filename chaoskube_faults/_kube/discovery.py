@@ -27,7 +27,10 @@ def find_kind(api: Api, manifest: Json) -> Served:
     for entry in _entries(api, manifest["apiVersion"]):
         if entry["kind"] == manifest["kind"] and "/" not in entry["name"]:
             return _served(manifest["apiVersion"], entry)
-    raise Missing(f"The cluster has no kind {manifest['kind']} in {manifest['apiVersion']}")
+    raise Missing(
+        f"The cluster has no kind {manifest['kind']} in {manifest['apiVersion']}. Check both, or install its "
+        "CustomResourceDefinition first."
+    )
 
 
 def find_resource(api: Api, spelling: str) -> Served:

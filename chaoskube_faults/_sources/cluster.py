@@ -110,9 +110,15 @@ class _Lister:
                 raise
             log.debug("%s", error)
             where = f" in {ns}" if ns else ""
-            reason = f"The cluster answered {error.status} when asked to list {name}{where}."
+            reason = (
+                f"The cluster answered {error.status} when asked to list {name}{where}, so findings may be missing or "
+                "wrong."
+            )
             if error.status == 403:
-                reason = f"Not allowed to list {name}{where}, so findings may be missing or wrong."
+                reason = (
+                    f"Not allowed to list {name}{where}, so findings may be missing or wrong. Grant your user that "
+                    "permission."
+                )
             self.omissions.append(Omission(name=name, namespace=ns or None, reason=reason))
 
 

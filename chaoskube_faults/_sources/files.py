@@ -29,7 +29,7 @@ def _stream(path: Path) -> bytes:
     if path != STDIN:
         return read_bytes(path, MAX_BYTES)
     if sys.stdin.isatty():
-        raise Refused("- stands for a pipe, and nothing is piped in.")
+        raise Refused("The path - means standard input, and nothing is piped in. Pipe manifests in, or name a file.")
     return sys.stdin.buffer.read(MAX_BYTES + 1)
 
 
@@ -44,9 +44,9 @@ def documents_of(content: bytes, name: str, *, generated: bool) -> list[ParsedDo
 
 def check_limits(name: str, size: int, count: int) -> None:
     if size > MAX_BYTES:
-        raise Refused(f"{name} is larger than the limit of {MAX_BYTES >> 20} MiB")
+        raise Refused(f"{name} is larger than the limit of {MAX_BYTES >> 20} MiB. Split it, or give less at a time.")
     if count > MAX_OBJECTS:
-        raise Refused(f"{name} holds more than the limit of {MAX_OBJECTS} objects")
+        raise Refused(f"{name} holds more than the limit of {MAX_OBJECTS} objects. Give fewer at a time.")
 
 
 def may_hold_objects(content: bytes) -> bool:

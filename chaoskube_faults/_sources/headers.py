@@ -51,7 +51,10 @@ def check(manifest: Manifest) -> None:
     """Refuse a header that Kubernetes would refuse. An object with only a generateName is given a name."""
     content = manifest.content
     if not isinstance(content, dict):
-        raise Refused(f"{manifest.place}: a document is no object: it needs an apiVersion, a kind and a metadata.name")
+        raise Refused(
+            f"{manifest.place}: this YAML document is not a Kubernetes object. It needs an apiVersion, a kind and a "
+            "metadata.name."
+        )
     metadata = content["metadata"] if isinstance(content.get("metadata"), dict) else {}
     if not metadata.get("name") and isinstance(metadata.get("generateName"), str):
         metadata["name"] = made_up_name(metadata["generateName"], 1)

@@ -74,7 +74,10 @@ class Past:
 def checked_out(ref: str, paths: Sequence[Path], chart_folders: Sequence[Path]) -> Iterator[Past]:
     """Lay out the commit at which the present one left `ref`, from the repository that holds the paths."""
     if not (tree := next(filter(None, (work_tree_of(real(path)) for path in paths)), None)):
-        raise Refused(f"--base compares with a git commit, and {paths[0]} is in no git repository.")
+        raise Refused(
+            f"--base compares with a git commit, and {paths[0]} is in no git repository. Audit a checkout, or leave "
+            "out --base."
+        )
     commit = _commit_for(ref, tree)
     with tempfile.TemporaryDirectory(prefix="chaoskube-faults-") as temporary:
         past = Past(tree, real(Path(temporary)) / "base", commit)

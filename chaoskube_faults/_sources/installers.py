@@ -1,5 +1,6 @@
 """What Flux's and Argo CD's objects have in common. Each is an installer: it names other objects to install."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -18,6 +19,14 @@ from .postponing.releases import postponed
 from .repository import address_of, real, without_credentials
 from .workspace import Workspace
 
+_PROBLEMS = {
+    "missing": "is missing",
+    "model_type": "should be a mapping",
+    "dict_type": "should be a mapping",
+    "int_parsing": "should be a whole number",
+    "bool_parsing": "should be true or false",
+}
+
 
 class SpecFields(BaseModel):
     """A part of an installer's spec. Fields that decide nothing about pods are ignored."""
@@ -35,9 +44,9 @@ def parsed[F: SpecFields](shape: type[F], given: object, owner: Manifest, path: 
         return shape.model_validate(given)
     except ValidationError as error:
         first = error.errors()[0]
-        problem = "it should be a mapping" if first["type"] == "model_type" else first["msg"]
+        problem = _PROBLEMS.get(first["type"]) or re.sub(r"^(Input|String) |valid ", "", first["msg"])
         where = ".".join(map(str, [path, *first["loc"]]))
-        raise Refused(f"{owner.place}: {owner.title}: {where}: {problem[0].lower()}{problem[1:]}") from None
+        raise Refused(f"{owner.place}: {owner.title} is not valid: {where} {problem}.") from None
 
 
 @dataclass
@@ -122,12 +131,17 @@ class InstallerRun:
         reading, kept = rendering.render(release, self.workspace), []
         is_here = release.chart.is_dir() and self.workspace.repository.holds(release.chart)
         if lacking := " ".join(omission.reason for omission in reading.omissions):
-            reading.omissions = [self.installer.omitted(f"A dependency of its chart is not judged. {lacking}")]
+            reading.omissions = [
+                self.installer.omitted(f"The objects from a dependency of its chart are not judged. {lacking}")
+            ]
         for manifest in reading.manifests:
             if sets_values or not is_here:
                 manifest = replace(manifest, file=self.installer.file, line=self.installer.line)
             if has_unknowns and isinstance(manifest.spec, dict) and manifest.spec.get("replicas") == 0:
-                reason = "It renders with 0 replicas, which may be due to a value that is encrypted or absent."
+                reason = (
+                    "It renders with 0 replicas, perhaps because one of its Helm values is encrypted or not in the "
+                    "input. Add the ConfigMap or Secret with that value to the input, unencrypted."
+                )
                 reading.omissions.append(manifest.placed_in(release.namespace).omitted(reason))
             else:
                 kept.append(manifest)

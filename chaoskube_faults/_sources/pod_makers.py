@@ -130,7 +130,10 @@ _INSTALLERS = {
 # What looks like a pod template in these is a schema, a pattern or a measurement.
 _ONLY_ABOUT_PODS = (".apiextensions.k8s.io", ".metrics.k8s.io", ".kyverno.io", ".gatekeeper.sh")
 
-_BY_AN_OPERATOR = "An operator makes its pods, and its manifest does not show how they are replaced."
+_BY_AN_OPERATOR = (
+    "An operator makes its pods, and its manifest does not show how they are replaced. If it does so through "
+    "Deployments or StatefulSets, an audit of the running cluster (-n NAMESPACE) checks those."
+)
 _BY_OTHER_MANIFESTS = "It installs manifests that are kept elsewhere. Audit that chart or folder too."
 _REASONS = {
     f"{kind}.{group}": reason
@@ -151,7 +154,11 @@ def why_unknown(kind: str) -> str:
     """Say why the pods of a kind, such as Kafka.kafka.strimzi.io, cannot be judged."""
     if meant := _meant_by(kind):
         return f"Its kind and apiVersion look like a misspelling of {meant}, which runs pods."
-    return _REASONS.get(kind, f"It makes pods, and the audit does not know how a {kind} replaces them.")
+    return _REASONS.get(
+        kind,
+        f"It makes pods, and the audit does not know how a {kind} replaces them. Test it with an experiment on a "
+        "cluster.",
+    )
 
 
 @cache

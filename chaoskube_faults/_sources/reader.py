@@ -45,7 +45,10 @@ def read_application(paths: Sequence[Path], options: ReadOptions) -> Reading:
         readings = _readings(environments.grouped(path, roots, is_applied=True), paths, generated)
         if len(readings) > 1:
             names = listed([str(reading.environment) for reading in readings], _NAMED)
-            raise Refused(f"{path} holds {len(readings)} environments, and one cluster can take only one: {names}")
+            raise Refused(
+                f"{path} holds {len(readings)} environments (overlays or clusters), and only one can be applied. Give "
+                f"one of these: {names}"
+            )
         (reading,) = readings
         for omission in reading.omissions:
             file = Path(omission.file or "")
@@ -82,7 +85,7 @@ def _read(
     paths: Sequence[Path], options: ReadOptions, *, looks_below_generators: bool = False
 ) -> dict[Path, list[Root]]:
     if [*paths, *options.values].count(STDIN) > 1:
-        raise Refused("- can be given only once.")
+        raise Refused("The path -, for standard input, can be given only once.")
     for path in options.values:
         read_values(path)
     repository = Repository([path if path != STDIN else Path() for path in paths], options.exclude)

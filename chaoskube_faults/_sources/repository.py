@@ -46,7 +46,7 @@ class Repository:
         if not self.holds(path):
             raise Refused(
                 f"{os.path.normpath(path)} leads outside the paths that you gave and their git work tree (without "
-                "git, the current folder), so it is not read."
+                "git, the current folder), so it is not read. To have it read, give its path too."
             )
         return shown(path)
 
@@ -98,7 +98,7 @@ def _resolved(path: Path) -> Path:
     try:
         return Path(os.path.realpath(path))
     except ValueError:
-        raise Refused(f"{str(path)!r} is no path") from None
+        raise Refused(f"{str(path)!r} is not a valid path.") from None
 
 
 def shown(path: Path) -> Path:
@@ -135,4 +135,4 @@ def matcher(patterns: Iterable[str]) -> Callable[[str], bool]:
     try:
         return GitIgnoreSpec.from_lines(lines).match_file
     except (ValueError, re.error) as error:
-        raise Refused(f"A pattern of paths cannot be read: {error}") from None
+        raise Refused(f"A pattern of paths to leave out is not valid: {error}") from None

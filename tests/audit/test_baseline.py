@@ -30,7 +30,7 @@ def entries():
 def test_a_new_cause_is_a_new_finding():
     sample = ("--baseline", ROOT / "tests/formats/v2/baseline.yaml", "--incident", "node-drain")
     audit(ALONE, *sample, expect=0)
-    assert "only for other causes: shop/deployment/web under node-drain (budget-" in audit(BLOCKING, *sample)
+    assert "does not list: shop/deployment/web under node-drain (budget-" in audit(BLOCKING, *sample)
 
 
 def test_version_1_accepts_any_cause_until_it_is_updated():
@@ -53,7 +53,7 @@ def test_an_entry_holds_through_its_last_day_and_no_update_renews_it():
     known(ENTRY | {"until": today})
     audit(ALONE, *KNOWN, expect=0)
     known(ENTRY | {"until": today - timedelta(1)})
-    assert "have ended" in audit(ALONE, *UPDATE, expect=1)
+    assert "have expired" in audit(ALONE, *UPDATE, expect=1)
     assert [entry["until"] for entry in entries()] == [today - timedelta(1)]
     known(not_judged=[{"namespace": "shop", "name": "prometheus/watch", "reason": "Soon.", "until": "2020-01-01"}])
     audit([*sound(), made("monitoring.coreos.com/v1", "Prometheus", "watch", "shop")], *UPDATE, expect=3)
@@ -77,7 +77,10 @@ def test_entries_that_match_nothing_are_listed_but_not_those_of_other_incidents(
     others = [ENTRY | {"workload": "deployment/gone"}, ENTRY | {"incident": "rollout"}]
     known(ENTRY, *others, not_judged=[{"name": "notes.yaml", "reason": "Not deployed."}])
     (note,) = json.loads(audit(sound(), *KNOWN, "--json", expect=0))["notes"]
-    assert note.endswith("shop/deployment/web under node-drain, shop/deployment/gone under node-drain, notes.yaml.")
+    assert note.endswith(
+        "shop/deployment/web under node-drain, shop/deployment/gone under node-drain, notes.yaml. Remove them, or "
+        "use --update-baseline."
+    )
 
 
 def test_an_update_keeps_what_this_audit_cannot_tell_about():
@@ -141,7 +144,7 @@ def test_an_update_keeps_reasons_comments_and_layout(newline, encoding):
         assert Path("real.yaml").read_bytes() == UPDATED.replace("\n", newline).encode()
 
 
-@pytest.mark.parametrize("text", [None, "accepted:\n", "not_judged: []", '{"accepted": [%s]}' % json.dumps(ENTRY)])  # noqa: UP031
+@pytest.mark.parametrize("text", [None, "accepted:\n", ("not_judged: []"), '{"accepted": [%s]}' % json.dumps(ENTRY)])  # noqa: UP031
 @pytest.mark.parametrize("name", ["known.yaml", "known.json"])
 def test_an_update_writes_any_form_of_file_so_that_the_audit_passes(name, text):
     if text:

@@ -266,6 +266,6 @@ def test_what_cannot_be_compared_is_refused_with_the_remedy():
     git("clone", "--quiet", "--depth=1", Path("whole").absolute().as_uri(), "shallow")
     assert "fetch-depth: 0" in refusal("shallow", "--base", first)
     assert "no such commit" in refusal("whole", "--base", "--output=x")
-    assert "unset variable" in refusal("whole", "--base", " ")
+    assert "--base is empty" in refusal("whole", "--base", " ")
     assert "not a cluster or a pipe" in refusal("-", "--base", "HEAD")
     assert "not a cluster or a pipe" in refusal("-A", "--base", "HEAD")

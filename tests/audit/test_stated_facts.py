@@ -32,7 +32,7 @@ def test_what_breaks_whatever_the_program_does_is_not_marked():
     ("workloads", "message"),
     [
         ("{deployment/web: {start-in: 4s}}", "there is no fact 'start-in': did you mean starts-in?"),
-        ("{deployment/web: {at-least: most}}", "workloads: deployment/web: the fact at-least is 'most'"),
+        ("{deployment/web: {at-least: most}}", "workloads: deployment/web: at-least cannot be 'most'"),
         ("{web: {at-least: 2}}", "name a workload as deployment/web"),
         ("{deployment/web: 2}", "workloads.deployment/web"),
     ],

@@ -42,7 +42,7 @@ BOMB = "a0: &a0 [1]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" for
         ("a.json", b" " * (MAX_BYTES + 1), "limit of 1 MiB"),
         ("a.yaml", b"a: 1\n---\nb: 2", "holds 2 documents"),
         ("a.yaml", b"password: 'open-sesame", "line 1 column"),
-        ("a.yaml", BOMB.encode(), "expands to more than"),
+        ("a.yaml", BOMB.encode(), "aliases expand to more than"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

@@ -41,12 +41,12 @@ def test_a_fact_is_read(name, text, value):
     [("starts-in", "soon"), ("at-least", "0"), ("needs", "deployment/a"), ("singleton", "1"), ("request", "GET cart")],
 )
 def test_a_bad_value_is_refused_by_its_place(name, text):
-    with pytest.raises(Refused, match=f"web.yaml:3: deployment/web: metadata.annotations: the fact {name} is '{text}'"):
+    with pytest.raises(Refused, match=f"web.yaml:3: deployment/web: metadata.annotations: {name} cannot be '{text}'"):
         validated(stating(name, text), "web.yaml:3")
 
 
 def test_a_misspelt_name_is_named():
     annotations = {"chaoskube-faults/start-in": "4s", "chaoskube-faults/opt-out": "true", "team": "a"}
     assert list(misspelt(annotations)) == [
-        "chaoskube-faults/start-in is not a fact, and has no effect: did you mean starts-in?"
+        "the annotation chaoskube-faults/start-in is unknown, and has no effect: did you mean starts-in?"
     ]

@@ -127,7 +127,7 @@ def test_a_chart_from_elsewhere_is_found_by_name_or_is_named(tmp_path):
     assert not found
     reasons = reasons_in(reading)
     assert "redis 1.0.0 from https://charts.example.test is not on disk" in reasons["helmrelease/absent"]
-    assert "helmrelease/wrong: spec.values: input should be" in reasons["helmrelease/wrong"]
+    assert "helmrelease/wrong is not valid: spec.values should be a mapping" in reasons["helmrelease/wrong"]
 
 
 def test_what_a_dependency_in_another_version_renders_wrongly_names_that_version(tmp_path):

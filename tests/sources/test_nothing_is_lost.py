@@ -142,7 +142,7 @@ def without(item, key):
         (made("kafka.strimzi.io/v1", "kafka", "a"), "did you mean Kafka"),
         (made("kafka.strimzi.io", "Kafka", "a"), "a group and a version"),
         ({"spec": workload()["spec"]}, "has no apiVersion"),
-        ("stray text", "is no object"),
+        ("stray text", "is not a Kubernetes object"),
         (without(service(), "kind"), "has no kind"),
         (without(service(), "apiVersion"), "has no apiVersion"),
         (without(workload(), "metadata"), "has no metadata.name"),

@@ -71,7 +71,7 @@ def test_a_bad_object_in_a_folder_is_named_by_its_place_and_hides_no_other(tmp_p
     files = {"a/bad.yaml": deployment("bad", "many"), "b/one.yaml": deployment(), "b/two.yaml": deployment("web", 2)}
     reading = read_inputs([written(tmp_path, files)])
     assert replicas_in(reading) == {"default/web": 1}
-    assert "a/bad.yaml:1: deployment/bad: spec.replicas" in reasons_in(reading)["deployment/bad"]
+    assert "a/bad.yaml:1: deployment/bad is not valid: spec.replicas" in reasons_in(reading)["deployment/bad"]
     assert "defined twice" in reasons_in(reading)["deployment/web"]
 
 

@@ -47,7 +47,10 @@ class Reached:
         """Return that finding. A workload that has none, such as a Job, gets one, since its update can be refused."""
         if not any(one.finding["incident"] == ROLLOUT for one in self.predicted):
             self.predicted.insert(0, found := holding(self.fleet, self.workload, ROLLOUT))
-            found.finding["change"], found.finding["reason"] = None, "No rule is about how it is updated."
+            found.finding["change"], found.finding["reason"] = (
+                None,
+                "The audit has no prediction for an update of this kind of workload.",
+            )
         return next(one for one in self.predicted if one.finding["incident"] == ROLLOUT)
 
 

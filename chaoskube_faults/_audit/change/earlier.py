@@ -45,7 +45,10 @@ class Earlier:
                 lost, readings = [one for one in paths if one not in readable], self._read(readable, options)
             else:
                 lost, readings = list(paths), []
-            note = f"All in {', '.join(map(str, lost))} counts as new, since it cannot be read at the base: {error}"
+            note = (
+                f"Every finding in {', '.join(map(str, lost))} counts as new, since that cannot be read at the --base "
+                f"commit: {error}"
+            )
             self.notes.append(self.past.as_named_now(note))
             return readings
 
@@ -69,16 +72,23 @@ def earlier_input(
                 old_config = read_config(old_file)
             config, options = settle(old_config)
         except Refused as error:
-            notes.append(f"The base is read with the present {file}, since its own is refused: {error}")
+            notes.append(
+                f"The --base commit is read with the present {file}, since its own version of that file is not valid: "
+                f"{error}"
+            )
     if set(config.workloads) - set(now.config.workloads) or config.exclude != now.config.exclude:
-        notes.append(f"This change also edits `exclude` or the facts in {file}, which can hide a finding.")
+        notes.append(
+            f"This change also edits `exclude` or `workloads` in {file}, which can hide a finding. Review that edit."
+        )
     baseline = Baseline()
     if config.baseline and (old_baseline := next(_then(past, [config.baseline], shares=True), None)):
         try:
             with past.entered():
                 baseline = read_baseline(old_baseline)
         except Refused as error:
-            notes.append(f"The base is taken to have accepted nothing, since its baseline is refused: {error}")
+            notes.append(
+                f"No finding counts as accepted at the --base commit, since its baseline file is not valid: {error}"
+            )
     given = _in_the_past(past, Input(config, options, baseline))
     has_other_settings = _settings_of(past, given) != _settings_of(past, _in_the_past(past, now))
     return Earlier(past, given, has_other_settings, list(map(past.as_named_now, notes)))

@@ -126,11 +126,12 @@ def _earlier_name(name: str, past: Past) -> str:
 def _notes_on(pairs: Sequence[Pair[Manifest]], at_the_base: Sequence[NotJudged], past: Past) -> Iterator[str]:
     if at_the_base and any(pair.after and not pair.before and pair.after.item.pod for pair in pairs):
         names = past.as_named_now(listed(list(map(name_of, at_the_base)), _NAMED))
-        yield f"The base did not judge {names}, so any workload from there counts as new."
+        yield f"At the --base commit, {names} could not be judged, so any workload from there counts as new."
     unlike = filter(None, (pair.after for pair in pairs if matching.is_another_version(pair)))
     if titles := [one.item.title for one in unlike if one.item.pod]:
         yield (
-            f"The findings of {listed(titles, _NAMED)} count as new, since the chart version that the base asks for "
+            f"The findings of {listed(titles, _NAMED)} count as new, since the chart version that the --base commit "
+            "asks for "
             "is not on disk. Add it under --charts, or add --fetch."
         )
 

@@ -69,8 +69,10 @@ class ChartFixes:
                 broken = [one for one in broken if not any(one is found for found, _ in fix.mended)]
         for found in broken:
             if _release_of(owner := _owner_of(found, manifests)) and (described := found.finding["fix"]):
-                described["without_value"] = [f"No values and no post-renderer were found that mend {owner.title}."]
-                described["to_apply"] = f"Carry the patch over into the chart's {owner.template}."
+                described["without_value"] = [
+                    f"Neither Helm values nor a post-renderer were found that fix {owner.title}."
+                ]
+                described["to_apply"] = f"Make the patch's change by hand in the chart's {owner.template}."
         return with_changes(fleet, (change for found in broken for change in found.changes))
 
     def write(self) -> list[str]:
@@ -186,7 +188,10 @@ def _comment_on(fix: _ReleaseFix, patch_files: list[FixFile]) -> str:
         described = fixes.described(mending.changes)
         lines.append(f"{found.workload.title}: {described['summary']} Cost: {described['cost']}")
         if mending.left:
-            lines.append(f"Part of that is in {Path(patch_files[0]['name']).parent}, which it needs too.")
+            lines.append(
+                "These values are only a part of that fix. Also apply the patch in "
+                f"{Path(patch_files[0]['name']).parent}."
+            )
         if also := list(_also_changed(fix.search, mending)):
             lines.append(f"That also changes {listed(also, _NAMED)}.")
     about = f"Values for release {release.name} in {release.namespace}. {_where(release)}"
@@ -210,7 +215,7 @@ def _overridden(release: ChartRelease, values: Json) -> Iterator[str]:
     elif release.asked_by:
         place = f"the parameters of {release.asked_by.title}"
     if keys := [pair.partition("=")[0] for pair in pairs if helm_values.overrides(pair, values)]:
-        yield f"Take {', '.join(keys)} out of {place}, which would win over these values."
+        yield f"Take {', '.join(keys)} out of {place}, since that would override these values."
 
 
 def _how(release: ChartRelease, mending: Mending, values: list[FixFile], patches: list[FixFile]) -> Iterator[str]:

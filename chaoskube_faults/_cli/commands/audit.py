@@ -141,7 +141,7 @@ def _audit_change(
         return config, replace(options, charts=config.charts)
 
     if not (ref := ref.strip()):
-        raise Refused("--base is empty, as an unset variable leaves it.")
+        raise Refused("--base is empty. If it comes from a shell variable, check that the variable is set.")
     with history.checked_out(ref, now.config.paths, now.options.charts) as past:
         return audit_change(ref, now, earlier_input(past, now, file, settle), shard, reads_everything=prove)
 
@@ -159,7 +159,7 @@ def _baseline_of(config: Config, is_updated: bool, *, is_partial: bool) -> Basel
 def _sandbox_for(prove: bool, given: dict[str, Any]) -> Options:
     chosen = {key: value for key, value in given.items() if value not in (None, ())}
     if not prove and chosen.keys() - {"kubernetes"}:
-        raise Refused("--containerd, --load and --images need --prove.")
+        raise Refused("--containerd, --load and --images need --prove, since only that starts a sandbox cluster.")
     if prove:
         require_linux()
     return replace(Options(images="stand-in", wait=300), **chosen)
@@ -168,7 +168,10 @@ def _sandbox_for(prove: bool, given: dict[str, Any]) -> Options:
 def _reads_cluster(given: dict[str, Any], namespaces: Sequence[str], everywhere: bool) -> bool:
     """Tell from the command line alone whether the input is a cluster. A config file has no say in that."""
     if not all(name.strip() for name in namespaces):
-        raise Refused("-n is empty, as an unset variable leaves it. For every namespace, give -A.")
+        raise Refused(
+            "-n is empty. If it comes from a shell variable, check that the variable is set. For every namespace, "
+            "give -A."
+        )
     if everywhere and (given["paths"] or namespaces):
         raise Refused("-A reads the whole cluster. Give either -A, or -n NAMESPACE, or paths.")
     if given["paths"] and len(namespaces) > 1:

@@ -39,7 +39,7 @@ def choosing(kubeconfig: Path | None, context: str | None) -> Iterator[None]:
 def _list_for(context: str, listed: str | None, stack: ExitStack) -> str:
     """Return a KUBECONFIG whose current context is this one, since kubectl has no variable for it."""
     if not context.strip():
-        raise Refused("--context is empty, as an unset variable leaves it.")
+        raise Refused("--context is empty. If it comes from a shell variable, check that the variable is set.")
     if not (files := existing_files(listed)):
         raise Refused(f"--context {context} needs a kubeconfig, and {listed or DEFAULT} names no file.")
     (merged := Kubeconfig.read(files)).choose(context)

@@ -57,7 +57,10 @@ class Cluster(PooledApi):
                 try:  # with another context, urllib3 makes new connections
                     self._pool.connection_pool_kw["ssl_context"] = self._config.tls(credential.pem)
                 except ssl.SSLError:
-                    raise ApiError(0, f"The client certificate for {self} and its key cannot be used.") from None
+                    raise ApiError(
+                        0,
+                        f"The client certificate for {self} and its key cannot be used. Check them in the kubeconfig.",
+                    ) from None
                 self._pem = credential.pem
         return {"Authorization": credential.header} if credential.header else {}
 
@@ -108,7 +111,7 @@ def _config(cache_key: str) -> ClusterConfig:
     config = load_cluster_config(settings, flag or named)
     address = config.configuration.host
     if flag and named not in (None, "", flag):
-        log.warning("The experiment's secrets name the context %s, but --context %s counts.", named, flag)
+        log.warning("The experiment's secrets name the context %s, but --context %s is used instead.", named, flag)
     if config.context and settings.get("KUBERNETES_HOST", address) != address:
         log.warning(
             "A kubeconfig exists, so KUBERNETES_HOST is ignored and the cluster is %s (%s).", config.context, address

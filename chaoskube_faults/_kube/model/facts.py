@@ -97,7 +97,7 @@ def read_facts(annotations: Mapping[str, str], ns: str, place: str | None) -> Fa
                 found[name.replace("-", "_")] = read(text.strip())
             except ValueError as error:
                 if place:
-                    raise Refused(f"{place}: the fact {name} is {text[:80]!r}: {error}") from None
+                    raise Refused(f"{place}: {name} cannot be {text[:80]!r}: {error}.") from None
     if "needs" in found:
         found["needs"] = tuple(service._replace(namespace=service.namespace or ns) for service in found["needs"])
     return Facts(**found)
@@ -107,4 +107,4 @@ def misspelt(annotations: Mapping[str, str]) -> Iterator[str]:
     """Yield a sentence for each annotation that is written like a fact and is none."""
     for key in map(str, annotations):
         if key.startswith(PREFIX) and (name := key.removeprefix(PREFIX)) not in (*NAMES, *_OTHER_ANNOTATIONS):
-            yield f"{key} is not a fact, and has no effect{suggestion(name, NAMES)}"
+            yield f"the annotation {key} is unknown, and has no effect{suggestion(name, NAMES)}"

@@ -366,7 +366,7 @@ class Workload(KubeObject):
         if self.pods_kept_by_budgets >= self.pods_needed:
             return f"the {self.floor} that {max(self.budgets, key=self.pods_kept_by).title} demands"
         return (
-            f"the {self.floor} that the fact at-least asks for"
+            f"the {self.floor} that its chaoskube-faults/at-least setting asks for"
             if self.facts.at_least
             else f"its quorum of {self.floor}"
         )

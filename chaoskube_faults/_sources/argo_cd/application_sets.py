@@ -87,18 +87,25 @@ def _applications(entry: Json, where: str, spec: _Spec, work: InstallerRun) -> l
         parameters = _from_git(generator, spec.go_template, work)
     else:
         name = next((key for key in entry if key != "selector"), "empty")
-        raise Refused(f"Its {name} generator is not expanded: only list and git generators are.")
+        raise Refused(
+            f"Its {name} generator is not expanded, so its Applications are unknown. The audit expands only list and "
+            "git generators. Give it the generated Applications too."
+        )
     selector = parsed(_Selector, entry.get("selector") or {}, owner, f"{where}.selector").model_dump(by_alias=True)
     parameters = [one for one in parameters if LabelSelector.from_api(selector).matches(templates.labels_of(one))]
     if len(parameters) > _MOST_APPLICATIONS:
-        raise Refused(f"It makes more than the limit of {_MOST_APPLICATIONS} Applications.")
+        raise Refused(
+            f"It makes more than the limit of {_MOST_APPLICATIONS} Applications. Audit their folders directly."
+        )
     template = values.merged(spec.template, _without_blanks(generator.template))
     applications = []
     for filled, patch in templates.fill(
         [template, spec.template_patch], parameters, work.workspace, is_go=spec.go_template
     ):
         if "missingkey=error" in spec.go_template_options and "<no value>" in f"{filled}{patch}":
-            raise Refused("Its template uses a parameter that its generator does not give.")
+            raise Refused(
+                "Its template uses a parameter that its generator does not give. Check the names between {{ and }}."
+            )
         content = values.merged(filled, values.mapping_of(ChartValues("its templatePatch", patch.encode())))
         header = {"apiVersion": owner.content["apiVersion"], "kind": "Application"}
         content = values.merged(content, header | {"metadata": {"namespace": owner.namespace}})
@@ -117,7 +124,7 @@ def _without_blanks(template: Json) -> Json:
 def _mappings(content: bytes, name: str) -> list[Json]:
     found = [entry.content for entry in files.entries_of(parse_documents(content, name, repeats=True))]
     if not all(isinstance(one, dict) for one in found):
-        raise Refused(f"{name} should hold a mapping, or a list of them")
+        raise Refused(f"{name} should hold a mapping of the git generator's parameters, or a list of such mappings.")
     return found
 
 

@@ -26,7 +26,10 @@ _OWN_CLUSTER = (
     "kubernetes.default.svc.cluster.local",
     "kubernetes.default",
 )
-_BY_A_PLUGIN = "It is rendered by a plugin, and no program from a repository is run."
+_BY_A_PLUGIN = (
+    "It is rendered by a plugin, and the audit runs no program from a repository. Run the plugin yourself, and audit "
+    "its output."
+)
 _SKIP_FILE = b"+argocd:skip-file-rendering"
 
 
@@ -34,7 +37,7 @@ def install(work: InstallerRun) -> None:
     spec = parsed(specs.ApplicationSpec, work.installer.spec, work.installer)
     only = spec.source_hydrator.dry_source if spec.source_hydrator else spec.source
     if not (sources := spec.sources or ([only] if only else [])):
-        raise Refused(f"{work.installer.place}: {work.installer.title}: spec needs a source or sources")
+        raise Refused(f"{work.installer.place}: {work.installer.title} is not valid: spec needs a source or sources.")
     server = without_credentials(spec.destination.server).rpartition("://")[2].rstrip("/").removesuffix(":443")
     cluster = None if (name := spec.destination.name or server) in _OWN_CLUSTER else name
     reasons = []
@@ -74,7 +77,7 @@ def _render(source: specs.ApplicationSource, spec: specs.ApplicationSpec, work: 
     if work.is_left_out(folder):
         return Reading()
     if not folder.is_dir():
-        raise Refused(f"Its path {folder} is not a folder.")
+        raise Refused(f"Its path {folder} is not a folder. Check spec.source.path.")
     source = _with_overrides(source, folder, work)
     if source.plugin is not None:
         raise Refused(_BY_A_PLUGIN)  # its folder stays a root, so what can be read there is still judged
@@ -164,7 +167,10 @@ def _files_named(
     start = chart
     if "://" in name:
         if not name.startswith("secrets"):
-            raise Refused(f"Its values file {without_credentials(name)} is never fetched. Keep it in the repository.")
+            raise Refused(
+                f"Its values file {without_credentials(name)} is a URL, which is never fetched. Keep that file in the "
+                "repository."
+            )
         name = name.rpartition("?")[2].rpartition("://")[2]  # helm-secrets would decrypt this file
     first, _, rest = name.partition("/")
     if lender := next((one for one in spec.sources if one.ref and f"${one.ref}" == first), None):

@@ -110,7 +110,7 @@ def _chart_of(spec: _Spec, work: InstallerRun) -> tuple[Path, list[ChartValues]]
     if spec.chart:
         return _from_template(spec.chart.spec, work)
     if not (reference := spec.chart_ref):
-        raise Refused(f"{work.installer.place}: {work.installer.title}: spec needs a chart or a chartRef")
+        raise Refused(f"{work.installer.place}: {work.installer.title} is not valid: spec needs a chart or a chartRef.")
     if reference.kind == "ExternalArtifact":
         return sources.locate(reference, "", work)[1], []
     if not (found := reference.find(work)):
@@ -166,9 +166,9 @@ def _values_of(spec: _Spec, work: InstallerRun) -> Json:
         text = sources.data_of(holder).get(reference.values_key) if holder else None
         work.assumes += holder.assumes if holder else ()
         if text is None or values.ENCRYPTED in text:
-            state = "is not here" if text is None else "is encrypted"
+            state = "is not in the input" if text is None else "is encrypted"
             taken = f"{work.installer.title} takes {reference.target_path or 'values'} from {reference}"
-            work.assumes.append(f"{taken}, whose {reference.values_key} {state}. It is judged without that.")
+            work.assumes.append(f"{taken}, whose {reference.values_key} {state}. It is judged without those values.")
             if text is None or text.startswith(values.ENCRYPTED):
                 text = values.UNKNOWN if reference.target_path else "{}"
         if reference.target_path:

@@ -146,7 +146,10 @@ def _before_copying(reference: Reference, path: str, work: InstallerRun) -> tupl
                 if wanted.is_relative_to(target) and origin.parts[0] == f"@{source.alias}":
                     source.namespace = source.namespace or generator.namespace
                     return source, "/".join([*origin.parts[1:], *wanted.relative_to(target).parts])
-    raise Refused(f"It installs from {reference}, which no ArtifactGenerator here makes by copying whole folders.")
+    raise Refused(
+        f"It installs from {reference}, whose content is unknown: the audit follows only an ArtifactGenerator that is "
+        "in the input and copies whole folders. Audit the source folders directly."
+    )
 
 
 def _move_of(copy: _Copy) -> tuple[PurePosixPath, PurePosixPath] | None:
@@ -165,14 +168,14 @@ def data_of(holder: Manifest) -> dict[str, str]:
     for field in ("data", "stringData"):
         entries = holder.content.get(field) or {}
         if not isinstance(entries, dict):
-            raise Refused(f"{holder.place}: {holder.title}: {field} should be a mapping")
+            raise Refused(f"{holder.place}: {holder.title} is not valid: {field} should be a mapping.")
         for key, value in entries.items():
             data[str(key)] = text = "" if value is None else str(value)
             if (holder.kind, field) == ("Secret", "data") and not text.startswith(ENCRYPTED):
                 try:
                     data[str(key)] = base64.b64decode(text).decode(errors="replace")
                 except ValueError:
-                    raise Refused(f"{holder.place}: {holder.title}: data.{key} is not base64") from None
+                    raise Refused(f"{holder.place}: {holder.title} is not valid: data.{key} is not base64.") from None
     if holder.kind == "Secret":
         OUTPUT.learn({}, data)  # only by their keys, since a Secret may also hold a namespace or a domain
     return data

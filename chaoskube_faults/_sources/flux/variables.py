@@ -46,7 +46,10 @@ class Variables:
     def _why_unknown(self, name: str, instead: str) -> str:
         if name in self.encrypted:
             return f"The variable {name} is encrypted in {self.encrypted[name]}, so {instead} is used."
-        return f"The variable {name} may be set by {' or '.join(self.absent)}, which is not here, so {instead} is used."
+        return (
+            f"The variable {name} may be set by {' or '.join(self.absent)}, which is not in the input, so {instead} "
+            "is used."
+        )
 
 
 def _changed(value: str, operation: str) -> str:

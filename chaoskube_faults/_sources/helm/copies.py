@@ -71,7 +71,9 @@ class Copy:
     def _copy(self, folder: Path, target: Path, chart: Path, above: tuple[Path, ...]) -> None:
         """Copy only the content, since a read-only chart's copy must take our files."""
         if real(folder) in above:
-            raise Refused(f"{folder} is a link to a folder above it, so the chart {chart} has no end.")
+            raise Refused(
+                f"{folder} is a link to a folder above it, so the chart {chart} would contain itself. Remove that link."
+            )
         target.mkdir(parents=True)
         for path in folder.iterdir():
             if path.name in _NEVER_IN_A_CHART or (path.is_symlink() and not self._may_follow(path, chart)):

@@ -101,7 +101,7 @@ def set_at(mapping: Json, path: str, value: object) -> None:
     """Set the value at a path such as `a.b[0].c`, which is written as for helm's --set."""
     steps = [int(index) if index else re.sub(r"\\(.)", r"\1", key) for index, key in _PATH_STEP.findall(path)]
     if not steps or isinstance(steps[0], int):
-        raise Refused(f"{path!r} is no path of a Helm value, such as image.tag")
+        raise Refused(f"{path!r} is not the path of a Helm value. Write it like image.tag.")
     holder: Any = mapping
     for step, following in zip(steps, [*steps[1:], None], strict=True):
         if isinstance(step, int):

@@ -212,7 +212,11 @@ class _Rewriter:
                 yield self.stage.file(self.file or self.folder, self.copy, content)
             else:
                 name = f"{kind.lower()}/{metadata.get('name')}"
-                self._leave_out(name, "It is a kustomize plugin, and no program from a repository is run.")
+                self._leave_out(
+                    name,
+                    "It is a kustomize plugin, and the audit runs no program from a repository. Run kustomize "
+                    "yourself, and audit its output.",
+                )
 
     def _leave_out(self, name: str, reason: str, line: int | None = None) -> None:
         self.stage.reading.omissions.append(Omission(name=name, reason=reason, file=str(self.file), line=line))
@@ -261,7 +265,10 @@ class _Rewriter:
 
     def _local(self, name: object) -> Path:
         if _REMOTE.match(str(name)):
-            raise Refused(f"{without_credentials(str(name))} is never fetched: only a base may be remote")
+            raise Refused(
+                f"{without_credentials(str(name))} is never fetched: only a base may be remote. Copy it into the "
+                "repository."
+            )
         return self.stage.workspace.repository.checked(self.folder / str(name))
 
 
