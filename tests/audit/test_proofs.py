@@ -150,7 +150,7 @@ def replayed(folder, incident, *more):
     """Replay an incident's fleet, check each verdict, and return the findings that break."""
     items, causes = FLEETS[incident]
 
-    cli(*arguments(folder, items, incident), *more, expect=1)
+    cli(*arguments(folder, items, incident), "--no-reuse", *more, expect=1)
 
     findings = {found["workload"]: found for found in audit_in(folder)["findings"]}
     verdicts = {name: found["proved"] for name, found in findings.items()}
@@ -175,6 +175,23 @@ def test_each_workload_gets_its_own_verdict(tmp_path, incident):
 def test_each_fix_holds_in_a_replay(tmp_path, tmp_path_factory, incident):
     for finding in replayed(tmp_path, incident, "--fix-dir", tmp_path_factory.mktemp("fixes")):
         assert not finding["fix"] or finding["fix"]["verified"], finding["fix"]
+
+
+@pytest.mark.thorough
+def test_equal_workloads_share_a_replay_and_a_second_run_reuses_it_with_its_fix(tmp_path, tmp_path_factory):
+    items = [workload(name, container={"image": f"{IMAGE}-{name}"}) for name in ("a", "b")]
+    command = [*arguments(tmp_path, items, "registry-outage"), "--fix-dir", tmp_path_factory.mktemp("fixes")]
+    runs = []
+    for _ in range(2):
+        output = cli(*command, expect=1, env={"CHAOSKUBE_PROOF_CACHE": str(tmp_path / "proofs")})
+        runs.append((output, audit_in(tmp_path)["findings"]))
+
+    for is_second, (output, findings) in enumerate(runs):
+        assert output.count("registry-outage on 1 workload") == (0 if is_second else 2), output
+        assert [found["evidence"].get("replayed_on") for found in findings] == [None, "shop/deployment/a"]
+        for found in findings:
+            assert (found["proved"], found["fix"]["verified"]) == ("deviated", True)
+            assert found["evidence"].get("reused", False) == found["fix"].get("reused", False) == is_second
 
 
 @pytest.mark.thorough
@@ -238,8 +255,9 @@ def test_a_workload_that_never_gets_ready_is_inconclusive_and_spoils_no_other(tm
 
 @pytest.mark.thorough
 def test_ctrl_c_leaves_a_report_of_what_was_done(tmp_path):
-    process = start(*arguments(tmp_path, [workload(pod=LONG)], "slow-registry", "long-grace"))
-    read_until(process, "[2/2]")
+    slow = workload(container=pausing(3000), pod=LONG)  # so that its stop is the longer replay
+    process = start(*arguments(tmp_path, [slow], "slow-registry", "long-grace"))
+    read_until(process, "Finished slow-registry")
 
     process.send_signal(signal.SIGINT)
     output = process.communicate()[0]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 
-from chaoskube_faults._incidents.shared_steps.neighbours import are_neighbours
+from chaoskube_faults._incidents.shared_steps.neighbours import are_neighbours, may_select, required_terms
 from chaoskube_faults._kube.model import Service, Workload
 
 MAX_PODS = 60
@@ -31,14 +31,23 @@ def needs_by_its_facts(caller: Workload, other: Workload) -> bool:
     return any(other in caller.behind(service) for service in stated_needs(caller))
 
 
+def _must_run_beside(one: Workload, other: Workload) -> bool:
+    """Tell whether its pods are scheduled only beside the other's. A Job is no neighbour, and may need that too."""
+    return any(may_select(term, one, other) for term in required_terms(one, "podAffinity"))
+
+
+def _are_linked(one: Workload, other: Workload) -> bool:
+    return are_neighbours(one, other) or _must_run_beside(one, other) or _must_run_beside(other, one)
+
+
 def are_related_by_facts(one: Workload, other: Workload) -> bool:
     """Tell whether they are neighbours, or one is stated to need the other. That matters to stand-ins."""
-    return are_neighbours(one, other) or needs_by_its_facts(one, other) or needs_by_its_facts(other, one)
+    return _are_linked(one, other) or needs_by_its_facts(one, other) or needs_by_its_facts(other, one)
 
 
 def are_related(one: Workload, other: Workload) -> bool:
     """Tell whether they are neighbours, or one calls the other. That matters to real programs."""
-    return are_neighbours(one, other) or one in other.callers or other in one.callers
+    return _are_linked(one, other) or one in other.callers or other in one.callers
 
 
 def groups_of(

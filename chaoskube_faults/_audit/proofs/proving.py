@@ -1,68 +1,69 @@
-"""Boots a sandbox for each incident and batch, has it replayed there, and reads the verdicts."""
+"""Has each incident replayed on the workloads that need it, and records the results in their findings."""
 
 import copy
 import json
-import signal
 import sys
-import tempfile
-import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
 from chaoskube_faults._audit import stated_facts
 from chaoskube_faults._audit.audience import Rating
-from chaoskube_faults._audit.findings import Evidence, Finding, Verdict, breaks, key_of, measured_facts
+from chaoskube_faults._audit.findings import Finding, breaks, key_of, measured_facts
 from chaoskube_faults._audit.fleet import Fleet
 from chaoskube_faults._audit.predicting import Predicted, incidents_of, predict
 from chaoskube_faults._audit.severity import rating_of_unexplained, worst
-from chaoskube_faults._faults.activities.probing import Stopwatch
 from chaoskube_faults._incidents.scenarios import AUDITED
 from chaoskube_faults._incidents.shared_steps.replay import CONTROLS, release_of
+from chaoskube_faults._incidents.shared_steps.scenario import TwinNeeds
 from chaoskube_faults._inputs.phrases import counted
-from chaoskube_faults._kube import units
 from chaoskube_faults._kube.model import Workload, is_modelled
 from chaoskube_faults._kube.model.application import tells_of_callers
 from chaoskube_faults._sandbox.application.substitutes import substitute
 from chaoskube_faults._sandbox.options import MAX_NODES, Options
-from chaoskube_faults._sandbox.processes import owner
 from chaoskube_faults._sources import Reading
 from chaoskube_faults._sources.manifest import of_kind
 
-from . import batches, controls, twin
+from . import batches, cache, controls, planning, twin
+from .known_programs import runs_known_programs
+from .outcomes import Proved, unproved
 from .placing import Pool
+from .planning import Case
+from .progress import Progress
 from .replaying import ReplayRequest
+from .running import VERDICTS, Job, Runner
 from .simplifying import simplify
 from .zoning import ZonedPool
 
 SEEN_IN_REPLAY = "seen-in-replay"  # the cause of a break that no rule explains
 _ONLY_IN_THE_PROGRAM = {"restarts-with-dependency": "A stand-in cannot show what its liveness probe needs."}
 _KUBELET = ("maxPods=250", "serializeImagePulls=false", "registryPullQPS=0")
-STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
-
-class Proved(NamedTuple):
-    verdict: Verdict
-    evidence: Evidence
-    advice: str | None = None
-    name: str | None = None  # of its cause
-    affects: Sequence[str] = ()
+type Key = tuple[str, str]  # a workload's, and an incident
 
 
 class Prover:
-    def __init__(self, sandbox: Options, tell: Callable[[str], None]) -> None:
+    def __init__(
+        self,
+        sandbox: Options,
+        tell: Callable[[str], None],
+        show_status: Callable[[str], None] = lambda text: None,
+        *,
+        reuses: bool = True,
+    ) -> None:
+        """Without `reuses`, each workload gets a replay of its own. Its result is still kept for later runs."""
         self._sandbox = sandbox
         self._tell = tell
+        self._show_status = show_status
+        self._reuses = reuses
         self._has_real_images = bool(sandbox.archives) or sandbox.images != "stand-in"
         self.interrupted = False
-        self.upgrades: str | None = None  # the file of new manifests, if those are applied in place of a restart
 
     def prove(self, fleet: Fleet, predicted: Sequence[Predicted], on_progress: Callable[[], None]) -> None:
+        cache.remove_unused_entries()
         findings = {key_of(found.finding): found for found in predicted}
-        for key, proved in self._replay_all(fleet, set(findings), "Replaying", on_progress):
+        for key, proved in self._replay_all(fleet, findings.keys(), "Replaying", on_progress):
             _record(proved, findings[key].finding)
             _rate(proved, findings[key])
         _size_fixes_from_measurements(fleet, predicted)
@@ -92,87 +93,123 @@ class Prover:
             )
             fix["doubt"] = next(doubts, None)
             fix["verified"] = not fix["doubt"]
+            if all(proofs[one].evidence.get("reused") for one in [key, *harmed]):
+                fix["reused"] = True
 
     def _replay_all(
-        self, fleet: Fleet, wanted: set[tuple[str, str]], doing: str, on_progress: Callable[[], None]
-    ) -> Iterator[tuple[tuple[str, str], Proved]]:
+        self, fleet: Fleet, wanted: Collection[Key], doing: str, on_progress: Callable[[], None]
+    ) -> Iterator[tuple[Key, Proved]]:
         manifests, equals = substitute(fleet.manifests, single_pods=True)
         originals = {f"{equal.namespace}/{equal.title}": original for original, equal in equals.items()}
+        written_as = {key: f"{one.resource.group}/{one.resource.plural}" for key, one in originals.items()}
         fleet = replace(fleet, manifests=manifests)
 
         def key_in_findings(key: str) -> str:
             return originals[key].key if key in originals else key
 
-        written_as = {key: f"{one.resource.group}/{one.resource.plural}" for key, one in originals.items()}
-        nodes = [found.content for found in of_kind(fleet.manifests, "Node")]
-        together = (
-            batches.are_related
-            if self._has_real_images and batches.pods_of(fleet.workloads) <= batches.MAX_PODS
-            else batches.are_related_by_facts
-        )
-        every_group, work = batches.groups_of(fleet.workloads, together), []
-        for incident in (name for name in AUDITED if name in {name for _, name in wanted}):
-            kind = ZonedPool if AUDITED[incident].twin.has_zones else Pool
-            judged = {one for one in fleet.workloads if (key_in_findings(one.key), incident) in wanted}
-            pools = {group[0]: kind(group, nodes) for group in every_group if judged.intersection(group)}
-            needed = pools.values()
-            # Few sandboxes need many nodes this way, and one that needs too many spoils no other.
-            fitting = [pool.group for pool in sorted(needed, key=lambda pool: pool.size) if pool.size <= MAX_NODES]
-            too_large = [[pool.group] for pool in needed if pool.size > MAX_NODES]
-            for groups in batches.batches_of(fitting) + too_large:
-                batch = [one for group in groups for one in group if one in judged]
-                work.append((incident, batch, [pools[group[0]] for group in groups]))
-        for number, (incident, batch, own_pools) in enumerate(work, 1):
-            if self.interrupted:
-                return
-            self._tell(f"[{number}/{len(work)}] {doing} {incident} on {counted(len(batch), 'workload')}")
-            stopwatch, proofs = Stopwatch(), self._replay(fleet, incident, batch, own_pools, written_as)
-            for key, proved in proofs.items():
+        cases = self._cases(fleet, lambda one, incident: (key_in_findings(one.key), incident) in wanted)
+        if self.interrupted:
+            return
+        for results in self._settle(fleet, cases, doing, written_as):
+            for (key, incident), result in results.items():
+                proved = result._replace(evidence=result.evidence.copy())
                 if original := originals.get(key):
                     proved.evidence["rests_on"] += (
-                        f" {original.title} was replayed as {key.partition('/')[2]}, its nearest equal in a sandbox."
+                        f" {original.title} was replayed as {key.partition('/')[2]}, "
+                        "the nearest kind whose pods a test cluster can replace."
                     )
+                if other := proved.evidence.get("replayed_on"):
+                    proved.evidence["replayed_on"] = key_in_findings(other)
                 yield (key_in_findings(key), incident), proved
-            verdicts = [proved.verdict for proved in proofs.values()]
-            tally = ", ".join(f"{verdicts.count(word)} {word}" for word in sorted(set(verdicts)))
-            self._tell(f"      {tally or 'no verdict'}, in {units.format_seconds(round(stopwatch.seconds))}")
             on_progress()
 
-    def _replay(
-        self, fleet: Fleet, incident: str, batch: list[Workload], pools: list[Pool], written_as: dict[str, str]
-    ) -> dict[str, Proved]:
-        present = [workload for pool in pools for workload in pool.group]
-        if (pods := batches.pods_of(present)) > batches.MAX_PODS:
-            return unproved(batch, f"It takes {pods} pods, and a sandbox takes {batches.MAX_PODS}.")
-        if (nodes := max(pool.size for pool in pools)) > MAX_NODES:
-            return unproved(batch, f"It takes {nodes} nodes, and a sandbox has {MAX_NODES} at most.")
-        is_whole = self._has_real_images and batches.pods_of(fleet.workloads) <= batches.MAX_PODS
-        if self._has_real_images and AUDITED[incident].twin.serves_requests:
+    def _cases(self, fleet: Fleet, is_wanted: Callable[[Workload, str], bool]) -> list[Case]:
+        nodes = [found.content for found in of_kind(fleet.manifests, "Node")]
+        together = batches.are_related if self._deploys_all(fleet) else batches.are_related_by_facts
+        groups, cases = batches.groups_of(fleet.workloads, together), []
+        for incident, scenario in AUDITED.items():
+            kind = ZonedPool if scenario.twin.has_zones else Pool
+            for group in groups:
+                if judged := [one for one in group if is_wanted(one, incident)]:
+                    cases.append(Case(incident, kind(group, nodes), judged))
+        return cases
+
+    def _settle(
+        self, fleet: Fleet, cases: list[Case], doing: str, written_as: dict[str, str]
+    ) -> Iterator[dict[Key, Proved]]:
+        """Yield the results as they come: first those that need no sandbox, and then those of each sandbox."""
+        obstacles = {case: unproved(case.judged, why) for case in cases if (why := self._obstacle(case))}
+        cases, kept = [case for case in cases if case not in obstacles], cache.ProofCache(self._sandbox, fleet)
+        for case in cases if self._can_reuse(fleet) else ():
+            planning.identify(case, fleet, self._needs_of(case.incident), kept, written_as)
+        known = dict(planning.from_earlier_runs(cases, kept)) if self._reuses else {}
+        chosen = planning.one_of_each([case for case in cases if case not in known]) if self._reuses else cases
+        self._tell_savings(cases, known, chosen)
+        yield _by_key(obstacles | known)
+        progress = Progress(self._tell, self._show_status)
+        runner, prepare = Runner(progress, self._pass_on), partial(self._prepare, fleet, written_as)
+        is_alone = self._has_real_images or not _runs_only_known_servers(fleet)  # a user's program is being timed
+        while chosen and not self.interrupted:
+            jobs, chosen = planning.jobs_for(chosen, doing, is_alone=is_alone), []
+            progress.expect([job.task for job in jobs])
+            for job in runner.run(list(jobs), prepare):
+                results, again = planning.read_results(job, jobs[job])
+                chosen += again
+                for case, proofs in results.items():
+                    if case.key and job.is_complete:
+                        kept.put(case.key, proofs)
+                yield _by_key(results)
+            self.interrupted |= runner.was_interrupted
+            doing, is_alone = f"Since a replay was inconclusive, {doing.lower()}", True
+
+    def _can_reuse(self, fleet: Fleet) -> bool:
+        """A program that the user made of a built-in image may need any workload that happens to share its sandbox."""
+        return self._has_real_images or _runs_only_known_servers(fleet)
+
+    def _deploys_all(self, fleet: Fleet) -> bool:
+        return self._has_real_images and batches.pods_of(fleet.workloads) <= batches.MAX_PODS
+
+    def _needs_of(self, incident: str) -> TwinNeeds:
+        return replace(AUDITED[incident].twin, has_real_images=self._has_real_images)
+
+    def _obstacle(self, case: Case) -> str | None:
+        """Return why no sandbox can hold the group."""
+        subject = "It and the workloads that it must be replayed with need" if case.pool.group[1:] else "It needs"
+        if (pods := batches.pods_of(case.pool.group)) > batches.MAX_PODS:
+            return f"{subject} {pods} pods, and a test cluster holds {batches.MAX_PODS} at most."
+        if case.pool.size > MAX_NODES:
+            return f"{subject} {case.pool.size} nodes, and a test cluster has {MAX_NODES} at most."
+        return None
+
+    def _tell_savings(self, cases: list[Case], known: Collection[Case], chosen: list[Case]) -> None:
+        total, reused = (sum(len(case.judged) for case in some) for some in (cases, known))
+        if reused:
+            self._tell(f"Reusing {reused} of {counted(total, 'result')} from an earlier run. --no-reuse replays them.")
+        if shared := sum(len(case.equals) for case in chosen):
+            self._tell(f"For {shared} of {counted(total, 'result')}, the replay of an equal workload will do.")
+
+    def _prepare(self, fleet: Fleet, written_as: dict[str, str], job: Job, folder: Path) -> tuple[Options, list[str]]:
+        pools, is_whole = job.pools, self._deploys_all(fleet)
+        if self._has_real_images and AUDITED[job.incident].twin.serves_requests:
             fleet = replace(fleet, manifests=[*fleet.manifests, *controls.manifests()])
-            beside = [workload for workload in fleet.workloads if workload.ns == CONTROLS]
-            pools, present = [*pools, Pool(beside, ())], present + beside
-        with tempfile.TemporaryDirectory(prefix="chaoskube-audit-") as temporary, self._noticing_signals():
-            order_file, verdicts, said = (Path(temporary, name) for name in ("order.json", "verdicts", "said"))
-            items = [
-                one.content for one in fleet.manifests if is_modelled(one.content) or tells_of_callers(one.content)
-            ]
-            keys, neighbours = [found.key for found in batch], [found.key for found in present if found not in batch]
-            order = ReplayRequest(incident, keys, neighbours, written_as, items, str(verdicts), self.upgrades)
-            order_file.write_text(json.dumps(asdict(order), default=str))
-            verdicts.touch()
-            command = [sys.executable, "-m", f"{__package__}.replaying", str(order_file)]
-            options = self._options(fleet, incident, batch, pools, is_whole=is_whole)
-            code = owner.run_command(options, command, self._pass_on, failure=said)
-            lines = [json.loads(line) for line in verdicts.read_text().splitlines(keepends=True) if line.endswith("\n")]
-            cause = said.read_text() if said.exists() else f"The replay ended with the exit code {code}."
-        self.interrupted |= code - 128 in STOP_SIGNALS
-        proofs = {line["key"]: Proved(*(line[field] for field in Proved._fields)) for line in lines}
-        return proofs if self.interrupted else unproved(batch, cause) | proofs
+            pools = [*pools, Pool([workload for workload in fleet.workloads if workload.ns == CONTROLS], ())]
+        items = [one.content for one in fleet.manifests if is_modelled(one.content) or tells_of_callers(one.content)]
+        keys = [workload.key for workload in job.batch]
+        neighbours = [workload.key for pool in pools for workload in pool.group if workload.key not in keys]
+        verdicts, upgrades = str(folder / VERDICTS), self._upgrades_in(folder)
+        order = ReplayRequest(job.incident, keys, neighbours, written_as, items, verdicts, upgrades)
+        (order_file := folder / "order.json").write_text(json.dumps(asdict(order), default=str))
+        command = [sys.executable, "-m", f"{__package__}.replaying", str(order_file)]
+        return self._options(fleet, job.incident, job.batch, pools, folder, is_whole=is_whole), command
+
+    def _upgrades_in(self, folder: Path) -> str | None:
+        """Return the file of new manifests, if those are applied in place of a restart."""
+        return None
 
     def _options(
-        self, fleet: Fleet, incident: str, batch: list[Workload], pools: list[Pool], *, is_whole: bool
+        self, fleet: Fleet, incident: str, batch: list[Workload], pools: list[Pool], folder: Path, *, is_whole: bool
     ) -> Options:
-        needs, given = replace(AUDITED[incident].twin, has_real_images=self._has_real_images), self._sandbox
+        needs, given = self._needs_of(incident), self._sandbox
         manifests = twin.manifests_for(fleet, pools, needs, whole=is_whole)
         written = {found.identity: copy.deepcopy(found) for found in manifests}
         return replace(
@@ -191,15 +228,14 @@ class Prover:
         if text.startswith("Warning"):
             self._tell(text)
 
-    @contextmanager
-    def _noticing_signals(self) -> Iterator[None]:
-        """Restore the signal handlers afterwards, since a running sandbox replaces them with its own."""
-        before = {number: signal.getsignal(number) for number in STOP_SIGNALS}
-        try:
-            yield
-        finally:
-            for number, handler in before.items():
-                signal.signal(number, handler)
+
+def _runs_only_known_servers(fleet: Fleet) -> bool:
+    """A Job does not count, since a replay only waits for its pod to start."""
+    return all(workload.is_job or runs_known_programs(workload) for workload in fleet.workloads)
+
+
+def _by_key(results: dict[Case, dict[str, Proved]]) -> dict[Key, Proved]:
+    return {(key, case.incident): proved for case, proofs in results.items() for key, proved in proofs.items()}
 
 
 def _record(proved: Proved, finding: Finding) -> None:
@@ -238,9 +274,3 @@ def _size_fixes_from_measurements(fleet: Fleet, predicted: Sequence[Predicted]) 
         new = anew.get(key_of(found.finding))
         if new and new.changes and breaks(found.finding):
             found.changes[:], found.finding["fix"] = new.changes, new.finding["fix"]
-
-
-def unproved(batch: Sequence[Workload], cause: str) -> dict[str, Proved]:
-    now = time.time()
-    evidence = Evidence(cause=cause, met="", rests_on="", warnings=[], availability=[], began=now, ended=now)
-    return {workload.key: Proved("inconclusive", evidence) for workload in batch}

@@ -30,6 +30,8 @@ from chaoskube_faults._kube.model import Application
 from chaoskube_faults._kube.model.base import version_of
 from chaoskube_faults.workload.probes import pods_ready
 
+from .outcomes import resting_on_stand_ins
+
 _SHOWN_WARNINGS = 5
 _SILENCE_SECONDS = 300  # a busy machine must end no fault, and the sandbox goes with its runner anyway
 
@@ -61,6 +63,7 @@ class _Replayer:
         self._batch = Batch(self._ctx, present, request.keys, self._tell, request.written_as)
 
     def run(self) -> None:
+        Path(self._request.verdicts).touch()
         self._batch.each(partial(_require_ready, AUDITED[self._request.incident].twin.serves_requests))
         try:
             if self._batch.open:
@@ -98,7 +101,7 @@ class _Replayer:
                 for name in life.killed_after_its_grace
             ]
             if images := replay.stand_ins:
-                rests_on = f"A stand-in for {images.replace(',', ', ')}, so not on its own start-up and shutdown."
+                rests_on = resting_on_stand_ins(images.split(","))
         evidence = Evidence(
             cause=proof.cause,
             met=proof.met,

@@ -1,16 +1,16 @@
 """A twin of some workloads, for one incident. What decides a verdict stays, and what only takes time or hardware goes.
 
-docs/audit.md lists the differences. All of it is pure.
+docs/proofs.md lists the differences. All of it is pure.
 """
 
 import copy
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 
 from chaoskube_faults._audit.fleet import Fleet
 from chaoskube_faults._incidents.node_drain.scenario import cordon_for
 from chaoskube_faults._incidents.shared_steps.neighbours import share_a_budget
-from chaoskube_faults._incidents.shared_steps.replay import DOUBT, DRAIN_PATIENCE, REGISTRY, tag_of
+from chaoskube_faults._incidents.shared_steps.replay import CALLS_NOTHING, DOUBT, DRAIN_PATIENCE, REGISTRY, tag_of
 from chaoskube_faults._incidents.shared_steps.requests import REPLAYED_PORT, ROUTED_PATHS, replayed_service
 from chaoskube_faults._incidents.shared_steps.scenario import TwinNeeds
 from chaoskube_faults._kube import Json, kube, objects
@@ -23,6 +23,7 @@ from chaoskube_faults._sandbox.storage import provisioner
 from chaoskube_faults._sources.manifest import POD_PATHS, WEBHOOK_KINDS, Manifest, dig, of_kind
 
 from .batches import stated_needs
+from .known_programs import runs_own_servers
 from .placing import Pool, tolerates
 from .quotas import quotas_for
 from .routing import routed_paths
@@ -48,14 +49,21 @@ _MEDDLING = (
 )
 
 
-def manifests_for(fleet: Fleet, pools: Sequence[Pool], needs: TwinNeeds, *, whole: bool) -> list[Manifest]:
-    """Return the twin. With `whole` the rest of the application comes along, since real images may need it."""
+def manifests_for(
+    fleet: Fleet, pools: Sequence[Pool], needs: TwinNeeds, *, whole: bool, beside: Container[str] | None = None
+) -> list[Manifest]:
+    """Return the twin. With `whole` the rest of the application comes along, since real images may need it.
+
+    Of the Services, budgets and such in their namespaces, `beside` has the identities to keep, if not all are wanted.
+    """
     wanted = {workload.identity: (workload, pool) for pool in pools for workload in pool.group}
     namespaces, twin = {identity.namespace for identity in wanted}, []
     for manifest in fleet.manifests:
         identity = identity_of(manifest.content)
         is_near = manifest.kind in _OF_THE_CLUSTER or (
-            manifest.kind in _BESIDE_PODS and manifest.namespace in namespaces
+            manifest.kind in _BESIDE_PODS
+            and manifest.namespace in namespaces
+            and (beside is None or manifest.identity in beside)
         )
         is_wanted = whole or is_near or (is_modelled(manifest.content) and identity in wanted)
         is_unwanted = identity[1].removesuffix("Binding") in _MEDDLING or (
@@ -95,6 +103,8 @@ def _adapt(copied: Manifest, workload: Workload, pool: Pool, fleet: Fleet, needs
         copied.spec.pop("activeDeadlineSeconds", None)
     if (scheduler := spec.get("schedulerName", "default-scheduler")) != "default-scheduler" and needs.drains:
         doubt(copied, f"The sandbox lacks its scheduler, {scheduler}.")
+    if not needs.has_real_images and runs_own_servers(workload):
+        annotate(copied, CALLS_NOTHING, "true")
     pool.place(workload, spec, packed=needs.drains or needs.attaches_volumes)
     _pull_image_volumes(spec)
     if needs.keeps_quotas and not workload.is_job:

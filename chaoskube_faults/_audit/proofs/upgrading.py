@@ -27,8 +27,11 @@ from chaoskube_faults._sandbox.processes import owner
 from chaoskube_faults._sources import Manifest, Reading
 from chaoskube_faults._sources.manifest import of_kind
 
+from .outcomes import Proved
 from .placing import Pool
-from .proving import SEEN_IN_REPLAY, STOP_SIGNALS, Proved, Prover, unproved
+from .planning import Case
+from .proving import SEEN_IN_REPLAY, Prover
+from .running import STOP_SIGNALS, restoring_signals
 
 UPDATE_REFUSED = "update-refused"
 _WHEN_REFUSED = (
@@ -54,13 +57,11 @@ class UpgradeProver(Prover):
             self._reached, earlier = some, some[0].earlier_fleet
             assert earlier
             by_key = {(one.workload.key, ROLLOUT.name): one for one in self._reached}
-            with tempfile.TemporaryDirectory(prefix="chaoskube-audit-") as temporary:
-                self.upgrades = str(Path(temporary, "upgrades.json"))
-                for key, proved in self._replay_all(earlier, set(by_key), "Upgrading under", on_progress):
-                    if proved.verdict == "deviated" or _held_before(by_key[key]):
-                        _record(by_key[key], proved)
-                    elif proved.verdict == "inconclusive":
-                        notes.append(f"The upgrade of {key[0]} was inconclusive: {proved.evidence['cause']}")
+            for key, proved in self._replay_all(earlier, set(by_key), "Upgrading under", on_progress):
+                if proved.verdict == "deviated" or _held_before(by_key[key]):
+                    _record(by_key[key], proved)
+                elif proved.verdict == "inconclusive":
+                    notes.append(f"The upgrade of {key[0]} was inconclusive: {proved.evidence['cause']}")
         return notes
 
     def _refusals(self, reached: Sequence[Reached]) -> dict[int, Proved]:
@@ -77,7 +78,7 @@ class UpgradeProver(Prover):
 
     def _ask(self, updates: Sequence[tuple[Manifest, Manifest]]) -> dict[str, tuple[str, str]]:
         self._tell(f"Asking the API server to update {counted(len(updates), 'object')}")
-        with tempfile.TemporaryDirectory(prefix="chaoskube-audit-") as temporary, self._noticing_signals():
+        with tempfile.TemporaryDirectory(prefix="chaoskube-audit-") as temporary, restoring_signals():
             request, answer, said = (Path(temporary, name) for name in ("updates.json", "answers.json", "said"))
             request.write_text(json.dumps([_as_sent(*pair) for pair in updates], default=str))
             command = [sys.executable, "-m", f"{__package__}.updating", str(request), str(answer)]
@@ -89,12 +90,17 @@ class UpgradeProver(Prover):
         pairs = zip(updates, answers, strict=True)
         return {} if self.interrupted else {new.identity: (verdict, why or "") for (_, new), (verdict, why) in pairs}
 
-    def _replay(
-        self, fleet: Fleet, incident: str, batch: list[Workload], pools: list[Pool], written_as: dict[str, str]
-    ) -> dict[str, Proved]:
-        if max(pool.size for pool in self._later(pools)[1]) > MAX_NODES:
-            return unproved(batch, f"Its new pods take more nodes than the {MAX_NODES} of a sandbox.")
-        return super()._replay(fleet, incident, batch, pools, written_as)
+    def _can_reuse(self, fleet: Fleet) -> bool:
+        """An upgrade is between two commits, and the next run is of another."""
+        return False
+
+    def _upgrades_in(self, folder: Path) -> str:
+        return str(folder / "upgrades.json")
+
+    def _obstacle(self, case: Case) -> str | None:
+        if any(pool.size > MAX_NODES for pool in self._later([case.pool])[1]):
+            return f"Its new pods need more nodes than the {MAX_NODES} that a test cluster can have."
+        return super()._obstacle(case)
 
     def _later(self, pools: Sequence[Pool]) -> tuple[Fleet, list[Pool]]:
         """Return the changed fleet as a sandbox runs it, and the pools of the same workloads in it."""
@@ -106,14 +112,14 @@ class UpgradeProver(Prover):
         return later, [Pool(group, nodes) for group in groups if group]
 
     def _options(
-        self, fleet: Fleet, incident: str, batch: list[Workload], pools: list[Pool], *, is_whole: bool
+        self, fleet: Fleet, incident: str, batch: list[Workload], pools: list[Pool], folder: Path, *, is_whole: bool
     ) -> Options:
         """Have the sandbox prepare the new workloads beside the old, under other names, and then leave them out."""
         later, own_pools = self._later(pools)
         upgraded = {one.identity: one for one in later.workloads if one.key in {old.key for old in batch}}
         equals = substitute(self._reached[0].fleet.manifests, single_pods=True).equals
-        old = super()._options(fleet, incident, batch, pools, is_whole=is_whole)
-        new = super()._options(later, incident, list(upgraded.values()), own_pools, is_whole=is_whole)
+        old = super()._options(fleet, incident, batch, pools, folder, is_whole=is_whole)
+        new = super()._options(later, incident, list(upgraded.values()), own_pools, folder, is_whole=is_whole)
         present = {one.identity: one for one in old.application.manifests}
         added = [one for one in new.application.manifests if one.identity not in present and (is_whole or not one.pod)]
         successors = {key: one for one in new.application.manifests if (key := identity_of(one.content)) in upgraded}
@@ -146,7 +152,7 @@ class UpgradeProver(Prover):
             twin[:] = [one for one in twin if one.identity not in names]
             rename(apart=False)
             upgrades = {upgraded[key].key: upgrade_of(upgraded[key], one) for key, one in successors.items()}
-            Path(str(self.upgrades)).write_text(json.dumps(upgrades, default=str))
+            Path(self._upgrades_in(folder)).write_text(json.dumps(upgrades, default=str))
 
         rename(apart=True)
         everything = Reading([*old.application.manifests, *added, *successors.values()])

@@ -39,7 +39,7 @@ def in_waves_of_callers(
     replays: list[Replay], disturbs: Callable[[Workload, Workload], bool], at_once: int | None = None
 ) -> list[list[Replay]]:
     """Split the replays so that no workload moves with one that really calls it. Callers move first."""
-    real = [one for one in replays if not one.runs_only_stand_ins or _acts_out_needs(one) or _callers(one)]
+    real = [one for one in replays if one.may_call_others or _acts_out_needs(one) or _callers(one)]
     return in_waves((replay for replay in replays if replay not in real), disturbs, at_once) + in_waves(
         sorted(real, key=lambda replay: len(with_their_callers(replay.workload))),
         lambda one, other: disturbs(one, other) or share_a_caller(one, other),

@@ -34,6 +34,7 @@ REGISTRY = "registry.sandbox.test"  # the twin has every image there
 STAND_INS = "chaoskube-faults/stand-ins"
 # What the twin tells a replay, as annotations of a pod.
 DOUBT = "chaoskube-faults/doubt"
+CALLS_NOTHING = "chaoskube-faults/calls-nothing"
 TIMINGS_KEPT = "chaoskube-faults/timings-kept"
 CONTROLS, SOUND_CONTROL, WEAK_CONTROL = "chaoskube-faults-controls", "sound", "weak"  # a namespace, and what is in it
 DRAIN_PATIENCE = 600  # Cluster Autoscaler's --max-graceful-termination-sec
@@ -373,6 +374,11 @@ class Replay:
     def runs_only_stand_ins(self) -> bool:
         replaced = (self.stand_ins or "").split(",")
         return all(container.image in replaced for container in self.workload.pod.all_containers)
+
+    @property
+    def may_call_others(self) -> bool:
+        """Whether it runs a program that could need another workload without any manifest saying so."""
+        return not self.runs_only_stand_ins and CALLS_NOTHING not in self.look().workload.pod.annotations
 
     # Changes that would be unsafe anywhere but on a twin.
 

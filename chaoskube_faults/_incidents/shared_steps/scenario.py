@@ -102,7 +102,7 @@ def _replay_round(one: Round, fault: Fault, batch: Batch) -> None:
     for judged in groups:
         batch.pause_judging()
         real = [replay for replay in judged if replay in batch.open and not replay.runs_only_stand_ins]
-        for replay in real:
+        for replay in (replay for replay in real if replay.may_call_others):
             replay.has_company = any(other is not replay and other.workload.ns == replay.workload.ns for other in real)
         group = [*judged, *(batch.reopen_controls() if real else ())]
         batch.each(_await_recovery, [replay for replay in judged if replay.is_alone and one.trigger.can_repeat])

@@ -35,13 +35,23 @@ def run_command(options: Options, command: Sequence[str], tell: Tell, failure: P
 
     Why the sandbox did not get to the command is printed, and also written to `failure`.
     """
+    owner = start_command(options, command, tell, failure)
+    # A terminal sends Ctrl-C to the command as well, and the owner then drops its copy.
+    for number in _STOP_SIGNALS:
+        signal.signal(number, partial(_signal_owner, owner))
+    return _exit_code(os.waitstatus_to_exitcode(os.waitpid(owner, 0)[1]))
+
+
+def start_command(options: Options, command: Sequence[str], tell: Tell, failure: Path | None = None) -> int:
+    """Begin what `run_command` does, and return the owner's pid. The caller passes signals on, and waits for it."""
     parent = os.getpid()
-    if owner := os.fork():
-        # A terminal sends Ctrl-C to the command as well, and the owner then drops its copy.
-        for number in _STOP_SIGNALS:
-            signal.signal(number, partial(_signal_owner, owner))
-        return _exit_code(os.waitstatus_to_exitcode(os.waitpid(owner, 0)[1]))
-    return _work_and_exit(partial(_run_with_sandbox, parent, options, command, tell), failure)
+    return os.fork() or _work_and_exit(partial(_run_with_sandbox, parent, options, command, tell), failure)
+
+
+def exit_code_of(owner: int) -> int | None:
+    """Return None while it runs."""
+    ended, status = os.waitpid(owner, os.WNOHANG)
+    return _exit_code(os.waitstatus_to_exitcode(status)) if ended else None
 
 
 def _signal_owner(owner: int, number: int, _: object) -> None:
@@ -95,7 +105,7 @@ def start_extra(options: Options, folder: Path, lock: int) -> int:
     return _work_and_exit(work)
 
 
-def end_extras(owners: Sequence[int]) -> None:
+def end_sandboxes(owners: Sequence[int]) -> None:
     for owner in owners:
         os.kill(owner, TEAR_DOWN)
     for owner in owners:

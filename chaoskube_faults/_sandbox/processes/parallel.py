@@ -21,11 +21,25 @@ _COPIES_OF_AN_IMAGE = 3  # in memory: in the registry, and packed and unpacked o
 
 def most_at_once() -> int:
     """Return how many experiments may run at once. They mostly wait, so it is one more than there are cores."""
+    cores = _cores()
+    return min(int(cores) + 1, _MOST) if cores >= 2 else 1
+
+
+def share_of_the_machine(pods: int, nodes: int) -> float:
+    """Return how much of this machine a sandbox takes that replaces these pods. Those that run at once add up to 1."""
+    cores = _cores()
+    if cores < 2:
+        return 1
+    by_pods, by_memory = 2 * (pods + nodes) / (_SLOTS_A_CORE * cores), _BYTES_A_SANDBOX / max(_free_memory(), 1)
+    return min(max(1 / (int(cores) + 1), by_pods, by_memory), 1)
+
+
+def _cores() -> float:
     cores: float = len(os.sched_getaffinity(0))
     with suppress(OSError, ValueError):  # a container's share
         quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
         cores = min(cores, quota / period)
-    return min(int(cores) + 1, _MOST) if cores >= 2 else 1
+    return cores
 
 
 def most_sandboxes(options: Options) -> int:
@@ -52,7 +66,7 @@ def booting_extras(options: Options, count: int) -> Iterator[None]:
     with ExitStack() as stack:
         folders = [Path(tempfile.mkdtemp(prefix="chaoskube-sandbox-")) for _ in range(count)]
         owners: list[int] = []
-        stack.callback(owner.end_extras, owners)
+        stack.callback(owner.end_sandboxes, owners)
         for folder in folders:
             lock = os.open(folder, os.O_RDONLY)
             fcntl.flock(lock, fcntl.LOCK_EX)
