@@ -63,6 +63,17 @@ runs:
         path: ~/.cache/chaoskube-faults
         key: chaoskube-faults-${{ runner.os }}-${{ runner.arch }}-${{ steps.install.outputs.pins }}-${{ github.job }}
 
+    # A saved cache never changes, so each run saves its own, and starts from the latest. Jobs of a matrix differ in
+    # their artifact's name.
+    - id: proofs
+      name: Restore the results of earlier proofs
+      if: inputs.command == 'audit' && contains(inputs.arguments, '--prove')
+      uses: actions/cache/restore@v4
+      with:
+        path: ${{ runner.temp }}/chaoskube-faults-proofs
+        key: chaoskube-proofs-${{ github.job }}-${{ inputs.artifact-name }}--${{ github.run_id }}-${{ github.run_attempt }}
+        restore-keys: chaoskube-proofs-${{ github.job }}-${{ inputs.artifact-name }}--
+
     - id: gate
       name: Gate
       shell: bash
@@ -73,7 +84,16 @@ runs:
         GATE_ARGUMENTS: ${{ inputs.arguments }}
         GATE_BASE: ${{ inputs.base }}
         GATE_REPORT_DIR: ${{ inputs.report-dir }}
-      run: exec "$VENV/bin/python" "$GITHUB_ACTION_PATH/scripts/gate.py"
+      run: |
+        export CHAOSKUBE_PROOF_CACHE=$RUNNER_TEMP/chaoskube-faults-proofs
+        exec "$VENV/bin/python" "$GITHUB_ACTION_PATH/scripts/gate.py"
+
+    - name: Keep the results of the proofs, also if the gate failed
+      if: always() && steps.proofs.outputs.cache-primary-key != ''
+      uses: actions/cache/save@v4
+      with:
+        path: ${{ runner.temp }}/chaoskube-faults-proofs
+        key: ${{ steps.proofs.outputs.cache-primary-key }}
 
     - name: Upload the reports
       if: always() && steps.gate.outputs.has-reports == 'true' && inputs.artifact-name != ''
