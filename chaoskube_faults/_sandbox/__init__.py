@@ -7,4 +7,5 @@ class SandboxError(Refused):
     """The sandbox cannot run here, or did not start."""
 
     def __init__(self, cause: str) -> None:
-        super().__init__(f"{cause}\nWithout the sandbox: set KUBECONFIG to another cluster (kind, k3s) and use `run`.")
+        instead = "To run experiments without the sandbox, set KUBECONFIG to another cluster, such as kind or k3s."
+        super().__init__(f"{cause}\n{instead}")

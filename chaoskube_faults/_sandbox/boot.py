@@ -164,4 +164,4 @@ def _await_nodes(api: PooledApi, control_machine: Machine, nodes: list[SandboxNo
     for node in nodes:
         if "unknown field" in (log := node.machine.run("busybox", "head", "-n20", "/var/log/kubelet.log")):
             setting = log.split("unknown field")[1].split()[0].strip('\\"')
-            raise SandboxError(f"The kubelet has no setting called {setting}.")
+            raise SandboxError(f"The kubelet has no setting called {setting}. Check the spelling of --kubelet.")

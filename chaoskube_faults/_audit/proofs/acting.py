@@ -35,7 +35,7 @@ def act_out_stop(twin: Manifest, stand_in: Json, workload: Workload) -> None:
     if facts.finishes_requests:
         stand_in["command"].append("--finishes-requests")
     if (facts.longest_request or 0) > LONGEST_ACTED_REQUEST:
-        doubt(twin, f"A stand-in's requests take {LONGEST_ACTED_REQUEST} s at most, and its longest-request is longer.")
+        doubt(twin, f"The fact longest-request is more than the {LONGEST_ACTED_REQUEST} s that a replay can act out.")
 
 
 def act_out_start(twin: Manifest, stand_in: Json, real: Json, seconds: float) -> None:
@@ -46,7 +46,7 @@ def act_out_start(twin: Manifest, stand_in: Json, real: Json, seconds: float) ->
         stand_in[key] = {name: probe[name] for name in _TIMINGS if name in probe} | {"tcpSocket": {"port": ports[0]}}
         longest = _LONGEST_START
         if seconds > longest:
-            doubt(twin, f"A stand-in starts within {longest} s, so its {key} was not tried on a longer start.")
+            doubt(twin, f"Its {key} was tried on a start of only {longest} s, which is less than the fact starts-in.")
     if seconds > _AT_ONCE:
         stand_in["command"].append(f"--listens-after={min(seconds, longest)}")
 

@@ -37,7 +37,10 @@ from .simplifying import simplify
 from .zoning import ZonedPool
 
 SEEN_IN_REPLAY = "seen-in-replay"  # the cause of a break that no rule explains
-_ONLY_IN_THE_PROGRAM = {"restarts-with-dependency": "A stand-in cannot show what its liveness probe needs."}
+_ONLY_IN_THE_PROGRAM = {
+    "restarts-with-dependency": "Only its real image can show whether its liveness probe fails with what it calls. "
+    "Give that image with --load."
+}
 _KUBELET = ("maxPods=250", "serializeImagePulls=false", "registryPullQPS=0")
 
 type Key = tuple[str, str]  # a workload's, and an incident
@@ -186,7 +189,7 @@ class Prover:
         if reused:
             self._tell(f"Reusing {reused} of {counted(total, 'result')} from an earlier run. --no-reuse replays them.")
         if shared := sum(len(case.equals) for case in chosen):
-            self._tell(f"For {shared} of {counted(total, 'result')}, the replay of an equal workload will do.")
+            self._tell(f"Workloads that a replay cannot tell apart share one, which saves {shared} of {total} replays.")
 
     def _prepare(self, fleet: Fleet, written_as: dict[str, str], job: Job, folder: Path) -> tuple[Options, list[str]]:
         pools, is_whole = job.pools, self._deploys_all(fleet)
@@ -255,7 +258,11 @@ def _rate(proved: Proved, found: Predicted) -> None:
     if not breaks(finding):
         finding["severity"] = finding["severity_reason"] = None
     elif proved.verdict == "deviated":
-        ratings = [Rating("high", "The replay saw its callers fail.")] if proved.affects else []
+        ratings = (
+            [Rating("high", "In the replay, requests to the workloads that call it failed too.")]
+            if proved.affects
+            else []
+        )
         if predicted := finding["severity"]:
             ratings.append(Rating(predicted, finding["severity_reason"] or ""))
         if not predicted or (proved.name and proved.name not in finding["causes"]):

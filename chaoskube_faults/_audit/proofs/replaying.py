@@ -32,6 +32,7 @@ from chaoskube_faults.workload.probes import pods_ready
 
 from .outcomes import resting_on_stand_ins
 
+_NEVER_READY = "It did not get Ready in the test cluster, so the incident was not tried on it"
 _SHOWN_WARNINGS = 5
 _SILENCE_SECONDS = 300  # a busy machine must end no fault, and the sandbox goes with its runner anyway
 
@@ -71,13 +72,16 @@ class _Replayer:
                 (scenario_of(upgrades) if upgrades else AUDITED[self._request.incident]).replay(self._batch)
         except (ApiError, FaultError, Refused) as error:
             for replay in list(self._batch.open):
-                self._batch.settle(replay, Proof("inconclusive", f"The replay stopped: {error}"))
+                self._batch.settle(
+                    replay, Proof("inconclusive", f"An error ended the replay before it had a result: {error}")
+                )
 
     def _tell(self, replay: Replay, proof: Proof) -> None:
         ended = [fault.result for fault in self._ctx.run.faults if fault.result["ended_early"]]
         is_measured = AUDITED[self._request.incident].twin.serves_requests  # each workload's own lag is
         if ended and proof.verdict == "held" and not is_measured:
-            proof = Proof("inconclusive", f"{ended[0]['action']} ended early: {ended[0]['ended_because']}.")
+            cause = f"The fault {ended[0]['action']} ended before the replay did: {ended[0]['ended_because']}."
+            proof = Proof("inconclusive", f"{cause} Prove it again.")
         line: Json = {"key": replay.workload.key, "verdict": proof.verdict, "evidence": self._evidence(replay, proof)}
         own = replay.workload.ns
         affects = [caller.title if caller.ns == own else caller.key for caller in replay.failed_callers]
@@ -92,11 +96,11 @@ class _Replayer:
         (readiness := self._ctx.readiness(workload.ns)).named.add(workload.title)
         clients = [found for found in self._ctx.run.observers if found.subject in {(workload.ns, name) for name in own}]
         reports = (entry for observer in [*clients, readiness] for entry in observer.report(began))
-        warnings, rests_on = [], "Its real images."
+        warnings, rests_on = [], "Its real images ran."
         with suppress(FaultError):  # the sandbox lacks the workload, and the proof says so
             warnings = [f"{event['reason']}: {event['message']}" for event in replay.look().warnings]
             warnings += [
-                f"The stop of the container {name} lasted the whole grace period, and ended in SIGKILL."
+                f"The container {name} did not exit within its grace period, and was ended with SIGKILL."
                 for life in replay.lives
                 for name in life.killed_after_its_grace
             ]
@@ -146,12 +150,12 @@ def _require_ready(judges_starts: bool, replay: Replay) -> None:
         if judges_starts:
             require_no_kill_at_the_start(replay)
         elif has_killing_probes(replay) and (kill := kill_of(replay)):
-            raise Inconclusive(f"It was not Ready before any fault. {kill} That counts under rollout.")
+            raise Inconclusive(f"{_NEVER_READY}. {kill} The incident rollout reports that.")
         try:
             why = replay.demand(write)
         except Deviated as failure:
             why = str(failure)
-        raise Inconclusive(f"It was not Ready before any fault: {why}")
+        raise Inconclusive(f"{_NEVER_READY}: {why}")
 
 
 def main(path: str) -> None:

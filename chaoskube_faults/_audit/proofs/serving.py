@@ -14,7 +14,7 @@ from chaoskube_faults._sandbox.stand_ins.rewriting import ports_of, selects
 from chaoskube_faults._sources.manifest import Manifest, dig
 
 from .acting import act_out_start, act_out_stop
-from .twin import doubt
+from .twin import LOAD_IT, doubt
 
 LONGEST_PAUSE = 6
 _LOOPBACK = re.compile(r"(?:localhost|127\.0\.0\.1):(\d+)")
@@ -38,7 +38,8 @@ def act_out_serving(
         if not hook.are_all or hook.seconds >= (LISTENS_AFTER if starts_in is None else max(starts_in, 1)):
             server["readinessProbe"] = {"tcpSocket": {"port": port}, "periodSeconds": 1}
             if starts_in is None or not hook.are_all:
-                doubt(workload, f"Only the postStart hook of {real['name']} keeps requests away until it listens.")
+                why = f"Only the postStart hook of the container {real['name']} keeps requests away until it listens"
+                doubt(workload, f"{why}, and that hook needs its real image. {LOAD_IT}")
         elif starts_in is None:
             server["command"].append(f"--listens-after={LISTENS_AFTER}")
     if starts_in is not None:
@@ -61,19 +62,20 @@ def act_out_serving(
             act_out_stop(workload, other, written)
             _doubt_hook(workload, real_other)
         elif stops_early and not is_known:
-            doubt(workload, f"The manifests do not say whether {real['name']} or {other['name']} serves port {port}.")
+            why = f"The manifests do not say whether the container {real['name']} or {other['name']} serves port {port}"
+            doubt(workload, f"{why}. List that port under the ports of the one that does.")
         elif stops_early and set(ports) - _exposed(original, everything):
             doubt(
                 workload,
-                f"The manifests do not say whether {real['name']} passes requests on to {other['name']}, which stops "
-                "without a pause.",
+                f"The manifests do not say whether the container {real['name']} passes requests on to "
+                f"{other['name']}, which stops without a pause. {LOAD_IT}",
             )
 
 
 def _doubt_hook(workload: Manifest, container: Json) -> None:
     sleeps = sleeps_in(dig(container, "lifecycle", "preStop"), container)
     if not sleeps.are_all and sleeps.at_first < ENOUGH_SECONDS:
-        doubt(workload, f"A stand-in cannot run the preStop hook of {container['name']}.")
+        doubt(workload, f"The preStop hook of the container {container['name']} needs its real image. {LOAD_IT}")
 
 
 def _probes_port(container: Json, port: int, workload: Manifest) -> bool:

@@ -20,7 +20,7 @@ from chaoskube_faults._sources.manifest import WEBHOOK_KINDS, Manifest, dig, of_
 from .acting import act_out_needs, has_a_timed_stop
 from .placing import renumber_host_ports
 from .serving import LONGEST_PAUSE, act_out_serving
-from .twin import annotate, doubt
+from .twin import LOAD_IT, annotate, doubt
 
 _LONGEST_GRACE = 30
 _LONGEST_TIMED_GRACE, _LONGEST_TIMED_PAUSE = 80, 30  # where requests or the program itself take time
@@ -79,7 +79,8 @@ def _shorten_stops(workload: Manifest, original: Manifest, needs: TwinNeeds, *, 
         if needs.keeps_long_stops:
             seconds = seconds / _STOPS_FASTER_BY if seconds <= DRAIN_PATIENCE else min(seconds, 2 * DRAIN_PATIENCE)
             if not sleeps.are_all and grace > DRAIN_PATIENCE:
-                doubt(workload, f"A stand-in cannot tell how long the preStop hook of {real['name']} takes.")
+                why = f"Only its real image can show how long the preStop hook of the container {real['name']} takes."
+                doubt(workload, f"{why} {LOAD_IT}")
         elif needs.serves_requests or not is_stand_in(container):
             seconds = min(seconds if sleeps.are_all else grace, _LONGEST_TIMED_PAUSE if is_timed else LONGEST_PAUSE)
         else:
@@ -104,7 +105,7 @@ def _shorten_starts(workload: Manifest, needs: TwinNeeds) -> None:
         doubt(
             workload,
             f"Its probes and minReadySeconds may take {seconds} s, which would outlast progressDeadlineSeconds. "
-            f"A replay waits for {_LONGEST_START} s a pod at most.",
+            f"That was not tried, since a replay waits at most {_LONGEST_START} s for a pod. Raise that deadline.",
         )
     for probe in probes:
         probe |= {"initialDelaySeconds": 0, "periodSeconds": 1, "successThreshold": 1, "failureThreshold": 120}

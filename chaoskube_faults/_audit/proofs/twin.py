@@ -28,6 +28,7 @@ from .placing import Pool, tolerates
 from .quotas import quotas_for
 from .routing import routed_paths
 
+LOAD_IT = "To replay it on its own image, give that with --load."
 _OWN_LABEL = "chaoskube-faults/workload"
 VOLUME_IMAGE = f"{REGISTRY}/image-volume:1"
 _WEBHOOK_SERVER = "chaoskube-faults-webhooks"
@@ -102,7 +103,9 @@ def _adapt(copied: Manifest, workload: Workload, pool: Pool, fleet: Fleet, needs
         copied.spec["suspend"] = True  # a replay starts a pod of it when it needs one
         copied.spec.pop("activeDeadlineSeconds", None)
     if (scheduler := spec.get("schedulerName", "default-scheduler")) != "default-scheduler" and needs.drains:
-        doubt(copied, f"The sandbox lacks its scheduler, {scheduler}.")
+        doubt(
+            copied, f"Its pods name the scheduler {scheduler}, which the test cluster lacks. It may place them badly."
+        )
     if not needs.has_real_images and runs_own_servers(workload):
         annotate(copied, CALLS_NOTHING, "true")
     pool.place(workload, spec, packed=needs.drains or needs.attaches_volumes)
@@ -181,7 +184,8 @@ def _give_volumes(twin: list[Manifest], needs: TwinNeeds) -> None:
             if "persistentVolumeClaim" in volume and claim.identity not in known and volume["name"] not in own:
                 twin.append(claim)
                 if attaching or needs.drains:
-                    doubt(workload, f"The claim {claim.name} is made elsewhere, so its access modes are not known.")
+                    why = f"The PersistentVolumeClaim {claim.name} is not in the manifests"
+                    doubt(workload, f"{why}, so it is not known whether two nodes can mount it. Add it to the input.")
     for spec in _claim_specs(twin):
         for key in ("volumeName", "selector", "dataSource", "dataSourceRef", "volumeMode"):
             spec.pop(key, None)

@@ -57,7 +57,7 @@ class UpgradeProver(Prover):
             self._reached, earlier = some, some[0].earlier_fleet
             assert earlier
             by_key = {(one.workload.key, ROLLOUT.name): one for one in self._reached}
-            for key, proved in self._replay_all(earlier, set(by_key), "Upgrading under", on_progress):
+            for key, proved in self._replay_all(earlier, set(by_key), "Upgrading from --base, to replay", on_progress):
                 if proved.verdict == "deviated" or _held_before(by_key[key]):
                     _record(by_key[key], proved)
                 elif proved.verdict == "inconclusive":
@@ -84,7 +84,9 @@ class UpgradeProver(Prover):
             command = [sys.executable, "-m", f"{__package__}.updating", str(request), str(answer)]
             options = replace(self._sandbox, nodes=1, archives=())  # without their images, no pod of them starts
             code = owner.run_command(options, command, self._pass_on, failure=said)
-            cause = said.read_text() if said.exists() else f"It ended with the exit code {code}."
+            cause = (
+                said.read_text() if said.exists() else f"The program that asks it stopped with the exit code {code}."
+            )
             answers = json.loads(answer.read_text()) if answer.exists() else [["inconclusive", cause]] * len(updates)
         self.interrupted |= code - 128 in STOP_SIGNALS
         pairs = zip(updates, answers, strict=True)
@@ -183,7 +185,7 @@ def _as_sent(old: Manifest, new: Manifest) -> list[Json]:
 def _as_proved(verdict: str, why: str) -> Proved:
     now, is_refused = time.time(), verdict == "deviated"
     cause = f"The API server {'refuses' if is_refused else 'could not be asked for'} the update: {why}"
-    met, rests_on = "The objects of the base were created, and then updated.", "Its manifests as they are written."
+    met, rests_on = "Its objects were created as in --base, and then updated.", "Its manifests as they are written."
     evidence = Evidence(cause=cause, met=met, rests_on=rests_on, warnings=[], availability=[], began=now, ended=now)
     return (
         Proved("deviated", evidence, _WHEN_REFUSED, UPDATE_REFUSED) if is_refused else Proved("inconclusive", evidence)

@@ -23,7 +23,7 @@ class PodStops(Trigger):
 
     def pull(self, replay: Replay) -> None:
         if not (pod := replace_a_pod(replay).pod if replay.workload.is_job else replay.before.pods[0]):
-            raise Inconclusive(f"It got no pod. {replay.latest_warning}")
+            raise Inconclusive(f"It started no pod whose stop could be tested. {replay.latest_warning}")
         replay.triggered_at = time.monotonic()
         replay.delete(pod)
         replay.met = f"{objects.title_of(pod)} was deleted."
@@ -68,7 +68,8 @@ class GracePeriodFits(Criterion):
             )
             if granted + _CLOCK_SLACK < min(asked := metadata["deletionGracePeriodSeconds"], DRAIN_PATIENCE):
                 cause = (
-                    f"{title} asks for {asked} s to stop, and its deadline was set to {metadata['deletionTimestamp']}."
+                    f"{title} gets too little time to stop: its grace period of {asked} s overflows, and "
+                    f"Kubernetes set its deadline to {metadata['deletionTimestamp']}."
                 )
                 raise Deviated(cause, Symptom.OVERFLOW)
 

@@ -72,7 +72,10 @@ class DrainsFollowEachOther(Trigger):
                 return
         for key, (value, autoscaler) in _REFUSING_EVICTION.items():
             if replay.workload.pod.annotations.get(key) == value:
-                replay.doubt = f"kubectl can drain it, but a sandbox has no {autoscaler}, which heeds its {key}."
+                replay.doubt = (
+                    f"kubectl can drain it, but its annotation {key} may stop {autoscaler} from doing so. "
+                    f"The test cluster has no {autoscaler} to try that."
+                )
 
 
 def cordon_for(workload: Workload) -> Json:
@@ -166,7 +169,10 @@ class KeepsItsFloorInDrains(KeepsItsFloor):
         # All its pods went unhindered, so only the slow pace of the drains let replacements get Ready in between.
         if not replay.is_alone:
             raise ReplayAlone
-        raise Inconclusive("Its new pods were Ready before the next drain began, so nothing had to hold one back.")
+        raise Inconclusive(
+            "The drains ran so slowly that each new pod was Ready before the next began, so it is not known whether "
+            "quick drains take it down. Prove it again with less load on the machine."
+        )
 
 
 class DrainFinishes(DoesNotStall):

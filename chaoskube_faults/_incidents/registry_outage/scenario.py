@@ -43,15 +43,18 @@ class RegistryFails(Fault):
     def evidence(self, replay: Replay) -> str:
         if new := replay.replacement:
             if new.pod:
-                return "The registry failed on its node meanwhile."
+                return "The registry was failing while its new pod started."
             if not new.pull_error or _OUR_ERROR not in new.pull_error:
-                raise Inconclusive(f"Its new pod failed for another reason: {new.pull_error or new.refusal}")
+                why = new.pull_error or new.refusal
+                raise Inconclusive(f"Its new pod failed, but not because of the registry's outage: {why}")
             return new.pull_error
         if replay.stall:
             return "Its rollout stalled before it needed the registry."
         error = replay.until(lambda: next(filter(None, map(pulls.own_pull_error, replay.look().pods)), None))
         if not error or _OUR_ERROR not in error:
-            raise Inconclusive(f"No pod of its rollout met the registry. {replay.latest_warning}")
+            raise Inconclusive(
+                f"No pod of its rollout tried to pull from the failing registry. {replay.latest_warning}"
+            )
         return error
 
 

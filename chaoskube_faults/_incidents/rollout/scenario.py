@@ -76,7 +76,9 @@ class EndpointsLag(Fault):
 
     def evidence(self, replay: Replay) -> str:
         service, lags = replayed_service(replay.workload), _lags(replay)
-        return f"The endpoints of {service.title} lagged by up to {max(lags):.1f} s." if service and lags else ""
+        if not service or not lags:
+            return ""
+        return f"{service.title} kept sending requests to each stopping pod for up to {max(lags):.1f} s."
 
 
 def _stops(replay: Replay) -> dict[str, float]:
@@ -131,12 +133,18 @@ class RequestsSucceed(Criterion):
             if not replay.is_alone:
                 raise ReplayAlone from None
             if (lag := max(_lags(replay), default=LAG)) > ENOUGH_SECONDS:
-                raise Inconclusive(f"This machine was too busy: the endpoints lagged by {lag:.1f} s.") from None
+                raise Inconclusive(
+                    f"Requests failed, but this machine was too busy: {service.title} kept a stopping pod for "
+                    f"{lag:.1f} s, where the replay meant {LAG} s. Prove it again with less load."
+                ) from None
             raise
         if max(_lags(replay), default=0) < LAG - _LAG_TOLERANCE:
             if not replay.is_alone:
                 raise ReplayAlone
-            raise Inconclusive(f"The endpoints of {service.title} did not lag by {LAG} s.")
+            raise Inconclusive(
+                f"No request failed, but {service.title} dropped its stopping pods sooner than the {LAG} s that the "
+                "replay must test. Prove it again."
+            )
         return held
 
 
@@ -150,7 +158,7 @@ def _named(failure: Deviated, replay: Replay) -> Deviated:
     if not _was_cut(replay):
         return failure
     if any(life.killed_after_its_grace for life in replay.lives):
-        cause = f"{failure}. Its stop lasted the whole grace period, and ended in SIGKILL."
+        cause = f"{failure}. It did not exit within its grace period, and was ended with SIGKILL."
         return Deviated(cause, failure.symptom, _HEED_SIGTERM, "killed-after-grace-period")
     return Deviated(str(failure), failure.symptom, _FINISH_REQUESTS, "requests-cut-off")
 
@@ -182,7 +190,7 @@ class SingletonRunsOnce(Criterion):
         for first, second in itertools.combinations(replay.lives, 2):
             both = f"{objects.title_of(first.pod)} and {objects.title_of(second.pod)}"
             if max(first.running_since, second.running_since) < min(first.ended, second.ended):
-                cause = f"{both} ran at the same time, which the fact singleton forbids."
+                cause = f"{both} ran at the same time, although it is stated to be a singleton."
                 raise Deviated(cause, advice=_RUN_ONCE, name="singleton-runs-twice")
             if max(first.created, second.created) < min(first.ended, second.ended):
                 replay.doubt = f"{both} existed at the same time, so with a slower stop both would have run."

@@ -26,7 +26,7 @@ _ROUTING_SECONDS = 3  # for the endpoints and kube-proxy to follow a pod
 _SETTLING_SECONDS = 15  # for a program to elect a leader among the pods that are left
 _WAIT_FOR_IT = "Have the program answer with an error and try again, in place of exiting."
 _RECONNECT = "Have the program connect again once what it calls is back."
-_SAY_HOW_MANY = "Roll out with maxUnavailable: 0, or state the Ready pods that it needs as the fact at-least."
+_SAY_HOW_MANY = "Roll out with maxUnavailable: 0, or annotate it with chaoskube-faults/at-least: PODS_NEEDED."
 _REAL_AT_ONCE = 6  # real programs and their clients take more CPU than stand-ins
 
 
@@ -208,7 +208,7 @@ class ServesThroughout(Criterion):
                 raise
             raise ReplayAlone from None
         if not failure:
-            return f"{replay.held.removesuffix('.')}, and no request failed but for a pod's start or stop."
+            return f"{replay.held.removesuffix('.')}, and no request failed except while a pod started or stopped."
         if replay.has_company:
             raise ReplayAlone
         raise Deviated(failure, Symptom.LOST_REQUESTS)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from chaoskube_faults._faults import FaultError
+from chaoskube_faults._inputs.phrases import counted
 from chaoskube_faults._kube import objects
 from chaoskube_faults._kube.symptoms import Symptom
 from chaoskube_faults.workload.probes import job_starts_within, pods_ready, stays_available
@@ -37,9 +38,10 @@ class KeepsItsFloor(Criterion):
             observer = replay.batch.ctx.readiness(replay.workload.ns)
             if not observer.has_every_change or not replay.until(lambda: _has_caught_up(replay)):
                 raise
+        needed = f"the {counted(replay.floor or 1, 'Ready pod')} that it needs"
         if replay.fell_below_its_floor:
-            raise Deviated(f"{replay.workload.title} was below its floor of {replay.floor}.", Symptom.BELOW_FLOOR)
-        return f"{replay.workload.title} was never below its floor of {replay.floor}."
+            raise Deviated(f"{replay.workload.title} fell below {needed}.", Symptom.BELOW_FLOOR)
+        return f"{replay.workload.title} never fell below {needed}."
 
 
 def _has_caught_up(replay: Replay) -> bool:

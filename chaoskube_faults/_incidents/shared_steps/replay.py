@@ -151,7 +151,9 @@ class Batch:
                 self.call(activity, **json.loads(arguments))
             except (ApiError, FaultError, Refused) as error:
                 for replay in owners[activity, arguments]:
-                    self.settle(replay, Proof("inconclusive", f"{activity.name} failed: {error}"))
+                    self.settle(
+                        replay, Proof("inconclusive", f"The incident could not be set up ({activity.name}): {error}")
+                    )
 
         _at_once(lambda key: run(*key), list(owners))
 
@@ -247,7 +249,7 @@ class Replay:
         self.batch = batch
         self.workload = workload  # as it was written
         self.met = ""  # how we know that it met the fault
-        self.held = "No fault reached it."  # what the latest criterion saw
+        self.held = "The incident did not touch anything that it needs."  # what the latest criterion saw
         self.proof: Proof | None = None
         self.is_alone = False
         self.has_company = False  # a real program of its namespace moves at the same time, and it may need that
@@ -332,7 +334,7 @@ class Replay:
         )
         owners = {objects.title_of(item): item for found in lists for item in found}
         if not (stored := owners.get(self.workload.title)) or not (workload := workload_of(stored)):
-            raise FaultError(f"The sandbox has no {self.workload.title}.")
+            raise FaultError(f"{self.workload.title} could not be created in the test cluster, or has gone from it.")
         maker = owners.get(self.job or "", stored)["metadata"]["uid"]
         makers = {maker, *(item["metadata"]["uid"] for item in owners.values() if _controller_of(item) == maker)}
         own = [pod for pod in pods if _controller_of(pod) in makers]

@@ -17,6 +17,7 @@ from .requests import replayed_service
 
 _KILL = re.compile(r"Container (\S+) failed (liveness|startup) probe")
 _LONGEST_START = 120
+_TOO_BUSY = "This machine was too busy to tell whether that happens on a calm one. Prove it again with less load."
 _WAIT_FOR_THE_START = "Give it a startup probe that waits for longer than its start takes."
 ASK_ONLY_THE_PROCESS = "Have the liveness probe ask only whether the process itself answers."
 
@@ -65,9 +66,10 @@ def require_no_kill_at_the_start(replay: Replay) -> None:
         raise Deviated(f"{kill} It never got Ready.", advice=_WAIT_FOR_THE_START, name="killed-by-probe")
     lasted, start = _seconds_until_killed(replay, kill), _start_without(replay, kill)
     if start is None:
-        raise Inconclusive(f"{kill} It does not serve without that probe either, so it may need what a sandbox lacks.")
+        why = "It does not serve without that probe either, so it may need something that the test cluster lacks."
+        raise Inconclusive(f"{kill} {why}")
     if start < lasted * BUSY and is_busy():
-        raise Inconclusive(f"{kill} This machine was too busy to tell whether that happens on a calm one.")
+        raise Inconclusive(f"{kill} {_TOO_BUSY}")
     if start < lasted / 2:
         raise Deviated(f"{kill} It serves without that probe.", advice=ASK_ONLY_THE_PROCESS, name="killed-by-probe")
     cause = f"{kill} It had run for {lasted:.0f} s, and without that probe it serves after {start:.0f} s."
@@ -105,4 +107,4 @@ class NoProbeKills(Criterion):
             raise Deviated(str(kill), advice=f"{_WAIT_FOR_THE_START} {ASK_ONLY_THE_PROCESS}", name="killed-by-probe")
         if not replay.is_alone:
             raise ReplayAlone
-        raise Inconclusive(f"{kill} This machine was too busy to tell whether that happens on a calm one.")
+        raise Inconclusive(f"{kill} {_TOO_BUSY}")

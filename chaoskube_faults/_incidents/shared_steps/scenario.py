@@ -116,7 +116,7 @@ def _replay_round(one: Round, fault: Fault, batch: Batch) -> None:
 def _await_recovery(replay: Replay) -> None:
     if not replay.until(lambda: replay.look().is_whole):
         raise Inconclusive(
-            f"Its first result was in doubt, and it did not recover for another. {replay.latest_warning}"
+            f"It had to be replayed again, and its pods did not all get Ready for that. {replay.latest_warning}"
         )
 
 
@@ -141,11 +141,13 @@ def _judge(one: Round, fault: Fault, replay: Replay) -> None:
         if not replay.stall:  # which no timing explains
             if not fault.takes_nodes_down and (sign := sign_of_starvation(replay)):
                 _distrust(replay, sign, may_repeat=one.trigger.can_repeat)
-            _distrust_if(replay, SOUND_CONTROL, "deviated", "a sound control beside it failed too")
+            _distrust_if(
+                replay, SOUND_CONTROL, "deviated", "a test server that is known to be sound failed beside it too"
+            )
         raise
     if replay.workload.ns == CONTROLS:
         replay.batch.settle(replay, replay.without_deviation())
-    _distrust_if(replay, WEAK_CONTROL, "held", "a control with no preStop pause beside it lost no request either")
+    _distrust_if(replay, WEAK_CONTROL, "held", "a test server beside it, built to lose requests, lost none either")
 
 
 def _distrust_if(replay: Replay, name: str, wrong: str, why: str) -> None:

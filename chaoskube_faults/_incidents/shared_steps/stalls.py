@@ -70,7 +70,7 @@ def _stall_of(replay: Replay) -> Stall | None:
         if "exceeded quota" not in message:
             return Stall(f"The API server refuses its new pod: {message}")
         message = re.sub(rf"-{tag_of(replay.workload)}|requests\.[\w.-]+/", "", message)  # the twin's own names
-        counting = "That limit is what other workloads leave of the quota, with CPU in millicores."
+        counting = "The limit shown is what the other workloads leave of the ResourceQuota. CPU is in millicores."
         return Stall(f"The API server refuses its new pod: {message}. {counting}", _RAISE_THE_QUOTA)
     return Stall() if len(now.pods) >= now.workload.replicas else None
 

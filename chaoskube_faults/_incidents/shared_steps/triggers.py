@@ -19,7 +19,7 @@ _LONGER_DEADLINE = "Raise spec.progressDeadlineSeconds above the time that its p
 def add_eviction(draft: Draft) -> None:
     """Add the eviction of a pod, or for a Job or a CronJob the start of one."""
     if draft.workload.is_job:
-        draft.notes.append(f"The experiment starts {draft.workload.title} out of turn, and it then does its real work.")
+        draft.notes.append(f"The experiment starts an extra run of {draft.workload.title}, which does its real work.")
         draft.do("start it now", start_job, **WORKLOAD)
     else:
         draft.do("evict a pod", evict_pods, **WORKLOAD, count=draft.variable("pods", 1))
@@ -72,7 +72,7 @@ class RollingUpdate(Trigger):
             replay.change({"spec": {"replicas": written}})
             replay.until(lambda: sum(map(objects.is_ready, replay.look().pods)) <= written)
             if written < (replay.floor or 1) and replay.until(lambda: replay.fell_below_its_floor):
-                cause = f"Applying spec.replicas: {written} again took it below its floor of {replay.floor}."
+                cause = f"Applying spec.replicas: {written} again left fewer Ready pods than the {replay.floor} needed."
                 raise Deviated(cause, advice=f"Remove spec.replicas, and leave that to {workload.autoscaler.title}.")
             patch["replicas"] = workload.replicas  # as its autoscaler would
         generation = replay.change({"spec": patch})["metadata"]["generation"]

@@ -93,8 +93,8 @@ class MeetsItsDeadline(Criterion):
             replay.change({"spec": {"progressDeadlineSeconds": min(deadline, nearer)}})
             if replay.until(lambda: progress().get("reason") == "ProgressDeadlineExceeded"):
                 cause = f"Its rollout failed, as a pull of {COLD_PULL_SECONDS} s outlasts its deadline of {deadline} s"
-                raise Deviated(f"{cause}: {progress()['message']}", Symptom.SLOW_PULL)
-            raise Inconclusive("Its controller did not report on the progress deadline.")
+                raise Deviated(f"{cause} (progressDeadlineSeconds): {progress()['message']}", Symptom.SLOW_PULL)
+            raise Inconclusive("Its controller did not say in time whether the rollout missed progressDeadlineSeconds.")
 
 
 SLOW_REGISTRY = Scenario(

@@ -66,16 +66,16 @@ class WebhookHangs(Fault):
         if replay.stall:
             names = [f'"{webhook.name}"' for webhook in self.configuration.webhooks]
             if not any(word in str(replay.stall) for word in [*names, "Timeout", "deadline exceeded"]):
-                raise Inconclusive(f"It failed for another reason. {replay.stall}")
+                raise Inconclusive(f"It failed, but not because of the webhook that hung. {replay.stall}")
             return met
         if not new:
             return None
         is_hit = replay.until(lambda: _was_hit(replay), 2)
         served = (webhook.name for webhook in workload.application.webhooks if workload.serves(webhook))
         if not is_hit and any(f'"{name}"' in (new.refusal or "") for name in served):
-            return "Its own webhook went with its pod."
+            return "It serves a webhook itself, which stopped answering when its pod was deleted."
         if new.pull_error or (new.refusal and not is_hit):
-            raise Inconclusive(f"Its new pod failed for another reason: {new.refusal or new.pull_error}")
+            raise Inconclusive(f"Its new pod failed, but not because of the webhook: {new.refusal or new.pull_error}")
         return met if is_hit else "A new pod was made while the webhook hung."
 
 
@@ -125,7 +125,7 @@ class EachWebhookHangs(Fault):
         for replay in batch.open:
             group, _, resource = batch.written_as.get(replay.workload.key, "").rpartition("/")
             if group and any(_is_for(webhook, group, resource) for webhook in installed):
-                replay.doubt = f"A webhook may be called for {resource}.{group}, which a sandbox does not serve."
+                replay.doubt = f"A webhook may be called for {resource}.{group}, a kind that the test cluster lacks."
         chosen = [one for one in installed if any(_is_for(one, kind.group, kind.plural) for kind in RESOURCES)]
         for configuration in _configurations_of(chosen):
             if batch.open:

@@ -14,7 +14,7 @@ from ..shared_steps.parts import Fault, Trigger
 from ..shared_steps.replay import Batch, Deviated, Inconclusive, Replay
 from ..shared_steps.scenario import Round, Scenario, TwinNeeds
 
-_SPREAD_IT = "Spread its pods over the zones, with enough replicas for the other zones to keep its floor."
+_SPREAD_IT = "Spread its pods over the zones, with enough replicas that the other zones keep the pods it needs."
 
 
 def falls_silent(number: int) -> bool:
@@ -53,10 +53,10 @@ class KubernetesNotices(Trigger):
             return [pod for pod in replay.look().pods if pod["spec"].get("nodeName") in nodes]
 
         if not (lost := len(pods_there())):
-            raise Inconclusive("The scheduler put none of its pods into the zone that falls silent.")
+            raise Inconclusive("None of its pods ran in the zone that the replay cuts off, so nothing was tested.")
         if not replay.until(lambda: not any(map(objects.is_ready, pods_there())), 2 * LATEST_NOTICE):
-            raise Inconclusive(f"Its pods on {listed(nodes, 3)} stayed Ready.")
-        replay.met = f"A zone with {counted(lost, 'pod')} of it fell silent."
+            raise Inconclusive(f"Kubernetes did not notice in time that its pods on {listed(nodes, 3)} were cut off.")
+        replay.met = f"A zone that ran {counted(lost, 'pod')} of it was cut off from the cluster."
         replay.until(lambda: _ready_by_the_observer(replay) <= len(replay.before.pods) - lost)
 
 

@@ -34,7 +34,7 @@ class _Deployment:
         self._notes = Notes(skipped=group("of the input,", options.application.skipped))
         self._manifests, equals = substitute(options.application.manifests, single_pods=False)
         self._notes.changed += group(
-            "for want of its controller, a Deployment in place of", (one.title for one in equals)
+            "since the sandbox lacks their controller, a Deployment runs in place of", (one.title for one in equals)
         )
         self._missing_images: set[str] = set()
         self._seconds_left = options.wait
@@ -42,7 +42,7 @@ class _Deployment:
 
     def run(self) -> None:
         self._drop_replaced()
-        self._skip("hooks that no installation runs:", [m for m in self._manifests if stage_of(m) is Stage.NEVER])
+        self._skip("hooks that do not run at installation:", [m for m in self._manifests if stage_of(m) is Stage.NEVER])
         self._lay_foundation()
         self._missing_images = image_sources.provide(
             self._sandbox, self._manifests, self._options, self._notes, self._tell
@@ -98,7 +98,7 @@ class _Deployment:
         if self._options.images == "stand-in":
             served = [m for m in self._manifests if m.kind.count(".") > 1 and self._applier.serves(m)]
             idle = filter(makes_pods, served)
-            lines += [f"{m.title} from {m.place}: a stand-in for its operator makes no pods" for m in idle]
+            lines += [f"{m.title} from {m.place}: its operator's real image does not run" for m in idle]
         if lines:
             self._tell("\n  ".join(["Warning: these parts of the application will not run:", *lines]))
 
@@ -119,7 +119,7 @@ class _Deployment:
         # One that does not answer would keep every namespace from being deleted.
         apis = [manifest for manifest in manifests if manifest.kind == API_SERVICE]
         silent = [api for api in apis if is_served_by_stand_ins(dig(api.spec, "service"), manifests)]
-        self._skip("APIs that a stand-in cannot serve:", silent)
+        self._skip("APIs whose real server does not run:", silent)
 
     def _supply_for(self, users: list[Manifest]) -> None:
         missing = supplies.missing_objects(users, self._manifests)

@@ -40,14 +40,15 @@ def provide(sandbox: Sandbox, manifests: list[Manifest], options: Options, notes
         missing = {}
     if replaced:
         _stand_in(sandbox, manifests, replaced, notes)
-        tell(_listed("Stand-ins run for these images, so their start-up and shutdown are not tested:", replaced))
+        heading = "A small test server runs in place of these images, so their start-up and shutdown are not tested:"
+        tell(_listed(heading, replaced))
     for repository in options.releases:
         building.publish_ballast(sandbox.registry, repository)
     if missing:
         tell(
             _listed("Warning: the sandbox lacks these images, so their pods cannot start:", missing)
             + "\nGive each with --load (a `docker save` or OCI archive), copy them from their registries with "
-            "--images pull, or run without them with --images stand-in."
+            "--images pull, or put a small test server in their place with --images stand-in."
         )
     return set(missing)
 
@@ -60,7 +61,7 @@ def _stand_in(sandbox: Sandbox, manifests: list[Manifest], images: dict[str, Ima
     digests = building.publish(sandbox.registry, sandbox.programs, list(distinct.values()), identity.pem)
     rewriting.stand_in(manifests, {name: digests[distinct[image.place]] for name, image in images.items()})
     trusted = rewriting.trust_webhooks(manifests, authority.certificate_pem)
-    notes.changed += group("webhooks allow everything, as stand-ins answer for", trusted)
+    notes.changed += group("webhooks allow everything, since a test server answers in place of", trusted)
 
 
 def preload(sandbox: Sandbox, manifests: list[Manifest], missing: set[str], *, everything: bool) -> None:

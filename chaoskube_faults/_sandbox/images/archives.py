@@ -23,7 +23,7 @@ def load_archive(registry: SandboxRegistry, path: Path, name: str | None = None)
             archive = _Archive(tar, registry)
             return _load(archive, path, name)
     except tarfile.TarError as error:
-        raise Refused(f"Cannot load {path}: it is no whole tar file, as `docker save` writes one.") from error
+        raise Refused(f"Cannot load {path}: it is not a complete tar file. Make one with `docker save`.") from error
     except (OSError, EOFError, KeyError, ValueError) as error:
         raise Refused(f"Cannot load {path} as a `docker save` or OCI archive: {error}") from error
 
