@@ -8,7 +8,7 @@ from chaoskube_faults._runs.reports import write_reports
 from chaoskube_faults._runs.reports.folder import ReportFolder
 from chaoskube_faults._runs.verdicts.judging import judge
 from support.browser import HOSTILE, NARROW, WIDE, inspect_report
-from support.journals import FAULT, deviation, journal
+from support.journals import FAULT, START, deviation, journal
 
 pytestmark = pytest.mark.tools
 
@@ -59,3 +59,14 @@ def test_the_index_of_several_runs_starts_with_the_worst_and_links_to_each(tmp_p
     assert page["verdicts"] == ["Unclean", "Deviated", "Held"]
     assert page["targets"] == ["leaky", "slow", held["title"]]
     assert (page["toDo"][0], page["toDo"][2]) == ("webhook/w is left.", "Nothing needs to change.")
+
+
+def test_a_run_that_held_through_an_outage_does_not_say_that_all_is_well(tmp_path):
+    ready = [{"at": START, "ready": 0, "floor": 1}]
+    web = {"namespace": "shop", "name": "deployment/web", "floor": 1, "lowest": 0, "ready": ready, "blind": []}
+    web |= {"outages": [[START + 10, START + 14]], "outage_seconds": 4}
+    write_reports(ReportFolder(tmp_path), [judge(journal(), faults=[FAULT], residue=[]) | {"availability": [web]}])
+
+    page = (tmp_path / "report.html").read_text()
+
+    assert ("There was an outage" in page, "Nothing needs to change" in page) == (True, False)

@@ -47,13 +47,15 @@ def html_page_of(audit: Audit) -> str:
     script = files(__package__).joinpath("templates/audit.js").read_text(encoding="utf-8")
     title, stop, subtitle = wording.headline(audit).partition(". ")
     changes = list(since_base.sentences(audit))
+    replayed = [finding for finding in audit["findings"] if finding["proved"] in ("held", "deviated")]
     values = {
         "title": title + stop.strip(),
         "subtitle": subtitle,
         "changes": changes,
         "exit_code": exit_code(audit),
         "counts": {state: counts[state] for state in _STATES if counts[state]},
-        "replayed": sum(finding["proved"] in ("held", "deviated") for finding in audit["findings"]),
+        "replayed": len(replayed),
+        "used_placeholders": any("stand-in" in one["evidence"]["rests_on"] for one in replayed if one["evidence"]),
         "choices": _choices_in(audit) if len(grid.rows) > _ROWS_WITHOUT_FILTERS or grid.has_environments else None,
         "problems": list(problems_of(audit)),
         "not_judged": wording.unaccepted_first(audit),

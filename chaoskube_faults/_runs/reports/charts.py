@@ -32,7 +32,7 @@ PHASES = {
 _OPEN_LANES = 40
 _TROUBLE = ("pulling", "pull-failed", "unhealthy")
 _LONG_WAIT = 10
-_LABEL_WIDTH = 4  # percent
+_LABEL_WIDTH = 7  # percent, as on a phone
 _TICKS = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 1800, 3600, 21600, 86400)
 
 
