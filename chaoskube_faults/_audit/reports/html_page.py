@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import re
 from collections import Counter
 from importlib.resources import files
 from typing import NamedTuple
@@ -28,6 +29,7 @@ from chaoskube_faults._runs.reports.plots import Plot, plots_of
 from . import since_base, wording
 from .dependencies import drawings_of
 from .grid import grid_of
+from .incidents import during
 from .problems import problems_of, state_of
 
 _STATES = ("high", "medium", "low", "inconclusive", "accepted", "holds")
@@ -45,11 +47,11 @@ def html_page_of(audit: Audit) -> str:
     grid, counts = grid_of(audit), Counter(map(state_of, audit["findings"]))
     numbers = {("".join(row.environments), row.name): number for number, row in enumerate(grid.rows, 1)}
     script = files(__package__).joinpath("templates/audit.js").read_text(encoding="utf-8")
-    title, stop, subtitle = wording.headline(audit).partition(". ")
+    title, subtitle = _title_and_subtitle(audit)
     changes = list(since_base.sentences(audit))
     replayed = [finding for finding in audit["findings"] if finding["proved"] in ("held", "deviated")]
     values = {
-        "title": title + stop.strip(),
+        "title": title,
         "subtitle": subtitle,
         "changes": changes,
         "exit_code": exit_code(audit),
@@ -69,6 +71,7 @@ def html_page_of(audit: Audit) -> str:
         "script_hash": base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         "anchor_of": lambda finding: f"f{numbers[workload_of(finding)]}-{finding['incident']}",
         "cell_for": wording.cell_for,
+        "during": during,
         "environment_of": environment_of,
         "full_name_of": full_name_of,
         "name_of": lambda entry: key_of(entry)[0] if "workload" in entry else name_of(entry),
@@ -82,6 +85,14 @@ def html_page_of(audit: Audit) -> str:
         "word_for": wording.word_for,
     }
     return render("audit.html", values, __package__)
+
+
+def _title_and_subtitle(audit: Audit) -> tuple[str, str]:
+    """Cut the headline after the sentence that says whether anything breaks."""
+    sentences = re.split(r"(?<=\.) ", wording.headline(audit))
+    is_said_first = "base" not in audit and "breaks" in map(outcome_of, audit["findings"])
+    cut = 1 if is_said_first else 2
+    return " ".join(sentences[:cut]), " ".join(sentences[cut:])
 
 
 def _choices_in(audit: Audit) -> Choices:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from chaoskube_faults._audit import causes
 from chaoskube_faults._audit.findings import Audit, Finding, Fix, outcome_of, severity_of, workload_of
 
+from .incidents import during
 from .tasks import Task, grouped, tasks_of
 from .wording import cell_for, word_for
 
@@ -49,9 +50,9 @@ def problems_of(audit: Audit) -> Iterator[Problem]:
 def _title_of(task: Task, manual: Mapping[str, list[str]]) -> str:
     if described := [_first_sentence(manual[cause][0]) for cause in task.causes if cause in manual]:
         return " ".join(described)
-    if outcome_of(first := task.findings[0]) == "inconclusive":
-        return f"The replay of {first['incident']} gave no answer."
-    return f"The incident {first['incident']} breaks a workload."
+    if outcome_of(task.findings[0]) == "inconclusive":
+        return "A replay in the test cluster gave no clear result."
+    return f"A workload breaks {during(_distinct(finding['incident'] for finding in task.findings))}."
 
 
 def _first_sentence(paragraph: str) -> str:
