@@ -40,6 +40,7 @@ function enableFilters(form) {
     const wanted = new Map(new FormData(form));
     for (const entry of entries) entry.hidden = !matches(entry, wanted);
     problems.forEach(arrange);
+    form.classList.toggle("in-use", [...wanted.values()].some(Boolean));
     for (const note of all(".no-match")) {
       note.hidden = Boolean(note.parentNode.querySelector(":is([data-name], #dependencies > div):not([hidden])"));
     }
