@@ -105,11 +105,11 @@ def test_each_experiment_that_is_handed_over_is_valid_and_an_edit_stays():
 @pytest.mark.parametrize(
     ("items", "arguments", "message"),
     [
-        (sound(), ["--shard", "0/3"], "from 1/3 to 3/3"),
+        (sound(), ["--shard", "0/3"], "such as 1/3, 2/3 or 3/3"),
         (sound(), ["-A"], "Give either -A, or -n NAMESPACE, or paths"),
         (sound(), ["--images", "pull"], "need --prove"),
         (sound(), ["--baseline", "fleet.yaml"], "fleet.yaml"),
-        (sound(replicas="two"), [], "fleet.yaml:1: deployment/web: spec.replicas"),
+        (sound(replicas="two"), [], "fleet.yaml:1: deployment/web is not valid: spec.replicas"),
         (sound(strategy={"rollingUpdate": {"maxUnavailable": "half"}}), [], "fleet.yaml"),
     ],
 )
