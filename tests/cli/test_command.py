@@ -152,4 +152,4 @@ def test_rbac_takes_a_kinds_scope_from_its_definition_and_not_from_its_name(tmp_
         "ClusterRole",
         "ClusterRole",
     ]
-    assert "defines Unknown" in result.stderr
+    assert "Unknown is defined neither" in result.stderr

@@ -32,8 +32,8 @@ def test_a_required_margin(required, code):
 @pytest.mark.parametrize(
     ("verdict_at", "message", "code"),
     [
-        (lambda _: True, "pass with delay at both 1s and 9s", 3),
-        (lambda _: False, "fail with delay at both 1s and 9s", 3),
+        (lambda _: True, "pass with x at both 1s and 9s", 3),
+        (lambda _: False, "fail with x at both 1s and 9s", 3),
         (lambda delay: delay < 2 or 4.5 < delay < 6, "contradict each other", 3),
         (lambda delay: "inconclusive" if delay == 5 else delay < 5, "the trial at 5s was inconclusive", 3),
         (lambda delay: "unclean" if delay == 5 else delay < 5, "the trial at 5s was unclean", 4),

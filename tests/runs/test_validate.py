@@ -53,7 +53,7 @@ def test_the_command_rejects_a_bad_value_in_yaml(tmp_path):
         (slowing(ns="${namespace}", allow="budgte"), "did you mean budget?"),
         (experiment(rollbacks=[activity("actions.wait_for_hits", within="soon")]), "within='soon'"),
         (experiment(hypothesis=[activity("node.probes.nodes_healthy", tolerance=True, within=-1)]), "negative"),
-        (experiment(control={"abort_unless": [{"provider": "python"}]}), "misshapen"),
+        (experiment(control={"abort_unless": [{"provider": "python"}]}), "have the wrong structure"),
         (experiment(control={"ns": "Shop"}), "control: ns='Shop'"),
         (experiment(control={"manifest": "${manifests}"}), "did you mean manifests?"),
         (experiment(control={"abort_unless": [activity("node.probes.node_healthy")]}), "did you mean nodes_healthy?"),

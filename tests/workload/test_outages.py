@@ -20,7 +20,7 @@ from chaoskube_shared.traffic import Tally, Window
 def workload(kind="Deployment", replicas=3, container=(), pod=(), name="web", **spec):
     template = {
         "metadata": {"labels": {"app": "web"}},
-        "spec": {"containers": [{"name": "web", **dict(container)}], **dict(pod)},
+        "spec": {"containers": [{"name": "web", "image": "web:1", **dict(container)}], **dict(pod)},
     }
     return {"kind": kind, "metadata": {"name": name}, "spec": {"replicas": replicas, "template": template, **spec}}
 
