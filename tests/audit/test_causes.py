@@ -11,7 +11,7 @@ from chaoskube_faults._incidents.shared_rules.prediction import id_of
 from support.audits import command
 from support.commands import ROOT
 
-LABELS = ["Incidents", "Example", "Fix", "Accept it when"]
+LABELS = ["Incidents", "Example", "Fix", "Accept the finding when"]
 # Where each of these takes the id of a cause, if not by the keyword `name`.
 POSITIONS = {"Deviated": 3, "Stall": 2, "Proof": 5}
 
@@ -33,14 +33,15 @@ def test_the_entries_are_those_of_the_rules_and_the_replays():
 def test_each_entry_has_all_its_parts():
     for name, paragraphs in entries().items():
         assert [paragraph.partition(":")[0] for paragraph in paragraphs[1:5]] == LABELS, name
+        assert len(paragraphs[0].partition(". ")[0]) <= 100, name  # the list of causes and the report show it alone
 
 
 def test_explain_prints_one_entry_as_plain_text():
     said = " ".join(command("explain", " Pull_Policy_Always", expect=0).split())
-    assert "Fix: `IfNotPresent`" in said
+    assert "Fix: Set `imagePullPolicy: IfNotPresent`" in said
     assert "kube-score" in said
     assert "image volume" not in said
-    assert "state the fact `serves-after-sigterm`" in " ".join(
+    assert "the annotation `chaoskube-faults/serves-after-sigterm`" in " ".join(
         command("explain", "no-pre-stop-pause", expect=0).split()
     )
 
@@ -48,4 +49,4 @@ def test_explain_prints_one_entry_as_plain_text():
 def test_explain_lists_the_ids_and_names_the_nearest():
     assert all(name in command("explain", expect=0) for name in ("one-replica", "seen-in-replay"))
     assert "did you mean one-replica?" in command("explain", "one-replicas", expect=2)
-    assert "give no id" in command("explain", "zzz", expect=2)
+    assert "without an id" in command("explain", "zzz", expect=2)

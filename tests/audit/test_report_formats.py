@@ -52,6 +52,30 @@ def test_odd_text_in_any_field_stays_text_everywhere():
         assert r"\[f\](1) {{0}}" in result["message"]["text"]
 
 
+@pytest.mark.parametrize(
+    ("changes", "level", "result", "words"),
+    [
+        ({}, "error", "failure", "breaks during a node drain. Why (one-replica)"),
+        ({"severity": "low"}, "note", "skipped", "breaks during a node drain."),
+        ({"severity": "low", "proved": "inconclusive"}, "warning", "error", "breaks during a node drain."),
+        ({"predicted": "holds", "proved": "inconclusive"}, "warning", "error", "could not be shown to hold during"),
+        ({"accepted": "It is a demo"}, None, "skipped", "has an accepted finding during a node drain."),
+    ],
+)
+def test_sarif_and_junit_agree_on_what_a_finding_means_for_the_gate(changes, level, result, words):
+    content = json.loads(audit([workload()], "--incident", "node-drain", "--json"))
+    content["findings"][0] |= changes
+
+    command("report", saved(Path(), content), *OUT, expect={"failure": 1, "error": 3, "skipped": 0}[result])
+
+    alerts = stored("out/audit.sarif")["runs"][0]["results"]
+    assert [alert["level"] for alert in alerts] == ([level] if level else [])
+    (told,) = next(ET.parse("out/junit.xml").iter("testcase"))
+    assert told.tag == result
+    for message in (told.get("message"), *(alert["message"]["text"] for alert in alerts)):
+        assert message.startswith(f"shop/deployment/web {words}")
+
+
 def test_neither_an_error_nor_json_holds_a_ci_command():
     assert not has_a_ci_command(command("audit", "a\n::error::b ##[error]c", expect=2))
     item = workload()

@@ -10,9 +10,9 @@ _WIDTH = 100
 @click.command()
 @click.argument("cause", metavar="[ID]", required=False)
 def explain(cause: str | None) -> None:
-    """Explain a cause that an audit names: what happens, an example, the fix, and when to accept it.
+    """Explain a cause that `audit` reports: what goes wrong, an example, the fix, and when you can live with it.
 
-    Without an ID, such as one-replica, list them all.
+    ID is the name that the audit prints in brackets after "Why", such as one-replica. Without it, list all causes.
     """
     import textwrap
 
@@ -21,11 +21,15 @@ def explain(cause: str | None) -> None:
 
     known = entries()
     if cause is None:
-        print_table(("Id", "What happens"), ((name, entry[0]) for name, entry in known.items()))
+        print_table(("Id", "What goes wrong"), ((name, _first_sentence(entry[0])) for name, entry in known.items()))
         return
     if (name := cause.strip().lower().replace("_", "-")) not in known:
-        hint = suggestion(name, known) or ". To list them, give no id."
-        raise Refused(f"There is no cause {cause!r}{hint}")
+        hint = suggestion(name, known) or ". To list all causes, run chaoskube-faults explain without an id."
+        raise Refused(f"The audit has no cause with the id {cause!r}{hint}")
     say(name, "bold")
     for paragraph in known[name]:
         say(f"\n{textwrap.fill(paragraph, min(console.width, _WIDTH), break_on_hyphens=False)}")
+
+
+def _first_sentence(paragraph: str) -> str:
+    return paragraph.partition(". ")[0].removesuffix(".") + "."

@@ -20,8 +20,8 @@ def grace_period_overflows(workload: Workload) -> Cause | None:
     if not overflows(grace := workload.pod.grace_seconds):
         return None
     reason = (
-        f"The pods of {workload.title} do not get the grace period that their manifest asks for, because the number is "
-        f"too large for Kubernetes ({_field(workload)} overflows). {explain(grace)}"
+        f"The pods of {workload.title} do not get the grace period that their manifest asks for "
+        f"({_field(workload)} overflows). {explain(grace)}"
     )
     return Cause(reason, [_ample_grace(workload)])
 

@@ -35,11 +35,6 @@ class Prediction:
     assumptions: Sequence[Assumption] = ()
     about_the_program: Sequence[Assumption] = ()  # those without which a finding that holds might break
 
-    def causes_for(self, workload: Workload) -> dict[str, Cause]:
-        """Return all that makes the workload break, by id."""
-        rules = self.rules if self.applies_to(workload) else ()
-        return {id_of(rule): cause for rule in rules if (cause := rule(workload))}
-
     def assumptions_for(self, workload: Workload) -> list[str]:
         every = (*self.about_the_program, *self.assumptions)
         return [sentence for assumption in every if (sentence := assumption(workload))]

@@ -44,9 +44,11 @@ def no_room_for_surge(workload: Workload) -> Cause | None:
         return None
     if not (why := why_no_surge(workload, extra)):
         return None
+    limit = workload.update.explanation
+    limit += ", which rounds down to 0 pods" if limit.endswith("%") else ""
     reason = (
         f"A rollout of {workload.title} never finishes. No old pod stops before a new one is Ready "
-        f"({workload.update.explanation}), and there is no room for the new one, because {why}."
+        f"({limit}), and there is no room for the new one, because {why}."
     )
     if workload.update.starts_all_first:
         advice = f"Add enough nodes or quota for {workload.title} to run all its old and all its new pods at once."

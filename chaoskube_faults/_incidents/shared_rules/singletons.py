@@ -1,7 +1,7 @@
 """Tells which workloads must not be given a second pod that runs beside the first."""
 
-from chaoskube_faults._kube.model import Workload, programs
-from chaoskube_faults._kube.model.routes import main_container
+from chaoskube_faults._kube.model import Workload
+from chaoskube_faults._kube.model.stores import keeps_data
 
 from .words import ACCEPT, annotate, declared
 
@@ -18,12 +18,13 @@ def why_not_to_double(workload: Workload) -> str | None:
             f"{workload.title} must never run two pods at once ({declared('singleton')}), so it cannot have a spare "
             f"pod. Add leader election to the program, so that a second pod can stand by. {_OR_ACCEPT}"
         )
-    if any(claim.is_for_one_node for claim in workload.shared_claims):
-        return _keeps_data(workload)
+    if keeps_data(workload):
+        return (
+            f"{workload.title} keeps data, so another pod helps only if the application replicates that data. Set up "
+            f"its replication, and then add a replica. {_OR_ACCEPT}"
+        )
     if singleton is False:
         return None
-    if workload.claim_templates or programs.is_store(main_container(workload.pod)):
-        return _keeps_data(workload)
     if workload.replicas > 1 or workload.runs_on_every_node:
         return None
     if workload.has_numbered_pods:
@@ -37,10 +38,3 @@ def why_not_to_double(workload: Workload) -> str | None:
             f"the next, which usually means that it must run alone. {_IF_IT_MAY}"
         )
     return None
-
-
-def _keeps_data(workload: Workload) -> str:
-    return (
-        f"{workload.title} keeps data, so another pod helps only if the application replicates that data. Set up its "
-        f"replication, and then add a replica. {_OR_ACCEPT}"
-    )

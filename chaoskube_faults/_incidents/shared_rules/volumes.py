@@ -25,6 +25,14 @@ def claim_shared_with_others(workload: Workload) -> Cause | None:
     return None
 
 
+def own_volumes_for(workload: Workload) -> str:
+    """Return the advice for pods that share a claim which only one node can use."""
+    return (
+        f"Give each replica of {workload.title} a volume of its own, as a StatefulSet with volumeClaimTemplates does. "
+        "Or move the shared data to storage with the access mode ReadWriteMany."
+    )
+
+
 def _may_keep(claim: Claim, other: Workload, workload: Workload) -> bool:
     """Tell whether `other` may hold the claim where a new pod of the workload cannot have it."""
     if other.identity == workload.identity:

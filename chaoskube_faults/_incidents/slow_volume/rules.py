@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 from chaoskube_faults._kube.model import Workload
-from chaoskube_faults.storage._classes import OWN_VOLUMES
 
 from ..audited import SLOW_VOLUME
 from ..shared_rules.floor import (
@@ -15,7 +14,7 @@ from ..shared_rules.floor import (
 )
 from ..shared_rules.prediction import Cause, Prediction
 from ..shared_rules.scheduling import ROLLOUT_ASSUMPTIONS, ROLLOUT_RULES, why_tied_to_one_node
-from ..shared_rules.volumes import claim_shared_with_others
+from ..shared_rules.volumes import claim_shared_with_others, own_volumes_for
 from ..shared_rules.words import too_few_pods
 
 
@@ -41,7 +40,7 @@ def volume_for_one_node(workload: Workload) -> Cause | None:
         f"old pod still holds the PersistentVolumeClaim {claim.name}, which only one node can use at a time (its "
         "spec.accessModes)."
     )
-    return Cause(reason, advice=OWN_VOLUMES)
+    return Cause(reason, advice=own_volumes_for(workload))
 
 
 def claim_is_for_one_node(workload: Workload) -> str | None:

@@ -83,7 +83,7 @@ def injection_skipped(workload: Workload) -> Cause | None:
         f"While the mutating webhook {webhook.name} does not answer, new pods of {workload.title} start without what "
         f"it injects, such as a sidecar ({webhook.field('failurePolicy')} is Ignore)."
     )
-    advice = f"{_keep_it_up(webhook)} If no pod is better than an incomplete one, set failurePolicy: Fail."
+    advice = f"{_keep_it_up(webhook)} To refuse new pods while it is down, set failurePolicy: Fail."
     return Cause(reason, advice=advice, is_assumed=True)
 
 

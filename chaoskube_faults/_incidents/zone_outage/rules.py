@@ -55,7 +55,8 @@ def pods_share_a_zone(workload: Workload) -> Cause | None:
         where = f"{most} of its {zones.total()} pods are in {zone}"
     else:
         most = workload.replicas - left
-        where = f"nothing in {workload.pod.field} keeps {most} of its {workload.replicas} pods from sharing a zone"
+        pods = f"{most} of its {workload.replicas} pods" if left else "all its pods"
+        where = f"its manifest lets {pods} run in the same zone ({workload.pod.field}.topologySpreadConstraints)"
     reason = f"Losing one zone can leave {workload.title} with {too_few_pods(workload, left)}, because {where}."
     cause = _with_a_spread(workload, reason)
     return replace(cause, fails_callers=left < workload.pods_needed)

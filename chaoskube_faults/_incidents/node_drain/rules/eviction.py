@@ -40,8 +40,8 @@ def overlapping_budgets(workload: Workload) -> Cause | None:
     if len(budgets := max(of_each_pod, key=len)) < 2:
         return None
     reason = (
-        f"{_never_finishes(workload)} Its pods match the spec.selector of both {titles_of(budgets)}, and Kubernetes "
-        "refuses to evict a pod that has more than one PodDisruptionBudget."
+        f"{_never_finishes(workload)} Its pods match the spec.selector of {'each of' if budgets[2:] else 'both'} "
+        f"{titles_of(budgets)}, and Kubernetes refuses to evict a pod that has more than one PodDisruptionBudget."
     )
     advice = f"Delete or narrow PodDisruptionBudgets until only one matches the pods of {workload.title}."
     return Cause(reason, advice=advice)

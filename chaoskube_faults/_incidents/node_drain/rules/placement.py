@@ -8,7 +8,6 @@ from chaoskube_faults._inputs.phrases import counted
 from chaoskube_faults._kube.model import Workload
 from chaoskube_faults._kube.model.nodes import CORDON, HOST
 from chaoskube_faults._kube.model.placement import Spread
-from chaoskube_faults.storage._classes import OWN_VOLUMES
 
 from ...shared_rules.changes import patch_pods
 from ...shared_rules.prediction import Cause
@@ -22,6 +21,7 @@ from ...shared_rules.room import (
     why_pods_do_not_fit,
 )
 from ...shared_rules.scheduling import NO_NODE_IS_ADDED, why_tied_to_one_node
+from ...shared_rules.volumes import own_volumes_for
 from .budget_fixes import with_a_budget
 from .eviction import is_unprotected, titles_of
 
@@ -68,11 +68,11 @@ def volume_for_one_node(workload: Workload) -> Cause | None:
     if workload.replicas == 1 or not (claim := next((claim for claim in known if claim.is_for_one_node), None)):
         return None
     reason = (
-        f"A drain cannot move {workload.title} without an outage: no pod can start on another node until all "
-        f"{workload.replicas} have stopped. They share the PersistentVolumeClaim {claim.name}, which only one node can "
-        "use at a time (its spec.accessModes)."
+        f"A drain cannot move {workload.title} without an outage: no pod can start on another node until all the "
+        f"old ones have stopped. They share the PersistentVolumeClaim {claim.name}, which only one node can use at a "
+        "time (its spec.accessModes)."
     )
-    return Cause(reason, advice=OWN_VOLUMES)
+    return Cause(reason, advice=own_volumes_for(workload))
 
 
 def pods_share_a_node(workload: Workload) -> Cause | None:
