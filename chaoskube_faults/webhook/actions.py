@@ -137,7 +137,7 @@ def inject_webhook_latency(
     return Plan(
         mechanism=proxy,
         summary=(
-            f"{counted(count, f'extra {kind} webhook')} {effect} (timeout {timeout:g}s, failurePolicy "
+            f"{counted(count, f'{kind} webhook')} added, {effect} (timeout {timeout:g}s, failurePolicy "
             f"{failure_policy}), called for "
         )
         + ", ".join(targets),
