@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import pickle
 import re
 import textwrap
 from collections.abc import Iterator, Sequence
@@ -61,17 +62,25 @@ def _texts_in(value: object) -> Iterator[str]:
 
 def file_of(change: Change) -> FixFile:
     ordered = {key: change.content[key] for key in ("apiVersion", "kind", "metadata")} | change.content
-    text = (
-        comment(change.summary)
-        + comment(f"Cost: {change.cost}")
-        + yaml.dump(list(change.operations) or ordered, Dumper=yaml.CSafeDumper, sort_keys=False)
-    )
+    parts = [list(change.operations)] if change.operations else [{key: value} for key, value in ordered.items()]
+    body = "".join(_as_yaml(pickle.dumps(part)) for part in parts)
+    text = comment(change.summary) + comment(f"Cost: {change.cost}") + body
     return FixFile(name=f"{safe_name(*change.target, change.topic)}.yaml", text=text)
 
 
-@lru_cache(maxsize=256)  # many workloads get the same fix
+@lru_cache(maxsize=256)
+def _as_yaml(pickled: bytes) -> str:
+    """Write one part of a file. Most are the same in many fixes, and to write each anew took a tenth of an audit."""
+    return yaml.dump(pickle.loads(pickled), Dumper=yaml.CSafeDumper, sort_keys=False)
+
+
 def comment(text: str) -> str:
-    return "".join(f"# {line}\n" for line in textwrap.wrap(one_line(text), 110))
+    return _as_comment(one_line(text))
+
+
+@lru_cache(maxsize=256)
+def _as_comment(text: str) -> str:
+    return "".join(f"# {line}\n" for line in textwrap.wrap(text, 110))
 
 
 def in_one_line(mapping: Json) -> str:

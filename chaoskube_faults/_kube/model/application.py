@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Self, cast
 
-from chaoskube_faults._inputs.selectors import LabelSelector
+from chaoskube_faults._inputs.selectors import LabelSelector, Term
 from chaoskube_shared import kube, objects
 from chaoskube_shared.kube import Json
 
@@ -90,7 +90,7 @@ class Application:
         return changed
 
     def item(self, identity: Identity) -> Json | None:
-        return self._items.get(identity)
+        return self._changed.get(identity) or self._links.items.get(identity)
 
     def items_of(self, resource: kube.Resource) -> list[Json]:
         added = (identity for identity in self._changed if identity.kind == resource.kind)
@@ -110,7 +110,7 @@ class Application:
         return [self._workload(identity) for identity in self._items if identity.kind in KINDS]
 
     def workload(self, identity: Identity) -> Workload | None:
-        return self._workload(identity) if identity.kind in KINDS and identity in self._items else None
+        return self._workload(identity) if identity.kind in KINDS and self.item(identity) else None
 
     @cached_property
     def webhooks(self) -> list[Webhook]:
@@ -197,7 +197,7 @@ class _Links:
     def __init__(self, application: Application) -> None:
         self.original = application
         self.items = dict(application._items)
-        self._selected: dict[tuple[str, LabelSelector], list[Identity]] = {}
+        self._selected: dict[tuple[str, tuple[Term, ...]], list[Identity]] = {}
         self._views: dict[Identity, Budget | Service] = {}
 
     @cached_property
@@ -270,14 +270,12 @@ class _Links:
     def selected_by(self, ns: str, selector: LabelSelector | None) -> list[Identity]:
         if selector is None:
             return []
-        if (ns, selector) not in self._selected:
+        if (key := (ns, selector.terms)) not in self._selected:
             equal = [term for term in selector.terms if term.is_equality]
             having = [self._by_label[ns, term.key, *term.values] for term in equal]
             candidates = min(having, key=len, default=self._by_label[(ns,)])
-            self._selected[ns, selector] = [
-                one.identity for one in candidates if any(map(selector.matches, one.labels_of_pods))
-            ]
-        return self._selected[ns, selector]
+            self._selected[key] = [one.identity for one in candidates if any(map(selector.matches, one.labels_of_pods))]
+        return self._selected[key]
 
     @cached_property
     def _by_label(self) -> dict[tuple[str, ...], list[Workload]]:

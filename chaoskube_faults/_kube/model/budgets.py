@@ -19,7 +19,7 @@ class Budget(KubeObject):
     def covers(self, labels: dict[str, str]) -> bool:
         return self.selector is not None and self.selector.matches(labels)
 
-    @property
+    @cached_property
     def limit(self) -> str | None:
         """The field that limits evictions, if it has one."""
         return next((field for field in ("maxUnavailable", "minAvailable") if field in self.spec), None)

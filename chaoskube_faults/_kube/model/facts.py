@@ -38,6 +38,9 @@ class Facts:
     measured_on: tuple[Image, ...] = ()
 
 
+_NONE = Facts()
+
+
 def _seconds(text: str) -> float:
     if (seconds := parse_seconds(text)) > _LONGEST:
         raise ValueError("a time may be at most 24h")
@@ -90,6 +93,8 @@ NAMES = tuple(_READERS)
 
 def read_facts(annotations: Mapping[str, str], ns: str, place: str | None) -> Facts:
     """Read the facts of a workload in `ns`. A bad value is refused by its `place`, or left out if there is none."""
+    if not annotations:
+        return _NONE
     found: dict[str, Any] = {}
     for name, read in _READERS.items():
         if (text := annotations.get(PREFIX + name)) is not None:

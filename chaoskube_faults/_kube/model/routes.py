@@ -60,6 +60,8 @@ def watches_the_program(port_name: str, server: Container, pod: Pod) -> bool:
 
 
 def main_container(pod: Pod) -> Container:
+    if len(pod.containers) == 1:
+        return pod.containers[0]
     return next((found for found in pod.containers if not programs.is_helper(found)), pod.containers[0])
 
 
@@ -90,6 +92,8 @@ def _behind(server: Container, pod: Pod) -> list[Container]:
         listens = other.ports or other.probed_ports or programs.is_app_server(other)
         return passes_on and bool(listens or other is main_container(pod))
 
+    others = [found for found in pod.running_containers if found is not server and not programs.is_helper(found)]
+    if not others:
+        return []
     settings, passes_on = " ".join(server.settings), programs.is_front_proxy(server) or server.is_sidecar
-    others = (found for found in pod.running_containers if found is not server and not programs.is_helper(found))
     return list(filter(is_called, others))

@@ -355,7 +355,7 @@ class Workload(KubeObject):
     def pods_kept_by_budgets(self) -> int:
         return max(map(self.pods_kept_by, self.budgets), default=0)
 
-    @property
+    @cached_property
     def floor(self) -> int:
         """The Ready pods that it must not go below: what its budgets demand, or its program needs."""
         return max(self.pods_kept_by_budgets, self.pods_needed)
@@ -408,10 +408,13 @@ class Workload(KubeObject):
     def admissions(self) -> list[tuple[Webhook, ApiRequest]]:
         """Each webhook that is called for something that it needs in order to be deployed or to get a pod."""
         webhooks = [one for one in self.application.webhooks if one.namespace_selector.matches(self.namespace_labels)]
-        if not webhooks:
-            return []
-        requests = list(self._api_requests())
-        return [(one, sent) for one in webhooks for sent in requests if sent.reaches(one, self.namespace_labels)]
+        requests = list(self._api_requests()) if webhooks else []
+        return [
+            (one, sent)
+            for one in webhooks
+            for sent in requests
+            if one.is_called_for(sent.operation, sent.group, sent.resource) and one.object_selector.matches(sent.labels)
+        ]
 
     def _api_requests(self) -> Iterator[ApiRequest]:
         labels = self.pod.labels
