@@ -19,7 +19,6 @@ from chaoskube_faults._sources.manifest import ChartRelease
 from .findings import Fix, FixFile
 
 COMPONENT = {"apiVersion": "kustomize.config.k8s.io/v1alpha1", "kind": "Component"}
-NEEDS_SLEEP = "The image must have the program sleep."
 _SHORTEST_SECRET = 4
 _LONGEST_NAME = 240  # bytes, of the 255 that file systems allow
 

@@ -33,7 +33,7 @@ def test_it_only_lists_and_needs_no_more_than_the_namespace(cluster, ns, tmp_pat
 
     calls = re.findall(r"^\S+ ([A-Z]+) (/[^\s:?]+)", output, re.MULTILINE)
     assert ({method for method, _ in calls}, [path for _, path in calls if "secret" in path]) == ({"GET"}, [])
-    assert "1 of 2 workloads breaks, in 1 of 8 findings." in output
+    assert "1 of 2 workloads breaks in at least one incident, with 1 finding in all." in output
     assert "Not allowed to list" in output
     assert findings("-A")["deployment/single", "node-drain"]["predicted"] == "breaks"
     assert f"did you mean {ns}" in cli("audit", "-n", f"{ns}x", expect=2)

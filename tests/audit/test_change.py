@@ -85,8 +85,8 @@ def test_a_finding_is_worse_once_someone_would_notice():
 @pytest.mark.parametrize(
     ("files", "code", "says"),
     [
-        ({"README.md": "More."}, 0, "reaches no workload"),
-        ({"a.yaml": [*sound(), PROMETHEUS]}, 0, "It mends shop/deployment/web under node-drain (one-replica)"),
+        ({"README.md": "More."}, 0, "affects none of the workloads"),
+        ({"a.yaml": [*sound(), PROMETHEUS]}, 0, "findings: shop/deployment/web during a node drain (one-replica)"),
         ({"a.yaml": [workload(container={"image": "a:2"}), service(), PROMETHEUS]}, 0, "Nothing new breaks"),
         ({"b.yaml": weak("cart")}, 1, "1 finding is new"),
         ({"b.yaml": "kind: [Deployment"}, 3, "1 item could not be judged"),

@@ -139,7 +139,7 @@ def test_helms_options_come_from_the_file_and_a_secret_from_the_command_line_sta
     FILE.write_text("{paths: chart, release: till, namespace: store, set: [count=1], api-versions: [example.test/v1]}")
 
     said = command("audit", "--set", "key=hunter22", "--report-dir", "out", "--fix-dir", "fixes", expect=1)
-    assert "store/deployment/till breaks under node-drain (medium)\n  Why (one-replica)" in said
+    assert "store/deployment/till breaks during a node drain (medium severity)\n  Why (one-replica)" in said
     said += command("audit", "--set", "key=hunter22", "--api-versions", "other.test/v1", expect=2)
     written = [path for folder in ("out", "fixes") for path in Path(folder).rglob("*") if path.is_file()]
     assert "hunter22" not in said + "".join(path.read_text() for path in written)

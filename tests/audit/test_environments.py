@@ -51,7 +51,7 @@ def test_a_shared_finding_is_shown_once_and_reported_for_each():
     for text in (said, Path("out/summary.md").read_text()):
         assert (text.count("no-pre-stop-pause"), text.count("prometheus/watch")) == (1, 1)
         assert len(re.findall(r"shop/deployment/web[ |]+prod, staging", text)) == 1
-    assert "shop/deployment/web (in prod, staging) breaks under rollout" in said
+    assert "shop/deployment/web (in prod, staging) breaks during a rollout" in said
     result = stored("out/audit.json")
     assert result["version"] == 2
     for entries in (result["findings"], result["not_judged"]):
@@ -72,7 +72,7 @@ def test_a_workload_is_shown_once_although_each_overlay_gives_it_another_namespa
         ("deployment/web", "dev, prod"),
         ("data/deployment/db", "prod"),
     ]
-    assert "data/deployment/db (in dev), deployment/web (in dev, prod) break under node-drain" in said
+    assert "data/deployment/db (in dev), deployment/web (in dev, prod) break during a node drain" in said
 
 
 def test_a_baseline_accepts_in_the_environment_that_it_names_or_else_in_all():

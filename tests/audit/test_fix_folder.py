@@ -51,7 +51,7 @@ def test_the_manuals_steps_put_the_fixes_of_an_overlay_in_force_and_keep_them(se
 
 def test_an_edited_fix_stays_and_is_named():
     audit(weak(), "--fix-dir", "fixes")
-    assert "# Cost: Each pod stops 5 s later." in PAUSE.read_text()
+    assert "Each pod takes 5 s longer to stop." in PAUSE.read_text()
     PAUSE.write_text(PAUSE.read_text().replace("seconds: 5", "seconds: 20"))
     before = contents("fixes")
     assert f"{PAUSE} differs" in audit(weak(), "--fix-dir", "fixes")

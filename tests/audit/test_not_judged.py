@@ -37,7 +37,7 @@ def test_the_terminal_and_every_report_name_it_and_only_a_break_outranks_it():
 
 
 def test_an_annotation_with_a_reason_accepts_it():
-    assert "Accepted: Tested elsewhere." in audit([*sound(), prometheus(accepted="Tested elsewhere.")], *OUT, expect=0)
+    assert "reason: Tested elsewhere." in audit([*sound(), prometheus(accepted="Tested elsewhere.")], *OUT, expect=0)
     assert (errors_in_junit(), stored("out/audit.sarif")["runs"][0]["results"]) == ([], [])
     assert "needs a reason" in audit([*sound(), prometheus(accepted=" ")], expect=2)
 
@@ -65,14 +65,14 @@ def test_a_baseline_accepts_just_what_it_lists():
     ],
 )
 def test_judging_nothing_does_not_pass(items, arguments):
-    assert "Nothing was judged." in audit(items, *arguments, *OUT, expect=3)
+    assert "No workload was checked." in audit(items, *arguments, *OUT, expect=3)
     assert "chaoskube-faults" in errors_in_junit()
     assert stored("out/audit.sarif")["runs"][0]["invocations"] == [{"executionSuccessful": False}]
     command("report", "out/audit.json", expect=3)
 
 
 def test_an_empty_shard_does_not_pass_but_the_whole_does():
-    assert "Use fewer shards" in audit(sound(), "--shard", "1/2", "--report-dir", "1", expect=3)
+    assert "use fewer shards" in audit(sound(), "--shard", "1/2", "--report-dir", "1", expect=3)
     audit(sound(), "--shard", "2/2", "--report-dir", "2", expect=0)
     command("report", "1/audit.json", "2/audit.json", expect=0)
 

@@ -70,7 +70,7 @@ def test_the_report_draws_callers_before_what_they_need_even_in_a_circle():
 
     items = [*calling("front", "web", "store"), *calling("web", "store", "till"), *calling("till", "web")]
     printed = audit([*items, workload("store"), service("store")], "--report-dir", "out", "--incident", "node-drain")
-    assert "Affects: deployment/front, deployment/till, deployment/web" in printed
+    assert "fail with it: deployment/front, deployment/till, deployment/web" in printed
     page = Path("out/report.html").read_text()
     boxes = re.findall(r'<rect class="(\w+)" x="([\d.]+)".*?>deployment/(\w+)</text>', page)
     left = {name: float(x) for _, x, name in boxes}

@@ -340,7 +340,7 @@ def test_a_value_that_the_schema_refuses_is_not_offered():
 def test_a_file_of_values_is_never_changed_and_the_terminal_shows_them():
     chart({"hooks": {}}, web=server("web", container="lifecycle: {{ toJson .Values.hooks }}"))
     arguments = ["audit", "chart", "--release", "live", "-n", "shop", "--incident", "rollout", "--fix-dir", "fixes"]
-    assert "Values: {hooks: {preStop: {sleep: {seconds: 5}}}}" in command(*arguments, expect=1)
+    assert "for the fix: {hooks: {preStop: {sleep: {seconds: 5}}}}" in command(*arguments, expect=1)
     assert "was kept" not in command(*arguments, expect=1)
     VALUES.write_text(edited := VALUES.read_text().replace("seconds: 5", "seconds: 20"))
     assert "shop.live.values.2.yaml" in command(*arguments, expect=1)

@@ -252,4 +252,4 @@ def test_an_outage_under_a_registry_fault_is_found(cluster, ns, way, tmp_path, s
         activity("workload.actions.evict_pods", ns=ns, workload="web") | {"pauses": {"after": 5}},
     ]
     stays = activity("workload.probes.stays_available", tolerance=True, ns=ns, workload="web")
-    assert "below its floor" in rough_run(way, tmp_path, seed, experiment(*method, hypothesis=[stays]), 1)["cause"]
+    assert "had no Ready pod" in rough_run(way, tmp_path, seed, experiment(*method, hypothesis=[stays]), 1)["cause"]

@@ -8,7 +8,7 @@ from functools import reduce
 from pathlib import Path
 from typing import NamedTuple
 
-from chaoskube_faults._incidents.shared_rules.changes import Change
+from chaoskube_faults._incidents.shared_rules.changes import NEEDS_SLEEP, Change
 from chaoskube_faults._inputs import Refused
 from chaoskube_faults._inputs.phrases import listed
 from chaoskube_faults._kube import Json
@@ -95,8 +95,8 @@ class ChartFixes:
             described["also_changes"] = list(_also_changed(fix.search, mending))
             described["without_value"] = list(_without_value(fix.search, found, mending))
             described["to_apply"] = " ".join(_how(release, mending, values_files, patch_files))
-            if '["sleep", ' in json.dumps(mending.values) and fixes.NEEDS_SLEEP not in described["cost"]:
-                described["cost"] += f" {fixes.NEEDS_SLEEP}"
+            if '["sleep", ' in json.dumps(mending.values) and NEEDS_SLEEP not in described["cost"]:
+                described["cost"] += f" {NEEDS_SLEEP}"
 
 
 def _owner_of(found: Predicted, manifests: Rendering) -> Manifest:

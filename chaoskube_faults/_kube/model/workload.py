@@ -361,17 +361,6 @@ class Workload(KubeObject):
         return max(self.pods_kept_by_budgets, self.pods_needed)
 
     @property
-    def floor_explanation(self) -> str:
-        """The phrase that says where a floor of more than one pod comes from."""
-        if self.pods_kept_by_budgets >= self.pods_needed:
-            return f"the {self.floor} that {max(self.budgets, key=self.pods_kept_by).title} demands"
-        return (
-            f"the {self.floor} that its chaoskube-faults/at-least setting asks for"
-            if self.facts.at_least
-            else f"its quorum of {self.floor}"
-        )
-
-    @property
     def blocking_budgets(self) -> list[Budget]:
         """The budgets that never let one of its pods go."""
         return [budget for budget in self.budgets if self.pods_kept_by(budget) >= self.pods_picked_by(budget) > 0]
