@@ -92,6 +92,9 @@ class Application:
     def item(self, identity: Identity) -> Json | None:
         return self._changed.get(identity) or self._links.items.get(identity)
 
+    def config_map(self, ns: str, name: str) -> Json | None:
+        return self._config_maps.get(Identity(ns, kube.CONFIG_MAPS.kind, name))
+
     def items_of(self, resource: kube.Resource) -> list[Json]:
         added = (identity for identity in self._changed if identity.kind == resource.kind)
         return [self._items[identity] for identity in dict.fromkeys([*self._links.by_kind[resource.kind], *added])]

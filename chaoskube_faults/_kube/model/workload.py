@@ -2,7 +2,8 @@
 
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import suppress
-from functools import cached_property
+from dataclasses import replace
+from functools import cached_property, partial
 from typing import ClassVar, Protocol
 
 from chaoskube_faults._inputs import Missing, Refused
@@ -19,6 +20,7 @@ from .budgets import Budget
 from .claims import Claim
 from .facts import Facts, read_facts
 from .features import FeatureGate
+from .lameduck import lameduck_of
 from .nodes import Node, Nodes
 from .placement import Placement, PodTerm
 from .pods import Pod
@@ -48,6 +50,7 @@ class Surroundings(Hashable, Protocol):
     @property
     def webhooks(self) -> list[Webhook]: ...
     def item(self, identity: Identity) -> Json | None: ...
+    def config_map(self, ns: str, name: str) -> Json | None: ...
     def items_of(self, resource: kube.Resource) -> list[Json]: ...
     def workload(self, identity: Identity) -> "Workload | None": ...
     def selected_by(self, ns: str, selector: LabelSelector | None) -> list["Workload"]: ...
@@ -202,7 +205,11 @@ class Workload(KubeObject):
         """What is known of its program. Its own annotations count before those of the workload with its template."""
         # A run watches every workload of a namespace, and a neighbour's bad value must not end it.
         place = None if self.uid else self.key
-        return read_facts(self.template_source.annotations | self.annotations, self.ns, place)
+        stated = read_facts(self.template_source.annotations | self.annotations, self.ns, place)
+        if stated.serves_after_sigterm is not None:
+            return stated
+        lameduck = lameduck_of(self.pod, partial(self.application.config_map, self.ns))
+        return stated if lameduck is None else replace(stated, serves_after_sigterm=lameduck)
 
     @property
     def other_image_of_its_facts(self) -> Image | None:
