@@ -34,21 +34,21 @@ class Cost(NamedTuple):
     mebibytes: float
 
 
-def _deployments():
-    """Yield Deployments with their Service and other objects. Every third is sound, and most of the rest break."""
+def _deployments(sound_every):
+    """Yield Deployments with their Service and other objects. Most of those that are not made sound break."""
     made = 0
     for seed in count():
         ns = f"team-{made // _IN_A_NAMESPACE}"
-        items = random_workload(seed, ns) if made % 3 else sound(f"app-{seed}", ns)
+        items = random_workload(seed, ns) if made % sound_every else sound(f"app-{seed}", ns)
         if [item["kind"] for item in items[:2]] == ["Deployment", "Service"]:
             made += 1
             yield items
 
 
-def _saved_fleet(folder, size):
-    items = [*WEBHOOKS, *(item for some in islice(_deployments(), size) for item in some)]
+def _saved_fleet(folder, size, sound_every=3):
+    items = [*WEBHOOKS, *(item for some in islice(_deployments(sound_every), size) for item in some)]
     without_aliases = json.loads(json.dumps(items))
-    (path := folder / f"{size}.yaml").write_text(yaml.dump_all(without_aliases, Dumper=yaml.CSafeDumper))
+    (path := folder / f"{size}-{sound_every}.yaml").write_text(yaml.dump_all(without_aliases, Dumper=yaml.CSafeDumper))
     return path
 
 
@@ -80,9 +80,11 @@ def measure():
         audit = [BIN / "chaoskube-faults", "audit"]
         theirs, ours = _medians(21, [BIN / "chaos", "--help"], [*audit, few])
         yield _ratio("Predict 3 workloads", "`chaos --help`", theirs.seconds, ours.seconds, 1)
-        loader, small = _medians(5, [sys.executable, "-c", _LOADER, many], [*audit, many])
-        what = "Predict 1,000 Deployments with Services"
-        yield _ratio(what, "PyYAML's C loader", loader.seconds, small.seconds, 2.5)
+        all_sound = _saved_fleet(Path(folder), 1000, sound_every=1)
+        for which, path in (("a third of them sound", many), ("all sound, so with no fix to check", all_sound)):
+            loader, ours = _medians(5, [sys.executable, "-c", _LOADER, path], [*audit, path])
+            what = f"Predict 1,000 Deployments with Services, {which}"
+            yield _ratio(what, "PyYAML's C loader", loader.seconds, ours.seconds, 2.5)
         small, large = _medians(3, [*audit, many], [*audit, most])
         yield _ratio("Predict 10,000: time", "1,000", small.seconds, large.seconds, 11)
         yield _ratio("Predict 10,000: memory", "1,000", small.mebibytes, large.mebibytes, 11, "MiB")
