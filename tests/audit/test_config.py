@@ -116,6 +116,7 @@ def test_a_refusal_withdraws_the_reports_in_the_files_folder(more, arguments):
     ("arguments", "message"),
     [
         (["audit", "k8s", "-n", "a", "-n", "b"], "give it once"),
+        (["audit", "k8s", "--no-reuse"], "--no-reuse needs --prove"),
         (["audit", "k8s", "-n", "Shop"], "lower-case"),
         (["audit", "k8s", "--release", ""], "--release is empty"),
         (["audit", "k8s", "--charts", "absent"], "no such folder"),

@@ -39,10 +39,13 @@ def audit(
     base: str | None,
     update_baseline: bool,
     prove: bool,
+    no_reuse: bool,
     as_json: bool,
     **given: Any,
 ) -> int:
     show_log()
+    if no_reuse and not prove:
+        raise Refused("--no-reuse needs --prove, since only the results of --prove are ever reused.")
     own = shards.Shard.parse(shard or "1/1")
     for_sandbox = {name: given.pop(name) for name in ("containerd", "archives", "images")}
     reads_cluster = _reads_cluster(given | {"fetch": fetch}, namespaces, all_namespaces)
@@ -85,10 +88,10 @@ def audit(
     if prove:
         result["interrupted"] = True
         report()  # in case it is killed
-        result["interrupted"] = _prove(audited, sandbox, report, charts)
+        result["interrupted"] = _prove(audited, sandbox, report, charts, reuses=not no_reuse)
         if reached and not result["interrupted"] and "rollout" in audited.incidents:
             result["interrupted"] = True  # for the reports meanwhile
-            result["interrupted"] = _prove_upgrades(audited, reached, sandbox, report)
+            result["interrupted"] = _prove_upgrades(audited, reached, sandbox, report, reuses=not no_reuse)
     elif charts:
         for fleet, predicted in audited.environments:
             charts.mend(fleet, predicted)
@@ -220,11 +223,14 @@ def _chart_fixes(config: Config, options: ReadOptions) -> "ChartFixes | None":
     return ChartFixes(config.fix_dir, config.paths, options)
 
 
-def _prove(audited: Audited, sandbox: Options, report: Callable[[], None], charts: "ChartFixes | None") -> bool:
+def _prove(
+    audited: Audited, sandbox: Options, report: Callable[[], None], charts: "ChartFixes | None", *, reuses: bool
+) -> bool:
     """Prove one environment after the other, and return whether that was interrupted."""
     from chaoskube_faults._audit.proofs.proving import Prover  # it works on Linux only
+    from chaoskube_faults._cli.output import proof_progress
 
-    prover = Prover(sandbox, lambda text: say(text, "dim", errors))
+    prover = Prover(sandbox, proof_progress.tell, proof_progress.show_status, reuses=reuses)
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.default_int_handler)
     try:
@@ -240,12 +246,15 @@ def _prove(audited: Audited, sandbox: Options, report: Callable[[], None], chart
     return prover.interrupted
 
 
-def _prove_upgrades(audited: Audited, reached: "list[Reached]", sandbox: Options, report: Callable[[], None]) -> bool:
+def _prove_upgrades(
+    audited: Audited, reached: "list[Reached]", sandbox: Options, report: Callable[[], None], *, reuses: bool
+) -> bool:
     """Replay the change itself, and return whether that was interrupted."""
     from chaoskube_faults._audit.change.judging import gather
     from chaoskube_faults._audit.proofs.upgrading import UpgradeProver
+    from chaoskube_faults._cli.output import proof_progress
 
-    prover = UpgradeProver(sandbox, lambda text: say(text, "dim", errors))
+    prover = UpgradeProver(sandbox, proof_progress.tell, proof_progress.show_status, reuses=reuses)
     try:
         audited.result["notes"] += prover.prove_upgrades(reached, report)
     except KeyboardInterrupt:

@@ -64,6 +64,11 @@ from chaoskube_faults._incidents.audited import AUDITED_NAMES
     help="Test each prediction: run the incident in a sandbox, which is a throwaway local cluster.",
 )
 @click.option(
+    "--no-reuse",
+    is_flag=True,
+    help="With --prove, test every workload now. Take no result from an earlier run, or from an equal workload.",
+)
+@click.option(
     "--fix-dir",
     type=FOLDER,
     help="Write the fixes here, as kustomize patches or Helm values. With --prove, test them too.",
