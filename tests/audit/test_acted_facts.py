@@ -67,4 +67,4 @@ def test_a_stand_in_fails_without_what_it_needs(tmp_path):
 
     items = [*caller("needy", "/cart"), *caller("web", "/alive"), *sound("store", replicas=1)[:2]]
 
-    check(proved(tmp_path, items, "node-drain"), needy="liveness probe failed", store="below")
+    check(proved(tmp_path, items, "node-drain"), needy="liveness probe failed", store="Ready pod")

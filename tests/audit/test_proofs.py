@@ -57,7 +57,7 @@ FLEETS = {
             workload("copies", kind="ReplicaSet", container={"image": IMAGE}),
         ],
         {
-            "deployment/recreated": "below",
+            "deployment/recreated": "Ready pod",
             "cronjob/nightly": "although the node has its image",
             "replicaset/copies": "although the node has its image",
         },
@@ -120,7 +120,7 @@ FLEETS = {
             workload("beside-a-job", kind="CronJob"),
         ],
         {
-            "pod/single": "below",
+            "pod/single": "Ready pod",
             "deployment/tied": "The scheduler has no node",
             "deployment/tolerant": "came back to it",
             "deployment/beside-a-job": "scale",
