@@ -80,7 +80,8 @@ def boot(options: Options, folder: Path) -> Iterator[Sandbox]:
             prepare_runc(control_machine, programs, options.containerd)
             for node in nodes:
                 node.start_runtime(programs, options.limits_downloads)
-                if options.application.manifests:  # faults will follow, and the API server's start leaves a core idle
+                # Faults will follow, and the API server's start leaves a core idle.
+                if options.application.manifests and options.pulls_proxy_image:
                     node.start_pulling(Image.parse(STOCK_PROXY_IMAGE))
 
             api = _expose_api(stack, control_machine, authority, token)

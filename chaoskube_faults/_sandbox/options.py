@@ -37,6 +37,7 @@ class Options:
     adapt: Callable[[list[Manifest]], None] = lambda manifests: None  # called once their images are settled
     hold_back: Callable[[list[Manifest]], None] = lambda manifests: None  # it may take out prepared workloads
     stand_ins_for: tuple[str, ...] = ()  # whatever `images` says
+    pulls_proxy_image: bool = True  # on every node as it boots, and not only once a fault needs it
     caches_images: bool = False  # on every node
     limits_downloads: bool = True  # containerd 2 runs three at a time, for all of a node's pulls together
     releases: tuple[str, ...] = ()  # repositories that get an image to be pulled, and never run

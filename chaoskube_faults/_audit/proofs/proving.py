@@ -202,7 +202,7 @@ class Prover:
         verdicts, upgrades = str(folder / VERDICTS), self._upgrades_in(folder)
         order = ReplayRequest(job.incident, keys, neighbours, written_as, items, verdicts, upgrades)
         (order_file := folder / "order.json").write_text(json.dumps(asdict(order), default=str))
-        command = [sys.executable, "-m", f"{__package__}.replaying", str(order_file)]
+        command = [sys.executable, "-m", str(__package__), "replaying", str(order_file)]
         return self._options(fleet, job.incident, job.batch, pools, folder, is_whole=is_whole), command
 
     def _upgrades_in(self, folder: Path) -> str | None:
@@ -214,6 +214,7 @@ class Prover:
     ) -> Options:
         needs, given = self._needs_of(incident), self._sandbox
         manifests = twin.manifests_for(fleet, pools, needs, whole=is_whole)
+        present = [workload for pool in pools for workload in pool.group]
         written = {found.identity: copy.deepcopy(found) for found in manifests}
         return replace(
             given,
@@ -222,6 +223,7 @@ class Prover:
             kubelet=_KUBELET,
             limits_downloads=False,  # one workload's slow pull must not hold up another's proof
             adapt=partial(simplify, written=written, needs=needs, workloads=fleet.workloads),
+            pulls_proxy_image=needs.runs_proxies or needs.has_real_images or any(map(batches.stated_needs, present)),
             caches_images=needs.caches_images,
             stand_ins_for=(twin.WEBHOOK_IMAGE, twin.VOLUME_IMAGE, controls.IMAGE),
             releases=tuple(map(release_of, batch)) if needs.publishes_releases else (),

@@ -2,7 +2,6 @@
 
 import json
 import os
-import sys
 import threading
 import time
 from contextlib import suppress
@@ -160,12 +159,5 @@ def _require_ready(judges_starts: bool, replay: Replay) -> None:
 
 def main(path: str) -> None:
     log.disabled = True
-    try:
-        _Replayer(ReplayRequest(**json.loads(Path(path).read_text()))).run()
-    except KeyboardInterrupt:
-        os._exit(130)
+    _Replayer(ReplayRequest(**json.loads(Path(path).read_text()))).run()
     os._exit(0)  # nothing is undone, since the sandbox goes next
-
-
-if __name__ == "__main__":
-    main(sys.argv[1])

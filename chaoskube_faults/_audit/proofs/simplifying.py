@@ -5,7 +5,8 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 
-from chaoskube_faults._incidents.shared_steps.replay import DRAIN_PATIENCE, REGISTRY, TIMINGS_KEPT
+from chaoskube_faults._incidents.audited import DRAIN_PATIENCE
+from chaoskube_faults._incidents.shared_steps.replay import REGISTRY, TIMINGS_KEPT
 from chaoskube_faults._incidents.shared_steps.scenario import TwinNeeds
 from chaoskube_faults._inputs.images import Image
 from chaoskube_faults._kube import Json, objects

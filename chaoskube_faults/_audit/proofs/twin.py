@@ -8,9 +8,10 @@ import math
 from collections.abc import Container, Iterator, Sequence
 
 from chaoskube_faults._audit.fleet import Fleet
+from chaoskube_faults._incidents.audited import DRAIN_PATIENCE
 from chaoskube_faults._incidents.node_drain.scenario import cordon_for
 from chaoskube_faults._incidents.shared_steps.neighbours import share_a_budget
-from chaoskube_faults._incidents.shared_steps.replay import CALLS_NOTHING, DOUBT, DRAIN_PATIENCE, REGISTRY, tag_of
+from chaoskube_faults._incidents.shared_steps.replay import CALLS_NOTHING, DOUBT, REGISTRY, tag_of
 from chaoskube_faults._incidents.shared_steps.requests import REPLAYED_PORT, ROUTED_PATHS, replayed_service
 from chaoskube_faults._incidents.shared_steps.scenario import TwinNeeds
 from chaoskube_faults._kube import Json, kube, objects

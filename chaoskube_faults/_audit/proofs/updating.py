@@ -5,7 +5,6 @@ It gets the objects as they are written, since a twin differs in fields that can
 
 import json
 import re
-import sys
 from http import HTTPStatus
 from pathlib import Path
 
@@ -56,7 +55,3 @@ def main(request: str, answer: str) -> None:
         except ApiError as error:
             answers.append(["inconclusive", _QUOTED_OBJECT.sub("", str(error))])
     Path(answer).write_text(json.dumps(answers))
-
-
-if __name__ == "__main__":
-    main(*sys.argv[1:])

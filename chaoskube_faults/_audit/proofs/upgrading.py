@@ -81,7 +81,7 @@ class UpgradeProver(Prover):
         with tempfile.TemporaryDirectory(prefix="chaoskube-audit-") as temporary, restoring_signals():
             request, answer, said = (Path(temporary, name) for name in ("updates.json", "answers.json", "said"))
             request.write_text(json.dumps([_as_sent(*pair) for pair in updates], default=str))
-            command = [sys.executable, "-m", f"{__package__}.updating", str(request), str(answer)]
+            command = [sys.executable, "-m", str(__package__), "updating", str(request), str(answer)]
             options = replace(self._sandbox, nodes=1, archives=())  # without their images, no pod of them starts
             code = owner.run_command(options, command, self._pass_on, failure=said)
             cause = (

@@ -6,9 +6,9 @@ from chaoskube_faults._kube import Query, kube, objects, units
 from chaoskube_faults._kube.symptoms import Symptom
 from chaoskube_faults.termination.probes import no_overflowing_grace_periods, no_pods_stuck_terminating
 
+from ..audited import DRAIN_PATIENCE
 from ..shared_steps.draft import SELECTION, Draft
 from ..shared_steps.parts import Criterion, NoFault, Trigger
-from ..shared_steps.replay import DRAIN_PATIENCE as DRAIN_PATIENCE
 from ..shared_steps.replay import Deviated, Inconclusive, Replay
 from ..shared_steps.scenario import Round, Scenario, TwinNeeds
 from ..shared_steps.triggers import add_replacement, replace_a_pod
@@ -95,5 +95,5 @@ LONG_GRACE = Scenario(
     description="A pod is replaced, with its own grace period and hooks.",
     rounds=[Round(fault=NoFault(), trigger=PodStops(), criteria=[GracePeriodFits(), StopsInTime()])],
     takes_jobs=True,
-    twin=TwinNeeds(keeps_long_stops=True),
+    twin=TwinNeeds(keeps_long_stops=True, runs_proxies=False),
 )

@@ -193,5 +193,5 @@ NODE_DRAIN = Scenario(
             groups=lambda replays: in_waves_of_callers(replays, are_neighbours),
         )
     ],
-    twin=TwinNeeds(drains=True, keeps_quotas=True),
+    twin=TwinNeeds(drains=True, runs_proxies=False, keeps_quotas=True),
 )

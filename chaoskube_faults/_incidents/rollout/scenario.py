@@ -14,6 +14,7 @@ from chaoskube_faults.traffic.actions import delay_endpoints
 from chaoskube_faults.traffic.probes import requests_succeed
 from chaoskube_shared import traffic
 
+from ..audited import LAG
 from ..shared_steps.callers import CallersAreServed, CallersAreWatched, in_waves_of_callers
 from ..shared_steps.criteria import DoesNotStall, KeepsItsFloor
 from ..shared_steps.draft import NAMESPACE, Draft
@@ -27,7 +28,6 @@ from ..shared_steps.scenario import Round, Scenario, TwinNeeds
 from ..shared_steps.triggers import RollingUpdate
 from .lagging import delay_all_endpoints
 
-LAG = 2
 ENOUGH_SECONDS = LAG + 1  # for kube-proxy to follow the endpoints on a calm node
 LISTENS_AFTER = ENOUGH_SECONDS + 2  # a stand-in's start, where no probe waits for it
 _AT_ONCE = 10  # few enough for their clients to leave two cores room to spare

@@ -37,7 +37,6 @@ DOUBT = "chaoskube-faults/doubt"
 CALLS_NOTHING = "chaoskube-faults/calls-nothing"
 TIMINGS_KEPT = "chaoskube-faults/timings-kept"
 CONTROLS, SOUND_CONTROL, WEAK_CONTROL = "chaoskube-faults-controls", "sound", "weak"  # a namespace, and what is in it
-DRAIN_PATIENCE = 600  # Cluster Autoscaler's --max-graceful-termination-sec
 UNTIL_THE_END = 3600  # a fault's duration, since the sandbox goes before that
 _GLANCE_SECONDS = 0.2
 

@@ -39,6 +39,7 @@ class TwinNeeds:
     keeps_long_stops: bool = False
     keeps_quotas: bool = False
     serves_requests: bool = False  # so stand-ins start, pause and stop as the manifests say
+    runs_proxies: bool = True  # for its fault
     drains: bool = False
     has_zones: bool = False
     has_real_images: bool = False  # a proof sets this, if the user gave any

@@ -11,6 +11,7 @@ from chaoskube_faults.registry.actions import fail_registry, throttle_registry
 from chaoskube_faults.registry.probes import pulls_finish_within
 from chaoskube_shared.lines import REPOSITORY, Hit
 
+from ..audited import COLD_PULL_SECONDS
 from ..shared_steps import registry
 from ..shared_steps.callers import ServesWithThePodsLeft, callers_first
 from ..shared_steps.criteria import DoesNotStall, KeepsItsFloor, demand_new_pods
@@ -20,8 +21,7 @@ from ..shared_steps.replay import Deviated, Inconclusive, Replay, release_of
 from ..shared_steps.scenario import Round, Scenario, TwinNeeds
 from ..shared_steps.triggers import add_rollout
 
-COLD_PULL_SECONDS = 120
-_BANDWIDTH = "16KiB/s"  # at which the twin's releases take that long, or longer
+_BANDWIDTH = "16KiB/s"  # at which the twin's releases take COLD_PULL_SECONDS, or longer
 
 
 def _cold_images(draft: Draft) -> list[Image]:

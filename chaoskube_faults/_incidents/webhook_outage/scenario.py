@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from chaoskube_faults._inputs import Refused
 from chaoskube_faults._inputs.phrases import listed
 from chaoskube_faults._kube import ApiError, Json, objects
-from chaoskube_faults._kube.model import Webhook, WebhookConfiguration, Workload
-from chaoskube_faults._kube.model.webhooks import takes_in
+from chaoskube_faults._kube.model import Webhook, WebhookConfiguration
+from chaoskube_faults._kube.model.injectors import injectors_of
+from chaoskube_faults._kube.model.webhooks import DEADLINE, takes_in
 from chaoskube_faults._kube.owners import is_reached
 from chaoskube_faults._kube.symptoms import Symptom
 from chaoskube_faults.actions import lift_faults
 from chaoskube_faults.webhook._injection import parts_of
-from chaoskube_faults.webhook._rules import DEADLINE
 from chaoskube_faults.webhook.actions import fail_existing_webhook
 from chaoskube_faults.webhook.probes import pods_are_injected
 from chaoskube_shared.lines import Hit
@@ -28,24 +28,6 @@ from .dry_runs import RESOURCES, dry_runs_for, try_a_pod
 
 _LIMIT = "${admission_limit}"
 _SHORTER_THAN_ANY_TIMEOUT = 0.8
-_NO = ("false", "disabled", "no", "off", "never")
-_EVERY_NAMESPACE_HAS = "kubernetes.io/metadata.name"
-
-
-def injectors_of(workload: Workload) -> list[Webhook]:
-    """Return the webhooks that are taken to add something to its pods, which no manifest says.
-
-    They are the mutating ones that pick pods by a label, or all of them if the pods ask for injection.
-    """
-    asked = workload.pod.labels | workload.pod.annotations
-    is_asked = any("inject" in key and str(value).lower() not in _NO for key, value in asked.items())
-
-    def picks_by_label(webhook: Webhook) -> bool:
-        terms = (*webhook.namespace_selector.terms, *webhook.object_selector.terms)
-        return any(term.operator in ("In", "Exists") and term.key != _EVERY_NAMESPACE_HAS for term in terms)
-
-    mutating = (webhook for webhook in workload.webhooks_on_pods if webhook.configuration.is_mutating)
-    return [webhook for webhook in mutating if is_asked or picks_by_label(webhook)]
 
 
 def _configurations_of(webhooks: Sequence[Webhook]) -> list[WebhookConfiguration]:

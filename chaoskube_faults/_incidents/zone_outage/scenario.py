@@ -76,5 +76,5 @@ ZONE_OUTAGE = Scenario(
     name="zone-outage",
     description="The nodes of one zone fall silent.",
     rounds=[Round(fault=ZoneFallsSilent(), trigger=KubernetesNotices(), criteria=[OtherZonesKeepItsFloor()])],
-    twin=TwinNeeds(has_zones=True),
+    twin=TwinNeeds(has_zones=True, runs_proxies=False),
 )
