@@ -132,7 +132,7 @@ def pod_slots_free(
 
     def judge(lists: list[list[Json]]) -> ProbeOutcome:
         if not lists[0]:
-            return nothing_matches(f"the node selector {label_selector}")
+            return nothing_matches(f"the node labels {label_selector}")
         taken = Counter(pod["spec"].get("nodeName") for pod in lists[1])
         stopping = Counter(pod["spec"].get("nodeName") for pod in lists[1] if objects.is_terminating(pod))
         slots = {objects.name_of(node): objects.pod_slots_of(node) for node in lists[0]}

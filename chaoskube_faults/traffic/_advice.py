@@ -4,10 +4,9 @@ import math
 from collections.abc import Iterator
 
 from chaoskube_faults._faults.activities.family import FailedWorkload
+from chaoskube_faults._kube.model.services import MARGIN_SECONDS
 from chaoskube_faults._kube.symptoms import Symptom
 from chaoskube_shared.behaviours.endpoints import EndpointLag
-
-MARGIN_SECONDS = 3  # for kube-proxy to follow the endpoints
 
 
 def advise(case: FailedWorkload) -> Iterator[str]:

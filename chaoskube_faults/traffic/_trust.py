@@ -70,7 +70,10 @@ class MeasurementCheck:
                 continue
             if asked and departure.lag > asked + _USUAL_ROUTING_SECONDS:
                 lag, meant = units.format_seconds(departure.lag), units.format_seconds(asked)
-                return f"the endpoints lagged by {lag}, where {meant} was asked for"
+                return (
+                    f"the endpoints lagged by {lag}, where {meant} was asked for, so requests went to a deleted pod "
+                    "for longer than the experiment intended"
+                )
             if window.slowdown >= BUSY:
                 return f"{_short_of_cpu(window)}, so kube-proxy may still have sent requests to a deleted pod"
         return None

@@ -25,7 +25,7 @@ from chaoskube_faults._inputs.phrases import listed
 from chaoskube_faults._inputs.selectors import LabelSelector
 from chaoskube_faults._inputs.toolkit import Values
 from chaoskube_faults._inputs.values import Duration, Namespace, Seconds, Several, Share, Text, matching, one_of
-from chaoskube_faults._kube import Query, kube, objects, tolerating
+from chaoskube_faults._kube import Query, kube, objects, tolerating, units
 from chaoskube_faults._kube.model import Pod, Service, Workload
 from chaoskube_faults._kube.permissions import lacking, needs
 from chaoskube_faults._kube.symptoms import Symptom
@@ -189,7 +189,7 @@ def requests_succeed(
                 f"{message}, but a busy machine can explain that, so it is not held against the Service: {reason}. "
                 f"{_WITH_LESS_LOAD}"
             )
-        remark = f". {_likely_cause(ctx, ns, client, found)}" if undisturbed else ""
+        remark = f". {_likely_cause(ctx, ns, client, found)}" if undisturbed else _allowance(at_least, max_outage)
 
         def as_reported() -> ProbeOutcome | None:
             return outcome(False, client.reported, remark) if client.reported and client.reported.failed else None
@@ -236,6 +236,13 @@ def _told(client: Client, found: Summary) -> str:
     return (
         describe_outage(entry) if found.failed else f"{entry['name']} has answered all {found.requests} requests so far"
     )
+
+
+def _allowance(at_least: float | None, max_outage: float | None) -> str:
+    """Say what the probe would have accepted, where that is more than no failure at all."""
+    demands = [] if at_least is None else [f"{at_least * 100:g}% of all requests to succeed"]
+    demands += [] if max_outage is None else [f"failures to last at most {units.format_seconds(max_outage)} in all"]
+    return f". The probe needs {', and '.join(demands)}" if demands else ""
 
 
 def _likely_cause(ctx: Context, ns: str, client: Client, found: Summary) -> str:

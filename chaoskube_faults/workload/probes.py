@@ -215,6 +215,7 @@ def stays_available(
         counting = ctx.run.without_replacements(entry["outages"])
         seconds, remark = round(spans.total(counting), 3), "" if counting == entry["outages"] else _LEAVING_OUT
         message = describe_outage(entry | {"outage_seconds": seconds}) + remark
+        message += over_limit(seconds, max_outage) if max_outage else ""
         return ProbeOutcome(False, message, seconds, max_outage, symptom=Symptom.BELOW_FLOOR, details={"floor": floor})
 
     def as_reported() -> ProbeOutcome:

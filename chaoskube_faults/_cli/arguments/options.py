@@ -141,10 +141,10 @@ class ChoiceOf(click.Choice[str]):
         return tuple(self._load())
 
 
-def incident_names(*, audited: bool = False) -> Iterable[str]:
-    from chaoskube_faults._incidents.scenarios import AUDITED, INCIDENTS
+def incident_names() -> Iterable[str]:
+    from chaoskube_faults._incidents.scenarios import INCIDENTS
 
-    return AUDITED if audited else INCIDENTS
+    return INCIDENTS
 
 
 def capability_names() -> Iterable[str]:

@@ -19,9 +19,9 @@ from chaoskube_faults._cli.arguments.options import ChoiceOf, capability_names, 
 @json_option
 @on_a_cluster
 def doctor(families: Sequence[str], namespace: str, live: bool, as_json: bool) -> int:
-    """Check which faults can be injected into this cluster, and say what the others lack.
+    """Check which faults can be injected into this cluster.
 
-    Name groups of faults, such as registry or webhook, to check only those.
+    For the others, it says what is missing. Name groups of faults, such as registry or webhook, to check only those.
     """
     from chaoskube_faults._cli.output.terminal import print_json, say, show_log
     from chaoskube_faults._faults.activities.context import Context

@@ -60,7 +60,7 @@ def find_limit(
     report_dir: Path | None,
     **sandbox: Any,
 ) -> int:
-    """Find how strong a fault can get before the experiment's probes fail.
+    """Find how strong a fault can get before the probes fail.
 
     It runs EXPERIMENT several times, with values of one variable between --from and --to, and halves the range each
     time.

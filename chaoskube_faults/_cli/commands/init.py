@@ -33,7 +33,7 @@ from chaoskube_faults._inputs import Refused
 def init(
     incident: str, workload: str, namespace: str, canary: str | None, as_audited: bool, output: Path | None
 ) -> None:
-    """Write an experiment file that tests a workload against an incident.
+    """Write an experiment that tests a workload against an incident.
 
     WORKLOAD is written as for kubectl, such as deployment/web. It is read from the cluster, and nothing is changed
     there.

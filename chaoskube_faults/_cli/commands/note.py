@@ -16,9 +16,10 @@ from chaoskube_faults._inputs import Refused
 @click.option("--run", metavar="ID", help="The run to add the note to, if several experiments are running.")
 @on_a_cluster
 def note(words: Sequence[str], run: str | None, **flags: bool) -> None:
-    """Add a note to the report of a running experiment, from any terminal.
+    """Add a note to the report of a running experiment.
 
-    In a game day, the report shows how long the team took to notice, diagnose and fix each fault.
+    It works from any terminal. In a game day, the report shows how long the team took to notice, diagnose and fix
+    each fault.
     """
     from chaoskube_faults._cli.arguments.records import choose_run
     from chaoskube_faults._cli.output.terminal import say, show_log

@@ -15,7 +15,7 @@ from chaoskube_faults._cli.arguments.options import json_option, on_a_cluster, v
 @json_option
 @on_a_cluster
 def plan(experiment: str, variables: Sequence[str], var_files: Sequence[Path], as_json: bool) -> int:
-    """Show what an experiment would do, without changing the cluster.
+    """Show what an experiment would do, without changing anything.
 
     It exits 2 if the experiment would be refused, for example for lack of a permission.
     """

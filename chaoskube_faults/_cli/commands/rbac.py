@@ -41,7 +41,7 @@ def rbac(
     proxy_namespace: str,
     name: str,
 ) -> None:
-    """Print a service account and the RBAC roles that faults need, as YAML.
+    """Print the service account and roles that faults need, as YAML.
 
     Name groups of faults, such as registry or webhook, or give --experiment, to get only the permissions for those.
     """

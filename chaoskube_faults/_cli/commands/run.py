@@ -58,7 +58,7 @@ def run(
     report_dir: Path | None,
     **sandbox: Any,
 ) -> int:
-    """Run experiments, and say whether the workloads withstood the faults.
+    """Run experiments, and say whether the workloads withstood them.
 
     Each of EXPERIMENTS is a Chaos Toolkit experiment file, a folder of them, or the name of a built-in one that
     `chaoskube-faults list` shows. They run on the cluster of your kubeconfig, unless you give --sandbox.

@@ -27,7 +27,7 @@ from chaoskube_faults._inputs import Refused
 @json_option
 @on_a_cluster
 def status(watch: bool, players: bool, namespaces: Sequence[str], as_json: bool) -> int:
-    """List the faults that are active on the cluster, and the running experiments."""
+    """List the cluster's active faults and running experiments."""
     from rich.live import Live
 
     from chaoskube_faults._cli.arguments.names import Places

@@ -54,7 +54,9 @@ def make_folder(folder: Path) -> None:
         if not os.access(folder, os.W_OK):
             raise PermissionError(0, "Permission denied")
     except OSError as error:
-        raise Refused(f"Cannot write to {folder}: {error.strerror}") from error
+        raise Refused(
+            f"Cannot write to the folder {folder}: {error.strerror}. Choose another folder, or change its permissions."
+        ) from error
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
@@ -68,7 +70,7 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Print a table. Without a terminal, each row stays on one line."""
-    out = console if console.is_terminal else Console(width=1000)
+    out = console if console.is_terminal else Console(width=1000, markup=False, highlight=False, emoji=False)
     with out.capture() as captured:
         out.print(table(headings, rows))
     print("\n".join(without_ci_commands(line.rstrip()) for line in captured.get().splitlines()), flush=True)

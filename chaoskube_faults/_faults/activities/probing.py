@@ -56,7 +56,10 @@ def unseen(
     what: str, blind: list[Span], because: str = "the API server could not be reached, or a watch on it broke off"
 ) -> FaultError:
     """Return the error of a probe that could not see all of the time. It makes the run inconclusive."""
-    return FaultError(f"{what} could not be observed for {units.format_seconds(spans.total(blind))}: {because}")
+    return FaultError(
+        f"{what} could not be observed for {units.format_seconds(spans.total(blind))}, so a failure in that time "
+        f"would have been missed: {because}. Run the experiment again."
+    )
 
 
 def settle(

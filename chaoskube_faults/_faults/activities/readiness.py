@@ -29,7 +29,7 @@ def await_ready(
             return nothing_matches(name)
         ready = sum(map(objects.is_ready, selection.pods))
         ok = ready >= at_least if at_least else ready > 0 and not laggards(selection)
-        return ProbeOutcome(ok, f"{counted(ready, 'pod')} ready for {name}", stopwatch.seconds, within, final=ok)
+        return ProbeOutcome(ok, f"{counted(ready, 'pod')} Ready for {name}", stopwatch.seconds, within, final=ok)
 
     finding = settle(api, selection_queries(api, ns, selector), judge, within, hold_for)
     if finding.ok or not selection:
