@@ -44,7 +44,10 @@ def stand_ins_of(result: Result) -> str | None:
 
 def explanation(result: Result) -> Iterator[str]:
     """Yield the lines that follow the verdict and its cause."""
-    yield from (f"Users: {line}" for line in seen_by_users(result) if line.rstrip(".") not in result["cause"])
+    seen = seen_by_users(result)
+    untold = [line for line in seen if line.rstrip(".") not in result["cause"]]
+    # Where the cause has told of the outage, what is left must not read as all that users saw.
+    yield from (f"{'Users' if untold == seen else 'Also'}: {line}" for line in untold)
     for fault in result["faults"]:
         measured = "".join(f" Measured: {found['measured']}." for found in fault["strength"] if found["measured"])
         effect = f"took effect {counted(fault['hits'], 'time')}" if fault["hits"] else "never took effect"
