@@ -37,7 +37,7 @@ def plots_of(entries: list[Availability], place: Place) -> Iterator[Plot]:
             yield Plot(
                 "requests to",
                 name,
-                f"{entry['failed']} of {entry['requests']} failed",
+                f"{entry['failed'] or 'none'} failed",
                 _success(entry, place),
                 [],
                 blind,
