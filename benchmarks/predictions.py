@@ -3,6 +3,7 @@
 Times are of whole commands, in CPU time. The commands of a row take turns, so that the machine's load meets them alike.
 """
 
+import compileall
 import json
 import statistics
 import subprocess
@@ -14,7 +15,7 @@ from typing import NamedTuple
 
 import yaml
 
-from support.commands import BIN
+from support.commands import BIN, ROOT
 from support.fleets import WEBHOOKS, random_workload, sound
 
 from . import KIB, Row
@@ -75,6 +76,8 @@ def _ratio(what, name, baseline, measured, most, unit="s"):
 
 
 def measure():
+    for package in ("chaoskube_faults", "proxies"):  # as an installation does, and as `chaos` is
+        assert compileall.compile_dir(ROOT / package, quiet=1)
     with tempfile.TemporaryDirectory() as folder:
         few, many, most = (_saved_fleet(Path(folder), size) for size in (3, 1000, 10_000))
         audit = [BIN / "chaoskube-faults", "audit"]

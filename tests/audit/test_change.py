@@ -250,7 +250,7 @@ def test_shards_of_a_change_merge():
     written(HERE, {"k8s/a.yaml": weak()})
     for part, code in [(1, 0), (2, 1)]:
         command("audit", "k8s", "--base", "HEAD", "--shard", f"{part}/2", "--report-dir", part, expect=code)
-    assert "reaches 1 workload" in command("report", "1/audit.json", "2/audit.json", expect=1)
+    assert "affects 1 workload" in command("report", "1/audit.json", "2/audit.json", expect=1)
     command("audit", "k8s", "--report-dir", "whole", expect=1)
     assert "same --base" in command("report", "1/audit.json", "2/audit.json", "whole/audit.json", expect=2)
 
