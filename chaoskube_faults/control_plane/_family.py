@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
 from chaoskube_faults._faults.activities.context import Context
-from chaoskube_faults._faults.activities.family import DoctorCheck, FailedWorkload, Family
+from chaoskube_faults._faults.activities.family import IMAGE_PROOF, DoctorCheck, FailedWorkload, Family
 from chaoskube_faults._inputs.toolkit import Values
 from chaoskube_faults._kube import kube
 from chaoskube_faults._kube.symptoms import Symptom
@@ -57,7 +57,10 @@ def _advise(case: FailedWorkload) -> Iterator[str]:
 FAMILY = Family(
     "control_plane",
     doctor_check=DoctorCheck(
-        stall_api_requests, _nobodys_workload, "the proxy image, and that the API server queues requests", optional=True
+        stall_api_requests,
+        _nobodys_workload,
+        f"{IMAGE_PROOF}, and whether the API server queues requests",
+        optional=True,
     ),
     guards=["shared-account"],
     advise=_advise,

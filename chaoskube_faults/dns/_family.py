@@ -45,7 +45,10 @@ def _advise(case: FailedWorkload) -> Iterator[str]:
 FAMILY = Family(
     "dns",
     doctor_check=DoctorCheck(
-        fail_dns, _imagined_workload, f"{ADMISSION_PROOF}, and the proxy's to the cluster's DNS", optional=True
+        fail_dns,
+        _imagined_workload,
+        f"{ADMISSION_PROOF}, and whether that pod can reach the cluster's DNS",
+        optional=True,
     ),
     advise=_advise,
 )

@@ -75,7 +75,7 @@ def test_aimed_elsewhere_it_harms_nothing_and_is_inconclusive(name, stage, tmp_p
     elsewhere.api.delete(kube.NAMESPACES.at(name=elsewhere.ns))
     (result,) = results_in(tmp_path)
     assert (runner.returncode, result["verdict"]) == (3, "inconclusive")
-    assert f"{name} hit nothing" in result["cause"]
+    assert f"{name} never took effect" in result["cause"]
 
 
 @each_of(FAULTS, thorough=FAULTS.keys() - KILLED_IN_CI)

@@ -3,22 +3,24 @@
 import json
 import socket
 import subprocess
+import threading
 from contextlib import contextmanager
-from dataclasses import dataclass
 
 from .commands import BIN, ROOT
 
 
-@dataclass
 class Proxy:
-    process: subprocess.Popen
-    port: int
-    log: str = ""
+    def __init__(self, process, port, log):
+        self.process, self.port, self.log, self._later = process, port, log, []
+        # Its totals would fill the pipe in under a minute, and the proxy would then stand still.
+        self._reader = threading.Thread(target=self._later.extend, args=(process.stdout,), daemon=True)
+        self._reader.start()
 
     def stop(self):
         """Returns its totals."""
         self.process.terminate()
-        self.log += self.process.communicate()[0]
+        self._reader.join(60)
+        self.log += "".join(self._later)
         return json.loads([line for line in self.log.splitlines() if '"stopped"' in line][-1])["totals"]
 
 
