@@ -21,6 +21,7 @@ import shutil
 import signal
 import statistics
 import tempfile
+import uuid
 
 import pytest
 from hypothesis import settings
@@ -29,6 +30,7 @@ for name in [name for name in os.environ if name.startswith(("KUBE", "CHAOSKUBE_
     del os.environ[name]
 _FOLDER = tempfile.mkdtemp(prefix="chaoskube-tests-")
 os.environ["KUBECONFIG"] = f"{_FOLDER}/kubeconfig"
+os.environ["CHAOSKUBE_PROOF_CACHE"] = f"{_FOLDER}/proofs"
 # Several sandboxes share the cores. Go programs that have one thread each spend less time looking for work.
 os.environ["GOMAXPROCS"] = "1"
 
@@ -59,6 +61,11 @@ def _without_a_cluster(request, monkeypatch):
     """A worker's sandbox stays up for its later tests, and those that did not ask for it must not find it."""
     if "sandbox" not in request.fixturenames:
         monkeypatch.setenv("KUBECONFIG", f"{_FOLDER}/none")
+
+
+@pytest.fixture(autouse=True)
+def _without_earlier_proofs(monkeypatch):
+    monkeypatch.setenv("CHAOSKUBE_PROOF_CACHE", f"{_FOLDER}/proofs-{uuid.uuid4()}")
 
 
 def pytest_terminal_summary(terminalreporter):

@@ -41,7 +41,7 @@ def prove(programs, folder, *, with_fixes=False):
         own.mkdir(parents=True)
         (own / "programs.yaml").write_text(manifests(group))
         fixes = ["--fix-dir", own / "fixes"] if with_fixes else []
-        findings += _audit(own, "proof", "--prove", "--load", archive(), *fixes)
+        findings += _audit(own, "proof", "--prove", "--no-reuse", "--load", archive(), *fixes)
     return findings
 
 

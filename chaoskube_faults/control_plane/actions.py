@@ -34,7 +34,7 @@ def stall_api_requests(ctx: Context, ns: Namespace, workload: Text, duration: Du
     """Make a workload's requests to the API server hang, so that a leader-elected controller loses its lease.
 
     It acts on the workload's service account, and needs `allow: shared-account` if others use that too. Watches that
-    are open go on. A hit is a request that was queued.
+    are open go on. The result's `hits` counts the requests that were queued.
     """
     found = ctx.workload(ns, workload)
     account, pods = found.pod.service_account, ctx.existing_and_upcoming(Query(kube.PODS, ns))

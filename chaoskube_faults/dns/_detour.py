@@ -88,5 +88,6 @@ def plan_detour(ctx: Context, workload: Workload, effect: str, duration: float, 
         strength=strength,
         if_no_hits=f"The workload's pods looked up no {'such ' if rules.names else ''}name. A program may do so "
         "only when it "
-        "starts or gets a request, so add the action roll_out or the probe requests_succeed.",
+        "starts or gets a request, so add the action roll_out or the probe requests_succeed. A program that names "
+        "its own DNS server, as nginx's `resolver` does, is not affected at all.",
     )

@@ -98,7 +98,8 @@ def drain_node(
     """Cordon a node and evict its pods, or only those in `ns` and for `label_selector`. Undo uncordons it.
 
     It waits for up to `patience`, then names the budget or finalizer in the way and goes on in the background. A drain
-    that is blocked is no error: judge it with `node_drains_within`. A hit is a pod whose eviction was asked for.
+    that is blocked is no error: judge it with `node_drains_within`. The result's `hits` counts the pods whose eviction
+    was asked for.
     """
     node = find_node(ctx, name)
     name, query = objects.name_of(node), pods_on(node, ns, str(label_selector))

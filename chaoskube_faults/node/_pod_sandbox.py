@@ -62,8 +62,8 @@ class _Marking(AdmissionProxy):
 def fail_pod_sandbox(ctx: Context, ns: Namespace, label_selector: Selector, duration: Duration = 600) -> Plan:
     """Keep new pods in `ContainerCreating` with `FailedCreatePodSandBox`, as when a node has no addresses left.
 
-    Pods that run already are left alone, and the stuck ones start once it ends. It needs containerd. A hit is a pod
-    whose sandbox failed.
+    Pods that run already are left alone, and the stuck ones start once it ends. It needs containerd. The result's
+    `hits` counts the pods whose sandbox failed.
     """
     notes = _check_nodes(Query(kube.NODES).list(ctx.api))
     selection, name = Selection.read(ctx.api, ns, label_selector), selection_name(ns, label_selector)

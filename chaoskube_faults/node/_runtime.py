@@ -115,7 +115,8 @@ def stall_runtime(ctx: Context, name: Text, duration: Duration = 300) -> Plan:
     """Make a node's containerd hang: no pod starts or stops there, and its kubelet reports that the runtime is down.
 
     It needs `allow: stall-runtime`. It returns once the runtime no longer answers, but the node stays Ready for about
-    two minutes more. A hit is a pod that waits to start or stop there, or that the node was no longer Ready.
+    two minutes more. The result's `hits` counts the pods that wait to start or stop there, and one more once the node
+    is not Ready.
     """
     node = find_node(ctx, name)
     name = objects.name_of(node)

@@ -98,7 +98,7 @@ def silence_node(ctx: Context, name: Text, duration: Duration = 120) -> Plan:
     """Keep a node from reporting: it goes `Unknown`, is tainted, and its pods leave their Services.
 
     It needs `allow: silence-node`. It waits until the cluster has noticed, which takes about 50 s, and undo waits until
-    the node is Ready again. The one hit is that the node was no longer Ready.
+    the node is Ready again. The result's `hits` is 1 once the node is no longer Ready.
     """
     node = find_node(ctx, name)
     name = objects.name_of(node)

@@ -29,7 +29,7 @@ def delay_endpoints(
 ) -> Plan:
     """Make a Service's endpoints follow its pods `delay` late. `service` may be `*`, for all of the namespace.
 
-    A hit is a change of endpoints that was delayed.
+    The result's `hits` counts the changes of endpoints that were delayed.
     """
     resync: ResyncEndpoints
     if service == ALL_SERVICES:

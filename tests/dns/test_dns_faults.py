@@ -167,3 +167,18 @@ def test_init_tells_a_program_that_gives_up_from_one_that_tries_again(
     cli("run", path, *variables, "--report-dir", tmp_path, expect=exit_code)
 
     assert ("exited with code 7" in results_in(tmp_path)[0]["cause"]) == bool(exit_code)
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize(("on_success", "exit_code"), [("true", 1), ("rm -f /dev/shm/broken", 0)])
+def test_init_judges_the_recovery_of_the_pods_that_met_the_outage(cluster, ns, served, tmp_path, on_success, exit_code):
+    script = f"trap 'exit 0' TERM; while sleep 0.5; do wget -qO- web && {on_success} || touch /dev/shm/broken; done"
+    probe = {"exec": {"command": ["test", "!", "-e", "/dev/shm/broken"]}, "periodSeconds": 1, "failureThreshold": 1}
+    cluster.workload("caller", container=RESTRICTED | {"command": ["sh", "-c", script], "readinessProbe": probe})
+    cluster.ready("caller")
+    cli("init", "dns-outage", "caller", "-n", ns, "-o", path := tmp_path / "dns.json")
+
+    variables = ("--var", "outage_seconds=6", "--var", "ready_limit=20s")
+    cli("run", path, *variables, "--report-dir", tmp_path, expect=exit_code)
+
+    assert ("the same pods are Ready again" in results_in(tmp_path)[0]["cause"]) == bool(exit_code)

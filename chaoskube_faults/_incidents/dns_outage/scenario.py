@@ -3,11 +3,12 @@
 from chaoskube_faults._faults.activities import guards
 from chaoskube_faults._inputs import Refused
 from chaoskube_faults.dns._detour import require_cluster_dns
-from chaoskube_faults.dns.actions import fail_dns
+from chaoskube_faults.dns.actions import fail_dns, restore_dns
+from chaoskube_faults.workload.probes import no_restarts, pods_ready
 
-from ..shared_steps.draft import WORKLOAD, Draft
-from ..shared_steps.outages import ComesBackWithoutRestarts, OutageLasts, allow_unready_pods
-from ..shared_steps.parts import Fault
+from ..shared_steps.draft import READY_LIMIT, SELECTION, WORKLOAD, Draft
+from ..shared_steps.outages import OutageLasts, allow_unready_pods
+from ..shared_steps.parts import Criterion, Fault
 from ..shared_steps.scenario import Round, Scenario
 
 
@@ -26,8 +27,17 @@ class LookupsFail(Fault):
         draft.do("make its lookups fail", fail_dns, **WORKLOAD, **chosen)
 
 
+class SamePodsComeBack(Criterion):
+    """The fault's end replaces the pods, which would hide a program that never recovers by itself."""
+
+    def write(self, draft: Draft) -> None:
+        draft.expect("no container restarts", no_restarts, **WORKLOAD)
+        draft.do("answer its lookups again", restore_dns)
+        draft.demand("the same pods are Ready again", pods_ready, **SELECTION, within=READY_LIMIT)
+
+
 DNS_OUTAGE = Scenario(
     name="dns-outage",
     description="The workload's DNS queries fail for a while, and are then answered again.",
-    rounds=[Round(fault=LookupsFail(), trigger=OutageLasts(), criteria=[ComesBackWithoutRestarts()])],
+    rounds=[Round(fault=LookupsFail(), trigger=OutageLasts(), criteria=[SamePodsComeBack()])],
 )
