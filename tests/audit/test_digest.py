@@ -48,6 +48,17 @@ def test_one_cause_is_told_with_all_its_workloads_and_incidents_and_each_remedy(
     assert "  What would help for shop/deployment/db: deployment/db keeps data" in said
 
 
+@pytest.mark.parametrize(
+    ("replicas", "label"),
+    [(1, "for shop/deployment/db, which also breaks for another reason"), (2, "(it also breaks for another reason)")],
+)
+def test_a_remedy_that_is_about_another_cause_says_so(replicas, label):
+    latest = {"image": "example.test/postgres:latest", **pausing(5)}
+    store = sound("db", container=latest, strategy={"type": "Recreate"})
+    said = audit([*sound("a", container=latest, replicas=replicas), *store], "--incident", "registry-outage")
+    assert f"What would help {label}: deployment/db keeps data" in said
+
+
 def test_low_findings_take_one_line_unless_they_fail_the_gate():
     workers = [workload(f"worker-{number}", container={"ports": []}) for number in range(30)]
     said = audit([*workers, *sound()], "--report-dir", "out", expect=0)

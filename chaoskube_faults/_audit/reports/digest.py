@@ -25,6 +25,7 @@ from .grid import Grid, Row, grid_of, name_for, shared_names, with_shared_rows
 from .incidents import during
 from .tasks import Task, grouped, is_minor, remedy_of, tasks_of
 from .wording import (
+    ADVICE,
     ASSUMES,
     COST,
     TO_APPLY,
@@ -42,6 +43,7 @@ _NAMED, _NAMED_BRIEFLY, _NAMED_ENVIRONMENTS, _NAMED_PLACES, _NAMED_SKIPPED = 12,
 _NAMED_IN_A_LIST, _PROOFS, _OTHER_REMEDIES, _ROWS = 2, 3, 2, 12
 _EXPLAINED_LINES, _LINE = 60, 120  # a screen's height and width
 _OTHER_FIXES = "Some need a different fix. To see each one, add --json or --report-dir DIR."
+_HAS_MORE = "also breaks for another reason"
 _CELLS = {
     "holds": '"holds" means that the workload gets through it',
     "breaks": '"breaks" that it does not',
@@ -167,9 +169,8 @@ class Digest:
         """Name the workload that a remedy is written for, and then those that need the same."""
         first, *others = self._by_workload(findings)
         rest = [finding for alike in others for finding in alike]
-        return self._workloads(first) + (
-            f" (and likewise for {self._workloads(rest, _NAMED_IN_A_LIST)})" if rest else ""
-        )
+        named = self._workloads(first) + (f", which {_HAS_MORE}" if _has_untold_causes(first[0]) else "")
+        return named + (f" (and likewise for {self._workloads(rest, _NAMED_IN_A_LIST)})" if rest else "")
 
     def _explain(self, task: Task) -> Explanation:
         """Explain it on its worst workload, and add what differs for the others. An assumption is told once."""
@@ -180,7 +181,11 @@ class Digest:
         has_several = len(self._by_workload(task.findings)) > 1
         lines = [
             ("Example", f"The details below are for {name_for(example)}." if has_several else ""),
-            *(line for line in sentences(*example) if line[0] != ASSUMES or line not in told),
+            *(
+                (f"{label} (it {_HAS_MORE})" if label == ADVICE and _has_untold_causes(first) else label, text)
+                for label, text in sentences(*example)
+                if label != ASSUMES or (label, text) not in told
+            ),
             ("Defined in", listed(list(dict.fromkeys(filter(None, map(place_of, example)))), _NAMED_PLACES)),
             *(
                 (f"{how_it_was_tried(finding)}, for {full_name_of(finding)}", evidence["cause"])
@@ -188,7 +193,7 @@ class Digest:
                 if (evidence := finding["evidence"])
             ),
             *(
-                (f"{label} for {self._for_whom(findings)}", text)
+                (f"{label}{',' if ' for ' in label else ''} for {self._for_whom(findings)}", text)
                 for findings in unlike[:_OTHER_REMEDIES]
                 for label, text in remedy_in_words(findings[0])
                 if label not in (COST, TO_APPLY)
@@ -196,6 +201,11 @@ class Digest:
             ("Other workloads", _OTHER_FIXES if unlike[_OTHER_REMEDIES:] else ""),
         ]
         return Explanation(self._title(task), breaks(first), [(label, text) for label, text in lines if text])
+
+
+def _has_untold_causes(finding: Finding) -> bool:
+    """Tell whether a task kept only some of its causes. Its remedy is for all, and so may be about another."""
+    return finding["reason"] != " ".join(finding.get("reasons") or [finding["reason"]])
 
 
 def _short_names(environments: set[str]) -> dict[str, str]:

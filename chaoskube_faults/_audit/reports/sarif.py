@@ -26,6 +26,7 @@ from chaoskube_faults._incidents.scenarios import AUDITED
 from chaoskube_faults._inputs.printing import one_line
 from chaoskube_faults._kube import Json
 
+from .incidents import during
 from .locations import Checkout
 from .standing import standing_of
 from .wording import explanation, place_of, why_not_judged
@@ -44,7 +45,7 @@ def sarif_of(audit: Audit) -> str:
     rules = [
         {
             "id": name,
-            "shortDescription": {"text": text},
+            "shortDescription": {"text": _title_of(name)},
             "fullDescription": {"text": text},
             "help": {"text": _HELP.format(annotation=ANNOTATION + name)},
         }
@@ -59,6 +60,10 @@ def sarif_of(audit: Audit) -> str:
         json.dumps({"$schema": "https://json.schemastore.org/sarif-2.1.0.json", "version": "2.1.0", "runs": [run]})
         + "\n"
     )
+
+
+def _title_of(rule: str) -> str:
+    return "The audit could not judge an object." if rule == NOT_JUDGED else f"A workload breaks {during([rule])}."
 
 
 def _results(audit: Audit, repository: Checkout) -> Iterator[Json]:

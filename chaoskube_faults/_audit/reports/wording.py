@@ -39,7 +39,7 @@ _ON_PLACEHOLDERS = (
     "A placeholder program ran in place of some of your images, so their own start-up and shutdown were not tested. "
     "To run your real images, add --images pull or --load ARCHIVE."
 )
-ASSUMES, COST, TO_APPLY = "Assumes", "Cost of the fix", "To apply the fix"
+ADVICE, ASSUMES, COST, TO_APPLY = "What would help", "Assumes", "Cost of the fix", "To apply the fix"
 
 
 def word_for(finding: Finding) -> str:
@@ -237,7 +237,7 @@ def remedy_in_words(finding: Finding) -> list[tuple[str, str]]:
             ("Why the fix is not confirmed", fix["doubt"] or ""),
         ]
     if breaks(finding):
-        lines.append(("What would help", finding["advice"] or ""))
+        lines.append((ADVICE, finding["advice"] or ""))
     return [(label, text) for label, text in lines if text]
 
 
