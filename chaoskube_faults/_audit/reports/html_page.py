@@ -9,18 +9,15 @@ from typing import NamedTuple
 
 from chaoskube_faults._audit.findings import (
     Audit,
+    Evidence,
     Finding,
     NotJudged,
     environment_of,
     exit_code,
     full_name_of,
-    is_in_doubt,
-    key_of,
-    name_of,
     not_judged_in,
     outcome_of,
     unaccepted_in,
-    workload_of,
 )
 from chaoskube_faults._incidents.scenarios import AUDITED
 from chaoskube_faults._runs.reports.pages import render
@@ -29,8 +26,8 @@ from chaoskube_faults._runs.reports.plots import Plot, plots_of
 from . import since_base, wording
 from .dependencies import drawings_of
 from .grid import grid_of
-from .incidents import during
-from .problems import problems_of, state_of
+from .labels import labels_of, state_of
+from .problems import problems_of
 
 _STATES = ("high", "medium", "low", "inconclusive", "accepted", "holds")
 _ROWS_WITHOUT_FILTERS = 5
@@ -45,7 +42,8 @@ class Choices(NamedTuple):
 
 def html_page_of(audit: Audit) -> str:
     grid, counts = grid_of(audit), Counter(map(state_of, audit["findings"]))
-    numbers = {("".join(row.environments), row.name): number for number, row in enumerate(grid.rows, 1)}
+    rows = list(zip(grid.rows, labels_of(grid), strict=True))
+    labels = {("".join(row.environments), row.name): of_row for row, of_row in rows}
     script = files(__package__).joinpath("templates/audit.js").read_text(encoding="utf-8")
     title, subtitle = _title_and_subtitle(audit)
     changes = list(since_base.sentences(audit))
@@ -59,30 +57,22 @@ def html_page_of(audit: Audit) -> str:
         "replayed": len(replayed),
         "used_placeholders": any("stand-in" in one["evidence"]["rests_on"] for one in replayed if one["evidence"]),
         "choices": _choices_in(audit) if len(grid.rows) > _ROWS_WITHOUT_FILTERS or grid.has_environments else None,
-        "problems": list(problems_of(audit)),
+        "problems": list(problems_of(audit, labels)),
         "not_judged": wording.unaccepted_first(audit),
         "unaccepted": len(unaccepted_in(audit)),
         "basis": [sentence for sentence in wording.basis(audit) if sentence not in changes],
         "notes": audit["notes"],
         "grid": grid,
+        "rows": rows,
         "descriptions": {name: AUDITED[name].description for name in grid.incidents if name in AUDITED},
         "drawings": list(drawings_of(audit)),
         "script": script,
         "script_hash": base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-        "anchor_of": lambda finding: f"f{numbers[workload_of(finding)]}-{finding['incident']}",
-        "cell_for": wording.cell_for,
-        "during": during,
-        "environment_of": environment_of,
         "full_name_of": full_name_of,
-        "name_of": lambda entry: key_of(entry)[0] if "workload" in entry else name_of(entry),
-        "outcome_of": outcome_of,
         "place_of": wording.place_of,
         "plots": _plots,
         "sentences": wording.sentences,
-        "state_of": state_of,
-        "tone_of": lambda finding: "inconclusive" if is_in_doubt(finding) else state_of(finding),
         "why_not_judged": wording.why_not_judged,
-        "word_for": wording.word_for,
     }
     return render("audit.html", values, __package__)
 
@@ -103,8 +93,6 @@ def _choices_in(audit: Audit) -> Choices:
     )
 
 
-def _plots(finding: Finding) -> list[Plot]:
-    if not (evidence := finding["evidence"]):
-        return []
+def _plots(evidence: Evidence) -> list[Plot]:
     began, seconds = evidence["began"], max(evidence["ended"] - evidence["began"], 0.001)
     return list(plots_of(evidence["availability"], lambda at: round(min(max((at - began) / seconds, 0), 1) * 100, 2)))

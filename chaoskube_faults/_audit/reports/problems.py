@@ -4,24 +4,25 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from chaoskube_faults._audit import causes
-from chaoskube_faults._audit.findings import Audit, Finding, Fix, outcome_of, severity_of, workload_of
+from chaoskube_faults._audit.findings import Audit, Finding, Fix, outcome_of, workload_of
 
 from .incidents import during
+from .labels import Label, state_of
 from .tasks import Task, grouped, tasks_of
-from .wording import cell_for, word_for
 
 
 class Case(NamedTuple):
     """How one workload suffers from a cause, under the incidents in which that is equally severe."""
 
     state: str
-    findings: list[Finding]
+    first: Finding
+    labels: list[Label]  # one for each incident
     rests_on_program: bool
     reasons: list[str]
     replays: list[str]  # what each one saw
     audience: list[str]  # sentences on who notices
     affects: list[str]
-    fixes: list[tuple[Finding, Fix]]
+    fixes: list[tuple[Label, Fix]]
     advice: list[str]
 
 
@@ -31,19 +32,14 @@ class Problem(NamedTuple):
     cases: list[Case]  # the worst first
 
 
-def state_of(finding: Finding) -> str:
-    """Return the severity of a finding that breaks, and else its outcome. The page filters and colours by it."""
-    outcome = outcome_of(finding)
-    return severity_of(finding) if outcome == "breaks" else outcome
-
-
-def problems_of(audit: Audit) -> Iterator[Problem]:
+def problems_of(audit: Audit, labels: Mapping[tuple[str, str], Mapping[str, Label]]) -> Iterator[Problem]:
     """Yield the worst first. Unlike the terminal, the page has room for those of low severity."""
     manual, with_low = causes.entries(), audit.copy()
     with_low["fail_on"] = "low"
     for task in tasks_of(with_low):
         to_fix = (finding for finding in task.findings if outcome_of(finding) != "holds")
-        if cases := list(map(_case_of, grouped(to_fix, lambda one: (workload_of(one), state_of(one))).values())):
+        alike = grouped(to_fix, lambda one: (workload_of(one), state_of(one)))
+        if cases := [_case_of(findings, labels[workload]) for (workload, _), findings in alike.items()]:
             yield Problem(_title_of(task, manual), [cause for cause in task.causes if cause in manual], cases)
 
 
@@ -60,13 +56,15 @@ def _first_sentence(paragraph: str) -> str:
     return sentence + stop.strip()
 
 
-def _case_of(findings: list[Finding]) -> Case:
+def _case_of(findings: list[Finding], by_incident: Mapping[str, Label]) -> Case:
+    labels = [by_incident[one["incident"]] for one in findings]
     predicted = (one for one in findings if one["predicted"] == "breaks")
-    fixes = {fix["summary"]: (one, fix) for one in reversed(findings) if (fix := one["fix"])}
+    fixes = {fix["summary"]: (by_incident[one["incident"]], fix) for one in reversed(findings) if (fix := one["fix"])}
     return Case(
-        state=state_of(findings[0]),
-        findings=findings,
-        rests_on_program=all(cell_for(one) != word_for(one) for one in findings),
+        state=labels[0].state,
+        first=findings[0],
+        labels=labels,
+        rests_on_program=all(label.cell != label.word for label in labels),
         reasons=_distinct(reason for one in predicted for reason in one.get("reasons") or [one["reason"]]),
         replays=_distinct(evidence["cause"] for one in findings if (evidence := one["evidence"])),
         audience=_distinct(one.get("severity_reason") for one in findings),

@@ -1,5 +1,6 @@
 """Renders the HTML and Markdown reports. Every value is escaped for its format unless a template says otherwise."""
 
+import html
 import re
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
@@ -50,19 +51,26 @@ def _template(name: str, package: str) -> "Template":
         keep_trailing_newline=True,
     )
     environment.filters |= {
-        "cut_at_dots": _cut_at_dots,
         "counted": counted,
         "listed": listed,
         "some_of": some_of,
+        "wrappable": _wrappable,
         "seconds": units.format_seconds,
         "moment": lambda at: datetime.fromtimestamp(at, UTC).strftime("%Y-%m-%d %H:%M UTC"),
     }
     return environment.get_template(f"{name}.j2")
 
 
-def _cut_at_dots(text: str) -> list[str]:
-    """Cut inside field paths, which are wider than a phone, so that a template can offer a line break there."""
-    return re.split(r"(?<=[a-z\]]\.)(?=[a-z])", text)
+class _Html(str):
+    """Text that is already escaped. Jinja knows it by this method."""
+
+    def __html__(self) -> str:
+        return self
+
+
+def _wrappable(text: str) -> _Html:
+    """Escape the text, and let a line break after each dot of a field path, which can be wider than a phone."""
+    return _Html(re.sub(r"\.(?<=[a-z\]]\.)(?=[a-z])", ".<wbr>", html.escape(without_controls(text))))
 
 
 def _as_html_text(value: object) -> object:
