@@ -29,7 +29,10 @@ def find_service(ctx: Context, ns: str, spelling: str) -> Json:
     if not (service := next((item for item in services if objects.name_of(item) == name), None)):
         raise Missing(f"There is no Service {name} in {ns}{suggestion(name, map(objects.name_of, services))}")
     if service["spec"].get("type") == "ExternalName" or not service["spec"].get("selector"):
-        raise Refused(f"service/{name} in {ns} selects no pods, so it may lead out of the cluster.")
+        raise Refused(
+            f"service/{name} in {ns} has no pod selector, so it may lead out of the cluster, where no test traffic or "
+            "fault may go. Choose a Service that selects pods."
+        )
     return service
 
 
@@ -56,7 +59,10 @@ def _port_of(service: Service, pod: Pod, wanted: str | None) -> Json:
     ports = service.tcp_ports
     if not (chosen := [found for found in ports if wanted in (None, str(found["port"]), found.get("name"))]):
         known = ", ".join(f"{found['port']} {found.get('name', '')}".strip() for found in ports) or "none"
-        raise Refused(f"{service.title} has no TCP port {wanted or 'at all'}. It has: {known}")
+        raise Refused(
+            f"{service.title} has no TCP port {wanted or 'at all'}, so no test requests can be sent to it. Set `port` "
+            f"to one of its TCP ports: {known}"
+        )
     return chosen[0] if wanted else service.main_port(pod)
 
 

@@ -8,7 +8,6 @@ from chaoskube_faults._inputs.values import one_of
 from chaoskube_faults._kube import Json, kube
 from chaoskube_faults._kube.model.webhooks import takes_in
 
-DEADLINE = 34  # the API server gives up on a request after this many seconds
 KINDS = {"mutating": kube.MUTATING, "validating": kube.VALIDATING}
 
 _Kind = Literal["mutating", "validating"]

@@ -2,6 +2,12 @@
 
 import re
 
+import pytest
+
+from chaoskube_faults._faults.activities.activity import probe
+from chaoskube_faults._faults.activities.final_figures import FinalFigures
+from chaoskube_faults._faults.activities.probing import Outage, ProbeOutcome
+from chaoskube_faults._faults.lifecycle.run import Run
 from chaoskube_faults._faults.observers.outages import describe_outage
 from chaoskube_faults._runs.reports.users import headline, seen_by_users
 from support.commands import activity, cli, experiment, results_in, saved
@@ -18,6 +24,24 @@ def test_the_figures_do_not_depend_on_how_long_the_run_went_on():
     assert told.startswith(headline(later))
 
 
+def test_a_probe_that_fails_during_an_outage_logs_no_figure_and_gets_the_final_ones(caplog):
+    @probe(frozenset())
+    def in_an_outage(ctx):
+        outage = Outage("it is down", lambda: ProbeOutcome(False, "down for 4s", 4))
+        return ProbeOutcome(False, "down for 2.7s", 2.7, outage=outage)
+
+    run, configuration = Run(), {}
+    run.adopt(configuration, [])
+    run.supervise(dry=False)
+    assert not in_an_outage(configuration=configuration)
+    note = run.last.note
+    FinalFigures.of(run).fill_in()
+    assert run.close() == []
+    assert (note["message"], note["measured"]) == ("down for 4s", 4)
+    assert ("it is down" in caplog.text, "2.7" in caplog.text) == (True, False)
+
+
+@pytest.mark.thorough
 def test_an_outage_that_outlasts_the_probes_is_told_alike_everywhere(cluster, ns, tmp_path):
     cluster.workload(container={"readinessProbe": {"httpGet": {"port": 8080}, "periodSeconds": 1}})
     cluster.service()
