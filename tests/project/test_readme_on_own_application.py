@@ -28,11 +28,18 @@ def terminal(tmp_path):
     saved_fleet(tmp_path / "k8s", [workload(replicas=2, container=probed), service()])
     env = os.environ | {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}", "XDG_STATE_HOME": str(tmp_path)}
 
+    started = []
+
     def start(command, first=":"):
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-        return subprocess.Popen(["sh", "-c", f"{first} && exec {command}"], cwd=tmp_path, env=env, text=True, **pipes)
+        script = f"{first} && exec {command}"
+        started.append(subprocess.Popen(["sh", "-c", script], cwd=tmp_path, env=env, text=True, **pipes))
+        return started[-1]
 
-    return start
+    yield start
+    for process in started:
+        with process:
+            process.kill()
 
 
 def finish(process, expect=0):
@@ -53,11 +60,11 @@ def test_a_game_day_ends_with_a_debrief(terminal, tmp_path):
     joined = ". ./sandbox.env"
     finish(terminal(up))
     try:
-        facilitator, screen = terminal(inject, joined), terminal(watch, joined)
-        read_until(screen, "DOWN")
+        facilitator = terminal(inject, joined)
+        read_until(facilitator, "Ctrl-C")
+        screen = terminal(watch, joined)
+        read_until(screen, " failed")
         finish(terminal(note, joined))
-        screen.terminate()
-        screen.communicate()
         facilitator.send_signal(signal.SIGINT)
         finish(facilitator)
     finally:

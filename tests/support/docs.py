@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from .commands import ROOT
 
 PAGES = [ROOT / "README.md", ROOT / "SECURITY.md", *sorted(ROOT.glob("docs/*.md"))]
+_NUMBER = r"\d+(?:\.\d+)?"
 
 
 def blocks_in(text, language):
@@ -33,7 +34,7 @@ def _line_pattern(line):
     if line == "...":
         return r"(?:.*\n)*?"
     if line.endswith("..."):
-        return r"\d+".join(map(re.escape, re.split(r"\d+", line.removesuffix("...").rstrip()))) + r".*\n"
+        return _NUMBER.join(map(re.escape, re.split(_NUMBER, line.removesuffix("...").rstrip()))) + r".*\n"
     return re.escape(line) + r" *\n"
 
 
