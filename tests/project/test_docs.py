@@ -3,6 +3,7 @@ import json
 import re
 import runpy
 import shlex
+import tomllib
 
 import click
 import pytest
@@ -66,6 +67,20 @@ def test_the_pages_that_the_source_names_exist():
     named = {(page, file) for file in files for page in re.findall(r"\bdocs/[\w-]+\.md", file.read_text())}
     assert named
     assert [(page, file) for page, file in named if not (ROOT / page).exists()] == []
+
+
+def test_the_messages_that_troubleshooting_quotes_are_in_the_source():
+    source = "".join(file.read_text() for file in (ROOT / "chaoskube_faults").rglob("*.py"))
+    joined = re.sub(r'"\s+f?"', "", source)  # a message may be written over several lines
+    cells = re.findall(r"^\| (.+?) \|", (ROOT / "docs/troubleshooting.md").read_text(), re.MULTILINE)
+    quotes = [words for quote in re.findall("`(.+?)`", " ".join(cells)) for words in quote.split(" ... ")]
+    assert quotes
+    assert [words for words in quotes if words not in joined] == []
+
+
+def test_the_changelog_begins_with_this_version():
+    version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
+    assert re.search(r"^## (.+)", (ROOT / "CHANGELOG.md").read_text(), re.MULTILINE)[1] == version
 
 
 def test_the_readme_lists_every_fault_under_its_family_with_an_experiment_that_uses_it():
