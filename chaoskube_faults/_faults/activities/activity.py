@@ -61,6 +61,7 @@ class Activity:
     needs: Needs
     lifts: bool = False  # it ends faults
     on_a_node: bool = False  # it may disturb any namespace
+    find_workload: Callable[[Context, str, str], Workload] = Context.workload  # the one that a probe's `workload` names
     looks_back: bool = False  # it is a probe that judges all of the run so far
     # For a probe of the hypothesis. Each takes the context and the probe's arguments.
     forewarning: Callable[[Context, Values], str | None] | None = None  # what `plan` should say

@@ -87,7 +87,7 @@ def _check(ctx: Context, found: Checked) -> None:
             found.prepared = definition.watch(ctx, step.arguments)
             guards.enforce(found.prepared.objections, ctx.allowed)
         elif "workload" in step.arguments and step.ns:
-            ctx.workload(step.ns, step.arguments["workload"])
+            definition.find_workload(ctx, step.ns, step.arguments["workload"])
         return
     found.prepared = prepared = definition.prepare(ctx, step.arguments)
     if isinstance(prepared, Plan):
