@@ -12,6 +12,12 @@ _RESTARTS = (Symptom.LIVENESS_KILL, Symptom.STARTUP_KILL, Symptom.OOM_KILL, Symp
 
 
 def advise(case: FailedWorkload) -> Iterator[str]:
+    if case.symptom == Symptom.RESTARTED and case.logs_are_gone:
+        yield (
+            f"A container of {case.title} exited during the fault. If it exits when something that it depends on "
+            "fails, make it retry instead. Its log is gone, because its pods were replaced to end the fault. To see "
+            "the error, run the experiment again with --step, and use kubectl logs before you end the method."
+        )
     if case.lowest >= case.floor or case.symptom in _RESTARTS:  # more pods would restart just the same
         return
     if case.every_pod_hit and not case.triggers:

@@ -17,8 +17,9 @@ FAMILY = Family(
         Symptom.BELOW_FLOOR: "The workload had too few Ready pods, and no setting of its rollouts or replicas explains "
         "that. Check its readiness probes, and the services that its pods depend on.",
         Symptom.LIVENESS_KILL: "A container was killed because its livenessProbe failed. Let that probe check only the "
-        "container itself, and nothing that it depends on. If the container was still starting, "
-        "add a startupProbe that outlasts the start.",
+        "container itself, and nothing that it depends on. If it does so already, all of the program's workers may "
+        "have been waiting on slow calls: give those calls a timeout, or add threads. If the container was still "
+        "starting, add a startupProbe that outlasts the start.",
         Symptom.STARTUP_KILL: "A container was killed because its startupProbe gave up before it had started. Raise "
         "the failureThreshold of that probe.",
         Symptom.OOM_KILL: "A container ran out of memory, and was killed. Raise its resources.limits.memory, or "

@@ -190,6 +190,13 @@ def test_advice_names_the_field_to_change_and_nothing_that_is_so_already(item, s
     assert [wanted in line for wanted, line in zip(advice, lines, strict=True)] == [True] * len(advice)
 
 
+def test_advice_points_at_no_log_that_the_undo_has_removed():
+    facts = {"floor": 1, "lowest": 0, "lost_pods": True, "triggers": set(), "rules": [], "lost_nodes": []}
+    case = FailedWorkload(workload=workload_of(workload()), symptom="restarted", logs_are_gone=True, **facts)
+    (line,) = FAMILIES["workload"].advise(case)
+    assert ("Its log is gone" in line, "--previous" in line) == (True, False)
+
+
 @pytest.mark.parametrize(
     ("ports", "probe", "expected"),
     [

@@ -59,6 +59,7 @@ class FailedWorkload:
     lost_nodes: list[str]  # that a fault drained or silenced
     rules: list[Rules]  # of the run's faults
     every_pod_hit: bool = False  # by a fault that more replicas would meet just the same
+    logs_are_gone: bool = False  # a fault's undo has replaced its pods
 
     @property
     def title(self) -> str:

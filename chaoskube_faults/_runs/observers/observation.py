@@ -138,15 +138,18 @@ class Observation:
         return list(dict.fromkeys(lines))
 
     def _cases(self, probe: ProbeResult) -> Iterator[FailedWorkload]:
-        if probe["section"] == "before" or not probe["symptom"]:
+        if probe["section"] == "before":
             return
         for workload in self._subjects.get(probe["name"], [])[:_ADVISED_WORKLOADS]:
             ns, title = workload.ns, workload.title
             observer = self._observers[ns]
-            if track := observer.tracks.get(title):
+            every_pod_hit = any((ns, title) in fault.mechanism.hits_every_pod_of for fault in self._run.faults)
+            # A pod that merely stays unready has no symptom, but a fault on that very workload still has advice.
+            symptom = probe["symptom"] or (Symptom.BELOW_FLOOR if every_pod_hit else None)
+            if symptom and (track := observer.tracks.get(title)):
                 yield FailedWorkload(
                     workload=workload,
-                    symptom=Symptom(probe["symptom"]),
+                    symptom=Symptom(symptom),
                     floor=(probe["details"] or {}).get("floor") or track.points[-1]["floor"],
                     lowest=track.lowest(self._run.clock.method_began),
                     lost_pods=bool(track.stops),
@@ -155,7 +158,13 @@ class Observation:
                     },
                     lost_nodes=[node for fault in self._run.faults for node in fault.mechanism.avoids],
                     rules=[fault.mechanism.rules for fault in self._run.faults],
-                    every_pod_hit=any((ns, title) in fault.mechanism.hits_every_pod_of for fault in self._run.faults),
+                    every_pod_hit=every_pod_hit,
+                    logs_are_gone=any(
+                        fault.mechanism.undo_replaces_pods
+                        and fault.mechanism.target_ns == ns
+                        and title in fault.plan.targets
+                        for fault in self._run.faults
+                    ),
                 )
 
     def _subjects_of(self, step: ExperimentStep, observer: ReadinessObserver) -> list[Workload]:
