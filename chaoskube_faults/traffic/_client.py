@@ -128,7 +128,7 @@ class Client(Observer):
         return [entry]
 
     def entry_for(self, found: Summary) -> Availability:
-        return Availability(
+        entry = Availability(
             namespace=self._ns,
             name=self._title,
             outage_seconds=round(spans.total(found.outages), 3),
@@ -139,6 +139,9 @@ class Client(Observer):
             failed_share=round(found.failed_share, 4),
             failures=dict(found.failures.most_common()),
         )
+        if found.uncounted:
+            entry["failed_in_replacements"] = found.uncounted
+        return entry
 
     def stop(self) -> list[str]:
         if self._residue is None:

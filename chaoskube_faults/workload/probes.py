@@ -209,30 +209,39 @@ def stays_available(
     observer.catch_up()
     # An outage that still goes on may yet outgrow its limit.
     observer.wait(lambda: track.points[-1]["ready"] >= floor or spans.total(outages()) > max_outage, max_outage + 1)
-    down, lowest = spans.total(outages()), track.lowest(since)
+    so_far = observer.entry_for(title, since, [], at_least)
+    down = spans.total(so_far["outages"])
 
-    def failure(entry: Availability) -> ProbeOutcome:
-        counting = ctx.run.without_replacements(entry["outages"])
-        seconds, remark = round(spans.total(counting), 3), "" if counting == entry["outages"] else _LEAVING_OUT
-        message = describe_outage(entry | {"outage_seconds": seconds}) + remark
-        message += over_limit(seconds, max_outage) if max_outage else ""
-        return ProbeOutcome(False, message, seconds, max_outage, symptom=Symptom.BELOW_FLOOR, details={"floor": floor})
+    def outcome(ok: bool, entry: Availability) -> ProbeOutcome:
+        seconds, symptom = entry["outage_seconds"], None if ok else Symptom.BELOW_FLOOR
+        message = availability_told(entry, max_outage)
+        return ProbeOutcome(ok, message, seconds, max_outage, symptom=symptom, details={"floor": floor})
 
     def as_reported() -> ProbeOutcome:
         entry = observer.reported.get(title)
-        return failure(entry if entry and entry["floor"] == floor else observer.entry_for(title, since, [], floor))
+        is_same_floor = entry and entry["floor"] == floor
+        return outcome(False, entry if entry and is_same_floor else observer.entry_for(title, since, [], floor))
 
     if down > max_outage:
-        so_far = failure(observer.entry_for(title, since, [], at_least))
+        failure = outcome(False, so_far)
         still = ", and has not recovered yet" if track.points[-1]["ready"] < floor else ""
         outage = Outage(f"{title} has had too few Ready pods", as_reported)
-        return replace(so_far, message=so_far.message + still, outage=outage)
+        return replace(failure, message=failure.message + still, outage=outage)
     if (blind := observer.blind(since)) and down + spans.total(blind) > max_outage:
         raise unseen(title, blind)
-    message = f"{title} never had fewer than {counted(lowest, 'Ready pod')}, and needs {floor}"
-    if len(outages()) < len(track.outages(since, time.time(), at_least)):
-        message += _LEAVING_OUT
-    return ProbeOutcome(True, message, round(down, 3), max_outage, details={"floor": floor})
+    return outcome(True, so_far)
+
+
+def availability_told(entry: Availability, max_outage: float) -> str:
+    """Say how a workload fared against what `stays_available` allows."""
+    name, floor = entry["name"], entry["floor"]
+    remark = _LEAVING_OUT if "replacement_seconds" in entry else ""
+    if entry["outages"]:
+        allowed = f", and the probe allows {units.format_seconds(max_outage)}" if max_outage else ""
+        return describe_outage(entry) + allowed + remark
+    if remark:
+        return f"{name} always had at least {counted(floor, 'Ready pod')}{remark}"
+    return f"{name} never had fewer than {counted(entry['lowest'], 'Ready pod')}, and needs {floor}"
 
 
 def _start_up_time(pod: Json, now: float) -> float:

@@ -10,7 +10,11 @@ from chaoskube_faults._faults.activities.probing import Outage, ProbeOutcome
 from chaoskube_faults._faults.lifecycle.run import Run
 from chaoskube_faults._faults.observers.outages import describe_outage
 from chaoskube_faults._runs.reports.users import headline, seen_by_users
+from chaoskube_faults._runs.reports.wording import explanation
+from chaoskube_faults._runs.verdicts.judging import judge
+from chaoskube_faults.workload.probes import availability_told
 from support.commands import activity, cli, experiment, results_in, saved
+from support.journals import FAULT, journal
 
 FAILURES = {"requests": 675, "failed": 85, "failed_share": 0.425, "failures": {"timed out": 77, "5xx": 8}}
 ENTRY = {"namespace": "shop", "name": "service/web", "outage_seconds": 4, "outages": [(1, 5)], "blind": [], **FAILURES}
@@ -22,6 +26,31 @@ def test_the_figures_do_not_depend_on_how_long_the_run_went_on():
     later = {"availability": [ENTRY | {"requests": 9000}]}
     assert seen_by_users(later) == [f"{told}."]
     assert told.startswith(headline(later))
+
+
+WORKLOAD = {"name": "deployment/web", "outage_seconds": 0, "outages": [], "blind": [], "floor": 1, "lowest": 0}
+
+
+def test_what_our_own_evictions_cost_is_told_apart_from_the_faults_effect():
+    workload = WORKLOAD | {"replacement_seconds": 20.1}
+    service = ENTRY | {"outages": [], "requests": 170, "failed_in_replacements": 9}
+    calm, *costs = seen_by_users({"availability": [workload, service]})
+    assert calm == "the fault caused deployment/web no outage, service/web answered all 170 requests."
+    assert [cost.partition(" while the experiment itself replaced pods")[0] for cost in costs] == [
+        "Not counted: deployment/web had too few Ready pods for 20.1s",
+        "Not counted: service/web failed 9 requests",
+    ]
+    assert availability_told(workload, 0).startswith("deployment/web always had at least 1 Ready pod, leaving out")
+
+
+def test_a_pass_names_the_outage_that_it_allows():
+    told = availability_told(WORKLOAD | {"outages": [(1, 29)], "outage_seconds": 28}, 90)
+    assert told == "deployment/web had no Ready pod for 28s, and the probe allows 90s"
+
+
+def test_a_measurement_that_only_counts_is_not_said_twice():
+    fault = FAULT | {"strength": [{"asked": "no answer", "measured": "3 requests queued"}]}
+    assert "Fault: slow. It took effect (3 requests queued)." in explanation(judge(journal(), faults=[fault]))
 
 
 def test_a_probe_that_fails_during_an_outage_logs_no_figure_and_gets_the_final_ones(caplog):

@@ -128,7 +128,9 @@ class Context:
 
         Without our control, the first probe that asks starts it.
         """
-        return self.run.observers.find_or_start(ReadinessObserver, ns, lambda: ReadinessObserver(self.api, ns))
+        return self.run.observers.find_or_start(
+            ReadinessObserver, ns, lambda: ReadinessObserver(self.api, ns, self.run.without_replacements)
+        )
 
     def ready_nodes(self, selector: LabelSelector) -> list[Json]:
         nodes = [

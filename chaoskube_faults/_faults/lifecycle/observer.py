@@ -30,10 +30,12 @@ class Availability(TypedDict):
     floor: NotRequired[int]
     lowest: NotRequired[int]
     ready: NotRequired[list[ReadyPoint]]
+    replacement_seconds: NotRequired[float]  # of outage that only came from replacing pods to begin or end a fault
     # Of a Service with traffic.
     requests: NotRequired[int]
     failed: NotRequired[int]
     failed_share: NotRequired[float]  # during its outages
+    failed_in_replacements: NotRequired[int]  # left out of the other figures, for the same reason
     failures: NotRequired[dict[str, int]]
     traffic: NotRequired[list[TrafficPoint]]
 

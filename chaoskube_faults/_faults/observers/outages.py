@@ -20,6 +20,17 @@ def outage_in_brief(entry: Availability) -> str:
     return f"{name} needs {entry['floor']} Ready pods, and had fewer for {lasted}"
 
 
+def describe_replacements(entry: Availability) -> str | None:
+    """Say what it cost to replace pods for a fault to begin or end. That is real, but no effect of the fault."""
+    if seconds := entry.get("replacement_seconds"):
+        cost = f"had too few Ready pods for {units.format_seconds(seconds)}"
+    elif failed := entry.get("failed_in_replacements"):
+        cost = f"failed {counted(failed, 'request')}"
+    else:
+        return None
+    return f"{entry['name']} {cost} while the experiment itself replaced pods to start or end a fault"
+
+
 def describe_outage(entry: Availability) -> str:
     brief = outage_in_brief(entry)
     if "requests" not in entry:

@@ -28,7 +28,9 @@ _COUNTED_KINDS = {resource.kind for resource in (*CONTROLLERS, *CUSTOM_CONTROLLE
 
 
 class ReadinessObserver(Observer):
-    def __init__(self, api: Api, ns: str) -> None:
+    def __init__(self, api: Api, ns: str, counting: Callable[[list[Span]], list[Span]] = list) -> None:
+        """`counting` returns the parts of outages that count."""
+        self._counting = counting
         self._api = api
         self._query = Query(kube.PODS, ns, keep=slim_pod)
         self._missed: list[Span] = []
@@ -111,8 +113,9 @@ class ReadinessObserver(Observer):
     ) -> Availability:
         """Sum up one workload, against `at_least` Ready pods or else against its floor."""
         track = self.tracks[title]
-        outages = track.outages(since, time.time(), at_least)
-        return Availability(
+        every_outage = track.outages(since, time.time(), at_least)
+        outages = self._counting(every_outage)
+        entry = Availability(
             namespace=self.ns,
             name=title,
             outage_seconds=round(spans.total(outages), 3),
@@ -122,6 +125,9 @@ class ReadinessObserver(Observer):
             lowest=track.lowest(since),
             ready=track.shown(),
         )
+        if seconds := round(spans.total(every_outage) - spans.total(outages), 3):
+            entry["replacement_seconds"] = seconds
+        return entry
 
     def _watch(self, view: View) -> View:
         return self._stack.enter_context(view)

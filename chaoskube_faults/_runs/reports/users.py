@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from chaoskube_faults._faults.lifecycle.observer import Availability
-from chaoskube_faults._faults.observers.outages import describe_outage, outage_in_brief
+from chaoskube_faults._faults.observers.outages import describe_outage, describe_replacements, outage_in_brief
 from chaoskube_faults._inputs.phrases import counted, listed
 from chaoskube_faults._kube import units
 from chaoskube_faults._runs.result import Result
@@ -21,6 +21,8 @@ def seen_by_users(result: Result) -> list[str]:
     if calm := [_calm(entry) for entry in entries if not entry["outages"]]:
         seen = "For the part of the run that could be observed, " if any(entry["blind"] for entry in entries) else ""
         lines.append(f"{seen}{listed(calm, _TOLD)}.")
+    costs = list(filter(None, map(describe_replacements, entries)))
+    lines += [f"Not counted: {cost}." for cost in costs[:_TOLD]]
     return [*lines, *dict.fromkeys(_blind(entries))]
 
 
@@ -38,6 +40,8 @@ def _calm(entry: Availability) -> str:
         return f"{entry['name']} answered all {counted(entry['requests'], 'request')}"
     if not entry["floor"]:
         return f"{entry['name']} was scaled to zero"
+    if "replacement_seconds" in entry:
+        return f"the fault caused {entry['name']} no outage"
     return f"{entry['name']} kept at least {counted(entry['lowest'], 'Ready pod')}"
 
 

@@ -1,8 +1,10 @@
 """Writes the sentences that the terminal and every report share."""
 
+import re
 from collections.abc import Iterator
 
 from chaoskube_faults._families import ADVICE
+from chaoskube_faults._faults.lifecycle.fault import FaultResult
 from chaoskube_faults._inputs.phrases import counted, listed
 from chaoskube_faults._runs.result import Result
 
@@ -42,6 +44,14 @@ def stand_ins_of(result: Result) -> str | None:
     )
 
 
+def _effect_of(fault: FaultResult) -> str:
+    measured = [found["measured"] for found in fault["strength"] if found["measured"]]
+    if fault["hits"] and re.findall(r"\d+", " ".join(measured)) == [str(fault["hits"])]:  # it only counts them
+        return f"It took effect ({', '.join(measured)})."
+    effect = f"took effect {counted(fault['hits'], 'time')}" if fault["hits"] else "never took effect"
+    return f"It {effect}." + "".join(f" Measured: {text}." for text in measured)
+
+
 def explanation(result: Result) -> Iterator[str]:
     """Yield the lines that follow the verdict and its cause."""
     seen = seen_by_users(result)
@@ -49,9 +59,7 @@ def explanation(result: Result) -> Iterator[str]:
     # Where the cause has told of the outage, what is left must not read as all that users saw.
     yield from (f"{'Users' if untold == seen else 'Also'}: {line}" for line in untold)
     for fault in result["faults"]:
-        measured = "".join(f" Measured: {found['measured']}." for found in fault["strength"] if found["measured"])
-        effect = f"took effect {counted(fault['hits'], 'time')}" if fault["hits"] else "never took effect"
-        yield f"Fault: {fault['summary']}. It {effect}.{measured}"
+        yield f"Fault: {fault['summary']}. {_effect_of(fault)}"
         yield from (f"Note: {note}" for note in fault["notes"])
     for probe in result["probes"]:
         if probe["section"] == "method" and probe["message"] not in result["cause"]:
