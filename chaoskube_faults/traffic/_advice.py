@@ -4,13 +4,23 @@ import math
 from collections.abc import Iterator
 
 from chaoskube_faults._faults.activities.family import FailedWorkload
+from chaoskube_faults._inputs.selectors import LabelSelector
 from chaoskube_faults._kube.model.services import MARGIN_SECONDS
 from chaoskube_faults._kube.symptoms import Symptom
 from chaoskube_shared.behaviours.endpoints import EndpointLag
+from chaoskube_shared.behaviours.service import ServiceDetour
 
 
 def advise(case: FailedWorkload) -> Iterator[str]:
-    if case.symptom != Symptom.LOST_REQUESTS or not case.lost_pods or case.lowest == 0:
+    if case.symptom != Symptom.LOST_REQUESTS:
+        return
+    if service := _service_that_we_broke(case):
+        yield (
+            f"Nothing in {case.title} needs to change: the fault itself made service/{service} fail or answer late. To "
+            "learn whether its callers cope, send the test requests to a Service that calls it."
+        )
+        return
+    if not case.lost_pods or case.lowest == 0:
         return
     lag = max((rules.delay for rules in case.rules if isinstance(rules, EndpointLag)), default=0)
     pause, containers = math.ceil(lag) + MARGIN_SECONDS, case.workload.pod.containers
@@ -51,3 +61,14 @@ def advise(case: FailedWorkload) -> Iterator[str]:
             f"{pause} s and a clean shutdown. Set {case.workload.pod.field}.terminationGracePeriodSeconds: "
             f"{pause + 25}."
         )
+
+
+def _service_that_we_broke(case: FailedWorkload) -> str | None:
+    """Return the workload's own Service, if a fault on that explains the lost requests."""
+    for rules in case.rules:
+        if not isinstance(rules, ServiceDetour) or rules.ns != case.workload.ns:
+            continue
+        is_its_own = LabelSelector.parse(rules.spec["selector"]).matches(case.workload.pod.labels)
+        if is_its_own and (rules.outcome or not case.lost_pods):
+            return rules.service
+    return None

@@ -22,9 +22,9 @@ FAMILY = Family(
     doctor_check=DoctorCheck(fail_service, _imagined_service, None, optional=True),
     advise=advise,
     advice={
-        Symptom.LOST_REQUESTS: "Requests to the Service failed. Give its pods a readiness probe, and a preStop sleep "
-        "that keeps each serving for a few seconds after it is deleted. If they answered with errors, check the "
-        "services that they depend on."
+        Symptom.LOST_REQUESTS: "Requests to the Service failed. If its pods were being replaced, give them a readiness "
+        "probe, and a preStop sleep that keeps each serving for a few seconds after it is deleted. Otherwise, check "
+        "the services that they depend on."
     },
     for_every_role=[requests_succeed],
 )

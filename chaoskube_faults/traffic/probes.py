@@ -195,7 +195,8 @@ def requests_succeed(
             return outcome(False, client.reported, remark) if client.reported and client.reported.failed else None
 
         symptom = None if undisturbed else Symptom.LOST_REQUESTS
-        outage = Outage(f"requests to {title} have failed", as_reported)
+        was_watched_before = client.began < (ctx.run.clock.method_began or 0)  # a failure then was raised above
+        outage = Outage(f"requests to {title} have failed", as_reported, was_watched_before)
         return replace(outcome(False, found, remark), symptom=symptom, outage=outage)
     lost = round(spans.total(found.blind) * rate)  # if all that was not seen had failed
     worst = replace(found, requests=found.requests + lost, outages=found.outages + found.blind)

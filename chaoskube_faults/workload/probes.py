@@ -225,7 +225,9 @@ def stays_available(
     if down > max_outage:
         failure = outcome(False, so_far)
         still = ", and has not recovered yet" if track.points[-1]["ready"] < floor else ""
-        outage = Outage(f"{title} has had too few Ready pods", as_reported)
+        outage = Outage(
+            f"{title} has had too few Ready pods", as_reported, since is not None and so_far["outages"][0].began > since
+        )
         return replace(failure, message=failure.message + still, outage=outage)
     if (blind := observer.blind(since)) and down + spans.total(blind) > max_outage:
         raise unseen(title, blind)

@@ -123,3 +123,10 @@ def test_an_act_counts_from_its_first_fault_and_owns_the_outages_that_began_in_i
     times = [(act["began"], act["noticed"], act["diagnosed"], act["recovered"], act["had_outage"]) for act in acts]
     assert times == [(20, 10, None, 100, True), (100, None, 50, None, False), (205, None, None, None, True)]
     assert [act["name"] for act in debrief_of(result, [], [], 300)["acts"]] == ["a", "b"]
+
+
+def test_an_act_owns_an_outage_that_began_just_before_its_fault_was_confirmed():
+    result = {"started": 0, "ended": 60, "faults": [{"summary": "a", "began": 20}], "steps": [{"name": "a", "at": 14}]}
+    result["availability"] = [{"outages": [(5, 6), (19.98, 50)]}]
+    (act,) = debrief_of(result, [], [], observed_until=60)["acts"]
+    assert (act["had_outage"], act["recovered"]) == (True, 30)

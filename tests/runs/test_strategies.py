@@ -69,3 +69,8 @@ def test_plan_warns_of_a_strategy_that_checks_nothing(tmp_path, strategy, count)
     content = experiment(activity("actions.lift_faults"), runtime={"hypothesis": {"strategy": strategy}})
     doubts = warnings_about(content, Experiment.read(saved(tmp_path, content)).check())
     assert [strategy in doubt for doubt in doubts] == [True] * count
+
+
+def test_a_probe_that_watched_before_the_fault_is_not_said_to_have_failed_already():
+    watching = BROKEN | {"chaoskube": BROKEN["chaoskube"] | {"held_before": True}}
+    assert judge(checked(after=at(9, watching)), faults=[FAULT])["cause"].endswith("failed: pod/a is not ready")

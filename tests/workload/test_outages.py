@@ -14,6 +14,7 @@ from chaoskube_faults.traffic._request_log import RequestLog
 from chaoskube_faults.traffic._target import target_of
 from chaoskube_shared import spans
 from chaoskube_shared.behaviours.endpoints import EndpointLag
+from chaoskube_shared.behaviours.service import ServiceDetour
 from chaoskube_shared.traffic import Tally, Window
 
 
@@ -188,6 +189,15 @@ def test_advice_names_the_field_to_change_and_nothing_that_is_so_already(item, s
         for line in family.advise(FailedWorkload(workload=workload_of(item), symptom=symptom, **facts))
     ]
     assert [wanted in line for wanted, line in zip(advice, lines, strict=True)] == [True] * len(advice)
+
+
+@pytest.mark.parametrize(("app", "is_its_own"), [("web", True), ("backend", False)])
+def test_a_workload_is_not_blamed_for_a_fault_on_its_own_service(app, is_its_own):
+    found = workload_of(workload())
+    broken = ServiceDetour(ns=found.ns, service=app, spec={"selector": {"app": app}}, outcome="503")
+    facts = {"floor": 1, "lowest": 3, "lost_pods": False, "triggers": set(), "rules": [broken], "lost_nodes": []}
+    lines = FAMILIES["traffic"].advise(FailedWorkload(workload=found, symptom="lost-requests", **facts))
+    assert ["the fault itself made service/web fail" in line for line in lines] == [True] * is_its_own
 
 
 def test_advice_points_at_no_log_that_the_undo_has_removed():

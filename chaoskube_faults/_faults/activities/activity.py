@@ -146,6 +146,8 @@ class Activity:
         note["symptom"] = finding.symptom and finding.symptom.value
         if self.looks_back:
             note["looks_back"] = True
+        if finding.outage and finding.outage.began_in_method:
+            note["held_before"] = True
         run.last.note, message = note, finding.message
         if finding.outage and run.controlled:
             FinalFigures.of(run).fill_in_later(note, finding.outage)

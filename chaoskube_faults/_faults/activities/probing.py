@@ -20,6 +20,7 @@ class Outage:
 
     sign: str  # says that there is one, with no figure that could still change
     as_reported: Callable[[], "ProbeOutcome | None"]  # the probe's outcome, with the figures of the run's reports
+    began_in_method: bool = False  # the probe saw that all was well before it
 
 
 @dataclass(frozen=True)

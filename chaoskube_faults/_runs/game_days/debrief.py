@@ -15,9 +15,11 @@ def debrief_of(result: Result, entries: Sequence[LogEntry], unwatched: Sequence[
     entries = sorted(entries, key=lambda entry: entry["at"])
     starts = list(_starts(entries, result["faults"], result["ended"]))
     ends = [at for _, at in starts[1:]] + [result["ended"]]
+    # A fault bites a moment before its action returns, so an act owns the outages from its step's start on.
+    edges = [_step_behind(result, began) for _, began in starts] + [result["ended"]]
     acts = []
-    for (name, began), ended in zip(starts, ends, strict=False):
-        outage_ends = _outage_ends(result.get("availability", []), began, ended)
+    for number, ((name, began), ended) in enumerate(zip(starts, ends, strict=False)):
+        outage_ends = _outage_ends(result.get("availability", []), edges[number], edges[number + 1])
         has_recovered = bool(outage_ends) and max(outage_ends) < observed_until - _STILL_GOING
         acts.append(
             Act(
@@ -28,7 +30,7 @@ def debrief_of(result: Result, entries: Sequence[LogEntry], unwatched: Sequence[
                 diagnosed=_marked(entries, "diagnosed", began, ended),
                 fixed=_marked(entries, "fixed", began, ended),
                 had_outage=bool(outage_ends),
-                recovered=round(max(outage_ends) - began, 3) if has_recovered else None,
+                recovered=round(max(*outage_ends, began) - began, 3) if has_recovered else None,
             )
         )
     offset = time.localtime(result["started"]).tm_gmtoff
@@ -42,6 +44,13 @@ def _starts(entries: Sequence[LogEntry], faults: Sequence[FaultResult], end: flo
         yield from began
     for entry, until in zip(named, [*(entry["at"] for entry in named[1:]), end], strict=False):
         yield entry["text"], min((at for _, at in began if entry["at"] <= at < until), default=entry["at"])
+
+
+def _step_behind(result: Result, began: float) -> float:
+    """Return when the step began that put a fault in force at `began`, or that moment itself if no fault began then."""
+    if not any(fault["began"] == began for fault in result["faults"]):
+        return began
+    return max((step["at"] for step in result.get("steps", ()) if step["at"] <= began), default=began)
 
 
 def _marked(entries: Sequence[LogEntry], mark: Mark, began: float, ended: float) -> float | None:

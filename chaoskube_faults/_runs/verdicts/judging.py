@@ -164,7 +164,9 @@ def _decide(
 
 def _deviation(journal: Document, broken: ProbeResult) -> str:
     name, strategy = broken["name"], strategy_of(journal)
-    has_held = any(
+    checks = [*checks_during_method(journal), *(journal["steady_states"].get("after") or {}).get("probes", ())]
+    own = [run for run in checks if run["activity"]["name"] == name]
+    has_held = any(run.get(RESULT_KEY, {}).get("held_before") for run in own) or any(
         run["activity"]["name"] == name and run.get("tolerance_met") for run in checks_during_method(journal)
     )
     if broken["section"] == "method" or strategy not in (AFTER_ONLY, DURING_ONLY) or has_held:
