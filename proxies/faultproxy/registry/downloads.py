@@ -19,6 +19,7 @@ from mitmproxy import http
 from ..trust import Trust
 
 _BUFFER_BYTES = 1 << 18
+_GATHER_SECONDS = 0.001  # waking for each packet would cost more than relaying it
 _CONNECT_SECONDS = 5  # a slower host is left to mitmproxy
 
 
@@ -47,7 +48,11 @@ class Download:
                     left -= len(piece)
                     self.is_whole = not left
                 yield piece
-                if self.is_whole or not (piece := await _receive(self._host, buffer)):
+                if self.is_whole:
+                    break
+                # Even a host that is always ready must leave the other transfers their turn.
+                await asyncio.sleep(0 if len(piece) == len(buffer) else _GATHER_SECONDS)
+                if not (piece := await _receive(self._host, buffer)):
                     break
                 if left is None:
                     self._protocol.receive_data(bytes(piece))
@@ -131,7 +136,6 @@ async def _receive(host: socket.socket, buffer: memoryview) -> memoryview:
 
     asyncio's own streams take over twice the CPU time, since they allocate and copy for each piece.
     """
-    await asyncio.sleep(0)  # a host that is always ready must not starve the other transfers
     size = 0
     while True:
         try:
