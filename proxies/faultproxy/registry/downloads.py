@@ -6,6 +6,7 @@ its CA, client certificate and headers, and an older fault on the same registry 
 """
 
 import asyncio
+import mmap
 import socket
 import ssl
 import time
@@ -36,7 +37,7 @@ class Download:
         """Yield the head as it is now, and the body as the host frames it. Each piece overwrites the one before."""
         head = self.response.data
         yield b"%b %d %b\r\n%b\r\n" % (head.http_version, head.status_code, head.reason, bytes(head.headers))
-        buffer = memoryview(bytearray(_BUFFER_BYTES))
+        buffer = memoryview(mmap.mmap(-1, _BUFFER_BYTES))  # on some CPUs, copies to an unaligned one are slow
         piece: bytes | memoryview = self._protocol.trailing_data[0]
         left = self._stated_size()
         with suppress(h11.ProtocolError):
