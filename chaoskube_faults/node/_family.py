@@ -28,6 +28,8 @@ def _some_node(ctx: Context, ns: str) -> Values:
 def _advise(case: FailedWorkload) -> Iterator[str]:
     if not case.lost_nodes or case.lowest >= case.floor or case.workload.runs_on_every_node:
         return
+    if "rollout" in case.triggers and case.workload.lowest_in_rollout < case.floor:
+        return  # its own rollout took the pods away, wherever they ran
     if case.workload.replicas > case.floor and "eviction" not in case.triggers:
         spread = case.workload.pod.spec.get("topologySpreadConstraints")
         yield (
