@@ -43,7 +43,7 @@ def test_one_fault_works_on_the_layouts_that_allow_it_and_names_the_other(tmp_pa
         assert (fault["targets"], fault["hits"]) == ([f"node/{node}" for node in nodes], len(nodes))
         assert evicted == {"removed": len(nodes), "nodes": [*nodes, last]}
         (note,) = fault["notes"]
-        assert note.startswith(f"It leaves out {last}. containerd on {last} {REFUSALS[refused]}")
+        assert note.startswith(f"The fault leaves out {last}. containerd on {last} {REFUSALS[refused]}")
         assert (configuration_files(cluster), cluster.ours()) == (before, [])
 
 

@@ -207,7 +207,7 @@ def test_a_node_that_does_not_read_the_folder_that_was_set_is_left_out_and_resto
     before, wrong = cluster.node_files(), {"chaoskube_containerd_config_path": CERTS}
     try:
         fault = throttle_registry(REGISTRY, "10MB/s", configuration=wrong)
-        assert re.match(r"It leaves out node-1. .* does not read /etc/containerd/certs.d. If", fault["notes"][0])
+        assert re.match(r"The fault leaves out node-1. .* does not read /etc/containerd/certs.d. If", fault["notes"][0])
         assert [now == then for now, then in zip(cluster.node_files(), before, strict=True)] == [True, False]
         cluster.pod("other", f"{ns}:1", node=2)
         assert wait_for_hits() == {"hits": 1}
