@@ -36,12 +36,17 @@ def rating_of_a_gap(workload: Workload) -> Rating:
         )
     if port := _port_on_the_node(workload):
         return Rating(
-            "high", f"It listens on port {port} of its node, so it is assumed to have clients that would get errors."
+            "high",
+            f"The workload listens on port {port} of its node, so it is assumed to have clients that would get errors.",
         )
     if _serves_its_node(workload):
-        return Rating("medium", "It uses hostNetwork or a hostPath volume, so other pods on its node may depend on it.")
+        return Rating(
+            "medium", "The workload uses hostNetwork or a hostPath volume, so other pods on its node may depend on it."
+        )
     if is_controller:
-        return Rating("low", "It is a controller that elects a leader, and nothing in the manifests calls it.")
+        return Rating(
+            "low", "The workload is a controller that elects a leader, and nothing in the manifests calls it."
+        )
     is_background = programs.is_controller(program) or programs.elects_a_leader(program)
     if not workload.services and not is_background and (port := _port_without_a_service(workload)):
         return Rating(
@@ -51,16 +56,18 @@ def rating_of_a_gap(workload: Workload) -> Rating:
         return Rating(
             "low", f"{workload.services[0].title} is only for metrics or health checks, so no user's request fails."
         )
-    return Rating("low", "No Service selects it, so no request fails. Only its own work is delayed.")
+    return Rating("low", "No Service selects the workload, so no request fails. Only its own work is delayed.")
 
 
 def _of_a_job(job: Workload) -> Rating:
     hooks = {hook.strip() for key in HOOK_ANNOTATIONS for hook in job.annotations.get(key, "").split(",")} - {""}
     if hooks - _AT_UNINSTALL:
-        return Rating("medium", "It is a Helm or Argo CD hook, so an install or upgrade cannot finish without it.")
+        return Rating(
+            "medium", "The workload is a Helm or Argo CD hook, so an install or upgrade cannot finish without it."
+        )
     if hooks:
-        return Rating("low", "It runs only when its release is uninstalled.")
-    return Rating("low", "It is a Job or CronJob, so no request fails. Only its own work is delayed.")
+        return Rating("low", "The workload runs only when its release is uninstalled.")
+    return Rating("low", "The workload is a Job or CronJob, so no request fails. Only its own work is delayed.")
 
 
 def _may_be_a_webhook(service: Service) -> bool:

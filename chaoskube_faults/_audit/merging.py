@@ -46,7 +46,7 @@ def checked(path: Path, content: Document) -> Audit:
 def merged(audits: Sequence[Audit]) -> Audit:
     if missing := shards.missing_from(audits):
         raise Refused(
-            f"The audit.json of --shard {listed(missing, 5)} is missing, so its workloads would go unjudged. "
+            f"The audit.json of --shard {listed(missing, 5)} is missing, so its workloads would not be checked. "
             "Each shard must come from the same manifests and options."
         )
     audits = sorted(audits, key=lambda audit: (audit["shard"], json.dumps(audit, sort_keys=True)))

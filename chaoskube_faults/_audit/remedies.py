@@ -18,7 +18,10 @@ from chaoskube_faults._kube.model.refusals import refusals_of_budget, refusals_o
 from .reach import is_cluster_wide, reached_by
 
 _ROUNDS = 8
-_NO_REMEDY = "The audit found no change to its manifests that fixes this without breaking something else."
+_NO_REMEDY = (
+    "The audit found no change to the workload's manifests that fixes this finding without breaking "
+    "something else. Fix it by hand, or accept it in a baseline."
+)
 
 type Causes = dict[str, dict[str, Cause]]  # by incident, and then by id
 type FindingKey = tuple[Identity, str]

@@ -37,7 +37,7 @@ def rating_of_unexplained(workload: Workload, incident: str) -> Rating:
     may_block = incident in ("node-drain", "long-grace", "webhook-outage")
     return Rating(
         "high" if may_block else "medium",
-        "It broke in the sandbox for a reason that the manifests do not show, so the worst is assumed.",
+        "The workload broke in the sandbox for a reason that the manifests do not show, so the worst is assumed.",
     )
 
 
@@ -47,22 +47,23 @@ def worst(*ratings: Rating) -> Rating:
 
 def _of_cause(workload: Workload, gap: Rating, name: str, cause: Cause) -> Rating:
     if name == "grace-period-overflows":
-        return Rating("medium", "Its pods do not get the grace period that their manifest asks for.")
+        return Rating("medium", "The workload's pods do not get the grace period that their manifest asks for.")
     if workload.is_job:
         return gap
     if name in _BLOCK_DRAINS:
-        return Rating("high", "It blocks or delays a node drain, and so a cluster upgrade.")
+        return Rating("high", "The workload blocks or delays a node drain, and so a cluster upgrade.")
     if name in _BLOCK_ADMISSION:
-        return Rating("high", "The API server refuses to create its pods.")
+        return Rating("high", "The API server refuses to create the workload's pods.")
     if name in _KEEP_A_LOST_POD_AWAY:
         has_none_to_spare = workload.replicas <= workload.pods_needed
-        stuck = Rating("medium", "If it loses a pod, that pod gets no working replacement.")
+        stuck = Rating("medium", "If the workload loses a pod, that pod gets no working replacement.")
         return worst(stuck, gap) if cause.fails_callers or has_none_to_spare else stuck
-    below_budget = Rating("medium", "It has fewer Ready pods than its PodDisruptionBudget asks for.")
+    below_budget = Rating("medium", "The workload has fewer Ready pods than its PodDisruptionBudget asks for.")
     if cause.fails_callers:
         return worst(gap, below_budget) if workload.pods_kept_by_budgets else gap
     if name in _BELOW_THE_BUDGET:
         return below_budget
     return Rating(
-        "medium", "Its own rollout or recovery gets stuck or fails, but its clients are not expected to get errors."
+        "medium",
+        "The workload's own rollout or recovery gets stuck or fails, but its clients are not expected to get errors.",
     )

@@ -21,7 +21,7 @@ from .probes import nodes_healthy
 
 def _some_node(ctx: Context, ns: str) -> Values:
     if not (nodes := sorted(usable_nodes(ctx), key=is_control_plane)):
-        raise Refused("No node is Ready and schedulable.")
+        raise Refused("No node is Ready and schedulable, so this fault cannot be tried. Check `kubectl get nodes`.")
     return {"name": objects.name_of(nodes[0])}
 
 

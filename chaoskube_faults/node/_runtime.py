@@ -153,6 +153,7 @@ def stall_runtime(ctx: Context, name: Text, duration: Duration = 300) -> Plan:
         objections=[danger, *objections_to(ctx, node, pods), *objections_to_evictions(pods, _NOT_READY, duration)],
         exclusive=one_sick_node(),
         strength=reported,
-        if_no_hits="No pod had to start or stop on the node, and it stayed Ready. Replace one of its pods during the "
-        "fault, or let that last over two minutes.",
+        if_no_hits="No pod had to start or stop on the node while its runtime was stalled, and the node stayed "
+        "Ready. Replace one of its pods during the "
+        "fault, or give the fault a duration of over two minutes.",
     )

@@ -58,7 +58,8 @@ def _why_only_one(workload: Workload) -> str | None:
     """Return the advice that takes the place of any which would run a second pod."""
     if workload.facts.singleton:
         return (
-            "Its annotation chaoskube-faults/singleton says that two must never run at once, so accept the downtime, "
+            "The workload's annotation chaoskube-faults/singleton says that two must never run at once, so accept the "
+            "downtime, "
             "or have the program elect a leader."
         )
     if keeps_data(workload):

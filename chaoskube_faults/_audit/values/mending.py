@@ -200,7 +200,7 @@ def _comment_on(fix: _ReleaseFix, patch_files: list[FixFile]) -> str:
 
 def _where(release: ChartRelease) -> str:
     if not release.asked_by:
-        return "Give them to helm with --values, after your own."
+        return "Give these values to helm with --values, after your own."
     place = "spec.values" if releases.is_of_flux(release) else "the Helm values"
     return f"Merge them into {place} of {release.asked_by.title}."
 

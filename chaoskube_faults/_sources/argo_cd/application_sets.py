@@ -88,14 +88,16 @@ def _applications(entry: Json, where: str, spec: _Spec, work: InstallerRun) -> l
     else:
         name = next((key for key in entry if key != "selector"), "empty")
         raise Refused(
-            f"Its {name} generator is not expanded, so its Applications are unknown. The audit expands only list and "
+            f"The ApplicationSet's {name} generator is not expanded, so its Applications are unknown. The audit "
+            "expands only list and "
             "git generators. Give it the generated Applications too."
         )
     selector = parsed(_Selector, entry.get("selector") or {}, owner, f"{where}.selector").model_dump(by_alias=True)
     parameters = [one for one in parameters if LabelSelector.from_api(selector).matches(templates.labels_of(one))]
     if len(parameters) > _MOST_APPLICATIONS:
         raise Refused(
-            f"It makes more than the limit of {_MOST_APPLICATIONS} Applications. Audit their folders directly."
+            f"The ApplicationSet makes more than the limit of {_MOST_APPLICATIONS} Applications. Audit their folders "
+            "directly."
         )
     template = values.merged(spec.template, _without_blanks(generator.template))
     applications = []
@@ -104,7 +106,8 @@ def _applications(entry: Json, where: str, spec: _Spec, work: InstallerRun) -> l
     ):
         if "missingkey=error" in spec.go_template_options and "<no value>" in f"{filled}{patch}":
             raise Refused(
-                "Its template uses a parameter that its generator does not give. Check the names between {{ and }}."
+                "The ApplicationSet's template uses a parameter that its generator does not give. Check the names "
+                "between {{ and }}."
             )
         content = values.merged(filled, values.mapping_of(ChartValues("its templatePatch", patch.encode())))
         header = {"apiVersion": owner.content["apiVersion"], "kind": "Application"}

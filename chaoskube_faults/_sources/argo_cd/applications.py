@@ -27,7 +27,8 @@ _OWN_CLUSTER = (
     "kubernetes.default",
 )
 _BY_A_PLUGIN = (
-    "It is rendered by a plugin, and the audit runs no program from a repository. Run the plugin yourself, and audit "
+    "The Application is rendered by a plugin, and the audit runs no program from a repository. Run the plugin "
+    "yourself, and audit "
     "its output."
 )
 _SKIP_FILE = b"+argocd:skip-file-rendering"
@@ -124,7 +125,7 @@ def _helm(
     def read(name: str, *, may_be_missing: bool = False) -> list[ChartValues]:
         found = _files_named(filled(name), chart, root, spec, work)
         if not (found or may_be_missing):
-            raise Refused(f"Its values file {without_credentials(name)} does not exist.")
+            raise Refused(f"The Application's values file {without_credentials(name)} does not exist.")
         return found
 
     layers = [one for name in helm.value_files for one in read(name, may_be_missing=helm.ignore_missing_value_files)]
@@ -168,7 +169,8 @@ def _files_named(
     if "://" in name:
         if not name.startswith("secrets"):
             raise Refused(
-                f"Its values file {without_credentials(name)} is a URL, which is never fetched. Keep that file in the "
+                f"The Application's values file {without_credentials(name)} is a URL, which is never fetched. Keep "
+                "that file in the "
                 "repository."
             )
         name = name.rpartition("?")[2].rpartition("://")[2]  # helm-secrets would decrypt this file
@@ -253,7 +255,7 @@ def _directory(folder: Path, given: specs.Directory, work: InstallerRun) -> Read
 
 def _manifests_in(file: Path) -> list[Manifest]:
     if file.suffix == ".jsonnet":
-        raise Refused("It is jsonnet, which the audit does not render. Give it the output of jsonnet too.")
+        raise Refused("The Application is jsonnet, which the audit does not render. Give it the output of jsonnet too.")
     return [] if _SKIP_FILE in files.content_of(file) else files.manifests_in(file)
 
 

@@ -65,7 +65,7 @@ def _by_helm(texts: list[str], parameters: list[Json], workspace: Workspace) -> 
         (result,) = rendering.render(release, workspace).manifests
     except Refused as error:
         cause = re.sub(r"^helm cannot render \S+|\S*templates/\S+", "", str(error))
-        raise Refused(f"Its template cannot be filled in: {' '.join(cause.split())}") from None
+        raise Refused(f"The ApplicationSet's template cannot be filled in: {' '.join(cause.split())}") from None
     return list(json.loads(result.content["data"]["texts"]))
 
 

@@ -114,7 +114,10 @@ def _chart_of(spec: _Spec, work: InstallerRun) -> tuple[Path, list[ChartValues]]
     if reference.kind == "ExternalArtifact":
         return sources.locate(reference, "", work)[1], []
     if not (found := reference.find(work)):
-        raise Refused(f"Its chart is named by {reference}, which is not in the input. Give the folder that has both.")
+        raise Refused(
+            f"The HelmRelease's chart is named by {reference}, which is not in the input. Give the folder that has "
+            "both."
+        )
     if reference.kind == "HelmChart":
         chart = parsed(_Chart, found.spec, found)
         chart.source_ref.namespace = found.namespace
@@ -140,7 +143,7 @@ def _from_template(template: _Chart, work: InstallerRun) -> tuple[Path, list[Cha
             chart = work.chart_of_another_repository(template.chart, error)
         else:
             if not folders.is_chart(chart):
-                raise Refused(f"Its chart {chart} has no Chart.yaml.")
+                raise Refused(f"The HelmRelease's chart {chart} has no Chart.yaml.")
     defaults = []
     for name in template.values_files:
         if root and (path := repository.checked(root / name)).is_file():
@@ -149,7 +152,7 @@ def _from_template(template: _Chart, work: InstallerRun) -> tuple[Path, list[Cha
         elif own := rendering.copy_of(chart, work.workspace).values_file(_within(template.chart, name)):
             defaults.append(own)
         elif not template.ignore_missing_values_files:
-            raise Refused(f"Its valuesFiles names {name}, which does not exist.")
+            raise Refused(f"The HelmRelease's valuesFiles names {name}, which does not exist.")
     return chart, defaults
 
 
