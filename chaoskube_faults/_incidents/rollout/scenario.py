@@ -15,7 +15,7 @@ from chaoskube_faults.traffic.probes import requests_succeed
 from chaoskube_shared import traffic
 
 from ..audited import LAG
-from ..shared_steps.callers import CallersAreServed, CallersAreWatched, in_waves_of_callers
+from ..shared_steps.callers import REAL_AT_ONCE, CallersAreServed, CallersAreWatched, in_waves_of_callers
 from ..shared_steps.criteria import DoesNotStall, KeepsItsFloor
 from ..shared_steps.draft import NAMESPACE, Draft
 from ..shared_steps.measuring import await_answers, note_facts
@@ -212,9 +212,10 @@ def _in_waves(replays: list[Replay]) -> Iterator[Sequence[Replay]]:
     """Replay those of like length together, since a wave lasts as long as its slowest."""
     served = [replay for replay in replays if replayed_service(replay.workload)]
     yield from in_waves_of_callers([replay for replay in replays if replay not in served], are_placed_together)
-    yield from in_waves_of_callers(
-        sorted(served, key=lambda replay: replay.workload.replicas), are_placed_together, _AT_ONCE
-    )
+    by_length = sorted(served, key=lambda replay: replay.workload.replicas)
+    # A client of the built-in server sends as many requests as one of a real program.
+    at_once = REAL_AT_ONCE if any(replay.runs_own_servers for replay in served) else _AT_ONCE
+    yield from in_waves_of_callers(by_length, are_placed_together, at_once)
 
 
 ROLLOUT = Scenario(

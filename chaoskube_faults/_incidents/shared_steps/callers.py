@@ -27,7 +27,7 @@ _SETTLING_SECONDS = 15  # for a program to elect a leader among the pods that ar
 _WAIT_FOR_IT = "Have the program answer with an error and try again, in place of exiting."
 _RECONNECT = "Have the program connect again once what it calls is back."
 _SAY_HOW_MANY = "Roll out with maxUnavailable: 0, or annotate it with chaoskube-faults/at-least: PODS_NEEDED."
-_REAL_AT_ONCE = 6  # real programs and their clients take more CPU than stand-ins
+REAL_AT_ONCE = 6  # real programs and their clients take more CPU than stand-ins
 
 
 def share_a_caller(one: Workload, other: Workload) -> bool:
@@ -43,7 +43,7 @@ def in_waves_of_callers(
     return in_waves((replay for replay in replays if replay not in real), disturbs, at_once) + in_waves(
         sorted(real, key=lambda replay: len(with_their_callers(replay.workload))),
         lambda one, other: disturbs(one, other) or share_a_caller(one, other),
-        _REAL_AT_ONCE,
+        REAL_AT_ONCE,
     )
 
 

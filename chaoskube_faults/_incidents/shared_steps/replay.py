@@ -377,9 +377,14 @@ class Replay:
         return all(container.image in replaced for container in self.workload.pod.all_containers)
 
     @property
+    def runs_own_servers(self) -> bool:
+        """Whether it runs only the sandbox's built-in web server, which answers at once and calls nothing."""
+        return CALLS_NOTHING in self.look().workload.pod.annotations
+
+    @property
     def may_call_others(self) -> bool:
         """Whether it runs a program that could need another workload without any manifest saying so."""
-        return not self.runs_only_stand_ins and CALLS_NOTHING not in self.look().workload.pod.annotations
+        return not self.runs_only_stand_ins and not self.runs_own_servers
 
     # Changes that would be unsafe anywhere but on a twin.
 

@@ -108,7 +108,8 @@ def _to_a_stand_in(workload: Workload) -> Values:
 def _to_a_program(replay: Replay) -> Values:
     """Ask for what its users ask for, since a readiness path hides slow requests and lost dependencies."""
     facts, address = replay.workload.facts, address_of(replay.workload)
-    timeout = min(max(_REAL_TIMEOUT, (facts.longest_request or 0) + _TIMEOUT), _LONGEST_TIMEOUT)
+    usual = _TIMEOUT if replay.runs_own_servers else _REAL_TIMEOUT
+    timeout = min(max(usual, (facts.longest_request or 0) + _TIMEOUT), _LONGEST_TIMEOUT)
     arguments: Values = {"rate": FULL_RATE, "timeout": timeout, "connections": "both"}
     routed = replay.look().workload.pod.annotations.get(ROUTED_PATHS, "").split()
     if address.protocol == "grpc":
