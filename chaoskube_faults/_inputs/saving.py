@@ -29,6 +29,14 @@ def create_file(path: Path, text: str) -> bool:
     return True
 
 
+def create_folder(path: Path) -> Path:
+    """Make a new folder, named NAME-2 and so on if its name is taken, and return its path."""
+    names = (f"{path.name}-{number}" if number > 1 else path.name for number in count(1))
+    with writing_to(path):
+        (made := next(free for free in map(path.with_name, names) if not os.path.lexists(free))).mkdir()
+    return made
+
+
 def has_text(path: Path, text: str) -> bool:
     """Return whether the file holds this text, whatever line endings an editor or git gave it."""
     try:

@@ -131,3 +131,41 @@ def test_an_input_is_never_written():
     journal = saved(Path("out"), stored(JOURNAL), "result.json")
     assert "this command reads it" in command("report", journal, *OUT, expect=2)
     assert stored(journal) == stored(JOURNAL)
+
+
+def play(series, note):
+    logbook = [{"at": 1, "kind": "note", "text": note}] if note else []
+    debrief = {"utc_offset": 0, "acts": [], "logbook": logbook, "unwatched": []}
+    series.keep(Experiment(Path("fail_service"), {}), {RESULT_KEY: deviation() | {"debrief": debrief}})
+    series.close()
+
+
+def kept_game_days():
+    return [{file.name: file.read_text() for file in kept.iterdir()} for kept in sorted(Path("out").glob("game-day-*"))]
+
+
+@pytest.mark.parametrize("arguments", [["inject"], ["inject", "nothing"], ["audit", "absent"], ["report", "absent"]])
+def test_a_game_day_is_kept_whole_and_the_next_command_says_where(arguments):
+    play(Series(Path("out")), "vote answers 503")
+    before = {name: content.decode() for name, content in contents("out").items()}
+    assert before.keys() == PAGES | {"result.json", "journal-01-fail_service.json"}
+
+    said = command(*arguments, *OUT, expect=2)
+
+    assert kept_game_days() == [before]
+    assert f"moved to {next(Path('out').glob('game-day-*'))}," in said
+    assert "moved to" not in command(*arguments, *OUT, expect=2)
+
+
+def test_game_days_that_run_at_once_are_all_kept():
+    rounds = {note: Series(Path("out")) for note in ("first note", "second note", "third note")}
+    for note, series in rounds.items():
+        play(series, note)
+    pages = [kept["report.html"] for kept in kept_game_days()] + [Path("out/report.html").read_text()]
+    assert [[note for note in rounds if note in page] for page in pages] == [[note] for note in rounds]
+
+
+def test_a_run_in_which_nothing_was_played_or_noted_is_replaced():
+    for _ in range(2):
+        play(Series(Path("out")), None)
+    assert kept_game_days() == []

@@ -13,6 +13,7 @@ from chaoskube_faults._inputs.toolkit import Document
 from chaoskube_faults._runs import RESULT_KEY
 from chaoskube_faults._runs.experiment import Experiment
 from chaoskube_faults._runs.reports import as_json, write_reports
+from chaoskube_faults._runs.reports.debriefing import is_a_game_day
 from chaoskube_faults._runs.reports.folder import ReportFolder
 from chaoskube_faults._runs.reports.wording import explanation
 from chaoskube_faults._runs.result import Limit, Result
@@ -86,7 +87,8 @@ class Series:
         result: Result = journal[RESULT_KEY]
         self.results.append(result)
         if self._folder:
-            self._folder.write({f"journal-{len(self.results):02}-{experiment.path.stem}.json": as_json(journal)})
+            name = f"journal-{len(self.results):02}-{experiment.path.stem}.json"
+            self._folder.write({name: as_json(journal)}, of_a_game_day=is_a_game_day(result))
         # Until `close`, the reports must not say that all held: the command may be killed before its next experiment.
         is_green = all(found["verdict"] == "held" for found in self.results)
         self._write(

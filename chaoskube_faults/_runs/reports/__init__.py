@@ -9,6 +9,7 @@ from chaoskube_faults._inputs.redaction import OUTPUT
 from chaoskube_faults._runs import EXIT_CODES, RESULT_VERSION
 from chaoskube_faults._runs.result import Limit, Result, Results
 
+from .debriefing import is_a_game_day
 from .folder import ReportFolder
 from .pages import render
 
@@ -33,4 +34,5 @@ def write_reports(folder: ReportFolder, results: Sequence[Result], limit: Limit 
         version=RESULT_VERSION, verdict=verdict, exit_code=EXIT_CODES[verdict], limit=limit, experiments=list(results)
     )
     pages = {name: render(name, whole) for name in ("summary.md", "report.html")}
-    folder.write({"result.json": as_json(whole), "junit.xml": junit_of(whole), **pages})
+    texts = {"result.json": as_json(whole), "junit.xml": junit_of(whole), **pages}
+    folder.write(texts, of_a_game_day=any(map(is_a_game_day, results)))

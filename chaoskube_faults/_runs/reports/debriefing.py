@@ -17,6 +17,11 @@ class Moment(NamedTuple):
     by: str = ""
 
 
+def is_a_game_day(result: Result) -> bool:
+    """Return whether people took part in the run, so that running it again would not bring its report back."""
+    return "debrief" in result and bool(result["debrief"]["acts"] or result["debrief"]["logbook"])
+
+
 def clock(result: Result, at: float) -> str:
     return _local(result, at).strftime("%H:%M:%S")
 

@@ -1,12 +1,13 @@
 """Manages the folder of `--report-dir`, which may also hold the user's files.
 
 A hidden file there has the checksum of each report that was written. Only a file that still matches it is ever replaced
-or removed.
+or removed. The reports of a game day never are, since no command can make them again: they move to a subfolder.
 """
 
 import hashlib
 import os
 import re
+import time
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -15,7 +16,7 @@ from typing import Literal
 from pydantic import BaseModel, ValidationError
 
 from chaoskube_faults._inputs import Refused
-from chaoskube_faults._inputs.saving import replace_file, set_aside
+from chaoskube_faults._inputs.saving import create_folder, replace_file, set_aside, writing_to
 from chaoskube_faults._kube import log
 
 _CHECKSUMS = ".chaoskube-faults-checksums"
@@ -34,6 +35,7 @@ _START_BYTES = 64 << 10
 class _Checksums(BaseModel):
     version: Literal[1] = 1
     files: dict[str, list[str]] = {}
+    game_day: list[str] = []  # the files that tell what people did and noted
 
 
 class ReportFolder:
@@ -41,6 +43,7 @@ class ReportFolder:
         """Take charge of the folder. The `inputs` that the command reads are never written, renamed or removed."""
         self.path = path
         self._inputs = list(inputs)
+        self._written: set[str] = set()  # the checksums of what this command wrote
 
     def is_input(self, name: str) -> bool:
         for path in self._inputs:
@@ -55,6 +58,7 @@ class ReportFolder:
 
     def withdraw(self, names: Iterable[str], *, keeping: Iterable[str] = ()) -> None:
         """Take earlier reports away, so that none passes for this command's. Those in `keeping` are set aside."""
+        self._keep_game_day()
         for name in names:
             if self.is_input(name):
                 continue
@@ -76,8 +80,9 @@ class ReportFolder:
                     f"A report would replace {self.path / name}, but {why}. Move it, or choose another --report-dir."
                 )
 
-    def write(self, texts: Mapping[str, str]) -> None:
+    def write(self, texts: Mapping[str, str], *, of_a_game_day: bool = False) -> None:
         """Write each text under its name. A file that someone has changed meanwhile is set aside."""
+        self._keep_game_day()  # another command may have ended since this one began
         contents = {name: text.encode(errors="replace") for name, text in texts.items() if not self.is_input(name)}
         checksums = self._read_checksums()
         for name, content in contents.items():
@@ -85,6 +90,9 @@ class ReportFolder:
                 self._set_aside(name)
             # The old one stays listed, in case the command is killed before the file is replaced.
             checksums.files[name] = [*filter(None, [self._checksum_of(name)]), hashlib.sha256(content).hexdigest()]
+            self._written.add(checksums.files[name][-1])
+        others = [name for name in checksums.game_day if name not in contents]
+        checksums.game_day = [*others, *contents] if of_a_game_day else others
         self._write_checksums(checksums)
         for name, content in contents.items():
             replace_file(self.path / name, content)
@@ -94,6 +102,27 @@ class ReportFolder:
         checksums = self._read_checksums()
         if checksums.files.pop(name, None):
             self._write_checksums(checksums)
+
+    def _keep_game_day(self) -> None:
+        """Move another command's game day to a subfolder, where its files keep their names and so still open."""
+        checksums = self._read_checksums()
+        names = [
+            name
+            for name in checksums.game_day
+            if Path(name).name == name
+            and not self.is_input(name)
+            and self._checksum_of(name) not in (None, *self._written)
+        ]
+        if not names:
+            return
+        with writing_to(self.path):
+            ended = time.localtime(max((self.path / name).stat().st_mtime for name in names))
+            kept = create_folder(self.path / time.strftime("game-day-%Y-%m-%d-%H%M%S", ended))
+            for name in names:
+                (self.path / name).rename(kept / name)
+        checksums.game_day = [name for name in checksums.game_day if name not in names]
+        self._write_checksums(checksums)
+        log.warning("The reports of the earlier game day were moved to %s, so that nothing in them is lost.", kept)
 
     def _set_aside(self, name: str) -> None:
         log.warning(
