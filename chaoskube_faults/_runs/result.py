@@ -77,6 +77,7 @@ class Act(TypedDict):
     fixed: float | None
     recovered: float | None  # when the last outage that began in it was over
     had_outage: bool
+    recovered_only_after: NotRequired[str]  # why its fault ended, if the outage lasted until then
 
 
 class Debrief(TypedDict):

@@ -15,6 +15,7 @@ from chaoskube_faults._runs.game_days import edits
 from chaoskube_faults._runs.game_days.debrief import debrief_of
 from chaoskube_faults._runs.game_days.inject_experiment import FAULTS
 from chaoskube_faults._runs.observers.overview import Endpoints, WarningEvent
+from chaoskube_faults._runs.reports.debriefing import acts_told
 from chaoskube_shared.record import RequestCounts
 from support.commands import cli, experiment, saved, shell
 
@@ -115,7 +116,7 @@ def test_an_act_counts_from_its_first_fault_and_owns_the_outages_that_began_in_i
 
     entries = [entry(10, "act", "One"), entry(100, "act", "Two"), entry(200, "act", "Three")]
     entries += [entry(at, "note", mark=mark) for at, mark in [(30, "noticed"), (40, "noticed"), (150, "diagnosed")]]
-    faults = [{"summary": "a", "began": 20}, {"summary": "b", "began": 205}]
+    faults = [{"summary": "a", "began": 20, "ended": None}, {"summary": "b", "began": 205, "ended": None}]
     result = {"started": 0, "ended": 310, "faults": faults, "availability": [{"outages": [(25, 120), (210, 300)]}]}
 
     acts = debrief_of(result, entries, [], observed_until=300)["acts"]
@@ -126,7 +127,25 @@ def test_an_act_counts_from_its_first_fault_and_owns_the_outages_that_began_in_i
 
 
 def test_an_act_owns_an_outage_that_began_just_before_its_fault_was_confirmed():
-    result = {"started": 0, "ended": 60, "faults": [{"summary": "a", "began": 20}], "steps": [{"name": "a", "at": 14}]}
+    fault = {"summary": "a", "began": 20, "ended": None}
+    result = {"started": 0, "ended": 60, "faults": [fault], "steps": [{"name": "a", "at": 14}]}
     result["availability"] = [{"outages": [(5, 6), (19.98, 50)]}]
     (act,) = debrief_of(result, [], [], observed_until=60)["acts"]
     assert (act["had_outage"], act["recovered"]) == (True, 30)
+
+
+@pytest.mark.parametrize(
+    ("until", "because", "told"),
+    [
+        (58.03, "the facilitator lifted it", "38s, but only once the facilitator had ended the fault"),
+        (57.98, "the facilitator lifted it", "38s, but only once the facilitator had ended the fault"),
+        (62, "its duration ran out", "42s, once the fault had ended (its duration ran out)"),
+        (53, "the facilitator lifted it", "33s"),
+    ],
+)
+def test_a_fix_gets_no_credit_for_a_recovery_that_came_with_the_end_of_the_fault(until, because, told):
+    fault = {"summary": "a", "began": 20, "ended": 58, "ended_because": because}
+    result = {"started": 0, "ended": 70, "faults": [fault], "availability": [{"outages": [(20, until)]}]}
+    result["debrief"] = debrief_of(result, [{"at": 52, "kind": "note", "text": "", "mark": "fixed"}], [], 70)
+    (line,) = acts_told(result)
+    assert line.endswith(f"a: marked as fixed after 32s, recovered after {told}")

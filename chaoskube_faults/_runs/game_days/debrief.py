@@ -33,6 +33,9 @@ def debrief_of(result: Result, entries: Sequence[LogEntry], unwatched: Sequence[
                 recovered=round(max(*outage_ends, began) - began, 3) if has_recovered else None,
             )
         )
+        own = [fault for fault in result["faults"] if began <= (fault["began"] or 0) < ended]
+        if has_recovered and (reason := _end_before_recovery(own, max(outage_ends))):
+            acts[-1]["recovered_only_after"] = reason
     offset = time.localtime(result["started"]).tm_gmtoff
     return Debrief(utc_offset=offset, acts=acts, logbook=entries, unwatched=sorted(unwatched))
 
@@ -51,6 +54,12 @@ def _step_behind(result: Result, began: float) -> float:
     if not any(fault["began"] == began for fault in result["faults"]):
         return began
     return max((step["at"] for step in result.get("steps", ()) if step["at"] <= began), default=began)
+
+
+def _end_before_recovery(faults: Sequence[FaultResult], recovered: float) -> str | None:
+    """Return why the last fault ended that was over by the time of recovery. Its end may be all that helped."""
+    ends = [(fault["ended"], fault["ended_because"] or "") for fault in faults if fault["ended"]]
+    return max((end for end in ends if end[0] < recovered + _STILL_GOING), default=(0, None))[1]
 
 
 def _marked(entries: Sequence[LogEntry], mark: Mark, began: float, ended: float) -> float | None:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta, timezone
 from typing import NamedTuple
 
+from chaoskube_faults._faults.lifecycle.fault import BY_FACILITATOR
 from chaoskube_faults._kube import units
 from chaoskube_faults._runs.result import Act, Result
 
@@ -36,17 +37,26 @@ def taken(seconds: float | None) -> str:
 
 def recovery(act: Act) -> str:
     if act["recovered"] is not None:
-        return taken(act["recovered"])
+        return taken(act["recovered"]) + _only_after(act)
     return "not before the run ended" if act["had_outage"] else "no outage seen"
+
+
+def _only_after(act: Act) -> str:
+    if not (reason := act.get("recovered_only_after")):
+        return ""
+    if reason == BY_FACILITATOR.text:
+        return ", but only once the facilitator had ended the fault"
+    return f", once the fault had ended ({reason})"
 
 
 def acts_told(result: Result) -> Iterator[str]:
     for act in result["debrief"]["acts"] if "debrief" in result else ():
-        times = {"noticed": act["noticed"], "diagnosed": act["diagnosed"], "fixed": act["fixed"]}
-        times["recovered"] = act["recovered"]
+        times = {"noticed": act["noticed"], "diagnosed": act["diagnosed"], "marked as fixed": act["fixed"]}
         parts = [f"{word} after {taken(seconds)}" for word, seconds in times.items() if seconds is not None]
         if act["recovered"] is None:
             parts.append("not recovered" if act["had_outage"] else "no outage seen")
+        else:
+            parts.append(f"recovered after {recovery(act)}")
         yield f"{clock(result, act['began'])} {act['name']}: {', '.join(parts)}"
 
 
@@ -55,7 +65,8 @@ def log_of(result: Result) -> list[Moment]:
     kinds = {"skip": "skipped", "adjustment": "adjusted", "change": "team"}
     for entry in result["debrief"]["logbook"]:
         kind = entry.get("mark") or kinds.get(entry["kind"], entry["kind"])
-        moments.append(Moment(entry["at"], kind, entry["text"], entry.get("by", "")))
+        text = f"Marked as fixed: {entry['text']}".removesuffix(": ") if kind == "fixed" else entry["text"]
+        moments.append(Moment(entry["at"], "note" if kind == "fixed" else kind, text, entry.get("by", "")))
     for fault in result["faults"]:
         first = next((made["was"] for made in fault.get("adjustments", ()) if made["was"]), fault["summary"])
         moments.append(Moment(fault["began"] or 0, "fault", first))
