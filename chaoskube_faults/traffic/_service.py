@@ -53,8 +53,9 @@ def delay_service(
 ) -> Plan:
     """Make all that a Service sends to its callers arrive `delay` late, over HTTP or any other protocol on TCP.
 
-    The result's `hits` counts the answers that were delayed. Connections that are open already escape, so the pods of
-    the workloads in `reconnect` are replaced first, within their budgets.
+    The result's `hits` counts the answers that were delayed. Connections that are open already escape the fault.
+    `reconnect` names callers, such as deployment/web, whose pods are replaced first, within their PodDisruptionBudgets,
+    so that they connect anew.
     """
     found = find_service(ctx, ns, service)
     rules = ServiceDetour(ns=ns, service=objects.name_of(found), spec=_spec_of(found), delay=delay)
@@ -73,8 +74,9 @@ def fail_service(
 ) -> Plan:
     """Make calls to a Service fail. `outcome` is `refuse`, `hang`, `reset`, or an HTTP status such as 503.
 
-    The result's `hits` counts the connections or requests that failed. Connections that are open already escape, so the
-    pods of the workloads in `reconnect` are replaced first, within their budgets.
+    The result's `hits` counts the connections or requests that failed. Connections that are open already escape the
+    fault. `reconnect` names callers, such as deployment/web, whose pods are replaced first, within their
+    PodDisruptionBudgets, so that they connect anew.
     """
     found = find_service(ctx, ns, service)
     rules = ServiceDetour(ns=ns, service=objects.name_of(found), spec=_spec_of(found), outcome=outcome)

@@ -146,6 +146,7 @@ class RequestCounts:
     service: str
     requests: int
     failed: int
+    commonest_failure: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -13,7 +13,7 @@ from chaoskube_faults._cli.arguments.pairs import parse_pairs
 from chaoskube_faults._cli.output.screen import InForce, Screen
 from chaoskube_faults._runs.game_days import edits
 from chaoskube_faults._runs.game_days.debrief import debrief_of
-from chaoskube_faults._runs.game_days.inject_experiment import FAULTS
+from chaoskube_faults._runs.game_days.inject_experiment import FAULTS, requests_check
 from chaoskube_faults._runs.observers.overview import Endpoints, WarningEvent
 from chaoskube_faults._runs.reports.debriefing import acts_told
 from chaoskube_shared.record import RequestCounts
@@ -51,6 +51,22 @@ def test_help_lists_every_fault_with_its_arguments():
     for name, fault in FAULTS.items():
         told = shown.partition(f"\n  {name} ")[2].partition("\n\n")[0]
         assert all(key in told for key in fault.model.model_fields if key != "allow"), name
+    assert "`reconnect` names callers" in " ".join(shown.split())
+
+
+@pytest.mark.parametrize(
+    ("fault", "ns", "service", "connections"),
+    [
+        ("fail_service", "shop", "web", "fresh"),
+        ("delay_service", "shop", "svc/web", "fresh"),
+        ("fail_service", "shop", "redis", None),
+        ("fail_service", "other", "web", None),
+        ("delay_endpoints", "shop", "web", None),
+    ],
+)
+def test_injects_own_requests_do_not_escape_a_fault_on_their_service(fault, ns, service, connections):
+    check = requests_check("shop", "web", FAULTS[fault], {"ns": ns, "service": service})
+    assert check["provider"]["arguments"].get("connections") == connections
 
 
 @pytest.mark.parametrize(
@@ -79,7 +95,7 @@ def drawn(services, faults, **fields):
         services=lambda: {("shop", f"s{n}" * 9): Endpoints(int(n != services - 1), 1) for n in range(services)},
     )
     story = {"act": "act " * 40, "step": "step " * 40, "upcoming": "next", "footer": ["", "keys", "keys"]}
-    served = [RequestCounts(ns="shop", service="web", requests=100, failed=7)]
+    served = [RequestCounts(ns="shop", service="web", requests=100, failed=7, commonest_failure="5xx")]
     screen = Screen(overview=overview, served=served, faults=[InForce(secret, 1, 60)] * faults, **story | fields)
     (console := Console(file=io.StringIO(), width=80, height=24)).print(screen.draw(24))
     return console.file.getvalue()
@@ -89,7 +105,8 @@ def test_the_screen_fits_80_by_24_and_keeps_the_worst_service_in_sight():
     chance = random.Random(17)
     for _ in range(40):
         shown = drawn(chance.randint(1, 40), chance.randint(0, 20))
-        assert (len(shown.splitlines()) <= 24, "DOWN" in shown, "7 of 100 failed" in shown) == (True,) * 3, shown
+        assert (len(shown.splitlines()) <= 24, "DOWN" in shown) == (True, True), shown
+        assert "7 of 100 failed (HTTP 5xx)" in shown
 
 
 def test_players_see_symptoms_and_no_word_of_the_faults():

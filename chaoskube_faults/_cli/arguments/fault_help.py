@@ -1,6 +1,7 @@
 """Lists the faults and their arguments, for the help of `inject` and for the shell's completion."""
 
 import inspect
+import re
 from typing import Literal, get_args, get_origin
 
 import click
@@ -18,7 +19,7 @@ def write_faults(formatter: click.HelpFormatter) -> None:
                 " ".join([name, *(f"{key}={key.upper()}" for key in fields if fields[key].is_required())])
             )
             with formatter.indentation(), formatter.indentation():
-                formatter.write_text((inspect.getdoc(fault.function) or "").partition("\n\n")[0])
+                formatter.write_text(_description(inspect.getdoc(fault.function) or ""))
                 optional = [_optional(key, info) for key, info in fields.items() if not info.is_required()]
                 formatter.write_text(f"Optional arguments: {', '.join(optional)}")
                 for key, info in fields.items():
@@ -42,6 +43,11 @@ def arguments(action: str | None, earlier: list[str], typed: str) -> list[str]:
     if (line := " ".join(earlier).replace(" =", "=")).endswith("="):
         return [word for word in _values_of(fields.get(line[:-1].rpartition(" ")[2])) if word.startswith(typed)]
     return [f"{key}=" for key in fields if key.startswith(typed) and f" {key}=" not in f" {line}"]
+
+
+def _description(docstring: str) -> str:
+    """Return it as one paragraph, without the sentence on `hits`, which only a journal's reader needs."""
+    return re.sub(r"The result's `hits` .*?\.( |$)", "", " ".join(docstring.split())).strip()
 
 
 def _optional(key: str, info: FieldInfo) -> str:

@@ -89,7 +89,7 @@ def inject(
         given = parse_pairs(arguments, fields)
         if "ns" in fields and "ns" not in given and len(namespaces) == 1:  # as with kubectl
             given = {"ns": namespaces[0]} | given
-        ns = fault.arguments(given).get("ns")
+        ns = (values := fault.arguments(given)).get("ns")
         if save:
             _check_room_for(save)
         ctx = Context({}, {})
@@ -98,9 +98,9 @@ def inject(
             raise Refused("--service needs to know the Service's namespace. Give exactly one with -n.")
         for name in watched:
             ctx.namespace(name)
-        checks = []
+        checks = [inject_experiment.requests_check(watched[0], name, fault, values) for name in services]
         with tolerating(403):  # the run then names every permission that the fault lacks
-            checks = inject_experiment.checks_for(ctx, watched or ordinary_namespaces(ctx.api), services)
+            checks += inject_experiment.availability_checks(ctx, watched or ordinary_namespaces(ctx.api))
     experiment = Experiment(Path(fault.name), inject_experiment.experiment_of(fault, given, checks) | _ONLY_AFTERWARDS)
     series.check([experiment])
     with (holder := InjectPacing()).attending():

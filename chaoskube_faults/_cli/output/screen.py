@@ -131,6 +131,8 @@ def _service(name: str, endpoints: Endpoints | None, served: record.RequestCount
     elif endpoints and endpoints.ready < endpoints.known:
         state = "DEGRADED"
     answers = f"{failed} of {requests} failed" if failed else f"all {requests} answered"
+    if served and (kind := served.commonest_failure):
+        answers += f" (HTTP {kind})" if kind[0].isdigit() else f" ({kind})"
     pods = f"{endpoints.ready} of {endpoints.known}" if endpoints else ""
     return _ServiceRow(name, state, pods, answers if requests else "no data" if served else "")
 
@@ -142,7 +144,8 @@ def _service_table(services: Sequence[_ServiceRow], most: int) -> list[Renderabl
     made = _table("Service", "State", "Ready pods", f"Requests, last {SERVED_SECONDS}s" if has_requests else "")
     shown = services if len(services) <= most else services[: max(most - 1, 1)]
     for service in shown:
-        made.add_row(_text(service.name), Text(service.state, _STATES[service.state]), service.pods, service.requests)
+        state = Text(service.state, _STATES[service.state])
+        made.add_row(_text(service.name), state, service.pods, _text(service.requests))
     if hidden := services[len(shown) :]:
         made.add_row(f"{len(hidden)} more", "", "", f"{sum(service.state == 'UP' for service in hidden)} of them UP")
     return [made]

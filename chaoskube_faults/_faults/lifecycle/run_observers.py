@@ -53,6 +53,14 @@ class RunObservers:
         for observer in self:
             if observer.subject and isinstance(observer, _SendsRequests):
                 (ns, title), seen = observer.subject, observer.summary(now - SERVED_SECONDS, now)
-                service = title.rpartition("/")[2]
-                found.append(record.RequestCounts(ns=ns, service=service, requests=seen.requests, failed=seen.failed))
+                commonest = max(seen.failures, key=seen.failures.get, default="")
+                found.append(
+                    record.RequestCounts(
+                        ns=ns,
+                        service=title.rpartition("/")[2],
+                        requests=seen.requests,
+                        failed=seen.failed,
+                        commonest_failure=commonest.partition(" for ")[0],  # without its path
+                    )
+                )
         return found

@@ -34,8 +34,18 @@ def find_fault(typed: str) -> Activity:
     return found
 
 
-def checks_for(ctx: Context, namespaces: Sequence[str], services: Sequence[str]) -> list[Document]:
-    """Build the probes that `inject` checks.
+def requests_check(ns: str, service: str, fault: Activity, arguments: Values) -> Document:
+    """Build the probe for `--service`. The client starts before the fault, which kept connections would escape."""
+    target = arguments.get("ns"), str(arguments.get("service")).rpartition("/")[2]
+    name = service.rpartition("/")[2]
+    would_escape = "reconnect" in fault.model.model_fields and target == (ns, name)
+    sending = {"connections": "fresh"} if would_escape else {}
+    step = activity_behind(requests_succeed).as_step(f"service/{name} answers", ns=ns, service=service, **sending)
+    return step | {"tolerance": True}
+
+
+def availability_checks(ctx: Context, namespaces: Sequence[str]) -> list[Document]:
+    """Build the probes for the workloads that `inject` watches.
 
     A workload that is unwell already is left out, since it could tell nothing.
     """
@@ -46,10 +56,6 @@ def checks_for(ctx: Context, namespaces: Sequence[str], services: Sequence[str])
         if workload.replicas and workload.is_rolled_out
     ]
     checks = [
-        activity_behind(requests_succeed).as_step(f"service/{name} answers", ns=namespaces[0], service=name)
-        for name in services
-    ]
-    checks += [
         activity_behind(stays_available).as_step(f"{title} in {ns} stays available", ns=ns, workload=title)
         for ns, title in well[:MAX_CHECKED]
     ]
