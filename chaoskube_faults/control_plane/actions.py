@@ -56,6 +56,7 @@ def stall_api_requests(ctx: Context, ns: Namespace, workload: Text, duration: Du
         strength=lambda totals: [
             Strength(asked="no answer", measured=f"{counted(queueing.count(totals), 'request')} queued")
         ],
+        needs_calls=True,
         if_no_hits=f"{found.title} sent no new request as serviceaccount/{account}. Watches that are open go on, "
         "so replace a pod during the fault, or give the workload something to do.",
     )

@@ -86,6 +86,7 @@ def plan_detour(ctx: Context, workload: Workload, effect: str, duration: float, 
         notes=notes,
         exclusive=reservation("dns", ns, EVERYTHING, workload=[workload.title]),
         strength=strength,
+        needs_calls=True,
         if_no_hits=f"The workload's pods looked up no {'such ' if rules.names else ''}name. A program may do so "
         "only when it "
         "starts or gets a request, so add the action roll_out or the probe requests_succeed. A program that names "

@@ -48,10 +48,12 @@ def delay_dns(
         (entry,) = delay_strength(delay)(totals)
         lookup = next((one.lookup for one in totals if one.lookup), None)
         if entry["measured"] and lookup and lookup.queries > 1:
-            entry["measured"] += (
+            in_turn = (
                 f"; with ndots:{ndots_of(found)}, a lookup of {lookup.name} takes {lookup.queries} queries in turn, "
                 f"and so waits {'up to ' if share < 1 else ''}{units.format_seconds(lookup.queries * delay)}"
             )
+            entry["measured"] += in_turn
+            entry["told"] += in_turn
         return [entry]
 
     effect = f"wait for {units.format_seconds(delay)}"
@@ -75,7 +77,9 @@ def fail_dns(
     """
 
     def strength(totals: list[Totals]) -> list[Strength]:
-        return [Strength(asked=f"{share * 100:g}% of queries", measured=f"{sum(one.hits for one in totals)} failed")]
+        failed = sum(one.hits for one in totals)
+        told = f"It failed {failed} of the workload's DNS queries"
+        return [Strength(asked=f"{share * 100:g}% of queries", measured=f"{failed} failed", told=told)]
 
     found = ctx.workload(ns, workload, with_budgets=True)
     return plan_detour(

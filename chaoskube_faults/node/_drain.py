@@ -115,7 +115,9 @@ def drain_node(
 
     def taken(_: object) -> list[Strength]:
         seconds = "not finished" if drain.seconds is None else units.format_seconds(drain.seconds)
-        return [Strength(asked="a drain", measured=f"{counted(drain.count(()), 'pod')}, {seconds}")]
+        pods = counted(drain.count(()), "pod")
+        told = f"The drain evicted {pods}, and {'did not finish' if drain.seconds is None else f'took {seconds}'}"
+        return [Strength(asked="a drain", measured=f"{pods}, {seconds}", told=told)]
 
     return Plan(
         mechanism=drain,

@@ -77,7 +77,7 @@ def fail_pod_sandbox(ctx: Context, ns: Namespace, label_selector: Selector, dura
         objections=[*guards.of_namespace(ctx, ns, label_selector), *guards.of_selector(label_selector, ns)],
         notes=notes,
         exclusive=reservation("pod-sandbox", ns, label_selector),
-        strength=lambda totals: [Strength(asked="no sandbox", measured=f"for {counted(marking.count(totals), 'pod')}")],
+        strength=lambda totals: [_strength(counted(marking.count(totals), "pod"))],
         if_no_hits="No pod that matches the selector was created and scheduled while the fault lasted. Start a "
         "rollout or replace a pod during the fault.",
     )
@@ -95,3 +95,7 @@ def _check_nodes(nodes: list[Json]) -> list[str]:
     if len(others) == len(nodes):
         raise Refused("No node runs containerd, and other runtimes ignore the annotation that this fault sets.")
     return [f"Pods start as usual on nodes that do not run containerd: {listed(others, 5)}."] if others else []
+
+
+def _strength(pods: str) -> Strength:
+    return Strength(asked="no sandbox", measured=f"for {pods}", told=f"The kubelet could create no sandbox for {pods}")

@@ -140,7 +140,9 @@ def stall_runtime(ctx: Context, name: Text, duration: Duration = 300) -> Plan:
     def reported(_: object) -> list[Strength]:
         seconds = stall.reported_after
         measured = "the node stayed Ready" if seconds is None else f"not Ready after {units.format_seconds(seconds)}"
-        return [Strength(asked="no answer", measured=measured)]
+        status = "Ready throughout" if seconds is None else measured
+        told = f"While containerd was stalled, Kubernetes showed the node as {status}"
+        return [Strength(asked="no answer", measured=measured, told=told)]
 
     return Plan(
         mechanism=stall,

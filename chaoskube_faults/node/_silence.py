@@ -115,12 +115,10 @@ def silence_node(ctx: Context, name: Text, duration: Duration = 120) -> Plan:
     silence = _Silence(ctx, name)
 
     def noticed(_: object) -> list[Strength]:
-        seconds = silence.noticed_after
-        return [
-            Strength(
-                asked="silence", measured=None if seconds is None else f"Unknown after {units.format_seconds(seconds)}"
-            )
-        ]
+        if silence.noticed_after is None:
+            return [Strength(asked="silence", measured=None)]
+        measured = f"Unknown after {units.format_seconds(silence.noticed_after)}"
+        return [Strength(asked="silence", measured=measured, told=f"The node's Ready condition became {measured}")]
 
     return Plan(
         mechanism=silence,

@@ -72,7 +72,8 @@ def throttle_registry(
         for rate, parts in spent.items():
             size, seconds = sum(part.bytes for part in parts), sum(part.seconds for part in parts)
             text = f"{units.format_rate(size / seconds, bandwidth)} over {units.format_size(size)}"
-            measured.append(Strength(asked=units.format_rate(rate, bandwidth), measured=text))
+            told = f"The download speed was {text}"
+            measured.append(Strength(asked=units.format_rate(rate, bandwidth), measured=text, told=told))
         return measured or [Strength(asked=bandwidth, measured=None)]
 
     return intercept(
@@ -142,7 +143,8 @@ def fail_registry(
     def failed(totals: list[Totals]) -> list[Strength]:
         hits, seen = sum(proxy.hits for proxy in totals), sum(proxy.requests for proxy in totals)
         asked = f"{failure} for {share:.0%}" if share < 1 else failure
-        return [Strength(asked=asked, measured=f"{hits} of {seen} requests failed")]
+        told = f"It failed {hits} of the {seen} requests to the registry"
+        return [Strength(asked=asked, measured=f"{hits} of {seen} requests failed", told=told)]
 
     return intercept(
         ctx,

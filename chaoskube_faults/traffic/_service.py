@@ -153,6 +153,7 @@ def _plan(
         notes=[*(notes or [_OPEN_CONNECTIONS]), *notes_on_policies(ctx, ns)],
         exclusive=reservation("endpoints", ns, EVERYTHING, service=[rules.service]),
         strength=strength,
+        needs_calls=True,
         if_no_hits="No client opened a new connection to the Service while the fault lasted. Send requests to its "
         "callers, and name those that keep "
         "their connections in `reconnect`.",

@@ -1,12 +1,14 @@
 """One outage has one set of figures, although a probe fails as soon as it is sure."""
 
 import re
+from types import SimpleNamespace
 
 import pytest
 
 from chaoskube_faults._faults.activities.activity import probe
 from chaoskube_faults._faults.activities.final_figures import FinalFigures
 from chaoskube_faults._faults.activities.probing import Outage, ProbeOutcome
+from chaoskube_faults._faults.lifecycle.plan import delay_strength
 from chaoskube_faults._faults.lifecycle.run import Run
 from chaoskube_faults._faults.observers.outages import describe_outage
 from chaoskube_faults._runs.reports.users import headline, seen_by_users
@@ -51,6 +53,13 @@ def test_a_pass_names_the_outage_that_it_allows():
 def test_a_measurement_that_only_counts_is_not_said_twice():
     fault = FAULT | {"strength": [{"asked": "no answer", "measured": "3 requests queued"}]}
     assert "Fault: slow. It took effect (3 requests queued)." in explanation(judge(journal(), faults=[fault]))
+
+
+def test_a_measurement_says_what_was_measured():
+    totals = [SimpleNamespace(delay=SimpleNamespace(p50=2.011, p99=2.064))]
+    lines = explanation(judge(journal(), faults=[FAULT | {"strength": delay_strength(2)(totals)}]))
+    told = "It added a delay of 2.011s at the median, and 2.064s at the 99th percentile."
+    assert f"Fault: slow. It took effect 3 times. {told}" in lines
 
 
 def test_a_probe_that_fails_during_an_outage_logs_no_figure_and_gets_the_final_ones(caplog):

@@ -232,7 +232,7 @@ class ActiveFault:
         if len(strength) != 1 or strength[0]["asked"] in self._asked_before[-1:]:
             return strength
         asked = ", then ".join([*self._asked_before, strength[0]["asked"]])
-        return [Strength(asked=asked, measured=strength[0]["measured"])]
+        return [strength[0] | {"asked": asked}]
 
     def _notice_end(self) -> None:
         with self._updating:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypedDict
+from typing import NamedTuple, NotRequired, TypedDict
 
 from chaoskube_faults._inputs.selectors import LabelSelector
 from chaoskube_faults._kube import record, units
@@ -19,6 +19,7 @@ class Objection(NamedTuple):
 class Strength(TypedDict):
     asked: str
     measured: str | None
+    told: NotRequired[str]  # a sentence, where `measured` alone does not say what was measured
 
 
 type Measure = Callable[[list[Totals]], list[Strength]]  # from each proxy's totals
@@ -35,6 +36,7 @@ class Plan:
     exclusive: list[record.Reservation] = field(default_factory=list)
     strength: Measure = lambda _: []
     if_no_hits: str = ""
+    needs_calls: bool = False  # it takes effect only when a program calls out
 
 
 def reservation(kind: str, ns: str | None, selector: LabelSelector, **others: list[str]) -> list[record.Reservation]:
@@ -47,6 +49,9 @@ def delay_strength(delay: float, jitter: float = 0) -> Measure:
     def strength(totals: list[Totals]) -> list[Strength]:
         asked = units.format_seconds(delay) + (f" ± {units.format_seconds(jitter)}" if jitter else "")
         worst = max((found.delay for found in totals if found.delay), key=lambda delay: delay.p99, default=None)
-        return [Strength(asked=asked, measured=f"p50 {worst.p50:.3f}s, p99 {worst.p99:.3f}s" if worst else None)]
+        if not worst:
+            return [Strength(asked=asked, measured=None)]
+        told = f"It added a delay of {worst.p50:.3f}s at the median, and {worst.p99:.3f}s at the 99th percentile"
+        return [Strength(asked=asked, measured=f"p50 {worst.p50:.3f}s, p99 {worst.p99:.3f}s", told=told)]
 
     return strength

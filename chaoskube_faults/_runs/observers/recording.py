@@ -14,6 +14,7 @@ from chaoskube_faults._runs.game_days.debrief import debrief_of
 from chaoskube_faults._runs.game_days.team import TeamChanges
 from chaoskube_faults._runs.result import Result, Timeline
 from chaoskube_faults._runs.steps import ExperimentStep
+from chaoskube_faults._runs.verdicts.remarks import on_stand_ins
 
 from .observation import Observation
 from .timeline import TimelineRecorder
@@ -73,6 +74,9 @@ class Recording:
         result["left_cordoned"] = sorted(node for node, still in self.cordoned.items() if still)
         if self.timeline and self.timeline.stand_ins:
             result["stand_ins"] = sorted(self.timeline.stand_ins)
+            for usual in {f.plan.if_no_hits for f in self._run.faults if f.plan.needs_calls and not f.result["hits"]}:
+                reason = on_stand_ins(usual, beside_real_images=self.timeline.saw_real_images)
+                result["cause"] = result["cause"].replace(usual, reason)
         entries = [*self._run.steering_log.entries, *recorded.team_changes]
         if is_attended or any(entry["kind"] != "adjustment" or "by" in entry for entry in entries):
             unwatched = list(self._team.unwatched) if self._team else []

@@ -37,6 +37,7 @@ class TimelineRecorder(Overview):
         self._claims_of: dict[str, list[str]] = {}
         self._pulling: dict[str, float] = {}
         self.stand_ins: set[str] = set()
+        self.saw_real_images = False
         self.cordoned: dict[str, bool] = {}  # the nodes that were cordoned during the run, and whether they still are
         self._was_open: set[str] = set()
 
@@ -71,6 +72,7 @@ class TimelineRecorder(Overview):
         if item["kind"] == "Pod":
             lane.node, self._claims_of[item["metadata"]["uid"]] = item["spec"].get("nodeName"), item["claims"]
             self.stand_ins.update(item["stand_ins"])
+            self.saw_real_images |= not item["stand_ins"]
             phase = _pod_phase(item, was_ready=any(phase == "running" for _, phase in lane.changes))
         elif item["kind"] == "Node":
             self._notice_cordon(objects.name_of(item), bool(item["spec"].get("unschedulable")) and not gone)

@@ -46,10 +46,13 @@ def stand_ins_of(result: Result) -> str | None:
 
 def _effect_of(fault: FaultResult) -> str:
     measured = [found["measured"] for found in fault["strength"] if found["measured"]]
+    told = [f"{found['told']}." for found in fault["strength"] if "told" in found]
     if fault["hits"] and re.findall(r"\d+", " ".join(measured)) == [str(fault["hits"])]:  # it only counts them
-        return f"It took effect ({', '.join(measured)})."
+        return " ".join(told) or f"It took effect ({', '.join(measured)})."
     effect = f"took effect {counted(fault['hits'], 'time')}" if fault["hits"] else "never took effect"
-    return f"It {effect}." + "".join(f" Measured: {text}." for text in measured)
+    if not fault["hits"] and re.findall(r"\d+", " ".join(measured)) == ["0"]:
+        return f"It {effect}."
+    return " ".join([f"It {effect}.", *(told or (f"Measured: {text}." for text in measured))])
 
 
 def explanation(result: Result) -> Iterator[str]:

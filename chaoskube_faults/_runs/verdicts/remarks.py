@@ -31,3 +31,13 @@ def on_expiry(fault: FaultResult, availability: Sequence[Availability]) -> Itera
             if any(began < ended < until for began, until in entry["outages"]):
                 state = "had no pod" if entry.get("lowest") == 0 else "was down"
                 yield f"{entry['name']} {state}, and came back only after the fault {fault['action']} had ended."
+
+
+def on_stand_ins(usual_advice: str, *, beside_real_images: bool) -> str:
+    """Say why a fault that waits for a program's calls took no effect. The usual advice helps only real programs."""
+    reason = (
+        "The small test server that `--images stand-in` runs in place of an image calls nothing: no Service, no DNS "
+        "server and no API server. Run the real image of the program that makes the calls, with --load or `--images "
+        "pull`."
+    )
+    return f"{reason} If that one is real already: {usual_advice}" if beside_real_images else reason
