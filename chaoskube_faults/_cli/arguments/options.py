@@ -14,6 +14,7 @@ from chaoskube_faults._inputs import Refused
 type _Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 INSIDE_OWN_SANDBOX = "_CHAOSKUBE_IN_OWN_SANDBOX"
+INSIDE_SANDBOX_EXEC = "_CHAOSKUBE_IN_SANDBOX_EXEC"
 MISSPELT = "continously"  # `chaos run` still takes it
 EXISTING = click.Path(exists=True, path_type=Path)
 FOLDER = click.Path(file_okay=False, path_type=Path)

@@ -18,9 +18,9 @@ def choose_run(found: Sequence[inventory.RecordStatus], wanted: str | None) -> i
         )
     if not runs:
         raise Refused(
-            f"No experiment is running{f' as {wanted}' if wanted else ''} on this cluster that can take a note. A run "
-            "takes notes only while one of its faults is active, unless it was started with --step or its steps have "
-            "`act` names."
+            f"No experiment is running{f' as {wanted}' if wanted else ''} on this cluster that can take a note. A note "
+            "goes into the report of a run that is under way. Start one with `chaoskube-faults inject` or "
+            "`chaoskube-faults run --step`, or add the note while a fault of another run is active."
         )
     (chosen,) = runs.values()
     require_listening_runner(chosen)

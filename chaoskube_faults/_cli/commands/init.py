@@ -41,6 +41,7 @@ def init(
     import yaml
 
     from chaoskube_faults._cli.arguments.names import Names
+    from chaoskube_faults._cli.arguments.suggesting import on_the_same_cluster
     from chaoskube_faults._cli.output.terminal import errors, make_folder, say, show_log
     from chaoskube_faults._faults.activities.context import Context
     from chaoskube_faults._incidents.from_cluster import find_node, find_workload
@@ -69,7 +70,7 @@ def init(
         ) from None
     say(
         f"Wrote {path}. To change how severe its fault is, or what its probes accept, edit its `configuration`. To "
-        f"see what it would do, run: chaoskube-faults plan {path}"
+        f"see what it would do, {on_the_same_cluster('plan', path)}"
     )
     for note in draft.notes:
         say(f"Note: {note}", "yellow", errors)

@@ -135,6 +135,7 @@ def _check_room_for(path: Path) -> None:
 def _save(path: Path, content: Document, result: Result) -> None:
     import yaml
 
+    from chaoskube_faults._cli.arguments.suggesting import on_the_same_cluster
     from chaoskube_faults._cli.output.terminal import say
     from chaoskube_faults._inputs.saving import create_file
 
@@ -142,7 +143,7 @@ def _save(path: Path, content: Document, result: Result) -> None:
     text = yaml.safe_dump(content, sort_keys=False) if is_yaml else json.dumps(content, indent=2) + "\n"
     while not create_file(path, text):  # the name was taken while the fault was in force
         path = path.with_stem(f"{path.stem}-new")
-    say(f"Saved the experiment {path}. To repeat it, run: chaoskube-faults run {path}")
+    say(f"Saved the experiment {path}. To repeat it, {on_the_same_cluster('run', path)}")
     changes = [entry for entry in result["debrief"]["logbook"] if entry["kind"] == "change"]
     for entry in changes:
         if "trigger" not in entry:

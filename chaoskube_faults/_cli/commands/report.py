@@ -57,7 +57,7 @@ def report(journals: Sequence[Path], report_dir: Path, fail_on: "Severity | None
     (folder := ReportFolder(report_dir, journals)).make_room(RUN_REPORTS)
     write_reports(folder, results)
     for result in results:
-        say(f"{result['verdict'].upper()}: {result['title']}", STYLES[result["verdict"]])
+        say(f'{result["verdict"].upper()}: the experiment "{result["title"]}"', STYLES[result["verdict"]])
     say(f"Report: {report_dir / 'report.html'}")
     return EXIT_CODES[worst_of(results)]
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from chaoskube_faults._cli.arguments.options import EXISTING
+from chaoskube_faults._cli.arguments.options import EXISTING, INSIDE_SANDBOX_EXEC
 from chaoskube_faults._cli.arguments.sandbox_options import sandbox_options
 from chaoskube_faults._inputs import Refused
 
@@ -36,6 +36,7 @@ def exec_(command: tuple[str, ...], **options: Any) -> int:
     """
     from chaoskube_faults._cli.sandboxing import execute
 
+    os.environ[INSIDE_SANDBOX_EXEC] = "1"
     return execute(command, options)
 
 

@@ -69,7 +69,8 @@ class Scenario:
         draft.expect("the nodes are healthy", nodes_healthy)
         if not workload.replicas:
             draft.notes.append(f"{workload.title} wants no pod. Scale it up before a run.")
-        return draft.finish(f"{workload.title} in {workload.ns} withstands the {self.name} incident", self.description)
+        title = f"Test of {workload.title} in {workload.ns} against the {self.name} incident"
+        return draft.finish(title, self.description)
 
     def replay(self, batch: Batch) -> None:
         """Put all workloads of a batch through the incident at once. Each gets a verdict from its own pods."""

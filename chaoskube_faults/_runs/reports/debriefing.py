@@ -65,8 +65,7 @@ def log_of(result: Result) -> list[Moment]:
     kinds = {"skip": "skipped", "adjustment": "adjusted", "change": "team"}
     for entry in result["debrief"]["logbook"]:
         kind = entry.get("mark") or kinds.get(entry["kind"], entry["kind"])
-        text = f"Marked as fixed: {entry['text']}".removesuffix(": ") if kind == "fixed" else entry["text"]
-        moments.append(Moment(entry["at"], "note" if kind == "fixed" else kind, text, entry.get("by", "")))
+        moments.append(Moment(entry["at"], kind, entry["text"], entry.get("by", "")))
     for fault in result["faults"]:
         first = next((made["was"] for made in fault.get("adjustments", ()) if made["was"]), fault["summary"])
         moments.append(Moment(fault["began"] or 0, "fault", first))
