@@ -1,7 +1,7 @@
 """Drains a node through the eviction API. Undo uncordons it."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from chaoskube_faults._faults.activities import guards
 from chaoskube_faults._faults.activities.activity import fault
@@ -14,6 +14,8 @@ from chaoskube_faults._inputs.phrases import counted, some_of
 from chaoskube_faults._inputs.selectors import EVERYTHING
 from chaoskube_faults._inputs.values import Duration, Namespace, Seconds, Selector, Text
 from chaoskube_faults._kube import ApiError, Json, Query, View, kube, objects, units
+from chaoskube_faults._kube.model.pods import Pod
+from chaoskube_faults._kube.model.stores import takes_its_data_along
 from chaoskube_faults._kube.owners import maker_of
 from chaoskube_faults._kube.permissions import needs
 from chaoskube_shared.replacement import evict
@@ -81,6 +83,35 @@ def _blocker(pod: Json, refusal: str | None) -> str:
     return f"{title} waits on the finalizer {finalizers[0]}" if finalizers else f"{title} is still stopping"
 
 
+def _has_an_empty_dir(pod: Json) -> bool:
+    return any("emptyDir" in volume for volume in Pod(pod).volumes)
+
+
+def _is_a_store_in_an_empty_dir(pod: Json) -> bool:
+    return _has_an_empty_dir(pod) and takes_its_data_along(Pod(pod))
+
+
+def _objections_to_losses(pods: list[Json]) -> Iterator[Objection]:
+    if lost := [objects.title_of(pod) for pod in pods if not objects.is_replaceable(pod)]:
+        yield Objection("lost-work", f"The drain would delete {some_of(lost)}, and no controller would replace them")
+    if erased := [objects.title_of(pod) for pod in pods if _is_a_store_in_an_empty_dir(pod)]:
+        yield Objection(
+            "lost-work",
+            f"The drain would erase the data of {some_of(erased)}: a database or other store that has an emptyDir and "
+            "no PersistentVolumeClaim loses its data with its pod",
+        )
+
+
+def _notes_on(node: Json, pods: list[Json]) -> Iterator[str]:
+    if node["spec"].get("unschedulable"):
+        yield f"The node {objects.name_of(node)} is cordoned already, and will stay cordoned after the fault."
+    if emptied := [objects.title_of(pod) for pod in pods if _has_an_empty_dir(pod)]:
+        yield (
+            f"The drain deletes what is in the emptyDir volumes of {some_of(emptied)}, as kubectl drain does with "
+            "--delete-emptydir-data."
+        )
+
+
 @fault(
     to_edit("cluster", kube.NODES)
     | needs("cluster", "list watch", kube.PODS)
@@ -107,10 +138,7 @@ def drain_node(
     objections = [*objections_to(ctx, node, pods), *(guards.of_place(ctx, ns) if ns and not pods else ())]
     if is_control_plane(node):
         objections.append(Objection("control-plane", f"{name} belongs to the control plane"))
-    if lost := [objects.title_of(pod) for pod in pods if not objects.is_replaceable(pod)]:
-        objections.append(
-            Objection("lost-work", f"The drain would delete {some_of(lost)}, and no controller would replace them")
-        )
+    objections += _objections_to_losses(pods)
     drain = _Drain(ctx, node, query, patience)
 
     def taken(_: object) -> list[Strength]:
@@ -130,9 +158,7 @@ def drain_node(
             *(f"{objects.title_of(pod)} in {pod['metadata']['namespace']}" for pod in pods),
         ],
         objections=objections,
-        notes=[f"The node {name} is cordoned already, and will stay cordoned after the fault."]
-        if node["spec"].get("unschedulable")
-        else [],
+        notes=list(_notes_on(node, pods)),
         exclusive=reservation("drain", None, EVERYTHING, nodes=[name]),
         strength=taken,
         if_no_hits=f"The node {name} ran no selected pod that a drain would evict. Choose a node that runs one.",

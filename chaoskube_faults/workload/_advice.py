@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from chaoskube_faults._faults.activities.family import FailedWorkload
 from chaoskube_faults._inputs.phrases import counted
 from chaoskube_faults._kube.model import Strategy, Workload
-from chaoskube_faults._kube.model.stores import keeps_data
+from chaoskube_faults._kube.model.stores import keeps_data, loses_data
 from chaoskube_faults._kube.symptoms import Symptom
 
 _RESTARTS = (Symptom.LIVENESS_KILL, Symptom.STARTUP_KILL, Symptom.OOM_KILL, Symptom.RESTARTED)
@@ -23,6 +23,11 @@ def advise(case: FailedWorkload) -> Iterator[str]:
     if case.every_pod_hit and not case.triggers:
         return
     workload = case.workload
+    if loses_data(workload):
+        yield (
+            f"{case.title} keeps data on no persistent volume, so its data is erased whenever its pod is replaced. "
+            "Put the data on a PersistentVolumeClaim."
+        )
     if workload.replicas == 1 and (why := _why_only_one(workload)):
         yield f"{case.title} is down whenever its only pod is replaced. {why}"
         return

@@ -27,6 +27,8 @@ _STORES = _WITH_A_QUORUM | _words(
     "db database dex qdrant prometheus alertmanager pushgateway jaeger jaegertracing zipkin loki tempo "
     "kafka nats activemq artemis pulsar mosquitto emqx nsqd"
 )
+# These keep their data in memory, or in another store.
+_OFTEN_WITHOUT_A_DISK = _words("memcached dex pushgateway jaeger jaegertracing zipkin vault openbao")
 _BESIDE_A_STORE = _words(
     "exporter operator agent injector k8s controller adapter proxy ui admin client connect bridge express commander "
     "backup webhook query collector gateway canary dashboards rest mongos"
@@ -112,6 +114,11 @@ def is_store(container: Container) -> bool:
         words & _STORES and not words & _BESIDE_A_STORE
         for words in (_of_the_image(container), _of_the_image(container) | {container.name})
     )
+
+
+def stores_on_disk(container: Container) -> bool:
+    """Tell whether it is a store that a persistent volume would help."""
+    return is_store(container) and not _named(container) & _OFTEN_WITHOUT_A_DISK
 
 
 def needs_a_quorum(container: Container) -> bool:
