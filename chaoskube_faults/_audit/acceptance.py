@@ -52,6 +52,17 @@ def accept(predicted: Iterable[Predicted], baseline: Baseline) -> None:
         in_force = [entry for entry in entries.on_finding(found.finding) if not entry.has_ended]
         annotated = _reasons_in(found.workload.annotations, found.workload.title).get(found.finding["incident"])
         found.finding["accepted"] = annotated or _reason_among(in_force, found.finding)
+        if found.finding["accepted"]:
+            found.finding.pop("known_causes", None)
+        elif in_force:
+            mark_as_known(found.finding, [cause for entry in in_force for cause in entry.causes or ()])
+
+
+def mark_as_known(finding: Finding, causes: Sequence[str]) -> None:
+    """Note which of its causes are not new, if it has both sorts."""
+    known = [cause for cause in finding["causes"] if cause in causes]
+    if 0 < len(known) < len(finding["causes"]):
+        finding["known_causes"] = known
 
 
 def _reason_among(entries: Sequence[Accepted], finding: Finding) -> str | None:
@@ -70,7 +81,11 @@ def causes_left_by(entries: Sequence[Accepted], finding: Finding) -> list[str]:
 
 
 def not_judged(fleets: Sequence[Fleet], baseline: Baseline) -> list[NotJudged]:
-    """Return an entry for each omission, with the reason for which it is accepted, if there is one."""
+    return entries_for(((fleet.environment, omission) for fleet in fleets for omission in fleet.omissions), baseline)
+
+
+def entries_for(omissions: Iterable[tuple[str | None, Omission]], baseline: Baseline) -> list[NotJudged]:
+    """Return an entry for each environment's omission, with the reason for which it is accepted, if there is one."""
     entries = Entries(baseline)
 
     def reason_for(omission: Omission, environment: str | None) -> str | None:
@@ -82,14 +97,13 @@ def not_judged(fleets: Sequence[Fleet], baseline: Baseline) -> list[NotJudged]:
         NotJudged(
             name=omission.name,
             namespace=omission.namespace,
-            environment=fleet.environment,
+            environment=environment,
             file=omission.file,
             line=omission.line,
             reason=omission.reason,
-            accepted=reason_for(omission, fleet.environment),
+            accepted=reason_for(omission, environment),
         )
-        for fleet in fleets
-        for omission in fleet.omissions
+        for environment, omission in omissions
     ]
 
 

@@ -31,8 +31,7 @@ def rating_of_a_gap(workload: Workload) -> Rating:
     if unexplained := next((one for one in offered if not is_controller or _may_be_a_webhook(one)), None):
         return Rating(
             "high",
-            f"Clients of {unexplained.title} would get errors. The manifests name none, but it is assumed to have "
-            "some.",
+            f"Requests to {unexplained.title} would fail. The audit assumes that something calls that Service.",
         )
     if port := _port_on_the_node(workload):
         return Rating(

@@ -9,7 +9,7 @@ from chaoskube_faults._incidents.audited import AUDITED_NAMES, ZONE_OUTAGE
 from chaoskube_faults._inputs.phrases import listed
 from chaoskube_faults._sources import ReadOptions, read_environments
 
-from . import acceptance, shards, stated_facts
+from . import acceptance, doubted_entries, shards, stated_facts
 from .baseline import Baseline, read_baseline
 from .config import Config
 from .environments import folder_for
@@ -93,7 +93,8 @@ def update_baseline(audited: Audited, config: Config) -> tuple[Audited, list[str
 
     result, path = audited.result, config.baseline
     assert path
-    lines = baseline_writing.update(path, audited.baseline, result, audited.incidents)
+    kept = [doubt.entry for doubt in _doubts_on_baseline(audited) if doubt.keeps_it]
+    lines = baseline_writing.update(path, audited.baseline, result, audited.incidents, kept)
     fleets = [environment.fleet for environment in audited.environments]
     baseline = baseline_for(fleets, config, read_baseline(path))
     acceptance.accept(audited.predicted, baseline)
@@ -107,7 +108,15 @@ def notes_on_baseline(audited: Audited) -> list[str]:
     findings = result["findings"]
     is_whole = result["shard"][1] == 1 and not result["interrupted"] and "base" not in result
     idle = acceptance.unmatched(baseline, findings, not_judged_in(result), audited.incidents) if is_whole else []
-    return list(acceptance.notes_on(baseline, findings, idle))
+    doubts = _doubts_on_baseline(audited) if is_whole else []
+    doubted = {id(doubt.entry) for doubt in doubts}
+    over = [entry for entry in idle if id(entry) not in doubted]
+    return [*doubted_entries.notes_on(doubts), *acceptance.notes_on(baseline, findings, over)]
+
+
+def _doubts_on_baseline(audited: Audited) -> list[doubted_entries.Doubt]:
+    fleets = [environment.fleet for environment in audited.environments]
+    return doubted_entries.doubts_on(audited.baseline, audited.result, fleets, audited.incidents)
 
 
 def folders_of(audited: Audited, base: Path) -> list[Path]:
@@ -132,6 +141,21 @@ def write_remedies(audited: Audited, fix_dir: Path | None, experiment_dir: Path 
 
             notes += experiments.add(folder_for(experiment_dir, fleet.environment), broken)
     return list(dict.fromkeys(notes))
+
+
+def how_to_apply(audited: Audited, fix_dir: Path) -> str | None:
+    """Say how to use the fixes on plain manifests, whose owner may never have used kustomize."""
+    for fleet, predicted in audited.environments:
+        fixed = (fleet.manifest_of(found.workload) for found in predicted if found.changes and breaks(found.finding))
+        if fleet.is_from_files and any(not (manifest.release or manifest.overlay) for manifest in fixed):
+            folder = folder_for(fix_dir, fleet.environment)
+            return (
+                f"{folder} is a kustomize component. To apply it to plain manifests, write a kustomization.yaml in "
+                "their folder or above it. List the manifest files under `resources`, and the relative path to "
+                f"{folder} under `components`. Then run `kubectl apply -k` on the folder of that file. Or copy each "
+                "change into your manifests by hand."
+            )
+    return None
 
 
 def _notes_of(fleets: Sequence[Fleet]) -> list[str]:

@@ -38,8 +38,12 @@ def baseline_of(audit: Audit) -> str:
     return _dumped({"version": VERSION, "accepted": findings} | ({"not_judged": omissions} if omissions else {}))
 
 
-def update(path: Path, baseline: Baseline, audit: Audit, incidents: Sequence[str]) -> list[str]:
-    """Rewrite the file from which `baseline` was read, and return a line on each change. No end date is moved."""
+def update(path: Path, baseline: Baseline, audit: Audit, incidents: Sequence[str], kept: Sequence[Entry]) -> list[str]:
+    """Rewrite the file from which `baseline` was read, and return a line on each change. No end date is moved.
+
+    The entries in `kept` stay as they are.
+    """
+    untouched = set(map(id, kept))
     findings, omitted, entries = audit["findings"], not_judged_in(audit), acceptance.Entries(baseline)
     about: dict[int, list[Finding]] = {}
     for finding in findings:
@@ -48,11 +52,12 @@ def update(path: Path, baseline: Baseline, audit: Audit, incidents: Sequence[str
     removed = [
         entry
         for entry in acceptance.unmatched(baseline, findings, omitted, incidents)
-        if _is_known_to_be_over(entry, about.get(id(entry), []), audit)
+        if id(entry) not in untouched and _is_known_to_be_over(entry, about.get(id(entry), []), audit)
     ]
     causes = {
         id(entry): present
         for entry in baseline.accepted
+        if id(entry) not in untouched
         if (present := _present_causes(entry, about.get(id(entry), []))) and present != entry.causes
     }
     reason = _LATER_REASON if path.exists() else _FIRST_REASON

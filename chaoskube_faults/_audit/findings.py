@@ -68,6 +68,7 @@ class Finding(TypedDict):
     severity_reason: NotRequired[str | None]
     change: NotRequired[Literal["new", "worse"] | None]  # since --base
     worse_because: NotRequired[str | None]
+    known_causes: NotRequired[list[str]]  # those that the baseline accepts or --base had, beside others that are new
     fix: Fix | None
     advice: str | None
     accepted: str | None

@@ -82,3 +82,23 @@ def test_hundreds_of_omissions_and_notes_take_a_screen():
     assert "400 items could not be judged" in said
     assert "197 more notes" in said
     assert (len(stored("out/audit.json")["not_judged"]), len(stored("out/audit.json")["notes"])) == (400, 200)
+
+
+def test_a_few_notes_are_not_hidden():
+    Path("k8s").mkdir()
+    saved_fleet(Path("k8s"), sound())
+    for number in range(6):
+        Path(f"k8s/notes-{number}.yaml").write_text("a: b")
+    assert command("audit", "k8s", expect=0).count("Skipped") == 6
+
+
+def test_a_severity_under_several_workloads_says_whose_it_is():
+    assert "Why the severity is high for shop/deployment/a:" in audit(
+        [*sound("a", replicas=1), *sound("b", replicas=1)]
+    )
+    assert "Why the severity is high:" in audit(sound(replicas=1))
+
+
+def test_fixes_for_plain_manifests_come_with_a_way_to_apply_them():
+    assert "fixes under `components`" in audit(sound(replicas=1), "--fix-dir", "fixes")
+    assert "`components`" not in audit(sound(), "--fix-dir", "none", expect=0)

@@ -9,11 +9,13 @@ from chaoskube_faults._audit import acceptance
 from chaoskube_faults._audit.findings import Finding, NotJudged, breaks, environment_of, rank_of
 from chaoskube_faults._audit.fleet import Fleet
 from chaoskube_faults._audit.predicting import Predicted, holding, predict
+from chaoskube_faults._audit.remedies import Causes
 from chaoskube_faults._incidents.audited import ROLLOUT
 from chaoskube_faults._kube.model import Identity, Workload, identity_of
 from chaoskube_faults._sources import Manifest
 
 from .earlier import Input
+from .lost_services import causes_with_its_services
 from .matching import Pair, Placed, differs, is_another_version, paired
 
 type _Key = tuple[str | None, Identity]  # with its environment
@@ -42,6 +44,7 @@ class Reached:
     earlier: dict[str, Finding] = field(default_factory=dict)  # by incident
     earlier_fleet: Fleet | None = None  # if it was there under the same name
     updates: list[tuple[Manifest, Manifest]] = field(default_factory=list)  # its objects that changed, before and after
+    dormant: Causes = field(default_factory=dict)  # what it would have with the Services that it has lost
 
     def under_rollout(self) -> Predicted:
         """Return that finding. A workload that has none, such as a Job, gets one, since its update can be refused."""
@@ -81,10 +84,13 @@ def reached_by(pairs: Sequence[Pair[Manifest]], before: Side, after: Side) -> It
                 (old.item, new.item) for old, new in own if old and new and old.item.identity == new.item.identity
             ]
             for _, finding, _ in found.predicted:
-                finding["change"], finding["worse_because"] = _change_in(
-                    finding, found.earlier.get(finding["incident"])
-                )
-            if own or mended_in(found) or any(one.finding["change"] for one in found.predicted):
+                earlier = found.earlier.get(finding["incident"])
+                finding["change"], finding["worse_because"] = _change_in(finding, earlier)
+                if earlier and finding["change"]:
+                    acceptance.mark_as_known(finding, earlier["causes"])
+            if (has_fewer_causes := bool(mended_in(found))) and found.earlier_fleet:
+                found.dormant = causes_with_its_services(workload, fleet, found.earlier_fleet)
+            if own or has_fewer_causes or any(one.finding["change"] for one in found.predicted):
                 yield found
 
 
@@ -127,11 +133,16 @@ def _change_in(finding: Finding, earlier: Finding | None) -> tuple[Literal["new"
 
 
 def mended_in(reached: Reached) -> dict[str, list[str]]:
-    """Return the causes that are gone, by incident. Nothing is mended in a finding that got worse."""
+    """Return the causes that are gone, by incident.
+
+    Nothing is mended in a finding that got worse, or by a lost Service.
+    """
     now = {one.finding["incident"]: one.finding["causes"] for one in reached.predicted}
     worse = {one.finding["incident"] for one in reached.predicted if one.finding["change"]}
     gone = {
-        name: [cause for cause in earlier["causes"] if cause not in now.get(name, ())]
+        name: [
+            cause for cause in earlier["causes"] if cause not in (*now.get(name, ()), *reached.dormant.get(name, ()))
+        ]
         for name, earlier in reached.earlier.items()
     }
     return {name: causes for name, causes in gone.items() if causes and name not in worse}

@@ -14,7 +14,7 @@ from chaoskube_faults._sources import Manifest, Reading, read_environments
 from chaoskube_faults._sources.history import Past
 from chaoskube_faults._sources.selection import Selection, digest_in
 
-from . import comparing, matching, widening
+from . import comparing, lost_services, matching, widening
 from .comparing import Reached, Side
 from .earlier import Earlier, Input
 from .matching import Pair
@@ -101,6 +101,8 @@ def _difference(now: Input, earlier: Earlier, selection: Selection | None) -> _D
         selection.namespaces.update(found.workload.ns for found in reached)
         if widening.is_any_wanted(selection, placeholders):
             return None
+    emptied = lost_services.emptied_services(pairs, before.fleets, after.fleets, not_judged)
+    not_judged += acceptance.entries_for(list(emptied), after.given.baseline)
     notes = [*_notes_on(pairs, at_the_base, earlier.past), *_new_notes(before, after, selection)]
     return _Difference(reached, not_judged, notes, after)
 

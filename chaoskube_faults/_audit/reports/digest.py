@@ -42,6 +42,7 @@ from .wording import (
 _NAMED, _NAMED_BRIEFLY, _NAMED_ENVIRONMENTS, _NAMED_PLACES, _NAMED_SKIPPED = 12, 4, 4, 3, 3
 _NAMED_IN_A_LIST, _PROOFS, _OTHER_REMEDIES, _ROWS = 2, 3, 2, 12
 _EXPLAINED_LINES, _LINE = 60, 120  # a screen's height and width
+_NOT_WORTH_HIDING = 6  # lines of notes
 _OTHER_FIXES = "Some need a different fix. To see each one, add --json or --report-dir DIR."
 _HAS_MORE = "also breaks for another reason"
 _CELLS = {
@@ -81,7 +82,10 @@ class Digest:
         self.explanations: list[Explanation] = []  # the worst first, until they fill a screen
         tasks, lines = tasks_of(audit), 0
         explained = (one for task in tasks for one in task.findings if outcome_of(one) == "breaks")
-        self.first_cause = next((cause for one in explained for cause in one.get("causes", ())), None)
+        new = (
+            cause for one in explained for cause in one.get("causes", ()) if cause not in one.get("known_causes", ())
+        )
+        self.first_cause = next(new, None)
         while tasks:
             explanation = self._explain(tasks[0])
             lines += 3 + sum(1 + len(label + text) // _LINE for label, text in explanation.lines)
@@ -127,8 +131,10 @@ class Digest:
         skipped = [note for note in self._audit["notes"] if note.startswith(SKIPPED)]
         others = [note for note in self._audit["notes"] if not note.startswith(SKIPPED)]
         shown = [*others[:most], *skipped[:_NAMED_SKIPPED]]
-        more = len(self._audit["notes"]) - len(shown)
-        return [*shown, f"To see {counted(more, 'more note')}, add --json or --report-dir DIR."] if more else shown
+        rest = [*others[most:], *skipped[_NAMED_SKIPPED:]]
+        if sum(1 + len(note) // _LINE for note in rest) <= _NOT_WORTH_HIDING:
+            return [*others, *skipped]
+        return [*shown, f"To see {counted(len(rest), 'more note')}, add --json or --report-dir DIR."]
 
     def environments(self, paths: Iterable[str]) -> str:
         return listed([self._short_names[path] for path in sorted(set(paths)) if path], _NAMED_ENVIRONMENTS)
@@ -183,7 +189,7 @@ class Digest:
             ("Example", f"The details below are for {name_for(example)}." if has_several else ""),
             *(
                 (f"{label} (it {_HAS_MORE})" if label == ADVICE and _has_untold_causes(first) else label, text)
-                for label, text in sentences(*example)
+                for label, text in sentences(*example, whose=name_for(example) if has_several else "")
                 if label != ASSUMES or (label, text) not in told
             ),
             ("Defined in", listed(list(dict.fromkeys(filter(None, map(place_of, example)))), _NAMED_PLACES)),

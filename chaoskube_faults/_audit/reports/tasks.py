@@ -33,7 +33,7 @@ def is_minor(finding: Finding, audit: Audit) -> bool:
 
 
 def tasks_of(audit: Audit) -> list[Task]:
-    """Return the things to do. The worst comes first, and among equals the one that more workloads would feel."""
+    """Return the things to do. The new and the worst come first, and then those that more workloads would feel."""
     to_tell = (one for one in audit["findings"] if outcome_of(one) in ("breaks", "inconclusive") or disagrees(one))
     having: dict[str, list[Finding]] = {}
     # A finding with few causes is the better example, since its fix and its severity are those of this cause.
@@ -48,7 +48,7 @@ def tasks_of(audit: Audit) -> list[Task]:
     for causes in grouped(having, likeness).values():
         findings = {id(finding): finding for cause in causes for finding in having[cause]}
         tasks.append(Task(causes, [_with_only(causes, one) for one in sorted(findings.values(), key=_urgency)]))
-    return sorted(tasks, key=lambda task: (_urgency(task.findings[0]), -_reach(task)))
+    return sorted(tasks, key=lambda task: (_is_known(task), _urgency(task.findings[0]), -_reach(task)))
 
 
 def remedy_of(finding: Finding) -> tuple[object, ...]:
@@ -67,6 +67,10 @@ def grouped[Item, Key](items: Iterable[Item], key: Callable[[Item], Key]) -> dic
     for item in items:
         groups.setdefault(key(item), []).append(item)
     return groups
+
+
+def _is_known(task: Task) -> bool:
+    return all(cause in one.get("known_causes", ()) for one in task.findings for cause in _causes_of(one))
 
 
 def _urgency(finding: Finding) -> int:

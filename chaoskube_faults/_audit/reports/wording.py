@@ -27,10 +27,6 @@ from . import since_base
 from .incidents import during
 
 _NAMED, _NAMED_CHANGES = 12, 4
-_HOW_TO_ACCEPT = (
-    "The audit cannot pass while it has items that it could not judge. To accept one, list it under not_judged in the "
-    f"--baseline file, or annotate the object with {ANNOTATION}{NOT_JUDGED}: YOUR REASON."
-)
 _ONLY_PREDICTED = (
     "These results are predicted from the manifests, and nothing was run. To replay each incident in a throwaway test "
     "cluster, add --prove."
@@ -160,9 +156,20 @@ def basis(audit: Audit) -> list[str]:
             f"{_results(assumed, 'depend')} on how your program behaves, which manifests do not show, and "
             f"{_is_or_are(assumed)} marked ~. To measure that on your real images, use --prove --images pull."
         )
-    if unaccepted_in(audit):
-        lines.append(_HOW_TO_ACCEPT)
+    if unaccepted := unaccepted_in(audit):
+        lines.append(_how_to_accept(unaccepted))
     return lines
+
+
+def _how_to_accept(entries: Sequence[NotJudged]) -> str:
+    """Only an object that was read can be annotated. A path has no namespace."""
+    objects = sum(bool(entry["namespace"]) for entry in entries)
+    which = "the object" if objects == len(entries) else "it, if it is an object and not a file,"
+    annotate = f", or annotate {which} with {ANNOTATION}{NOT_JUDGED}: YOUR REASON" if objects else ""
+    return (
+        "The audit cannot pass while it has items that it could not judge. Correct each one, or accept it: list it "
+        f"under not_judged in the --baseline file{annotate}."
+    )
 
 
 def _about_replays(findings: Sequence[Finding]) -> Iterator[str]:
@@ -201,14 +208,17 @@ def _results(count: int, verb: str) -> str:
     return f"{counted(count, 'result')} {verb}{'s' if count == 1 else ''}"
 
 
-def sentences(finding: Finding, *alike: Finding) -> list[tuple[str, str]]:
+def sentences(finding: Finding, *alike: Finding, whose: str = "") -> list[tuple[str, str]]:
     """Return what there is to say about a finding, as pairs of a label and a text.
 
     `alike` are other findings on its workload that have the same remedy. Their causes and assumptions are added.
+    `whose` names the workload, where the heading lists others too.
     """
     lines = list(_why([finding, *alike]))
     if breaks(finding) and (severity := finding.get("severity")):
-        lines.append((f"Why the severity is {severity}", finding.get("severity_reason") or ""))
+        lines.append(
+            (f"Why the severity is {severity}{whose and f' for {whose}'}", finding.get("severity_reason") or "")
+        )
     affected = (name for found in (finding, *alike) if breaks(found) for name in found.get("affects", ()))
     lines.append(("Callers that fail with it", listed(list(dict.fromkeys(affected)), _NAMED)))
     assumed = (sentence for found in (finding, *alike) for sentence in found.get("assumes", ()))
@@ -257,8 +267,18 @@ def _why(findings: Sequence[Finding]) -> Iterator[tuple[str, str]]:
         for pair in zip(causes, reasons, strict=True) if is_itemised else [(", ".join(causes), finding["reason"])]:
             incidents.setdefault(pair, []).append(finding["incident"])
     for (cause, reason), names in incidents.items():
-        detail = ", ".join(filter(None, [cause, during(names) if len(names) < len(findings) else ""]))
+        when = during(names) if len(names) < len(findings) else ""
+        detail = ", ".join(
+            filter(None, [cause, _age_of(cause, [one for one in findings if one["incident"] in names]), when])
+        )
         yield f"{word} ({detail})" if detail else word, reason
+
+
+def _age_of(cause: str, findings: Sequence[Finding]) -> str:
+    """Tell a new cause from the known ones beside it."""
+    if not cause or not any("known_causes" in finding for finding in findings):
+        return ""
+    return "known before" if all(cause in finding.get("known_causes", ()) for finding in findings) else "NEW"
 
 
 def _causes_of_the_replay(finding: Finding) -> list[str]:

@@ -108,8 +108,11 @@ def audit(
         print_json(result)
     else:
         show(result)
+    if config.fix_dir:
+        say(f"Fixes: {config.fix_dir}", to=errors if as_json else console)
+        if not as_json and (hint := auditing.how_to_apply(audited, config.fix_dir)):
+            say(hint)
     for label, path in [
-        ("Fixes", config.fix_dir),
         ("Experiments", config.experiment_dir),
         ("Report", config.report_dir and config.report_dir / "report.html"),
     ]:
