@@ -144,7 +144,8 @@ def drain_node(
     def taken(_: object) -> list[Strength]:
         seconds = "not finished" if drain.seconds is None else units.format_seconds(drain.seconds)
         pods = counted(drain.count(()), "pod")
-        told = f"The drain evicted {pods}, and {'did not finish' if drain.seconds is None else f'took {seconds}'}"
+        ending = "did not finish" if drain.seconds is None else f"took {seconds}"
+        told = f"The drain asked to evict {pods}, and {ending}"
         return [Strength(asked="a drain", measured=f"{pods}, {seconds}", told=told)]
 
     return Plan(
