@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from chaoskube_faults._kube import Json, objects, pulls
+from chaoskube_faults._kube.model.stores import loses_data
 from chaoskube_faults._kube.pod_state import has_started
 from chaoskube_faults.node.actions import drain_node
 from chaoskube_faults.workload.actions import evict_pods, roll_out, start_job
@@ -46,6 +47,11 @@ def add_drain(draft: Draft, **arguments: object) -> None:
     """Add the drain of the workload's own pods from one node."""
     if not draft.node:
         draft.notes.append(f"Name a node that runs a pod of {draft.workload.title}, with --var node=NAME.")
+    if loses_data(draft.workload):
+        draft.notes.append(
+            f"{draft.workload.title} keeps data on no persistent volume, so this drain would erase that data. "
+            "Put the data on a PersistentVolumeClaim first."
+        )
     node = draft.variable("node", draft.node or "")
     draft.do("drain its pods from a node", drain_node, name=node, **SELECTION, **arguments)
 
