@@ -4,6 +4,7 @@ import importlib
 import os
 import subprocess
 import sys
+import tempfile
 
 _ALL = (
     *("throttle", "pulls", "memory", "admission", "holds", "life_cycle", "start_up", "probes", "traffic", "calls"),
@@ -25,7 +26,9 @@ def main(names):
     print("| What | Baseline | Measured | Target | |\n| --- | --- | --- | --- | --- |", flush=True)
     own = {key: value for key, value in os.environ.items() if not key.startswith(("KUBE", "CHAOSKUBE_"))}
     for name in names or _ALL:
-        subprocess.run([sys.executable, "-m", "benchmarks", _CHILD, name], env=own, check=True)
+        with tempfile.TemporaryDirectory() as proofs:  # no earlier proof may be reused
+            environment = own | {"CHAOSKUBE_PROOF_CACHE": proofs}
+            subprocess.run([sys.executable, "-m", "benchmarks", _CHILD, name], env=environment, check=True)
 
 
 main(sys.argv[1:])

@@ -46,7 +46,11 @@ def act_out_start(twin: Manifest, stand_in: Json, real: Json, seconds: float) ->
         stand_in[key] = {name: probe[name] for name in _TIMINGS if name in probe} | {"tcpSocket": {"port": ports[0]}}
         longest = _LONGEST_START
         if seconds > longest:
-            doubt(twin, f"Its {key} was tried on a start of only {longest} s, which is less than the fact starts-in.")
+            doubt(
+                twin,
+                f"The workload's {key} was tried on a start of only {longest} s, which is less than its setting "
+                "starts-in.",
+            )
     if seconds > _AT_ONCE:
         stand_in["command"].append(f"--listens-after={min(seconds, longest)}")
 

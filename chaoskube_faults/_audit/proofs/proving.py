@@ -38,7 +38,8 @@ from .zoning import ZonedPool
 
 SEEN_IN_REPLAY = "seen-in-replay"  # the cause of a break that no rule explains
 _ONLY_IN_THE_PROGRAM = {
-    "restarts-with-dependency": "Only its real image can show whether its liveness probe fails with what it calls. "
+    "restarts-with-dependency": "Only the workload's real image can show whether its liveness probe fails with what it "
+    "calls. "
     "Give that image with --load."
 }
 _KUBELET = ("maxPods=250", "serializeImagePulls=false", "registryPullQPS=0")
@@ -261,9 +262,7 @@ def _rate(proved: Proved, found: Predicted) -> None:
         finding["severity"] = finding["severity_reason"] = None
     elif proved.verdict == "deviated":
         ratings = (
-            [Rating("high", "In the replay, requests to the workloads that call it failed too.")]
-            if proved.affects
-            else []
+            [Rating("high", "In the replay, requests to this workload's callers failed too.")] if proved.affects else []
         )
         if predicted := finding["severity"]:
             ratings.append(Rating(predicted, finding["severity_reason"] or ""))

@@ -72,7 +72,12 @@ class _Replayer:
         except (ApiError, FaultError, Refused) as error:
             for replay in list(self._batch.open):
                 self._batch.settle(
-                    replay, Proof("inconclusive", f"An error ended the replay before it had a result: {error}")
+                    replay,
+                    Proof(
+                        "inconclusive",
+                        "An error in the audit's own test cluster ended the replay before it had a result, which "
+                        f"says nothing about your workload. Run the audit again. The error was: {error}",
+                    ),
                 )
 
     def _tell(self, replay: Replay, proof: Proof) -> None:
@@ -80,7 +85,7 @@ class _Replayer:
         is_measured = AUDITED[self._request.incident].twin.serves_requests  # each workload's own lag is
         if ended and proof.verdict == "held" and not is_measured:
             cause = f"The fault {ended[0]['action']} ended before the replay did: {ended[0]['ended_because']}."
-            proof = Proof("inconclusive", f"{cause} Prove it again.")
+            proof = Proof("inconclusive", f"{cause} Run the audit again.")
         line: Json = {"key": replay.workload.key, "verdict": proof.verdict, "evidence": self._evidence(replay, proof)}
         own = replay.workload.ns
         affects = [caller.title if caller.ns == own else caller.key for caller in replay.failed_callers]

@@ -105,7 +105,8 @@ def _shorten_starts(workload: Manifest, needs: TwinNeeds) -> None:
             return
         doubt(
             workload,
-            f"Its probes and minReadySeconds may take {seconds} s, which would outlast progressDeadlineSeconds. "
+            f"The workload's probes and minReadySeconds may take {seconds} s, which would outlast "
+            "progressDeadlineSeconds. "
             f"That was not tried, since a replay waits at most {_LONGEST_START} s for a pod. Raise that deadline.",
         )
     for probe in probes:

@@ -29,7 +29,7 @@ from .placing import Pool, tolerates
 from .quotas import quotas_for
 from .routing import routed_paths
 
-LOAD_IT = "To replay it on its own image, give that with --load."
+LOAD_IT = "To replay the workload on its real image, give that image with --load."
 _OWN_LABEL = "chaoskube-faults/workload"
 VOLUME_IMAGE = f"{REGISTRY}/image-volume:1"
 _WEBHOOK_SERVER = "chaoskube-faults-webhooks"
@@ -105,7 +105,9 @@ def _adapt(copied: Manifest, workload: Workload, pool: Pool, fleet: Fleet, needs
         copied.spec.pop("activeDeadlineSeconds", None)
     if (scheduler := spec.get("schedulerName", "default-scheduler")) != "default-scheduler" and needs.drains:
         doubt(
-            copied, f"Its pods name the scheduler {scheduler}, which the test cluster lacks. It may place them badly."
+            copied,
+            f"The workload's pods name the scheduler {scheduler}, which the test cluster lacks. It may place them "
+            "badly.",
         )
     if not needs.has_real_images and runs_own_servers(workload):
         annotate(copied, CALLS_NOTHING, "true")

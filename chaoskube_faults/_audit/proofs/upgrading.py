@@ -101,7 +101,7 @@ class UpgradeProver(Prover):
 
     def _obstacle(self, case: Case) -> str | None:
         if any(pool.size > MAX_NODES for pool in self._later([case.pool])[1]):
-            return f"Its new pods need more nodes than the {MAX_NODES} that a test cluster can have."
+            return f"The workload's new pods need more nodes than the {MAX_NODES} that a test cluster can have."
         return super()._obstacle(case)
 
     def _later(self, pools: Sequence[Pool]) -> tuple[Fleet, list[Pool]]:
@@ -185,7 +185,10 @@ def _as_sent(old: Manifest, new: Manifest) -> list[Json]:
 def _as_proved(verdict: str, why: str) -> Proved:
     now, is_refused = time.time(), verdict == "deviated"
     cause = f"The API server {'refuses' if is_refused else 'could not be asked for'} the update: {why}"
-    met, rests_on = "Its objects were created as in --base, and then updated.", "Its manifests as they are written."
+    met, rests_on = (
+        "The workload's objects were created as in --base, and then updated.",
+        "Its manifests as they are written.",
+    )
     evidence = Evidence(cause=cause, met=met, rests_on=rests_on, warnings=[], availability=[], began=now, ended=now)
     return (
         Proved("deviated", evidence, _WHEN_REFUSED, UPDATE_REFUSED) if is_refused else Proved("inconclusive", evidence)

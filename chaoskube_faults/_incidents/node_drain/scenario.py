@@ -28,8 +28,12 @@ _REFUSING_EVICTION = {
     "karpenter.sh/do-not-disrupt": ("true", "Karpenter"),
     "karpenter.sh/do-not-evict": ("true", "Karpenter"),
 }
-_LEAVE_THE_NODE = "Let the scheduler place its pods: remove nodeName, and any toleration that covers a cordon."
-_SPREAD_OVER_TIME = "Give it at least two replicas, and a PodDisruptionBudget of its own with maxUnavailable: 1."
+_LEAVE_THE_NODE = (
+    "Let the scheduler place the workload's pods: remove nodeName, and any toleration that covers a cordon."
+)
+_SPREAD_OVER_TIME = (
+    "Give the workload at least two replicas, and a PodDisruptionBudget of its own with maxUnavailable: 1."
+)
 _RETRY_SECONDS = 1
 _tainting = threading.Lock()
 
@@ -61,7 +65,9 @@ class DrainsFollowEachOther(Trigger):
 
     def pull(self, replay: Replay) -> None:
         if not replay.until(lambda: all(one.look().is_whole for one in replay.neighbours)):
-            raise Inconclusive("It, or a workload that shares a budget or a node with it, did not recover in time.")
+            raise Inconclusive(
+                "The workload, or another that shares a budget or a node with it, did not recover in time."
+            )
         replay.was_refused_an_eviction = False
         nodes = sorted({pod["spec"]["nodeName"] for pod in replay.look().pods})
         for number, node in enumerate(nodes, 1):
@@ -171,7 +177,7 @@ class KeepsItsFloorInDrains(KeepsItsFloor):
             raise ReplayAlone
         raise Inconclusive(
             "The drains ran so slowly that each new pod was Ready before the next began, so it is not known whether "
-            "quick drains take it down. Prove it again with less load on the machine."
+            "quick drains take it down. Run the audit again with less load on the machine."
         )
 
 

@@ -43,13 +43,13 @@ class RegistryFails(Fault):
     def evidence(self, replay: Replay) -> str:
         if new := replay.replacement:
             if new.pod:
-                return "The registry was failing while its new pod started."
+                return "The registry was failing while the workload's new pod started."
             if not new.pull_error or _OUR_ERROR not in new.pull_error:
                 why = new.pull_error or new.refusal
-                raise Inconclusive(f"Its new pod failed, but not because of the registry's outage: {why}")
+                raise Inconclusive(f"The workload's new pod failed, but not because of the registry's outage: {why}")
             return new.pull_error
         if replay.stall:
-            return "Its rollout stalled before it needed the registry."
+            return "The workload's rollout stalled before it needed the registry."
         error = replay.until(lambda: next(filter(None, map(pulls.own_pull_error, replay.look().pods)), None))
         if not error or _OUR_ERROR not in error:
             raise Inconclusive(

@@ -135,7 +135,7 @@ class RequestsSucceed(Criterion):
             if (lag := max(_lags(replay), default=LAG)) > ENOUGH_SECONDS:
                 raise Inconclusive(
                     f"Requests failed, but this machine was too busy: {service.title} kept a stopping pod for "
-                    f"{lag:.1f} s, where the replay meant {LAG} s. Prove it again with less load."
+                    f"{lag:.1f} s, where the replay meant {LAG} s. Run the audit again with less load on the machine."
                 ) from None
             raise
         if max(_lags(replay), default=0) < LAG - _LAG_TOLERANCE:
@@ -143,7 +143,7 @@ class RequestsSucceed(Criterion):
                 raise ReplayAlone
             raise Inconclusive(
                 f"No request failed, but {service.title} dropped its stopping pods sooner than the {LAG} s that the "
-                "replay must test. Prove it again."
+                "replay must test. Run the audit again."
             )
         return held
 

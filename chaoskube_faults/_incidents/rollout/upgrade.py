@@ -52,7 +52,7 @@ class _NewManifests(RollingUpdate):
             return
         replay.floor = min(replay.floor or upgrade["floor"], upgrade["floor"])
         _apply_and_wait(replay, upgrade["after"])
-        replay.met = "It was upgraded from the manifests of the base."
+        replay.met = "The workload was upgraded from the manifests of the base."
 
 
 @dataclass

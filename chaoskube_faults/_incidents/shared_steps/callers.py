@@ -25,8 +25,8 @@ from .scenario import in_waves
 _ROUTING_SECONDS = 3  # for the endpoints and kube-proxy to follow a pod
 _SETTLING_SECONDS = 15  # for a program to elect a leader among the pods that are left
 _WAIT_FOR_IT = "Have the program answer with an error and try again, in place of exiting."
-_RECONNECT = "Have the program connect again once what it calls is back."
-_SAY_HOW_MANY = "Roll out with maxUnavailable: 0, or annotate it with chaoskube-faults/at-least: PODS_NEEDED."
+_RECONNECT = "Have the program reconnect once the Service that it calls is back."
+_SAY_HOW_MANY = "Roll out with maxUnavailable: 0, or annotate the workload with chaoskube-faults/at-least: PODS_NEEDED."
 REAL_AT_ONCE = 6  # real programs and their clients take more CPU than stand-ins
 
 

@@ -12,7 +12,7 @@ from .draft import READY_LIMIT, SELECTION, WORKLOAD, Draft
 from .parts import Criterion
 from .replay import Deviated, Replay
 
-_USE_THE_CACHE = "Pin each of its images by a tag or a digest, and pull it with the policy IfNotPresent."
+_USE_THE_CACHE = "Pin each of the workload's images by a tag or a digest, and pull it with the policy IfNotPresent."
 
 
 def demand_new_pods(draft: Draft, name: str, limit: str) -> None:
@@ -76,5 +76,7 @@ class NewPodStarts(Criterion):
         if replay.replacement.refusal:
             raise Deviated(f"No pod was created: {replay.replacement.refusal}", Symptom.ADMISSION)
         if replay.replacement.pull_error:
-            raise Deviated("Its new pod could not start, although the node has its image.", advice=_USE_THE_CACHE)
+            raise Deviated(
+                "The workload's new pod could not start, although the node has its image.", advice=_USE_THE_CACHE
+            )
         return "A new pod was created and ran."

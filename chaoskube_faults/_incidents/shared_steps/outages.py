@@ -20,7 +20,9 @@ def outage_seconds(draft: Draft) -> int:
 def allow_unready_pods(draft: Draft, outages: int) -> None:
     """Let the pods be unready meanwhile, since a readiness probe may rightly ask what its pod cannot serve without."""
     draft.values["max_outage"] = f"{outages * (outage_seconds(draft) + draft.workload.start_seconds)}s"
-    draft.notes.append("Its pods may be unready during the outage. To demand that they stay Ready, set max_outage=0s.")
+    draft.notes.append(
+        "The workload's pods may be unready during the outage. To demand that they stay Ready, set max_outage=0s."
+    )
 
 
 class OutageLasts(Trigger):

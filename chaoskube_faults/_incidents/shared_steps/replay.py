@@ -248,7 +248,7 @@ class Replay:
         self.batch = batch
         self.workload = workload  # as it was written
         self.met = ""  # how we know that it met the fault
-        self.held = "The incident did not touch anything that it needs."  # what the latest criterion saw
+        self.held = "The incident did not touch anything that the workload needs."  # what the latest criterion saw
         self.proof: Proof | None = None
         self.is_alone = False
         self.has_company = False  # a real program of its namespace moves at the same time, and it may need that

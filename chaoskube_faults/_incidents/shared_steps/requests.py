@@ -56,7 +56,7 @@ def start_asking(replay: Replay) -> None:
         with _starting_clients:
             ask(replay)
     except Deviated as failure:
-        raise Inconclusive(f"Its requests failed even before the incident began: {failure}") from None
+        raise Inconclusive(f"The workload's requests failed even before the incident began: {failure}") from None
 
 
 def ask(replay: Replay) -> str:

@@ -17,8 +17,11 @@ from .requests import replayed_service
 
 _KILL = re.compile(r"Container (\S+) failed (liveness|startup) probe")
 _LONGEST_START = 120
-_TOO_BUSY = "This machine was too busy to tell whether that happens on a calm one. Prove it again with less load."
-_WAIT_FOR_THE_START = "Give it a startup probe that waits for longer than its start takes."
+_TOO_BUSY = (
+    "This machine was too busy to tell whether that would also happen on an idle one. Run the audit again "
+    "with less load on the machine."
+)
+_WAIT_FOR_THE_START = "Give the container a startup probe that waits for longer than its start takes."
 ASK_ONLY_THE_PROCESS = "Have the liveness probe ask only whether the process itself answers."
 
 
@@ -66,7 +69,10 @@ def require_no_kill_at_the_start(replay: Replay) -> None:
         raise Deviated(f"{kill} It never got Ready.", advice=_WAIT_FOR_THE_START, name="killed-by-probe")
     lasted, start = _seconds_until_killed(replay, kill), _start_without(replay, kill)
     if start is None:
-        why = "It does not serve without that probe either, so it may need something that the test cluster lacks."
+        why = (
+            "The workload does not serve without that probe either, so it may need something that the test "
+            "cluster lacks."
+        )
         raise Inconclusive(f"{kill} {why}")
     if start < lasted * BUSY and is_busy():
         raise Inconclusive(f"{kill} {_TOO_BUSY}")

@@ -163,4 +163,4 @@ def _distrust_if(replay: Replay, name: str, wrong: str, why: str) -> None:
 def _distrust(replay: Replay, why: str, *, may_repeat: bool) -> NoReturn:
     if may_repeat and not replay.is_alone:
         raise ReplayAlone
-    raise Inconclusive(f"The measurement cannot be trusted: {why}. Prove it again with less load on the machine.")
+    raise Inconclusive(f"The measurement cannot be trusted: {why}. Run the audit again with less load on the machine.")

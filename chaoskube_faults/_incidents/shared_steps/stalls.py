@@ -12,9 +12,11 @@ from .replay import Deviated, Inconclusive, Replay, tag_of
 
 _STILL_SECONDS = 3  # for the controllers to act on the last pod that started or stopped
 _LONGEST_WAIT = 240
-_MAKE_ROOM = "Let an old pod go first, with maxUnavailable: 1, or give its new pods a node that they may run on."
+_MAKE_ROOM = (
+    "Let an old pod go first, with maxUnavailable: 1, or give the workload's new pods a node that they may run on."
+)
 _RAISE_THE_QUOTA = "Raise the quota by what one more pod needs, or let an old pod go first, with maxUnavailable: 1."
-_FIND_OUT_WHY = "Find out from its log why a new pod does not get Ready while the old ones run."
+_FIND_OUT_WHY = "Find out from the new pod's log why it does not get Ready while the old ones run."
 _OWN_VOLUMES = "Give each pod a volume of its own, or use storage that several nodes can mount."
 
 

@@ -14,7 +14,9 @@ from .replay import TIMINGS_KEPT, Deviated, Inconclusive, Replacement, Replay
 from .stalls import await_rollout
 
 RELEASE = "chaoskube-faults/release"
-_LONGER_DEADLINE = "Raise spec.progressDeadlineSeconds above the time that its probes let a pod take to get Ready."
+_LONGER_DEADLINE = (
+    "Raise spec.progressDeadlineSeconds above the time that the workload's probes let a pod take to get Ready."
+)
 
 
 def add_eviction(draft: Draft) -> None:
@@ -74,7 +76,7 @@ class RollingUpdate(Trigger):
         patch: Json = {"template": {"metadata": {"annotations": {RELEASE: str(replay.triggered_at)}}}}
         replay.met = "Its pods were replaced."
         if workload.autoscaler and written is not None and written < workload.replicas:
-            replay.met = f"Its manifest was applied again, with spec.replicas: {written}."
+            replay.met = f"The workload's manifest was applied again, with spec.replicas: {written}."
             replay.change({"spec": {"replicas": written}})
             replay.until(lambda: sum(map(objects.is_ready, replay.look().pods)) <= written)
             if written < (replay.floor or 1) and replay.until(lambda: replay.fell_below_its_floor):

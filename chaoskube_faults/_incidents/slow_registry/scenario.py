@@ -56,10 +56,10 @@ class RegistryIsSlow(Fault):
 
     def evidence(self, replay: Replay) -> str:
         if replay.stall:
-            return "Its rollout stalled before it needed the registry."
+            return "The workload's rollout stalled before it needed the registry."
         if not replay.until(lambda: Hit(REPOSITORY, "", release_of(replay.workload)) in replay.batch.hits()):
             raise Inconclusive(f"No pod of its rollout began to pull. {replay.latest_warning}")
-        return "The download of its new image was throttled."
+        return "The download of the workload's new image was throttled."
 
 
 class SlowRelease(registry.Release):
@@ -94,7 +94,9 @@ class MeetsItsDeadline(Criterion):
             if replay.until(lambda: progress().get("reason") == "ProgressDeadlineExceeded"):
                 cause = f"Its rollout failed, as a pull of {COLD_PULL_SECONDS} s outlasts its deadline of {deadline} s"
                 raise Deviated(f"{cause} (progressDeadlineSeconds): {progress()['message']}", Symptom.SLOW_PULL)
-            raise Inconclusive("Its controller did not say in time whether the rollout missed progressDeadlineSeconds.")
+            raise Inconclusive(
+                "The workload's controller did not say in time whether the rollout missed progressDeadlineSeconds."
+            )
 
 
 SLOW_REGISTRY = Scenario(

@@ -102,7 +102,9 @@ class AttachmentIsLate(Fault):
         if own := replay.until(held_claim, 3):
             return f"The volume of {own} came {_REPLAYED_DELAY} s late."
         if not shared:  # a shared volume may be on that node already
-            raise Inconclusive("The replay did not manage to delay a volume of its new pod. Prove it again.")
+            raise Inconclusive(
+                "The replay did not manage to delay a volume of the workload's new pod. Run the audit again."
+            )
         return f"pod/{name} started on another node."
 
 

@@ -55,9 +55,11 @@ class WebhookHangs(Fault):
         is_hit = replay.until(lambda: _was_hit(replay), 2)
         served = (webhook.name for webhook in workload.application.webhooks if workload.serves(webhook))
         if not is_hit and any(f'"{name}"' in (new.refusal or "") for name in served):
-            return "It serves a webhook itself, which stopped answering when its pod was deleted."
+            return "The workload serves a webhook itself, which stopped answering when its pod was deleted."
         if new.pull_error or (new.refusal and not is_hit):
-            raise Inconclusive(f"Its new pod failed, but not because of the webhook: {new.refusal or new.pull_error}")
+            raise Inconclusive(
+                f"The workload's new pod failed, but not because of the webhook: {new.refusal or new.pull_error}"
+            )
         return met if is_hit else "A new pod was made while the webhook hung."
 
 
@@ -102,7 +104,7 @@ class EachWebhookHangs(Fault):
     def turns_in_replay(self, batch: Batch) -> Iterator[Fault]:
         """Hang every webhook on what workloads are made of. The API server decides which ones each meets."""
         for replay in batch.open:
-            replay.met = "The API server called no webhook for it."
+            replay.met = "The API server called no webhook for the workload's new pod."
         installed = batch.everyone[0].workload.application.webhooks
         for replay in batch.open:
             group, _, resource = batch.written_as.get(replay.workload.key, "").rpartition("/")
@@ -140,11 +142,12 @@ class PodsAreInjected(Criterion):
         assert replay.replacement.pod
         lacking = self._injected[replay.workload.key] - _marks(replay.replacement.pod)
         if real := sorted(mark for mark in lacking if "stand-in" not in mark):
-            raise Deviated(f"Its new pod runs without {listed(real, 3)}.", Symptom.NOT_INJECTED)
+            raise Deviated(f"The workload's new pod runs without {listed(real, 3)}.", Symptom.NOT_INJECTED)
         if lacking:  # a stand-in marks every pod, whatever the real server would do
             name = min(lacking).rpartition("/")[2].rpartition("-")[0]
             replay.doubt = (
-                f"Its new pod was admitted without the mutating webhook of {name}. Only that webhook's real image "
+                f"The workload's new pod was admitted without the mutating webhook of {name}. Only that webhook's real "
+                "image "
                 "can show whether the pod lacks anything."
             )
 

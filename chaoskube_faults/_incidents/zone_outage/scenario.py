@@ -14,7 +14,9 @@ from ..shared_steps.parts import Fault, Trigger
 from ..shared_steps.replay import Batch, Deviated, Inconclusive, Replay
 from ..shared_steps.scenario import Round, Scenario, TwinNeeds
 
-_SPREAD_IT = "Spread its pods over the zones, with enough replicas that the other zones keep the pods it needs."
+_SPREAD_IT = (
+    "Spread the workload's pods over the zones, with enough replicas that the other zones keep the pods it needs."
+)
 
 
 def falls_silent(number: int) -> bool:
@@ -53,7 +55,9 @@ class KubernetesNotices(Trigger):
             return [pod for pod in replay.look().pods if pod["spec"].get("nodeName") in nodes]
 
         if not (lost := len(pods_there())):
-            raise Inconclusive("None of its pods ran in the zone that the replay cuts off, so nothing was tested.")
+            raise Inconclusive(
+                "None of the workload's pods ran in the zone that the replay cuts off, so nothing was tested."
+            )
         if not replay.until(lambda: not any(map(objects.is_ready, pods_there())), 2 * LATEST_NOTICE):
             raise Inconclusive(f"Kubernetes did not notice in time that its pods on {listed(nodes, 3)} were cut off.")
         replay.met = f"A zone that ran {counted(lost, 'pod')} of it was cut off from the cluster."
