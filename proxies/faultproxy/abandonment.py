@@ -1,7 +1,4 @@
-"""Removes a record whose runner was lost before any of its proxies existed.
-
-It runs after a node's survey, in the same pod. A runner that is alive deletes that pod at once.
-"""
+"""Removes a record whose runner was lost before any of its proxies existed."""
 
 import signal
 import sys

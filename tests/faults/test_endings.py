@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from chaoskube_faults._kube import Query, View, kube, objects
+from chaoskube_faults._kube import Query, View, kube, objects, record
 from chaoskube_faults._sandbox.cluster import control_plane
 from chaoskube_faults.actions import lift_faults
 from chaoskube_faults.node.probes import nodes_healthy
@@ -35,6 +35,7 @@ from support.stage import FAULTS, stage_in
 
 WAYS = ("SIGINT", "SIGTERM", "SIGHUP", "SIGKILL", "machine")
 KILLS = int(os.environ.get("TEST_KILLS", len(WAYS)))
+UNTIL_THE_LATE_CLEANUP = 180
 THROTTLE = activity("registry.actions.throttle_registry", registry=REGISTRY, bandwidth="1KiB/s")
 
 
@@ -74,7 +75,8 @@ def test_a_kill_at_a_random_moment(cluster, seed, tmp_path, monkeypatch, record_
 
         eventually(stage.effects, before, 30)
         try:
-            eventually(cluster.ours, [], 30)
+            is_covered = way == "machine" and Query(kube.CRON_JOBS, labels=record.FAULT_LABEL).list(cluster.api)
+            eventually(cluster.ours, [], UNTIL_THE_LATE_CLEANUP if is_covered else 30)
             record_property("seconds", time.monotonic() - killed)
         except AssertionError:
             # With the machine lost while no proxy runs, nobody is left to remove the inert objects.
@@ -87,6 +89,7 @@ def test_a_kill_at_a_random_moment(cluster, seed, tmp_path, monkeypatch, record_
     assert results_in(tmp_path)[0]["verdict"] == "inconclusive" or moment != "Method:"
 
 
+@pytest.mark.thorough
 def test_nothing_is_left_when_the_machine_is_lost_before_any_proxy_exists(cluster, tmp_path):
     with View(cluster.api, Query(kube.PODS, PROXIES)) as view:
         runner = start("run", saved(tmp_path, experiment(THROTTLE)))
@@ -94,7 +97,7 @@ def test_nothing_is_left_when_the_machine_is_lost_before_any_proxy_exists(cluste
         kill_machine(runner)
     runner.communicate()
     assert cluster.ours() != []
-    eventually(cluster.ours, [])
+    eventually(cluster.ours, [], UNTIL_THE_LATE_CLEANUP)
 
 
 def test_a_signal_does_not_wait_for_the_pause_after_its_activity(cluster, ns, tmp_path):

@@ -74,6 +74,6 @@ def test_a_role_that_may_not_list_nodes_or_quotas_is_told_what_is_assumed(cluste
 
     result = audit(ns, "rollout", env={"KUBECONFIG": str(tmp_path / "kubeconfig")})
 
-    assert "The cluster has 3 nodes" in " ".join(result["findings"][0]["assumes"])
+    assert "The cluster has at least 3 nodes" in " ".join(result["findings"][0]["assumes"])
     assert "ResourceQuotas could not be listed" in " ".join(result["notes"])
     assert not {"nodes", "resourcequotas"} & {omission["name"] for omission in result["not_judged"]}

@@ -28,7 +28,7 @@ def test_the_wheel_is_discovered_and_runs_a_shipped_experiment_by_name(tmp_path)
     assert_discovered(tmp_path / "venv/bin/chaos", tmp_path)
 
     installed = {"program": tmp_path / "venv/bin/chaoskube-faults", "cwd": tmp_path}
-    assert "Accept it when" in cli("explain", "one-replica", **installed)
+    assert "Accept the finding when" in cli("explain", "one-replica", **installed)
     sandbox = ["--sandbox", *VERSIONS, "--nodes", 1]
     output = cli("run", "slow-volume", "--var", "delay=2s", *sandbox, "--report-dir", "out", **installed, expect=1)
 

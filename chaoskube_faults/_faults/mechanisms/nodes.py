@@ -132,6 +132,7 @@ class OnNodes(Mechanism):
         """
         if not indexes:
             return {}
+        installation.cover_slow_preparation()
         ns, timeout = self.location.namespace, installation.settings.proxy_start_timeout
         with ThreadPoolExecutor(8) as pool:
             names = dict(zip(indexes, pool.map(lambda index: self._start(installation, index), indexes), strict=True))
@@ -154,36 +155,28 @@ class OnNodes(Mechanism):
     def _start(self, installation: Installation, index: int) -> str | None:
         proxy, version = installation.proxy, _runtime_of(self._node_objects[index])
         capabilities = {"drop": ["ALL"], "add": ["SYS_CHROOT"]}
-        addons = {"name": "addons", "mountPath": "/addons", "readOnly": True}
-        shared = {
+        container = {
+            "name": "survey",
             "image": proxy.image,
             "imagePullPolicy": "IfNotPresent",
-            "resources": pod_settings.small_resources(installation.settings),
-            "terminationMessagePolicy": "FallbackToLogsOnError",
-        }
-        survey = shared | {
-            "name": "survey",
             "command": ["python3", "/addons/survey_program.py", _MOUNT, version, self._registry],
             "env": [{"name": "POD_UID", "valueFrom": {"fieldRef": {"fieldPath": "metadata.uid"}}}],
+            "resources": pod_settings.small_resources(installation.settings),
             "securityContext": pod_settings.on_a_node()
             | {"capabilities": capabilities, "readOnlyRootFilesystem": True},
-            "volumeMounts": [addons, {"name": "node", "mountPath": _MOUNT, "readOnly": True}],
-        }
-        # No proxy exists yet that would remove the record if the runner's machine were lost.
-        cleanup = shared | {
-            "name": "cleanup",
-            "command": ["python3", "/addons/abandonment_program.py", self.location.name],
-            "securityContext": pod_settings.on_a_node() | {"readOnlyRootFilesystem": True},
-            "volumeMounts": [addons],
+            "terminationMessagePolicy": "FallbackToLogsOnError",
+            "volumeMounts": [
+                {"name": "addons", "mountPath": "/addons", "readOnly": True},
+                {"name": "node", "mountPath": _MOUNT, "readOnly": True},
+            ],
         }
         spec = pod_settings.shared_spec(proxy) | {
             "nodeName": self.nodes[index],
             "hostNetwork": True,  # needs no address, so it starts sooner
             "restartPolicy": "Never",
             "serviceAccountName": self.location.name,
-            "terminationGracePeriodSeconds": 1,
-            "initContainers": [survey],
-            "containers": [cleanup],
+            "automountServiceAccountToken": False,
+            "containers": [container],
             "volumes": [
                 {"name": "addons", **proxy_objects.sources_volume(self.location.name, proxy_objects.own_sources())},
                 {"name": "node", "hostPath": {"path": "/", "type": "Directory"}},

@@ -17,7 +17,7 @@ from chaoskube_shared.lines import ASKED, EndReason
 from chaoskube_shared.rules import Rules
 from chaoskube_shared.undo import UndoStep
 
-from . import conflicts
+from . import conflicts, late_cleanup
 from .base_run import ClusterAccess
 from .cleanup import Cleanup
 from .writer import RecordWriter
@@ -50,6 +50,7 @@ class Installation:
         self.proxy = written.proxy
         self.left_out: dict[str, str] = {}  # each node that the fault goes on without, and why
         self._created: Json | None = None
+        self._late_cleanup: str | None = None  # the path of its CronJob
         self._disturbance: EndReason | None = None
         self._replaced: set[str] = set()
         self._replacing = threading.Lock()
@@ -80,7 +81,7 @@ class Installation:
         written = self.writer.record
         grants |= needs("cluster", "get list watch patch delete", kube.CLUSTER_ROLES, name=written.name)
         grants |= needs("cluster", "delete", kube.CLUSTER_ROLES, name=record.fixtures_record_name(written.run))
-        # From the record until a pod is asked for, only this machine can remove the record. So that time is kept short.
+        # Until a Job or CronJob exists, only this machine can remove the record. So that time is kept short.
         proxy_objects.own_sources()
         self.proxies.watch()
         self._created = self.writer.create(grants)
@@ -92,9 +93,21 @@ class Installation:
             prepare(self)
         with ThreadPoolExecutor(8) as pool:
             list(pool.map(lambda index: self.api.create(*self._controller(index)), self.proxy.taking_part))
+        if self._late_cleanup:
+            self.api.delete(self._late_cleanup)
+            self._late_cleanup = None
         self._await_start()
         self.writer.beat(finalizers=[record.finalizer(index) for index in self.proxy.taking_part])
         self._await_armed()
+
+    def cover_slow_preparation(self) -> None:
+        """See to it that the record goes even if this machine is lost before the proxies are asked for."""
+        assert self._created
+        resources = pod_settings.small_resources(self.settings)
+        cron_job = late_cleanup.cron_job_for(self._created, self.proxy, resources, self.api.now())
+        with tolerating(400, 403, 422):  # a role or a policy may forbid it, and then `cleanup` removes the record
+            self.api.create(*cron_job)
+            self._late_cleanup = cron_job.path
 
     def amend(self, rules: Rules | None = None, **proxy_fields: Any) -> None:
         """Rewrite what the record says of its rules and proxies."""
@@ -177,6 +190,9 @@ class Installation:
     def _remove(self, record_role: Json) -> Removal:
         if not self.run.stop_reason:  # a log goes with its pod, and so would the hits that we have not heard of
             self.proxies.wait(lambda: all(p.silent or not p.cut_off for p in self.proxies.all()), _REOPEN_SECONDS)
+        if self._late_cleanup:
+            with suppress(ApiError):  # it also goes with the record
+                self.api.delete(self._late_cleanup)
         ending = Cleanup(self.api, record_role, self.writer.record, self.settings.undo_timeout)
         residue = ending.undo()
         self.proxies.wait(lambda: all(p.silent or "ended" in p.heard for p in self.proxies.all()), _LAST_WORDS_SECONDS)

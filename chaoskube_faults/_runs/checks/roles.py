@@ -10,6 +10,7 @@ from chaoskube_faults._faults.activities.activity import definition_of
 from chaoskube_faults._faults.activities.context import Context
 from chaoskube_faults._faults.activities.manifests import load_manifests
 from chaoskube_faults._faults.proxy_pods.proxy_objects import TO_OUTLAST_DRAINS, TO_RUN_PROXIES
+from chaoskube_faults._faults.records.late_cleanup import TO_CLEAN_UP_LATE
 from chaoskube_faults._inputs import Refused
 from chaoskube_faults._kube import ApiError, Json, kube, log
 from chaoskube_faults._kube.discovery import Served, find_kind
@@ -88,7 +89,7 @@ def _custom_kind(manifest: Json, experiment: Experiment, step: ExperimentStep) -
 def role_objects(wanted: Needs, name: str, namespaces: Sequence[str], proxy_namespace: str) -> Iterator[Json]:
     """Build a service account with these needs. With no `namespaces`, it may target any."""
     if wanted >= TO_RUN_PROXIES:
-        wanted |= TO_OUTLAST_DRAINS
+        wanted |= TO_OUTLAST_DRAINS | TO_CLEAN_UP_LATE
     for verb in ("list", "watch", "patch"):  # a run does without, but then knows only the pods of such a workload
         if needs("target", verb, kube.DEPLOYMENTS) <= wanted:
             wanted |= needs("target", verb, *CUSTOM_CONTROLLERS)
