@@ -29,7 +29,9 @@ class Stall(NamedTuple):
 def await_rollout(replay: Replay, is_over: Callable[[], object]) -> None:
     """Wait until the condition is true, or note in the replay why its rollout cannot finish."""
     if stall := await_or_stall(replay, is_over, needs_a_cause=True):
-        replay.stall = Deviated(f"Its rollout cannot finish. {stall.cause}", advice=stall.advice, name=stall.name)
+        replay.stall = Deviated(
+            f"The workload's rollout cannot finish. {stall.cause}", advice=stall.advice, name=stall.name
+        )
 
 
 def await_or_stall(replay: Replay, is_over: Callable[[], object], *, needs_a_cause: bool = False) -> Stall | None:
