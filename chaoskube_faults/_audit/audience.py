@@ -49,7 +49,8 @@ def rating_of_a_gap(workload: Workload) -> Rating:
     is_background = programs.is_controller(program) or programs.elects_a_leader(program)
     if not workload.services and not is_background and (port := _port_without_a_service(workload)):
         return Rating(
-            "medium", f"No Service in the input selects it, but it listens on port {port}, so it may have clients."
+            "medium",
+            f"No Service in the input selects the workload, but it listens on port {port}, so it may have clients.",
         )
     if workload.services:
         return Rating(

@@ -22,8 +22,8 @@ from . import acceptance
 from .baseline import MAX_BYTES, VERSION, Accepted, Baseline, Entry, as_path
 from .findings import Audit, Finding, NotJudged, breaks, environment_of, not_judged_in
 
-_FIRST_REASON = "It was there when the gate was set up."
-_LATER_REASON = "It was there when the baseline was updated."
+_FIRST_REASON = "This finding was there when the baseline was first written."
+_LATER_REASON = "This finding was there when the baseline was updated."
 _NO_WRAPPING = 1 << 20
 
 

@@ -65,13 +65,13 @@ def _omission(manifest: Manifest) -> Omission:
 def _why_not_judged(manifest: Manifest) -> str:
     if manifest.made_by:
         return (
-            f"Its controller {manifest.made_by} is not in the input, and decides how its pods are replaced. Add that "
-            "controller's manifest."
+            f"This object's controller {manifest.made_by} is not in the input, and decides how its pods are "
+            "replaced. Add that controller's manifest."
         )
     if kind_of(manifest.content) and (reference := manifest.spec.get("workloadRef")):
         return (
-            f"Its pod template is in {reference['name']}, which spec.workloadRef names and which is not in the input. "
-            "Add that manifest."
+            f"This workload's pod template is in {reference['name']}, which spec.workloadRef names and which is "
+            "not in the input. Add that manifest."
         )
     return why_unknown(manifest.kind)
 

@@ -34,7 +34,9 @@ def check(folder: Path, inputs: Sequence[Path]) -> None:
     """Refuse a folder where the fixes would be read as manifests, or would change what the user's files mean."""
     for path in inputs:
         if folder.resolve().is_relative_to(path.resolve()) and not _may_hold_fixes(path, folder):
-            raise Refused(f"--fix-dir {folder} is inside {path}, so it could be applied as manifests. Choose another.")
+            raise Refused(
+                f"--fix-dir {folder} is inside {path}, so it could be applied as manifests. Choose another folder."
+            )
     index, files = kustomization_in(folder), sorted([*folder.glob("*.yaml"), *folder.glob("*.yml")])
     if index and (index.name != _INDEX or _read_index(index).get("kind") != "Component"):
         raise Refused(f"--fix-dir {folder} has a kustomization of its own. Choose another folder.")

@@ -72,7 +72,10 @@ def merged(audits: Sequence[Audit]) -> Audit:
         whole["not_judged"] = _all_not_judged(audits)
     if bases := [audit["base"] for audit in audits if "base" in audit]:
         if len(bases) < len(audits) or len({base["commit"] for base in bases}) > 1:
-            raise Refused("These audits cannot be merged, since they were not all made with the same --base.")
+            raise Refused(
+                "These audits cannot be merged, since they were not all made with the same --base. Run each shard "
+                "again with the same one."
+            )
         whole["base"] = bases[0].copy()
         for key in ("mended", "unchanged"):
             whole["base"][key] = list({repr(one): one for base in bases for one in base[key]}.values())

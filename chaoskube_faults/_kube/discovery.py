@@ -28,8 +28,8 @@ def find_kind(api: Api, manifest: Json) -> Served:
         if entry["kind"] == manifest["kind"] and "/" not in entry["name"]:
             return _served(manifest["apiVersion"], entry)
     raise Missing(
-        f"The cluster has no kind {manifest['kind']} in {manifest['apiVersion']}. Check both, or install its "
-        "CustomResourceDefinition first."
+        f"The cluster has no kind {manifest['kind']} in {manifest['apiVersion']}. Check the manifest's kind and "
+        "apiVersion, or install its CustomResourceDefinition first."
     )
 
 

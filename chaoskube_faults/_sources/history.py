@@ -103,7 +103,7 @@ def _commit_for(ref: str, tree: Path) -> str:
                 "`fetch-depth: 0`, and in GitLab CI set `GIT_DEPTH: 0`."
             )
         is_remote = _answer(tree, "rev-parse", "--verify", "--end-of-options", f"origin/{ref}^{{commit}}")
-        advice = f"Did you mean origin/{ref}?" if is_remote else "Check its name, or fetch it."
+        advice = f"Did you mean origin/{ref}?" if is_remote else "Check the name of the commit or branch, or fetch it."
         raise Refused(f"--base {ref}: the repository {tree} has no such commit. {advice}")
     return _answer(tree, "merge-base", commit, "HEAD") or commit
 

@@ -80,13 +80,13 @@ class InstallerRun:
             if is_another or not root:
                 repository.checked(roots[0] / inner)
                 raise Refused(
-                    f"It installs {path or '.'} from {source}, which is not this repository. Audit that one too. If "
-                    "it is this one, add its URL with `git remote add`."
+                    f"This object installs {path or '.'} from {source}, which is not this repository. Audit that one "
+                    "too. If it is this one, add its URL with `git remote add`."
                 )
             subject = f"The git repository {source}" if url else "A Flux source that is not defined here"
             self.reading.assumes.append(f"{subject} is taken to be this repository, since its paths exist here.")
         if not root:
-            raise Refused(f"Its path {repository.checked(roots[0] / inner)} does not exist.")
+            raise Refused(f"This object's path {repository.checked(roots[0] / inner)} does not exist.")
         if revision not in ("", "HEAD", "main", "master"):
             self.assumes.append(
                 f"{self.installer.title} asks for the revision {revision}, and is judged as checked out."
@@ -139,8 +139,9 @@ class InstallerRun:
                 manifest = replace(manifest, file=self.installer.file, line=self.installer.line)
             if has_unknowns and isinstance(manifest.spec, dict) and manifest.spec.get("replicas") == 0:
                 reason = (
-                    "It renders with 0 replicas, perhaps because one of its Helm values is encrypted or not in the "
-                    "input. Add the ConfigMap or Secret with that value to the input, unencrypted."
+                    "The workload renders with 0 replicas, perhaps because one of its Helm values is "
+                    "encrypted or not in the input. Add the ConfigMap or Secret with that value to the "
+                    "input, unencrypted."
                 )
                 reading.omissions.append(manifest.placed_in(release.namespace).omitted(reason))
             else:

@@ -94,8 +94,8 @@ class _Cluster:
         files.check_limits("What the repository installs", 0, len(self.entries))
         if len(installers) > _MOST_INSTALLERS:
             raise Refused(
-                f"It expands to more than the limit of {_MOST_INSTALLERS} releases and applications. Audit a part of "
-                "the repository at a time."
+                f"This object expands to more than the limit of {_MOST_INSTALLERS} releases and applications. Audit a "
+                "part of the repository at a time."
             )
         if waiting := {entry: self._turn_of(entry.manifest) for entry in installers if not entry.result}:
             first = min(waiting.values())
@@ -139,7 +139,8 @@ class _Cluster:
             is_endless = returns >= _MOST_RETURNS or len(entry.line) > _MOST_LEVELS
             if is_endless and any(one.kind in _INSTALL for one in reading.manifests):
                 raise Refused(
-                    "It installs copies of itself under new names, so following them has no end. Check its path."
+                    "This object installs copies of itself under new names, so following them has no end. Check its "
+                    "path."
                 )
         except (Refused, OSError) as error:
             cause = f"Cannot read its files: {error.strerror}" if isinstance(error, OSError) else str(error)

@@ -131,10 +131,11 @@ _INSTALLERS = {
 _ONLY_ABOUT_PODS = (".apiextensions.k8s.io", ".metrics.k8s.io", ".kyverno.io", ".gatekeeper.sh")
 
 _BY_AN_OPERATOR = (
-    "An operator makes its pods, and its manifest does not show how they are replaced. If it does so through "
-    "Deployments or StatefulSets, an audit of the running cluster (-n NAMESPACE) checks those."
+    "An operator makes this object's pods, and its manifest does not show how they are replaced. If "
+    "the operator does so through Deployments or StatefulSets, an audit of the running cluster (-n "
+    "NAMESPACE) checks those."
 )
-_BY_OTHER_MANIFESTS = "It installs manifests that are kept elsewhere. Audit that chart or folder too."
+_BY_OTHER_MANIFESTS = "This object installs manifests that are kept elsewhere. Audit that chart or folder too."
 _REASONS = {
     f"{kind}.{group}": reason
     for table, reason in [(_OPERATORS, _BY_AN_OPERATOR), (_INSTALLERS, _BY_OTHER_MANIFESTS)]
@@ -153,11 +154,11 @@ def makes_pods(manifest: Manifest) -> bool:
 def why_unknown(kind: str) -> str:
     """Say why the pods of a kind, such as Kafka.kafka.strimzi.io, cannot be judged."""
     if meant := _meant_by(kind):
-        return f"Its kind and apiVersion look like a misspelling of {meant}, which runs pods."
+        return f"This object's kind and apiVersion look like a misspelling of {meant}, which runs pods."
     return _REASONS.get(
         kind,
-        f"It makes pods, and the audit does not know how a {kind} replaces them. Test it with an experiment on a "
-        "cluster.",
+        f"This object makes pods, and the audit does not know how a {kind} replaces them. Test it with an "
+        "experiment on a cluster.",
     )
 
 

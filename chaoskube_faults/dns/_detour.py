@@ -73,7 +73,8 @@ def plan_detour(ctx: Context, workload: Workload, effect: str, duration: float, 
     notes = [note_on_replacement(workload, "before the fault and again after it"), *notes_on_policies(ctx, ns)]
     if servers := own_config.get("nameservers"):
         notes.append(
-            f"The workload's pods keep their own further name servers ({listed(servers, 3)}), which may hide the fault."
+            f"The workload's pods also list name servers of their own in dnsConfig.nameservers ({listed(servers, 3)}). "
+            "Those still answer, which may hide the fault. To test a full DNS outage, remove them first."
         )
     names = f" for {listed(rules.names, 3)}" if rules.names else ""
     share = "" if rules.share == 1 else f"{rules.share * 100:g}% of "

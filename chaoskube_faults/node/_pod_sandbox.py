@@ -88,8 +88,9 @@ def _check_nodes(nodes: list[Json]) -> list[str]:
     for node in nodes:
         if any(handler.get("name") == MISSING_RUNTIME for handler in node["status"].get("runtimeHandlers", ())):
             raise Refused(
-                f"The containerd of {objects.title_of(node)} has a runtime named {MISSING_RUNTIME}. "
-                "This fault asks for that runtime, so pods would start under it and not fail."
+                f"The containerd of {objects.title_of(node)} has a runtime named {MISSING_RUNTIME}. This fault asks "
+                "for that runtime, so pods would start under it and not fail. Rename that runtime, or use another "
+                "cluster."
             )
     others = [objects.name_of(node) for node in nodes if not runs_containerd(node)]
     if len(others) == len(nodes):

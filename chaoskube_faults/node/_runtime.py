@@ -123,7 +123,10 @@ def stall_runtime(ctx: Context, name: Text, duration: Duration = 300) -> Plan:
     if is_control_plane(node):
         raise Refused(f"{name} belongs to the control plane, and its runtime is never stalled. Choose a worker node.")
     if not runs_containerd(node):
-        raise Refused(f"{name} does not run containerd, which is the only runtime that can be stalled.")
+        raise Refused(
+            f"{name} does not run containerd, which is the only runtime that can be stalled. Choose a node that runs "
+            "it."
+        )
     is_extended = any(isinstance(f.mechanism, _Stall) and name in f.mechanism.nodes for f in ctx.run.in_force())
     if not objects.is_true(node, "Ready") and not is_extended:
         raise Refused(f"The node {name} is not Ready even before the fault. Choose a Ready node.")

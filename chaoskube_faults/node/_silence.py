@@ -103,7 +103,10 @@ def silence_node(ctx: Context, name: Text, duration: Duration = 120) -> Plan:
     node = find_node(ctx, name)
     name = objects.name_of(node)
     if is_control_plane(node):
-        raise Refused(f"{name} belongs to the control plane, and is never silenced. Choose a worker node.")
+        raise Refused(
+            f"{name} belongs to the control plane, and is never silenced (cut off from the API server). Choose a "
+            "worker node."
+        )
     is_extended = any(isinstance(f.mechanism, _Silence) and name in f.mechanism.avoids for f in ctx.run.in_force())
     if not objects.is_true(node, "Ready") and not is_extended:
         raise Refused(f"The node {name} is not Ready even before the fault. Choose a Ready node.")

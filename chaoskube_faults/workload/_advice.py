@@ -63,9 +63,8 @@ def _why_only_one(workload: Workload) -> str | None:
     """Return the advice that takes the place of any which would run a second pod."""
     if workload.facts.singleton:
         return (
-            "The workload's annotation chaoskube-faults/singleton says that two must never run at once, so accept the "
-            "downtime, "
-            "or have the program elect a leader."
+            "The workload's annotation chaoskube-faults/singleton says that two of its pods must never run at "
+            "once, so accept the downtime, or have the program elect a leader."
         )
     if keeps_data(workload):
         return (

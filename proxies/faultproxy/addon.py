@@ -22,7 +22,9 @@ class FaultAddon[Spec: Rules](Program[Spec]):
     def load(self, loader: Loader) -> None:
         loader.add_option("fault_rules", str, "", "The fault's rules as JSON, for use outside a cluster.")
         loader.add_option("fault_record", str, "", "The ClusterRole that records the fault, for use in a pod.")
-        loader.add_option("fault_index", int, 0, "Which of the fault's proxies this is.")
+        loader.add_option(
+            "fault_index", int, 0, "Which of the fault's proxy pods this one is, if the fault has several."
+        )
 
     def configure(self, updated: set[str]) -> None:
         if "fault_rules" in updated and ctx.options.fault_rules:

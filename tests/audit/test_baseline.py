@@ -128,7 +128,7 @@ accepted:
     workload: deployment/new
     incident: node-drain
     causes: [one-replica]
-    reason: It was there when the baseline was updated.
+    reason: This finding was there when the baseline was updated.
 
 # Nothing so far.
 not_judged: []

@@ -144,7 +144,7 @@ def test_a_full_node_and_a_dead_one_are_left_out_and_named(cluster, ns, tmp_path
     finally:
         cluster.api.delete(kube.NODES.at(name="dead"))
     assert (fault["targets"], fault["ended_early"], fault["residue"]) == (["node/node-1"], False, [])
-    assert fault["notes"][0] == "The fault leaves out dead. The node dead did not start a pod within 20 s."
+    assert fault["notes"][0].startswith("The fault leaves out dead. The node dead did not start a pod within 20 s.")
     assert fault["notes"][1].startswith(
         "The fault leaves out node-2. The fault's proxy pod cannot start: its pod on node-2: OutOfcpu"
     )

@@ -12,7 +12,8 @@ from support.layouts import K3S_HOSTS, LAYOUTS, configuration_files, environment
 pytestmark = pytest.mark.own_sandbox
 
 REFUSALS = {
-    "gke": "has inline registry `mirrors`, so it reads no hosts.toml. Give the node pool default-pool `registryHosts`",
+    "gke": "has inline registry `mirrors`, so it reads no hosts.toml. Remove those `mirrors`, and give the node "
+    "pool default-pool `registryHosts`",
     "bare": "has no registry `config_path`, so it reads no hosts.toml. In /etc/containerd/config.toml, set it",
 }
 

@@ -30,7 +30,7 @@ EARLY = FAULT | {"ended_early": True, "ended_because": "its proxy was killed"}
         ({}, {"recovery": {"ok": False, "message": "pod/a is not ready"}}, "deviated", "did not recover"),
         ({}, {"refusal": "no"}, "refused", "no"),
         ({"after": [BROKEN]}, {"residue": ["a is left"]}, "unclean", "a is left"),
-        ({"rollbacks": [failed("action")]}, {}, "unclean", "undo its part by hand"),
+        ({"rollbacks": [failed("action")]}, {}, "unclean", "undo by hand what it should have undone"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

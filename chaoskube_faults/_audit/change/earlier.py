@@ -46,8 +46,8 @@ class Earlier:
             else:
                 lost, readings = list(paths), []
             note = (
-                f"Every finding in {', '.join(map(str, lost))} counts as new, since that cannot be read at the --base "
-                f"commit: {error}"
+                f"Every finding in {', '.join(map(str, lost))} counts as new, since that path cannot be read at "
+                f"the --base commit: {error}"
             )
             self.notes.append(self.past.as_named_now(note))
             return readings

@@ -35,7 +35,11 @@ def act_out_stop(twin: Manifest, stand_in: Json, workload: Workload) -> None:
     if facts.finishes_requests:
         stand_in["command"].append("--finishes-requests")
     if (facts.longest_request or 0) > LONGEST_ACTED_REQUEST:
-        doubt(twin, f"The fact longest-request is more than the {LONGEST_ACTED_REQUEST} s that a replay can act out.")
+        doubt(
+            twin,
+            f"The workload's setting longest-request is more than the {LONGEST_ACTED_REQUEST} s that a replay can "
+            "act out.",
+        )
 
 
 def act_out_start(twin: Manifest, stand_in: Json, real: Json, seconds: float) -> None:

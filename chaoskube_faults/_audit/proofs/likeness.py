@@ -60,8 +60,8 @@ def passed_on(proved: Proved, replayed: Workload, to: Workload) -> Proved:
     evidence, whose = copy.deepcopy(proved.evidence), f"{replayed.title} in {replayed.ns}"
     evidence["replayed_on"] = replayed.key
     evidence["cause"] = (
-        f"{evidence['cause'].removesuffix('.')}. That was seen on {whose}, which was replayed for both, "
-        "since they differ in nothing that a replay can see."
+        f"{evidence['cause'].removesuffix('.')}. That was seen on {whose}, which was replayed in place of this "
+        "workload, since they differ in nothing that a replay can see."
     )
     if runs_on_stand_ins(to):
         evidence["rests_on"] = resting_on_stand_ins(list(dict.fromkeys(one.image for one in to.pod.all_containers)))

@@ -178,7 +178,11 @@ class Prover:
 
     def _obstacle(self, case: Case) -> str | None:
         """Return why no sandbox can hold the group."""
-        subject = "It and the workloads that it must be replayed with need" if case.pool.group[1:] else "It needs"
+        subject = (
+            "This workload and the workloads that it must be replayed with need"
+            if case.pool.group[1:]
+            else "The workload needs"
+        )
         if (pods := batches.pods_of(case.pool.group)) > batches.MAX_PODS:
             return f"{subject} {pods} pods, and a test cluster holds {batches.MAX_PODS} at most."
         if case.pool.size > MAX_NODES:
@@ -190,7 +194,9 @@ class Prover:
         if reused:
             self._tell(f"Reusing {reused} of {counted(total, 'result')} from an earlier run. --no-reuse replays them.")
         if shared := sum(len(case.equals) for case in chosen):
-            self._tell(f"Workloads that a replay cannot tell apart share one, which saves {shared} of {total} replays.")
+            self._tell(
+                f"Workloads that a replay cannot tell apart share one replay, which saves {shared} of {total} replays."
+            )
 
     def _prepare(self, fleet: Fleet, written_as: dict[str, str], job: Job, folder: Path) -> tuple[Options, list[str]]:
         pools, is_whole = job.pools, self._deploys_all(fleet)

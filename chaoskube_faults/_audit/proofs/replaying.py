@@ -31,7 +31,7 @@ from chaoskube_faults.workload.probes import pods_ready
 
 from .outcomes import resting_on_stand_ins
 
-_NEVER_READY = "It did not get Ready in the test cluster, so the incident was not tried on it"
+_NEVER_READY = "The workload did not get Ready in the test cluster, so the incident was not tried on it"
 _SHOWN_WARNINGS = 5
 _SILENCE_SECONDS = 300  # a busy machine must end no fault, and the sandbox goes with its runner anyway
 
@@ -154,7 +154,7 @@ def _require_ready(judges_starts: bool, replay: Replay) -> None:
         if judges_starts:
             require_no_kill_at_the_start(replay)
         elif has_killing_probes(replay) and (kill := kill_of(replay)):
-            raise Inconclusive(f"{_NEVER_READY}. {kill} The incident rollout reports that.")
+            raise Inconclusive(f"{_NEVER_READY}. {kill} The incident rollout reports that failure.")
         try:
             why = replay.demand(write)
         except Deviated as failure:

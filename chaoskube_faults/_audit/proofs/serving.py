@@ -63,7 +63,7 @@ def act_out_serving(
             _doubt_hook(workload, real_other)
         elif stops_early and not is_known:
             why = f"The manifests do not say whether the container {real['name']} or {other['name']} serves port {port}"
-            doubt(workload, f"{why}. List that port under the ports of the one that does.")
+            doubt(workload, f"{why}. List that port under the ports of the container that does.")
         elif stops_early and set(ports) - _exposed(original, everything):
             doubt(
                 workload,

@@ -80,7 +80,10 @@ def _shorten_stops(workload: Manifest, original: Manifest, needs: TwinNeeds, *, 
         if needs.keeps_long_stops:
             seconds = seconds / _STOPS_FASTER_BY if seconds <= DRAIN_PATIENCE else min(seconds, 2 * DRAIN_PATIENCE)
             if not sleeps.are_all and grace > DRAIN_PATIENCE:
-                why = f"Only its real image can show how long the preStop hook of the container {real['name']} takes."
+                why = (
+                    f"Only its real image can show how long the preStop hook of the container {real['name']} "
+                    "takes. Give that image with --load."
+                )
                 doubt(workload, f"{why} {LOAD_IT}")
         elif needs.serves_requests or not is_stand_in(container):
             seconds = min(seconds if sleeps.are_all else grace, _LONGEST_TIMED_PAUSE if is_timed else LONGEST_PAUSE)

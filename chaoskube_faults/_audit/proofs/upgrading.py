@@ -85,7 +85,9 @@ class UpgradeProver(Prover):
             options = replace(self._sandbox, nodes=1, archives=())  # without their images, no pod of them starts
             code = owner.run_command(options, command, self._pass_on, failure=said)
             cause = (
-                said.read_text() if said.exists() else f"The program that asks it stopped with the exit code {code}."
+                said.read_text()
+                if said.exists()
+                else f"The program that sends the update to the test cluster stopped with the exit code {code}."
             )
             answers = json.loads(answer.read_text()) if answer.exists() else [["inconclusive", cause]] * len(updates)
         self.interrupted |= code - 128 in STOP_SIGNALS
@@ -187,7 +189,7 @@ def _as_proved(verdict: str, why: str) -> Proved:
     cause = f"The API server {'refuses' if is_refused else 'could not be asked for'} the update: {why}"
     met, rests_on = (
         "The workload's objects were created as in --base, and then updated.",
-        "Its manifests as they are written.",
+        "The workload's manifests were used as they are written.",
     )
     evidence = Evidence(cause=cause, met=met, rests_on=rests_on, warnings=[], availability=[], began=now, ended=now)
     return (
@@ -217,7 +219,7 @@ def _record(reached: Reached, proved: Proved) -> None:
         if not is_explained:
             ratings = [Rating(broke, finding["severity_reason"] or "")] if broke else []
             if cause == UPDATE_REFUSED:
-                ratings.append(Rating("medium", "It cannot be upgraded."))
+                ratings.append(Rating("medium", "The workload cannot be upgraded."))
             else:
                 ratings.append(rating_of_unexplained(reached.workload, ROLLOUT.name))
             finding["severity"], finding["severity_reason"] = worst(*ratings)

@@ -45,5 +45,5 @@ def offer_baseline(folder: "ReportFolder", audit: Audit) -> str | None:
         if not folder.is_free(_NEW_BASELINE):
             return kept
         folder.write({_NEW_BASELINE: text})
-        return f"{kept} {_NEW_BASELINE} beside it accepts all that this audit found."
+        return f"{kept} The new baseline file {_NEW_BASELINE} beside it accepts all that this audit found."
     return None

@@ -43,7 +43,7 @@ _NAMED, _NAMED_BRIEFLY, _NAMED_ENVIRONMENTS, _NAMED_PLACES, _NAMED_SKIPPED = 12,
 _NAMED_IN_A_LIST, _PROOFS, _OTHER_REMEDIES, _ROWS = 2, 3, 2, 12
 _EXPLAINED_LINES, _LINE = 60, 120  # a screen's height and width
 _NOT_WORTH_HIDING = 6  # lines of notes
-_OTHER_FIXES = "Some need a different fix. To see each one, add --json or --report-dir DIR."
+_OTHER_FIXES = "Some of these workloads need a different fix. To see each one, add --json or --report-dir DIR."
 _HAS_MORE = "also breaks for another reason"
 _CELLS = {
     "holds": '"holds" means that the workload gets through it',

@@ -70,7 +70,8 @@ class ChartFixes:
         for found in broken:
             if _release_of(owner := _owner_of(found, manifests)) and (described := found.finding["fix"]):
                 described["without_value"] = [
-                    f"Neither Helm values nor a post-renderer were found that fix {owner.title}."
+                    f"Neither Helm values nor a post-renderer were found that fix {owner.title}. Change its chart by "
+                    "hand."
                 ]
                 described["to_apply"] = f"Make the patch's change by hand in the chart's {owner.template}."
         return with_changes(fleet, (change for found in broken for change in found.changes))
@@ -189,7 +190,7 @@ def _comment_on(fix: _ReleaseFix, patch_files: list[FixFile]) -> str:
         lines.append(f"{found.workload.title}: {described['summary']} Cost: {described['cost']}")
         if mending.left:
             lines.append(
-                "These values are only a part of that fix. Also apply the patch in "
+                "These values are only a part of that fix. Also apply the patch in the folder "
                 f"{Path(patch_files[0]['name']).parent}."
             )
         if also := list(_also_changed(fix.search, mending)):
@@ -202,7 +203,7 @@ def _where(release: ChartRelease) -> str:
     if not release.asked_by:
         return "Give these values to helm with --values, after your own."
     place = "spec.values" if releases.is_of_flux(release) else "the Helm values"
-    return f"Merge them into {place} of {release.asked_by.title}."
+    return f"Merge these values into {place} of {release.asked_by.title}."
 
 
 def _overridden(release: ChartRelease, values: Json) -> Iterator[str]:
@@ -220,12 +221,12 @@ def _overridden(release: ChartRelease, values: Json) -> Iterator[str]:
 
 def _how(release: ChartRelease, mending: Mending, values: list[FixFile], patches: list[FixFile]) -> Iterator[str]:
     if mending.values:
-        yield f"The values are in {values[0]['name']}. {_where(release)}"
+        yield f"The values are in the file {values[0]['name']}. {_where(release)}"
         yield from _overridden(release, mending.values)
     if mending.left:
         folder, subject = Path(patches[0]["name"]).parent, "The rest" if mending.values else "The fix"
         if not releases.is_of_flux(release):
-            yield f"{subject} is a patch for kustomize or Flux, in {folder}."
+            yield f"{subject} is a patch for kustomize or Flux, in the folder {folder}."
             return
         if not all(change.is_new for change in mending.left):
             yield f"{subject} is a post-renderer, in {folder}/{release_files.POST_RENDERERS}."

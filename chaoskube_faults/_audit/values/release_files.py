@@ -39,12 +39,17 @@ def patches_of(changes: Sequence[Change], release: ChartRelease) -> list[Json]:
 def patch_files(changes: Sequence[Change], release: ChartRelease) -> list[FixFile]:
     """Return a kustomize component, and the same patches as a post-renderer for Flux, which cannot add objects."""
     patches, new = patches_of(changes, release), [fixes.file_of(one) for one in changes if one.is_new]
-    about = fixes.comment(f"What the chart of release {release.name} in {release.namespace} has no value for.")
+    about = fixes.comment(
+        f"These patches make the fixes that the chart of release {release.name} in {release.namespace} has no value "
+        "for."
+    )
     sections = {"resources": [file["name"] for file in new], "patches": patches}
     component = fixes.COMPONENT | {key: entries for key, entries in sections.items() if entries}
     files = [FixFile(name="kustomization.yaml", text=about + _text(component)), *new]
     if patches:
-        how = fixes.comment("Add this to the spec of its HelmRelease, after any post-renderers that it has.")
+        how = fixes.comment(
+            "Add the YAML below to the spec of the release's HelmRelease, after any post-renderers that it has."
+        )
         text = about + how + _text({"postRenderers": [{"kustomize": {"patches": patches}}]})
         files.append(FixFile(name=POST_RENDERERS, text=text))
     return files

@@ -71,10 +71,12 @@ from chaoskube_faults._incidents.audited import AUDITED_NAMES
 @click.option(
     "--fix-dir",
     type=FOLDER,
-    help="Write the fixes here, as kustomize patches or Helm values. With --prove, test them too.",
+    help="Write the fixes into this folder, as kustomize patches or Helm values. With --prove, test them too.",
 )
 @click.option(
-    "--experiment-dir", type=FOLDER, help="Write a Chaos Toolkit experiment here for each finding that breaks."
+    "--experiment-dir",
+    type=FOLDER,
+    help="Write a Chaos Toolkit experiment into this folder for each finding that breaks.",
 )
 @click.option("--report-dir", type=FOLDER, help="Write audit.json, HTML, JUnit, Markdown, SARIF and a baseline here.")
 @click.option(

@@ -14,7 +14,10 @@ from chaoskube_faults._cli.arguments.options import ChoiceOf, capability_names, 
     "-n", "--namespace", default="default", show_default=True, help="Check for faults that target this namespace."
 )
 @click.option(
-    "--live", is_flag=True, help="Also inject and remove one fault of each group, aimed so that it affects no workload."
+    "--live",
+    is_flag=True,
+    help="Also inject and remove one fault of each group (such as registry or DNS), aimed so that it affects no "
+    "workload.",
 )
 @json_option
 @on_a_cluster

@@ -148,7 +148,11 @@ class OnNodes(Mechanism):
         with ThreadPoolExecutor(8) as pool:  # with no grace, since a broken node would never confirm their end
             list(pool.map(lambda name: installation.api.delete(kube.PODS.at(ns, name), gracePeriodSeconds=0), started))
         installation.leave_out(
-            {index: f"The node {self.nodes[index]} did not start a pod within {timeout:g} s." for index in late}
+            {
+                index: f"The node {self.nodes[index]} did not start a pod within {timeout:g} s. Check its kubelet "
+                "and container runtime."
+                for index in late
+            }
         )
         return {index: layout for index, layout in answers.items() if layout}
 

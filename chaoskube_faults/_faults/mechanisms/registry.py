@@ -129,12 +129,12 @@ def _check_layout(node: Json, layout: Layout) -> None:
         remedy = f"Replace the `mirrors` in {layout.config_file} with a `config_path` and hosts.toml files."
         if pool := objects.labels_of(node).get(_GKE_POOL):
             remedy = (
-                f"Give the node pool {pool} `registryHosts` in its containerd configuration, with gcloud's "
-                "--containerd-config-from-file. GKE then recreates its nodes."
+                f"Remove those `mirrors`, and give the node pool {pool} `registryHosts` in its containerd "
+                "configuration, with gcloud's --containerd-config-from-file. GKE then recreates its nodes."
             )
         raise UnsupportedNode(
-            f"containerd on {name} has inline registry `mirrors`, so it reads no hosts.toml. {remedy} "
-            "Never set both: containerd would then run no pod."
+            f"containerd on {name} has inline registry `mirrors`, so it reads no hosts.toml. {remedy} Never set both "
+            "`mirrors` and `config_path`: containerd would then run no pod."
         )
     if not layout.config_path:
         raise UnsupportedNode(

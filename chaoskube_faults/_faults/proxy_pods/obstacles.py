@@ -8,11 +8,12 @@ _HINTS = {
     "which must exist.",
     "PodSecurity": "This fault's pods mount host paths, so set chaoskube_proxy_namespace to a namespace at the "
     "`privileged` Pod Security level.",
-    "security context constraint": "Let the service accounts of its namespace use a SecurityContextConstraints "
-    "that admits it.",
-    "PriorityClass": "Set chaoskube_proxy_priority_class to one that exists.",
+    "security context constraint": "Let the service accounts of the proxy pod's namespace use a "
+    "SecurityContextConstraints that admits that pod.",
+    "PriorityClass": "Set chaoskube_proxy_priority_class to a PriorityClass that exists.",
     "ValidatingAdmissionPolicy": "Exempt a namespace from that policy, and set chaoskube_proxy_namespace to it.",
-    "webhook": "An admission webhook rejects it: fix that webhook, or exempt chaoskube_proxy_namespace from it.",
+    "webhook": "An admission webhook rejects the fault's proxy pod: fix that webhook, or exempt "
+    "chaoskube_proxy_namespace from it.",
     "OutOf": "That node is full: make room there, or leave it out with node_selector.",
     "quota": "Raise the quota, or set chaoskube_proxy_resources or chaoskube_proxy_namespace.",
     "Image": "Set chaoskube_proxy_image to a copy that the nodes can pull, and chaoskube_proxy_pull_secret if needed.",

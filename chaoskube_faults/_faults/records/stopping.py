@@ -58,8 +58,8 @@ def _end(api: Cluster, record_role: Json, timeout: float) -> Cleaned:
             return replace(
                 cleaned,
                 notes=[
-                    "The fault's own pods undid it. This version of chaoskube-faults cannot read its undo steps, and "
-                    "so did not verify that."
+                    "The fault was undone by its own pods. This version of chaoskube-faults cannot read its undo "
+                    "steps, and so did not verify that."
                 ],
             )
         return replace(cleaned, residue=[f"The fault {cleaned.name} was asked to end, and has not: {error}"])

@@ -29,6 +29,8 @@ class KeepsRunning(Criterion):
 
 API_OUTAGE = Scenario(
     name="api-outage",
-    description="The API server does not answer the workload for a while, as in an upgrade of the control plane.",
+    description="The API server does not answer the workload for a while, as in an upgrade of the control plane. "
+    "The test checks that the workload keeps enough Ready pods, and that its containers are not "
+    "restarted.",
     rounds=[Round(fault=ApiServerHangs(), trigger=OutageLasts(), criteria=[KeepsItsFloor(), KeepsRunning()])],
 )

@@ -41,7 +41,11 @@ def _dependencies(draft: Draft) -> list[Service]:
     problems = {service: why_no_proxy_fits(service) for service in workload.needs}
     left_out = [f"{service.title} is left out: it {why}." for service, why in problems.items() if why]
     if not (services := [service for service, why in problems.items() if not why]):
-        why = " ".join(left_out) or "The workload's variables, arguments and ConfigMaps name no Service."
+        why = (
+            " ".join(left_out)
+            or "The workload's variables, arguments and ConfigMaps name no Service, so there is no dependency to "
+            "take down."
+        )
         raise Refused(
             f"There is no dependency of {workload.title} to take away. {why} If it calls another, name that with: "
             f"kubectl annotate {workload.title} -n {workload.ns} chaoskube-faults/needs=service/NAME"
@@ -52,6 +56,7 @@ def _dependencies(draft: Draft) -> list[Service]:
 
 DEPENDENCY_OUTAGE = Scenario(
     name="dependency-outage",
-    description="Each Service that the workload calls stops answering for a while, and then comes back.",
+    description="Each Service that the workload calls stops answering for a while, and then comes back. The test "
+    "checks that the workload recovers without a container restart.",
     rounds=[Round(fault=DependenciesFail(), trigger=OutageLasts(), criteria=[ComesBackWithoutRestarts()])],
 )

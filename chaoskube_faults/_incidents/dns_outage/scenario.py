@@ -38,6 +38,7 @@ class SamePodsComeBack(Criterion):
 
 DNS_OUTAGE = Scenario(
     name="dns-outage",
-    description="The workload's DNS queries fail for a while, and are then answered again.",
+    description="The workload's DNS queries fail for a while, and are then answered again. The test checks that "
+    "the same pods recover.",
     rounds=[Round(fault=LookupsFail(), trigger=OutageLasts(), criteria=[SamePodsComeBack()])],
 )

@@ -48,13 +48,15 @@ class PolicyKeepsTheValueOut(Criterion):
         draft.do("see whether the value got in", no_overflowing_grace_periods, **SELECTION)
         draft.notes.append(
             "No ValidatingAdmissionPolicy caps the grace period here, so the experiment only reports that the value "
-            "got in. Once you have one, write it again, and it demands that."
+            "got in. Once you have such a policy, write the experiment again: it then fails if the value gets in."
         )
 
 
 GRACE_OVERFLOW = Scenario(
     name="grace-overflow",
-    description="Pods get a grace period that overflows, and one of them is replaced.",
+    description="New pods get a terminationGracePeriodSeconds so large that it overflows inside Kubernetes, and "
+    "one of them is replaced. The test checks that the workload keeps enough Ready pods, and that its "
+    "own grace period does not overflow.",
     rounds=[
         Round(fault=GracePeriodOverflows(), trigger=PodsGetTheValue(), criteria=[KeepsItsFloor()]),
         Round(trigger=PodWithTheValueStops(), criteria=[KeepsItsFloor(), OwnValueFits()]),
@@ -62,6 +64,7 @@ GRACE_OVERFLOW = Scenario(
 )
 GRACE_CAPPED = Scenario(
     name="grace-capped",
-    description="A rollout brings a grace period that overflows, for a policy to keep out.",
+    description="A rollout gives new pods a terminationGracePeriodSeconds so large that it overflows inside "
+    "Kubernetes. The test checks that an admission policy keeps that value out of the cluster.",
     rounds=[Round(fault=GracePeriodOverflows(), trigger=PodsGetTheValue(), criteria=[PolicyKeepsTheValueOut()])],
 )

@@ -23,7 +23,7 @@ class PodStops(Trigger):
 
     def pull(self, replay: Replay) -> None:
         if not (pod := replace_a_pod(replay).pod if replay.workload.is_job else replay.before.pods[0]):
-            raise Inconclusive(f"It started no pod whose stop could be tested. {replay.latest_warning}")
+            raise Inconclusive(f"The workload started no pod whose stop could be tested. {replay.latest_warning}")
         replay.triggered_at = time.monotonic()
         replay.delete(pod)
         replay.met = f"{objects.title_of(pod)} was deleted."
@@ -92,7 +92,9 @@ class StopsInTime(Criterion):
 
 LONG_GRACE = Scenario(
     name="long-grace",
-    description="A pod is replaced, with its own grace period and hooks.",
+    description="One of the workload's pods is stopped, with the grace period and preStop hooks of its manifest. "
+    "The test checks that the grace period does not overflow, and that the pod is gone before a node "
+    "drain would time out.",
     rounds=[Round(fault=NoFault(), trigger=PodStops(), criteria=[GracePeriodFits(), StopsInTime()])],
     takes_jobs=True,
     twin=TwinNeeds(keeps_long_stops=True, runs_proxies=False),

@@ -45,7 +45,7 @@ def _limit(draft: Draft) -> str:
 class NodesAreDrained(Fault):
     def write(self, draft: Draft) -> None:
         if draft.workload.runs_on_every_node:
-            raise Refused(f"A drain leaves the pods of {draft.workload.title} alone.")
+            raise Refused(f"A drain leaves the pods of {draft.workload.title} alone, so there is nothing to test.")
         add_drain(draft, patience=_limit(draft))
 
     def turns_in_replay(self, batch: Batch) -> Iterator[Fault]:
@@ -66,12 +66,13 @@ class DrainsFollowEachOther(Trigger):
     def pull(self, replay: Replay) -> None:
         if not replay.until(lambda: all(one.look().is_whole for one in replay.neighbours)):
             raise Inconclusive(
-                "The workload, or another that shares a budget or a node with it, did not recover in time."
+                "The workload, or another that shares a budget or a node with it, did not recover in time, so no "
+                "drain was tried. Run the audit again."
             )
         replay.was_refused_an_eviction = False
         nodes = sorted({pod["spec"]["nodeName"] for pod in replay.look().pods})
         for number, node in enumerate(nodes, 1):
-            replay.met = f"Drains asked for the eviction of its pods from {counted(number, 'node')}."
+            replay.met = f"Drains asked for the eviction of the workload's pods from {counted(number, 'node')}."
             with _cordoned(replay, node):
                 _drain(replay, node)
             if replay.stall or replay.fell_below_its_floor:
@@ -177,7 +178,7 @@ class KeepsItsFloorInDrains(KeepsItsFloor):
             raise ReplayAlone
         raise Inconclusive(
             "The drains ran so slowly that each new pod was Ready before the next began, so it is not known whether "
-            "quick drains take it down. Run the audit again with less load on the machine."
+            "quick drains take the workload down. Run the audit again with less load on the machine."
         )
 
 
@@ -190,7 +191,8 @@ class DrainFinishes(DoesNotStall):
 
 NODE_DRAIN = Scenario(
     name="node-drain",
-    description="The workload's pods are drained from a node.",
+    description="The nodes that run the workload's pods are drained, as in a cluster upgrade. The test checks "
+    "that each drain finishes, and that the workload keeps enough Ready pods.",
     rounds=[
         Round(
             fault=NodesAreDrained(),

@@ -49,7 +49,9 @@ class RegistryFails(Fault):
                 raise Inconclusive(f"The workload's new pod failed, but not because of the registry's outage: {why}")
             return new.pull_error
         if replay.stall:
-            return "The workload's rollout stalled before it needed the registry."
+            return (
+                "The workload's rollout stalled before it needed the registry, so the registry's outage was not tested."
+            )
         error = replay.until(lambda: next(filter(None, map(pulls.own_pull_error, replay.look().pods)), None))
         if not error or _OUR_ERROR not in error:
             raise Inconclusive(
@@ -61,8 +63,9 @@ class RegistryFails(Fault):
 def _scenario(name: str, what_happens: str, failure: Failure) -> Scenario:
     return Scenario(
         name=name,
-        description=f"{what_happens} Pods are replaced where their images are cached, and then rolled out to images "
-        "that no node has.",
+        description=f"{what_happens} Pods are replaced where their images are cached, and then rolled out to "
+        "images that no node has. The test checks that pods with cached images start, and that the "
+        "workload keeps enough Ready pods.",
         rounds=[
             Round(
                 fault=RegistryFails(failure),
@@ -81,6 +84,14 @@ def _scenario(name: str, what_happens: str, failure: Failure) -> Scenario:
     )
 
 
-REGISTRY_OUTAGE = _scenario("registry-outage", "The registry answers 503.", "server-error")
-PRIVATE_IMAGE = _scenario("private-image", "The token service answers 403.", "token-forbidden")
-RATE_LIMIT = _scenario("rate-limit", "The registry answers 429.", "rate-limited")
+REGISTRY_OUTAGE = _scenario(
+    "registry-outage", "The image registry is down, and answers every pull with HTTP 503.", "server-error"
+)
+PRIVATE_IMAGE = _scenario(
+    "private-image",
+    "The image registry denies access, as if the images had become private: its token service answers HTTP 403.",
+    "token-forbidden",
+)
+RATE_LIMIT = _scenario(
+    "rate-limit", "The image registry has reached its rate limit, and answers pulls with HTTP 429.", "rate-limited"
+)

@@ -190,7 +190,7 @@ class SingletonRunsOnce(Criterion):
         for first, second in itertools.combinations(replay.lives, 2):
             both = f"{objects.title_of(first.pod)} and {objects.title_of(second.pod)}"
             if max(first.running_since, second.running_since) < min(first.ended, second.ended):
-                cause = f"{both} ran at the same time, although it is stated to be a singleton."
+                cause = f"{both} ran at the same time, although the workload is stated to be a singleton."
                 raise Deviated(cause, advice=_RUN_ONCE, name="singleton-runs-twice")
             if max(first.created, second.created) < min(first.ended, second.ended):
                 replay.doubt = f"{both} existed at the same time, so with a slower stop both would have run."
@@ -220,7 +220,9 @@ def _in_waves(replays: list[Replay]) -> Iterator[Sequence[Replay]]:
 
 ROLLOUT = Scenario(
     name="rollout",
-    description="A rolling update, while the Service's endpoints follow its pods late.",
+    description="The workload is rolled out while its Service learns late that pods have stopped, as in a busy "
+    "cluster. The test checks that the rollout finishes, that enough pods stay Ready, and that no "
+    "request fails.",
     rounds=[
         Round(
             fault=EndpointsLag(),

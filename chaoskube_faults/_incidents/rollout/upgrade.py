@@ -52,7 +52,7 @@ class _NewManifests(RollingUpdate):
             return
         replay.floor = min(replay.floor or upgrade["floor"], upgrade["floor"])
         _apply_and_wait(replay, upgrade["after"])
-        replay.met = "The workload was upgraded from the manifests of the base."
+        replay.met = "The workload was upgraded from the manifests of the --base commit."
 
 
 @dataclass
@@ -69,7 +69,9 @@ class _OldPodsRun(Criterion):
             replay.note_the_present()
             _apply_and_wait(replay, upgrade["before"])
             if replay.stall:
-                raise Inconclusive(f"It could not be taken back to the base, to try again. {replay.stall}")
+                raise Inconclusive(
+                    f"The workload could not be taken back to the --base commit, to try again. {replay.stall}"
+                )
 
 
 def _apply_and_wait(replay: Replay, items: list[Json]) -> None:

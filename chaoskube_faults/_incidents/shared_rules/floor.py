@@ -13,7 +13,9 @@ from .scheduling import instead_of_a_surge
 from .singletons import why_not_to_double
 from .words import annotate, too_few_pods
 
-_LASTS_LONGER = "If the new pods are held up, as by a slow or failing image pull, it stays that way for longer."
+_LASTS_LONGER = (
+    "If the new pods are held up, as by a slow or failing image pull, the workload stays short of pods for longer."
+)
 ONE_MAY_BE_EVICTED = "A drain may then evict one pod at a time, so the other pods must carry the load meanwhile."
 
 

@@ -136,7 +136,7 @@ class CallersAreWatched(Criterion):
                 ):
                     replay.failed_callers[caller.workload] = failure
             except Inconclusive as error:
-                replay.doubt_of_callers = f"Its caller {caller.workload.title} could not be judged. {error}"
+                replay.doubt_of_callers = f"The workload's caller {caller.workload.title} could not be judged. {error}"
             if was_down:
                 _judge_caller(caller, replay)
 
@@ -161,7 +161,7 @@ def _judge_caller(caller: Replay, down: Replay) -> None:
         proof = Proof("deviated", f"{restart} {met}", met, advice=advice, name="restarts-with-dependency")
         caller.batch.settle(caller, proof)
     elif not is_back:
-        cause = f"Its requests still failed {caller.patience:.0f} s after {down.workload.title} was back."
+        cause = f"The workload's requests still failed {caller.patience:.0f} s after {down.workload.title} was back."
         caller.batch.settle(
             caller, Proof("deviated", cause, met, advice=_RECONNECT, name="stays-down-after-dependency")
         )
@@ -177,7 +177,7 @@ class CallersAreServed(Criterion):
 
     def judge(self, replay: Replay) -> None:
         for caller, failure in replay.failed_callers.items():
-            cause = f"While its pods were replaced, its caller {caller.title} lost requests: {failure}"
+            cause = f"While the workload's pods were replaced, its caller {caller.title} lost requests: {failure}"
             raise Deviated(cause, Symptom.LOST_REQUESTS)
         if replay.doubt_of_callers:
             raise Inconclusive(replay.doubt_of_callers) if replay.is_alone else ReplayAlone

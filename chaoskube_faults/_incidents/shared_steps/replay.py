@@ -333,7 +333,10 @@ class Replay:
         )
         owners = {objects.title_of(item): item for found in lists for item in found}
         if not (stored := owners.get(self.workload.title)) or not (workload := workload_of(stored)):
-            raise FaultError(f"{self.workload.title} could not be created in the test cluster, or has gone from it.")
+            raise FaultError(
+                f"{self.workload.title} could not be created in the test cluster, or has gone from it. Run the audit "
+                "again."
+            )
         maker = owners.get(self.job or "", stored)["metadata"]["uid"]
         makers = {maker, *(item["metadata"]["uid"] for item in owners.values() if _controller_of(item) == maker)}
         own = [pod for pod in pods if _controller_of(pod) in makers]

@@ -56,7 +56,11 @@ def start_asking(replay: Replay) -> None:
         with _starting_clients:
             ask(replay)
     except Deviated as failure:
-        raise Inconclusive(f"The workload's requests failed even before the incident began: {failure}") from None
+        raise Inconclusive(
+            f"The workload's requests failed even before the incident began: {str(failure).removesuffix('.')}. So the "
+            "incident was not tested. Check the Service's targetPort and the pods' readiness probe, and run the audit "
+            "again."
+        ) from None
 
 
 def ask(replay: Replay) -> str:

@@ -18,8 +18,8 @@ from .requests import replayed_service
 _KILL = re.compile(r"Container (\S+) failed (liveness|startup) probe")
 _LONGEST_START = 120
 _TOO_BUSY = (
-    "This machine was too busy to tell whether that would also happen on an idle one. Run the audit again "
-    "with less load on the machine."
+    "This machine was too busy to tell whether the container would also be killed on an idle one. Run the "
+    "audit again with less load on the machine."
 )
 _WAIT_FOR_THE_START = "Give the container a startup probe that waits for longer than its start takes."
 ASK_ONLY_THE_PROCESS = "Have the liveness probe ask only whether the process itself answers."

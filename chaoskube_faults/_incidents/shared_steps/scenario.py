@@ -57,9 +57,15 @@ class Scenario:
         """Write the experiment for one workload. Every one judges that the workload and the nodes stay well."""
         workload = draft.workload
         if workload.is_job and not self.takes_jobs:
-            raise Refused(f"The {self.name} incident is about pods that keep running, and {workload.title} has none.")
+            raise Refused(
+                f"The {self.name} incident is about pods that keep running, and {workload.title} has none. So it "
+                "cannot be tested against that incident. Choose another incident or workload."
+            )
         if workload.is_a_single_pod:
-            raise Refused(f"An experiment would have to delete {workload.title}, and nothing creates it again.")
+            raise Refused(
+                f"A bare pod cannot be tested. An experiment would have to delete {workload.title}, and nothing "
+                "creates it again. Run that pod from a Deployment, or choose another workload."
+            )
         KeepsItsFloor().write(draft)
         for one in (one for one in self.rounds if one.applies(draft)):
             for _ in one.fault.turns_in_experiment(draft) if one.fault else [None]:
@@ -68,7 +74,7 @@ class Scenario:
                     criterion.write(draft)
         draft.expect("the nodes are healthy", nodes_healthy)
         if not workload.replicas:
-            draft.notes.append(f"{workload.title} wants no pod. Scale it up before a run.")
+            draft.notes.append(f"{workload.title} wants no pod (it is scaled to zero). Scale it up before a run.")
         title = f"Test of {workload.title} in {workload.ns} against the {self.name} incident"
         return draft.finish(title, self.description)
 
@@ -118,7 +124,8 @@ def _replay_round(one: Round, fault: Fault, batch: Batch) -> None:
 def _await_recovery(replay: Replay) -> None:
     if not replay.until(lambda: replay.look().is_whole):
         raise Inconclusive(
-            f"It had to be replayed again, and its pods did not all get Ready for that. {replay.latest_warning}"
+            "The incident had to be replayed again, and the workload's pods did not all get Ready for that. "
+            f"{replay.latest_warning}"
         )
 
 

@@ -56,7 +56,9 @@ def await_or_stall(replay: Replay, is_over: Callable[[], object], *, needs_a_cau
         return False
 
     if not replay.until(has_ended, limit := stretched(_LONGEST_WAIT)):
-        raise Inconclusive(f"Its pods were still being replaced after {limit:.0f} s. {replay.latest_warning}")
+        raise Inconclusive(
+            f"The workload's pods were still being replaced after {limit:.0f} s. {replay.latest_warning}"
+        )
     return stall
 
 
@@ -72,10 +74,10 @@ def _stall_of(replay: Replay) -> Stall | None:
     if refusals and not (now.is_whole and now.workload.is_rolled_out):
         message = refusals[-1]["message"].removeprefix("(combined from similar events): ")
         if "exceeded quota" not in message:
-            return Stall(f"The API server refuses its new pod: {message}")
+            return Stall(f"The API server refuses the workload's new pod: {message}")
         message = re.sub(rf"-{tag_of(replay.workload)}|requests\.[\w.-]+/", "", message)  # the twin's own names
         counting = "The limit shown is what the other workloads leave of the ResourceQuota. CPU is in millicores."
-        return Stall(f"The API server refuses its new pod: {message}. {counting}", _RAISE_THE_QUOTA)
+        return Stall(f"The API server refuses the workload's new pod: {message}. {counting}", _RAISE_THE_QUOTA)
     return Stall() if len(now.pods) >= now.workload.replicas else None
 
 

@@ -39,7 +39,9 @@ def add_rollout(draft: Draft, name: str = "start a rolling update", /, **argumen
 def add_replacement(draft: Draft, **if_rolled_out: object) -> None:
     """Add the eviction of a pod, or a rollout where a budget forbids every eviction."""
     if draft.workload.blocking_budgets and draft.can_restart:
-        draft.notes.append(f"A budget allows no eviction of {draft.workload.title}, which would block a drain.")
+        draft.notes.append(
+            f"A PodDisruptionBudget allows no eviction of {draft.workload.title}, which would block a drain."
+        )
         add_rollout(draft, **if_rolled_out)
     else:
         add_eviction(draft)
@@ -74,14 +76,16 @@ class RollingUpdate(Trigger):
     def pull(self, replay: Replay) -> None:
         workload, written = replay.workload, replay.workload.spec.get("replicas")
         patch: Json = {"template": {"metadata": {"annotations": {RELEASE: str(replay.triggered_at)}}}}
-        replay.met = "Its pods were replaced."
+        replay.met = "The workload's pods were replaced."
         if workload.autoscaler and written is not None and written < workload.replicas:
             replay.met = f"The workload's manifest was applied again, with spec.replicas: {written}."
             replay.change({"spec": {"replicas": written}})
             replay.until(lambda: sum(map(objects.is_ready, replay.look().pods)) <= written)
             if written < (replay.floor or 1) and replay.until(lambda: replay.fell_below_its_floor):
                 cause = f"Applying spec.replicas: {written} again left fewer Ready pods than the {replay.floor} needed."
-                raise Deviated(cause, advice=f"Remove spec.replicas, and leave that to {workload.autoscaler.title}.")
+                raise Deviated(
+                    cause, advice=f"Remove spec.replicas, and leave the number of pods to {workload.autoscaler.title}."
+                )
             patch["replicas"] = workload.replicas  # as its autoscaler would
         generation = replay.change({"spec": patch})["metadata"]["generation"]
         if not replay.before.workload.can_roll:
@@ -92,7 +96,9 @@ class RollingUpdate(Trigger):
             now = replay.look()
             progress = objects.condition_of(now.workload.raw, "Progressing")
             if TIMINGS_KEPT in now.workload.pod.annotations and progress.get("reason") == "ProgressDeadlineExceeded":
-                replay.stall = Deviated(f"Its rollout failed: {progress['message']}", advice=_LONGER_DEADLINE)
+                replay.stall = Deviated(
+                    f"The workload's rollout failed: {progress['message']}", advice=_LONGER_DEADLINE
+                )
             return has_rolled_out(replay, generation) or bool(replay.stall) or replay.fell_below_its_floor
 
         await_rollout(replay, is_over)
@@ -131,6 +137,6 @@ def replace_a_pod(replay: Replay) -> Replacement:
         return next((Replacement(None, refusal=e["message"]) for e in news if e["reason"] == "FailedCreate"), None)
 
     if not (found := replay.until(outcome)):
-        raise Inconclusive(f"Its new pod neither ran nor failed in time. {replay.latest_warning}")
+        raise Inconclusive(f"The workload's new pod neither ran nor failed in time. {replay.latest_warning}")
     replay.replacement = found
     return found

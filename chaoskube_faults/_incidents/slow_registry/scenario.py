@@ -56,7 +56,7 @@ class RegistryIsSlow(Fault):
 
     def evidence(self, replay: Replay) -> str:
         if replay.stall:
-            return "The workload's rollout stalled before it needed the registry."
+            return "The workload's rollout stalled before it needed the registry, so the slow registry was not tested."
         if not replay.until(lambda: Hit(REPOSITORY, "", release_of(replay.workload)) in replay.batch.hits()):
             raise Inconclusive(f"No pod of its rollout began to pull. {replay.latest_warning}")
         return "The download of the workload's new image was throttled."
@@ -92,16 +92,22 @@ class MeetsItsDeadline(Criterion):
         if replay.workload.has_progress_deadline:
             replay.change({"spec": {"progressDeadlineSeconds": min(deadline, nearer)}})
             if replay.until(lambda: progress().get("reason") == "ProgressDeadlineExceeded"):
-                cause = f"Its rollout failed, as a pull of {COLD_PULL_SECONDS} s outlasts its deadline of {deadline} s"
+                cause = (
+                    f"The workload's rollout failed, as a pull of {COLD_PULL_SECONDS} s outlasts its deadline "
+                    f"of {deadline} s"
+                )
                 raise Deviated(f"{cause} (progressDeadlineSeconds): {progress()['message']}", Symptom.SLOW_PULL)
             raise Inconclusive(
-                "The workload's controller did not say in time whether the rollout missed progressDeadlineSeconds."
+                "The workload's controller did not say in time whether the rollout missed progressDeadlineSeconds. "
+                "Run the audit again."
             )
 
 
 SLOW_REGISTRY = Scenario(
     name="slow-registry",
-    description="A rollout, and a pull on a node that lacks the image, while the registry is slow.",
+    description="The image registry is slow while the workload is rolled out, and a node that lacks the image "
+    "pulls it. The test checks that the rollout meets its progress deadline, and that enough pods "
+    "stay Ready.",
     rounds=[
         Round(
             fault=RegistryIsSlow(),

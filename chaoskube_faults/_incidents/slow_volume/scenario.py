@@ -89,7 +89,7 @@ class AttachmentIsLate(Fault):
 
     def evidence(self, replay: Replay) -> str:
         if not (pod := _moved_pod(replay)):
-            return "A new pod was asked for on another node."
+            return "The replay tried to move one of the workload's pods to another node."
         name, node = objects.name_of(pod), pod["spec"]["nodeName"]
         if node == _first_to_go(replay)["spec"]["nodeName"]:
             return f"The scheduler allows pod/{name} only on {node}, where it was."
@@ -100,7 +100,7 @@ class AttachmentIsLate(Fault):
             return next((claim for claim in hits if name in claim or claim in shared), None)
 
         if own := replay.until(held_claim, 3):
-            return f"The volume of {own} came {_REPLAYED_DELAY} s late."
+            return f"The volume of the PersistentVolumeClaim {own} came {_REPLAYED_DELAY} s late."
         if not shared:  # a shared volume may be on that node already
             raise Inconclusive(
                 "The replay did not manage to delay a volume of the workload's new pod. Run the audit again."
@@ -141,7 +141,8 @@ class PodComesBack(DoesNotStall):
 
 SLOW_VOLUME = Scenario(
     name="slow-volume",
-    description="Volumes are provisioned or attached late.",
+    description="Persistent volumes are provisioned or attached late, while a pod needs one. The test checks that "
+    "the pod starts in the end, and that the workload keeps enough Ready pods.",
     rounds=[
         Round(
             fault=ProvisioningIsLate(),

@@ -30,6 +30,7 @@ class PodIsReplaced(Trigger):
 
 SLOW_WEBHOOK = Scenario(
     name="slow-webhook",
-    description="A pod is replaced while admission webhooks that fail open hang.",
+    description="One of the workload's pods is replaced while admission webhooks with failurePolicy: Ignore do "
+    "not answer. The test checks that the workload keeps enough Ready pods.",
     rounds=[Round(fault=AddedWebhooksHang(), trigger=PodIsReplaced(), criteria=[KeepsItsFloor()])],
 )

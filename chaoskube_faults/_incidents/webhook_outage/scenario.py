@@ -44,11 +44,11 @@ class WebhookHangs(Fault):
 
     def evidence(self, replay: Replay) -> str | None:
         workload, new = replay.workload, replay.replacement
-        met = f"The API server called {self.configuration.title} for it, and got no answer."
+        met = f"The API server called {self.configuration.title} for one of the workload's objects, and got no answer."
         if replay.stall:
             names = [f'"{webhook.name}"' for webhook in self.configuration.webhooks]
             if not any(word in str(replay.stall) for word in [*names, "Timeout", "deadline exceeded"]):
-                raise Inconclusive(f"It failed, but not because of the webhook that hung. {replay.stall}")
+                raise Inconclusive(f"The workload failed, but not because of the webhook that hung. {replay.stall}")
             return met
         if not new:
             return None
@@ -91,7 +91,10 @@ def _was_hit(replay: Replay) -> bool:
 class EachWebhookHangs(Fault):
     def write(self, draft: Draft) -> None:
         if not draft.workload.webhooks_on_pods:
-            raise Refused(f"No installed webhook is called for new pods of {draft.workload.title}.")
+            raise Refused(
+                f"No installed webhook is called for new pods of {draft.workload.title}, so there is no webhook outage "
+                "to test."
+            )
         draft.variable("admission_limit", f"{DEADLINE + draft.workload.start_seconds}s")
 
     def turns_in_experiment(self, draft: Draft) -> Iterator[None]:
@@ -164,7 +167,8 @@ def _servers_last(replays: list[Replay]) -> list[list[Replay]]:
 
 WEBHOOK_OUTAGE = Scenario(
     name="webhook-outage",
-    description="Pods are replaced while each installed webhook that they meet hangs.",
+    description="Each admission webhook that applies to the workload stops answering in turn, while its pods are "
+    "replaced. The test checks that new pods still start, and do not lack what a webhook injects.",
     rounds=[
         Round(
             fault=EachWebhookHangs(),

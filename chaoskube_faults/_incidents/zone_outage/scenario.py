@@ -33,7 +33,9 @@ class ZoneFallsSilent(Fault):
     takes_nodes_down = True
 
     def write(self, draft: Draft) -> None:
-        raise Refused("An experiment may silence only one node. To replay the loss of a zone, use audit --prove.")
+        raise Refused(
+            "An experiment may cut only one node off from the cluster. To replay the loss of a zone, use audit --prove."
+        )
 
     def turns_in_replay(self, batch: Batch) -> Iterator[Fault]:
         for node in _silent_nodes(batch):  # the sandbox goes afterwards, so nothing has to undo this
@@ -59,8 +61,11 @@ class KubernetesNotices(Trigger):
                 "None of the workload's pods ran in the zone that the replay cuts off, so nothing was tested."
             )
         if not replay.until(lambda: not any(map(objects.is_ready, pods_there())), 2 * LATEST_NOTICE):
-            raise Inconclusive(f"Kubernetes did not notice in time that its pods on {listed(nodes, 3)} were cut off.")
-        replay.met = f"A zone that ran {counted(lost, 'pod')} of it was cut off from the cluster."
+            raise Inconclusive(
+                f"Kubernetes did not notice in time that the workload's pods on {listed(nodes, 3)} were cut off. Run "
+                "the audit again."
+            )
+        replay.met = f"A zone that ran {counted(lost, 'pod')} of the workload was cut off from the cluster."
         replay.until(lambda: _ready_by_the_observer(replay) <= len(replay.before.pods) - lost)
 
 
@@ -78,7 +83,8 @@ class OtherZonesKeepItsFloor(KeepsItsFloor):
 
 ZONE_OUTAGE = Scenario(
     name="zone-outage",
-    description="The nodes of one zone fall silent.",
+    description="All nodes of one zone lose contact with the cluster. The test checks that the workload keeps "
+    "enough Ready pods in the other zones.",
     rounds=[Round(fault=ZoneFallsSilent(), trigger=KubernetesNotices(), criteria=[OtherZonesKeepItsFloor()])],
     twin=TwinNeeds(has_zones=True, runs_proxies=False),
 )

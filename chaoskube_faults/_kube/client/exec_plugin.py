@@ -81,13 +81,18 @@ class ExecPlugin(Login):
                 f"{title} cannot run: {error.strerror}. {self._spec.get('installHint') or ''}".strip()
             ) from None
         except subprocess.TimeoutExpired:
-            raise Refused(f"{title} did not end within {_TIMEOUT_SECONDS} s.") from None
+            raise Refused(
+                f"{title} did not end within {_TIMEOUT_SECONDS} s. Run it by hand to see whether it waits for a login."
+            ) from None
         if done.returncode:
             raise Refused(f"{title} failed with the exit code {done.returncode}. To see why, run: kubectl version")
         try:
             return self._read(json.loads(done.stdout)["status"])
         except (ValueError, KeyError, TypeError, AttributeError):
-            raise Refused(f"{title} printed no ExecCredential with a token or a certificate.") from None
+            raise Refused(
+                f"{title} printed no ExecCredential with a token or a certificate. Run it by hand to see what it "
+                "prints."
+            ) from None
 
     def _read(self, status: Json) -> tuple[Credential, float]:
         header, pem = sendable(f"Bearer {status['token']}") if status.get("token") else None, self._pem

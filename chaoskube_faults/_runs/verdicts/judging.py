@@ -122,7 +122,7 @@ def _decide(
     acted = any(run.get("status") == "succeeded" for run in actions_among(journal["run"]))
     failed_rollbacks = [run for run in journal["rollbacks"] if run.get("status") == "failed" and acted]
     if left := residue + [
-        f"{failure_of(run)} It is one of the experiment's rollbacks, so undo its part by hand."
+        f"{failure_of(run)} It is one of the experiment's rollbacks, so undo by hand what it should have undone."
         for run in failed_rollbacks
     ]:
         return RunVerdict("unclean", " ".join(left))

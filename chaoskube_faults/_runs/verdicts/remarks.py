@@ -40,4 +40,4 @@ def on_stand_ins(usual_advice: str, *, beside_real_images: bool) -> str:
         "server and no API server. Run the real image of the program that makes the calls, with --load or `--images "
         "pull`."
     )
-    return f"{reason} If that one is real already: {usual_advice}" if beside_real_images else reason
+    return f"{reason} If that program's image is real already: {usual_advice}" if beside_real_images else reason

@@ -73,7 +73,9 @@ class Programs:
 
 def fetch_programs(kubernetes: str, containerd: str = DEFAULT_CONTAINERD) -> Programs:
     if not shutil.which("apt-get"):
-        raise SandboxError("The sandbox fetches Debian's packages with apt-get, which is not here.")
+        raise SandboxError(
+            "The sandbox fetches Debian's packages with apt-get, which is not here. Use a Debian-like Linux."
+        )
     packages = cached(f"debian-tools-{_RECIPE}", _fetch_tools)
     return Programs(
         cached(f"kubernetes-{kubernetes}", partial(fetch_from_conda_forge, _kubernetes_specs(kubernetes))),

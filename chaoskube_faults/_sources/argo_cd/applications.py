@@ -78,7 +78,7 @@ def _render(source: specs.ApplicationSource, spec: specs.ApplicationSpec, work: 
     if work.is_left_out(folder):
         return Reading()
     if not folder.is_dir():
-        raise Refused(f"Its path {folder} is not a folder. Check spec.source.path.")
+        raise Refused(f"The Application's path {folder} is not a folder. Check spec.source.path.")
     source = _with_overrides(source, folder, work)
     if source.plugin is not None:
         raise Refused(_BY_A_PLUGIN)  # its folder stays a root, so what can be read there is still judged

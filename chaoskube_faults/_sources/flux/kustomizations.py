@@ -57,7 +57,7 @@ def install(work: InstallerRun) -> None:
     if work.is_left_out(folder):
         return
     if not folder.is_dir():
-        raise Refused(f"Its path {folder} is not a folder. Check spec.path.")
+        raise Refused(f"The Kustomization's path {folder} is not a folder. Check spec.path.")
     fields = {
         "namespace": spec.target_namespace,
         "namePrefix": spec.name_prefix,

@@ -117,11 +117,14 @@ def _root_of(reference: Reference, path: str, work: InstallerRun) -> Path:
         if reference.name != BOOTSTRAP:
             origin = f"{reference} ({without_credentials(source.url)})" if source.url else reference
             raise Refused(
-                f"It installs manifests from {origin}, which is never fetched. Audit them where they are made."
+                f"This Flux object installs manifests from {origin}, which is never fetched. Audit them where they are "
+                "made."
             )
         return work.root_of(None, path)
     if not source.url and reference.name != BOOTSTRAP and not path.strip("./"):
-        raise Refused(f"It installs all of {reference}, which is not defined here. Audit that repository too.")
+        raise Refused(
+            f"This Flux object installs all of {reference}, which is not defined here. Audit that repository too."
+        )
     own = source_of(Reference(kind=reference.kind, name=BOOTSTRAP, namespace=BOOTSTRAP), work)
     ref = source.ref
     return work.root_of(
@@ -147,8 +150,8 @@ def _before_copying(reference: Reference, path: str, work: InstallerRun) -> tupl
                     source.namespace = source.namespace or generator.namespace
                     return source, "/".join([*origin.parts[1:], *wanted.relative_to(target).parts])
     raise Refused(
-        f"It installs from {reference}, whose content is unknown: the audit follows only an ArtifactGenerator that is "
-        "in the input and copies whole folders. Audit the source folders directly."
+        f"This Flux object installs from {reference}, whose content is unknown: the audit follows only an "
+        "ArtifactGenerator that is in the input and copies whole folders. Audit the source folders directly."
     )
 
 

@@ -74,4 +74,6 @@ def _changed(value: str, operation: str) -> str:
         if swap[1] == "%":
             return value.removesuffix(old) + new if value.endswith(old) else value
         return value.replace(old, new, -1 if swap[1] else 1)
-    raise Refused("It has a ${...} that Flux cannot fill in. Write $${...} to keep one as it is.")
+    raise Refused(
+        "A manifest of the Kustomization has a ${...} that Flux cannot fill in. Write $${...} to keep one as it is."
+    )

@@ -168,7 +168,10 @@ class _Rewriter:
             if self.stage.workspace.options.fetch:
                 self.stage.is_remote = True
                 return [entry]
-            self._leave_out(without_credentials(entry), "It is a remote base. Add --fetch to let kustomize fetch it.")
+            self._leave_out(
+                without_credentials(entry),
+                "This entry of the kustomization is a remote base. Add --fetch to let kustomize fetch it.",
+            )
             return []
         path = self.stage.workspace.repository.checked(self.folder / entry if isinstance(entry, str) else entry)
         if path.is_dir():
@@ -190,7 +193,9 @@ class _Rewriter:
     def _plugins(self, entry: str, key: str) -> Iterator[str]:
         """Stage the settings of kustomize's built-in generators and transformers, and leave out all others."""
         if _REMOTE.match(entry):
-            self._leave_out(without_credentials(entry), f"Remote {key} are never fetched. Copy it into the repository.")
+            self._leave_out(
+                without_credentials(entry), f"Remote {key} are never fetched. Copy the file into the repository."
+            )
             return
         if not (configs := files.mappings_in(entry.encode(errors="replace"))):
             path = self.stage.workspace.repository.checked(self.folder / entry)
@@ -214,8 +219,8 @@ class _Rewriter:
                 name = f"{kind.lower()}/{metadata.get('name')}"
                 self._leave_out(
                     name,
-                    "It is a kustomize plugin, and the audit runs no program from a repository. Run kustomize "
-                    "yourself, and audit its output.",
+                    "This entry of the kustomization is a kustomize plugin, and the audit runs no program from a "
+                    "repository. Run kustomize yourself, and audit its output.",
                 )
 
     def _leave_out(self, name: str, reason: str, line: int | None = None) -> None:
