@@ -23,7 +23,10 @@ class FaultAddon[Spec: Rules](Program[Spec]):
         loader.add_option("fault_rules", str, "", "The fault's rules as JSON, for use outside a cluster.")
         loader.add_option("fault_record", str, "", "The ClusterRole that records the fault, for use in a pod.")
         loader.add_option(
-            "fault_index", int, 0, "Which of the fault's proxy pods this one is, if the fault has several."
+            "fault_index",
+            int,
+            0,
+            "The number of this pod among the fault's proxy pods, from 0. chaoskube-faults sets it.",
         )
 
     def configure(self, updated: set[str]) -> None:

@@ -187,7 +187,7 @@ def test_the_owners_rewrite_is_kept_and_reported(cluster, ns, by_url):
     lift_faults()
     assert cluster.api.get(by_url)["webhooks"][0]["clientConfig"] == before | {"caBundle": rotated}
     assert fault["ended_early"]
-    assert "changed its caBundle, and that change was kept" in fault["notes"][-1]
+    assert "changed the caBundle of the webhook mutate.example.test" in fault["notes"][-1]
 
 
 def test_a_webhook_whose_authority_does_not_match_is_never_redirected(cluster, ns, by_url):

@@ -35,7 +35,8 @@ from .running import STOP_SIGNALS, restoring_signals
 
 UPDATE_REFUSED = "update-refused"
 _WHEN_REFUSED = (
-    "Leave that field as it was. If it must change, give the object a new name, or delete it before the upgrade."
+    "Leave the field that the API server's refusal names as it was, since it cannot be changed on an "
+    "existing object. If it must change, give the object a new name, or delete it before the upgrade."
 )
 _NEW_EACH_TIME = (*HOOK_ANNOTATIONS, "kustomize.toolkit.fluxcd.io/force")
 _UPDATED_WITH_IT = ("ConfigMap", "Secret", "Service", "PodDisruptionBudget.policy")

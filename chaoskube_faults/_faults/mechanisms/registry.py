@@ -117,7 +117,8 @@ class RegistryProxy(OnNodes):
         folder = installation.proxy.variant_of(index).rules.get("config_path", self.rules.config_path)
         return (
             f"{node} does not pull from {registry} through the proxy, so its running containerd does not read "
-            f"{folder}. If its registry config_path names another folder, set chaoskube_containerd_config_path to that."
+            f"{folder}. If its registry config_path names another folder, set chaoskube_containerd_config_path to that "
+            "in the experiment's configuration. If it has none, add one and restart containerd."
         )
 
 

@@ -76,7 +76,10 @@ def _stall_of(replay: Replay) -> Stall | None:
         if "exceeded quota" not in message:
             return Stall(f"The API server refuses the workload's new pod: {message}")
         message = re.sub(rf"-{tag_of(replay.workload)}|requests\.[\w.-]+/", "", message)  # the twin's own names
-        counting = "The limit shown is what the other workloads leave of the ResourceQuota. CPU is in millicores."
+        counting = (
+            "The limit shown is what the other workloads leave of the ResourceQuota. CPU is in millicores, "
+            "so 8k means 8 CPUs."
+        )
         return Stall(f"The API server refuses the workload's new pod: {message}. {counting}", _RAISE_THE_QUOTA)
     return Stall() if len(now.pods) >= now.workload.replicas else None
 

@@ -151,7 +151,7 @@ class PodsAreInjected(Criterion):
             replay.doubt = (
                 f"The workload's new pod was admitted without the mutating webhook of {name}. Only that webhook's real "
                 "image "
-                "can show whether the pod lacks anything."
+                "can show whether the pod lacks anything: give that image with --load."
             )
 
 
