@@ -41,6 +41,7 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 pytest_plugins = ["support.fixtures"]
+_SLOW_KINDS = ("own_sandbox", "shared_sandbox", "tools")
 
 
 @pytest.hookimpl(tryfirst=True)  # before `-m` selects
@@ -53,7 +54,7 @@ def pytest_collection_modifyitems(items):
 
 def _place_in_the_run(item):
     """Slow kinds of test go first, so that the quick ones fill the time while the last slow ones end."""
-    return [not item.get_closest_marker(name) for name in ("own_sandbox", "shared_sandbox", "tools")]
+    return [not item.get_closest_marker(name) for name in _SLOW_KINDS]
 
 
 @pytest.fixture(autouse=True)
@@ -61,6 +62,12 @@ def _without_a_cluster(request, monkeypatch):
     """A worker's sandbox stays up for its later tests, and those that did not ask for it must not find it."""
     if "sandbox" not in request.fixturenames:
         monkeypatch.setenv("KUBECONFIG", f"{_FOLDER}/none")
+
+
+@pytest.fixture(autouse=True)
+def _with_renderers(request):
+    if any(map(request.node.get_closest_marker, _SLOW_KINDS)):
+        request.getfixturevalue("renderers")
 
 
 @pytest.fixture(autouse=True)

@@ -14,11 +14,18 @@ from chaoskube_faults._kube import kube
 from chaoskube_faults._kube.client.connect import connect
 from chaoskube_faults._sandbox.boot import boot
 from chaoskube_faults._sandbox.options import Options
+from chaoskube_faults._sources.programs import find_program
 
 from .cluster import CONTAINERD, KUBERNETES, PROXIES, REGISTRY, Cluster, eventually
 from .commands import cli
 
 _numbers = itertools.count(1)
+
+
+@pytest.fixture(scope="session")
+def renderers():
+    """Fetched ahead, or the first test to use one would find the line about that in its command's output."""
+    return [find_program(name) for name in ("helm", "kustomize")]
 
 
 @pytest.fixture(scope="session")
