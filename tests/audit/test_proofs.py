@@ -131,8 +131,14 @@ FLEETS = {
             workload("good", container=pausing(120), pod=LONG),
             workload("slow", container=pausing(3000), pod=LONG),
             workload("huge", kind="CronJob", pod={"terminationGracePeriodSeconds": 10**17 - 1}),
+            workload("wraps-forward", pod={"terminationGracePeriodSeconds": 10**11 - 1}),
+            workload("good-for-a-century", pod={"terminationGracePeriodSeconds": 3 * 10**9}),
         ],
-        {"deployment/slow": "still Terminating", "cronjob/huge": "FailedKillPod"},
+        {
+            "deployment/slow": "still Terminating",
+            "cronjob/huge": "FailedKillPod",
+            "deployment/wraps-forward": "99999999999 s overflows",
+        },
     ),
 }
 

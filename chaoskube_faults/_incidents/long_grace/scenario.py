@@ -15,6 +15,7 @@ from ..shared_steps.triggers import add_replacement, replace_a_pod
 
 _STAND_IN_PATIENCE = 25  # the twin makes a sleep that a drain would wait for last 10 s at most
 _CLOCK_SLACK = 15
+_MORE_THAN_CLOCKS_DIFFER = 365 * 24 * 3600  # an overflow moves a deadline by centuries
 
 
 class PodStops(Trigger):
@@ -62,14 +63,12 @@ class GracePeriodFits(Criterion):
             raise Deviated(
                 f"The kubelet could not stop {title} gracefully: FailedKillPod, {complaint}", Symptom.OVERFLOW
             )
-        if "deletionTimestamp" in metadata:
-            granted = (
-                objects.epoch(metadata["deletionTimestamp"]) - time.time() + time.monotonic() - replay.triggered_at
-            )
-            if granted + _CLOCK_SLACK < min(asked := metadata["deletionGracePeriodSeconds"], DRAIN_PATIENCE):
+        if deadline := metadata.get("deletionTimestamp"):
+            asked, granted = metadata["deletionGracePeriodSeconds"], objects.epoch(deadline) - time.time()
+            if asked - granted > _MORE_THAN_CLOCKS_DIFFER:
                 cause = (
-                    f"{title} gets too little time to stop: its grace period of {asked} s overflows, and "
-                    f"Kubernetes set its deadline to {metadata['deletionTimestamp']}."
+                    f"{title} does not get the grace period that it asks for: {asked} s overflows, and Kubernetes "
+                    f"set its deadline to {deadline}."
                 )
                 raise Deviated(cause, Symptom.OVERFLOW)
 
