@@ -45,18 +45,26 @@ class Pair:
         """Its own, since two faults on one registry would conflict. The sandbox serves every name."""
         return f"{self.ns}.test"
 
-    def create(self, cluster):
+    @property
+    def image(self):
+        """Its own too, since a node that forgets an image forgets it under every name."""
+        return f"{self.registry}/{self.ns}:1"
+
+    def create(self, cluster, folder):
+        cluster.publish(folder, self.ns)
+
         def container(name, **fields):
             policy = "Always" if name == self.always_pulled else "IfNotPresent"
-            return {"name": name, "image": f"{self.registry}/web:1", "imagePullPolicy": policy, **fields}
+            return {"name": name, "image": self.image, "imagePullPolicy": policy, **fields}
 
         probe = {"httpGet": {"port": 8080}, "periodSeconds": 1, "initialDelaySeconds": self.ready_after}
         hook = {"preStop": {"sleep": {"seconds": self.pause}}} if self.pause else None
         waiting = ["sh", "-c", "trap 'exit 0' TERM; sleep 86400 & wait"]
+        serving = ["sh", "-c", "trap 'exit 0' TERM; httpd -f -p 8080 -h /www & wait"]
         helpers = {"init": {"command": ["true"]}, "sidecar": {"command": waiting, "restartPolicy": "Always"}}
         pod = {
             "initContainers": [container(name, **helpers[name]) for name in self.helpers],
-            "containers": [container("web", readinessProbe=probe, lifecycle=hook)],
+            "containers": [container("web", command=serving, readinessProbe=probe, lifecycle=hook)],
         }
         if self.has_volume:
             pod["volumes"] = [{"name": "data", "ephemeral": {"volumeClaimTemplate": {"spec": claim()["spec"]}}}]
@@ -109,7 +117,7 @@ def registry_outage(pair, chance):
 def hanging_pull(pair, chance):
     pair.always_pulled = chance.choice(["web", *pair.helpers]) if pair.weak else None
     target = {"registry": pair.registry, "failure": "latency", "delay": 120, "requests": "manifest"}
-    canary = {"image": f"{pair.registry}/web:1", "ns": pair.ns, "pull_only": True, "cold": False}
+    canary = {"image": pair.image, "ns": pair.ns, "pull_only": True, "cold": False}
     method = [activity("registry.actions.fail_registry", **target), _delete(pair)]
     method += [activity("registry.actions.start_canary", **canary), activity("actions.wait_for_hits")]
     method += [activity("workload.probes.pods_ready", **pair.web, within=10)]

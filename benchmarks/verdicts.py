@@ -21,7 +21,7 @@ def _verdicts(sandbox_cluster, pair, folder):
     """Through the command, as a user runs it. A second run meets whatever the first one left."""
     cluster, found = sandbox_cluster.namespace(pair.ns), []
     (folder := folder / pair.ns).mkdir()
-    pair.create(cluster)
+    pair.create(cluster, folder)
     for _ in range(2 if pair.number % _TWICE_EVERY == 0 else 1):
         pair.settle(cluster)
         path = folder / "experiment.json"
