@@ -1,9 +1,13 @@
 """On a cluster that is unwell or being drained, a run gives its verdict or a clear cause, and leaves nothing."""
 
+from contextlib import closing
+
 import pytest
 
 from chaoskube_faults._faults.lifecycle.run import Run
-from chaoskube_faults._kube import Resource, kube
+from chaoskube_faults._faults.proxy_pods.proxies import Proxies
+from chaoskube_faults._faults.proxy_pods.proxy_objects import INDEX_LABEL
+from chaoskube_faults._kube import Resource, kube, record
 from chaoskube_faults.registry.actions import fail_registry
 from chaoskube_faults.webhook.actions import inject_webhook_latency
 from support.cluster import REGISTRY, on
@@ -61,7 +65,20 @@ def test_a_full_node(cluster, ns, tmp_path):
     cluster.event("FailedScheduling", saying="Too many pods")
     stall = activity("registry.actions.fail_registry", registry=REGISTRY, failure="stall", node_selector=on(2))
     result = run(tmp_path, experiment(stall), "--var", "chaoskube_proxy_start_timeout=5", expect=3)
-    assert ("pods" in result["cause"], result["residue"]) == (True, [])
+    assert ("pods" in result["cause"], result["residue"]) == (True, []), result["cause"]
+
+
+def test_why_a_kubelet_rejected_a_proxy_is_known_after_its_pod_has_gone(cluster, ns):
+    container = {"name": "proxy", "image": f"{REGISTRY}/web:1", "resources": {"requests": {"cpu": "100000"}}}
+    with closing(Proxies(cluster.api, "fault", ns, lambda: None, lambda *_: None)) as proxies:
+        proxies.watch()
+        labels, spec = {record.FAULT_LABEL: "fault"}, {"nodeName": "node-2", "containers": [container]}
+        for index in ("0", "1"):  # once the second is seen, so was the end of the first
+            cluster.create(kube.PODS, f"fault-{index}", labels | {INDEX_LABEL: index}, spec=spec)
+            assert proxies.wait(lambda index=index: int(index) in proxies.obstacles(), 60)
+            cluster.api.delete(kube.PODS.at(ns, f"fault-{index}"), gracePeriodSeconds=0)
+        assert "OutOfcpu" in proxies.obstacles()[0]
+        assert proxies.lost is None
 
 
 def test_faults_last_through_a_drain_of_every_node(cluster, ns, tmp_path, monkeypatch):

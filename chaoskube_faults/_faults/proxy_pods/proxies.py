@@ -65,6 +65,7 @@ class Proxies:
         self._views = ExitStack()
         self._began = time.monotonic()
         self._lost: dict[int, EndReason] = {}
+        self._rejected: dict[str, Json] = {}  # by name, since a DaemonSet deletes such a pod at once
         self.left_out: set[int] = set()  # what becomes of these is of no account
 
     def watch(self) -> None:
@@ -104,7 +105,7 @@ class Proxies:
             fatal = event["reason"] == "FailedCreate" or "hostPath type check failed" in event["message"]
             if fatal and (ours := re.match(rf"{self._name}-(\d+)\b", event["involvedObject"]["name"])):
                 found[int(ours[1])] = f"{event['reason']}: {event['message']}"
-        for pod in pods:
+        for pod in (*self._rejected.copy().values(), *pods):
             if problem := problem_of(pod) or self._why_unscheduled(pod, awaited):
                 found[index_of(pod)] = f"its pod on {pod['spec'].get('nodeName', 'no node')}: {problem}"
         return {index: obstacle for index, obstacle in found.items() if index not in self.left_out}
@@ -116,10 +117,17 @@ class Proxies:
             return f"Unschedulable: {scheduled.get('message')}"
         return None
 
+    def _was_rejected(self, pod: Json) -> bool:
+        """Tell whether a kubelet turned away a proxy that has never run, as a full node does."""
+        has_run = any(proxy.index == index_of(pod) for proxy in self._containers.copy().values())
+        return pod["status"].get("phase") == "Failed" and "reason" in pod["status"] and not has_run
+
     def _notice(self, item: Json, gone: bool) -> None:
         if item["kind"] == "Pod":
             statuses = objects.container_statuses(item)
-            if gone or objects.is_terminating(item):
+            if self._was_rejected(item):
+                self._rejected[objects.name_of(item)] = item
+            elif gone or objects.is_terminating(item):
                 self._lost.setdefault(index_of(item), EndReason("its proxy pod was deleted"))
                 self.leaving.add(objects.name_of(item))
             elif any(status["restartCount"] or "terminated" in status["state"] for status in statuses):
