@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from chaoskube_faults._kube import Query, View, kube, objects, record
+from chaoskube_faults._kube import Query, View, kube, objects
 from chaoskube_faults._sandbox.cluster import control_plane
 from chaoskube_faults.actions import lift_faults
 from chaoskube_faults.node.probes import nodes_healthy
@@ -75,8 +75,8 @@ def test_a_kill_at_a_random_moment(cluster, seed, tmp_path, monkeypatch, record_
 
         eventually(stage.effects, before, 30)
         try:
-            is_covered = way == "machine" and Query(kube.CRON_JOBS, labels=record.FAULT_LABEL).list(cluster.api)
-            eventually(cluster.ours, [], UNTIL_THE_LATE_CLEANUP if is_covered else 30)
+            # Even with no CronJob, a lost machine's namespace takes over 20 s to go, and longer on busy cores.
+            eventually(cluster.ours, [], UNTIL_THE_LATE_CLEANUP if way == "machine" else 30)
             record_property("seconds", time.monotonic() - killed)
         except AssertionError:
             # With the machine lost while no proxy runs, nobody is left to remove the inert objects.
